@@ -52,6 +52,13 @@ pub struct Git {
     input: Option<Vec<u8>>,
 }
 
+/// Git was stopped at [`OUTPUT_BYTES`].
+#[derive(Debug, thiserror::Error)]
+#[error("git {verb} printed more than {} MiB", OUTPUT_BYTES >> 20)]
+pub struct TooMuchOutput {
+    verb: String,
+}
+
 /// How a run ended.
 pub struct Ran {
     pub code: Option<i32>,
@@ -200,7 +207,7 @@ impl Git {
         if stdout.len() as u64 > OUTPUT_BYTES {
             child.kill()?;
             child.wait()?;
-            bail!("git {} printed more than {} MiB", self.verb, OUTPUT_BYTES >> 20);
+            bail!(TooMuchOutput { verb: self.verb.clone() });
         }
         let code = child.wait()?.code();
         let mut message = Vec::new();

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-pub use self::command::{Git, Ran};
+pub use self::command::{Git, Ran, TooMuchOutput};
 pub use self::names::{Branch, Commit};
 pub use self::scratch::Scratch;
 pub use self::tree::{Entry, Mode};

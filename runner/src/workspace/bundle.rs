@@ -1,5 +1,7 @@
 //! The checks on a bundle. Its objects stay in quarantine until all of them have passed.
 
+mod pack;
+
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
@@ -7,7 +9,7 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use anyhow::{Context, Result, bail};
 
 use super::lfs;
-use crate::git::{Commit, Entry, Git, Mode, Repository, Scratch};
+use crate::git::{Commit, Entry, Git, Mode, Repository, Scratch, TooMuchOutput};
 
 /// The most that forges take in one push.
 pub(super) const BUNDLE_BYTES: u64 = 2 << 30;
@@ -15,11 +17,17 @@ pub(super) const BUNDLE_BYTES: u64 = 2 << 30;
 /// What new objects, and the files of a checkout, may come to. A small pack can hold far more.
 const UNPACKED_BYTES: u64 = 8 << 30;
 
-/// The most that git may hold in memory for one object.
-const OBJECT_BYTES: &str = "1g";
+/// The most that one object may take, since git holds it in memory to compare or merge it.
+const OBJECT_BYTES: u64 = 1 << 30;
 
 /// Room for a thousand prerequisites, each with its subject.
 const HEADER_BYTES: u64 = 1 << 20;
+
+/// The commits themselves are at fault, so only other commits can pass. It says what is wrong with
+/// them. Any other error of [`check`] is the machine's.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unsound(pub(super) String);
 
 /// A bundle that passed. Only [`Checked::admit`] puts its objects in the repository.
 pub(super) struct Checked<'a> {
@@ -40,18 +48,25 @@ pub(super) fn check<'a>(
     known: &[Commit],
 ) -> Result<Checked<'a>> {
     let tips = read_header(&mut bundle, wanted)?;
+    let pack_start = bundle.stream_position()?;
+    let id_bytes = tips.first().context("it holds no ref")?.as_str().len() / 2;
+    let mut unpacked = 0;
+    pack::judge_sizes(BufReader::new(&bundle), id_bytes, |size| {
+        if size > OBJECT_BYTES {
+            let (size, limit) = (size.div_ceil(1 << 20), OBJECT_BYTES >> 20);
+            bail!(Unsound(format!("a commit has a file of {size} MiB, and the limit is {limit}")));
+        }
+        unpacked += size;
+        within_limit(unpacked)
+    })?;
+
     let mut checked = Checked {
         repository,
         quarantine: repository.scratch()?,
         submodules: BTreeSet::new(),
         large_files: BTreeSet::new(),
     };
-    // --strict is fsck: it refuses `.git` and `..` in trees, bad `.gitmodules` and broken links.
-    checked.git(&["index-pack", "--stdin", "--fix-thin", "--strict"]).stdin(bundle).run()?;
-
-    let sizes = checked.git(&["cat-file", "--batch-all-objects", "--batch-check=%(objectsize)"]);
-    let sizes = sizes.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "").text()?;
-    within_limit(sizes.lines().flat_map(str::parse))?;
+    checked.index(&bundle, pack_start)?;
 
     let range = tips.iter().map(|tip| format!("{tip}\n"));
     let range: String = range.chain(known.iter().map(|old| format!("^{old}\n"))).collect();
@@ -59,7 +74,11 @@ pub(super) fn check<'a>(
     let commits = checked.git(&["rev-list", "--stdin"]).input(range).bytes()?;
     let diff = ["diff-tree", "--stdin", "-r", "-t", "-m", "-z", "--root", "--no-commit-id"];
     let diff = checked.git(&diff).args(["--no-renames", "--ignore-submodules=none"]);
-    let changes: BTreeSet<_> = Entry::changes(&diff.input(commits).bytes()?)?.into_iter().collect();
+    let diff = diff.input(commits).bytes().map_err(|error| match error.is::<TooMuchOutput>() {
+        true => Unsound("the commits change too many files to list".to_owned()).into(),
+        false => error,
+    })?;
+    let changes: BTreeSet<_> = Entry::changes(&diff)?.into_iter().collect();
 
     let files = || changes.iter().filter(|entry| entry.mode == Mode::File);
     let asked: String = files().map(|entry| format!("{}\n", entry.object)).collect();
@@ -69,7 +88,8 @@ pub(super) fn check<'a>(
     let sizes: HashMap<_, u64> =
         sizes.flat_map(|(id, size)| size.parse().map(|n| (id, n))).collect();
     // One blob can be at many paths, and a checkout writes it to each.
-    within_limit(files().filter_map(|entry| sizes.get(entry.object.as_str()).copied()))?;
+    let written = files().filter_map(|entry| sizes.get(entry.object.as_str()).copied());
+    within_limit(written.fold(0, u64::saturating_add))?;
 
     let small = sizes.iter().filter(|(_, size)| **size <= lfs::POINTER_BYTES).map(|(id, _)| *id);
     checked.large_files = lfs::wanted(repository, checked.git(&["cat-file"]), small)?;
@@ -100,9 +120,9 @@ fn read_header(bundle: &mut File, wanted: &[Commit]) -> Result<Vec<Commit>> {
     Ok(tips)
 }
 
-fn within_limit(sizes: impl Iterator<Item = u64>) -> Result<()> {
-    if sizes.fold(0, u64::saturating_add) > UNPACKED_BYTES {
-        bail!("it unpacks to more than {} GiB", UNPACKED_BYTES >> 30);
+fn within_limit(unpacked: u64) -> Result<()> {
+    if unpacked > UNPACKED_BYTES {
+        bail!(Unsound(format!("the commits unpack to more than {} GiB", UNPACKED_BYTES >> 30)));
     }
     Ok(())
 }
@@ -121,6 +141,25 @@ impl Checked<'_> {
         Ok(())
     }
 
+    /// Puts the pack, which is at `start` in `bundle`, in quarantine.
+    fn index(&self, mut bundle: &File, start: u64) -> Result<()> {
+        let mut index = |options: &[&str]| -> Result<Git> {
+            bundle.seek(SeekFrom::Start(start))?;
+            let git = self.git(&["index-pack", "--stdin", "--fix-thin"]);
+            Ok(git.args(options).stdin(bundle.try_clone()?))
+        };
+        // --strict is fsck: it refuses `.git` and `..` in trees, bad `.gitmodules` and broken links.
+        let strict = index(&["--strict"])?.attempt()?;
+        match strict.code {
+            Some(0) => return Ok(()),
+            None => bail!("git index-pack was ended by a signal"),
+            Some(_) => {}
+        }
+        // Git has one exit code for a full disk and a bad object. Only the disk fails both ways.
+        index(&[])?.run()?;
+        bail!(Unsound(format!("the commits fail `git fsck`: {}", strict.message)))
+    }
+
     fn git(&self, args: &[&str]) -> Git {
         // The variable is a list, so the path is quoted in case it has a colon.
         let objects = self.repository.common_folder().join("objects");
@@ -129,7 +168,7 @@ impl Checked<'_> {
             .git(args)
             .env("GIT_OBJECT_DIRECTORY", self.quarantine.path())
             .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{objects}\""))
-            .env("GIT_ALLOC_LIMIT", OBJECT_BYTES)
+            .env("GIT_ALLOC_LIMIT", (OBJECT_BYTES + 1).to_string())
     }
 }
 
@@ -175,8 +214,13 @@ mod tests {
     #[test]
     fn only_a_whole_bundle_of_what_was_asked_for_is_admitted() {
         offer(plain, |_| {}).unwrap();
-        let refusal = |alter: fn(&mut Vec<u8>)| offer(plain, alter).unwrap_err().to_string();
-        assert!(refusal(|bytes| bytes.truncate(bytes.len() - 30)).contains("index-pack"));
+        let refusal = |alter: fn(&mut Vec<u8>)| {
+            let error = offer(plain, alter).unwrap_err();
+            assert!(!error.is::<Unsound>(), "the commits are blamed: {error}");
+            error.to_string()
+        };
+        assert!(refusal(|bytes| bytes.truncate(bytes.len() - 10)).contains("index-pack"));
+        refusal(|bytes| bytes.truncate(bytes.len() - 30));
         assert!(refusal(|bytes| bytes[0] = b'x').contains("not a bundle"));
         let with_tag = |bytes: &mut Vec<u8>| {
             let tag = [&bytes[16..56], b" refs/tags/v1\n"].concat();
@@ -189,7 +233,7 @@ mod tests {
     fn a_tree_that_names_git_s_own_folder_or_its_parent_is_refused() {
         for name in [".git", ".GIT", ".."] {
             let error = offer(|r| tree(r, 1, &[name.to_owned()]), |_| {}).unwrap_err();
-            assert!(error.to_string().contains("hasDot"), "{error}");
+            assert!(error.is::<Unsound>() && error.to_string().contains("hasDot"), "{error}");
         }
     }
 
@@ -197,7 +241,41 @@ mod tests {
     fn a_small_bundle_that_would_fill_the_disk_is_refused() {
         let names: Vec<_> = (0..9000).map(|n| n.to_string()).collect();
         let error = offer(|r| tree(r, 1 << 20, &names), |_| {}).unwrap_err();
-        assert_eq!(error.to_string(), "it unpacks to more than 8 GiB");
+        assert_eq!(error.downcast::<Unsound>().unwrap().0, "the commits unpack to more than 8 GiB");
         offer(|r| tree(r, 1 << 20, &names[..100]), |_| {}).unwrap();
+    }
+
+    /// Puts `count` entries in the place of a bundle's objects.
+    fn with_entries(entry: &[u8], count: u8) -> impl Fn(&mut Vec<u8>) {
+        move |bytes| {
+            let pack = bytes.windows(4).position(|window| window == b"PACK").unwrap();
+            bytes.truncate(pack + 8);
+            bytes.extend([0, 0, 0, count].into_iter().chain(entry.repeat(count.into())));
+        }
+    }
+
+    #[test]
+    fn a_file_past_the_limit_is_refused_before_a_byte_of_it_is_unpacked() {
+        // This starts a blob of 1,100 MiB. No content follows, so to unpack it is another error.
+        let error = offer(plain, with_entries(&[0xb0, 0x80, 0x80, 0xb0, 0x22], 1)).unwrap_err();
+        let refusal = error.downcast::<Unsound>().unwrap().0;
+        assert_eq!(refusal, "a commit has a file of 1100 MiB, and the limit is 1024");
+    }
+
+    #[test]
+    fn deltas_count_as_the_objects_that_they_make() {
+        // A delta of six bytes, from an object of one byte to an object of 1 GiB.
+        let mut entry = flate2::write::ZlibEncoder::new(vec![0x66, 1], Default::default());
+        entry.write_all(&[1, 0x80, 0x80, 0x80, 0x80, 4]).unwrap();
+        let error = offer(plain, with_entries(&entry.finish().unwrap(), 9)).unwrap_err();
+        assert_eq!(error.downcast::<Unsound>().unwrap().0, "the commits unpack to more than 8 GiB");
+
+        let alike = |repository: &Repository| {
+            let folder = |n: usize| tree(repository, 50_000 + n, &["file".to_owned()]);
+            let lines: String =
+                (0..5).map(|n| format!("040000 tree {}\t{n}\n", folder(n))).collect();
+            repository.git(["mktree"]).input(lines).text().unwrap()
+        };
+        offer(alike, |_| {}).unwrap();
     }
 }
