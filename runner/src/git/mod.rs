@@ -5,6 +5,7 @@ mod names;
 #[cfg(test)]
 pub(crate) mod sample;
 mod scratch;
+mod settings;
 mod tree;
 
 use std::ffi::OsStr;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, bail};
 pub use self::command::{Git, Ran, TooMuchOutput};
 pub use self::names::{Branch, Commit};
 pub use self::scratch::Scratch;
+pub use self::settings::Settings;
 pub use self::tree::{Entry, Mode};
 use crate::error::Failure;
 

@@ -1,0 +1,217 @@
+//! The user's git settings, and the few of them that cross into a sandbox.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::Git;
+use crate::error::Failure;
+
+/// These decide what a commit holds. None can name a program, a file, a host or a credential.
+const PORTABLE: [&str; 16] = [
+    "user.name",
+    "user.email",
+    "author.name",
+    "author.email",
+    "committer.name",
+    "committer.email",
+    "core.autocrlf",
+    "core.eol",
+    "core.safecrlf",
+    "core.checkRoundtripEncoding",
+    "core.whitespace",
+    "core.commentChar",
+    "apply.whitespace",
+    "commit.cleanup",
+    "i18n.commitEncoding",
+    "merge.renormalize",
+];
+
+/// These describe the checkout's file system, so they are wrong for a clone on another one.
+const FILE_SYSTEM: [&str; 3] = ["core.fileMode", "core.ignoreCase", "core.symlinks"];
+
+/// Git prefers each of these variables to its setting.
+const IDENTITY_VARIABLES: [(&str, &str); 4] = [
+    ("GIT_AUTHOR_NAME", "author.name"),
+    ("GIT_AUTHOR_EMAIL", "author.email"),
+    ("GIT_COMMITTER_NAME", "committer.name"),
+    ("GIT_COMMITTER_EMAIL", "committer.email"),
+];
+
+/// The largest published collections of ignore patterns have a quarter of this.
+const PATTERN_FILE_BYTES: u64 = 1 << 20;
+
+/// A file of patterns has one of these in its name, and a file of secrets does not.
+const PATTERN_FILE_WORDS: [&str; 3] = ["ignore", "exclude", "attributes"];
+
+/// What git goes by in one checkout. This holds credentials too, so it cannot be printed.
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// The last value of each key, by the name that `git config --list` gives it.
+    values: BTreeMap<String, Value>,
+    ignore: Vec<u8>,
+    attributes: Vec<u8>,
+    withheld: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Value {
+    text: String,
+    /// It is from the user's or the machine's own files, and not from the repository's.
+    is_global: bool,
+}
+
+impl Settings {
+    /// The settings in effect in `folder`, which need not be a checkout. No git means no settings.
+    pub fn of(folder: &Path) -> Result<Settings> {
+        Self::read(folder, &std::env::vars_os().filter_map(unicode_pair).collect())
+    }
+
+    fn read(folder: &Path, env: &BTreeMap<String, String>) -> Result<Settings> {
+        // Root may start a sandbox on another user's checkout.
+        let config = |folder: &Path| {
+            let git = Git::new(folder, ["-c", "safe.directory=*", "config", "-z"]);
+            env.iter()
+                .filter(|(name, _)| locates_settings(name))
+                .fold(git, |git, (name, value)| git.env(name, value))
+        };
+        let list = |folder| config(folder).args(["--list", "--show-scope"]).attempt();
+        let Ok(mut listed) = list(folder) else { return Ok(Settings::default()) };
+        let mut folder = folder;
+        if listed.code != Some(0) {
+            // Git cannot commit in a repository that it rejects, but it can in a new one.
+            folder = Path::new("/");
+            listed = list(folder)?;
+        }
+        if listed.code != Some(0) {
+            bail!(
+                Failure::system(format!("cannot read your git settings: {}", listed.message))
+                    .hint("mend the file that git names, until `git config --list` works")
+            );
+        }
+        let mut settings = Settings { values: parse(&listed.stdout), ..Settings::default() };
+        settings.add_identity_from(env);
+
+        let set = |name: &str| env.get(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let defaults = set("XDG_CONFIG_HOME").or_else(|| Some(set("HOME")?.join(".config")));
+        let mut patterns = |key: &str, default: &str| match settings.find(key).cloned() {
+            Some(value) => {
+                let path = config(folder).args(["--type=path", "--get", key]).text()?;
+                // Git reads a relative path from the top of the checkout.
+                let top = folder.ancestors().find(|top| top.join(".git").exists());
+                let path = top.unwrap_or(folder).join(path.trim_end_matches('\0'));
+                settings.read_patterns(&path, value.is_global)
+            }
+            None => defaults.as_ref().map_or(Ok(Vec::new()), |defaults| {
+                settings.read_patterns(&defaults.join("git").join(default), true)
+            }),
+        };
+        let ignore = patterns("core.excludesFile", "ignore")?;
+        let attributes = patterns("core.attributesFile", "attributes")?;
+        Ok(Settings { ignore, attributes, ..settings })
+    }
+
+    /// The keys that cross into every sandbox, with their values. The identity is among them.
+    pub fn pairs(&self) -> Vec<(&'static str, &str)> {
+        self.among(&PORTABLE)
+    }
+
+    /// The keys that hold only for the checkout itself, with their values.
+    pub fn file_system_pairs(&self) -> Vec<(&'static str, &str)> {
+        self.among(&FILE_SYSTEM)
+    }
+
+    /// The user's global ignore file. It is empty if they have none.
+    pub fn ignore(&self) -> &[u8] {
+        &self.ignore
+    }
+
+    /// The user's global attributes file. It is empty if they have none.
+    pub fn attributes(&self) -> &[u8] {
+        &self.attributes
+    }
+
+    /// Files that the settings name for their patterns, and that were not read: they may be secrets.
+    pub fn withheld(&self) -> &[PathBuf] {
+        &self.withheld
+    }
+
+    fn among(&self, keys: &[&'static str]) -> Vec<(&'static str, &str)> {
+        keys.iter().filter_map(|&key| Some((key, self.find(key)?.text.as_str()))).collect()
+    }
+
+    fn find(&self, key: &str) -> Option<&Value> {
+        self.values.get(&key.to_ascii_lowercase())
+    }
+
+    fn add_identity_from(&mut self, env: &BTreeMap<String, String>) {
+        let value = |name: &str, is_global| {
+            let text = env.get(name).filter(|text| !text.is_empty())?.clone();
+            Some(Value { text, is_global })
+        };
+        for (variable, key) in IDENTITY_VARIABLES {
+            self.values.extend(value(variable, false).map(|value| (key.to_owned(), value)));
+        }
+        if let Some(email) = value("EMAIL", true) {
+            self.values.entry("user.email".to_owned()).or_insert(email);
+        }
+    }
+
+    /// An agent that worked in place may have written the repository's settings, or left a link in
+    /// the checkout, to have any file of the user's brought in. So where either leads to a file,
+    /// that file must be named as a file of patterns is.
+    fn read_patterns(&mut self, path: &Path, is_global: bool) -> Result<Vec<u8>> {
+        let cannot_read = || format!("cannot read {}, which git's settings name", path.display());
+        let real = match path.canonicalize() {
+            Ok(real) if real.is_file() => real,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(error).with_context(cannot_read);
+            }
+            _ => return Ok(Vec::new()),
+        };
+        let name = real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_users_choice = is_global && real == path;
+        if !is_users_choice && !PATTERN_FILE_WORDS.iter().any(|word| name.contains(word)) {
+            self.withheld.push(real);
+            return Ok(Vec::new());
+        }
+        let mut bytes = Vec::new();
+        File::open(&real)
+            .and_then(|file| file.take(PATTERN_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .with_context(cannot_read)?;
+        if bytes.len() as u64 > PATTERN_FILE_BYTES {
+            let (path, limit) = (path.display(), PATTERN_FILE_BYTES >> 20);
+            bail!(
+                Failure::usage(format!("git's file of patterns {path} is larger than {limit} MiB"))
+                    .hint("shorten it: every sandbox gets a copy")
+            );
+        }
+        Ok(bytes)
+    }
+}
+
+fn unicode_pair(
+    (name, value): (std::ffi::OsString, std::ffi::OsString),
+) -> Option<(String, String)> {
+    Some((name.into_string().ok()?, value.into_string().ok()?))
+}
+
+fn locates_settings(variable: &str) -> bool {
+    matches!(variable, "HOME" | "XDG_CONFIG_HOME") || variable.starts_with("GIT_CONFIG_")
+}
+
+/// Reads what `git config -z --list --show-scope` prints.
+fn parse(listed: &[u8]) -> BTreeMap<String, Value> {
+    let listed = String::from_utf8_lossy(listed);
+    let fields: Vec<_> = listed.split('\0').collect();
+    let entries = fields.chunks_exact(2).map(|entry| {
+        // A key with no value is a boolean that is on.
+        let (key, text) = entry[1].split_once('\n').unwrap_or((entry[1], "true"));
+        let is_global = matches!(entry[0], "system" | "global");
+        (key.to_owned(), Value { text: text.to_owned(), is_global })
+    });
+    entries.collect()
+}
