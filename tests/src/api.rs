@@ -29,6 +29,7 @@ pub struct Call {
     pub path: String,
     pub query: String,
     pub authorization: Option<String>,
+    pub if_none_match: Option<String>,
     pub body: Value,
 }
 
@@ -91,11 +92,13 @@ impl Call {
     async fn read(request: hyper::Request<Incoming>) -> io::Result<Call> {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+        let header = |name| head.headers.get(name).map(|value| value.to_str().unwrap().into());
         Ok(Call {
             method: head.method.to_string(),
             path: head.uri.path().to_owned(),
             query: head.uri.query().unwrap_or_default().to_owned(),
-            authorization: head.headers.get("authorization").map(|it| it.to_str().unwrap().into()),
+            authorization: header("authorization"),
+            if_none_match: header("if-none-match"),
             body: serde_json::from_slice(&body).unwrap_or_default(),
         })
     }

@@ -8,6 +8,7 @@ mod transport;
 mod variables;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -63,6 +64,8 @@ pub struct Client {
     turn: Mutex<Option<Instant>>,
     /// Replies that have an ETag. Asking whether one still holds does not count against a limit.
     remembered: Mutex<HashMap<Url, Reply>>,
+    /// How many rate limits have been waited out.
+    waits: AtomicU32,
 }
 
 impl Client {
@@ -79,6 +82,7 @@ impl Client {
             write_pause: Duration::ZERO,
             turn: Mutex::default(),
             remembered: Mutex::default(),
+            waits: AtomicU32::default(),
         })
     }
 
@@ -131,6 +135,22 @@ impl Client {
         self.exchange(&method, self.url(path)?, Some(body)).map(drop)
     }
 
+    /// The same, if it `is_wanted` at the moment when it is sent. Gives whether it was sent.
+    pub fn write_if(
+        &self,
+        is_wanted: impl Fn() -> Result<bool>,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<bool> {
+        // What was read before a wait for a rate limit can be an hour old.
+        let is_wanted_now = || {
+            let waits = self.waits.load(Ordering::Relaxed);
+            Ok(is_wanted()? && self.waits.load(Ordering::Relaxed) == waits)
+        };
+        Ok(self.exchange_if(is_wanted_now, &method, self.url(path)?, Some(body))?.is_some())
+    }
+
     /// Makes a write happen once. Before each try it asks whether the write has happened, since a
     /// reply can be lost, and an earlier runner may have been killed.
     pub fn once(
@@ -169,10 +189,21 @@ impl Client {
         attempt()
     }
 
+    fn exchange(&self, method: &Method, url: Url, body: Option<&Value>) -> Result<Reply> {
+        let reply = self.exchange_if(|| Ok(true), method, url, body)?;
+        Ok(reply.expect("a request that is always wanted is sent"))
+    }
+
     /// One request, through redirects and rate limits, after neither of which anything was written.
-    fn exchange(&self, method: &Method, mut url: Url, body: Option<&Value>) -> Result<Reply> {
+    fn exchange_if(
+        &self,
+        is_wanted: impl Fn() -> Result<bool>,
+        method: &Method,
+        mut url: Url,
+        body: Option<&Value>,
+    ) -> Result<Option<Reply>> {
         let (mut redirects, mut waits) = (0, 0);
-        loop {
+        while is_wanted()? {
             let reply = self.send(method, &url, body)?;
             let keeps_method = method == Method::GET || matches!(reply.status, 307 | 308);
             if let Some(to) = reply.location().filter(|_| keeps_method && redirects < MAX_REDIRECTS)
@@ -187,10 +218,12 @@ impl Client {
                 terminal::note(format_args!("{} asks for a pause of {length}.", self.name));
                 sleep(wait);
                 waits += 1;
+                self.waits.fetch_add(1, Ordering::Relaxed);
             } else {
-                return self.accept(reply);
+                return self.accept(reply).map(Some);
             }
         }
+        Ok(None)
     }
 
     /// The only place that adds the token to a request.

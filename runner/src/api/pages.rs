@@ -1,5 +1,7 @@
 //! Whole lists, by each of the ways in which services page them.
 
+use std::sync::PoisonError;
+
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -23,10 +25,23 @@ impl Client {
         members: impl Fn(P) -> Vec<T>,
     ) -> Result<Vec<T>> {
         let (mut url, mut all) = (self.url(path)?, Vec::new());
+        let asked = url.query_pairs().find(|(name, _)| name == "per_page");
+        let page_size: usize = asked.and_then(|(_, size)| size.parse().ok()).unwrap_or(0);
         for _ in 0..MAX_PAGES {
             let reply = self.read(url.clone())?;
-            all.extend(members(self.parse(&reply)?));
-            let Some(next) = reply.next_page() else { return Ok(all) };
+            let page = members(self.parse(&reply)?);
+            let may_be_full = page.len() >= page_size;
+            all.extend(page);
+            let Some(next) = reply.next_page() else {
+                // An ETag does not cover `Link`, so a full page keeps its tag when another follows.
+                if may_be_full {
+                    self.remembered
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .remove(&reply.url);
+                }
+                return Ok(all);
+            };
             // Only the query is taken, so a link cannot lead the token anywhere. Behind a reverse
             // proxy, links often name a host that only the server knows.
             url.set_query(next.query());
@@ -35,9 +50,11 @@ impl Client {
     }
 
     /// Every page of a list that has numbered pages and no links. The server may cut pages short,
-    /// or ignore the number and send everything each time.
+    /// or ignore the number and send everything each time. It may also leave out what the token
+    /// must not see after it has cut the pages, so that one in the middle is empty.
     pub fn list_by_number<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         let (mut all, mut last) = (Vec::new(), Vec::new());
+        let mut longest_page = 1;
         for number in 1..=MAX_PAGES {
             let mut url = self.url(path)?;
             url.query_pairs_mut()
@@ -45,7 +62,11 @@ impl Client {
                 .append_pair("page", &number.to_string());
             let reply = self.read(url)?;
             let page = self.parse::<Option<Vec<T>>>(&reply)?.unwrap_or_default();
-            if page.is_empty() || reply.body == last {
+            longest_page = longest_page.max(page.len());
+            let total = reply.header("x-total-count").and_then(|count| count.parse().ok());
+            let has_more = number as usize * longest_page < total.unwrap_or(0);
+            let is_past_end = if page.is_empty() { !has_more } else { reply.body == last };
+            if is_past_end {
                 return Ok(all);
             }
             all.extend(page);

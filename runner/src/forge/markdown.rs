@@ -1,16 +1,10 @@
 //! Text on its way to a forge, where Markdown can notify people, close issues, load images and,
 //! on GitLab, run commands such as `/approve` and `/merge`.
 
-use crate::excerpt::clip;
 use crate::terminal;
-
-/// GitHub takes 65,536 characters in one body, the least of the three forges.
-const MAX_BODY_BYTES: usize = 60_000;
 
 /// Invisible, and ends a mention, a reference or an address for every forge.
 const JOINER: char = '\u{2060}';
-
-const MARK: (&str, &str) = ("<!-- ringwall:", " -->");
 
 /// Untrusted text as one line that a forge only shows. Short `code` stays code.
 pub fn inert(text: &str) -> String {
@@ -63,19 +57,6 @@ fn escape(text: &str) -> String {
     shown
 }
 
-pub fn without_mark(body: &str) -> &str {
-    body.rsplit_once(MARK.0).filter(|_| key_of(body).is_some()).map_or(body, |(words, _)| words)
-}
-
-pub(super) fn marked(body: &str, key: &str) -> String {
-    format!("{}\n\n{}{key}{}", clip(body.trim_end(), MAX_BODY_BYTES), MARK.0, MARK.1)
-}
-
-/// A mark counts only as the whole last line, so a quoted one does not.
-pub(super) fn key_of(body: &str) -> Option<&str> {
-    body.trim_end().lines().next_back()?.strip_prefix(MARK.0)?.strip_suffix(MARK.1)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -91,15 +72,6 @@ mod tests {
             shown.replace(JOINER, "~"),
             "\\/merge /approve @~all fixes #~12 !\\[x\\](https:~//a.test/x) in `a<b>`"
         );
-        assert_eq!(key_of(&inert("<!-- ringwall:x -->")), None);
-    }
-
-    #[test]
-    fn a_quoted_mark_is_not_a_mark() {
-        let own = marked("Hello", "review-1");
-        assert_eq!(key_of(&own.replace('\n', "\r\n")), Some("review-1"));
-        assert_eq!(key_of(&own.replace('\n', "\n> ")), None);
-        assert_eq!(key_of(&format!("{own}\n\nMy answer")), None);
     }
 
     proptest! {

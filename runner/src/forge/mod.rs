@@ -3,9 +3,12 @@
 mod gitea;
 mod github;
 mod gitlab;
+mod holds;
 mod locate;
+mod mark;
 pub mod markdown;
 mod model;
+mod remark;
 mod remote;
 mod repos;
 mod rights;
@@ -23,7 +26,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use ringwall_policy::{Forge as Settings, is_repository};
 
+pub use self::holds::{Hold, MERGE_COMMAND};
 pub use self::locate::{Site, remote_name};
+pub use self::mark::without_mark;
 pub use self::model::*;
 pub use self::rights::Need;
 use self::rights::Shown;

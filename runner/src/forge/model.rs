@@ -90,6 +90,15 @@ pub struct Comment {
     pub body: String,
 }
 
+impl Comment {
+    /// The command must be the comment's first line, so a quotation or a mention of it is not one.
+    pub fn is_command(&self, command: &str) -> bool {
+        let first = self.body.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let is_code = first.starts_with("    ") || first.starts_with('\t');
+        !is_code && first.split_whitespace().map(str::to_lowercase).eq(command.split(' '))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Review {
     pub comment: Comment,
@@ -147,4 +156,41 @@ pub enum CheckState {
     /// Also one that was cancelled or awaits a person, since no change to the code helps there.
     Pending,
     Failed,
+}
+
+/// What came of a try to merge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merging {
+    Done,
+    /// The last look found a reason not to.
+    Withheld,
+    /// With the forge's reason.
+    Refused(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_comment_that_starts_with_the_command_is_one() {
+        let is_command = |body: &str| {
+            let comment = Comment { id: 1, author: User::default(), body: body.into() };
+            comment.is_command("/ringwall review")
+        };
+        for body in ["/ringwall review", "\r\n/Ringwall  review \r\nThe lock, please."] {
+            assert!(is_command(body), "{body}");
+        }
+        for body in [
+            "> /ringwall review",
+            "Use /ringwall review",
+            "`/ringwall review`",
+            "    /ringwall review",
+            "/ringwall reviews",
+            "/ringwall review after lunch",
+            "x\n/ringwall review",
+        ] {
+            assert!(!is_command(body), "{body}");
+        }
+    }
 }

@@ -46,14 +46,31 @@ impl Forge {
     /// Whoever the forge will not vouch for is a stranger.
     pub fn is_writer(&self, user: &User) -> Result<bool> {
         static WARNING: Once = Once::new();
+        Ok(self.ask_access(user)?.unwrap_or_else(|| {
+            let text = "the token may not ask who has write access, so other people's labels \
+                and comments start nothing; on Gitea it must be a repository administrator's";
+            WARNING.call_once(|| crate::terminal::warn(text));
+            false
+        }))
+    }
+
+    /// Whether the author of a comment has write access, or `None` if the forge will not say.
+    pub(super) fn write_access(&self, author: &User) -> Result<Option<bool>> {
+        // Deleted and built-in accounts have no id.
+        if author.id == 0 {
+            return Ok(Some(false));
+        }
+        // The token can merge, even where its owner is no member. No person posts as a GitHub app.
+        if author.login == self.me.login {
+            return Ok(Some(!author.login.ends_with("[bot]")));
+        }
+        self.ask_access(author)
+    }
+
+    fn ask_access(&self, user: &User) -> Result<Option<bool>> {
         match self.basics().can_write(user) {
-            Err(error) if status_of(&error) == Some(403) => {
-                let text = "the token may not ask who has write access, so other people's labels \
-                    and comments start nothing; on Gitea it must be a repository administrator's";
-                WARNING.call_once(|| crate::terminal::warn(text));
-                Ok(false)
-            }
-            answer => answer,
+            Err(error) if status_of(&error) == Some(403) => Ok(None),
+            answer => answer.map(Some),
         }
     }
 

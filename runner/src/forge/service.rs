@@ -3,10 +3,12 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_policy::{ForgeKind, MergeMethod};
+use serde_json::Value;
 
 use super::model::*;
+use super::remark::Remark;
 use super::{Site, gitea, github, gitlab};
-use crate::api::{Client, Login};
+use crate::api::{Client, Login, Method};
 use crate::git::Commit;
 
 /// What anyone may ask of a forge.
@@ -33,8 +35,11 @@ pub(super) trait Service: Questions {
     fn me(&self) -> Result<User>;
     fn review(&self, pull: u64, posting: &Posting) -> Result<()>;
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()>;
-    /// Must refuse unless the head is `commit`.
-    fn merge(&self, pull: u64, commit: &Commit, method: MergeMethod) -> Result<()>;
+    /// All that anyone has said on a pull request, resolved or not, and no draft.
+    fn remarks(&self, pull: u64) -> Result<Vec<Remark>>;
+    /// The method, path and body of the request that merges. The forge must refuse it unless the
+    /// head is `commit`.
+    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value);
     /// Where an empty POST makes nothing, and shows whether the token has the scope to write.
     fn probes(&self) -> Vec<String>;
     /// Fails if the token could not follow the checks of `commit`; with `all`, every one of them.

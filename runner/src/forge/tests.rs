@@ -1,9 +1,12 @@
 //! Each call to GitHub and GitLab, on the wire, against the lab's scripted servers.
 
+mod checks;
+mod holds;
+
 use std::thread;
 
 use ringwall_lab::hosted::Hosted;
-use ringwall_lab::{Answer, Call};
+use ringwall_lab::{Answer, Call, Gitea};
 use ringwall_policy::{ForgeKind, MergeMethod};
 use serde_json::json;
 
@@ -73,6 +76,35 @@ fn proposal(branch: &str) -> Proposal {
     }
 }
 
+fn is_refused_with(merging: Merging, start: &str) -> bool {
+    matches!(merging, Merging::Refused(reason) if reason.starts_with(start))
+}
+
+/// A real Gitea, whose `main` is the sample's head.
+fn start_gitea(sample: &Sample) -> Gitea {
+    let gitea = Gitea::start(|remote| sample.git(&format!("push {remote} HEAD:refs/heads/main")));
+    sample.git(&format!("remote add origin {}", gitea.remote("bot")));
+    gitea
+}
+
+fn connect_to_gitea(gitea: &Gitea, sample: &Sample, secret: String) -> Forge {
+    let site = Site {
+        kind: ForgeKind::Gitea,
+        url: gitea.url.parse().unwrap(),
+        repository: "bot/app".into(),
+        remote: "origin".into(),
+        standing: Standing::Named,
+    };
+    let token = Token { secret, source: String::new() };
+    Forge::with(token, site, &sample.repository, &Settings::default()).unwrap()
+}
+
+/// Opens the pull request of the branch `work`, which has just been pushed.
+fn open_on_gitea(gitea: &Gitea, forge: &Forge) -> Pull {
+    ringwall_lab::wait_until("the branch", || gitea.list("branches").len() == 2);
+    forge.open(&Proposal { base: "main".into(), ..proposal("work") }).unwrap()
+}
+
 fn on_both(test: impl Fn(Lab) + Sync) {
     thread::scope(|scope| Hosted::KINDS.map(|kind| scope.spawn(|| test(Lab::new(kind)))).len());
 }
@@ -105,8 +137,8 @@ const WRITES: [Write; 6] = [
     (
         ["PUT /merge", "PUT /merge"],
         |lab| match lab.forge.merge(PULL, &head(), MergeMethod::Squash, || Ok(true))? {
-            Some(refusal) => Err(Failure::system(refusal).into()),
-            None => Ok(()),
+            Merging::Done => Ok(()),
+            other => Err(Failure::system(format!("{other:?}")).into()),
         },
         |lab| usize::from(lab.hosted.state().pull(PULL).merged.as_deref() == Some("squash")),
     ),
@@ -172,9 +204,9 @@ fn on_gitlab_no_finding_is_lost_to_a_half_posted_review_or_to_a_copied_mark() {
     let lab = Lab::new("gitlab");
     let line = Some(("a.rs", 1));
     // An earlier try posted `Zero` first, so the findings that are left have new numbers.
-    lab.hosted.state().say(PULL, "bot", &markdown::marked("Zero", "key.1"), line);
-    lab.hosted.state().say(PULL, "stranger", &markdown::marked("Two", "key.2"), line);
-    lab.hosted.state().say(PULL, "stranger", &markdown::marked("Short", "key"), None);
+    lab.hosted.state().say(PULL, "bot", &mark::sealed("Zero", "key.1", PULL), line);
+    lab.hosted.state().say(PULL, "stranger", &mark::sealed("Two", "key.2", PULL), line);
+    lab.hosted.state().say(PULL, "stranger", &mark::sealed("Short", "key", PULL), None);
     lab.hosted.twist("POST /discussions", Answer::Lost);
     lab.review(&["One", "Two"]).unwrap();
     assert_eq!(["One", "Two", "Short"].map(|text| lab.count(text)), [1, 1, 1]);
@@ -236,14 +268,52 @@ fn every_page_of_pull_requests_threads_and_checks_is_read() {
 }
 
 #[test]
-fn on_github_a_workflow_with_no_check_run_still_counts() {
-    let lab = Lab::new("github");
-    lab.hosted.state().check(PULL, true);
-    let runs =
-        json!([{ "status": "queued" }, { "status": "completed", "conclusion": "startup_failure" }]);
-    lab.hosted.twist("GET /actions/runs", Answer::json(200, json!({ "workflow_runs": runs })));
-    let states: Vec<_> = lab.forge.checks(&lab.pull()).unwrap().iter().map(|it| it.state).collect();
-    assert_eq!(states[1..], [CheckState::Passed, CheckState::Pending, CheckState::Failed]);
+fn an_item_that_starts_a_new_page_is_read_although_the_page_before_is_unchanged() {
+    on_both(|lab| {
+        let Lab { hosted, forge, .. } = &lab;
+        hosted.state().has_full_pages = true;
+        hosted.state().pull(PULL).notes.clear();
+        let mut written = 0;
+        for count in [99, 100, 101, 200, 201] {
+            for _ in written..count {
+                hosted.state().say(PULL, "writer", "More", None);
+            }
+            written = count;
+            assert_eq!(forge.comments(PULL).unwrap().len(), count, "a comment was missed");
+        }
+        // Pages that cannot hide anything still cost nothing of the rate limit.
+        let before = hosted.api.calls().len();
+        assert_eq!(forge.comments(PULL).unwrap().len(), written);
+        assert!(hosted.api.calls()[before..].iter().all(|call| call.if_none_match.is_some()));
+    });
+}
+
+#[test]
+fn a_merge_that_was_held_up_is_sent_again_only_if_it_is_still_wanted() {
+    on_both(|lab| {
+        let limit = Answer::refusal(429, "Slow down").with("retry-after", 1);
+        for delay in [limit, Answer::refusal(502, "Bad Gateway")] {
+            lab.hosted.twist("PUT /merge", delay);
+            let is_wanted = || Ok(lab.hosted.has_twists());
+            lab.forge.merge(PULL, &head(), MergeMethod::Merge, is_wanted).unwrap();
+            assert_eq!((lab.pull().state, lab.hosted.has_twists()), (PullState::Open, false));
+        }
+
+        // What a look read before it had to wait is out of date.
+        let looks = std::cell::Cell::new(0);
+        let is_wanted = || {
+            looks.set(looks.get() + 1);
+            if looks.get() == 1 {
+                lab.hosted.twist("GET ", Answer::refusal(429, "").with("retry-after", 1));
+            }
+            lab.forge.comments(PULL).map(|_| looks.get() == 1)
+        };
+        lab.forge.merge(PULL, &head(), MergeMethod::Merge, is_wanted).unwrap();
+        assert_eq!(lab.pull().state, PullState::Open);
+
+        lab.forge.merge(PULL, &head(), MergeMethod::Merge, || Ok(true)).unwrap();
+        assert_eq!(lab.pull().state, PullState::Merged);
+    });
 }
 
 #[test]
@@ -260,19 +330,19 @@ fn only_the_given_commit_is_merged_and_only_a_passing_refusal_is_waited_out() {
     on_both(|lab| {
         let merge =
             |commit| lab.forge.merge(PULL, &commit, MergeMethod::Rebase, || Ok(true)).unwrap();
-        assert!(merge("b".repeat(40).parse().unwrap()).unwrap().starts_with("409"));
+        assert!(is_refused_with(merge("b".repeat(40).parse().unwrap()), "409"));
         lab.hosted.twist("PUT /merge", Answer::refusal(405, "Needs an approval"));
-        assert_eq!(merge(head()).unwrap(), "405 Needs an approval");
+        assert!(is_refused_with(merge(head()), "405 Needs an approval"));
         lab.hosted.twist("PUT /merge", Answer::refusal(405, "Try again"));
-        assert!(
-            lab.forge.merge(PULL, &head(), MergeMethod::Rebase, || Ok(false)).unwrap().is_some()
-        );
+        let is_wanted = || Ok(lab.hosted.has_twists());
+        let merging = lab.forge.merge(PULL, &head(), MergeMethod::Rebase, is_wanted);
+        assert_eq!(merging.unwrap(), Merging::Withheld);
         assert_eq!(lab.pull().state, PullState::Open);
 
         lab.hosted
             .twist("PUT /merge", Answer::refusal(405, "Base was modified. Try the merge again"));
         lab.hosted.twist("PUT /merge", Answer::json(200, json!({ "state": "opened" })));
-        assert_eq!(merge(head()), None);
+        assert_eq!(merge(head()), Merging::Done);
         let method = lab.hosted.state().pull(PULL).merged.clone();
         assert_eq!(method.unwrap(), lab.hosted.either("rebase", "merge"));
     });
@@ -281,36 +351,23 @@ fn only_the_given_commit_is_merged_and_only_a_passing_refusal_is_waited_out() {
 #[test]
 fn a_real_gitea_gives_the_latest_push_and_merges_only_the_given_commit() {
     let sample = Sample::new();
-    let gitea = ringwall_lab::Gitea::start(|remote| {
-        sample.git(&format!("push {remote} HEAD:refs/heads/main"))
-    });
-    sample.git(&format!("remote add origin {}", gitea.remote("bot")));
+    let gitea = start_gitea(&sample);
     let push = |text| {
         let commit = sample.commit(&[("a", text)]);
         sample.git("push origin HEAD:refs/heads/work");
         commit
     };
     let reviewed = push("one");
-    let site = Site {
-        kind: ForgeKind::Gitea,
-        url: gitea.url.parse().unwrap(),
-        repository: "bot/app".into(),
-        remote: "origin".into(),
-        standing: Standing::Named,
-    };
-    let token = Token { secret: gitea.token(&["all"]), source: String::new() };
-    let forge = Forge::with(token, site, &sample.repository, &Settings::default()).unwrap();
-    let has_branch = || gitea.list("branches").len() == 2;
-    ringwall_lab::wait_until("the branch", has_branch);
-    let outdated = forge.open(&Proposal { base: "main".into(), ..proposal("work") }).unwrap();
+    let forge = connect_to_gitea(&gitea, &sample, gitea.token(&["all"]));
+    let outdated = open_on_gitea(&gitea, &forge);
     let (pull, late) = (outdated.number, push("two"));
     let fetch = || forge.fetch_pull(&forge.require_pull(pull).unwrap()).unwrap();
     assert_eq!(fetch(), late);
     assert_eq!(forge.fetch_pull(&outdated).unwrap(), late);
     ringwall_lab::wait_until("Gitea's check", || !forge.require_pull(pull).unwrap().is_checking);
     let merge = |commit| forge.merge(pull, commit, MergeMethod::Merge, || Ok(true)).unwrap();
-    assert!(merge(&reviewed).unwrap().starts_with("409"));
-    assert_eq!(merge(&late), None);
+    assert!(is_refused_with(merge(&reviewed), "409"));
+    assert_eq!(merge(&late), Merging::Done);
     push("after the merge");
     assert_eq!(fetch(), late);
 }

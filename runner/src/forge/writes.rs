@@ -3,6 +3,7 @@
 //! Each text that Ringwall posts ends in a hidden mark with a key. A write first looks for its
 //! mark, so none is repeated after a lost reply or a restart.
 
+use std::cell::Cell;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use anyhow::{Context, Result};
 use ringwall_policy::MergeMethod;
 
 use super::model::*;
-use super::{AFTER_A_PUSH, Forge, markdown};
+use super::{AFTER_A_PUSH, Forge, mark};
 use crate::api::status_of;
 use crate::git::Commit;
 
@@ -21,7 +22,7 @@ impl Forge {
     /// Opens the branch's pull request, unless it has one.
     pub fn open(&self, proposal: &Proposal) -> Result<Pull> {
         let proposal =
-            &Proposal { body: markdown::marked(&proposal.body, DESCRIPTION), ..proposal.clone() };
+            &Proposal { body: mark::marked(&proposal.body, DESCRIPTION), ..proposal.clone() };
         let find = || self.pull_from(&proposal.branch);
         self.basics().client().once(|| Ok(find()?.is_some()), || self.basics().open(proposal))?;
         find()?.with_context(|| format!("the pull request of {} is gone", proposal.branch))
@@ -29,8 +30,8 @@ impl Forge {
 
     /// The title is left as it is, and so is a description that a person has taken the mark from.
     pub fn update(&self, pull: &Pull, proposal: &Proposal) -> Result<()> {
-        let body = match markdown::key_of(&pull.body) {
-            Some(DESCRIPTION) => markdown::marked(&proposal.body, DESCRIPTION),
+        let body = match mark::key_of(&pull.body) {
+            Some(DESCRIPTION) => mark::marked(&proposal.body, DESCRIPTION),
             _ => pull.body.clone(),
         };
         if (&pull.base, &pull.body) == (&proposal.base, &body) {
@@ -40,9 +41,10 @@ impl Forge {
             .update(pull.number, &Proposal { title: pull.title.clone(), body, ..proposal.clone() })
     }
 
-    /// The key of a comment that Ringwall posted. Anyone can copy a mark, but not its author.
+    /// The key of a comment that Ringwall posted, or that the token's owner copied from one. That
+    /// is enough to repeat no post and to answer none. [`Forge::holds`] tells the two apart.
     pub fn key_of<'a>(&self, comment: &'a Comment) -> Option<&'a str> {
-        markdown::key_of(&comment.body).filter(|_| comment.author.login == self.me.login)
+        mark::key_of(&comment.body).filter(|_| comment.author.login == self.me.login)
     }
 
     /// The keys of the reviews and the plain comments that Ringwall has posted.
@@ -53,22 +55,22 @@ impl Forge {
     }
 
     pub fn comment(&self, pull: u64, key: &str, body: &str) -> Result<()> {
-        self.post(pull, key, || self.basics().comment(pull, &markdown::marked(body, key)))
+        self.post(pull, key, || self.basics().comment(pull, &mark::sealed(body, key, pull)))
     }
 
     /// Posts a review. If the forge takes no comments on those lines, `whole` goes in its place.
     pub fn review(&self, pull: &Pull, key: &str, posting: &Posting, whole: &str) -> Result<()> {
         let send = |body: &str, inline: &[Inline]| {
-            let mark = |(inline, number): (&Inline, u32)| Inline {
-                body: markdown::marked(&inline.body, &format!("{key}.{number}")),
+            let seal = |(inline, number): (&Inline, u32)| Inline {
+                body: mark::sealed(&inline.body, &format!("{key}.{number}"), pull.number),
                 ..inline.clone()
             };
             let posting = Posting {
                 commit: posting.commit.clone(),
                 // No forge lets authors request changes of themselves.
                 requests_changes: posting.requests_changes && pull.author.login != self.me.login,
-                body: markdown::marked(body, key),
-                inline: inline.iter().zip(1..).map(mark).collect(),
+                body: mark::sealed(body, key, pull.number),
+                inline: inline.iter().zip(1..).map(seal).collect(),
             };
             self.post(pull.number, key, || self.service.review(pull.number, &posting))
         };
@@ -90,28 +92,43 @@ impl Forge {
             let mut comments = self.threads(pull)?.into_iter().flat_map(|thread| thread.comments);
             Ok(comments.any(|comment| self.key_of(&comment) == Some(key)))
         };
-        let body = markdown::marked(body, key);
+        let body = mark::sealed(body, key, pull);
         self.basics().client().once(is_done, || self.service.reply(pull, thread, &body))
     }
 
-    /// Merges, if the head is still `commit`. Gives the forge's reason if it will not. After a pause,
-    /// it tries again only if the merge `is_wanted` still.
+    /// Merges, if the head is still `commit`. Whether the merge `is_wanted` is asked just before
+    /// each time that the request is sent.
     pub fn merge(
         &self,
         pull: u64,
         commit: &Commit,
         method: MergeMethod,
         is_wanted: impl Fn() -> Result<bool>,
-    ) -> Result<Option<String>> {
+    ) -> Result<Merging> {
+        let client = self.basics().client();
+        let (verb, path, terms) = self.service.merging(pull, commit, method);
         let is_done = || Ok(self.require_pull(pull)?.state == PullState::Merged);
+        let has_look_failed = Cell::new(false);
+        let is_wanted = || {
+            let answer = is_wanted();
+            has_look_failed.set(answer.is_err());
+            answer
+        };
         // A forge refuses, in the same way as for good, while it works out whether a commit merges.
         let mut pauses = AFTER_A_PUSH.into_iter();
         loop {
             let was_checking = self.require_pull(pull)?.is_checking;
-            let merge = || self.service.merge(pull, commit, method);
-            let (refusal, may_pass) = match self.basics().client().once(is_done, merge) {
-                Ok(()) if is_done()? => return Ok(None),
+            let was_sent = Cell::new(false);
+            let merge = || {
+                let sent = client.write_if(is_wanted, verb.clone(), &path, &terms);
+                sent.map(|sent| was_sent.set(sent))
+            };
+            let (refusal, may_pass) = match client.once(is_done, merge) {
+                Ok(()) if is_done()? => return Ok(Merging::Done),
+                Ok(()) if !was_sent.get() => return Ok(Merging::Withheld),
                 Ok(()) => ("it took the request, and has not merged".to_owned(), true),
+                // A look that failed is no refusal of the merge.
+                Err(error) if has_look_failed.get() => return Err(error),
                 Err(error) => {
                     let said = error.root_cause().to_string();
                     let may_pass = match status_of(&error) {
@@ -125,10 +142,7 @@ impl Forge {
             };
             match pauses.next().filter(|_| may_pass) {
                 Some(seconds) => sleep(Duration::from_secs(seconds)),
-                None => return Ok(Some(refusal)),
-            }
-            if !is_done()? && !is_wanted()? {
-                return Ok(Some(refusal));
+                None => return Ok(Merging::Refused(refusal)),
             }
         }
     }

@@ -1,10 +1,10 @@
 //! Whole commands against the scripted GitHub and GitLab.
 
 use ringwall_lab::hosted::{Hosted, Issue};
-use ringwall_lab::{Answer, Program, Project, wait_until};
+use ringwall_lab::{Answer, Program, Project, Ran, Running, wait_until};
 use serde_json::json;
 
-use super::{nth, ringwall, runs, set_policy, text};
+use super::{nth, nth_push, ringwall, runs, set_policy, text};
 
 const BEFORE: &str = "2026-01-01T00:00:00Z";
 const AFTER: &str = "2026-01-02T00:00:01Z";
@@ -44,11 +44,7 @@ impl Lab {
     }
 
     /// Takes the first issue to a merge, through a red check and a thread. Replies get lost.
-    fn deliver(
-        &self,
-        line: &str,
-        then: impl FnOnce(&mut ringwall_lab::Running),
-    ) -> ringwall_lab::Ran {
+    fn deliver(&self, line: &str, then: impl FnOnce(&mut Running)) -> Ran {
         let Lab { hosted, .. } = self;
         hosted.state().issues = vec![Issue::default(); 2];
         let github = ["POST /pulls", "POST /reviews", "POST /replies", "PUT /merge"];
@@ -59,13 +55,15 @@ impl Lab {
         hosted.state().check(101, false);
         nth(&mut work, 2, "waits for the check ci");
         hosted.state().say(101, "writer", "SAID-writer", Some(("item1.txt", 1)));
-        nth(&mut work, 3, "waits for the check ci");
+        nth_push(&mut work, 3);
         then(&mut work);
         hosted.state().check(101, true);
         nth(&mut work, 1, "waits for a person to resolve");
         let mut state = hosted.state();
         state.pull(101).notes.iter_mut().for_each(|it| it.is_resolved = it.author == "writer");
         drop(state);
+        nth(&mut work, 1, "waits for writer to approve or comment `/ringwall merge`");
+        hosted.approve(101, "writer", "Thanks.");
         let ran = work.finish().says("is merged").never_says(Hosted::TOKEN);
 
         assert_eq!(self.show("main:fixes.txt"), "SAID-log\nSAID-writer");
@@ -89,7 +87,7 @@ fn on_github_a_red_check_a_thread_and_a_conflict_are_fixed_and_no_write_is_repea
     let lab = Lab::new("github", "'implement', 'review'", "merge = 'when-green'\nchecks = ['ci']");
     let conflict = |work: &mut _| {
         lab.push("main", "main", "echo rival > item1.txt; echo rival > rival.txt");
-        nth(work, 4, "waits for the check ci");
+        nth_push(work, 4);
     };
     lab.deliver("work #1", conflict).code(0);
     assert_eq!([lab.show("main:item1.txt"), lab.show("main:rival.txt")], ["item1", "rival"]);
@@ -106,6 +104,33 @@ fn on_gitlab_the_work_is_merged_once_and_a_failed_validation_stops_the_batch() {
     assert_eq!(runs[1]["steps"], json!([]));
     assert!(lab.hosted.state().pulls[0].body.contains("- unit passed: `true`"));
     assert_eq!(lab.hosted.state().posted(101, "Ringwall's review of").len(), 3);
+}
+
+#[test]
+fn a_comment_while_a_merge_is_held_up_stops_it_and_one_that_comes_too_late_is_reported() {
+    let lab = Lab::new("github", "'implement', 'review'", "merge = 'when-green'\nchecks = ['ci']");
+    let (state, watch) = (|| lab.hosted.state(), || lab.ringwall("watch --once").run().code(0));
+    let is_held = || lab.ringwall("status").ok().contains("for writer to approve or comment");
+    state().issues = vec![Issue { labeller: Some("writer"), ..Issue::default() }];
+    watch().says("still waits for the check ci");
+
+    // `status` follows the holds, although nothing can be merged yet.
+    state().say(101, "writer", "Wait for me.", None);
+    watch();
+    assert!(is_held(), "status names no holder");
+    lab.hosted.approve(101, "writer", "");
+    watch();
+    assert!(!is_held());
+
+    state().check(101, true);
+    state().late_comment = Some("Stop!");
+    lab.hosted.twist("PUT /merge", Answer::refusal(429, "Slow down").with("retry-after", 1));
+    watch().never_says("is merged");
+    assert!(is_held() && !lab.hosted.has_twists());
+
+    state().say(101, "writer", "/ringwall merge", None);
+    state().late_comment = Some("Stop!");
+    watch().says("is merged").says("writer commented just as it was merged");
 }
 
 #[test]

@@ -43,9 +43,25 @@ fn text(value: &Value) -> &str {
 /// Waits until the program has printed `text` this many times.
 #[track_caller]
 fn nth(running: &mut Running, times: usize, text: &str) {
+    let what = format!("{text:?} {times} times");
+    wait_for(running, &what, |printed| printed.matches(text).count() >= times);
+}
+
+/// Waits until the program has pushed this many times, and then waits for CI. It may say that it
+/// waits more than once for one push, as people's holds come and go.
+#[track_caller]
+fn nth_push(running: &mut Running, times: usize) {
+    wait_for(running, &format!("wait after push {times}"), |printed| {
+        let mut after = printed.split("the forge has ").skip(times);
+        after.any(|printed| printed.contains("waits for the check ci"))
+    });
+}
+
+#[track_caller]
+fn wait_for(running: &mut Running, what: &str, is_in: impl Fn(&str) -> bool) {
     let start = Instant::now();
-    while running.stderr().matches(text).count() < times {
-        assert!(!running.has_ended() && start.elapsed() < PATIENCE, "no {text:?} {times} times");
+    while !is_in(&running.stderr()) {
+        assert!(!running.has_ended() && start.elapsed() < PATIENCE, "no {what}");
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
 }

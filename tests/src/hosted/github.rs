@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LABELLED, Note, State, UPDATED, connection, text, user};
+use super::{LABELLED, Note, State, UPDATED, connection, text, time, user};
 use crate::{Answer, Call};
 
 pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
@@ -86,8 +86,9 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
                 .checks
                 .keys()
                 .position(|it| *it == commit)
-                .map(|id| json!({ "id": id, "status": "completed" }));
-            state.page_in(call, ids, |page| json!({ "workflow_runs": page }))
+                .map(|id| json!({ "id": id, "status": "completed", "conclusion": "success" }));
+            let runs = ids.into_iter().chain(state.workflows.clone());
+            state.page_in(call, runs, |page| json!({ "workflow_runs": page }))
         }
         ("GET", ["actions", "runs", id, "jobs"]) => {
             let commit = state.checks.keys().nth(id.parse().ok()?)?;
@@ -146,11 +147,13 @@ fn of_pull(
                 "REQUEST_CHANGES" => "CHANGES_REQUESTED",
                 _ => "APPROVED",
             };
+            let review = state.say(number, "bot", text(&body["body"]), None);
+            review.review = Some(verdict);
+            let review = Some(review.id);
             for it in body["comments"].as_array()? {
                 let line = (text(&it["path"]), it["line"].as_u64()?);
-                state.say(number, "bot", text(&it["body"]), Some(line));
+                state.say(number, "bot", text(&it["body"]), Some(line)).part_of = review;
             }
-            state.say(number, "bot", text(&body["body"]), None).review = Some(verdict);
             Answer::json(200, json!({}))
         }
         ("PUT", "pulls", ["merge"]) => {
@@ -162,6 +165,14 @@ fn of_pull(
 
 fn graphql(state: &mut State, body: &Value) -> Value {
     let (query, variables) = (text(&body["query"]), &body["variables"]);
+    if let Some(ids) = variables["ids"].as_array() {
+        assert!(ids.len() <= 100, "GitHub looks up at most 100 nodes");
+        let node = |id: &Value| {
+            let note = state.notes().find(|note| *id == format!("N_{}", note.id)).unwrap();
+            json!({ "id": id, "lastEditedAt": note.edited.map(time) })
+        };
+        return json!({ "nodes": ids.iter().map(node).collect::<Value>() });
+    }
     let Some(number) = variables["number"].as_u64() else {
         return json!({ "viewer": { "login": "bot" } });
     };
@@ -207,9 +218,19 @@ fn pull(state: &State, number: u64) -> Value {
 }
 
 fn note(note: &Note) -> Value {
-    let mut value = json!({ "id": note.id, "user": user(note.author), "body": note.body, "state": note.review });
+    let mut value = json!({ "id": note.id, "node_id": format!("N_{}", note.id), "user": user(note.author), "body": note.body });
+    if let Some(state) = note.review {
+        value["state"] = state.into();
+        if state != "PENDING" {
+            value["submitted_at"] = time(note.created).into();
+        }
+    } else {
+        value["created_at"] = time(note.created).into();
+        value["updated_at"] = time(note.updated).into();
+    }
     if let Some((path, line, first)) = &note.thread {
         (value["path"], value["line"]) = (json!(path), json!(line));
+        value["pull_request_review_id"] = json!(note.part_of);
         value["in_reply_to_id"] = json!((*first != note.id).then_some(first));
     }
     value

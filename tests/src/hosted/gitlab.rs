@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LABELLED, Note, State, UPDATED, connection, text, user};
+use super::{LABELLED, Note, State, Trigger, UPDATED, connection, text, time, user};
 use crate::{Answer, Call};
 
 const PROJECT: &str = "/api/v4/projects/acme%2Fweb%2Fapp";
@@ -16,7 +16,7 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
         return Answer::json(200, user("bot"));
     }
     if path == "/api/graphql" {
-        return Answer::json(200, json!({ "data": graphql(state, &call.body["variables"]) }));
+        return Answer::json(200, json!({ "data": graphql(state, &call.body) }));
     }
     if !is_read && state.is_read_only {
         return Answer::json(403, json!({ "error": "insufficient_scope", "scope": "api" }));
@@ -31,9 +31,13 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
         }
         None => {}
     }
-    let found = path.strip_prefix(PROJECT).and_then(|rest| {
-        let parts: Vec<_> = rest.split('/').skip(1).collect();
+    let found = path.strip_prefix("/api/v4/projects/").and_then(|rest| {
+        let (project, rest) = rest.split_once('/').unwrap_or((rest, ""));
+        let project = if path.starts_with(PROJECT) { 1 } else { project.parse().ok()? };
+        let parts: Vec<_> = rest.split_terminator('/').collect();
         match parts[..] {
+            ["pipelines", id, list] => of_pipeline(state, call, project, id.parse().ok()?, list),
+            _ if project != 1 => None,
             ["merge_requests", number, ..] => {
                 of_pull(state, call, state.pull_number(number)?, &parts[2..])
             }
@@ -79,13 +83,35 @@ fn of_project(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answer> 
                 change(state, number, &call.body)
             }
         },
-        ("GET", ["pipelines", id, "jobs"]) => {
-            let status = &pull(state, state.pull_number(id)?)["head_pipeline"]["status"];
+        ("GET", ["jobs", "5", "trace"]) => Answer::Reply(200, Vec::new(), "SAID-log".into()),
+        _ => return None,
+    })
+}
+
+fn of_pipeline(state: &State, call: &Call, project: u64, id: u64, list: &str) -> Option<Answer> {
+    let (home, status) = match state.triggers.get(id as usize - 1) {
+        Some(trigger) => (trigger.project, json!(trigger.status?)),
+        None => (1, pull(state, id)["head_pipeline"]["status"].take()),
+    };
+    let bridge = |(trigger, id): (&Trigger, u64)| {
+        let pipeline =
+            |status| json!({ "id": id, "project_id": trigger.project, "status": status });
+        json!({
+            "id": 50 + id, "name": trigger.name, "status": "success",
+            "allow_failure": trigger.may_fail, "downstream_pipeline": trigger.status.map(pipeline),
+        })
+    };
+    Some(match list {
+        _ if project != home || project == 3 => return None,
+        "jobs" => {
             let lint =
                 json!({ "id": 4, "name": "lint", "status": "failed", "allow_failure": true });
             state.page(call, [lint, json!({ "id": 5, "name": "ci", "status": status })])
         }
-        ("GET", ["jobs", "5", "trace"]) => Answer::Reply(200, Vec::new(), "SAID-log".into()),
+        "bridges" => {
+            let own = state.triggers.iter().zip(1..).filter(|(trigger, _)| trigger.upstream == id);
+            state.page(call, own.map(bridge))
+        }
         _ => return None,
     })
 }
@@ -129,6 +155,11 @@ fn of_pull(state: &mut State, call: &Call, number: u64, parts: &[&str]) -> Optio
                 |it: &Note| json!({ "user": user(it.author), "state": "requested_changes" });
             Answer::json(200, objections.map(reviewer).collect())
         }
+        ("GET", ["approvals"]) => {
+            let approvals = notes.iter().filter(|note| note.review == Some("APPROVED"));
+            let approvers = approvals.map(|note| json!({ "user": user(note.author) }));
+            Answer::json(200, json!({ "approved_by": approvers.collect::<Value>() }))
+        }
         ("GET", ["discussions"]) => {
             let firsts = notes.iter().filter(|it| it.thread.is_none() || it.starts_thread());
             state.page(call, firsts.map(|first| discussion(first, &notes)))
@@ -159,7 +190,21 @@ fn of_pull(state: &mut State, call: &Call, number: u64, parts: &[&str]) -> Optio
     })
 }
 
-fn graphql(state: &State, variables: &Value) -> Value {
+fn graphql(state: &mut State, body: &Value) -> Value {
+    let variables = &body["variables"];
+    if text(&body["query"]).contains("mergeRequest") {
+        let notes = &state.pull(text(&variables["iid"]).parse().unwrap()).notes;
+        // Of a note that nobody edited, `lastEditedAt` is the time of its last change of any kind.
+        let notes = notes.iter().map(|note| {
+            json!({
+                "id": format!("gid://gitlab/Note/{}", note.id),
+                "lastEditedAt": time(note.edited.unwrap_or(note.updated)),
+                "lastEditedBy": note.edited.map(|_| user(note.author)),
+            })
+        });
+        let notes = connection(&variables["after"], notes);
+        return json!({ "project": { "mergeRequest": { "notes": notes } } });
+    }
     let own = &state.issues[state.issue_number(text(&variables["iid"])).unwrap() - 1];
     let link = |number| format!("https://forge.test/acme/web/app/-/work_items/{number}");
     let children = own.children.iter().map(|it| json!({ "webUrl": link(it) }));
@@ -195,16 +240,18 @@ fn pull(state: &State, number: u64) -> Value {
         "source_branch": own.branch, "target_branch": own.base, "detailed_merge_status": "mergeable",
         "source_project_id": 1 + u8::from(own.is_fork), "target_project_id": 1,
         "diff_refs": { "base_sha": "base", "start_sha": "start", "head_sha": head },
-        "head_pipeline": { "id": number, "sha": head, "status": status },
+        "head_pipeline": { "id": number, "project_id": 1, "sha": head, "status": status },
     })
 }
 
 fn discussion(first: &Note, all: &[Note]) -> Value {
     let is_in = |it: &&Note| it.id == first.id || it.thread.is_some() && it.thread == first.thread;
     let notes = all.iter().filter(is_in).map(|it| {
-        let position = it.thread.as_ref().map(|(path, line, _)| json!({ "new_path": path, "new_line": line }));
+        let position =
+            it.thread.as_ref().map(|(path, line, _)| json!({ "new_path": path, "new_line": line }));
         json!({
-            "id": it.id, "body": it.body, "author": user(it.author), "system": false, "created_at": UPDATED,
+            "id": it.id, "body": it.body, "author": user(it.author), "system": it.is_system,
+            "created_at": time(it.created), "updated_at": time(it.updated),
             "resolvable": position.is_some(), "resolved": first.is_resolved, "position": position,
             "internal": first.is_internal,
         })

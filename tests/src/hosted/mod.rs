@@ -1,11 +1,13 @@
 //! GitHub and GitLab, as their documentation describes them, over one bare repository.
 //!
-//! Each page holds one item. `bot` has the token, `writer` may push, and `stranger` may not.
+//! Unless a test asks for full pages, each page holds one item.
+//! `bot` has the token, `writer` may push, and `stranger` may not.
 
 mod github;
 mod gitlab;
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -46,6 +48,17 @@ pub struct State {
     pub is_read_only: bool,
     /// GitHub's token is of the kind that cannot read check runs.
     pub is_fine_grained: bool,
+    /// Pages are as long as the client asks, and replies have ETags.
+    pub has_full_pages: bool,
+    /// GitHub's workflow runs that have no check runs.
+    pub workflows: Vec<Value>,
+    /// GitLab's trigger jobs. Each starts the pipeline whose id is its place here, from 1.
+    pub triggers: Vec<Trigger>,
+    /// What `writer` comments just as the next request to merge the first pull request arrives.
+    pub late_comment: Option<&'static str>,
+    /// Notes are written in one second. Otherwise each takes a second.
+    pub is_clock_stopped: bool,
+    clock: u64,
     twists: Vec<(String, Answer)>,
     elsewhere: String,
     notes: u64,
@@ -61,6 +74,19 @@ pub struct Issue {
     pub blockers: Vec<usize>,
     pub children: Vec<usize>,
     pub is_confidential: bool,
+}
+
+/// A trigger job with the default strategy, which passes once it has made its pipeline.
+#[derive(Clone, Default)]
+pub struct Trigger {
+    pub name: &'static str,
+    /// The id of the pipeline that it is in. That of a merge request has the request's number.
+    pub upstream: u64,
+    /// The project of the pipeline that it starts: 1 is this one, and the token cannot read 3.
+    pub project: u64,
+    /// The status of that pipeline and of its job `ci`. With none, the pipeline has been deleted.
+    pub status: Option<&'static str>,
+    pub may_fail: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,8 +109,16 @@ pub struct Note {
     pub body: String,
     /// The file and line of its thread, and the id of that thread's first note.
     pub thread: Option<(String, u64, u64)>,
-    /// The state of the review whose body it is, on GitHub.
+    /// The state of the review whose body it is, as GitHub names it.
     pub review: Option<&'static str>,
+    /// The review that it was submitted with, on GitHub.
+    pub part_of: Option<u64>,
+    /// GitLab wrote it, in its author's name.
+    pub is_system: bool,
+    /// Seconds on the forge's clock. More than an edit moves `updated`.
+    created: u64,
+    updated: u64,
+    edited: Option<u64>,
     pub is_resolved: bool,
     pub is_internal: bool,
 }
@@ -111,10 +145,16 @@ impl Hosted {
                 let (method, end) = request.split_once(' ').unwrap();
                 call.method == method && call.path.ends_with(end) && call.body != json!({})
             };
+            if call.path.ends_with("/merge")
+                && let Some(body) = state.late_comment.take()
+            {
+                state.say(101, "writer", body, None);
+            }
             let twist = state.twists.iter().position(is_for).map(|at| state.twists.remove(at).1);
             match twist {
                 Some(Answer::Lost) => (route(&mut state, call), Answer::Lost).1,
                 Some(answer) => answer,
+                None if state.has_full_pages => tagged(call, route(&mut state, call)),
                 None => route(&mut state, call).with(header, 1),
             }
         });
@@ -133,6 +173,19 @@ impl Hosted {
 
     pub fn has_twists(&self) -> bool {
         !self.state().twists.is_empty()
+    }
+
+    /// Approves with a summary, which may be empty, and gives the id of the approval's note.
+    pub fn approve(&self, pull: u64, author: &'static str, summary: &str) -> u64 {
+        let mut state = self.state();
+        let is_gitlab = self.kind == "gitlab";
+        if is_gitlab && !summary.is_empty() {
+            state.say(pull, author, summary, None);
+        }
+        let body = self.either(summary, "approved this merge request");
+        let note = state.say(pull, author, body, None);
+        (note.review, note.is_system) = (Some("APPROVED"), is_gitlab);
+        note.id
     }
 
     /// One of two things, by its kind.
@@ -183,10 +236,42 @@ impl State {
         line: Option<(&str, u64)>,
     ) -> &mut Note {
         self.notes += 1;
+        let now = self.tick();
         let (id, notes) = (self.notes, &mut self.pull(pull).notes);
         let thread = line.map(|(path, line)| (path.to_owned(), line, id));
-        notes.push(Note { id, author, body: body.to_owned(), thread, ..Note::default() });
+        let body = body.to_owned();
+        notes.push(Note {
+            id,
+            author,
+            body,
+            thread,
+            created: now,
+            updated: now,
+            ..Note::default()
+        });
         notes.last_mut().unwrap()
+    }
+
+    /// A note, to be changed in a way that is no edit, such as resolving it.
+    pub fn touch(&mut self, id: u64) -> &mut Note {
+        let now = self.tick();
+        let note = self.notes().find(|note| note.id == id).unwrap();
+        note.updated = now;
+        note
+    }
+
+    pub fn edit(&mut self, id: u64, body: &str) {
+        let note = self.touch(id);
+        (note.body, note.edited) = (body.to_owned(), Some(note.updated));
+    }
+
+    fn notes(&mut self) -> impl Iterator<Item = &mut Note> {
+        self.pulls.iter_mut().flat_map(|pull| &mut pull.notes)
+    }
+
+    fn tick(&mut self) -> u64 {
+        self.clock += u64::from(!self.is_clock_stopped);
+        self.clock
     }
 
     /// The bodies of `bot`'s notes that have `text` in them.
@@ -249,8 +334,10 @@ impl State {
         wrap: impl Fn(Value) -> Value,
     ) -> Answer {
         let number: usize = call.parameter("page").map_or(1, |it| it.parse().unwrap());
-        let mut rest = all.into_iter().skip(number - 1);
-        let answer = Answer::json(200, wrap(rest.next().into_iter().collect()));
+        let asked = call.parameter("per_page").filter(|_| self.has_full_pages);
+        let size: usize = asked.map_or(1, |size| size.parse().unwrap());
+        let mut rest = all.into_iter().skip((number - 1) * size);
+        let answer = Answer::json(200, wrap(rest.by_ref().take(size).collect()));
         let query = call.query.split("&page=").next().unwrap();
         let link = format!("<{}/?{query}&page={}>; rel=\"next\"", self.elsewhere, number + 1);
         if rest.next().is_some() { answer.with("link", link) } else { answer }
@@ -277,6 +364,20 @@ pub fn connection(after: &Value, all: impl IntoIterator<Item = Value>) -> Value 
     let nodes = Vec::from_iter(rest.next());
     let end = (!nodes.is_empty()).then(|| (seen + 1).to_string());
     json!({ "nodes": nodes, "pageInfo": { "hasNextPage": rest.next().is_some(), "endCursor": end } })
+}
+
+/// An ETag stands for the body alone, and a 304 need not repeat `Link`.
+fn tagged(call: &Call, answer: Answer) -> Answer {
+    let Answer::Reply(200, _, body) = &answer else { return answer };
+    let mut hasher = DefaultHasher::new();
+    body.hash(&mut hasher);
+    let tag = format!("W/\"{:x}\"", hasher.finish());
+    let is_known = call.if_none_match.as_ref() == Some(&tag);
+    if is_known { Answer::Reply(304, Vec::new(), String::new()) } else { answer }.with("etag", tag)
+}
+
+fn time(seconds: u64) -> String {
+    format!("2026-02-01T00:{:02}:{:02}Z", seconds / 60, seconds % 60)
 }
 
 /// It has both forges' names for a user's name.

@@ -1,4 +1,4 @@
-//! A commit's checks on GitHub: its check runs, and its statuses.
+//! A commit's checks on GitHub: its check runs, its statuses, and its workflow runs.
 
 use anyhow::Result;
 use serde_json::Value;
@@ -17,11 +17,37 @@ pub(super) fn of(repos: &Repos, commit: &Commit) -> Result<Vec<Check>> {
         log: None,
     });
     let runs = runs(repos, commit)?.map_or_else(|| jobs(repos, commit), Ok)?;
-    // A workflow that waits for its turn, or cannot start, has no check run.
-    let mut workflows = unless_missing(workflows(repos, commit))?.unwrap_or_default();
-    workflows.retain(|it| it["status"] != "completed" || it["conclusion"] == "startup_failure");
-    let workflows = workflows.iter().map(|it| run(repos, it, false));
-    Ok(runs.into_iter().chain(statuses).chain(workflows).collect())
+    let workflows = unless_missing(workflows(repos, commit))?.unwrap_or_default();
+    let standing = workflows.iter().filter(|workflow| !is_replaced(workflow, &workflows));
+    Ok(runs.into_iter().chain(statuses).chain(standing.filter_map(unless_passed)).collect())
+}
+
+/// Whether a run has ended, and a later one of its workflow for the same event does its work.
+fn is_replaced(run: &Value, all: &[Value]) -> bool {
+    let replaces = |later: &Value| {
+        later["id"].as_u64() > run["id"].as_u64()
+            && ["workflow_id", "event"].iter().all(|key| later[key] == run[key])
+            && state(&later["conclusion"]) != CheckState::Skipped
+    };
+    run["status"] == "completed" && all.iter().any(replaces)
+}
+
+/// A workflow run has no check runs while it waits for its turn or for approval, nor if it ended
+/// before its jobs began. So the run itself is a check until it has passed.
+fn unless_passed(workflow: &Value) -> Option<Check> {
+    let name = text(&workflow["name"]);
+    let conclusion = workflow["conclusion"].as_str().filter(|_| workflow["status"] == "completed");
+    let (name, state) = match conclusion {
+        Some("success" | "skipped" | "neutral") => return None,
+        Some("startup_failure") => (name, CheckState::Failed),
+        Some("action_required") => {
+            (format!("{name} (a person must approve its run)"), CheckState::Pending)
+        }
+        // If a job failed, its own check run says so, and has the log.
+        Some(other) => (format!("{name} (its run ended as {other})"), CheckState::Pending),
+        None => (name, CheckState::Pending),
+    };
+    Some(Check { name, state, detail: String::new(), log: None })
 }
 
 /// `None` if the token may not read them, as no fine-grained one may in a private repository.

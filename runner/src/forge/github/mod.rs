@@ -1,6 +1,7 @@
 //! GitHub and GitHub Enterprise. Only GraphQL tells whose an app's token is, and what is resolved.
 
 mod checks;
+mod remarks;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Site;
 use super::model::*;
+use super::remark::Remark;
 use super::repos::Repos;
 use super::service::{Basics, Questions, Service};
 use super::wire::{self, each};
@@ -232,12 +234,12 @@ impl Service for GitHub {
         checks::of(&self.repos, commit).map(drop)
     }
 
-    fn merge(&self, pull: u64, commit: &Commit, method: MergeMethod) -> Result<()> {
+    fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
+        self.read_remarks(pull)
+    }
+
+    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
         let terms = json!({ "sha": commit, "merge_method": method.name() });
-        self.repos.client.write(
-            Method::PUT,
-            &self.repos.at(format_args!("pulls/{pull}/merge")),
-            &terms,
-        )
+        (Method::PUT, self.repos.at(format_args!("pulls/{pull}/merge")), terms)
     }
 }

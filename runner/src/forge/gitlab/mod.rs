@@ -1,6 +1,7 @@
 //! GitLab. It has no reviews: one is a thread for each line, and then a note.
 
 mod checks;
+mod remarks;
 mod wire;
 
 use std::thread::sleep;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use self::wire::{Discussion, Item, LabelEvent, Member, Note, Request};
 use super::Site;
 use super::model::*;
+use super::remark::Remark;
 use super::service::{Basics, Questions, Service};
 use super::wire::each;
 use crate::api::{Client, Login, Method, encode, status_of, unless_missing};
@@ -47,9 +49,12 @@ impl GitLab {
         self.at(format_args!("merge_requests/{pull}{path}"))
     }
 
+    fn discussions_with_system_notes(&self, pull: u64) -> Result<Vec<Discussion>> {
+        self.client.list(&self.request(pull, "/discussions?per_page=100"))
+    }
+
     fn discussions(&self, pull: u64) -> Result<Vec<Discussion>> {
-        let mut all: Vec<Discussion> =
-            self.client.list(&self.request(pull, "/discussions?per_page=100"))?;
+        let mut all = self.discussions_with_system_notes(pull)?;
         all.iter_mut().for_each(|it| it.notes.retain(|note| !note.system));
         Ok(all)
     }
@@ -220,9 +225,13 @@ impl Service for GitLab {
         vec![self.at(format_args!("merge_requests"))]
     }
 
-    fn merge(&self, pull: u64, commit: &Commit, method: MergeMethod) -> Result<()> {
+    fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
+        self.read_remarks(pull)
+    }
+
+    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
         let terms = json!({ "sha": commit, "squash": method == MergeMethod::Squash });
-        self.client.write(Method::PUT, &self.request(pull, "/merge"), &terms)
+        (Method::PUT, self.request(pull, "/merge"), terms)
     }
 }
 

@@ -60,6 +60,7 @@ pub(super) struct Note {
     /// What `internal` was called before.
     pub(super) confidential: Option<bool>,
     pub(super) created_at: Timestamp,
+    pub(super) updated_at: Option<Timestamp>,
     pub(super) position: Option<Position>,
 }
 

@@ -68,8 +68,9 @@ impl Case<'_> {
                 (!targets_base).then(|| format!("it is aimed at {}, not {}", pull.base, forge.base))
             }
         };
+        let merges = is_own && settings.merge_when_green;
         Ok(Sight {
-            merges: is_own && settings.merge_when_green,
+            merges,
             // A pull request lags behind its branch for a moment after each push.
             is_moved: pull.head != head
                 && forge.fetch(&self.job.subject.branch)?.is_some_and(|tip| tip != head),
@@ -83,6 +84,9 @@ impl Case<'_> {
                 && (forge.about.ci_file.is_some() || ci::is_defined(repository, &base)?),
             names_all_checks: settings.checks.is_some(),
             unresolved: open.iter().filter(|thread| threads::holds_merge(forge, thread)).count(),
+            objectors: open.iter().filter_map(threads::objector).collect(),
+            // These are read last, so that a merge follows them as closely as it can.
+            holds: if merges && is_current { forge.holds(&pull)? } else { Vec::new() },
             checks,
             pull,
             head,

@@ -1,10 +1,14 @@
 //! The merge, and the `validate` command after it.
 
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use anyhow::{Context, Result};
 use ringwall_policy::{GATES_ROLE, Gate};
 
 use super::sight::Next;
-use crate::forge::{Pull, PullState};
+use crate::forge::{Merging, Pull, PullState};
 use crate::git::Branch;
 use crate::pipeline::{Job, Progress, Run, Tips, history};
 use crate::store::{Cause, Delivery, Filter, Move, Phase, RunState, Stage, Stop, Subject};
@@ -18,7 +22,7 @@ pub(in crate::pipeline) const SCRATCH: &str = "ringwall.scratch/";
 
 impl Run {
     /// Merges happen one at a time, and each is validated before the next.
-    pub(super) async fn merge_pull(&self, number: u64) -> Result<Option<Stop>> {
+    pub(super) async fn merge_pull(&self, pull: Pull) -> Result<Option<Stop>> {
         let turn = self.unless_halted(async { Ok(self.bench.merging.lock().await) }).await?;
         // The last one may have failed, or a runner may have been killed just after a merge.
         if self.has_merged_before()?
@@ -26,17 +30,14 @@ impl Run {
         {
             return Ok(Some(stop));
         }
-        // The turn may have been long in coming.
-        let sight = self.ask(move |case| case.look(number)).await?;
-        if sight.next(Default::default()) != Next::Merge {
-            return Ok(None);
-        }
-        // A cancel must wait for this, or the merge could happen with nobody to validate it.
-        let refusal = self.insist(move |case| {
-            let is_wanted = || Ok(case.look(number)?.next(Default::default()) == Next::Merge);
-            case.forge.merge(number, &case.tips()?.head, case.crew.policy().forge.method, is_wanted)
-        });
-        let Some(refusal) = refusal.await? else { return self.after_merge().await.map(Some) };
+        let refusal = match self.merge_if_still_due(pull.number).await? {
+            Merging::Refused(refusal) => refusal,
+            Merging::Withheld => return Ok(None),
+            Merging::Done => {
+                self.report_late_holds(pull).await?;
+                return self.after_merge().await.map(Some);
+            }
+        };
         drop(turn);
         // Protected branches often take only work that is up to date with them.
         let (repository, head, base) =
@@ -54,8 +55,42 @@ impl Run {
             }
         }
         Ok(Some(Stop::Parked {
-            reason: format!("the forge will not merge {}: {refusal}", sight.pull.url),
+            reason: format!("the forge will not merge {}: {refusal}", pull.url),
         }))
+    }
+
+    /// Looks once more, since the turn may have been long in coming, and merges.
+    async fn merge_if_still_due(&self, number: u64) -> Result<Merging> {
+        let is_halted = Arc::new(AtomicBool::new(false));
+        let sees_halt = is_halted.clone();
+        let mut merging = pin!(self.insist(move |case| {
+            let is_wanted = || {
+                let next = case.look(number)?.next(Default::default());
+                Ok(next == Next::Merge && !sees_halt.load(Ordering::Relaxed))
+            };
+            case.forge.merge(number, &case.tips()?.head, case.crew.policy().forge.method, is_wanted)
+        }));
+        let halt = match self.unless_halted(async { Ok(merging.as_mut().await) }).await {
+            Ok(ended) => return ended,
+            Err(halt) => halt,
+        };
+        // A cancel must wait for this, or the merge could happen with nobody to validate it.
+        is_halted.store(true, Ordering::Relaxed);
+        match merging.await? {
+            Merging::Done => Ok(Merging::Done),
+            _ => Err(halt),
+        }
+    }
+
+    /// No forge can merge on the condition that nobody has commented since the last look.
+    async fn report_late_holds(&self, pull: Pull) -> Result<()> {
+        let url = pull.url.clone();
+        match self.ask(move |case| case.forge.holds(&pull)).await {
+            Ok(holds) => holds.iter().try_for_each(|hold| {
+                self.warn(format!("{} commented just as it was merged; see {url}", hold.login))
+            }),
+            Err(error) => self.warn(format!("cannot tell whether {url} has new comments: {error}")),
+        }
     }
 
     pub(super) async fn ended(&self, pull: &Pull) -> Result<Stop> {

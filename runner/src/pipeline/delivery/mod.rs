@@ -106,17 +106,18 @@ impl Run {
                 Next::Retarget => return Ok(None),
                 Next::Fix(trouble) => return self.fix(trouble, returns).await,
                 Next::Hold(reason) => return Ok(Some(Stop::Parked { reason })),
-                Next::Merge => return self.merge_pull(number).await,
+                Next::Merge => return self.merge_pull(sight.pull).await,
                 Next::Leave => return Ok(Some(Stop::Done)),
                 Next::Wait(reason) => reason,
             };
             let left = self.crew().forge_wait.saturating_sub(started.elapsed());
             if left.is_zero() && green_since.is_none() {
-                let reason = format!("{} still waits for {reason}", sight.pull.url);
-                return match sight.merges {
-                    true => Ok(Some(Stop::Parked { reason })),
-                    false => self.warn(reason).map(|()| Some(Stop::Done)),
-                };
+                if sight.merges {
+                    let reason = sight.parked_for(&reason, self.progress().id);
+                    return Ok(Some(Stop::Parked { reason }));
+                }
+                self.warn(format!("{} still waits for {reason}", sight.pull.url))?;
+                return Ok(Some(Stop::Done));
             }
             if awaited.as_ref() != Some(&reason) {
                 self.record(Event::Waiting { reason: reason.clone(), until: None })?;

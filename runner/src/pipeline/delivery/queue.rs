@@ -8,7 +8,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
 use super::review::{head_key, request_key};
-use super::sight::Next;
+use super::sight::{Next, names_other_people};
 use super::{Case, Reviewing, address};
 use crate::error::{self, Exit};
 use crate::forge::{Forge, Need, Pull, Site};
@@ -171,7 +171,7 @@ impl Queue {
         }
         let (mut request, posted) = (None, forge.posted(pull.number)?);
         for comment in forge.comments(pull.number)?.iter().rev() {
-            if is_trigger(&comment.body)
+            if comment.is_command(TRIGGER)
                 && forge.key_of(comment).is_none()
                 && forge.is_writer(&comment.author)?
             {
@@ -215,38 +215,17 @@ fn news(crew: &Crew, job: &Job, progress: &Progress, has_failed: bool) -> Result
         return Ok(None);
     }
     let sight = Case { crew, forge: crew.forge()?, job, progress }.look(number)?;
+    // `status` shows the reason that the run parked with, which must say who holds the merge now.
+    let is_outdated = |awaited: &str| match &progress.stop {
+        Some(Stop::Parked { reason }) => names_other_people(reason, awaited),
+        _ => false,
+    };
     Ok(match sight.next(Duration::MAX) {
+        Next::Wait(awaited) if is_outdated(&awaited) => Some(awaited),
         Next::Wait(_) | Next::Hold(_) | Next::Leave => None,
         Next::Fix(_) | Next::Retarget | Next::Merge if has_failed => None,
         // A run that failed on the way has commits that the forge lacks.
         Next::Moved if progress.pushed() == Some(&sight.pull.head) => None,
         next => Some(format!("{next:?} at {}", sight.pull.head)),
     })
-}
-
-/// The command must be the comment's first line, so a quotation or a mention of it is not one.
-fn is_trigger(body: &str) -> bool {
-    let first = body.trim_start_matches(['\r', '\n', ' ']).lines().next().unwrap_or_default();
-    first.split_whitespace().map(str::to_lowercase).eq(TRIGGER.split(' '))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_comment_that_starts_with_the_command_is_one() {
-        for body in ["/ringwall review", "\r\n/Ringwall  review \r\nThe lock, please."] {
-            assert!(is_trigger(body), "{body}");
-        }
-        for body in [
-            "> /ringwall review",
-            "Use /ringwall review",
-            "`/ringwall review`",
-            "/ringwall reviews",
-            "x\n/ringwall review",
-        ] {
-            assert!(!is_trigger(body), "{body}");
-        }
-    }
 }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::trouble::Trouble;
-use crate::forge::{Check, CheckState, Pull, PullState};
+use crate::forge::{Check, CheckState, Hold, MERGE_COMMAND, Pull, PullState};
 use crate::git::Commit;
+use crate::store::RunId;
 
 /// Checks report one by one, within seconds of a push. Unless the policy names them all, green
 /// must last this long.
@@ -12,6 +13,9 @@ const SETTLING: Duration = Duration::from_secs(15);
 
 /// How long a run that will not merge waits for the first word from CI.
 const FIRST_REPORT: Duration = Duration::from_secs(120);
+
+/// What lifts a request for changes.
+const OBJECTION: &str = "to approve, or the request for changes to be dismissed";
 
 pub(super) struct Sight {
     pub(super) pull: Pull,
@@ -34,6 +38,9 @@ pub(super) struct Sight {
     pub(super) expects_checks: bool,
     pub(super) names_all_checks: bool,
     pub(super) unresolved: usize,
+    /// Those whose request for changes stands.
+    pub(super) objectors: Vec<String>,
+    pub(super) holds: Vec<Hold>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +61,30 @@ pub(super) enum Next {
 impl Sight {
     /// `waited` is how long the run has been watching this commit.
     pub(super) fn next(&self, waited: Duration) -> Next {
+        let mut awaited = self.awaited_people();
+        match self.next_but_for_people(waited) {
+            Next::Wait(reason) => awaited.insert(0, reason),
+            Next::Merge if !awaited.is_empty() => {}
+            next => return next,
+        }
+        Next::Wait(awaited.join(", and for "))
+    }
+
+    /// Each person who holds the merge, with what lifts their hold.
+    fn awaited_people(&self) -> Vec<String> {
+        let objectors = self.objectors.iter().filter(|_| self.merges);
+        let objections = objectors.map(|login| format!("{login} {OBJECTION}"));
+        let others = self.holds.iter().filter(|hold| !self.objectors.contains(&hold.login));
+        objections.chain(others.map(Hold::to_string)).collect()
+    }
+
+    /// The reason that a run parks with, when it has waited long enough.
+    pub(super) fn parked_for(&self, awaited: &str, run: RunId) -> String {
+        let url = &self.pull.url;
+        format!("{url} still waits for {awaited}; `ringwall work {run}` goes on from there")
+    }
+
+    fn next_but_for_people(&self, waited: Duration) -> Next {
         let pending = self.checks.iter().filter(|check| check.state == CheckState::Pending);
         let mut awaited: Vec<_> = pending.map(|check| check.name.as_str()).collect();
         let may_report = self.merges || waited < FIRST_REPORT;
@@ -87,6 +118,13 @@ impl Sight {
     pub(super) fn settling(&self) -> Duration {
         if self.names_all_checks { Duration::ZERO } else { SETTLING }
     }
+}
+
+/// Whether the reason that a run parked with is out of date about who holds the merge.
+pub(super) fn names_other_people(parked_for: &str, awaited: &str) -> bool {
+    let names_people = |text: &str| text.contains(MERGE_COMMAND) || text.contains(OBJECTION);
+    !parked_for.contains(&format!("waits for {awaited};"))
+        && (names_people(parked_for) || names_people(awaited))
 }
 
 #[cfg(test)]
@@ -128,6 +166,8 @@ mod tests {
             expects_checks: false,
             names_all_checks: true,
             unresolved: 0,
+            objectors: Vec::new(),
+            holds: Vec::new(),
         };
         change(&mut sight);
         let next = format!("{:?}", sight.next(Duration::from_secs(waited)));
@@ -138,7 +178,7 @@ mod tests {
     fn each_doubt_alone_stops_a_merge_however_long_it_lasts() {
         assert_eq!(next(0, |_| {}), "Merge");
         type Doubt = fn(&mut Sight);
-        let doubts: [(Doubt, &str); 11] = [
+        let doubts: [(Doubt, &str); 13] = [
             (|it| it.checks = vec![check("ci", CheckState::Skipped)], "Wait"),
             (|it| it.merges = false, "Leave"),
             (|it| it.pull.state = PullState::Closed, "Ended"),
@@ -150,6 +190,8 @@ mod tests {
             (|it| it.barred = Some(String::new()), "Hold"),
             (|it| it.pull.is_draft = true, "Wait"),
             (|it| it.unresolved = 1, "Wait"),
+            (|it| it.objectors.push("writer".into()), "Wait"),
+            (|it| it.holds.push(Hold::default()), "Wait"),
         ];
         for (at, (doubt, expected)) in doubts.into_iter().enumerate() {
             assert_eq!(next(99_999, doubt), expected, "doubt {at}");

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::Case;
 use crate::excerpt::clip;
-use crate::forge::markdown::{inert, without_mark};
-use crate::forge::{Comment, Forge, Thread, Verdict};
+use crate::forge::markdown::inert;
+use crate::forge::{Comment, Forge, MERGE_COMMAND, Thread, Verdict, without_mark};
 use crate::store::{Finding, Standing};
 use crate::tracker::visible;
 
@@ -52,7 +52,12 @@ pub(super) fn open(forge: &Forge, pull: u64) -> Result<Vec<Thread>> {
 
 /// Ringwall's own advice holds nothing up, until a person joins in. Only a person resolves.
 pub(super) fn holds_merge(forge: &Forge, thread: &Thread) -> bool {
-    thread.id.is_none() || thread.comments.iter().any(|comment| forge.key_of(comment).is_none())
+    thread.id.is_some() && thread.comments.iter().any(|comment| forge.key_of(comment).is_none())
+}
+
+/// Whose request for changes this is, if it is one.
+pub(super) fn objector(thread: &Thread) -> Option<String> {
+    thread.id.is_none().then(|| thread.comments[0].author.login.clone())
 }
 
 /// What may be acted on with nobody asked: the words of people with write access, and no others.
@@ -96,7 +101,8 @@ fn is_trusted(forge: &Forge, comment: &Comment) -> Result<bool> {
 impl Request {
     fn of(thread: &Thread) -> Option<Request> {
         let words = |comment: &Comment| visible(without_mark(&comment.body)).trim().to_owned();
-        let last = thread.comments.last().filter(|last| !words(last).is_empty())?;
+        let asks = |last: &&Comment| !words(last).is_empty() && !last.is_command(MERGE_COMMAND);
+        let last = thread.comments.last().filter(asks)?;
         let told: Vec<_> = thread
             .comments
             .iter()

@@ -81,6 +81,35 @@ fn watch_is_killed_twice_and_still_squashes_an_issue_once_into_another_base() {
 }
 
 #[test]
+fn the_tokens_owner_and_a_writer_each_hold_a_merge_until_they_lift_it_themselves() {
+    let forge = "[forge]\nmerge = 'when-green'\nchecks = ['ci']\nwait = '1s'";
+    let lab = Lab::new("'implement', 'review'", forge);
+    let gitea = &lab.gitea;
+    let say = |user, body| gitea.call(user, "POST issues/2/comments", json!({ "body": body }));
+    let review = |event, body| {
+        gitea.call("writer", "POST pulls/2/reviews", json!({ "event": event, "body": body }))
+    };
+    gitea.call("writer", "POST issues", json!({ "title": "Greet" }));
+    lab.ringwall("work #1").run().code(3).says("still waits for the check ci");
+    lab.check(&lab.head(2), "success");
+
+    say("bot", "Do not merge this yet.");
+    review("COMMENT", "I doubt the approach.");
+    say("stranger", "Nor do I like it.");
+    lab.ringwall("work #1").run().code(3);
+    let status = lab.ringwall("status").ok();
+    let holders = "bot to comment `/ringwall merge`, and for writer to approve or comment";
+    assert!(status.contains(holders) && status.contains("`ringwall work r1` goes on"), "{status}");
+
+    review("APPROVED", "I see it now.");
+    say("writer", "/ringwall merge");
+    lab.ringwall("work r1").run().code(3).says("waits for bot to").never_says("for writer");
+    assert_eq!(lab.pull(2)["merged"], false);
+    say("bot", "/ringwall merge");
+    lab.ringwall("work r1").run().code(0).says("is merged").never_says("started");
+}
+
+#[test]
 fn a_refused_merge_parks_and_a_rebase_on_the_forge_keeps_the_review() {
     let forge = "[forge]\nmerge = 'when-green'\nmethod = 'rebase'\nchecks = []";
     let lab = Lab::new("'implement', 'review'", forge);

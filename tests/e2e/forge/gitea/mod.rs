@@ -5,7 +5,7 @@ mod merging;
 use ringwall_lab::{Gitea, Program, Project};
 use serde_json::{Value, json};
 
-use super::{nth, ringwall, runs, set_policy, text};
+use super::{nth, nth_push, ringwall, runs, set_policy, text};
 
 struct Lab {
     project: Project,
@@ -104,7 +104,8 @@ fn three_issues_end_merged_in_order_and_only_as_reviewed_green_and_resolved() {
     nth(&mut work, 2, waits);
     assert!(lab.head(4) != red && lab.pull(4)["merged"] == false);
 
-    // A writer's comment is addressed and a stranger's is not. The merge waits until it is resolved.
+    // A writer's comment is addressed and a stranger's is not. The merge waits until it is
+    // resolved, and the writer approves.
     for (user, body) in [("stranger", "SAID-stranger"), ("writer", "SAID-writer")] {
         let comments = json!([{ "path": "fixes.txt", "new_position": 1, "body": body }]);
         gitea.call(
@@ -113,7 +114,7 @@ fn three_issues_end_merged_in_order_and_only_as_reviewed_green_and_resolved() {
             json!({ "event": "COMMENT", "comments": comments }),
         );
     }
-    nth(&mut work, 3, waits);
+    nth_push(&mut work, 3);
     let comments = lab.line_comments(4);
     let answers = comments.iter().filter(|it| text(&it["body"]).starts_with("Addressed in "));
     assert_eq!(answers.map(|it| text(&it["path"])).collect::<Vec<_>>(), ["fixes.txt"]);
@@ -125,9 +126,11 @@ fn three_issues_end_merged_in_order_and_only_as_reviewed_green_and_resolved() {
         assert_eq!(lab.pull(4)["merged"], false);
         gitea.resolve(&comments.iter().find(|it| it["body"] == body).unwrap()["id"]);
     }
+    nth(&mut work, 1, "waits for writer to approve");
+    gitea.call("writer", "POST pulls/4/reviews", json!({ "event": "APPROVED" }));
 
     // Pull request 5 gets a commit after its review, so it is not merged, and 6 is stacked on it.
-    nth(&mut work, 4, waits);
+    nth_push(&mut work, 4);
     assert_eq!((lab.pull(4)["merged"].clone(), lab.head(4)), (json!(true), reviewed));
     let late = lab.push("feat/1-greet", "feat/1-greet", "echo late > late.txt");
     lab.check(&late, "success");

@@ -1,5 +1,7 @@
 //! Gitea and Forgejo. Their API knows no threads: one is the comments on one line.
 
+mod remarks;
+
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
@@ -10,10 +12,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::model::*;
+use super::remark::Remark;
 use super::repos::Repos;
 use super::service::{Basics, Questions, Service};
 use super::wire::{self, each};
-use super::{Site, markdown};
+use super::{Site, mark};
 use crate::api::{Client, Login, Method, encode, unless_missing};
 use crate::error::Failure;
 use crate::git::Commit;
@@ -29,6 +32,9 @@ struct Submitted {
     state: String,
     dismissed: bool,
     comments_count: u32,
+    /// When it was begun, as a draft.
+    submitted_at: Timestamp,
+    updated_at: Timestamp,
 }
 
 #[derive(Deserialize)]
@@ -43,6 +49,8 @@ struct LineComment {
     commit_id: String,
     resolver: Option<IgnoredAny>,
     pull_request_review_id: u64,
+    created_at: Timestamp,
+    updated_at: Timestamp,
 }
 
 #[derive(Deserialize)]
@@ -91,7 +99,7 @@ impl Gitea {
             }
             let comments = self.comments_of(pull, pending)?;
             let mut bodies = comments.iter().filter_map(|it| it.comment.body.as_deref());
-            if bodies.any(|body| markdown::key_of(body).is_none()) {
+            if bodies.any(|body| mark::key_of(body).is_none()) {
                 let message = format!("you have a review pending on pull request {pull}");
                 bail!(Failure::decide(message).hint("submit or discard it, and run this again"));
             }
@@ -179,7 +187,7 @@ impl Questions for Gitea {
             // reviews too, and ask for nothing.
             let is_first = conversations.insert((it.pull_request_review_id, id.clone()));
             let is_answer = it.comment.author() == me
-                && it.comment.body.as_deref().and_then(markdown::key_of).is_some();
+                && it.comment.body.as_deref().and_then(mark::key_of).is_some();
             let reopens = is_first && !is_answer && it.resolver.is_none();
             // Once a thread is resolved and its line has changed, a comment there starts another.
             let mut on_line = threads.iter_mut().rev().filter(|(thread, _)| thread.id == id);
@@ -258,12 +266,12 @@ impl Service for Gitea {
         ["pulls", "issues/0/comments"].map(|path| self.repos.at(format_args!("{path}"))).into()
     }
 
-    fn merge(&self, pull: u64, commit: &Commit, method: MergeMethod) -> Result<()> {
+    fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
+        self.read_remarks(pull)
+    }
+
+    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
         let terms = json!({ "Do": method.name(), "head_commit_id": commit });
-        self.repos.client.write(
-            Method::POST,
-            &self.repos.at(format_args!("pulls/{pull}/merge")),
-            &terms,
-        )
+        (Method::POST, self.repos.at(format_args!("pulls/{pull}/merge")), terms)
     }
 }

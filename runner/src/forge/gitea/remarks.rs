@@ -1,0 +1,76 @@
+//! What was said on a pull request on Gitea. Only the timeline has the time at which a review was
+//! submitted, and its summary as it reads after an edit.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Gitea, LineComment, Submitted};
+use crate::forge::remark::{Moment, Remark, Series};
+use crate::forge::wire;
+
+#[derive(Deserialize)]
+struct Post {
+    #[serde(flatten)]
+    comment: wire::Comment,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct TimelineEntry {
+    #[serde(flatten)]
+    post: Post,
+    #[serde(rename = "type")]
+    kind: String,
+    review_id: u64,
+}
+
+impl Gitea {
+    pub(super) fn read_remarks(&self, pull: u64) -> Result<Vec<Remark>> {
+        let Gitea { repos } = self;
+        let mut reviews = self.submitted(pull)?;
+        reviews.retain(|review| !matches!(&*review.state, "PENDING" | "REQUEST_REVIEW"));
+        // With no page number it comes whole. Its pages lack comments on lines, and can be empty.
+        let timeline: Option<Vec<TimelineEntry>> =
+            repos.client.get(&repos.at(format_args!("issues/{pull}/timeline")))?;
+        let mut timeline = timeline.unwrap_or_default();
+        timeline.retain(|entry| entry.kind == "review");
+
+        let mut remarks = Vec::new();
+        for review in reviews {
+            let on_lines = self.comments_of(pull, &review)?;
+            let is_approval = review.state == "APPROVED" && !review.dismissed;
+            let entry = timeline.iter().rposition(|entry| entry.review_id == review.comment.id);
+            let summary = match entry {
+                Some(at) => timeline.remove(at).post.into(),
+                None => summary_of(review, is_approval),
+            };
+            for LineComment { comment, created_at, updated_at, .. } in on_lines {
+                let remark = Remark::from(Post { comment, created_at, updated_at });
+                // A draft appears with its review. A reply joins the review that it answers.
+                remarks.push(Remark { posted: remark.posted.max(summary.posted), ..remark });
+            }
+            remarks.extend(summary.into_review(is_approval));
+        }
+        let comments = repos.at(format_args!("issues/{pull}/comments"));
+        remarks
+            .extend(repos.client.list_by_number::<Post>(&comments)?.into_iter().map(Remark::from));
+        Ok(remarks)
+    }
+}
+
+/// A review that the timeline lacks was submitted between its two times. An approval gets the
+/// earlier one and anything else the later one, so that neither lifts more than it should.
+fn summary_of(review: Submitted, is_approval: bool) -> Remark {
+    let time = if is_approval { review.submitted_at } else { review.updated_at };
+    let posted = Moment::numbered(time, Series::Reviews, review.comment.id);
+    Remark::new(review.comment.into(), posted, None)
+}
+
+impl From<Post> for Remark {
+    fn from(Post { comment, created_at, updated_at }: Post) -> Remark {
+        let posted = Moment::numbered(created_at, Series::Comments, comment.id);
+        Remark::new(comment.into(), posted, (updated_at != created_at).then_some(updated_at))
+    }
+}

@@ -1,0 +1,98 @@
+//! What was said on a pull request on GitHub. Only GraphQL tells when a text was edited.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::GitHub;
+use crate::forge::remark::{Moment, Remark, Series};
+use crate::forge::wire;
+
+/// The most that GitHub looks up in one query.
+const MAX_NODES: usize = 100;
+
+/// A comment, a review, or a comment on a line.
+#[derive(Deserialize)]
+struct Post {
+    #[serde(flatten)]
+    comment: wire::Comment,
+    node_id: String,
+    /// A review that is pending has none.
+    #[serde(alias = "submitted_at")]
+    created_at: Option<Timestamp>,
+    state: Option<String>,
+    pull_request_review_id: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Nodes {
+    nodes: Vec<Node>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Node {
+    id: String,
+    last_edited_at: Option<Timestamp>,
+}
+
+impl GitHub {
+    pub(super) fn read_remarks(&self, pull: u64) -> Result<Vec<Remark>> {
+        let list = |under: &str, name: &str| -> Result<Vec<Post>> {
+            self.repos
+                .client
+                .list(&self.repos.at(format_args!("{under}/{pull}/{name}?per_page=100")))
+        };
+        let on_lines = list("pulls", "comments")?;
+        let reviews = list("pulls", "reviews")?;
+        let comments = list("issues", "comments")?;
+        let edits = self.last_edits(on_lines.iter().chain(&reviews).chain(&comments))?;
+
+        let numbered = |post: &Post, series| {
+            post.created_at.map(|time| Moment::numbered(time, series, post.comment.id))
+        };
+        let remark = |post: Post, posted: Option<Moment>| {
+            Some(Remark::new(post.comment.into(), posted?, edits.get(&post.node_id).copied()))
+        };
+        let submitted: HashMap<_, _> = (reviews.iter())
+            .map(|review| (review.comment.id, numbered(review, Series::Reviews)))
+            .collect();
+        let mut remarks = Vec::new();
+        for post in on_lines {
+            let review = post.pull_request_review_id.and_then(|id| submitted.get(&id));
+            let posted = review.copied().unwrap_or(post.created_at.map(Moment::at));
+            remarks.extend(remark(post, posted));
+        }
+        for post in reviews {
+            let is_approval = post.state.as_deref() == Some("APPROVED");
+            let posted = numbered(&post, Series::Reviews);
+            remarks
+                .extend(remark(post, posted).and_then(|summary| summary.into_review(is_approval)));
+        }
+        for post in comments {
+            let posted = numbered(&post, Series::Comments);
+            remarks.extend(remark(post, posted));
+        }
+        Ok(remarks)
+    }
+
+    /// The time of the last edit of each post that has one, by its node id.
+    fn last_edits<'a>(
+        &self,
+        posts: impl Iterator<Item = &'a Post>,
+    ) -> Result<HashMap<String, Timestamp>> {
+        let ids: Vec<_> = posts.map(|post| &post.node_id).collect();
+        let mut edits = HashMap::new();
+        for ids in ids.chunks(MAX_NODES) {
+            let query = include_str!("remarks.graphql");
+            let Nodes { nodes } =
+                self.repos.client.query(self.graphql, query, json!({ "ids": ids }))?;
+            edits
+                .extend(nodes.into_iter().filter_map(|node| Some((node.id, node.last_edited_at?))));
+        }
+        Ok(edits)
+    }
+}

@@ -1,0 +1,99 @@
+//! Whose words hold a merge.
+//!
+//! Whatever someone with write access says on a pull request holds it, until that same person
+//! approves or comments `/ringwall merge`. Nothing that Ringwall posts holds it or lifts a hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use anyhow::Result;
+
+use super::mark::Marked;
+use super::remark::{Moment, Remark};
+use super::{Forge, Pull, User};
+
+pub const MERGE_COMMAND: &str = "/ringwall merge";
+
+/// A person whom a merge waits for. It is shown as what that person can do.
+#[derive(Clone, Debug, Default)]
+pub struct Hold {
+    pub login: String,
+    /// A pull request's author cannot, as a rule.
+    pub can_approve: bool,
+    /// The forge would not say whether this person has write access.
+    pub is_in_doubt: bool,
+}
+
+impl Forge {
+    pub fn holds(&self, pull: &Pull) -> Result<Vec<Hold>> {
+        let remarks = self.service.remarks(pull.number)?;
+        let mut by_person: BTreeMap<u64, Vec<&Remark>> = BTreeMap::new();
+        for remark in of_people(&remarks, &self.me, pull.number) {
+            by_person.entry(remark.comment.author.id).or_default().push(remark);
+        }
+        let mut holds = Vec::new();
+        for remarks in by_person.values().filter(|remarks| has_unlifted(remarks)) {
+            let person = &remarks[0].comment.author;
+            let access = self.write_access(person)?;
+            if access != Some(false) {
+                holds.push(Hold {
+                    login: person.login.clone(),
+                    can_approve: person.login != pull.author.login,
+                    is_in_doubt: access.is_none(),
+                });
+            }
+        }
+        Ok(holds)
+    }
+}
+
+/// The remarks that Ringwall did not write. Its own are those in the token's name that have:
+///
+/// - a seal that fits, and are no copy of an earlier one; or
+/// - no seal, as from release 0.1.0, but that release's form, no edit, a key that no earlier post
+///   has, and no sealed post before them.
+fn of_people<'a>(remarks: &'a [Remark], me: &User, pull: u64) -> Vec<&'a Remark> {
+    let mut remarks: Vec<_> = remarks.iter().collect();
+    remarks.sort_by_key(|remark| remark.posted);
+    let mut sealed = BTreeSet::new();
+    let mut unsealed = BTreeSet::new();
+    remarks.retain(|Remark { comment, edited, .. }| {
+        let is_own = match Marked::read(&comment.body) {
+            Some(_) if comment.author.login != me.login => false,
+            Some(marked) if marked.is_sealed_for(pull) => {
+                sealed.insert(comment.body.split_whitespace().collect::<String>())
+            }
+            Some(marked) if marked.has_form_of_first_release() => {
+                sealed.is_empty() && edited.is_none() && unsealed.insert(marked.key)
+            }
+            _ => false,
+        };
+        !is_own
+    });
+    remarks
+}
+
+/// Whether one person has said anything that they have not lifted since.
+fn has_unlifted(remarks: &[&Remark]) -> bool {
+    let lifts: Vec<_> = remarks.iter().filter(|remark| lifts(remark)).collect();
+    let mut said = remarks
+        .iter()
+        .flat_map(|remark| [remark.posted].into_iter().chain(remark.edited.map(Moment::at)));
+    said.any(|moment| !lifts.iter().any(|lift| moment.is_no_later_than(lift.posted)))
+}
+
+/// Others can edit a person's comment, so an edited one is no command. Nor is a text with a mark:
+/// it may be a post of Ringwall's that has lost its seal.
+fn lifts(Remark { comment, is_approval, edited, .. }: &Remark) -> bool {
+    let is_command = comment.is_command(MERGE_COMMAND) && edited.is_none();
+    (*is_approval || is_command) && Marked::read(&comment.body).is_none()
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let doubt =
+            if self.is_in_doubt { " (whose access this token may not look up)" } else { "" };
+        let approve = if self.can_approve { "approve or " } else { "" };
+        write!(f, "{}{doubt} to {approve}comment `{MERGE_COMMAND}`", self.login)
+    }
+}

@@ -1,0 +1,97 @@
+//! CI that a commit's own list of checks does not show.
+
+use ringwall_lab::hosted::Trigger;
+use serde_json::json;
+
+use super::{Lab, PULL};
+use crate::forge::CheckState::{self, Failed, Passed, Pending};
+
+impl Lab {
+    /// The head's own checks have passed.
+    fn green(kind: &'static str) -> Lab {
+        let lab = Lab::new(kind);
+        lab.hosted.state().check(PULL, true);
+        lab
+    }
+
+    fn checks_that(&self, state: CheckState) -> Vec<String> {
+        let checks = self.forge.checks(&self.pull()).unwrap();
+        checks.into_iter().filter(|check| check.state == state).map(|check| check.name).collect()
+    }
+}
+
+#[test]
+fn on_github_a_workflow_that_has_not_passed_counts_although_it_has_no_check_run() {
+    let lab = Lab::green("github");
+    let run = |id: u64, status, conclusion: Option<&str>| {
+        json!({
+            "id": id, "workflow_id": 7, "event": "pull_request", "name": "CI",
+            "status": status, "conclusion": conclusion,
+        })
+    };
+    let ended = |id, conclusion| run(id, "completed", Some(conclusion));
+    let pending = |runs: &[_]| {
+        lab.hosted.state().workflows = runs.to_vec();
+        lab.checks_that(Pending).join(", ")
+    };
+    assert_eq!(pending(&[ended(1, "action_required")]), "CI (a person must approve its run)");
+    assert_eq!(pending(&[run(1, "queued", None)]), "CI");
+    for conclusion in ["cancelled", "failure", "stale", "timed_out"] {
+        assert_eq!(pending(&[ended(1, conclusion)]), format!("CI (its run ended as {conclusion})"));
+    }
+    assert_eq!(pending(&[ended(1, "startup_failure")]), "");
+    assert_eq!(lab.checks_that(Failed), ["CI"]);
+
+    // Only a later run of the same workflow, for the same event, takes the place of one.
+    assert_eq!(pending(&[ended(2, "success"), ended(1, "action_required")]), "");
+    assert_ne!(pending(&[ended(2, "action_required"), ended(1, "success")]), "");
+    assert_ne!(pending(&[ended(2, "skipped"), ended(1, "action_required")]), "");
+    for (key, other) in [("event", json!("push")), ("workflow_id", json!(8))] {
+        let mut later = ended(2, "success");
+        later[key] = other;
+        assert_ne!(pending(&[later, ended(1, "action_required")]), "");
+    }
+    assert_eq!(pending(&[ended(1, "skipped")]), "");
+    assert_eq!(lab.checks_that(Passed), ["ci"]);
+}
+
+#[test]
+fn on_gitlab_every_pipeline_that_a_trigger_job_starts_counts() {
+    let lab = Lab::green("gitlab");
+    let trigger = |name, upstream, project| Trigger {
+        name,
+        upstream,
+        project,
+        status: Some("success"),
+        may_fail: false,
+    };
+    let with = |change: &dyn Fn(&mut [Trigger])| {
+        let mut all = [trigger("child", PULL, 1), trigger("deep", 1, 1), trigger("other", 2, 2)];
+        change(&mut all);
+        lab.hosted.state().triggers = all.into();
+        [Pending, Failed].map(|state| lab.checks_that(state).join(", "))
+    };
+    assert_eq!(with(&|all| all[0].status = Some("running")), ["child, child/ci", ""]);
+    assert_eq!(with(&|all| all[1].status = Some("failed")), ["", "child/deep, child/deep/ci"]);
+    let logs = || {
+        let checks = lab.forge.checks(&lab.pull()).unwrap();
+        let failed = checks.iter().filter(|check| check.state == Failed);
+        failed.filter_map(|check| lab.forge.log(check).unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(logs(), ["SAID-log"]);
+
+    // Another project's pipeline counts too, but its logs are not this project's agent's to read.
+    let [_, failed] = with(&|all| all[2].status = Some("failed"));
+    assert_eq!((&*failed, logs().len()), ("child/deep/other, child/deep/other/ci", 0));
+
+    let [unreadable, _] = with(&|all| all[2].project = 3);
+    assert_eq!(unreadable, "child/deep/other (this token cannot read its pipeline)");
+    assert_eq!(with(&|all| all[0].status = None), ["child (GitLab shows no pipeline of it)", ""]);
+    assert_eq!(with(&|all| (all[0].may_fail, all[2].status) = (true, Some("failed"))), ["", ""]);
+
+    // A trigger job's own pass is no pass of a check that the policy names.
+    with(&|all| all[0].status = Some("skipped"));
+    assert!(!lab.checks_that(Passed).contains(&"child".to_owned()));
+    assert_eq!(with(&|_| {}), ["", ""]);
+    assert!(lab.checks_that(Passed).contains(&"child".to_owned()));
+}
