@@ -4,11 +4,18 @@ use std::fs;
 
 use ringwall_lab::{Compose, Container, Origin, Program, Project, Running, docker};
 
+mod first_start;
 mod harnesses;
 mod login;
+mod person;
 
 /// Waits in the sandbox until the test has looked around.
 const PAUSE: &str = "echo paused; read -r _";
+
+/// A key or token as long as Anthropic's are.
+fn made_up_key(prefix: &str) -> String {
+    format!("{prefix}{}", "made-up-0123456789_".repeat(5))
+}
 
 /// The bearer tokens that `origin` was sent.
 fn tokens(origin: &Origin) -> Vec<String> {

@@ -3,26 +3,28 @@
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
 
 use crate::accept::{self, Consent};
 use crate::engine::{Access, Mount};
-use crate::error::{Exit, Failure};
+use crate::error::{self, Exit, Failure};
 use crate::project::Project;
 use crate::sandbox::{Launcher, Options, WORKSPACE};
-use crate::secrets::login::{self, Harness, Value};
+use crate::secrets::login::{self, Harness, Kept};
 use crate::terminal::{self, Interrupts};
 
 const EXAMPLES: &str = "Examples:
   ringwall login claude
   pass show openai | ringwall login codex  # a key or a long-lived token
+  ringwall login codex < auth.json         # a login that the harness made elsewhere
   ringwall login codex --forget";
 
 /// Log in to a harness once, for all projects, roles and runs
 ///
-/// The harness's own login runs in a sandbox with an empty workspace. If stdin is not a terminal, a
-/// key is read from it instead.
+/// Takes a pasted key, or runs the harness's own login in a sandbox with an empty workspace. If stdin
+/// is not a terminal, a key or a login's file is read from it instead. What is kept already stays
+/// unless the new one passes its checks.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -49,27 +51,42 @@ impl Args {
             terminal::note(format_args!("{done} {name} login."));
             return Ok(Exit::SUCCESS);
         }
-        if let Some(command) =
-            harness.command().filter(|_| self.device || io::stdin().is_terminal())
-        {
-            self.own_login(&harness, command).await?;
-            if harness.file().is_some() {
-                terminal::note(format_args!(
-                    "Logged in. Sandboxes with the {name} preset get a copy of this login, which \
-                     their agents can read. A key would stay on the host."
-                ));
-                return Ok(Exit::SUCCESS);
-            }
+        match self.log_in(&harness).await? {
+            Kept::Key(variable) => terminal::note(format_args!(
+                "Kept on this machine. In sandboxes with the {name} preset, {variable} holds its \
+                 placeholder."
+            )),
+            Kept::Login => terminal::note(format_args!(
+                "Logged in. Sandboxes with the {name} preset get a copy of this login, which \
+                 their agents can read. A key would stay on the host."
+            )),
         }
-        let key = read_key().context(Failure::usage("cannot use the key on stdin"))?;
-        terminal::note(format_args!(
-            "Kept on this machine. In sandboxes with the {name} preset, {} holds its placeholder.",
-            harness.keep_key(&key)?
-        ));
         Ok(Exit::SUCCESS)
     }
 
-    async fn own_login(&self, harness: &Harness, command: &[String]) -> Result<()> {
+    async fn log_in(&self, harness: &Harness) -> Result<Kept> {
+        let is_terminal = io::stdin().is_terminal();
+        let Some(advice) = harness.advice().filter(|_| is_terminal || self.device) else {
+            return if is_terminal {
+                harness
+                    .keep_key(&login::read_paste("Paste a key, and press Enter. It is not shown.")?)
+            } else {
+                harness.keep_input(io::stdin())
+            };
+        };
+        terminal::note(advice);
+        if !self.device {
+            let key = login::read_paste(
+                "Paste a key and press Enter; it is not shown. Or press Enter alone for that login.",
+            )?;
+            if !key.is_empty() {
+                return harness.keep_key(&key);
+            }
+        }
+        self.own_login(harness).await
+    }
+
+    async fn own_login(&self, harness: &Harness) -> Result<Kept> {
         let project = Project::current()?;
         let accepted = accept::load(&project, self.consent)?;
         let launcher = Launcher::new(&project, self.options.clone()).await?;
@@ -84,18 +101,37 @@ impl Args {
         plan.adjust = Arc::new(move |accepted| login::policy(&name, &accepted));
         plan.mounts.push(Mount::bind(workspace, WORKSPACE, Access::Write));
 
-        let (exit, _) = launcher.attend(plan, command, true, &mut Interrupts::catch()?).await?;
+        let command = harness.command()?;
+        let (exit, _) = launcher.attend(plan, &command, true, &mut Interrupts::catch()?).await?;
         if exit != Exit::SUCCESS {
-            bail!(Failure::no(format!("`{}` ended with code {}", command.join(" "), exit.0)));
+            let name = &self.harness;
+            bail!(
+                Failure::no(format!(
+                    "the login of {name} ended with code {}, so nothing was kept",
+                    exit.0
+                ))
+                .hint(format!("`ringwall login {name}` also takes a key"))
+            );
         }
-        harness.file().map_or(Ok(()), |file| harness.keep_login(&home, file, launcher.user()))
+        match harness.file() {
+            Some(file) => harness.keep_login(&home, file, launcher.user()),
+            None if io::stdin().is_terminal() => ask_for_printed_key(harness),
+            None => harness.keep_input(io::stdin()),
+        }
     }
 }
 
-fn read_key() -> Result<Value> {
-    if !io::stdin().is_terminal() {
-        return Value::read(io::stdin());
+/// The token is shown only once, so a bad paste does not end the login.
+fn ask_for_printed_key(harness: &Harness) -> Result<Kept> {
+    loop {
+        let token =
+            login::read_paste("Paste the token from above, and press Enter. It is not shown.")?;
+        if token.is_empty() {
+            bail!(Failure::usage("no token was pasted, so nothing was kept"));
+        }
+        match harness.keep_printed_key(&token) {
+            Err(refusal) if error::exit_of(&refusal) == Exit::USAGE => terminal::warn(refusal),
+            kept => return kept,
+        }
     }
-    terminal::note("Paste the key or token, and press Enter. It is not shown.");
-    Value::new(console::Term::stderr().read_secure_line()?.as_bytes())
 }

@@ -206,7 +206,7 @@ impl Inputs<'_> {
             _ => Some(mount.target()).filter(|target| !is_below(target, WORKSPACE)),
         });
         let writable = writable.collect::<Vec<_>>().join(":");
-        let mut env = secrets::quiet_environment(self.policy);
+        let mut env = secrets::harness_environment(self.policy);
         env.extend(self.plan.env.clone());
         // Init's own settings are given even when empty, or the image's ENV could choose them.
         let fixed = [

@@ -4,10 +4,11 @@ use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result};
+use rustix::io::retry_on_intr;
 use tokio::io::AsyncWriteExt;
 
 use crate::engine::{Chunk, Input, Output, Stdio, Streams};
-use crate::terminal::stdout_error;
+use crate::terminal::{input_comes_soon, stdout_error};
 
 /// A terminal merges and rewrites what passes through it, so any redirection means pipes.
 pub fn stdio() -> Stdio {
@@ -25,9 +26,28 @@ pub async fn relay(Streams { input, output }: Streams) -> Result<()> {
 
 async fn send(mut input: Input) -> Infallible {
     // A process is free to end without reading its input.
-    let _ = tokio::io::copy(&mut tokio::io::stdin(), &mut input).await;
+    let _ = if io::stdin().is_terminal() {
+        send_keys(&mut input).await
+    } else {
+        tokio::io::copy(&mut tokio::io::stdin(), &mut input).await.map(drop)
+    };
     let _ = input.shutdown().await;
     std::future::pending().await
+}
+
+/// Reads the terminal only when it has something. Tokio's stdin would leave a read waiting after the
+/// process has ended, and that would swallow the answer to Ringwall's next question.
+async fn send_keys(input: &mut Input) -> io::Result<()> {
+    let mut keys = [0; 4096];
+    loop {
+        if tokio::task::spawn_blocking(input_comes_soon).await?? {
+            match retry_on_intr(|| rustix::io::read(io::stdin(), &mut keys))? {
+                0 => return Ok(()),
+                length => input.write_all(&keys[..length]).await?,
+            }
+            input.flush().await?;
+        }
+    }
 }
 
 async fn show(mut output: Output) -> Result<()> {

@@ -16,7 +16,7 @@ use super::store::Saved;
 use crate::user::User;
 
 /// Logins are a few kilobytes of JSON.
-const MAX_FILE_BYTES: u64 = 256 << 10;
+pub(super) const MAX_LOGIN_BYTES: u64 = 256 << 10;
 
 const CAREFULLY: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
@@ -39,14 +39,19 @@ impl Home {
         found.is_ok_and(|(folder, name)| statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
     }
 
-    /// The regular file at `path`, if there is one of a sane size.
+    /// The regular file at `path`, if there is one of a login's size.
     pub(super) fn read(&self, path: &str) -> Option<Saved> {
+        self.read_at_most(path, MAX_LOGIN_BYTES)
+    }
+
+    /// The regular file at `path`, if there is one of at most `limit` bytes.
+    pub(super) fn read_at_most(&self, path: &str, limit: u64) -> Option<Saved> {
         let (folder, name) = self.folder_of(path, |_, _| Ok(())).ok()?;
         let file = File::from(openat(folder, name, CAREFULLY, Mode::empty()).ok()?);
         let metadata =
-            file.metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_FILE_BYTES)?;
+            file.metadata().ok().filter(|found| found.is_file() && found.len() <= limit)?;
         let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+        file.take(limit).read_to_end(&mut bytes).ok()?;
         Some(Saved::new(bytes, &metadata))
     }
 

@@ -1,23 +1,35 @@
 //! What `ringwall login` does with each kind of credential.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ringwall_policy::presets;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
-use super::home::Home;
+use super::home::{Home, MAX_LOGIN_BYTES};
+pub use super::paste::read as read_paste;
 use super::preset::{self, Preset};
+use super::shape;
 use super::store::Store;
-pub use super::value::Value;
 use crate::accept::Snapshot;
 use crate::error::Failure;
+use crate::terminal;
 use crate::user::User;
 
 pub struct Harness {
+    name: &'static str,
     preset: &'static Preset,
     store: Store,
+}
+
+/// What kind of credential was kept.
+pub enum Kept {
+    /// A long-lived key, with the name of the variable that will stand for it.
+    Key(&'static str),
+    /// A login that the harness refreshes.
+    Login,
 }
 
 /// The names that `ringwall login` takes.
@@ -35,6 +47,11 @@ pub fn policy(harness: &str, accepted: &Snapshot) -> Result<Snapshot> {
     let proxy_login = project.network.upstream.as_ref().and_then(|it| it.login.as_deref());
     let is_own_image = project.sandbox.image.is_some() || project.sandbox.dockerfile.is_some();
     let pin = project.sandbox.harnesses.as_ref().and_then(|pins| pins.get(harness).cloned()?);
+    let login =
+        preset::all().find(|(name, _)| *name == harness).and_then(|(_, own)| own.login.as_ref());
+    let variables: InlineTable = (login.iter().flat_map(|login| &login.variables))
+        .filter_map(|name| Some((name, project.sandbox.env.get(name)?)))
+        .collect();
 
     accepted.edit(|document| {
         document.retain(|key, _| {
@@ -48,6 +65,9 @@ pub fn policy(harness: &str, accepted: &Snapshot) -> Result<Snapshot> {
         });
         document["network"]["allow"] = value(Array::from_iter(hosts));
         document["proof"]["hosts"] = value("warn");
+        if !variables.is_empty() {
+            document["sandbox"]["env"] = value(variables);
+        }
         if !is_own_image {
             document["sandbox"]["harnesses"] = match pin {
                 Some(version) => value(InlineTable::from_iter([(harness, version)])),
@@ -68,14 +88,25 @@ fn retain(document: &mut DocumentMut, table: &str, keep: impl Fn(&str) -> bool) 
 impl Harness {
     pub fn find(name: &str) -> Result<Harness> {
         let found = preset::all().find(|(known, _)| *known == name);
-        let (_, preset) =
+        let (name, preset) =
             found.with_context(|| Failure::usage(format!("there is no harness {name}")))?;
-        Ok(Harness { preset, store: Store::of(name)? })
+        Ok(Harness { name, preset, store: Store::of(name)? })
     }
 
-    /// The command of the harness's own login, if it has one.
-    pub fn command(&self) -> Option<&'static [String]> {
-        self.preset.login.as_ref().map(|login| login.command.as_slice())
+    /// What to know before the harness's own login, if it has one.
+    pub fn advice(&self) -> Option<&'static str> {
+        Some(&self.preset.login.as_ref()?.advice)
+    }
+
+    /// The command of the harness's own login, followed by its check if it has one.
+    pub fn command(&self) -> Result<Vec<String>> {
+        let login = self.preset.login.as_ref().context("it has no login of its own")?;
+        if login.check.is_empty() {
+            return Ok(login.command.clone());
+        }
+        let line = |words: &[String]| shlex::try_join(words.iter().map(String::as_str));
+        let script = format!("{} && {}", line(&login.command)?, line(&login.check)?);
+        Ok(vec!["sh".to_owned(), "-c".to_owned(), script])
     }
 
     /// The file that this command leaves in the home. With none, it prints a key.
@@ -83,21 +114,66 @@ impl Harness {
         self.preset.login.as_ref()?.file.as_deref()
     }
 
-    /// Keeps a long-lived key, and gives the name of the variable that will stand for it.
-    pub fn keep_key(&self, value: &Value) -> Result<&'static str> {
-        let text = value.expose();
-        ensure!(!text.contains(' '), Failure::usage("that is not a key: it has a space in it"));
-        let key = self.preset.keys.iter().find(|key| text.starts_with(&key.prefix));
+    /// Keeps what `input` holds: a key, or the file of a login that was made elsewhere.
+    pub fn keep_input(&self, input: impl Read) -> Result<Kept> {
+        let mut bytes = Vec::new();
+        input.take(MAX_LOGIN_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= MAX_LOGIN_BYTES,
+            Failure::usage(format!("stdin is longer than {} KiB", MAX_LOGIN_BYTES >> 10))
+        );
+        let text = str::from_utf8(&bytes).context(Failure::usage("stdin is not UTF-8 text"))?;
+        let text = text.trim_start_matches('\u{feff}');
+        if self.file().is_some() && text.trim_start().starts_with('{') {
+            self.keep_checked_login(text.as_bytes(), Failure::usage("stdin holds no login"))
+        } else {
+            self.keep_key(text)
+        }
+    }
+
+    /// Keeps a long-lived key. One that is not the maker's may be a gateway's, or a slip of the
+    /// hand, so a person who is there is asked.
+    pub fn keep_key(&self, text: &str) -> Result<Kept> {
+        let value = shape::key(self.name, text)?;
+        if let Err(doubt) = self.check_start(value.expose()) {
+            terminal::warn(format_args!("{doubt}, so it is of use only if it is a gateway's"));
+            if terminal::confirm("Keep it?")? == Some(false) {
+                bail!(Failure::no("nothing was kept"));
+            }
+        }
+        let key = self.preset.keys.iter().find(|key| value.expose().starts_with(&key.prefix));
         let name = &key.context(Failure::usage("that is not a key of this harness"))?.name;
-        self.store.keep_key(name, value)?;
-        Ok(name)
+        self.store.keep_key(name, &value)?;
+        Ok(Kept::Key(name))
+    }
+
+    /// Keeps the key that the harness's own login printed, which is no gateway's.
+    pub fn keep_printed_key(&self, text: &str) -> Result<Kept> {
+        self.check_start(text)?;
+        self.keep_key(text)
+    }
+
+    fn check_start(&self, key: &str) -> Result<()> {
+        let starts = &self.preset.key_starts;
+        ensure!(
+            starts.iter().any(|start| key.starts_with(start)),
+            Failure::usage(format!("it does not start with {}", starts.join(" or ")))
+        );
+        Ok(())
     }
 
     /// Keeps the login that the harness's command left at `file` in `home`.
-    pub fn keep_login(&self, home: &Path, file: &str, user: User) -> Result<()> {
-        let login = Home::open(home, user)?.read(file);
-        let login = login.context(Failure::no(format!("the harness left no login in ~/{file}")))?;
-        self.store.keep_login(&login.bytes)
+    pub fn keep_login(&self, home: &Path, file: &str, user: User) -> Result<Kept> {
+        let missing = || Failure::no(format!("the harness left no login in ~/{file}"));
+        let login = Home::open(home, user)?.read(file).with_context(missing)?;
+        self.keep_checked_login(&login.bytes, missing())
+    }
+
+    fn keep_checked_login(&self, bytes: &[u8], otherwise: Failure) -> Result<Kept> {
+        let tokens = self.preset.login.as_ref().map_or(&[][..], |login| &login.tokens);
+        shape::check_login(bytes, tokens).context(otherwise)?;
+        self.store.keep_login(bytes)?;
+        Ok(Kept::Login)
     }
 
     /// Whether there was anything to forget.

@@ -5,8 +5,11 @@ mod deliver;
 mod home;
 mod lacking;
 pub mod login;
+mod paste;
 mod preset;
 mod refresh;
+mod settings;
+mod shape;
 mod store;
 mod value;
 
@@ -24,12 +27,14 @@ pub use self::lacking::Lacking;
 use self::preset::Preset;
 use self::refresh::Login;
 pub use self::refresh::Logins;
+pub(crate) use self::settings::trust_folder;
 use self::store::Store;
 use self::value::Value;
 pub use self::value::locate;
 use crate::accept::Snapshot;
 use crate::engine::Mount;
 use crate::error::Failure;
+use crate::terminal;
 use crate::user::User;
 
 /// The credentials of one sandbox.
@@ -41,9 +46,11 @@ pub struct Secrets {
     additions: Additions,
 }
 
-/// Variables that keep the policy's harnesses from calling hosts that it would refuse.
-pub fn quiet_environment(policy: &Policy) -> BTreeMap<String, String> {
-    preset::in_use(policy).flat_map(|(_, preset)| preset.env.clone()).collect()
+/// Variables that answer any harness's first questions, and that keep the policy's harnesses from
+/// calling hosts that it would refuse.
+pub fn harness_environment(policy: &Policy) -> BTreeMap<String, String> {
+    let answers = preset::all().flat_map(|(_, preset)| preset.answer_env.clone());
+    answers.chain(preset::in_use(policy).flat_map(|(_, preset)| preset.env.clone())).collect()
 }
 
 impl Secrets {
@@ -148,20 +155,25 @@ impl Secrets {
                 logins.push(login);
             }
         }
-        for (_, preset) in preset::in_use(policy) {
-            for (path, text) in preset.settings.iter().filter(|(path, _)| !home.has(path)) {
-                home.write(path, text.as_bytes())?;
-            }
-            for key in preset.keys.iter().filter(|key| policy.secrets.contains_key(&key.name)) {
-                for (path, text) in &key.files {
-                    home.lend(
-                        path,
-                        text.replace("{placeholder}", &placeholder(&key.name)).as_bytes(),
-                    )?;
+        lend_key_files(&home, policy);
+        settings::answer(&home, policy);
+        Ok(Logins::new(home, logins))
+    }
+}
+
+/// Gives a key's placeholder to a harness that reads it from a file. Where the policy does not name
+/// that harness, the key may be for the project's own code, and so displaces no login.
+fn lend_key_files(home: &Home, policy: &Policy) {
+    for (name, preset) in preset::all() {
+        let is_in_use = preset::in_use(policy).any(|(used, _)| used == name);
+        for key in preset.keys.iter().filter(|key| policy.secrets.contains_key(&key.name)) {
+            for (path, text) in key.files.iter().filter(|(path, _)| is_in_use || !home.has(path)) {
+                let text = text.replace("{placeholder}", &placeholder(&key.name));
+                if let Err(error) = home.lend(path, text.as_bytes()) {
+                    terminal::warn(format_args!("{name} will not find {}: {error:#}", key.name));
                 }
             }
         }
-        Ok(Logins::new(home, logins))
     }
 }
 

@@ -13,9 +13,12 @@ static PRESETS: LazyLock<BTreeMap<String, Preset>> =
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Preset {
     pub(super) keys: Vec<Key>,
+    pub(super) key_starts: Vec<String>,
     pub(super) login: Option<OwnLogin>,
     pub(super) env: BTreeMap<String, String>,
     pub(super) settings: BTreeMap<String, String>,
+    pub(super) answers: BTreeMap<String, String>,
+    pub(super) answer_env: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -25,15 +28,27 @@ pub(super) struct Key {
     pub(super) host: String,
     #[serde(default)]
     pub(super) prefix: String,
+    pub(super) shape: Option<Shape>,
     #[serde(default)]
     pub(super) files: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+pub(super) struct Shape {
+    pub(super) start: String,
+    pub(super) length: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct OwnLogin {
     pub(super) command: Vec<String>,
+    pub(super) advice: String,
+    pub(super) check: Vec<String>,
+    pub(super) variables: Vec<String>,
     pub(super) file: Option<String>,
+    pub(super) tokens: Vec<String>,
 }
 
 pub(super) fn all() -> impl Iterator<Item = (&'static str, &'static Preset)> {

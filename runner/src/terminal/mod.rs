@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use self::interrupts::{Interrupt, Interrupts};
 pub use self::json::escape_json;
-pub use self::raw::{RawMode, follow_size};
+pub use self::raw::{RawMode, follow_size, input_comes_soon};
 pub use self::table::Table;
 
 /// Whoever read stdout has gone, as `head` does. That needs no message.

@@ -4,8 +4,19 @@ use std::convert::Infallible;
 use std::io;
 
 use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::signal::unix::{SignalKind, signal};
+
+/// The lines of one paste come closer together than this, even over ssh.
+const SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+
+/// Waits a moment for stdin to have something or to end, and reads nothing.
+pub fn input_comes_soon() -> io::Result<bool> {
+    let stdin = io::stdin();
+    let mut awaited = [PollFd::new(&stdin, PollFlags::IN)];
+    Ok(rustix::io::retry_on_intr(|| poll(&mut awaited, Some(&SOON)))? > 0)
+}
 
 /// Calls `resize` with the terminal's columns and rows, now and whenever they change.
 pub async fn follow_size<F: Future<Output = Result<()>>>(

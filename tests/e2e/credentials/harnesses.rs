@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use ringwall_lab::model::{Conversation, in_order, say, shell};
 use ringwall_lab::{Program, Project, image};
 
-use super::{PAUSE, assert_only_the_proxy_has, paused};
+use super::{PAUSE, assert_only_the_proxy_has, made_up_key, paused};
 
 const CLAUDE: &str = "claude -p --dangerously-skip-permissions --model claude-sonnet-4-5";
 const CODEX: &str = "codex exec --dangerously-bypass-approvals-and-sandbox -m gpt-5.5 -";
@@ -58,7 +58,7 @@ fn claude_code_works_with_an_api_key_that_it_never_has() {
 
 #[test]
 fn claude_code_works_with_a_subscription_token_that_it_never_has() {
-    let token = "sk-ant-oat01-made-up-9b2e";
+    let token = &made_up_key("sk-ant-oat01-");
     finishes_a_task("claude", token, |project, run| {
         project
             .ringwall(["login", "claude"])

@@ -1,16 +1,17 @@
-//! A refreshing login. A script stands in for Codex, whose own login needs its makers' servers.
+//! What `ringwall login` keeps. Where a login needs its makers' servers, a script stands in.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use ringwall_lab::{Project, image, wait_until};
+use ringwall_lab::{Project, image, reply, wait_until};
 
-use super::{PAUSE, paused};
+use super::person::Person;
+use super::{PAUSE, made_up_key, paused};
 
 const STAND_IN: &str = r#"#!/bin/sh
 test "$*" = "login --device-auth" && test -z "$(ls -A /workspace)" || exit 9
 echo "enter this code"
-mkdir ~/.codex
+mkdir -p ~/.codex
 echo '{"tokens": {"refresh_token": "first", "account_id": "me"}}' > ~/.codex/auth.json
 "#;
 
@@ -44,4 +45,110 @@ fn a_refreshing_login_is_copied_in_kept_up_to_date_and_warned_of() {
     project.sandbox("grep third ~/.codex/auth.json").ok();
     project.ringwall(["login", "codex", "--forget"]).ok();
     assert_eq!(project.sh("grep -rl refresh_token ~ || true").ok(), "");
+}
+
+/// Google gives any account its tokens, and refuses a personal one only when they are used.
+const GEMINI_STAND_IN: &str = r#"#!/bin/sh
+if [ $# = 0 ]; then echo '{"refresh_token": "google"}' > ~/.gemini/oauth_creds.json
+else test "$GOOGLE_CLOUD_PROJECT" = paid || exit 41
+fi
+"#;
+
+/// The content of the one file that is kept for `harness`.
+fn kept(project: &Project, harness: &str) -> String {
+    project.sh(&format!("cat ~/.local/state/ringwall/logins/{harness}/*")).ok()
+}
+
+#[test]
+fn a_wrapped_token_is_joined_and_a_cut_one_replaces_nothing() {
+    let project = Project::new();
+    let token = made_up_key("sk-ant-oat01-");
+    let login = |text: &str| project.ringwall(["login", "claude"]).input(text).run();
+
+    login(&token[..80]).code(2).says("80 characters").never_says("made-up");
+    login(&format!(" {}\r\n {}\r\n", &token[..79], &token[79..])).code(0);
+    assert_eq!(kept(&project, "claude"), token);
+    login(&token[..80]).code(2);
+
+    for (keys, question, answer, code) in [
+        (&token[..80], "Paste the rest", "\r", 2),
+        (&token[..80], "Paste the rest", "\x03", 130),
+        (&token[80..], "Keep it?", "\r", 1),
+    ] {
+        let mut person = Person::runs(&project, 80, "ringwall login claude");
+        person.sees("Paste a key");
+        person.presses(&format!("{keys}\r"));
+        person.sees(question);
+        person.presses(answer);
+        person.waits().code(code).never_says("made-up");
+    }
+    assert_eq!(kept(&project, "claude"), token);
+
+    // Both lines are in one paste, and none of it is left for the shell.
+    let other = made_up_key("sk-ant-api03-");
+    let mut person =
+        Person::runs(&project, 80, "ringwall login claude; read -r left; echo \"[$left]\"");
+    person.sees("Paste a key");
+    person.presses(&format!("{}\r{}\r", &other[..80], &other[80..]));
+    person.sees("ANTHROPIC_API_KEY");
+    person.presses("typed\r");
+    person.waits().code(0).says("[typed]");
+    assert_eq!(kept(&project, "claude"), other);
+
+    login("a-gateways-own-key").code(0).says("warning");
+    assert_eq!(kept(&project, "claude"), "a-gateways-own-key");
+}
+
+#[test]
+fn without_device_codes_codex_takes_a_login_that_was_made_on_the_host() {
+    let project = Project::new();
+    let refuse = |_| std::future::ready(reply::text(404, ""));
+    project.hosts.origin(&["api.openai.com", "auth.openai.com", "chatgpt.com"]).serve(refuse);
+    let image = image::harnesses();
+    project.set_policy(&format!("network.presets = ['codex']\nsandbox.image = '{image}'"));
+    let login = |text: &str| project.ringwall(["login", "codex"]).input(text).run();
+    login("sk-made-up").code(0);
+
+    let ran = project.ringwall(["login", "codex", "--device"]).run().code(1);
+    let [advice, refusal] = ["CODEX_HOME=", "is not enabled"].map(|text| ran.stderr.find(text));
+    assert!(advice.is_some() && advice < refusal, "{ran}");
+    login(r#"{"tokens":null}"#).code(2).says("no login");
+    assert_eq!(kept(&project, "codex"), "sk-made-up");
+
+    // The command that was advised, with a script for the browser's part.
+    let made = "{\n  \"tokens\": {\"refresh_token\": \"mine\"}\n}\n";
+    project.write(
+        project.scratch("bin/codex"),
+        format!("#!/bin/sh\nprintf '{made}' > $CODEX_HOME/auth.json"),
+    );
+    let advised = ran.stderr.lines().find(|line| line.contains("CODEX_HOME=")).unwrap();
+    Person::runs(&project, 80, advised).waits().code(0).says("agents can read");
+    assert_eq!(kept(&project, "codex"), made);
+}
+
+#[test]
+fn logins_that_cannot_work_say_beforehand_what_will_and_are_not_kept() {
+    let project = Project::new();
+    project.hosts.https(&["generativelanguage.googleapis.com"]);
+    for (harness, advice) in [("gemini", "personal"), ("opencode", "api.githubcopilot.com")] {
+        let mut person = Person::runs(&project, 80, &format!("ringwall login {harness}"));
+        person.sees("Paste a key");
+        person.presses("made-up\r");
+        person.sees("Keep it?");
+        person.presses("y\r");
+        person.waits().code(0).says(advice);
+    }
+
+    let label = format!("LABEL lab={}", project.name());
+    project
+        .write("image/Dockerfile", format!("FROM {}\nCOPY gemini /bin/\n{label}", image::base()));
+    project.write("image/gemini", GEMINI_STAND_IN);
+    let policy = "network.presets = ['gemini']\n[sandbox]\ndockerfile = 'image/Dockerfile'";
+    project.set_policy(policy);
+    project.ringwall(["login", "gemini", "--device"]).run().code(1).says("code 41");
+    assert_eq!(kept(&project, "gemini"), "made-up");
+
+    project.set_policy(&format!("{policy}\nenv.GOOGLE_CLOUD_PROJECT = 'paid'"));
+    project.ringwall(["login", "gemini", "--device"]).ok();
+    assert!(kept(&project, "gemini").contains("google"));
 }

@@ -7,7 +7,8 @@ use super::page::Page;
 use super::reader::Unlike::{After, Exits, Reads, Skipped, Types};
 use super::reader::{follow, shell, without_numbers};
 
-const KEY: &str = "sk-ant-api03-made-up-6e07";
+const KEY: &str = "sk-ant-api03-made-up-6e07-and-as-long-as-a-real-one-since-a-login-refuses-\
+    a-key-that-was-cut-short-012345678";
 
 /// A proof without its numbers and its remarks in brackets, which depend on the machine.
 fn general(proof: &str) -> Vec<String> {
