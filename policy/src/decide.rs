@@ -87,11 +87,9 @@ impl Policy {
             return permit_service(service, question).map(Decision::Allow);
         }
         let is_reserved = reserved::contains(host);
-        if let Some(ceiling) = &self.snapshot.ceiling
+        if self.snapshot.ceiling.is_some()
             && !is_reserved
-            && !ceiling
-                .iter()
-                .any(|entry| entry.pattern.matches(host) && fits((entry.port, entry.protocol)))
+            && !nodes.iter().flat_map(|node| &node.ceiling).any(|&open| fits(open))
         {
             return Err(Refusal::AboveCeiling);
         }

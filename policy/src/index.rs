@@ -18,6 +18,8 @@ pub(crate) struct Node {
     pub(crate) denied: bool,
     pub(crate) inspected: bool,
     pub(crate) allowed: Vec<(u16, Protocol)>,
+    /// What the ceiling leaves open.
+    pub(crate) ceiling: Vec<(u16, Protocol)>,
     pub(crate) services: Vec<Arc<Service>>,
     pub(crate) requests: Option<Vec<RequestRule>>,
     pub(crate) upload_limit: Option<u64>,
@@ -45,6 +47,9 @@ impl Index {
             settings.secrets.values().chain(&settings.withheld).flat_map(|secret| &secret.hosts)
         {
             index.node(pattern).inspected = true;
+        }
+        for entry in settings.snapshot.ceiling.iter().flatten() {
+            index.node(&entry.pattern).ceiling.push((entry.port, entry.protocol));
         }
         for service in &settings.services {
             index.node(&Pattern::Exact(service.name.clone())).services.push(service.clone());
@@ -80,6 +85,7 @@ impl Index {
             denied: false,
             inspected: false,
             allowed: Vec::new(),
+            ceiling: Vec::new(),
             services: Vec::new(),
             requests: None,
             upload_limit: None,

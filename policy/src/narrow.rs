@@ -1,16 +1,25 @@
 //! A role's share of a policy. Whatever the role says, the result allows no more than the whole.
 
-use crate::{Entry, GATES_ROLE, Pattern, Settings};
+use crate::{Entry, GATES_ROLE, Overlaps, Pattern, Settings};
 
 impl Settings {
     /// The allow entries, cut down to the ceiling and without those that a deny rule covers.
     pub fn allowed_entries(&self) -> Vec<Entry> {
         let entries = self.network.allow.iter().map(|rule| &rule.entry);
-        let within = entries.flat_map(|entry| match &self.snapshot.ceiling {
-            Some(ceiling) => ceiling.iter().filter_map(|above| common(above, entry)).collect(),
-            None => vec![entry.clone()],
-        });
-        within.filter(|it| !self.network.deny.iter().any(|deny| deny.covers(&it.pattern))).collect()
+        let mut within = self.under_ceiling(entries);
+        let denials = Overlaps::of(self.network.deny.iter().map(|pattern| (pattern, ())));
+        within.retain(|entry| denials.covering(&entry.pattern).next().is_none());
+        within
+    }
+
+    /// What the ceiling leaves of `entries`.
+    fn under_ceiling<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Vec<Entry> {
+        let Some(ceiling) = &self.snapshot.ceiling else { return entries.cloned().collect() };
+        let ceiling = Overlaps::of_entries(ceiling);
+        let left = |entry: &'a Entry| {
+            ceiling.sharing(&entry.pattern).filter_map(move |above| common(above, entry))
+        };
+        entries.flat_map(left).collect()
     }
 
     pub(crate) fn narrow_to(&mut self, name: &str) {
@@ -45,16 +54,9 @@ impl Settings {
 
     fn keep_hosts(&mut self, entries: Vec<Entry>) {
         // A rule on another port stays, since its `requests` bind the name on every port.
-        self.network.allow.retain(|rule| {
-            entries.iter().any(|entry| narrower(&entry.pattern, &rule.entry.pattern).is_some())
-        });
-        self.snapshot.ceiling = Some(match &self.snapshot.ceiling {
-            None => entries,
-            Some(ceiling) => ceiling
-                .iter()
-                .flat_map(|above| entries.iter().filter_map(|entry| common(above, entry)))
-                .collect(),
-        });
+        let kept = Overlaps::of_entries(&entries);
+        self.network.allow.retain(|rule| kept.sharing(&rule.entry.pattern).next().is_some());
+        self.snapshot.ceiling = Some(self.under_ceiling(entries.iter()));
     }
 }
 

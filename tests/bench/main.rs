@@ -6,6 +6,7 @@ mod decide;
 mod history;
 mod inspect;
 mod peer;
+mod read;
 mod relay;
 mod soak;
 mod start;
@@ -42,6 +43,7 @@ const PARTS: &[Part] = &[
     ("inspect", inspect::run),
     ("start", start::run),
     ("decide", decide::run),
+    ("read", read::run),
     ("history", history::run),
     ("soak", soak::run),
 ];

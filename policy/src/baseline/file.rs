@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use std::collections::HashSet;
+
 use toml_edit::{Item, Table, Value};
 
 use super::Baseline;
@@ -26,9 +28,10 @@ pub(super) fn read(text: &str) -> Result<Baseline, Error> {
 
     let mut settings = (*Policy::parse(&own.rest())?).clone();
     // What must be proved blocked must be denied, or a grant could open it after the proof.
+    let mut denied: HashSet<_> = settings.network.deny.iter().cloned().collect();
     for host in &settings.proof.blocked {
         let pattern = Pattern::Exact(host.clone());
-        if !settings.network.deny.contains(&pattern) {
+        if denied.insert(pattern.clone()) {
             settings.network.deny.push(pattern);
         }
     }

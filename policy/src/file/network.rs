@@ -71,8 +71,12 @@ pub(super) fn check_raw_rules(table: &Table, policy: &Policy) -> Result<(), Erro
     written.extend(table.each("rule", |value| value.table("network.rule")?.require("host", ""))?);
     for value in written {
         let Some(target) = value.parse::<Entry>()?.target() else { continue };
-        if let Decision::Deny(Refusal::Inspected(pattern)) =
-            policy.decide(Question::Connection(&target))
+        // A decision tries each of the host's ports, so it is asked for only where it can refuse.
+        let is_inspected = || policy.index.matching(&target.host).any(|node| node.inspected);
+        if target.protocol == Protocol::Tcp
+            && is_inspected()
+            && let Decision::Deny(Refusal::Inspected(pattern)) =
+                policy.decide(Question::Connection(&target))
         {
             return Err(value.error(
                 format!("\"{target}\" would go around the inspection of \"{pattern}\", which has a secret, `requests` or `inspect`"),

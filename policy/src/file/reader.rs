@@ -30,7 +30,11 @@ enum Node<'a> {
     Tables(&'a toml_edit::ArrayOfTables),
 }
 
+/// It reads the file up to `offset`. So no reader may make an [`Error`] only to drop it, or a long
+/// file would be read again for each of its values.
 pub(super) fn line_at(file: &str, offset: usize) -> usize {
+    #[cfg(test)]
+    tests::LINES_SOUGHT.set(tests::LINES_SOUGHT.get() + 1);
     file.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
@@ -215,9 +219,15 @@ impl<'a> Value<'a> {
     /// Bytes. A unit of one letter is binary, as Docker reads it: `8g` is `8 GiB`.
     pub(super) fn size(self) -> Result<u64, Error> {
         let most = i64::MAX as u64;
-        let size = self.number(0, most, "").ok().or_else(|| {
-            let mut text =
-                self.text().ok()?.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+        let number = self.plain().and_then(toml_edit::Value::as_integer);
+        let size = number.and_then(|number| u64::try_from(number).ok()).or_else(|| {
+            let mut text = self
+                .plain()?
+                .as_str()?
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .to_lowercase();
             if text.ends_with(['k', 'm', 'g', 't']) {
                 text.push_str("ib");
             }
@@ -282,5 +292,41 @@ impl<'a> Value<'a> {
             format!("in [{path}]")
         };
         self.error(format!("unknown key `{key}` {place}"), fix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use crate::Policy;
+
+    thread_local! {
+        pub(super) static LINES_SOUGHT: Cell<usize> = const { Cell::new(0) };
+    }
+
+    #[test]
+    fn more_rules_and_secrets_take_no_more_passes_over_the_file() {
+        let passes = |count: usize| {
+            let one = |at| {
+                format!(
+                    "[[network.rule]]\nhost = 'h{at}.test'\nupload_limit = '1 MiB'\nrequests = ['GET /']\n\
+                     [secret.S{at}]\nhosts = ['h{at}.test']\ncommand = ['true']\n\
+                     [[service]]\nname = 's{at}'\nport = 80\nto = 'host:80'\n\
+                     [[gate]]\nname = 'g{at}'\nrun = 'true'\ntime = '1m'\n"
+                )
+            };
+            LINES_SOUGHT.set(0);
+            Policy::parse(&format!("version = 1\n{}", (0..count).map(one).collect::<String>()))
+                .unwrap();
+            LINES_SOUGHT.get()
+        };
+        assert_eq!(passes(20), passes(2));
+        let before = LINES_SOUGHT.get();
+        assert_eq!(
+            Policy::parse("version = 1\nnetwork.upload_limit = 'much'").unwrap_err().line,
+            2
+        );
+        assert_eq!(LINES_SOUGHT.get(), before + 1);
     }
 }

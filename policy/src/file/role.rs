@@ -6,7 +6,8 @@ use super::reader::{Table, Value, nearest};
 use super::secret::{read_command, variable_name};
 use crate::narrow::common;
 use crate::{
-    Entry, Error, GATES_ROLE, Harness, HarnessKind, HostName, Role, SPECIFIER_ROLE, STEPS, Settings,
+    Entry, Error, GATES_ROLE, Harness, HarnessKind, HostName, Overlaps, Role, SPECIFIER_ROLE,
+    STEPS, Settings,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -128,7 +129,10 @@ fn check_authority(name: &str, table: &Table) -> Result<(), Error> {
 }
 
 fn read_role(table: &Table, settings: &Settings) -> Result<Role, Error> {
-    let mut allow = table.read("allow", |_| table.each("allow", |v| read_entry(v, settings)))?;
+    let mut allow = table.read("allow", |_| {
+        let allowed = Overlaps::of_entries(settings.network.allow.iter().map(|rule| &rule.entry));
+        table.each("allow", |value| read_entry(value, &allowed))
+    })?;
     if table.get("presets").is_some() {
         let hosts = table.each("presets", |value| read_preset(value, settings))?;
         allow.get_or_insert_default().extend(hosts.into_iter().flatten());
@@ -159,10 +163,10 @@ fn read_role(table: &Table, settings: &Settings) -> Result<Role, Error> {
     })
 }
 
-fn read_entry(value: Value, settings: &Settings) -> Result<Entry, Error> {
+fn read_entry(value: Value, allowed: &Overlaps<&Entry>) -> Result<Entry, Error> {
     let entry: Entry = value.parse()?;
-    let mut rules = settings.network.allow.iter();
-    if rules.any(|rule| common(&rule.entry, &entry).as_ref() == Some(&entry)) {
+    if allowed.covering(&entry.pattern).any(|wider| common(wider, &entry).as_ref() == Some(&entry))
+    {
         return Ok(entry);
     }
     Err(wider(value, &format!("\"{entry}\""), "add it to `allow` under [network] too"))

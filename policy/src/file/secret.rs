@@ -92,7 +92,7 @@ fn read_secret(table: &Table) -> Result<Secret, Error> {
 }
 
 pub(super) fn read_command(value: Value) -> Result<Vec<String>, Error> {
-    if value.text().is_ok() {
+    if value.plain().is_some_and(toml_edit::Value::is_str) {
         return Ok(vec!["sh".to_owned(), "-c".to_owned(), value.word()?]);
     }
     let words = value

@@ -1,9 +1,9 @@
 //! Each way out that a policy opens, with all that restricts it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ringwall_policy::diff::names::Names;
-use ringwall_policy::{Destination, Entry, Policy, RequestRule, Secret, Service};
+use ringwall_policy::{Destination, Entry, Overlaps, Policy, RequestRule, Secret, Service};
 use serde::Serialize;
 
 use super::Activity;
@@ -35,26 +35,26 @@ pub(super) fn list(policy: &Policy, activity: &Activity) -> Vec<Egress> {
         rules.entry(&rule.entry).or_default().push(rule.preset.as_ref());
     }
     let names = Names::of(policy);
+    let ceiling = policy.snapshot.ceiling.as_ref().map(Overlaps::of_entries);
     rules.retain(|entry, _| {
-        names.denial(&entry.pattern).is_none() && is_under_ceiling(policy, entry)
+        names.denial(&entry.pattern).is_none()
+            && ceiling.as_ref().is_none_or(|ceiling| is_under(ceiling, entry))
     });
+    let secrets = secrets(policy)
+        .flat_map(|(name, secret)| secret.hosts.iter().map(move |host| (host, name)));
+    let secrets = Overlaps::of(secrets);
+    let of_setup: BTreeSet<_> = policy.setup.iter().flat_map(|setup| &setup.allow).collect();
     let hosts = rules.into_iter().map(|(entry, presets)| {
-        let secrets = secrets(policy).filter(|(_, secret)| {
-            secret
-                .hosts
-                .iter()
-                .any(|host| host.covers(&entry.pattern) || entry.pattern.covers(host))
-        });
+        let secrets: BTreeSet<_> = secrets.sharing(&entry.pattern).copied().collect();
         Egress {
             preset: presets.iter().copied().reduce(Option::and).flatten().cloned(),
-            setup_only: presets.len() == 1
-                && policy.setup.iter().any(|it| it.allow.contains(entry)),
+            setup_only: presets.len() == 1 && of_setup.contains(entry),
             inspected: names.inspects(&entry.pattern),
             requests: names
                 .requests(&entry.pattern)
                 .map(|(_, rules)| rules.iter().cloned().collect()),
             upload_limit: names.upload_limit(&entry.pattern).map(|(_, limit)| limit),
-            secrets: secrets.map(|(name, _)| name.clone()).collect(),
+            secrets: secrets.into_iter().cloned().collect(),
             ..Egress::plain(entry.clone(), activity)
         }
     });
@@ -71,12 +71,9 @@ pub(super) fn secrets(policy: &Policy) -> impl Iterator<Item = (&String, &Secret
     policy.secrets.iter().chain(setups)
 }
 
-fn is_under_ceiling(policy: &Policy, entry: &Entry) -> bool {
-    let overlaps = |above: &Entry| {
-        (above.port, above.protocol) == (entry.port, entry.protocol)
-            && (above.pattern.covers(&entry.pattern) || entry.pattern.covers(&above.pattern))
-    };
-    policy.snapshot.ceiling.as_ref().is_none_or(|ceiling| ceiling.iter().any(overlaps))
+fn is_under(ceiling: &Overlaps<&Entry>, entry: &Entry) -> bool {
+    let mut sharing = ceiling.sharing(&entry.pattern);
+    sharing.any(|above| (above.port, above.protocol) == (entry.port, entry.protocol))
 }
 
 impl Egress {
