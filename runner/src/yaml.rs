@@ -1,47 +1,183 @@
 //! Reads YAML that an agent may have written, within limits.
+//!
+//! Like Compose, the parser takes a flow collection or a quoted text whose later lines are indented
+//! less than the standard asks.
 
-use anyhow::{Result, bail};
-use yaml_rust2::parser::{Event, Parser};
-use yaml_rust2::{Yaml, YamlLoader};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use granit_parser::{Event, Parser, ScalarStyle, Tag};
 
 /// Aliases of aliases grow without bound. Real files expand to a few thousand values.
 const MAX_VALUES: u64 = 1_000_000;
 
-/// Each alias copies its text, so a long one counts as many values.
+/// Whoever reads an alias copies its text, so a long one counts as many values.
 const BYTES_A_VALUE: u64 = 64;
 
-/// The loader recurses for each level. Real files have under ten.
+/// Dropping a value recurses for each level. Real files have under ten.
 const MAX_DEPTH: usize = 100;
 
+/// A value, with its aliases and its `<<` keys worked in.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Yaml {
+    Null,
+    /// A scalar with no quotes, as it is written. It may stand for a number or a boolean.
+    Bare(Rc<str>),
+    Text(Rc<str>),
+    List(Rc<[Yaml]>),
+    /// An entry whose key is not a scalar is left out.
+    Mapping(Rc<[(Rc<str>, Yaml)]>),
+    /// A value with a program's own tag, such as Compose's `!reset`. The methods look through it.
+    Tagged(Rc<str>, Rc<Yaml>),
+}
+
+impl Yaml {
+    pub fn untagged(&self) -> &Yaml {
+        if let Yaml::Tagged(_, value) = self { value } else { self }
+    }
+
+    /// A scalar as it is written.
+    pub fn text(&self) -> Option<&str> {
+        if let Yaml::Bare(text) | Yaml::Text(text) = self.untagged() { Some(text) } else { None }
+    }
+
+    pub fn list(&self) -> Option<&[Yaml]> {
+        if let Yaml::List(members) = self.untagged() { Some(members) } else { None }
+    }
+
+    /// A mapping's entries. Anything else has none.
+    pub fn entries(&self) -> &[(Rc<str>, Yaml)] {
+        if let Yaml::Mapping(entries) = self.untagged() { entries } else { &[] }
+    }
+
+    /// A mapping's value for `key`, or else null.
+    pub fn get(&self, key: &str) -> &Yaml {
+        self.entries().iter().find(|(own, _)| **own == *key).map_or(&Yaml::Null, |(_, value)| value)
+    }
+}
+
+/// A value with what it expands to.
+#[derive(Clone)]
+struct Measured {
+    value: Yaml,
+    values: u64,
+    depth: usize,
+}
+
+/// A list or a mapping whose end is yet to come.
+struct Open {
+    anchor: usize,
+    tag: Option<Rc<str>>,
+    members: Vec<Yaml>,
+    values_before: u64,
+    depth: usize,
+}
+
+/// The first document of `text`.
 pub fn load(text: &str) -> Result<Yaml> {
-    let mut parser = Parser::new_from_str(text);
-    let (mut values, mut open, mut anchors) = (0, Vec::new(), std::collections::HashMap::new());
-    loop {
-        match parser.next_token()?.0 {
-            Event::StreamEnd => break,
-            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                open.push((anchor, values))
+    Ok(documents(text)?.into_iter().next().unwrap_or(Yaml::Null))
+}
+
+pub fn documents(text: &str) -> Result<Vec<Yaml>> {
+    let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
+    let mut documents = Vec::new();
+    let mut open: Vec<Open> = Vec::new();
+    let mut anchors: HashMap<usize, Measured> = HashMap::new();
+    let mut total = 0;
+    for event in Parser::new_from_str_with_options(text, options) {
+        let (event, span) = event?;
+        let at_line = || format!("at line {}", span.start.line());
+        let (anchor, whole) = match event {
+            Event::SequenceStart { anchor_id: anchor, tag, .. }
+            | Event::MappingStart { anchor_id: anchor, tag, .. } => {
+                let tag = own_tag(tag.as_deref());
+                open.push(Open {
+                    anchor,
+                    tag,
+                    members: Vec::new(),
+                    values_before: total,
+                    depth: 0,
+                });
+                ensure!(open.len() <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
+                continue;
             }
-            Event::SequenceEnd | Event::MappingEnd => {
-                anchors.extend(open.pop().map(|(anchor, before)| (anchor, values - before)));
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let ended = open.pop().context("it ends what it did not start")?;
+                let value = match event {
+                    Event::MappingEnd { .. } => mapping(&ended.members)?,
+                    _ => Yaml::List(ended.members.into()),
+                };
+                let values = total - ended.values_before + 1;
+                total = ended.values_before;
+                let value = tagged(ended.tag, value);
+                (ended.anchor, Measured { value, values, depth: ended.depth + 1 })
             }
-            Event::Scalar(text, _, anchor, _) => {
-                let weight = text.len() as u64 / BYTES_A_VALUE;
-                anchors.insert(anchor, weight);
-                values += weight;
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let values = 1 + value.len() as u64 / BYTES_A_VALUE;
+                let value = tagged(own_tag(tag.as_deref()), scalar(&value, style, tag.as_deref()));
+                (anchor_id, Measured { value, values, depth: 0 })
             }
-            Event::Alias(anchor) => values += anchors.get(&anchor).unwrap_or(&0),
-            _ => {}
+            Event::Alias { anchor_id, .. } => {
+                let inside_itself = || format!("an alias {} is inside its own anchor", at_line());
+                (0, anchors.get(&anchor_id).with_context(inside_itself)?.clone())
+            }
+            _ => continue,
+        };
+        total += whole.values;
+        ensure!(total <= MAX_VALUES, "it expands to more than {MAX_VALUES} values");
+        ensure!(open.len() + whole.depth <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
+        // The parser numbers anchors from 1.
+        if anchor > 0 {
+            anchors.insert(anchor, whole.clone());
         }
-        values += 1;
-        if open.len() > MAX_DEPTH {
-            bail!("it is nested more than {MAX_DEPTH} deep");
-        }
-        if values > MAX_VALUES {
-            bail!("it expands to more than {MAX_VALUES} values");
+        match open.last_mut() {
+            Some(parent) => {
+                parent.depth = parent.depth.max(whole.depth);
+                parent.members.push(whole.value);
+            }
+            None => documents.push(whole.value),
         }
     }
-    Ok(YamlLoader::load_from_str(text)?.into_iter().next().unwrap_or(Yaml::Null))
+    Ok(documents)
+}
+
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Yaml {
+    let is_bare = matches!(style, ScalarStyle::Plain { .. })
+        && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+    match text {
+        _ if matches!(style, ScalarStyle::Plain { implicit: true, .. }) => Yaml::Null,
+        "" | "~" | "null" | "Null" | "NULL" if is_bare => Yaml::Null,
+        _ if is_bare => Yaml::Bare(text.into()),
+        _ => Yaml::Text(text.into()),
+    }
+}
+
+fn own_tag(tag: Option<&Tag>) -> Option<Rc<str>> {
+    tag.filter(|tag| tag.is_custom()).map(|tag| tag.suffix().into())
+}
+
+fn tagged(tag: Option<Rc<str>>, value: Yaml) -> Yaml {
+    match tag {
+        Some(tag) => Yaml::Tagged(tag, value.into()),
+        None => value,
+    }
+}
+
+/// `members` are keys and values in turn. A mapping's own keys win over those of its `<<`.
+fn mapping(members: &[Yaml]) -> Result<Yaml> {
+    let (mut entries, mut bases, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+    for [key, value] in members.as_chunks().0 {
+        match key.text() {
+            Some("<<") => bases.extend(value.list().unwrap_or(std::slice::from_ref(value))),
+            Some(key) if !keys.insert(key) => bail!("it has the key {key:?} twice in one mapping"),
+            Some(key) => entries.push((key.into(), value.clone())),
+            None => {}
+        }
+    }
+    let inherited = bases.into_iter().flat_map(Yaml::entries);
+    entries.extend(inherited.filter(|(key, _)| keys.insert(key)).cloned());
+    Ok(Yaml::Mapping(entries.into()))
 }
 
 #[cfg(test)]
@@ -54,5 +190,14 @@ mod tests {
         let text = |levels| format!("a0: &a0 [x]\n{}", (1..=levels).map(level).collect::<String>());
         assert!(load(&text(2)).is_ok());
         assert!(load(&text(12)).unwrap_err().to_string().contains("expands"));
+    }
+
+    #[test]
+    fn nesting_counts_through_aliases() {
+        let nested = |levels, inner| format!("{}{inner}{}", "[".repeat(levels), "]".repeat(levels));
+        let text = |levels| format!("a: &a {}\nb: {}", nested(50, "x"), nested(levels, "*a"));
+        assert!(load(&text(49)).is_ok());
+        assert!(load(&text(50)).unwrap_err().to_string().contains("nested more than 100"));
+        assert!(load("a: &a [*a]").is_err());
     }
 }

@@ -65,7 +65,6 @@ fn quoted(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use yaml_rust2::YamlLoader;
 
     use super::*;
 
@@ -74,10 +73,10 @@ mod tests {
         for odd in ["65532:20", "no", "a\"\n  privileged: true", "${HOME} #é\u{85}\u{2028}\\", ""]
         {
             let text = render(&json!({ "services": { "on": [{ "source": odd }], "user": odd } }));
-            let read = YamlLoader::load_from_str(&text).unwrap().remove(0);
-            let doubled = odd.replace('$', "$$");
-            assert_eq!(read["services"]["user"].as_str(), Some(&*doubled));
-            assert_eq!(read["services"]["on"][0]["source"].as_str(), Some(&*doubled));
+            let read = crate::yaml::load(&text).unwrap();
+            let text = crate::yaml::Yaml::Text(odd.replace('$', "$$").into());
+            assert_eq!(read.get("services").get("user"), &text);
+            assert_eq!(read.get("services").get("on").list().unwrap()[0].get("source"), &text);
         }
     }
 }

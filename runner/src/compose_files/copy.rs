@@ -4,16 +4,16 @@
 //! network, a device, a capability or a folder of the host. The result is part of the accepted
 //! policy: a change to it is asked about like any other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path};
 
 use anyhow::{Context, Result, bail};
-use ringwall_policy::{Destination, Policy};
+use ringwall_policy::{Destination, MAX_FILE_BYTES, Policy};
 use serde::{Deserialize, Serialize};
-use yaml_rust2::Yaml;
 
-use super::merged;
+use super::{definitions, documents, replaces, scalar, unless_reset};
 use crate::error::Failure;
+use crate::yaml::Yaml;
 
 type Variables = BTreeMap<String, String>;
 
@@ -38,30 +38,45 @@ pub fn read_copies(root: &Path, policy: &Policy) -> Result<BTreeMap<String, Serv
         Destination::Compose(name) => Some(name),
         _ => None,
     });
+    let names: Vec<_> = names.collect();
+    let failed = |name: &str| {
+        Failure::usage(format!("cannot copy the Compose service `{name}` into the sandbox"))
+    };
+    let Some(first) = names.first() else { return Ok(BTreeMap::new()) };
+    let documents = documents(root).with_context(|| failed(first))?;
     let read = |name: &String| {
-        let copy = read(root, name, &policy.sandbox.env).with_context(|| {
-            Failure::usage(format!("cannot copy the Compose service `{name}` into the sandbox"))
-        })?;
+        let copy = read(&documents, name, &policy.sandbox.env).with_context(|| failed(name))?;
         Ok((name.clone(), copy))
     };
-    names.map(read).collect()
+    names.into_iter().map(read).collect()
 }
 
-fn read(root: &Path, name: &str, variables: &Variables) -> Result<ServiceCopy> {
-    let definitions = super::definitions(root, name)?;
+fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<ServiceCopy> {
+    let definitions = definitions(documents, name);
     if definitions.is_empty() {
         bail!("the project's Compose file has no such service");
     }
     let reader = Reader(variables);
     let mut copy = ServiceCopy::default();
-    for (key, value) in definitions.iter().flatten() {
-        match key.as_str().unwrap_or_default() {
+    let mut settings: Vec<(&str, &Yaml)> = Vec::new();
+    let mut replaced = BTreeSet::new();
+    for (key, value) in definitions.iter().flat_map(|definition| definition.entries()).rev() {
+        if !replaced.contains(key) {
+            settings.extend(unless_reset(value).map(|value| (&**key, value)));
+        }
+        // A null command is the image's own.
+        if replaces(value) || *value == Yaml::Null && ["command", "entrypoint"].contains(&&**key) {
+            replaced.insert(key);
+        }
+    }
+    for (key, value) in settings.into_iter().rev() {
+        match key {
             "image" => copy.image = reader.text(value)?,
             "entrypoint" => copy.entrypoint = Some(reader.words(value)?),
             "command" => copy.command = Some(reader.words(value)?),
             "user" => copy.user = Some(reader.text(value)?),
             "working_dir" => copy.working_dir = Some(reader.text(value)?),
-            "environment" => copy.env.extend(reader.environment(value)?),
+            "environment" => reader.environment(value, &mut copy.env)?,
             "volumes" => list(value).iter().try_for_each(|it| reader.volume(it, &mut copy))?,
             "tmpfs" => {
                 for entry in list(value) {
@@ -88,42 +103,50 @@ struct Reader<'a>(&'a Variables);
 
 impl Reader<'_> {
     fn text(&self, value: &Yaml) -> Result<String> {
-        match value {
-            Yaml::String(text) => self.expand(text),
-            Yaml::Real(number) => Ok(number.clone()),
-            Yaml::Integer(number) => Ok(number.to_string()),
-            Yaml::Boolean(flag) => Ok(flag.to_string()),
+        match value.untagged() {
+            Yaml::Text(text) => self.expand(text),
+            Yaml::Bare(text) => self.expand(&scalar::printed(text)),
             _ => bail!("it has a list or a mapping where text belongs"),
         }
     }
 
     fn words(&self, value: &Yaml) -> Result<Vec<String>> {
-        match value {
-            Yaml::Array(words) => words.iter().map(|word| self.text(word)).collect(),
-            line => shlex::split(&self.text(line)?).context("its command has an open quote"),
+        if let Some(words) = value.list() {
+            return words.iter().map(|word| self.text(word)).collect();
         }
+        // Compose knows no comments in a command, so `#` is hidden as the one byte that none has.
+        let words = shlex::split(&self.text(value)?.replace('#', "\0"));
+        let words = words.context("its command has an open quote")?;
+        Ok(words.iter().map(|word| word.replace('\0', "#")).collect())
     }
 
-    fn environment(&self, value: &Yaml) -> Result<Variables> {
-        let mut pairs = Vec::new();
-        for (name, value) in merged(value) {
-            let value = (!value.is_null()).then(|| self.text(&value)).transpose()?;
-            pairs.push((self.text(&name)?, value));
-        }
-        for entry in value.as_vec().into_iter().flatten() {
-            let entry = self.text(entry)?;
-            let (name, value) = entry.split_once('=').unzip();
-            pairs.push((name.unwrap_or(&entry).to_owned(), value.map(str::to_owned)));
-        }
-        let with_value = |(name, value): (String, Option<String>)| {
-            value.or_else(|| self.0.get(&name).cloned()).map(|value| (name, value))
+    /// Works `value` into the `variables` of earlier files.
+    fn environment(&self, value: &Yaml, variables: &mut Variables) -> Result<()> {
+        let mut set = |name: String, value: Option<String>| match value {
+            Some(value) => drop(variables.insert(name, value)),
+            None => drop(variables.remove(&name)),
         };
-        Ok(pairs.into_iter().filter_map(with_value).collect())
+        for (name, value) in value.entries() {
+            let name = self.expand(name)?;
+            let value = match value {
+                Yaml::Null => self.0.get(&name).cloned(),
+                value => unless_reset(value).map(|value| self.text(value)).transpose()?,
+            };
+            set(name, value);
+        }
+        for entry in value.list().unwrap_or_default() {
+            let entry = self.text(entry)?;
+            match entry.split_once('=') {
+                Some((name, value)) => set(name.to_owned(), Some(value.to_owned())),
+                None => set(entry.clone(), self.0.get(&entry).cloned()),
+            }
+        }
+        Ok(())
     }
 
     fn volume(&self, entry: &Yaml, copy: &mut ServiceCopy) -> Result<()> {
-        let (source, target) = if entry.is_hash() {
-            (self.text(&entry["source"]).unwrap_or_default(), self.text(&entry["target"])?)
+        let (source, target) = if matches!(entry, Yaml::Mapping(_)) {
+            (self.text(entry.get("source")).unwrap_or_default(), self.text(entry.get("target"))?)
         } else {
             match self.text(entry)?.split(':').collect::<Vec<_>>()[..] {
                 [source, target, ..] => (source.to_owned(), target.to_owned()),
@@ -140,34 +163,46 @@ impl Reader<'_> {
     }
 
     /// Compose's `$NAME`, `${NAME}`, `${NAME:-DEFAULT}`, `${NAME:?MESSAGE}` and `$$`.
-    fn expand(&self, text: &str) -> Result<String> {
-        let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        let Some((before, rest)) = text.split_once('$') else { return Ok(text.to_owned()) };
-        let (inside, after) = match rest.strip_prefix('{') {
-            Some(braced) => braced.split_once('}').context("it has a `${` with no `}`")?,
-            None => rest.split_at(rest.find(|c| !is_name(c)).unwrap_or(rest.len())),
-        };
-        if inside.is_empty() {
-            return Ok(format!(
-                "{before}${}",
-                self.expand(after.strip_prefix('$').unwrap_or(after))?
-            ));
+    fn expand(&self, mut text: &str) -> Result<String> {
+        let mut expanded = String::new();
+        while let Some((before, rest)) = text.split_once('$') {
+            let (inside, after) = match rest.strip_prefix('{') {
+                Some(braced) => braced.split_once('}').context("it has a `${` with no `}`")?,
+                None => split_name(rest),
+            };
+            expanded.push_str(before);
+            expanded.push_str(if inside.is_empty() { "$" } else { self.variable(inside)? });
+            text = after.strip_prefix('$').filter(|_| inside.is_empty()).unwrap_or(after);
+            if expanded.len() > MAX_FILE_BYTES {
+                bail!("a value of it expands to more than {} MiB", MAX_FILE_BYTES >> 20);
+            }
         }
-        let (name, rule) = inside.split_at(inside.find(|c| !is_name(c)).unwrap_or(inside.len()));
+        Ok(expanded + text)
+    }
+
+    /// The value of `${inside}`.
+    fn variable<'a>(&'a self, inside: &'a str) -> Result<&'a str> {
+        let (name, rule) = split_name(inside);
         let set = self.0.get(name).filter(|value| !(value.is_empty() && rule.starts_with(':')));
         let rule = rule.trim_start_matches(':');
-        if rule.starts_with('+') || rule.contains('$') {
+        if rule.starts_with('+') || rule.contains('$') || name.is_empty() {
             bail!("it uses ${{{inside}}}; write the value itself");
         }
-        let value = set.map(String::as_str).or(rule.strip_prefix('-')).with_context(|| {
+        set.map(String::as_str).or(rule.strip_prefix('-')).with_context(|| {
             format!("it uses ${name}; give that a value under [sandbox] env in ringwall.toml")
-        })?;
-        Ok(format!("{before}{value}{}", self.expand(after)?))
+        })
     }
 }
 
+/// The name of a variable at the start of `text`, and the rest. No name starts with a digit.
+fn split_name(text: &str) -> (&str, &str) {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let end = text.find(|c| !is_name(c)).unwrap_or(text.len());
+    text.split_at(if text.starts_with(|c: char| c.is_ascii_digit()) { 0 } else { end })
+}
+
 fn list(value: &Yaml) -> &[Yaml] {
-    value.as_vec().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value.list().unwrap_or(std::slice::from_ref(value))
 }
 
 #[cfg(test)]
@@ -177,7 +212,7 @@ mod tests {
     fn copy_of(compose: &str) -> Result<ServiceCopy> {
         let root = tempfile::tempdir().unwrap();
         std::fs::write(root.path().join("compose.yaml"), compose).unwrap();
-        read(root.path(), "db", &Variables::from([("PASSWORD".into(), "test".into())]))
+        read(&documents(root.path())?, "db", &Variables::from([("PASSWORD".into(), "test".into())]))
     }
 
     #[test]
@@ -193,6 +228,13 @@ mod tests {
                 "files": { "/docker-entrypoint-initdb.d": "./db/init" },
             })
         );
+    }
+
+    #[test]
+    fn a_text_may_have_any_number_of_dollars() {
+        let copy =
+            copy_of(&format!("services: {{db: {{image: x, user: {}$1}}}}", "$$".repeat(100_000)));
+        assert_eq!(copy.unwrap().user, Some("$".repeat(100_000) + "$1"));
     }
 
     #[test]

@@ -2,45 +2,55 @@
 
 mod copy;
 pub mod place;
+mod scalar;
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use yaml_rust2::Yaml;
-use yaml_rust2::yaml::Hash;
 
 pub use self::copy::{ServiceCopy, read_copies};
 pub use self::place::FILES;
 use crate::error::Failure;
-use crate::{policy_file, yaml};
+use crate::policy_file;
+use crate::yaml::{self, Yaml};
 
 /// Whether the project has a service of one of these names. It may, if its files cannot be read.
 pub fn has_service(root: &Path, names: &[&str]) -> bool {
-    names.iter().any(|name| !definitions(root, name).is_ok_and(|found| found.is_empty()))
+    let Ok(documents) = documents(root) else { return true };
+    names.iter().any(|name| !definitions(&documents, name).is_empty())
 }
 
-/// What each of the project's files says of a service: the main file first, then the override.
-fn definitions(root: &Path, service: &str) -> Result<Vec<Hash>> {
-    let mut found = Vec::new();
+/// The documents of the project's files, in the order in which Compose merges them.
+fn documents(root: &Path) -> Result<Vec<Yaml>> {
+    let mut documents = Vec::new();
     for file in place::own_files(root) {
-        let text = policy_file::read(&root.join(file))?;
-        let document = yaml::load(text.trim_start_matches('\u{feff}'))
-            .with_context(|| Failure::usage(format!("cannot read {file}")))?;
-        let services = merged(&document["services"]);
-        found.extend(services.get(&Yaml::String(service.to_owned())).map(merged));
+        let text = policy_file::read_if_present(&root.join(file))?.unwrap_or_default();
+        let read = yaml::documents(text.trim_start_matches('\u{feff}'));
+        documents.extend(read.with_context(|| Failure::usage(format!("cannot read {file}")))?);
     }
-    Ok(found)
+    Ok(documents)
 }
 
-/// A mapping with its `<<` keys worked in. Anything else is empty.
-fn merged(mapping: &Yaml) -> Hash {
-    let mut own = mapping.as_hash().cloned().unwrap_or_default();
-    let bases = match own.remove(&Yaml::String("<<".to_owned())) {
-        Some(Yaml::Array(bases)) => bases,
-        base => base.into_iter().collect(),
-    };
-    for (key, value) in bases.iter().flat_map(merged) {
-        own.entry(key).or_insert(value);
+/// What each document says of a service, from the last one that replaces what the earlier say.
+fn definitions<'a>(documents: &'a [Yaml], service: &str) -> Vec<&'a Yaml> {
+    let mut found = Vec::new();
+    for document in documents {
+        let definition = document.get("services").get(service);
+        if replaces(definition) {
+            found.clear();
+        }
+        found.extend(unless_reset(definition));
     }
-    own
+    found
+}
+
+/// Whether earlier documents have no say in this value.
+fn replaces(value: &Yaml) -> bool {
+    matches!(value, Yaml::Tagged(tag, _) if ["reset", "override"].contains(&&**tag))
+}
+
+/// The value, unless it is null or is only there to take an earlier one away.
+fn unless_reset(value: &Yaml) -> Option<&Yaml> {
+    let is_reset = matches!(value, Yaml::Tagged(tag, _) if &**tag == "reset");
+    Some(value.untagged()).filter(|value| !is_reset && **value != Yaml::Null)
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use crate::error::Failure;
+use crate::state;
 
 /// How Ringwall knows its own file.
 pub const HEADER: &str = "# Written by `ringwall init` for this user and checkout. \
@@ -80,8 +81,7 @@ fn is_foreign(root: &Path, name: &str) -> bool {
 }
 
 fn ours(root: &Path, name: &str) -> Option<String> {
-    let path = Some(root.join(name)).filter(|path| path.is_file())?;
-    fs::read_to_string(path).ok().filter(|text| text.starts_with(HEADER))
+    state::read_if_present(&root.join(name)).ok()?.filter(|text| text.starts_with(HEADER))
 }
 
 #[cfg(test)]

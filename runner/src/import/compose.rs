@@ -1,23 +1,22 @@
 //! AgentRite's `compose.project.yml`.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use ringwall_policy::Entry;
 use toml_edit::Value;
-use yaml_rust2::{Yaml, YamlLoader};
 
 use super::{HARNESSES, Imported};
+use crate::yaml::{self, Yaml};
 
 pub(super) fn read(imported: &mut Imported, text: &str) -> Result<()> {
-    let documents = YamlLoader::load_from_str(text)?;
-    let services = documents.first().and_then(|document| document["services"].as_hash());
-    for (name, service) in services.context("it has no `services`")? {
-        let name = scalar(name).unwrap_or_default();
-        if name != "sandbox" {
+    let document = yaml::load(text)?;
+    ensure!(matches!(document.get("services"), Yaml::Mapping(_)), "it has no `services`");
+    for (name, service) in document.get("services").entries() {
+        if &**name != "sandbox" {
             imported.leave(format!("the service {name:?}"), "add a [[service]] for it");
             continue;
         }
-        for (key, setting) in service.as_hash().into_iter().flatten() {
-            read_key(imported, &scalar(key).unwrap_or_default(), setting);
+        for (key, setting) in service.entries() {
+            read_key(imported, key, setting);
         }
     }
     Ok(())
@@ -42,10 +41,10 @@ fn read_key(imported: &mut Imported, key: &str, setting: &Yaml) {
             }
         }
         "build" => {
-            if !setting["dockerfile"].is_badvalue() {
+            if *setting.get("dockerfile") != Yaml::Null {
                 imported.leave("the Dockerfile", "name one with `dockerfile` under [sandbox]");
             }
-            for (name, version) in variables(&setting["args"]) {
+            for (name, version) in variables(setting.get("args")) {
                 read_argument(imported, &name, with_default(&version));
             }
         }
@@ -93,9 +92,9 @@ fn read_argument(imported: &mut Imported, name: &str, version: &str) {
 
 /// Compose takes a map, or a list of `NAME=value`.
 fn variables(setting: &Yaml) -> Vec<(String, String)> {
-    let mapped = setting.as_hash().into_iter().flatten();
-    let mapped = mapped.filter_map(|(name, text)| Some((scalar(name)?, scalar(text)?)));
-    let listed = setting.as_vec().into_iter().flatten().filter_map(scalar).map(|entry| {
+    let mapped = setting.entries().iter();
+    let mapped = mapped.filter_map(|(name, text)| Some((name.to_string(), scalar(text)?)));
+    let listed = setting.list().into_iter().flatten().filter_map(scalar).map(|entry| {
         let (name, text) = entry.split_once('=').unwrap_or((&entry, ""));
         (name.to_owned(), text.to_owned())
     });
@@ -103,19 +102,16 @@ fn variables(setting: &Yaml) -> Vec<(String, String)> {
 }
 
 fn scalar(node: &Yaml) -> Option<String> {
-    match node {
-        Yaml::String(text) | Yaml::Real(text) => Some(text.clone()),
-        Yaml::Integer(number) => Some(number.to_string()),
-        Yaml::Boolean(flag) => Some(flag.to_string()),
-        Yaml::Null => Some(String::new()),
-        _ => None,
-    }
+    node.text().or((*node == Yaml::Null).then_some("")).map(str::to_owned)
 }
 
 /// The default of `${NAME:-default}`. A policy is shared, so no one user's variable is read.
 fn with_default(text: &str) -> &str {
-    let inner = text.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-    inner
-        .and_then(|inner| inner.split_once('-'))
-        .map_or(text.trim(), |(_, rest)| with_default(rest))
+    let mut text = text.trim();
+    while let Some(inner) = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'))
+        && let Some((_, default)) = inner.split_once('-')
+    {
+        text = default.trim();
+    }
+    text
 }

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use yaml_rust2::Yaml;
 
-use crate::yaml;
+use crate::yaml::{self, Yaml};
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -43,18 +42,18 @@ impl Manifest {
             front = front.lines().map(quoted).collect::<Vec<_>>().join("\n");
             yaml::load(&front).map_err(|_| error.context("its front matter is not YAML"))
         })?;
-        let required = |key| scalar(&keys[key]).with_context(|| format!("it has no `{key}`"));
+        let required = |key| scalar(keys.get(key)).with_context(|| format!("it has no `{key}`"));
         let name = required("name")?;
         ensure!(
             is_name(&name),
             "its name, {name:?}, is not 1 to 64 lower-case letters, digits and single hyphens"
         );
-        let tools = &keys["allowed-tools"];
+        let tools = keys.get("allowed-tools");
         Ok(Manifest {
             name,
             description: required("description")?,
-            license: scalar(&keys["license"]),
-            allowed_tools: match tools.as_vec() {
+            license: scalar(keys.get("license")),
+            allowed_tools: match tools.list() {
                 Some(list) => list.iter().filter_map(scalar).collect(),
                 None => tool_words(&scalar(tools).unwrap_or_default()),
             },
@@ -85,11 +84,7 @@ fn quoted(line: &str) -> String {
 
 /// On one line, and not blank.
 fn scalar(value: &Yaml) -> Option<String> {
-    let text = match value {
-        Yaml::String(text) | Yaml::Real(text) => text.clone(),
-        Yaml::Integer(number) => number.to_string(),
-        _ => return None,
-    };
+    let text = value.text()?;
     Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }
 

@@ -1,6 +1,7 @@
 //! The runner and Compose, on a real engine.
 
 mod compose;
+mod compose_reading;
 mod in_place;
 mod policy;
 mod run;
