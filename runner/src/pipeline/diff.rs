@@ -1,17 +1,17 @@
 //! What a reviewer is shown of a change, and which lines that change touched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::Result;
 use ringwall_policy::Gate;
 
-use super::history;
 use super::instructions::is_for_agents;
-use super::lockfile;
+use super::patches::{File, Patches};
 use super::progress::Tips;
-use crate::excerpt::clip;
+use super::{bulk, history, lockfile};
+use crate::excerpt::listed;
 use crate::git::{Commit, Repository};
 use crate::role::Change;
 use crate::unit::{PLAN, RECORD, SPEC, UnitId};
@@ -57,57 +57,44 @@ pub(super) fn for_reviewer(
 ) -> Result<Change> {
     let from = since.unwrap_or(base);
     let own = unit.into_iter().flat_map(|id| [SPEC, PLAN, RECORD].map(|name| id.file(name)));
-    let mut left_out: Vec<_> = own.collect();
-    let mut dependencies = Vec::new();
-    let mut paths = history::changed(repository, from, head)?;
-    for path in paths.iter().filter(|path| lockfile::is_one(path)).take(MAX_LISTED) {
+    let own: Vec<_> = own.collect();
+    let patches = Patches { repository, from, to: head };
+    let mut shown = patches.files()?;
+    let paths = bulk::folded(&shown, MAX_LISTED);
+    shown.retain(|file| !own.contains(&file.path));
+
+    let (mut dependencies, mut summarised) = (Vec::new(), BTreeSet::new());
+    let lockfiles =
+        shown.iter().filter(|file| lockfile::is_one(&file.path) && file.is_comparable());
+    for File { path, .. } in lockfiles.take(MAX_LISTED) {
         let read = |commit| repository.read(commit, path).map(Option::unwrap_or_default);
         if let Some(changes) = lockfile::changes(path, &read(from)?, &read(head)?) {
             dependencies.extend(changes.into_iter().map(|change| format!("{path}: {change}")));
-            left_out.push(path.clone());
+            summarised.insert(path.clone());
         }
     }
-    if dependencies.len() > MAX_LISTED {
-        let more = dependencies.split_off(MAX_LISTED).len();
-        dependencies.push(format!("and {more} more"));
-    }
-    let left_out = left_out.iter().map(|path| format!(":(exclude,literal){path}"));
-    let mut diff = patch(repository, from, head, &["--find-renames"], left_out)?;
-    for path in text_called_binary(repository, from, head)? {
-        diff.push('\n');
-        diff.push_str(&patch(repository, from, head, &["--text"], [format!(":(literal){path}")])?);
-    }
+    shown.retain(|file| !summarised.contains(&file.path));
+
+    let is_setting = |path: &str| is_for_agents(Path::new(path));
+    let is_gate_script = |path: &str| gates.iter().any(|gate| runs(&gate.run, path));
+    let is_pointed_at = |path: &str| is_setting(path) || is_gate_script(path);
+    let (diff, cut) = patches.within(&bulk::ranked(&shown, is_pointed_at), MAX_DIFF_BYTES)?;
     let whole = history::changed(repository, base, head)?;
-    let listed = |keep: &dyn Fn(&str) -> bool| {
-        whole.iter().filter(|path| keep(path)).take(MAX_LISTED).cloned().collect()
+    let chosen = |keep: &dyn Fn(&str) -> bool| {
+        let kept = whole.iter().filter(|path| keep(path)).map(|path| File::named(path));
+        bulk::folded(&kept.collect::<Vec<_>>(), MAX_LISTED)
     };
-    paths.truncate(MAX_LISTED);
     Ok(Change {
         base: base.to_string(),
         head: head.to_string(),
         since: since.map(Commit::to_string),
-        cut: diff.len() > MAX_DIFF_BYTES,
-        diff: clip(&diff, MAX_DIFF_BYTES),
+        cut,
+        diff,
         paths,
-        settings: listed(&|path| is_for_agents(Path::new(path))),
-        gate_scripts: listed(&|path| gates.iter().any(|gate| runs(&gate.run, path))),
-        dependencies,
+        settings: chosen(&is_setting),
+        gate_scripts: chosen(&is_gate_script),
+        dependencies: listed(dependencies, MAX_LISTED),
     })
-}
-
-/// One NUL in a comment makes git hide a script's diff.
-fn text_called_binary(repository: &Repository, from: &Commit, to: &Commit) -> Result<Vec<String>> {
-    let counts = repository.git(["diff-tree", "-r", "-z", "--numstat", "--no-renames"]);
-    let counts = counts.args([from.as_str(), to.as_str()]).text()?;
-    let mut paths = Vec::new();
-    for path in counts.split('\0').filter_map(|line| line.strip_prefix("-\t-\t")).take(MAX_LISTED) {
-        let content = repository.read(to, path)?.unwrap_or_default();
-        let start = &content[..content.len().min(MAX_DIFF_BYTES)];
-        let plain = start.iter().filter(|it| it.is_ascii_graphic() || it.is_ascii_whitespace());
-        // Compressed data has about four such bytes in ten.
-        paths.extend((plain.count() * 10 > start.len() * 7).then(|| path.to_owned()));
-    }
-    Ok(paths)
 }
 
 /// Whether a gate's command names this file, or a program that the file drives.
@@ -122,18 +109,6 @@ fn runs(command: &str, path: &str) -> bool {
     })
 }
 
-/// No attribute in the change can name a program to run, since only the user's settings define those.
-fn patch(
-    repository: &Repository,
-    from: &Commit,
-    to: &Commit,
-    options: &[&str],
-    paths: impl IntoIterator<Item = String>,
-) -> Result<String> {
-    let git = repository.git(["diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv"]);
-    git.args(options).args([from.as_str(), to.as_str(), "--"]).args(paths).text()
-}
-
 impl Touched {
     /// Looks only at `paths`, which are those that findings name.
     pub(super) fn read<'a>(
@@ -146,9 +121,9 @@ impl Touched {
         for path in paths {
             // A reviewer may give a file by its last parts alone.
             for whole in changed.iter().filter(|whole| Path::new(whole).ends_with(path)) {
-                let only = [format!(":(literal){whole}")];
+                let between = Patches { repository, from: base, to: head };
                 patches
-                    .push((path.clone(), patch(repository, base, head, &["-U0", "--text"], only)?));
+                    .push((path.clone(), between.diff(&["-p", "-U0", "--text"], [whole]).text()?));
             }
         }
         Ok(Touched::of(patches))
@@ -213,6 +188,57 @@ mod tests {
         assert!(whole.diff.contains("logo.png differ") && !whole.diff.contains("PIXELS"));
         let delta = show(Some(&first));
         assert!(delta.diff.contains("+later") && !delta.diff.contains("+exit 0"));
+    }
+
+    /// What a reviewer is shown when `bulk` comes with a change to `real`.
+    fn with_bulk(bulk: impl Iterator<Item = (String, String)>, real: &str) -> Change {
+        let sample = Sample::new();
+        let base = sample.commit(&[(real, "safe();\n"), ("old name", "moved\n")]);
+        bulk.for_each(|(path, content)| sample.write(&path, &content));
+        std::fs::rename(
+            sample.repository.top().join("old name"),
+            sample.repository.top().join("zz"),
+        )
+        .unwrap();
+        let head = sample.commit(&[(real, &format!("{}steal();\n", "more();\n".repeat(4000)))]);
+        for_reviewer(&sample.repository, &Tips { base, head }, None, None, &[]).unwrap()
+    }
+
+    #[test]
+    fn bulk_is_folded_and_crowds_the_real_change_out_of_neither_the_list_nor_the_diff() {
+        let many = |name: fn(usize) -> String| {
+            (0..1500).map(move |n| (name(n), format!("{n} of the bulk\n")))
+        };
+        for (name, folded) in [
+            ((|n| format!("a/lib/{n}.js")) as fn(usize) -> String, "a/lib/**.js (1500 files)"),
+            (|n| format!("a{n}/index.js"), "**.js (1500 files)"),
+            (|n| format!("src/{n}.rs"), "src/**.rs (1500 files)"),
+        ] {
+            let change = with_bulk(many(name), "src/real.rs");
+            assert!(
+                change.diff.contains("+steal();") && change.diff.contains("rename to zz"),
+                "{folded}"
+            );
+            assert!(change.cut && change.diff.len() < MAX_DIFF_BYTES + 100);
+            assert!(change.diff.ends_with("more files are left out]"));
+            assert!(change.paths.contains(&"src/real.rs".to_owned()), "{folded}");
+            assert!(change.paths.len() <= MAX_LISTED);
+            assert!(change.paths.contains(&folded.to_owned()), "{:?}", &change.paths[..3]);
+        }
+    }
+
+    #[test]
+    fn large_files_are_cut_with_a_mark_and_many_files_that_fit_are_all_shown() {
+        let large = (0..3).map(|n| (format!("a{n}.js"), format!("{n} generated\n").repeat(30_000)));
+        let change =
+            with_bulk(large.chain([("a.bin".into(), "\0".repeat(40 << 20))]), "src/real.rs");
+        assert!(change.cut && change.diff.contains("+steal();"));
+        assert!(change.diff.contains("a.bin is too large to show"));
+        assert!(change.diff.ends_with("…\n[2 more files are left out]"));
+
+        let change =
+            with_bulk((0..600).map(|n| (format!("a/{n}"), "small\n".into())), "src/real.rs");
+        assert!(!change.cut && change.diff.matches("+small").count() == 600);
     }
 
     #[test]

@@ -53,6 +53,8 @@ pub struct Findings {
     refused: Vec<Refused>,
     timeline: Steps,
     events: Vec<Event>,
+    /// How many came before those, and are only in the logs.
+    earlier_events: u64,
     /// Credentials that the latest sandbox's agent could read.
     #[serde(skip)]
     pub(super) readable: Option<String>,
@@ -95,6 +97,8 @@ struct Traffic {
     bytes_sent: u64,
     bytes_received: u64,
     addresses: BTreeSet<SocketAddr>,
+    /// The log has others besides.
+    has_more_addresses: bool,
     secrets: BTreeSet<String>,
 }
 
@@ -150,6 +154,7 @@ impl Activity {
         }
         traffic.sort_by_cached_key(|row| (Reverse(row.bytes_sent), row.target.clone()));
         let followed = self.history.followed().and_then(|text| Policy::parse_snapshot(text).ok());
+        let earlier_events = self.history.earlier_events;
         let (proof, events) = self.history.finish();
         Findings {
             proof,
@@ -158,6 +163,7 @@ impl Activity {
             refused: self.refusals.list(policy),
             timeline: self.timeline.steps(),
             events,
+            earlier_events,
             readable: followed.and_then(|it| it.snapshot.warnings.get("secrets").cloned()),
             logs: self.logs,
         }
@@ -244,8 +250,13 @@ impl Activity {
                 .map_or(target.to_owned(), |it: ringwall_policy::Target| it.host.to_string()),
             ..Traffic::default()
         });
-        row.addresses
-            .extend(record.details.address.filter(|_| row.addresses.len() < MAX_ADDRESSES));
+        match record.details.address {
+            Some(address) if row.addresses.len() < MAX_ADDRESSES => {
+                drop(row.addresses.insert(address))
+            }
+            Some(address) => row.has_more_addresses |= !row.addresses.contains(&address),
+            None => {}
+        }
         grow(&mut row.failures, record.details.error.is_some().into());
         row
     }

@@ -25,6 +25,8 @@ pub(super) struct History {
     /// The policy in force in the log that is being read.
     in_force: Option<Policy>,
     events: VecDeque<Event>,
+    /// How many came before those.
+    pub(super) earlier_events: u64,
 }
 
 #[derive(Serialize)]
@@ -77,6 +79,7 @@ impl History {
         for (what, text) in events.into_iter().filter(|_| counts) {
             if self.events.len() == MAX_EVENTS {
                 self.events.pop_front();
+                self.earlier_events += 1;
             }
             self.events.push_back(Event {
                 time: record.time,

@@ -14,12 +14,13 @@ use ringwall_policy::Work;
 use self::alike::Gist;
 use super::stages::{IMPLEMENT, SECURITY, writes};
 use super::{Crew, Progress, Step, history};
+use crate::excerpt::listed;
 use crate::file_tree::FileTree;
 use crate::git::Repository;
 use crate::knowledge::{Entry, Kind, Knowledge, RECENT, role_named};
 use crate::project::Project;
 use crate::role::Brief;
-use crate::state::{read_if_present, write_whole};
+use crate::state::{read_stored, write_whole};
 use crate::store::{
     Cause, FAILED_CHECKS, Filter, Finding, Phase, RunId, Stage, Standing, Stop, Store, Verdict,
 };
@@ -239,11 +240,11 @@ impl Lessons {
             let (tips, unit) = (run.tips.as_ref()?, run.subject.unit.as_ref()?);
             let mut files = history::changed(repository, &tips.base, &tips.head).ok()?;
             files.retain(|path| !std::path::Path::new(path).starts_with(unit.path()));
-            files.truncate(MAX_EXAMPLE_FILES);
             let mut seen = Seen::default();
             self.note(&mut seen, run, "example", "");
             let title = format!("Passed in its first round: {}", run.subject.title);
-            let text = format!("{} changed {}", unit.path(), files.join(", "));
+            let text =
+                format!("{} changed {}", unit.path(), listed(files, MAX_EXAMPLE_FILES).join(", "));
             (!seen.texts.is_empty()).then(|| seen.entry(Kind::Pattern, "planner", &title, &text))
         });
         examples.collect()
@@ -307,6 +308,6 @@ fn has_security_findings(run: &Progress) -> bool {
 }
 
 fn forgotten(project: &Project) -> Result<Vec<String>> {
-    let text = read_if_present(&project.state().path().join(FORGOTTEN_FILE))?;
+    let text = read_stored(&project.state().path().join(FORGOTTEN_FILE))?;
     Ok(text.unwrap_or_default().lines().map(str::to_owned).collect())
 }
