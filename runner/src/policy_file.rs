@@ -2,29 +2,35 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Read;
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use ringwall_policy::{MAX_FILE_BYTES, Policy};
 
 use crate::error::Failure;
+use crate::small_file;
 
 /// The policy's name, in a checkout and wherever a copy of it is kept.
 pub const POLICY_FILE: &str = "ringwall.toml";
 
+/// The most that is read of a policy, or of a file that one names.
+pub const MAX_BYTES: u64 = MAX_FILE_BYTES as u64;
+
+/// The text of a file that the user named, which may be a pipe.
 pub fn read(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    // One byte more than fits lets the parser say that the file is too large.
-    let read = File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.with_context(|| Failure::usage(format!("cannot read {}", path.display())))?;
-    decode(path.display(), bytes)
+    text_of(path, File::open(path).and_then(|file| small_file::read_stream(file, MAX_BYTES)))
 }
 
-/// The text of a file, or `None` if there is no such file.
+/// The text of a file that an agent may have written, or `None` if there is no such file.
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
-    path.symlink_metadata().is_ok().then(|| read(path)).transpose()
+    let is_there = path.symlink_metadata().is_ok();
+    is_there.then(|| text_of(path, small_file::read(path, MAX_BYTES))).transpose()
+}
+
+fn text_of(path: &Path, read: io::Result<Vec<u8>>) -> Result<String> {
+    let unreadable = || Failure::usage(format!("cannot read {}", path.display()));
+    decode(path.display(), read.with_context(unreadable)?)
 }
 
 pub fn decode(name: impl Display, bytes: Vec<u8>) -> Result<String> {

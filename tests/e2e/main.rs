@@ -11,6 +11,7 @@ mod inspection;
 mod install;
 mod lab;
 mod learn;
+mod limits;
 mod manual;
 mod pipeline;
 mod proof;

@@ -2,14 +2,15 @@
 
 mod snapshot;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use ringwall_policy::Policy;
 use ringwall_policy::diff::Diff;
 
 pub use self::snapshot::Snapshot;
 use crate::error::Failure;
 use crate::project::{POLICY_FILE, Project};
-use crate::state::{read_if_present, write_whole};
+use crate::state::{read_stored, write_whole};
+use crate::version::{Damaged, REPAIR};
 use crate::{baseline, policy_file, terminal, version};
 
 /// The flag of every command that may have to ask about the policy.
@@ -32,18 +33,30 @@ pub fn load(project: &Project, consent: Consent) -> Result<Snapshot> {
 /// The policy that was last accepted, whatever the checkout says now. Nothing is asked.
 pub fn accepted(project: &Project) -> Result<Option<Snapshot>> {
     let path = project.state().accepted_path();
-    let Some(text) = read_if_present(&path)? else { return Ok(None) };
+    let Some(text) = read_stored(&path)? else { return Ok(None) };
     Snapshot::parse(text).map(Some).or_else(|error| {
         refuse_newer(project)?;
-        let message = format!("the accepted policy is damaged: {}, {error}", path.display());
-        bail!(Failure::system(message).hint("delete that file, and run `ringwall policy apply`"))
+        let failure =
+            Failure::system(error).hint(format!("{REPAIR}, then `ringwall policy apply`"));
+        Err(failure).context(Damaged(format!("the accepted policy {}", path.display())))
     })
+}
+
+/// The same for a command that only shows things, to which a damaged one is a warning.
+pub fn accepted_unless_damaged(project: &Project) -> Result<Option<Snapshot>> {
+    match accepted(project) {
+        Err(error) if error.is::<Damaged>() => {
+            terminal::warn(format_args!("{error}; {REPAIR}"));
+            Ok(None)
+        }
+        read => read,
+    }
 }
 
 /// Fails if a newer Ringwall wrote the accepted policy.
 pub fn refuse_newer(project: &Project) -> Result<()> {
     let path = project.state().accepted_path();
-    let text = read_if_present(&path)?;
+    let text = read_stored(&path)?;
     let document = text.as_deref().and_then(|text| toml_edit::Document::parse(text).ok());
     let found = document.and_then(|it| u64::try_from(it.get("version")?.as_integer()?).ok());
     version::check(path.display(), found.unwrap_or(0), ringwall_policy::VERSION as u32)
@@ -82,7 +95,7 @@ pub fn review(project: &Project, proposed: &Snapshot, consent: Consent) -> Resul
 /// Makes `snapshot` the accepted policy. The runners of running sandboxes follow by themselves.
 pub fn store(project: &Project, snapshot: &Snapshot) -> Result<()> {
     let path = project.state().accepted_path();
-    if read_if_present(&path)?.as_deref() != Some(snapshot.text()) {
+    if read_stored(&path)?.as_deref() != Some(snapshot.text()) {
         refuse_newer(project)?;
         project.state().folder("accepted")?;
         write_whole(&path, snapshot.text())?;

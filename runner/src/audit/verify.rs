@@ -50,7 +50,7 @@ pub fn kept_head(path: &Path) -> Result<Option<Head>> {
     let key = folder.as_ref().and_then(|folder| folder.ancestors().nth(3)?.file_name()?.to_str());
     let Some(Ok(state)) = key.map(crate::state::State::of) else { return Ok(None) };
     let own = state.sandboxes()?.into_iter().find(|own| folder_of(&own.audit_path()) == folder);
-    Ok(own.map(|own| own.record()).transpose()?.and_then(|record| record.head))
+    Ok(own.map(|own| own.stored_record()).transpose()?.and_then(|record| record.head))
 }
 
 fn walk(path: &Path, kept: Option<Head>) -> Result<Result<Intact, String>> {

@@ -13,11 +13,15 @@ use crate::terminal::{self, escape};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ringwall doctor
+  ringwall doctor --repair   # after a crash or a full disk
   ringwall doctor --json | jq '.checks[] | select(.fix)'")]
 pub(super) struct Args {
     /// Look for this existing engine network, as a sandbox with the same option would
     #[arg(long, env = "RINGWALL_NETWORK", value_name = "NAME")]
     network: Option<String>,
+    /// First mend the stored files that are damaged. Each is kept, under another name
+    #[arg(long)]
+    repair: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -25,6 +29,9 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
+        if self.repair {
+            crate::doctor::repair()?;
+        }
         let checks = crate::doctor::examine(self.network.as_deref()).await;
         let ok = checks.iter().all(|check| check.status != Status::Fail);
         if self.json {

@@ -14,15 +14,20 @@ use self::document::Layout;
 use crate::accept::Snapshot;
 use crate::compose_files::{has_service, place};
 use crate::engine::Stdio;
+use crate::error::Failure;
 use crate::in_place::{self, InPlace};
 use crate::project::Project;
 use crate::sandbox::{Launcher, Options};
 use crate::secrets::Secrets;
 use crate::state::{self, COMPOSE, write_whole};
+use crate::version::Damaged;
 use crate::{checkout, terminal};
 
 const RECORD_FILE: &str = "compose.json";
 const RECORD_VERSION: u32 = 1;
+
+/// What to do about a damaged record. Only the user knows the options that it held.
+pub const REWRITE: &str = "run `ringwall init`, with the options that you gave it before";
 
 /// How the file was last written, so that it can be written again for another policy.
 #[derive(Serialize, Deserialize)]
@@ -44,8 +49,13 @@ pub struct Written {
 /// Writes the project's Compose file, and all that its containers mount.
 pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> Result<Written> {
     let root = project.root();
-    // A newer Ringwall's file is not written over.
-    read_record(project.state().path())?;
+    // A newer Ringwall's file is not written over, and a damaged one is kept.
+    match check_record(project) {
+        Err(error) if error.is::<Damaged>() => {
+            state::set_aside(&project.state().path().join(RECORD_FILE))?;
+        }
+        checked => checked?,
+    }
     let place = place::choose(root)?;
     let launcher = Launcher::new(project, options).await?;
     let (_, plan) = InPlace::plan(&launcher, COMPOSE, accepted.clone()).await?;
@@ -97,16 +107,28 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
 
 /// Brings the Compose file up to date with `accepted`, if the project has one.
 pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
-    let Some(record) = read_record(project.state().path())? else { return Ok(()) };
+    let record = match read_record(project.state().path()) {
+        Ok(None) => return Ok(()),
+        Ok(Some(record)) => Ok(record),
+        Err(error) if error.is::<Damaged>() => Err(error),
+        Err(error) => return Err(error),
+    };
     // First, so that a running sandbox gets a narrower policy even if an image fails to build.
     if let Some(folder) = project.state().existing_sandbox(COMPOSE) {
         folder.record()?;
         write_whole(&folder.policy_path(), accepted.bound()?.text())?;
     }
     if place::is_written(project.root()) {
-        write(project, accepted, record.options).await.context("cannot update the Compose file")?;
+        let failed = "cannot update the Compose file";
+        let record = record.context(Failure::system(failed).hint(REWRITE))?;
+        write(project, accepted, record.options).await.context(failed)?;
     }
     Ok(())
+}
+
+/// Fails if the record of how the project's Compose file was written cannot be read.
+pub fn check_record(project: &Project) -> Result<()> {
+    read_record(project.state().path()).map(drop)
 }
 
 /// The first thing in the policy that only a runner process can give.
@@ -129,7 +151,8 @@ fn name_is_shared(project: &Project) -> Result<bool> {
     let name = |root: &Path| root.file_name().map(std::ffi::OsStr::to_ascii_lowercase);
     let Some(all) = project.state().path().parent() else { return Ok(false) };
     for other in std::fs::read_dir(all)? {
-        let Some(Record { root, .. }) = read_record(&other?.path())? else { continue };
+        // A record that cannot be read is its own project's trouble.
+        let Ok(Some(Record { root, .. })) = read_record(&other?.path()) else { continue };
         // The project that had the name first keeps it.
         if root != project.root() && name(&root) == name(project.root()) && place::is_unnamed(&root)
         {

@@ -108,7 +108,11 @@ async fn credentials(project: &Project, policy: &Snapshot) -> [Finding; 2] {
     let Lacking { secrets, presets } = match Lacking::find(project.root(), policy).await {
         Ok(lacking) => lacking,
         Err(error) => {
-            let failed = Finding::of_error("logins", &error, "log in again with `ringwall login`");
+            let failed = Finding::of_error(
+                "logins",
+                &error,
+                "run `ringwall login HARNESS` for that harness",
+            );
             return [Finding::skip("secrets", "usable logins"), failed];
         }
     };

@@ -2,8 +2,10 @@
 
 mod engine;
 mod files;
+mod history;
 mod network;
 mod probes;
+mod stored;
 mod tools;
 
 use std::fmt::Display;
@@ -11,6 +13,7 @@ use std::fmt::Display;
 use ringwall_protocol::page::Status;
 use serde::Serialize;
 
+pub use self::stored::repair;
 use crate::error;
 use crate::project::Project;
 
@@ -27,6 +30,9 @@ pub async fn examine(named_network: Option<&str>) -> Vec<Finding> {
     let project = Project::current();
     let (mut findings, policy) = files::examine(project.as_ref()).await;
     let project = project.ok();
+    let has_state =
+        findings.iter().any(|found| found.id == "state" && found.status == Status::Pass);
+    findings.extend(stored::examine(project.as_ref().filter(|_| has_state)));
     findings.extend(tools::examine(project.as_ref()));
     let (of_engine, engine) = engine::examine().await;
     findings.extend(of_engine);

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::Repository;
+use crate::removal::remove_all;
 
 /// `git gc` also removes old folders whose names start with `tmp_`.
 const PREFIX: &str = "tmp_objdir-ringwall-";
@@ -28,7 +29,7 @@ impl Repository {
             for entry in fs::read_dir(&objects)?.flatten() {
                 if entry.file_name().to_string_lossy().starts_with(PREFIX) {
                     // One that resists is in nobody's way.
-                    let _ = fs::remove_dir_all(entry.path());
+                    let _ = remove_all(&entry.path());
                 }
             }
         }

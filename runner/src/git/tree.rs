@@ -70,8 +70,12 @@ impl Repository {
 
     /// The content of a file in a commit, if it has that file.
     pub fn read(&self, commit: &Commit, path: &str) -> Result<Option<Vec<u8>>> {
-        let object = self.git(["rev-parse", "-q", "--verify", &format!("{commit}:{path}")]);
-        object.answer()?.map(|id| self.git(["cat-file", "blob", &id]).bytes()).transpose()
+        self.object(commit, path)?.map(|id| self.git(["cat-file", "blob", &id]).bytes()).transpose()
+    }
+
+    /// The id of what a commit has at `path`, if anything.
+    pub fn object(&self, commit: &Commit, path: &str) -> Result<Option<String>> {
+        self.git(["rev-parse", "-q", "--verify", &format!("{commit}:{path}")]).answer()
     }
 
     /// Makes a commit that is `parent` with these files written. No branch moves.

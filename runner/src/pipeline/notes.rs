@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use super::{Bench, Crew, Progress, Receipt, Step, briefing, words};
 use crate::project::Project;
-use crate::state::{make_private_folder, read_if_present, write_whole};
+use crate::state::{make_private_folder, read_stored, write_whole};
 use crate::store::{Report, RunId, StepStart};
 use crate::{terminal, workspace};
 
@@ -31,7 +31,7 @@ pub(super) fn reply_path(step_folder: &Path, launch: u32) -> PathBuf {
 impl Step {
     /// All that its agent last answered.
     pub fn reply(&self, project: &Project, run: RunId) -> Result<Option<String>> {
-        read_if_present(&reply_path(&step_folder(project, run, &self.start), self.launches))
+        read_stored(&reply_path(&step_folder(project, run, &self.start), self.launches))
     }
 }
 

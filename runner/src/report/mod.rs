@@ -85,8 +85,9 @@ impl Report {
         let path = project.policy_path();
         let text = policy_file::read_if_present(&path)?;
         // Where nothing was ever accepted, as in CI, there is nothing to differ from.
-        let unaccepted =
-            accept::accepted(project)?.map(|_| accept::pending(project)).transpose()?;
+        let unaccepted = accept::accepted_unless_damaged(project)?
+            .map(|_| accept::pending(project))
+            .transpose()?;
 
         let source = if text.is_some() { "the checkout's ringwall.toml" } else { "no policy file" };
         let held = Held::new(&path, text.as_deref(), baseline)?;

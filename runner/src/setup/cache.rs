@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use crate::git::{Commit, Repository};
 use crate::project::Project;
 use crate::sandbox::Launcher;
-use crate::state::{read_if_present, write_whole};
+use crate::state::{read_stored, write_whole};
 use crate::user::User;
 use crate::workspace::discard_folder;
 use crate::{terminal, unit};
@@ -85,7 +85,7 @@ fn default_commit_with_same_code(
 fn replace(project: &Project, home: &Path, user: User, commit: &Commit) -> Result<()> {
     let _alone = project.state().lock(FOLDER)?;
     let cache = project.state().path().join(FOLDER);
-    if read_if_present(&cache.join(STAMP))?.as_deref() == Some(commit.as_str()) {
+    if read_stored(&cache.join(STAMP))?.as_deref() == Some(commit.as_str()) {
         return Ok(());
     }
     discard_folder(project, &cache)?;
@@ -97,15 +97,35 @@ fn replace(project: &Project, home: &Path, user: User, commit: &Commit) -> Resul
 
 /// Links are copied as links and never followed. Pipes and sockets are left out.
 fn copy_places(from: &Path, to: &Path, user: User) -> Result<()> {
+    user.make_folder(to)?;
+    for (path, metadata) in list_places(from)? {
+        let (original, copy) = (from.join(&path), to.join(&path));
+        if metadata.is_dir() {
+            user.make_folder(&copy)?;
+        } else if metadata.is_symlink() {
+            symlink(fs::read_link(original)?, &copy)?;
+            user.own(&copy)?;
+        } else if metadata.is_file() {
+            fs::copy(original, &copy)?;
+            let plain = metadata.permissions().mode() & 0o777;
+            fs::set_permissions(&copy, Permissions::from_mode(plain))?;
+            user.own(&copy)?;
+        }
+    }
+    Ok(())
+}
+
+/// What there is to copy, each folder before what is in it. Too much is refused before any is copied.
+fn list_places(from: &Path) -> Result<Vec<(PathBuf, fs::Metadata)>> {
     let is_wanted = |path: &Path, is_folder: bool| {
         PLACES
             .iter()
             .map(Path::new)
             .any(|place| if place.starts_with(path) { is_folder } else { path.starts_with(place) })
     };
+    let mut listed = Vec::new();
     let (mut pending, mut size) = (vec![PathBuf::new()], 0);
     while let Some(folder) = pending.pop() {
-        user.make_folder(&to.join(&folder))?;
         for entry in fs::read_dir(from.join(&folder))? {
             let entry = entry?;
             let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
@@ -116,21 +136,11 @@ fn copy_places(from: &Path, to: &Path, user: User) -> Result<()> {
             if size > CACHE_BYTES {
                 bail!("they are larger than {} GiB", CACHE_BYTES >> 30);
             }
-            let copy = to.join(&path);
-            if metadata.is_dir() {
-                pending.push(path);
-            } else if metadata.is_symlink() {
-                symlink(fs::read_link(entry.path())?, &copy)?;
-                user.own(&copy)?;
-            } else if metadata.is_file() {
-                fs::copy(entry.path(), &copy)?;
-                let plain = metadata.permissions().mode() & 0o777;
-                fs::set_permissions(&copy, Permissions::from_mode(plain))?;
-                user.own(&copy)?;
-            }
+            pending.extend(metadata.is_dir().then(|| path.clone()));
+            listed.push((path, metadata));
         }
     }
-    Ok(())
+    Ok(listed)
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use crate::error::Failure;
 use crate::file_tree::FileTree;
 use crate::git::Commit;
 use crate::project::Project;
+use crate::removal::remove_all;
 use crate::state::write_whole;
 use crate::{checkout, version};
 
@@ -63,7 +64,11 @@ impl Shelf {
         match version::read_json(&path, text.trim_start_matches('\u{feff}'), PINS_VERSION) {
             Ok(Pins { skills, .. }) => Ok(skills),
             Err(newer) if newer.is::<Failure>() => Err(newer),
-            Err(error) => bail!(Failure::usage(format!("{error:#}")).hint("mend or delete it")),
+            Err(error) => {
+                let path = self.path(PINS_FILE).to_string_lossy().into_owned();
+                let hint = format!("mend it, or run `rm {}`", shlex::try_quote(&path)?);
+                bail!(Failure::usage(format!("{error:#}")).hint(hint))
+            }
         }
     }
 
@@ -109,8 +114,16 @@ impl Shelf {
         let alone = fs::File::open(&folder)?;
         alone.lock()?;
         let mut pins = self.pins()?;
-        act(tempfile::tempdir_in(&folder)?.path())
-            .with_context(|| format!("cannot write {}", self.path(name).display()))?;
+        let scratch = tempfile::tempdir_in(&folder)?.keep();
+        // It may get the old skill, which an agent that worked in place can have shaped.
+        let (acted, removed) = (act(&scratch), remove_all(&scratch));
+        if let Err(error) = removed {
+            crate::terminal::warn(format_args!(
+                "cannot delete all of {}: {error}",
+                scratch.display()
+            ));
+        }
+        acted.with_context(|| format!("cannot write {}", self.path(name).display()))?;
         pins.remove(name);
         pins.extend(pin.map(|pin| (name.to_owned(), pin)));
         let pins = Pins { version: PINS_VERSION, skills: pins };

@@ -82,12 +82,14 @@ impl Installed {
     fn load(&mut self) -> Vec<Skill> {
         let (mut names, mut bytes, mut skills) = (BTreeSet::new(), 0, Vec::new());
         for (_, folder) in self.all.iter().filter(|(_, folder)| names.insert(folder.name())) {
-            let loaded = load(folder).and_then(|skill| {
-                bytes += folder.bytes();
-                ensure!(bytes <= MAX_TOTAL_BYTES, "all skills together pass 256 MiB");
-                Ok(skill)
-            });
-            match loaded {
+            let mut load_if_room = || {
+                ensure!(
+                    bytes + folder.bytes() <= MAX_TOTAL_BYTES,
+                    "all skills together pass 256 MiB"
+                );
+                load(folder).inspect(|_| bytes += folder.bytes())
+            };
+            match load_if_room() {
                 Ok(skill) => skills.push(skill),
                 Err(error) => {
                     self.faults.push(format!("the skill {} is left out: {error:#}", folder.name()));

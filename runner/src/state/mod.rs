@@ -28,9 +28,16 @@ use serde::de::DeserializeOwned;
 pub use self::sandbox::{COMPOSE, SandboxFolder, random_id};
 use crate::error::Failure;
 use crate::policy_file::POLICY_FILE;
-use crate::version;
+use crate::small_file;
+use crate::version::{self, Damaged};
 
 const ROOT_FILE: &str = "root";
+
+/// In the name of a damaged file that was set aside.
+pub const ASIDE: &str = ".damaged-";
+
+/// Twice the largest policy. No other text that is read whole comes near it.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 /// Of the folder's layout, and of all in it that has no version of its own.
 const VERSION: u32 = 1;
@@ -47,7 +54,12 @@ impl State {
     }
 
     pub(crate) fn all() -> Result<Vec<State>> {
-        let path = state_home()?.join("projects");
+        Self::all_in(&state_home()?)
+    }
+
+    /// The state of each project under the state folder `home`.
+    pub(crate) fn all_in(home: &Path) -> Result<Vec<State>> {
+        let path = home.join("projects");
         let entries = match fs::read_dir(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.with_context(|| format!("cannot list {}", path.display()))?,
@@ -61,7 +73,7 @@ impl State {
     }
 
     pub(crate) fn note_root(&self, root: &Path) -> Result<()> {
-        if self.root().is_some() {
+        if self.root().as_deref() == Some(root) {
             return Ok(());
         }
         make_private_folder(&self.path)?;
@@ -99,15 +111,23 @@ impl State {
 
 /// Ringwall's state for this user, across projects.
 pub fn state_home() -> Result<PathBuf> {
-    let home = xdg("XDG_STATE_HOME", ".local/state")?;
-    let path = home.join("version");
+    let (home, path) = (unchecked_state_home()?, version_path()?);
     // Whoever uses a folder that cannot be entered says so better.
     if path.exists() {
-        let found = fs::read_to_string(&path).ok().and_then(|text| text.trim().parse().ok());
-        let found = found.with_context(|| format!("{} is damaged", path.display()))?;
+        let found = read_stored(&path)?.unwrap_or_default().trim().parse::<u64>();
+        let found = found.map_err(|error| Damaged::repairable(error.into(), path.display()))?;
         version::check(home.display(), found, VERSION)?;
     }
     Ok(home)
+}
+
+/// The file that holds the version of the state folder's layout.
+pub fn version_path() -> Result<PathBuf> {
+    Ok(unchecked_state_home()?.join("version"))
+}
+
+fn unchecked_state_home() -> Result<PathBuf> {
+    xdg("XDG_STATE_HOME", ".local/state")
 }
 
 /// Ringwall's settings for this user.
@@ -167,14 +187,33 @@ pub fn write_output(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     write_whole(&std::path::absolute(path)?, contents)
 }
 
+/// Renames a damaged file, so that it is kept and no longer read, and gives its new path.
+pub fn set_aside(path: &Path) -> Result<PathBuf> {
+    let mut aside = path.as_os_str().to_owned();
+    aside.push(format!("{ASIDE}{}", random_id()?));
+    fs::rename(path, &aside).with_context(|| format!("cannot set {} aside", path.display()))?;
+    Ok(aside.into())
+}
+
 /// A JSON file with a `version` that is at most `known`, or `None` if there is no such file.
 pub fn read_record<T: DeserializeOwned>(path: &Path, known: u32) -> Result<Option<T>> {
-    read_if_present(path)?.map(|text| version::read_json(path.display(), &text, known)).transpose()
+    read_stored(path)?.map(|text| version::read_json(path.display(), &text, known)).transpose()
+}
+
+/// The text of a file that Ringwall wrote, or `None` if there is no such file. Bytes that are not
+/// text are left for its parser to refuse, as it refuses all other damage.
+pub fn read_stored(path: &Path) -> Result<Option<String>> {
+    Ok(bytes_if_present(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 /// The text of a file, or `None` if there is no such file.
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
-    match fs::read_to_string(path) {
+    let text = bytes_if_present(path)?.map(String::from_utf8).transpose();
+    text.with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn bytes_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match small_file::read(path, MAX_TEXT_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
     }

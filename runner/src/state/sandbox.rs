@@ -7,8 +7,10 @@
 //! ```
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::SystemTime;
 use std::{fs, io};
 
@@ -18,16 +20,22 @@ use ring::rand::{SystemRandom, generate};
 use ringwall_protocol::audit::{self, Head};
 use serde::{Deserialize, Serialize};
 
-use super::{State, read_record, write_whole};
+use super::{State, read_record, set_aside, write_whole};
 use crate::error::Failure;
 use crate::policy_file::POLICY_FILE;
+use crate::terminal;
 use crate::user::User;
+use crate::version::{Damaged, REPAIR};
 
 const SANDBOXES: &str = "sandboxes";
 /// The id and the purpose of the sandbox that Compose starts.
 pub const COMPOSE: &str = "compose";
 const RECORD_FILE: &str = "sandbox.json";
 const RECORD_VERSION: u32 = 1;
+const RUNNER_LOCK: &str = "runner.lock";
+
+/// The damaged records that this process has warned of. The portal reads each again and again.
+static WARNED_OF: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Debug)]
 pub struct SandboxFolder {
@@ -62,8 +70,8 @@ impl State {
 
     /// The same for the sandbox that Compose starts, which keeps one folder across its starts.
     pub fn compose_sandbox(&self, user: User) -> Result<SandboxFolder> {
-        // A record that cannot be read is not written over.
-        self.existing_sandbox(COMPOSE).map(|folder| folder.record()).transpose()?;
+        // A newer Ringwall's record is not written over, and a damaged one is kept.
+        self.existing_sandbox(COMPOSE).map(|folder| folder.mend()).transpose()?;
         self.named_sandbox(COMPOSE, COMPOSE, user)
     }
 
@@ -159,14 +167,57 @@ impl SandboxFolder {
         fs::metadata(self.audit_path()).and_then(|log| log.modified()).ok()
     }
 
+    /// Its record. If that is damaged, this warns, and gives what the folder still shows.
     pub fn record(&self) -> Result<SandboxRecord> {
+        match self.stored_record() {
+            Err(error) if error.is::<Damaged>() => {
+                if WARNED_OF.lock().is_ok_and(|mut warned| warned.insert(self.path.clone())) {
+                    terminal::warn(format_args!("{error}; {REPAIR}"));
+                }
+                Ok(self.stand_in())
+            }
+            read => read,
+        }
+    }
+
+    /// Its record, for a use that needs the very one that the runner wrote.
+    pub fn stored_record(&self) -> Result<SandboxRecord> {
         let path = self.path.join(RECORD_FILE);
-        read_record(&path, RECORD_VERSION)?.with_context(|| format!("{} is gone", path.display()))
+        let record = read_record(&path, RECORD_VERSION).map_err(Damaged::with_repair)?;
+        record.with_context(|| format!("{} is gone", path.display()))
+    }
+
+    /// Sets a damaged record aside, and writes what the folder still shows. Gives the record.
+    pub fn mend(&self) -> Result<SandboxRecord> {
+        match self.stored_record() {
+            Err(error) if error.is::<Damaged>() => {
+                let record = self.stand_in();
+                set_aside(&self.path.join(RECORD_FILE))?;
+                self.write(&record).map(|()| record)
+            }
+            read => read,
+        }
+    }
+
+    /// It has no head: one that was read from the log now would vouch for nothing.
+    fn stand_in(&self) -> SandboxRecord {
+        let changed = |path: PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
+        let time = |time: Option<SystemTime>| time.and_then(|time| time.try_into().ok());
+        let started = time(changed(self.path.join(RUNNER_LOCK))).unwrap_or_else(Timestamp::now);
+        let lock = File::open(self.path.join(RUNNER_LOCK));
+        let may_run = self.is_compose() || lock.is_ok_and(|lock| lock.try_lock_shared().is_err());
+        SandboxRecord {
+            version: RECORD_VERSION,
+            purpose: if self.is_compose() { COMPOSE } else { "unknown" }.to_owned(),
+            started,
+            ended: (!may_run).then(|| time(self.last_logged()).unwrap_or(started)),
+            head: None,
+        }
     }
 
     /// Takes the lock that a sandbox's runner holds for as long as it lives. `None`: it lives.
     pub fn claim(&self) -> Result<Option<File>> {
-        let path = self.path.join("runner.lock");
+        let path = self.path.join(RUNNER_LOCK);
         let failed = || format!("cannot lock {}", path.display());
         let file = File::create(&path).with_context(failed)?;
         match file.try_lock() {
@@ -177,7 +228,7 @@ impl SandboxFolder {
 
     /// Notes that the sandbox is over, and where its log ended.
     pub fn end(&self, head: Option<Head>) -> Result<()> {
-        self.write(&SandboxRecord { ended: Some(Timestamp::now()), head, ..self.record()? })
+        self.write(&SandboxRecord { ended: Some(Timestamp::now()), head, ..self.mend()? })
     }
 
     fn write(&self, record: &SandboxRecord) -> Result<()> {

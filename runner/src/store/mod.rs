@@ -4,13 +4,16 @@
 
 mod advice;
 pub mod analysis;
+mod damage;
 mod delivery;
 mod detail;
 mod event;
 mod ledger;
+mod numbers;
 mod prune;
 mod report;
 mod runs;
+mod salvage;
 mod scrub;
 mod tally;
 
@@ -25,10 +28,12 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 use serde::Serialize;
 
+use self::damage::{Row, explain};
 pub use self::delivery::Delivery;
 pub use self::detail::FAILED_CHECKS;
 pub use self::event::*;
 pub use self::ledger::Totals;
+pub use self::numbers::PINS;
 pub use self::report::*;
 pub use self::runs::{Filter, Hold, RunId, RunState, Summary};
 pub use self::scrub::scrub;
@@ -47,6 +52,18 @@ const BUSY_DEADLINE: Duration = Duration::from_secs(60);
 pub struct Store {
     connection: Arc<Mutex<Connection>>,
     folder: PathBuf,
+    /// Dropped after the connection.
+    _in_use: Arc<InUse>,
+}
+
+/// A shared lock on the log's folder, so that no repair replaces a file that is open.
+struct InUse(File);
+
+/// Closing is not enough: a child that another thread has just forked has the file open too.
+impl Drop for InUse {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 /// An event with its place in the log.
@@ -62,32 +79,46 @@ pub struct Entry {
 impl Store {
     /// This user's log, which is made if it is not there.
     pub fn open() -> Result<Store> {
-        Self::at(&state::state_home()?.join("runs"))
+        Self::at(&Self::folder()?)
+    }
+
+    /// Whether this user has a log yet.
+    pub fn exists() -> Result<bool> {
+        Ok(Self::folder()?.join(FILE).exists())
+    }
+
+    /// Where this user's log is.
+    pub fn folder() -> Result<PathBuf> {
+        Ok(state::state_home()?.join("runs"))
     }
 
     pub fn at(folder: &Path) -> Result<Store> {
         state::make_private_folder(folder)?;
         let path = folder.join(FILE);
-        let connection = connect(folder, &path)
-            .with_context(|| format!("cannot open the event log {}", path.display()))?;
-        Ok(Store { connection: Arc::new(Mutex::new(connection)), folder: folder.to_owned() })
+        let open = || -> Result<Store> {
+            let in_use = InUse(File::open(folder)?);
+            in_use.0.lock_shared()?;
+            let connection = Arc::new(Mutex::new(connect(folder, &path)?));
+            Ok(Store { connection, folder: folder.to_owned(), _in_use: Arc::new(in_use) })
+        };
+        let opened =
+            open().with_context(|| format!("cannot open the event log {}", path.display()));
+        opened.map_err(|error| explain(error, folder))
     }
 
     /// Adds a run, and holds it from before anyone else can see it.
     pub fn create(&self, project: &Project, subject: &Subject) -> Result<Hold> {
         self.write(|transaction| {
-            let Subject { command, variant, title, .. } = subject;
-            let unit = subject.unit.as_ref().map(ToString::to_string);
-            let branch = subject.branch.as_str();
-            let (root, now) = (project.root().to_string_lossy(), Timestamp::now().as_millisecond());
-            transaction.execute(
-                "INSERT INTO runs (project, root, command, unit, variant, title, branch, started, updated)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)",
-                params![project.key(), root, command, unit, variant, title, branch, now],
+            let (run, now) = (self.next_number(transaction, project)?, Timestamp::now());
+            add_run(
+                transaction,
+                run,
+                (project.key(), &project.root().to_string_lossy()),
+                subject,
+                now,
             )?;
-            let run = RunId(transaction.last_insert_rowid());
             insert(transaction, run, Event::Created(subject.clone()))?;
-            self.hold(run)?.context("a new run is already held")
+            self.lock(run)?.context("a new run is already held")
         })
     }
 
@@ -97,7 +128,11 @@ impl Store {
 
     /// A run's events after `seq`, but for activity: all that its state follows from.
     pub fn facts(&self, run: RunId, seq: i64) -> Result<Vec<Entry>> {
-        self.entries("run = ?1 AND seq > ?2 AND kind <> 'activity' ORDER BY seq", [run.0, seq])
+        self.sound_facts(self.fact_rows(run, seq)?, seq == 0)
+    }
+
+    fn fact_rows(&self, run: RunId, seq: i64) -> Result<Vec<Row>> {
+        self.rows("run = ?1 AND seq > ?2 AND kind <> 'activity' ORDER BY seq", [run.0, seq])
     }
 
     /// The next `limit` of a run's events after `seq`.
@@ -136,18 +171,22 @@ impl Store {
         values: impl rusqlite::Params,
         read: impl FnMut(&rusqlite::Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.connection().prepare_cached(sql)?.query_and_then(values, read)?.collect()
+        self.read(|connection| {
+            connection.prepare_cached(sql)?.query_and_then(values, read)?.collect()
+        })
+    }
+
+    fn read<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        query(&self.connection()).map_err(|error| explain(error, &self.folder))
     }
 
     fn entries<const N: usize>(&self, clause: &str, values: [i64; N]) -> Result<Vec<Entry>> {
-        let sql = format!("SELECT seq, run, time, data FROM events WHERE {clause}");
-        self.select(&sql, rusqlite::params_from_iter(values), |row| {
-            let seq = row.get(0)?;
-            let event = serde_json::from_str(row.get_ref(3)?.as_str()?)
-                .with_context(|| format!("event {seq} of the log is damaged"))?;
-            let time = Timestamp::from_millisecond(row.get(2)?)?;
-            Ok(Entry { seq, run: RunId(row.get(1)?), time, event })
-        })
+        Ok(self.rows(clause, values)?.into_iter().map(Row::shown).collect())
+    }
+
+    fn rows<const N: usize>(&self, clause: &str, values: [i64; N]) -> Result<Vec<Row>> {
+        let sql = format!("SELECT {} FROM events WHERE {clause}", Row::COLUMNS);
+        self.select(&sql, rusqlite::params_from_iter(values), Row::read)
     }
 
     fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
@@ -162,7 +201,9 @@ impl Store {
             transaction.commit()?;
             Ok(result)
         };
-        write().context("cannot write to the event log")
+        write()
+            .map_err(|error| explain(error, &self.folder))
+            .context("cannot write to the event log")
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
@@ -199,15 +240,47 @@ fn known_version(connection: &Connection) -> Result<u32> {
     version::check("it", found.into(), MIGRATIONS.len() as u32).map(|()| found)
 }
 
+/// `project` is a project's key and its top folder.
+fn add_run(
+    transaction: &Transaction,
+    run: RunId,
+    project: (&str, &str),
+    subject: &Subject,
+    time: Timestamp,
+) -> Result<()> {
+    let Subject { command, variant, title, .. } = subject;
+    let unit = subject.unit.as_ref().map(ToString::to_string);
+    let (branch, time) = (subject.branch.as_str(), time.as_millisecond());
+    transaction.execute(
+        "INSERT INTO runs (id, project, root, command, unit, variant, title, branch, started, updated)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9)",
+        params![run.0, project.0, project.1, command, unit, variant, title, branch, time],
+    )?;
+    Ok(())
+}
+
 fn insert(transaction: &Transaction, run: RunId, event: Event) -> Result<Entry> {
+    insert_at(transaction, run, None, Timestamp::now(), event)
+}
+
+/// Without a `seq`, the event comes last.
+fn insert_at(
+    transaction: &Transaction,
+    run: RunId,
+    seq: Option<i64>,
+    time: Timestamp,
+    event: Event,
+) -> Result<Entry> {
     let data = serde_json::to_value(&event)?;
-    let now = Timestamp::now().as_millisecond();
+    let time = time.as_millisecond();
     transaction
-        .prepare_cached("INSERT INTO events (run, time, kind, data) VALUES (?1, ?2, ?3, ?4)")?
-        .execute(params![run.0, now, data["kind"].as_str(), data.to_string()])?;
+        .prepare_cached(
+            "INSERT INTO events (seq, run, time, kind, data) VALUES (?1, ?2, ?3, ?4, ?5)",
+        )?
+        .execute(params![seq, run.0, time, data["kind"].as_str(), data.to_string()])?;
     let seq = transaction.last_insert_rowid();
-    tally::apply(transaction, run, now, &event)?;
-    Ok(Entry { seq, run, time: Timestamp::from_millisecond(now)?, event })
+    tally::apply(transaction, run, time, &event)?;
+    Ok(Entry { seq, run, time: Timestamp::from_millisecond(time)?, event })
 }
 
 #[cfg(test)]
@@ -215,19 +288,22 @@ mod tests {
     use super::*;
     use crate::harness::{Activity, Usage};
 
-    fn create(store: &Store) -> Hold {
-        let subject = Subject {
+    pub(super) fn subject() -> Subject {
+        Subject {
             command: "work".into(),
             unit: None,
             variant: None,
             title: String::new(),
             branch: "task-1".parse().unwrap(),
             task: None,
-        };
-        store.create(&Project::at(&store.folder).unwrap(), &subject).unwrap()
+        }
     }
 
-    fn said(text: impl ToString) -> Event {
+    pub(super) fn create(store: &Store) -> Hold {
+        store.create(&Project::at(&store.folder).unwrap(), &subject()).unwrap()
+    }
+
+    pub(super) fn said(text: impl ToString) -> Event {
         Event::Activity { step: 1, activity: Activity::Text { text: text.to_string() } }
     }
 

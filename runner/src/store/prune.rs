@@ -12,14 +12,14 @@ impl Store {
     pub fn activity_count(&self, run: RunId) -> Result<u64> {
         let sql = "SELECT (SELECT count(*) FROM events WHERE run = ?1)
             - (SELECT count(*) FROM events WHERE run = ?1 AND kind <> 'activity')";
-        Ok(self.connection().query_row(sql, [run.0], |row| row.get::<_, i64>(0))? as u64)
+        self.read(|log| Ok(log.query_row(sql, [run.0], |row| row.get::<_, i64>(0))? as u64))
     }
 
     /// What the log takes on disk once [`Store::shrink`] has run.
     pub fn bytes(&self) -> Result<u64> {
         let sql = "SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-        Ok(self.connection().query_row(sql, [], |row| row.get::<_, i64>(0))? as u64)
+        self.read(|log| Ok(log.query_row(sql, [], |row| row.get::<_, i64>(0))? as u64))
     }
 
     pub fn delete_activity(&self, hold: &Hold) -> Result<()> {

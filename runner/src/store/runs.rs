@@ -161,14 +161,15 @@ impl Store {
             clause.push_str(" AND updated >= ?");
             values.push(&since);
         }
-        let connection = self.connection();
-        let mut statement = connection
-            .prepare_cached(&format!("SELECT * FROM runs WHERE {clause} ORDER BY id DESC"))?;
+        let sql = format!("SELECT * FROM runs WHERE {clause} ORDER BY id DESC");
         let is_wanted =
             |run: &Summary| filter.states.is_empty() || filter.states.contains(&run.state);
-        let runs = statement.query_and_then(&*values, |row| self.summary(row))?;
-        let runs = runs.filter(|run| run.as_ref().map_or(true, is_wanted));
-        runs.take(filter.limit.map_or(usize::MAX, |limit| limit as usize)).collect()
+        self.read(|connection| {
+            let mut statement = connection.prepare_cached(&sql)?;
+            let runs = statement.query_and_then(&*values, |row| self.summary(row))?;
+            let runs = runs.filter(|run| run.as_ref().map_or(true, is_wanted));
+            runs.take(filter.limit.map_or(usize::MAX, |limit| limit as usize)).collect()
+        })
     }
 
     pub fn run(&self, run: RunId) -> Result<Option<Summary>> {
@@ -188,14 +189,17 @@ impl Store {
     pub fn replacement(&self, run: RunId) -> Result<Option<RunId>> {
         let sql = "SELECT max(later.id) FROM runs JOIN runs later USING (project, branch, command)
             WHERE runs.id = ?1 AND later.id > ?1";
-        Ok(self
-            .connection()
-            .query_row(sql, [run.0], |row| row.get::<_, Option<i64>>(0))?
-            .map(RunId))
+        let later = self.select(sql, [run.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
+        Ok(later.into_iter().flatten().next().map(RunId))
     }
 
     /// Takes a run up, unless another runner has it.
     pub fn hold(&self, run: RunId) -> Result<Option<Hold>> {
+        self.refuse_damaged(run)?;
+        self.lock(run)
+    }
+
+    pub(super) fn lock(&self, run: RunId) -> Result<Option<Hold>> {
         let lock = File::create(self.lock_path(run)).context("cannot make a run's lock")?;
         for _ in 0..HOLD_TRIES {
             match lock.try_lock() {

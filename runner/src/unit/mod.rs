@@ -10,8 +10,6 @@ mod name;
 mod record;
 mod vouch;
 
-use std::fs;
-
 use anyhow::{Context, Result, bail};
 
 pub use self::adopt::{Adopted, SOURCE};
@@ -22,7 +20,7 @@ pub use self::record::{Author, Kind, Record, Status};
 use crate::error::Failure;
 use crate::git::{Branch, Commit, Repository};
 use crate::workspace::{self, Landing};
-use crate::{state, terminal};
+use crate::{small_file, state, terminal};
 
 pub const FOLDER: &str = "changes";
 pub const RECORD: &str = "record.md";
@@ -30,7 +28,7 @@ pub const SPEC: &str = "spec.md";
 pub const PLAN: &str = "plan.md";
 
 /// A year of daily entries is a tenth of this.
-const FILE_BYTES: usize = 4 << 20;
+const FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Unit {
@@ -92,7 +90,7 @@ impl Unit {
         }
         let head = repository.head()?;
         let default = repository.tip(&repository.default_branch()?)?.unwrap_or(head.clone());
-        let has_unit = |commit| repository.read(commit, &self.id.file(RECORD));
+        let has_unit = |commit| repository.object(commit, &self.id.file(RECORD));
         let only_here = has_unit(&head)?.is_some() && has_unit(&default)?.is_none();
         Ok(if only_here { head } else { default })
     }
@@ -131,22 +129,24 @@ impl Unit {
 impl Place {
     /// The text of a file, given from the top of the repository.
     pub fn read(&self, repository: &Repository, path: &str) -> Result<Option<String>> {
+        let unreadable = || Failure::usage(format!("cannot read {path}"));
         let bytes = match self {
-            Place::Branch(_, commit) => repository.read(commit, path)?,
+            Place::Branch(_, commit) => {
+                let Some(object) = repository.object(commit, path)? else { return Ok(None) };
+                let size = repository.git(["cat-file", "-s", &object]).text()?.parse()?;
+                small_file::check_size(size, FILE_BYTES).with_context(unreadable)?;
+                repository.git(["cat-file", "blob", &object]).bytes()?
+            }
             Place::Checkout => {
                 let file = repository.top().join(path);
                 match file.canonicalize() {
-                    Err(_) => None,
+                    Err(_) => return Ok(None),
                     // A landed commit may have made it a link to one of the user's other files.
                     Ok(real) if real != file => bail!(Failure::usage(format!("{path} is a link"))),
-                    Ok(_) => Some(fs::read(file).with_context(|| format!("cannot read {path}"))?),
+                    Ok(_) => small_file::read(&file, FILE_BYTES).with_context(unreadable)?,
                 }
             }
         };
-        let Some(bytes) = bytes else { return Ok(None) };
-        if bytes.len() > FILE_BYTES {
-            bail!(Failure::usage(format!("{path} is larger than {} MiB", FILE_BYTES >> 20)));
-        }
         let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         text.map(Some).with_context(|| {
             Failure::usage(format!("{path} is not UTF-8 text")).hint("save it as UTF-8")

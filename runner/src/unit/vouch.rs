@@ -27,8 +27,8 @@ impl Unit {
         // What is not committed is the user's own, so only HEAD can be someone else's.
         let (head, default) = (repository.head()?, repository.tip(&repository.default_branch()?)?);
         for path in [RECORD, SPEC].map(|name| self.id.file(name)) {
-            let trusted = default.as_ref().map(|tip| repository.read(tip, &path)).transpose()?;
-            if repository.read(&head, &path)? != trusted.flatten() {
+            let trusted = default.as_ref().map(|tip| repository.object(tip, &path)).transpose()?;
+            if repository.object(&head, &path)? != trusted.flatten() {
                 return Ok(false);
             }
         }

@@ -1,13 +1,13 @@
 //! Deleting what an agent could write. No link is followed, and nothing is left half there.
 
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use crate::project::Project;
+use crate::removal::{open_up, remove_all};
 use crate::terminal;
 
 const TRASH: &str = "trash";
@@ -15,7 +15,7 @@ const TRASH: &str = "trash";
 /// Moves a folder or file of the project's state away in one step, and then deletes it. No
 /// sandbox may have it mounted. It is no error if it is not there.
 pub fn discard_folder(project: &Project, path: &Path) -> Result<()> {
-    if path.symlink_metadata().is_err() {
+    if path.symlink_metadata().is_err_and(|error| error.kind() != ErrorKind::PermissionDenied) {
         return Ok(());
     }
     let _not_being_emptied = lock_trash(project, fs::File::lock_shared)?;
@@ -45,27 +45,7 @@ fn lock_trash(project: &Project, lock: fn(&fs::File) -> io::Result<()>) -> Resul
 }
 
 fn remove(folder: &Path) {
-    if let Err(error) = fs::remove_dir_all(folder).or_else(|_| remove_closed(folder)) {
+    if let Err(error) = remove_all(folder) {
         terminal::warn(format_args!("cannot delete all of {}: {error}", folder.display()));
     }
-}
-
-/// Some tools, Go's module cache among them, leave folders that their owner cannot write.
-fn remove_closed(top: &Path) -> io::Result<()> {
-    let mut pending = vec![top.to_owned()];
-    while let Some(path) = pending.pop() {
-        if open_up(&path)? {
-            pending.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
-        }
-    }
-    fs::remove_dir_all(top)
-}
-
-/// Whether `path` itself is a folder, which its owner can then write.
-fn open_up(path: &Path) -> io::Result<bool> {
-    let is_folder = path.symlink_metadata()?.is_dir();
-    if is_folder {
-        fs::set_permissions(path, Permissions::from_mode(0o700))?;
-    }
-    Ok(is_folder)
 }

@@ -1,5 +1,6 @@
 //! The two promises of docs/compatibility.md, held to the files in `tests/fixtures`.
 
+mod damage;
 mod machine;
 mod newer;
 mod record;

@@ -76,9 +76,7 @@ impl Args {
         } else if self.filter.denied && !self.json {
             self.summarise(&project, &logs)?;
         } else {
-            for log in &logs {
-                self.show(&mut Reader::open(log), &mut HashSet::new())?;
-            }
+            read_each(&logs, |reader| self.show(reader, &mut HashSet::new()))?;
         }
         Ok(Exit::SUCCESS)
     }
@@ -130,25 +128,37 @@ impl Args {
 
     fn summarise(&self, project: &Project, logs: &[PathBuf]) -> Result<()> {
         let (mut refusals, mut followed) = (Refusals::default(), None);
-        for log in logs {
-            let mut reader = Reader::open(log);
+        let read = read_each(logs, |reader| {
             while let Some(mut record) = reader.next_record()? {
-                followed = record.details.policy.take().or(followed);
+                followed = record.details.policy.take().or(followed.take());
                 if self.filter.passes(&record, &mut HashSet::new()) {
                     refusals.add(&record);
                 }
             }
-        }
+            Ok(())
+        });
         if refusals.is_empty() {
-            terminal::note("nothing was refused");
-            return Ok(());
+            return read.map(|()| terminal::note("nothing was refused"));
         }
         // The remedy is for the next run, which follows what is accepted by now.
-        let accepted = if self.file.is_none() { crate::accept::accepted(project)? } else { None };
+        let accepted = if self.file.is_none() {
+            crate::accept::accepted_unless_damaged(project)?
+        } else {
+            None
+        };
         let text = accepted.and_then(|it| crate::baseline::bind(it.text()).ok()).or(followed);
         let policy = text.and_then(|text| Policy::parse_snapshot(&text).ok()).unwrap_or_default();
-        terminal::print(refusals.table(&policy))
+        terminal::print(refusals.table(&policy)).and(read)
     }
+}
+
+/// Reads every log, so that a damaged one hides no other, and then gives the first error.
+fn read_each(logs: &[PathBuf], mut read: impl FnMut(&mut Reader) -> Result<()>) -> Result<()> {
+    let mut outcome = Ok(());
+    for log in logs {
+        outcome = outcome.and(read(&mut Reader::open(log)));
+    }
+    outcome
 }
 
 /// The latest first.

@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::error::{Exit, Failure};
 use crate::git::Git;
 use crate::project::{POLICY_FILE, Project};
+use crate::small_file;
 use crate::terminal::{self, escape};
 use crate::{accept, policy_file};
 
@@ -161,19 +162,26 @@ impl Side {
         }
         let Side::Revision(revision) = self else {
             let path = root.join(path);
-            return Ok(path.is_file().then(|| std::fs::read(path)).transpose()?);
+            let read = path.is_file().then(|| small_file::read(&path, MAX_FILE_BYTES)).transpose();
+            return read.with_context(|| Failure::usage(format!("cannot read {}", path.display())));
         };
         let name = format!("{revision}:./{path}");
         object(root, &name).map(|_| blob(root, &name)).transpose()
     }
 }
 
+/// The most that a file which a policy names can hold: a Dockerfile, which may fill its context.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
 fn object(root: &Path, name: &str) -> Option<String> {
     Git::new(root, ["rev-parse", "--verify", "--quiet", "--end-of-options", name]).text().ok()
 }
 
 fn blob(root: &Path, name: &str) -> Result<Vec<u8>> {
-    Git::new(root, ["cat-file", "blob", "--end-of-options", name])
-        .bytes()
-        .with_context(|| Failure::usage(format!("cannot read {name} as a file")))
+    let show = |what| Git::new(root, ["cat-file", what, "--end-of-options", name]);
+    let read = || -> Result<_> {
+        small_file::check_size(show("-s").text()?.parse()?, MAX_FILE_BYTES)?;
+        show("blob").bytes()
+    };
+    read().with_context(|| Failure::usage(format!("cannot read {name} as a file")))
 }

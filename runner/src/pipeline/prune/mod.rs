@@ -57,7 +57,14 @@ pub fn discard_homes(store: &Store, project: &Project) -> Result<()> {
         let folder = run_folder(project, run.id);
         let mut homes: Vec<_> = steps_in(&folder).map(|step| step.join("home")).collect();
         homes.retain(|home| home.exists());
-        if !homes.is_empty() && pruner.take(&run)?.is_some() {
+        if homes.is_empty() {
+            continue;
+        }
+        let taken = pruner.take(&run).unwrap_or_else(|error| {
+            terminal::warn(format_args!("the homes of {} stay: {error:#}", run.id));
+            None
+        });
+        if taken.is_some() {
             homes.push(folder.join(SIZE_FILE));
             homes.iter().try_for_each(|home| discard_folder(project, home))?;
         }

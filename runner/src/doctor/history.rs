@@ -1,0 +1,58 @@
+//! The event log: whether it is whole, and its repair.
+
+use anyhow::Result;
+
+use super::Finding;
+use crate::git::Repository;
+use crate::pipeline::Progress;
+use crate::store::{PINS, RunId, Store};
+use crate::terminal;
+use crate::version::Damaged;
+
+const ID: &str = "history";
+
+pub(super) fn examine() -> Finding {
+    match verify() {
+        Ok(()) => Finding::pass(ID, "the event log is whole"),
+        Err(error) => Finding::of_error(ID, &error, "make that file and its folder your own"),
+    }
+}
+
+fn verify() -> Result<()> {
+    if Store::exists()? { Store::open()?.verify() } else { Ok(()) }
+}
+
+pub(super) fn repair() -> Result<()> {
+    if !verify().is_err_and(|error| error.is::<Damaged>()) {
+        return Ok(());
+    }
+    let salvaged = Store::salvage(&Store::folder()?)?;
+    terminal::note(format_args!(
+        "Made a new event log. Runs in it: {}. The damaged one is in {}.\n\
+         A run that it lacks keeps its folder, its clones, and its commits under refs/ringwall/runs.",
+        salvaged.runs.len(),
+        salvaged.aside.display()
+    ));
+    let store = Store::open()?;
+    for (run, _) in salvaged.runs.into_iter().filter(|(_, is_whole)| !is_whole) {
+        terminal::note(format_args!("{run} may have lost its later events."));
+        if let Err(error) = keep_later_commits(&store, run) {
+            terminal::warn(format_args!("cannot look for later commits of {run}: {error:#}"));
+        }
+    }
+    Ok(())
+}
+
+/// A run's ref may hold commits that its events no longer tell of. Resuming the run would move that
+/// ref, and pruning would delete it.
+fn keep_later_commits(store: &Store, run: RunId) -> Result<()> {
+    let Some(listed) = store.run(run)? else { return Ok(()) };
+    let repository = Repository::around(&listed.root)?;
+    let Some(pinned) = repository.resolve(&format!("{PINS}{run}"))? else { return Ok(()) };
+    if Progress::load(store, run)?.tips.is_none_or(|tips| tips.head != pinned) {
+        let name = format!("ringwall/salvaged/{run}-{}", pinned.short());
+        repository.git(["update-ref", &format!("refs/{name}"), pinned.as_str()]).run()?;
+        terminal::note(format_args!("Its last commits are kept: see `git log {name}`."));
+    }
+    Ok(())
+}
