@@ -64,7 +64,7 @@ fn a_log_that_is_cut_short_is_repaired_and_no_number_is_used_again_when_it_is_go
     let (listed, refs) = (machine.runs(), machine.refs());
     let whole = fs::read(at(DATABASE)).unwrap();
     fs::write(at(DATABASE), &whole[..whole.len() - 5000]).unwrap();
-    for line in ["status", "inbox", "logs r1", "export --json", "analyze", "work 3", "clean"] {
+    for line in ["status", "inbox", "logs r1", "export --json", "analyze failures", "work 3", "clean"] {
         machine.ringwall(line).run().code(4).says("events.db is damaged").says("doctor --repair");
     }
     machine.is_mended_by(&at(DATABASE), "ringwall doctor --repair");

@@ -23,7 +23,7 @@ lines'
     environment: {
       FRACTION: 1.10, OCTAL: 010, HEX: 0X1F, BITS: 0b11, APART: 1_000, EIGHTS: 089, ZERO: 0,
       LARGE: 1234567.5, SMALL: 0.00001, POWER: 12e03, SIGNED: +12, VERSION: 1.2.3, TIME: 1:30,
-      FLAG: True, WORD: yes, KEPT: !!str 010, QUOTED: "1.10", DASH: -, GONE: a
+      FLAG: True, WORD: yes, KEPT: !!str 010, QUOTED: "1.10", DASH: -a, GONE: a
     }
 ---
 services:
