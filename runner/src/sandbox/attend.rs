@@ -9,11 +9,10 @@ use ringwall_protocol::audit::{Kind, Record};
 use tokio::time::{sleep, timeout};
 
 use super::services::Published;
-use super::{Launcher, Plan, Sandbox, WORKSPACE, remove_abandoned};
+use super::{Launcher, Plan, Sandbox, remove_abandoned};
 use crate::audit::{Reader, Refusals};
 use crate::engine::{Stdio, Streams};
 use crate::error::{Exit, Failure};
-use crate::secrets::{self, Home};
 use crate::state::SandboxFolder;
 use crate::terminal::{self, Interrupt, Interrupts, RawMode};
 
@@ -44,9 +43,6 @@ impl Launcher {
     ) -> Result<(Exit, SandboxFolder)> {
         let stdio = super::stdio();
         plan.env.extend(terminal_env(stdio));
-        if plan.working_dir != WORKSPACE {
-            secrets::trust_folder(&Home::open(&plan.home, self.user)?, &plan.working_dir);
-        }
         let mut init = if quiet { vec!["run", "--quiet", "--"] } else { vec!["run", "--"] };
         init.extend(command.iter().map(String::as_str));
 

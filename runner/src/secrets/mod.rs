@@ -27,7 +27,6 @@ pub use self::lacking::Lacking;
 use self::preset::Preset;
 use self::refresh::Login;
 pub use self::refresh::Logins;
-pub(crate) use self::settings::trust_folder;
 use self::store::Store;
 use self::value::Value;
 pub use self::value::locate;
@@ -187,6 +186,32 @@ fn remedy(name: &str, secret: &Secret) -> String {
         }
         Source::Command(_) => {
             "the command runs in your home folder, and must print the value alone".into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_displaces_a_login_in_the_home_only_if_the_policy_names_its_harness() {
+        let file = ".codex/auth.json";
+        for (network, has_login, gets_key) in [
+            ("allow = ['api.openai.com']", false, true),
+            ("allow = ['api.openai.com']", true, false),
+            ("presets = ['codex']", true, true),
+        ] {
+            let top = tempfile::tempdir().unwrap();
+            let home = Home::open(top.path(), User::current()).unwrap();
+            if has_login {
+                home.write(file, b"{}").unwrap();
+            }
+            let secret = "secret.OPENAI_API_KEY.hosts = ['api.openai.com']";
+            let policy = Policy::parse(&format!("version = 1\nnetwork.{network}\n{secret}"));
+            lend_key_files(&home, &policy.unwrap());
+            let text = String::from_utf8(home.read(file).unwrap().bytes).unwrap();
+            assert_eq!(text.contains(&placeholder("OPENAI_API_KEY")), gets_key, "{network}");
         }
     }
 }

@@ -79,7 +79,7 @@ fn the_readmes_commands_lead_to_a_commit_by_claude_code() {
 }
 
 #[test]
-fn a_bare_codex_commits_in_place_and_in_a_repository_below_the_workspace() {
+fn a_bare_codex_commits_in_a_new_home_and_in_an_old_one_below_the_workspace() {
     let project = Project::new();
     project.hosts.origin(&["api.openai.com"]).model(OPENAI_KEY, committer);
     init(&project, "codex");
@@ -93,10 +93,12 @@ fn a_bare_codex_commits_in_place_and_in_a_repository_below_the_workspace() {
     assert_eq!(last_commit(&project, "main"), "first");
     assert_eq!(project.sh("find ~ -path '*/.codex/*' -size +50M").ok(), "", "it copied itself");
 
-    project.sh("git init --quiet inner && mkdir inner/src").ok();
-    let person = Person::runs(&project, 100, "cd inner/src && ringwall run -- codex");
+    // Release 0.1.0 wrote this line among others, and no answer.
+    let settings = project.sh("find ~ -path '*/.codex/config.toml'").ok();
+    project.write(settings.trim(), "features.plugins = false\n");
+    let person = Person::runs(&project, 100, "mkdir src && cd src && ringwall run -- codex");
     has_commit_made(person, CODEX_IS_READY, "second").waits().code(0);
-    assert_eq!(project.git(["-C", "inner", "log", "--format=%s"]), "second");
+    assert_eq!(project.git(["show", "--format=", "--name-only"]), "src/second");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use ringwall_policy::Policy;
 use ringwall_protocol::page::placeholder;
 use serde_json::{Map, Value as Json, json};
-use toml_edit::{DocumentMut, Key, TableLike};
+use toml_edit::{DocumentMut, TableLike};
 
 use super::home::Home;
 use super::preset;
@@ -43,12 +43,6 @@ pub(super) fn answer(home: &Home, policy: &Policy) {
             _ => json_with(text, answers, |_| {}),
         });
     }
-}
-
-/// Codex trusts each repository by itself, and a command may start in a submodule of the workspace.
-pub(crate) fn trust_folder(home: &Home, folder: &str) {
-    let answer = format!("[projects.{}]\ntrust_level = \"trusted\"\n", Key::new(folder));
-    update(home, CODEX_SETTINGS, |text| toml_with(text, &answer));
 }
 
 /// Replaces the file at `path` with what `edit` makes of its text. A file that cannot be edited

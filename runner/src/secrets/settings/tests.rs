@@ -55,9 +55,6 @@ fn codex_keeps_what_its_user_chose_in_any_form_of_toml() {
     ] {
         let text = format!("\u{feff}# Mine.\napproval_policy = 'on-request'\n{chosen}");
         let (_top, home) = home_with(&[(CODEX_SETTINGS, &text)]);
-        let odd_folder = "/workspace/it's \"b\"\n]";
-        trust_folder(&home, "/workspace/a");
-        trust_folder(&home, odd_folder);
         start(&home, "");
 
         let settings = codex_settings(&home);
@@ -66,9 +63,8 @@ fn codex_keeps_what_its_user_chose_in_any_form_of_toml() {
         assert_eq!(settings["sandbox_mode"], "danger-full-access");
         assert_eq!(settings["features"], json!({ "plugins": true, "daemon_auto_start": false }));
         assert!(settings["analytics"].is_null(), "{settings}");
-        let trust = ["/workspace", "/workspace/a", odd_folder]
-            .map(|folder| settings["projects"][folder]["trust_level"].clone());
-        assert_eq!(trust, ["trusted", "untrusted", "trusted"]);
+        let trust = |folder: &str| &settings["projects"][folder]["trust_level"];
+        assert_eq!([trust("/workspace"), trust("/workspace/a")], ["trusted", "untrusted"]);
     }
 }
 
