@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_policy::baseline::{Baseline, Binding, Violation};
 use ringwall_policy::{Entry, Policy};
 
-use crate::error::Failure;
+use crate::error::{Cause, Failure};
 use crate::policy_file;
 use crate::terminal::escape;
 
@@ -82,7 +82,8 @@ fn title(baseline: &Baseline) -> String {
 }
 
 fn bind_to(baseline: &Baseline, snapshot: &str) -> Result<String> {
-    match baseline.bind(snapshot).context(Failure::no("the baseline cannot be applied"))? {
+    let unusable = Failure::no("the baseline cannot be applied").because(Cause::Policy);
+    match baseline.bind(snapshot).context(unusable)? {
         Binding::Bound(text) => Ok(text),
         Binding::Refused(violations) => bail!(refusal(baseline, &violations)),
     }
@@ -92,5 +93,6 @@ fn refusal(baseline: &Baseline, violations: &[Violation]) -> Failure {
     let lines = violations.iter().map(|it| format!("\n  {}", escape(&it.to_string())));
     let lines: String = lines.collect();
     Failure::no(format!("{} forbids this. Compared with it, the policy:{lines}", title(baseline)))
+        .because(Cause::Policy)
         .hint(format!("narrow the policy, or ask whoever keeps {INSTALLED}"))
 }

@@ -16,6 +16,8 @@ impl Exit {
     pub const SYSTEM: Exit = Exit(4);
     /// Any failure of a command that otherwise passes on another program's code.
     pub const SANDBOX: Exit = Exit(125);
+    /// What a shell reports for a process that SIGKILL ended.
+    pub const KILLED: Exit = Exit(137);
 
     /// What a shell reports for a process that this signal ended.
     pub fn by_signal(number: u8) -> Exit {

@@ -97,7 +97,10 @@ async fn cancel(store: &Store, run: &Summary) -> Result<()> {
     };
     let late = || format!("the runner of {} does not answer; is it suspended?", run.id);
     timeout(PATIENCE, over).await.ok().with_context(late)??;
-    terminal::note(format_args!("Cancelled {0}. `ringwall work {0}` goes on from there.", run.id));
+    terminal::note(match store.replacement(run.id)?.filter(|_| run.command == "work") {
+        Some(later) => format!("Cancelled {}, which {later} has replaced.", run.id),
+        None => format!("Cancelled {}; {}.", run.id, run.id.how_to_go_on(&run.command)),
+    });
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::{env, fmt, io};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use crate::error::Failure;
+use crate::error::{Cause, Failure};
 use crate::sha256;
 use crate::state::read_if_present;
 
@@ -55,7 +55,7 @@ impl Endpoint {
             }
         };
         let failure = Failure::system(format!("cannot reach the container engine at {self}"));
-        error.context(failure.hint(hint))
+        error.context(failure.because(Cause::Engine).hint(hint))
     }
 }
 

@@ -9,6 +9,7 @@ use bollard::query_parameters as query;
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::{Container, ContainerId, Engine, Labels, found, label_filter, path_safe, status};
+use crate::error::{Cause, Exit, Failure};
 
 /// The engine's answer when a container is not in the state that a request needs.
 const CONFLICT: u16 = 409;
@@ -40,20 +41,32 @@ impl Engine {
         self.docker.start_container(&id.0, None).await.context("cannot start a container")
     }
 
-    /// Waits until a started container is not running, and gives its exit code.
+    /// Waits until a started container is not running, and gives its exit code. One that has been
+    /// removed counts as killed.
     pub async fn wait(&self, id: &ContainerId) -> Result<u8> {
         let patient = self.docker.clone().with_timeout(Duration::from_secs(u32::MAX.into()));
         let code = match patient.wait_container(&id.0, None).next().await {
             Some(Err(bollard::errors::Error::DockerContainerWaitError { code, .. })) => code,
-            answer => answer.context("the engine hung up")??.status_code,
+            Some(Err(error)) if status(&error) == Some(404) => Exit::KILLED.0.into(),
+            answer => {
+                let hung_up = || fault("the engine hung up");
+                answer.with_context(hung_up)?.with_context(hung_up)?.status_code
+            }
         };
-        u8::try_from(code).context("the engine cannot say how the container ended")
+        u8::try_from(code).with_context(|| fault("the engine cannot say how the container ended"))
     }
 
     /// Whether the kernel killed a process of the container for lack of memory.
     pub async fn ran_out_of_memory(&self, id: &ContainerId) -> Result<bool> {
-        let state = self.docker.inspect_container(&id.0, None).await?.state;
-        Ok(state.and_then(|state| state.oom_killed).unwrap_or(false))
+        let container = found(self.docker.inspect_container(&id.0, None).await)?;
+        Ok(container.and_then(|container| container.state?.oom_killed).unwrap_or(false))
+    }
+
+    /// How many processes and threads a container has. One that has ended has none.
+    pub async fn process_count(&self, id: &ContainerId) -> Result<u64> {
+        let options = query::StatsOptions { stream: false, one_shot: true };
+        let stats = found(self.docker.stats(&id.0, Some(options)).try_next().await)?.flatten();
+        Ok(stats.and_then(|stats| stats.pids_stats?.current).unwrap_or(0))
     }
 
     /// Sends a signal, such as `SIGTERM`, to the first process. It is no error if that has ended.
@@ -124,4 +137,8 @@ impl Engine {
         let lines = self.docker.logs(&id.0, Some(options)).map_ok(|line| line.to_string());
         Ok(lines.try_collect::<String>().await?.trim_end().to_owned())
     }
+}
+
+fn fault(message: &str) -> Failure {
+    Failure::system(message).because(Cause::Engine)
 }

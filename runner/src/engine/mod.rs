@@ -96,6 +96,11 @@ fn path_safe(name: &str) -> Result<&str> {
     Ok(name)
 }
 
+/// Whether `error` comes from a call to the engine.
+pub fn is_from_call(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.is::<bollard::errors::Error>())
+}
+
 /// Turns the engine's "no such thing" into `None`.
 fn found<T>(result: Result<T, bollard::errors::Error>) -> Result<Option<T>> {
     match result {

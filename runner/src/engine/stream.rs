@@ -19,6 +19,7 @@ use tokio::net::{TcpStream, UnixStream};
 use super::container::assignments;
 use super::output::{CHUNK_BYTES, Chunk, Output};
 use super::{ContainerId, Endpoint, Engine, Stdio};
+use crate::error::{Cause, Failure};
 
 /// The engine has no call that waits for an exec, and notes its code just after its output ends.
 const EXEC_POLL: Duration = Duration::from_millis(20);
@@ -115,11 +116,14 @@ impl Engine {
             .header(header::CONNECTION, "Upgrade")
             .header(header::UPGRADE, "tcp")
             .body(Full::from(body))?;
-        let upgraded = match &self.endpoint {
-            Endpoint::Unix(path) => send(UnixStream::connect(path).await?, request).await?,
-            Endpoint::Tcp(address) => send(TcpStream::connect(address).await?, request).await?,
+        let upgraded = async {
+            match &self.endpoint {
+                Endpoint::Unix(path) => send(UnixStream::connect(path).await?, request).await,
+                Endpoint::Tcp(address) => send(TcpStream::connect(address).await?, request).await,
+            }
         };
-        Ok(TokioIo::new(upgraded))
+        let refused = || Failure::system("the engine opened no stream").because(Cause::Engine);
+        Ok(TokioIo::new(upgraded.await.with_context(refused)?))
     }
 }
 

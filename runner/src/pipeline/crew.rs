@@ -18,6 +18,7 @@ use crate::harness::{self, Agent};
 use crate::project::Project;
 use crate::role::{self, Role};
 use crate::sandbox::Adjust;
+use crate::secrets::Secrets;
 use crate::skills::{self, Installed, Skill, Supply};
 use crate::store::{Phase, Stage};
 use crate::unit::Place;
@@ -88,6 +89,14 @@ impl Crew {
 
     pub fn share(&self, role: &str) -> Result<Snapshot> {
         Self::narrowing(role)(self.accepted.clone())
+    }
+
+    /// `share` with the keys that its presets would get from this user. No declared secret is read.
+    pub async fn with_preset_keys(&self, share: Snapshot) -> Result<Snapshot> {
+        let presets = toml_edit::Array::from_iter(&share.policy().network.presets);
+        let presets_alone = format!("version = 1\nnetwork.presets = {presets}\n");
+        let presets_alone = Snapshot::of(&self.project, Some(&presets_alone))?;
+        Secrets::gather(self.project.root(), &presets_alone).await?.additions().apply(share)
     }
 
     /// A role's text comes from the default branch, which no agent can write.
@@ -200,8 +209,10 @@ impl Crew {
         }
         let (installed, name) = (Installed::find(&self.trunk_files()?)?, named.unwrap_or(role));
         let unusable = || {
-            Failure::usage(format!("the role {role} needs the skill {name}"))
-                .hint(format!("`ringwall skills add` installs it; commit it on {}", self.trunk))
+            Failure::usage(format!("the role {role} needs the skill {name}")).hint(format!(
+                "`ringwall skills add SOURCE` installs it; commit it on {}",
+                self.trunk
+            ))
         };
         match installed.named(name) {
             None if named.is_some() => Err(unusable().into()),

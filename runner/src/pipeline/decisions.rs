@@ -105,7 +105,13 @@ pub fn find_run(store: &Store, project: &Project, words: Option<&str>) -> Result
             .hint("`ringwall status` lists the runs")
     };
     if let Some(Ok(id)) = words.map(str::parse::<RunId>) {
-        return store.run(id)?.filter(|run| run.root == project.root()).with_context(missing);
+        let run = store.run(id)?.with_context(missing)?;
+        if run.root != project.root() {
+            let root = run.root.to_string_lossy();
+            let root = shlex::try_quote(&root)?;
+            bail!(missing().hint(format!("{id} is another project's; add `-C {root}`")));
+        }
+        return Ok(run);
     }
     let latest = Filter { project: Some(project.key()), limit: Some(1), ..Filter::default() };
     let found = match words {

@@ -17,7 +17,7 @@ const LAST_LINES: usize = 10;
 struct Faults {
     cause: Option<Cause>,
     reason: Option<String>,
-    advice: Option<&'static str>,
+    advice: Option<String>,
     /// Those that failed when they last ran.
     gates: Vec<GateResult>,
     /// Those that block.
@@ -49,7 +49,7 @@ impl Errors {
         let faults = Faults {
             cause,
             reason,
-            advice: cause.map(Cause::advice),
+            advice: cause.map(|cause| cause.advice(progress.id)),
             gates: progress.gates().iter().filter(|gate| !gate.passed()).cloned().collect(),
             findings: progress.findings.iter().filter(|it| it.blocks()).cloned().collect(),
             attempts: attempts.collect(),
@@ -69,7 +69,7 @@ impl fmt::Display for Errors {
             .chain(findings.iter().map(|finding| format!("finding {finding}")))
             .chain(attempts.iter().map(|attempt| format!("attempt refused at {attempt}")))
             .chain((!hosts.is_empty()).then(|| format!("refused hosts: {hosts}")))
-            .chain(advice.map(|advice| format!("advice: {advice}")));
+            .chain(advice.iter().map(|advice| format!("advice: {advice}")));
         writeln!(f, "Errors of {0} (`ringwall status {0}` has its receipt)", self.run)?;
         for entry in entries {
             let mut lines: Vec<_> =

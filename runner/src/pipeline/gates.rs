@@ -9,11 +9,20 @@ use super::stages::IMPLEMENT;
 use super::step::{Failed, MAX_OUTPUT_BYTES, Turn};
 use super::watch::Limits;
 use crate::engine::{Access, Chunk};
+use crate::error::{self, Failure};
 use crate::excerpt::Tail;
 use crate::harness::{Decoder, Launch};
 use crate::sandbox::{Plan, Sandbox};
 use crate::setup::Ground;
 use crate::store::{Cause, GateResult, Phase, Report, Verdict};
+
+/// Of what a gate printed, enough to show what it was doing when the machine failed it.
+const LAST_WORDS_BYTES: usize = 1000;
+
+enum Tried {
+    Ran(GateResult),
+    SetupFailed(GateResult),
+}
 
 impl Turn<'_> {
     pub(super) async fn gates(&self) -> Result<Report> {
@@ -49,21 +58,34 @@ impl Turn<'_> {
         let own = || self.run.crew().policy().work.gates.clone();
         let mut gates = self.run.validation().unwrap_or_else(own);
         gates.retain(|_| self.run.job.stages.iter().any(|stage| stage.phase == Phase::Gates));
-        let (mut gates, mut results) = (gates.iter(), Vec::new());
         let plan = self.plan(Access::Write, self.workspace.beside("home"));
-        loop {
-            if let Some(broken) = self.ready(&plan).await? {
-                return Ok([results, vec![broken]].concat());
-            }
-            if let Some(gate) = gates.next() {
-                let occupied = self.occupy(&plan).await?;
-                let ran = self.run_one(&occupied.sandbox, gate).await;
-                results.push(self.leave(occupied).await.and(ran)?);
-            }
-            if gates.len() == 0 {
-                return Ok(results);
+        if gates.is_empty() {
+            return Ok(Vec::from_iter(self.ready(&plan).await?));
+        }
+        let mut results = Vec::new();
+        for gate in &gates {
+            // Only this gate runs again, so no fault gives a red one before it another chance.
+            let tried = loop {
+                let tried = self.try_gate(&plan, gate).await;
+                if !self.runs_again(&tried)? {
+                    break tried?;
+                }
+            };
+            match tried {
+                Tried::Ran(result) => results.push(result),
+                Tried::SetupFailed(result) => return Ok([results, vec![result]].concat()),
             }
         }
+        Ok(results)
+    }
+
+    async fn try_gate(&self, plan: &Plan, gate: &Gate) -> Result<Tried> {
+        if let Some(broken) = self.ready(plan).await? {
+            return Ok(Tried::SetupFailed(broken));
+        }
+        let occupied = self.occupy(plan).await?;
+        let ran = self.run_one(&occupied.sandbox, gate).await;
+        self.leave(occupied).await.and(ran).map(Tried::Ran)
     }
 
     /// Makes a clean checkout and sets it up. Once work was done, a setup that fails is a red gate.
@@ -94,7 +116,15 @@ impl Turn<'_> {
             output.push(&bytes);
             Ok(shown.stdout(&bytes))
         };
-        let exit = match self.watch(sandbox, &launch, "", &limits, read).await {
+        let exit = self.watch(sandbox, &launch, "", &limits, read).await;
+        let seconds = started.elapsed().as_secs_f64();
+        self.record_rest(&mut shown)?;
+        if !matches!(exit, Ok(0))
+            && let Err(fault) = self.check_machine(sandbox).await
+        {
+            self.judge_fault(fault, gate, &mut output)?;
+        }
+        let exit = match exit {
             Ok(code) => Some(code),
             Err(error) => {
                 let Failed(_, reason) = error.downcast()?;
@@ -106,8 +136,27 @@ impl Turn<'_> {
             name: gate.name.clone(),
             run: gate.run.clone(),
             exit,
-            seconds: started.elapsed().as_secs_f64(),
+            seconds,
             output: if exit == Some(0) { String::new() } else { output.text() },
         })
+    }
+
+    /// A gate that the machine failed has no result, and `fault` ends the step. Only before any work
+    /// is one that met a limit merely red, since the work may be meant to mend that.
+    fn judge_fault(&self, fault: anyhow::Error, gate: &Gate, output: &mut Tail) -> Result<()> {
+        let cause = error::cause_of(&fault);
+        if !matches!(cause, Cause::Memory | Cause::Processes) {
+            return Err(fault);
+        }
+        let said = format!("in the gate {}, {fault}", gate.name);
+        let hints = error::hints(&fault);
+        if self.start.stage.phase == Phase::Baseline {
+            output.push(format!("\n[ringwall: {fault}]").as_bytes());
+            return self.run.warn(format!("{said}; {}", hints.join("; ")));
+        }
+        let mut last_words = Tail::new(LAST_WORDS_BYTES);
+        last_words.push(output.text().as_bytes());
+        let failure = Failure::no(format!("{said}\n{}", last_words.text()).trim_end());
+        bail!(hints.iter().fold(failure.because(cause), Failure::hint))
     }
 }

@@ -1,7 +1,7 @@
 //! Getting an outcome from an agent: starting its harness as often as that takes, and no more.
 
-use std::fs;
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use anyhow::{Result, bail};
 use ringwall_policy::Detail;
@@ -26,6 +26,11 @@ const MOST_WAITING: Duration = Duration::from_hours(24);
 
 /// What a step has used of its retries.
 pub(super) struct Retries(pub(super) u32);
+
+/// Ends a harness that would go on trying a key that was refused.
+#[derive(Debug, thiserror::Error)]
+#[error("the provider refused the key")]
+struct KeyRefused;
 
 impl Turn<'_> {
     /// The outcome that is already paid for, or else a new one.
@@ -71,18 +76,49 @@ impl Turn<'_> {
                     ));
                 }
                 (Some(Fault::Login(said)), _) => {
-                    let fix = format!("check the role's secret, or run `ringwall login {name}`");
+                    let fix = self.how_to_renew(&player.agent).await?;
                     bail!(Failed(
                         Cause::Login,
                         format!("the provider refused {name}: {said}; {fix}")
                     ));
                 }
                 (Some(Fault::Budget), _) => bail!(over_budget(self.budget()?.map(|(_, key)| key))),
+                (Some(Fault::Provider(said)), _) => {
+                    let reason = format!("the provider of {name} failed: {said}");
+                    self.retry(retries, Failed(Cause::Provider, reason))?;
+                }
                 (Some(Fault::Other(said)), _) => {
                     self.retry(retries, Failed(Cause::Harness, format!("{name} failed: {said}")))?;
                 }
             }
         }
+    }
+
+    /// What mends a refused key. That depends on where it came from: a declared secret wins over a
+    /// preset's variable, and that over what `ringwall login` keeps.
+    async fn how_to_renew(&self, agent: &Agent) -> Result<String> {
+        let (crew, role) = (self.run.crew(), &self.start.stage.role);
+        let declared = crew.share(role)?;
+        let all = crew.with_preset_keys(declared.clone()).await?;
+        let (own, of_presets): (Vec<_>, Vec<_>) = (all.policy().secrets.keys())
+            .partition(|name| declared.policy().secrets.contains_key(*name));
+        let exported = of_presets
+            .iter()
+            .filter(|name| env::var_os(name).is_some_and(|value| !value.is_empty()));
+        let mut ways: Vec<_> = exported.map(|name| format!("export a valid {name}")).collect();
+        let presets = &declared.policy().network.presets;
+        let preset = agent
+            .kind()
+            .map(|kind| kind.name())
+            .filter(|kind| presets.iter().any(|name| name == kind));
+        if ways.is_empty() && (own.is_empty() || !of_presets.is_empty()) {
+            ways.extend(preset.map(|preset| format!("run `ringwall login {preset}`")));
+        }
+        ways.extend(own.iter().map(|name| format!("renew the secret {name}")));
+        if ways.is_empty() {
+            ways.push(format!("give the {role} its key in a [secret]"));
+        }
+        Ok(ways.join(", or "))
     }
 
     /// Uses one retry, or fails the step if there is none.
@@ -128,6 +164,9 @@ impl Turn<'_> {
                     session = Some(id.clone());
                 }
             }
+            if decoder.key_is_refused() {
+                bail!(KeyRefused);
+            }
             match (decoder.usage().cost, budget) {
                 (Some(cost), Some((most, key))) if cost > most && !decoder.has_answered() => {
                     bail!(over_budget(Some(key)))
@@ -136,6 +175,7 @@ impl Turn<'_> {
             }
         };
         let code = self.watch(&occupied.sandbox, &launch, prompt, &limits, read).await;
+        let seconds = started.elapsed().as_secs_f64();
         let ending = decoder.finish(*code.as_ref().unwrap_or(&u8::MAX));
         let outcome = outcome::parse(&ending.reply);
 
@@ -145,13 +185,20 @@ impl Turn<'_> {
             self.run.record(Event::Paid {
                 step: self.start.step,
                 usage,
-                seconds: started.elapsed().as_secs_f64(),
+                seconds,
                 session,
                 outcome: outcome.as_ref().ok().filter(|_| ending.fault.is_none()).cloned(),
             }),
         );
         self.run.bench.spend(usage.cost.unwrap_or(0.0));
-        self.leave(occupied).await.and(noted).and(code)?;
+        let noted = noted.and(self.record_rest(&mut decoder));
+        let ended = match code {
+            Err(error) if error.is::<KeyRefused>() => Ok(()),
+            Err(error) if error.is::<Failed>() => Err(error),
+            Ok(_) if !matches!(ending.fault, Some(Fault::Other(_))) => Ok(()),
+            code => self.check_machine(&occupied.sandbox).await.and(code.map(drop)),
+        };
+        self.leave(occupied).await.and(noted).and(ended)?;
         Ok((ending, outcome))
     }
 

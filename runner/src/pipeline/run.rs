@@ -1,5 +1,6 @@
 //! The loop: ask what comes next, do it, write down what happened.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,11 +15,15 @@ use tokio::time::{Instant, sleep};
 use super::progress::Next;
 use super::stages::{IMPLEMENT, has_agent};
 use super::{Bench, Crew, Job, Progress, notes, notify};
-use crate::error::{Exit, Failure};
+use crate::error::{self, Exit, Failure};
+use crate::git::Branch;
 use crate::harness::Activity;
-use crate::store::{Cause, Event, Finding, Hold, Phase, Stage, Standing, StepStart, Stop};
-use crate::terminal;
-use crate::workspace::Workspace;
+use crate::sandbox::check_room;
+use crate::store::{
+    Cause, Event, Filter, Finding, Hold, Phase, RunId, Stage, Standing, StepStart, Stop,
+};
+use crate::workspace::{Checkout, Workspace};
+use crate::{api, engine, terminal};
 
 /// How soon a signal or a request to cancel is noticed.
 pub(super) const POLL: Duration = Duration::from_millis(200);
@@ -44,23 +49,30 @@ impl Run {
     /// Takes the job's run, or makes one.
     pub fn queue(bench: &Arc<Bench>, job: Job) -> Result<Run> {
         let (store, project) = (&bench.store, &bench.crew.project);
-        let taken = |run| {
-            Failure::no(format!("{} is being worked on already, as {run}", job.subject.branch))
-                .hint(format!("follow it with `ringwall logs --follow {run}`"))
+        let name = &job.subject.branch;
+        let resumed = job.run.map(|run| store.hold(run)?.with_context(|| worked_on(name, run)));
+        let resumed = resumed.transpose()?;
+        let Some(branch) = Checkout::named(project, name.as_str()).take()? else {
+            let filter = Filter {
+                project: Some(project.key()),
+                branch: Some(name.as_str()),
+                ..Filter::default()
+            };
+            let mut others = store.runs(&filter)?.into_iter().filter(|run| Some(run.id) != job.run);
+            bail!(match others.find(|run| run.state.is_live()) {
+                Some(run) => worked_on(name, run.id),
+                None => Failure::no(format!("{name} is in use by another run"))
+                    .hint(format!("wait for it, or end it with `ringwall stop {}`", typed(name))),
+            });
         };
-        let resumed =
-            job.run.map(|run| store.hold(run)?.with_context(|| taken(run))).transpose()?;
-        let branch = Workspace::of_branch(project, &job.subject.branch)?;
         if branch.origin()?.is_some() {
-            let name = &job.subject.branch;
-            bail!(
-                Failure::decide(format!(
-                    "a clone of {name} from `ringwall run` has work that has not landed"
-                ))
-                .hint(format!(
-                    "finish it with `ringwall run --branch {name}`, or see `ringwall clean`"
-                ))
-            );
+            let message =
+                format!("a clone of {name} from `ringwall run` has work that has not landed");
+            bail!(Failure::decide(message).hint(format!(
+                "finish it with `ringwall run --branch {0}`, or give it up with \
+                 `ringwall clean {0} --force`",
+                typed(name)
+            )));
         }
         let hold = resumed.map_or_else(|| store.create(project, &job.subject), Ok)?;
         let progress = Mutex::new(Progress::load(store, hold.run())?);
@@ -71,7 +83,7 @@ impl Run {
     /// Works until every stage has passed, or something stops it.
     pub async fn drive(&self) -> Result<Stop> {
         self.record(Event::TakenUp { stages: self.job.stages.clone() })?;
-        let stop = self.take_steps().await.unwrap_or_else(|error| stop_for(&error));
+        let stop = self.take_steps().await.unwrap_or_else(|error| self.stop_for(error));
         self.record(Event::Stopped { stop: stop.clone() })?;
         if stop == Stop::Done {
             self.discard_clones().await?;
@@ -247,6 +259,31 @@ impl Run {
         Ok(self.unless_halted(async { asked.await? }).await? == Some(true))
     }
 
+    /// Fails if the disk of the clones, or that of the checkout, is full.
+    pub(super) fn check_disks(&self) -> Result<(), Failure> {
+        let project = &self.crew().project;
+        check_room(project.state().path()).and(check_room(project.root()))
+    }
+
+    fn stop_for(&self, error: anyhow::Error) -> Stop {
+        let error = match error.downcast() {
+            Ok(Halt(stop)) => return stop,
+            Err(error) => error,
+        };
+        // Git and the engine tell of a full disk only in words.
+        let error = match (cause_of(&error), self.check_disks()) {
+            (Cause::System | Cause::Engine | Cause::Proof | Cause::Disk, Err(full)) => {
+                if error.to_string() == full.to_string() { error } else { error.context(full) }
+            }
+            _ => error,
+        };
+        let reason = error::render(&error).trim_start_matches("error: ").to_owned();
+        match error::exit_of(&error) {
+            Exit::DECIDE => Stop::Parked { reason },
+            _ => Stop::Failed { cause: cause_of(&error), reason },
+        }
+    }
+
     fn refreshed(&self) -> Result<MutexGuard<'_, Progress>> {
         let mut progress = self.state();
         let entries = self.bench.store.facts(progress.id, progress.seq)?;
@@ -259,25 +296,37 @@ impl Run {
     }
 }
 
-fn stop_for(error: &anyhow::Error) -> Stop {
-    if let Some(Halt(stop)) = error.downcast_ref() {
-        return stop.clone();
+/// The clients of the engine and of forges each have a type of error, which is as good as a cause.
+fn cause_of(error: &anyhow::Error) -> Cause {
+    match error::cause_of(error) {
+        Cause::System if engine::is_from_call(error) => Cause::Engine,
+        Cause::System if error.is::<api::Fault>() => Cause::Forge,
+        cause => cause,
     }
-    let cause = match crate::error::exit_of(error) {
-        Exit::NO => Cause::Proof,
-        Exit::USAGE => Cause::Setup,
-        _ => Cause::System,
-    };
-    let reason = crate::error::render(error).trim_start_matches("error: ").to_owned();
-    Stop::Failed { cause, reason }
+}
+
+fn worked_on(branch: &Branch, run: RunId) -> Failure {
+    Failure::no(format!("{branch} is being worked on already, as {run}")).hint(format!(
+        "follow it with `ringwall logs --follow {run}`, or end it with `ringwall stop {run}`"
+    ))
+}
+
+/// A branch's name may hold characters that a shell would act on.
+fn typed(branch: &Branch) -> Cow<'_, str> {
+    shlex::try_quote(branch.as_str()).unwrap_or(branch.as_str().into())
 }
 
 impl Stop {
+    /// `watch` takes up again what exits with [`Exit::SYSTEM`], so no cause that an agent's code
+    /// could bring about on each try has that code. No step starts while a disk is full.
     pub fn exit(&self) -> Exit {
         match self {
             Stop::Done => Exit::SUCCESS,
             Stop::Parked { .. } | Stop::Blocked { .. } | Stop::Paused => Exit::DECIDE,
-            Stop::Failed { cause: Cause::System, .. } => Exit::SYSTEM,
+            Stop::Failed {
+                cause: Cause::System | Cause::Engine | Cause::Image | Cause::Forge | Cause::Disk,
+                ..
+            } => Exit::SYSTEM,
             Stop::Failed { .. } | Stop::Interrupted | Stop::Cancelled => Exit::NO,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
 use ringwall_policy::Detail;
@@ -11,16 +12,20 @@ use super::egress::EgressTally;
 use super::run::POLL;
 use super::{Run, Step, notes};
 use crate::engine::Access;
+use crate::error::{Failure, cause_of};
 use crate::excerpt::Tail;
 use crate::git::Commit;
 use crate::on_branch::BRANCH_LABEL;
 use crate::sandbox::{self, Plan, Sandbox};
 use crate::setup::{self, Ground};
 use crate::store::{Cause, Event, Phase, Report, RunId, Stage, StepStart, Verdict};
-use crate::workspace::{Workspace, discard_folder};
+use crate::workspace::{Checkout, Workspace, discard_folder};
 
 /// A failure's cause is nearly always at the end, and the rest would only fill a prompt.
 pub(super) const MAX_OUTPUT_BYTES: usize = 16_000;
+
+/// Enough for an accident. An agent's code may be able to end its own sandbox, so it is few.
+const MAX_RERUNS: u32 = 2;
 
 /// Ends a step as failed. Taking the run up again starts a new one.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +39,8 @@ pub(super) struct Turn<'a> {
     /// Named after the stage, so that a step that failed leaves its work to the next attempt.
     pub(super) workspace: Workspace,
     pub(super) folder: PathBuf,
+    /// How often a sandbox of it was ended from outside.
+    kills: AtomicU32,
 }
 
 /// A sandbox, with the shared services that it has to itself.
@@ -56,21 +63,31 @@ impl Run {
     }
 
     fn workspace(&self, stage: &Stage) -> Result<Workspace> {
-        Workspace::named(&self.crew().project, &workspace_name(self.progress().id, stage))
+        let name = workspace_name(self.progress().id, stage);
+        Checkout::named(&self.crew().project, &name).take()?.with_context(|| {
+            Failure::system(format!("another command is using the clone of {name}"))
+        })
     }
 
     pub(super) async fn take(&self, start: &StepStart) -> Result<()> {
+        self.check_disks()?;
         let (project, progress) = (&self.crew().project, self.progress());
         let folder = project.state().folder(notes::step_folder(project, progress.id, start))?;
-        let turn = Turn { run: self, start, workspace: self.workspace(&start.stage)?, folder };
+        let workspace = self.workspace(&start.stage)?;
+        let turn = Turn { run: self, start, workspace, folder, kills: AtomicU32::new(0) };
         let engine = self.bench.launcher.engine();
         turn.workspace.vacate(engine).await?;
         turn.close_logs()?;
-        let report = match start.stage.phase {
-            Phase::Baseline | Phase::Gates => turn.gates().await,
-            Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => turn.author().await,
-            Phase::SpecReview | Phase::PlanReview | Phase::Review => turn.review().await,
-            Phase::Land => self.land(),
+        let report = loop {
+            let report = match start.stage.phase {
+                Phase::Baseline | Phase::Gates => turn.gates().await,
+                Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => turn.author().await,
+                Phase::SpecReview | Phase::PlanReview | Phase::Review => turn.review().await,
+                Phase::Land => self.land(),
+            };
+            if !turn.runs_again(&report)? {
+                break report;
+            }
         };
         let report = report.or_else(|error| {
             let Failed(cause, reason) = error.downcast()?;
@@ -89,6 +106,22 @@ impl Run {
 impl Turn<'_> {
     pub(super) fn step(&self) -> Result<Step> {
         self.run.progress().step(self.start.step).cloned().context("the step is not in the log")
+    }
+
+    /// Whether what ended with `result` is to run again, since its sandbox was ended from outside.
+    /// That uses no round and no retry.
+    pub(super) fn runs_again<T>(&self, result: &Result<T>) -> Result<bool> {
+        let Err(error) = result else { return Ok(false) };
+        if cause_of(error) != Cause::Killed {
+            return Ok(false);
+        }
+        let kills = self.kills.fetch_add(1, Ordering::Relaxed) + 1;
+        if kills > MAX_RERUNS {
+            return Ok(false);
+        }
+        let StepStart { step, stage, .. } = self.start;
+        let again = format!("step {step}, {}, runs again ({kills} of {MAX_RERUNS})", stage.name);
+        self.run.warn(format!("{again}: {error}")).map(|()| true)
     }
 
     /// Makes a clone of `commit`, unless there is one, and says whether it is new.
@@ -126,7 +159,8 @@ impl Turn<'_> {
         let launcher = &self.run.bench.launcher;
         let mut output = Tail::new(MAX_OUTPUT_BYTES);
         let started = |id: &str| {
-            self.run.record(Event::SandboxStarted { step: self.start.step, sandbox: id.to_owned() })
+            let (step, sandbox) = (self.start.step, id.to_owned());
+            self.run.record(Event::SandboxStarted { step, sandbox, setup: true })
         };
         let ran = setup::run(launcher, plan, ground, started, |bytes| output.push(bytes));
         let code = self.run.unless_halted(ran).await;
@@ -142,9 +176,11 @@ impl Turn<'_> {
         let services = self.take_services().await?;
         let (sandbox, _) = self.run.bench.launcher.hold(plan.clone()).await?;
         let id = sandbox.folder.id().to_owned();
-        if let Err(error) =
-            self.run.record(Event::SandboxStarted { step: self.start.step, sandbox: id })
-        {
+        if let Err(error) = self.run.record(Event::SandboxStarted {
+            step: self.start.step,
+            sandbox: id,
+            setup: false,
+        }) {
             return sandbox.stop().await.and(Err(error));
         }
         Ok(Occupied { sandbox, _services: services })

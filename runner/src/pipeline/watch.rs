@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use super::step::{Failed, Turn};
 use crate::engine::{Chunk, Stdio, Streams};
-use crate::harness::{Activity, Launch};
+use crate::harness::{Activity, Decoder, Launch};
 use crate::sandbox::Sandbox;
 use crate::store::{Cause, Event};
 
@@ -43,6 +43,18 @@ impl Turn<'_> {
         }
         let silence = role.and_then(|role| role.silence).unwrap_or(pipeline.step_silence);
         Ok(Limits { time, key, silence: Some(silence) })
+    }
+
+    /// After a command has failed: fails with the cause, if the machine is to blame.
+    pub(super) async fn check_machine(&self, sandbox: &Sandbox) -> Result<()> {
+        self.run.unless_halted(sandbox.check_machine()).await
+    }
+
+    /// Records the last lines of a command, which it did not end.
+    pub(super) fn record_rest(&self, decoder: &mut Decoder) -> Result<()> {
+        let record =
+            |activity| self.run.record(Event::Activity { step: self.start.step, activity });
+        decoder.rest().into_iter().try_for_each(record)
     }
 
     /// Runs `launch` and gives its exit code. After an error it still runs: end the sandbox.

@@ -69,7 +69,7 @@ pub(super) fn verdict(report: &Report) -> String {
 }
 
 fn stopped(progress: &Progress, stop: &Stop) -> String {
-    let again = format!("`ringwall work {}` goes on from here", progress.id);
+    let again = progress.id.how_to_go_on(&progress.subject.command);
     match stop {
         Stop::Done => {
             format!("done. Cost: {}", cost(progress.usage().cost, progress.unpriced()))
@@ -81,7 +81,7 @@ fn stopped(progress: &Progress, stop: &Stop) -> String {
         Stop::Parked { reason } => format!("parked: {reason}"),
         Stop::Blocked { reason } => format!("blocked: {reason}"),
         Stop::Failed { reason, .. } => {
-            format!("failed: {reason}\n`ringwall status {}` says more, and {again}", progress.id)
+            format!("failed: {reason}\n`ringwall status {}` says more; {again}", progress.id)
         }
         Stop::Paused => format!("paused; {again}"),
         Stop::Interrupted => format!("interrupted; {again}"),

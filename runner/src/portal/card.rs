@@ -20,7 +20,7 @@ pub(super) struct Row {
     project: String,
     can_cancel: bool,
     can_resume: bool,
-    advice: Option<&'static str>,
+    advice: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -67,19 +67,19 @@ pub(super) fn can_cancel(run: &Summary) -> bool {
     !matches!(run.state, RunState::Done | RunState::Failed | RunState::Cancelled)
 }
 
-/// A review or a validation has a branch only while it runs, so only its own command repeats it.
 pub(super) fn can_resume(run: &Summary) -> bool {
     let is_stopped = !run.state.is_live() && run.state != RunState::Done;
-    is_stopped && ["work", "agent", "address"].contains(&run.command.as_str())
+    is_stopped && run.is_resumed_by_work()
 }
 
 impl From<Summary> for Row {
     fn from(run: Summary) -> Row {
+        let cause: Option<Cause> = run.cause.as_ref().and_then(|cause| cause.parse().ok());
         Row {
             project: run.project().into(),
             can_cancel: can_cancel(&run),
             can_resume: can_resume(&run),
-            advice: run.cause.as_ref().and_then(|cause| cause.parse().ok()).map(Cause::advice),
+            advice: cause.map(|cause| cause.advice(run.id)),
             run,
         }
     }

@@ -4,6 +4,8 @@
 
 mod attend;
 mod describe;
+mod disk;
+mod faults;
 mod find;
 mod follow;
 pub mod labels;
@@ -23,6 +25,7 @@ use anyhow::{Result, bail};
 
 pub use self::attend::terminal_env;
 pub use self::describe::{Description, INIT, PROXY, WORKSPACE};
+pub use self::disk::check_room;
 pub use self::find::{Live, chosen, remove_abandoned, running, running_if_any};
 pub use self::follow::Adjust;
 pub use self::relay::{relay, stdio};

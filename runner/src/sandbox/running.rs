@@ -5,18 +5,19 @@ use std::fs::File;
 use std::ops::Deref;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use ringwall_protocol::page::Report;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::faults::killed;
 use super::find::{self, Live};
 use super::follow::Follower;
 use super::services;
 use crate::accept::Snapshot;
 use crate::audit::Reader;
-use crate::error::Failure;
+use crate::error::{Cause, Exit, Failure};
 use crate::project::Project;
 use crate::secrets::Logins;
 use crate::state::SandboxFolder;
@@ -33,7 +34,9 @@ pub struct Sandbox {
     project: Project,
     policy: watch::Receiver<Snapshot>,
     /// Why the runner ended the sandbox, if it did.
-    fault: watch::Receiver<Option<String>>,
+    fault: watch::Receiver<Option<Failure>>,
+    /// The code with which the proxy last ended, if it has had to be started again.
+    proxy_exit: watch::Receiver<Option<u8>>,
     tasks: JoinSet<()>,
     /// Tells other runners that this one lives.
     _lock: File,
@@ -57,6 +60,7 @@ impl Sandbox {
     ) -> Sandbox {
         let policy = follower.policy();
         let (report_fault, fault) = watch::channel(None);
+        let (report_proxy_exit, proxy_exit) = watch::channel(None);
         let mut tasks = JoinSet::new();
         tasks.spawn(logins.keep_in_step());
         let (watched, root, current) = (live.clone(), project.root().to_owned(), policy.clone());
@@ -66,13 +70,13 @@ impl Sandbox {
                 ended = services::offer_host_ports(&watched, current.clone()) => ended,
                 ended = services::follow_siblings(&watched, &root, current) => ended,
                 ended = watch_wall(&watched) => ended,
-                ended = keep_proxy_running(&watched) => ended,
+                ended = keep_proxy_running(&watched, report_proxy_exit) => ended,
             };
             // A sandbox that nobody looks after would miss a narrower policy, so it ends.
-            report_fault.send_replace(Some(format!("{error:#}")));
+            report_fault.send_replace(Some(Failure::of(&error)));
             let _ = watched.engine.signal(&watched.agent, "SIGKILL").await;
         });
-        Sandbox { live, project: project.clone(), policy, fault, tasks, _lock: lock }
+        Sandbox { live, project: project.clone(), policy, fault, proxy_exit, tasks, _lock: lock }
     }
 
     /// The sandbox's own policy, as it is now.
@@ -83,8 +87,16 @@ impl Sandbox {
     /// Waits for the agent's first process to end, and gives its exit code.
     pub async fn wait(&self) -> Result<u8> {
         let code = self.engine.wait(&self.agent).await;
-        let fault = self.fault.borrow().clone();
-        fault.map_or(code, |fault| Err(anyhow!(fault)))
+        self.check_supervisor().and(code)
+    }
+
+    /// Fails with the reason, if the runner has ended the sandbox.
+    pub(super) fn check_supervisor(&self) -> Result<()> {
+        self.fault.borrow().clone().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    pub(super) fn proxy_exit(&self) -> Option<u8> {
+        *self.proxy_exit.borrow()
     }
 
     /// What init reported of its proof, as the proxy recorded it, if it got that far.
@@ -108,10 +120,15 @@ impl Sandbox {
         tokio::select! {
             passed = passed => passed,
             ended = self.wait() => {
-                ended?;
+                let code = ended?;
+                if is_from_outside(code) {
+                    bail!(self.early_end(code).await?);
+                }
+                if let Some(code) = self.proxy_exit().filter(|&code| is_from_outside(code)) {
+                    bail!(killed("the sandbox's proxy", code));
+                }
                 self.explain_failed_start().await?;
-                let said = self.engine.log_tail(&self.agent).await?;
-                bail!(Failure::no(format!("the sandbox did not pass its proof:\n{said}")))
+                bail!(failed_proof(&self.engine.log_tail(&self.agent).await?))
             }
         }
     }
@@ -133,6 +150,16 @@ impl Sandbox {
     }
 }
 
+pub(super) fn failed_proof(said: &str) -> Failure {
+    Failure::no(format!("the sandbox did not pass its proof:\n{said}")).because(Cause::Proof)
+}
+
+/// Whether a signal ended one of Ringwall's own programs. Each exits 0 when it is asked to stop,
+/// and has codes up to 125 for its own failures.
+fn is_from_outside(code: u8) -> bool {
+    code == 0 || code > Exit::by_signal(0).0
+}
+
 fn next_proof(log: &mut Reader) -> Result<Option<Report>> {
     while let Some(record) = log.next_record()? {
         if record.details.reported.is_some() {
@@ -146,14 +173,20 @@ fn next_proof(log: &mut Reader) -> Result<Option<Report>> {
 async fn watch_wall(live: &Live) -> Result<Infallible> {
     let code = live.engine.wait(&live.wall).await?;
     let said = live.engine.log_tail(&live.wall).await.unwrap_or_default();
-    bail!("the sandbox's wall ended with code {code}\n{said}")
+    let cause = if is_from_outside(code) { Cause::Killed } else { Cause::System };
+    let message = format!("the sandbox's wall ended with code {code}\n{said}");
+    bail!(Failure::system(message.trim_end()).because(cause))
 }
 
 /// The engine restarts a proxy that crashes, but not one that was stopped or killed through it.
-async fn keep_proxy_running(live: &Live) -> Result<Infallible> {
+async fn keep_proxy_running(live: &Live, exit: watch::Sender<Option<u8>>) -> Result<Infallible> {
     loop {
-        live.engine.wait(&live.proxy).await?;
+        let code = live.engine.wait(&live.proxy).await?;
+        exit.send_replace(Some(code));
         sleep(RESTART_PAUSE).await;
-        live.engine.start(&live.proxy).await?;
+        live.engine
+            .start(&live.proxy)
+            .await
+            .with_context(|| killed("the sandbox's proxy", code))?;
     }
 }

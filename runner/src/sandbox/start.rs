@@ -10,11 +10,12 @@ use ringwall_protocol::page::Report;
 use super::describe::{INIT, Inputs, words};
 use super::find::{self, Live};
 use super::follow::Follower;
+use super::running::failed_proof;
 use super::services::{self, has_copies};
 use super::{Description, Launcher, Plan, Sandbox, labels};
 use crate::accept::Snapshot;
 use crate::engine::{ContainerId, Stdio, Streams};
-use crate::error::Failure;
+use crate::error::{Cause, caused_by};
 use crate::secrets::{Home, Secrets};
 use crate::state::{SandboxFolder, write_whole};
 use crate::terminal;
@@ -64,8 +65,9 @@ impl Launcher {
     async fn gather_secrets(&self, plan: &mut Plan) -> Result<(Secrets, Snapshot)> {
         // Bound first, so that no command runs that the baseline forbids.
         let policy = (plan.adjust)(plan.accepted.clone())?.bound()?;
-        let secrets = Secrets::gather(self.project.root(), &policy).await?;
-        secrets.check_hidden_from(&plan.mounts)?;
+        let secrets = Secrets::gather(self.project.root(), &policy).await;
+        let secrets = secrets.map_err(caused_by(Cause::Secret))?;
+        secrets.check_hidden_from(&plan.mounts).map_err(caused_by(Cause::Secret))?;
         let (adjust, additions) = (plan.adjust.clone(), secrets.additions());
         if additions.is_empty() {
             return Ok((secrets, policy));
@@ -152,7 +154,7 @@ impl Launcher {
         self.engine.start(&id).await?;
         if self.engine.wait(&id).await? != 0 {
             let said = self.engine.log_tail(&id).await?;
-            bail!(Failure::no(format!("the sandbox did not pass its proof:\n{said}")));
+            bail!(failed_proof(&said));
         }
         Ok(())
     }

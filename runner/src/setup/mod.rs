@@ -14,7 +14,7 @@ use tokio::io::AsyncWriteExt;
 
 pub use self::cache::FOLDER as CACHE_FOLDER;
 use crate::engine::{Chunk, Stdio, Streams};
-use crate::error::Failure;
+use crate::error::{Cause, Failure};
 use crate::git::{Commit, Repository};
 use crate::sandbox::{Launcher, Plan, Sandbox, WORKSPACE};
 
@@ -61,17 +61,29 @@ pub async fn run(
     let (sandbox, _) = launcher.hold(own).await?;
     let work = async {
         started(sandbox.folder.id())?;
-        execute(&sandbox, &setup.command, show).await
+        let code = execute(&sandbox, &setup.command, show).await;
+        if !matches!(code, Ok(0)) {
+            sandbox.check_machine().await?;
+        }
+        code
     };
-    let ran = tokio::time::timeout(DEADLINE, work).await;
+    let ran = within(DEADLINE, work).await;
     sandbox.stop().await?;
-    let late = || Failure::no(format!("setup took more than {} minutes", DEADLINE.as_secs() / 60));
-    let code = ran.ok().with_context(late)??;
+    let code = ran?;
 
     if let (0, Ground::Untouched(repository, commit)) = (code, ground) {
         cache::save(launcher, &plan.home, repository, commit).await?;
     }
     Ok(code)
+}
+
+async fn within(deadline: Duration, work: impl Future<Output = Result<u8>>) -> Result<u8> {
+    let late = || {
+        Failure::no(format!("setup took more than {} minutes", deadline.as_secs() / 60))
+            .because(Cause::SetupTime)
+            .hint("`setup` must end by itself, so start no server in it")
+    };
+    tokio::time::timeout(deadline, work).await.ok().with_context(late)?
 }
 
 async fn execute(sandbox: &Sandbox, command: &[String], mut show: impl FnMut(&[u8])) -> Result<u8> {
@@ -82,4 +94,16 @@ async fn execute(sandbox: &Sandbox, command: &[String], mut show: impl FnMut(&[u
         show(&bytes);
     }
     sandbox.engine.wait_exec(&process).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_setup_that_never_ends_has_a_cause_of_its_own() {
+        let late = within(Duration::ZERO, std::future::pending()).await.unwrap_err();
+        assert_eq!(crate::error::cause_of(&late), Cause::SetupTime);
+        assert_eq!(within(DEADLINE, async { Ok(7) }).await.unwrap(), 7);
+    }
 }

@@ -1,22 +1,83 @@
-//! What to do about each cause of failure.
+//! What to do about a run that has stopped.
 
-use super::Cause;
+use super::{Cause, RunId, Summary};
+
+/// The commands whose runs `ringwall work RUN` takes up. A review or a validation has a branch only
+/// while it runs, so only its own command repeats it.
+const RESUMED_BY_WORK: [&str; 3] = ["work", "agent", "address"];
+
+impl Summary {
+    pub fn is_resumed_by_work(&self) -> bool {
+        RESUMED_BY_WORK.contains(&self.command.as_str())
+    }
+}
+
+impl RunId {
+    /// Names what takes this run up again, given the `command` that made it.
+    pub fn how_to_go_on(self, command: &str) -> String {
+        if RESUMED_BY_WORK.contains(&command) {
+            format!("`ringwall work {self}` goes on from here")
+        } else {
+            "to go on, repeat the command that started it".to_owned()
+        }
+    }
+}
 
 impl Cause {
-    /// Backticks mark code.
-    pub fn advice(self) -> &'static str {
+    /// What to do about `run`, which failed for this cause. Backticks mark code.
+    pub fn advice(self, run: RunId) -> String {
+        self.general_advice().replace("RUN", &run.to_string())
+    }
+
+    fn general_advice(self) -> &'static str {
         match self {
             Cause::Setup => {
-                "Try `setup` and the policy by themselves with `ringwall run -- true`. If a host was refused, `ringwall audit --denied` names it."
+                "Try `setup` by itself with `ringwall run -- true`. If a host is refused, `ringwall audit --denied` then names it, for `setup_allow`."
+            }
+            Cause::SetupTime => {
+                "`setup` must end by itself within an hour. Watch it with `ringwall run -- true`, and move slow installs into the `dockerfile` under [sandbox]."
+            }
+            Cause::Policy => {
+                "The policy or a setting does not let a step start, and the reason says which. `ringwall doctor` checks both."
+            }
+            Cause::Secret => {
+                "Give the secret a value where the run is started; `ringwall doctor` checks each variable and file. A role with `secrets = []` needs none."
+            }
+            Cause::Service => {
+                "A copy of a Compose service ended or never listened, and the reason has its log. Check `port` under its `[[service]]`, and that it can run without root."
+            }
+            Cause::Memory => {
+                "Raise `memory` under [sandbox], and accept that with `ringwall policy apply`. Files in /tmp count too. If the work itself leaks, mend it on its branch."
+            }
+            Cause::Processes => {
+                "Raise `pids` under [sandbox], and accept that with `ringwall policy apply`, or let the tests start fewer workers."
+            }
+            Cause::Killed => {
+                "A sandbox was ended again and again. Look for what stops containers on this machine, or for a test that signals process 1; then resume the run."
+            }
+            Cause::Image => {
+                "The image of a service could not be pulled. Check its name in the Compose file, or pull it yourself; then resume the run."
+            }
+            Cause::Engine => {
+                "The container engine failed or went away. `ringwall doctor` checks it; then resume the run."
+            }
+            Cause::Forge => {
+                "The forge did not answer, or refused a request. The reason says what its token needs, if anything; then resume the run."
+            }
+            Cause::Disk => {
+                "Make room, and resume the run. `ringwall clean` removes what is no longer needed, and names the clones that it keeps."
+            }
+            Cause::Provider => {
+                "The model's provider failed on each try. Resume the run when it is back, or raise `retries` under [pipeline]."
             }
             Cause::Proof => {
                 "`ringwall prove` shows the check that fails, and `ringwall doctor` what the machine lacks. For a host that is often down, set `optional = true` on its rule."
             }
             Cause::System => {
-                "The engine, git, the forge or the disk failed. `ringwall doctor` checks the machine; then resume the run."
+                "Git or another part of this machine failed, and the reason says how. `ringwall doctor` checks the machine; then resume the run."
             }
             Cause::Login => {
-                "The provider refused the key. Renew the role's secret, or run `ringwall login HARNESS`."
+                "The provider refused the key. The reason says where it came from, and how to renew it."
             }
             Cause::RateLimit => {
                 "The provider was still limiting after a day. Lower `--parallel`, or give some roles another harness."

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Delivery, Egress, Finding, Outcome, Report};
+pub use crate::error::Cause;
 use crate::git::{Branch, Commit};
 use crate::harness::{Activity, Usage};
 use crate::unit::UnitId;
@@ -29,6 +30,9 @@ pub enum Event {
     SandboxStarted {
         step: u32,
         sandbox: String,
+        /// It runs the project's `setup`, and so calls no model.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        setup: bool,
     },
     /// What the harness is doing. No decision depends on it, so it may be left out or pruned.
     Activity {
@@ -188,47 +192,6 @@ pub enum Stop {
     Paused,
     Interrupted,
     Cancelled,
-}
-
-/// A stable code by which failures are grouped.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Cause {
-    Setup,
-    /// The proof failed.
-    Proof,
-    /// The engine, git or the disk failed.
-    System,
-    Login,
-    RateLimit,
-    Harness,
-    NoOutcome,
-    /// The agent said that it could not do it.
-    GaveUp,
-    Scope,
-    Uncommitted,
-    NoChange,
-    Time,
-    Silence,
-    Output,
-    Cost,
-    /// Gates or reviews still refuse the work, and no round is left.
-    Rounds,
-    /// The reference branch fails `validate`.
-    Validate,
-    #[serde(other)]
-    Other,
 }
 
 impl Event {

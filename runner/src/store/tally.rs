@@ -50,7 +50,7 @@ pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Eve
             params![step, model],
         ),
         // If the runner is killed now, what the harness spends stays unknown.
-        Event::SandboxStarted { step, .. } => {
+        Event::SandboxStarted { step, setup: false, .. } => {
             execute(
                 "UPDATE steps SET unpaid = 1, unpriced = unpriced + 1
                  WHERE run = ?1 AND step = ?3 AND harness IS NOT NULL",

@@ -1,6 +1,7 @@
 //! The pipeline, in real containers. But for `real`, the agents are shell scripts.
 
 mod batches;
+mod causes;
 mod commands;
 mod crashes;
 mod decisions;

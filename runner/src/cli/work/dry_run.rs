@@ -43,19 +43,26 @@ pub(super) fn proposed(project: &Project) -> Result<Snapshot> {
     Snapshot::of(project, policy_file::read_if_present(&project.policy_path())?.as_deref())
 }
 
-pub(super) fn show(crew: &Crew, store: &Store, jobs: &[Job], json: bool) -> Result<Exit> {
+pub(super) async fn show(crew: &Crew, store: &Store, jobs: &[Job], json: bool) -> Result<Exit> {
     let (mut all, mut warnings) = (Vec::new(), BTreeSet::new());
     for job in jobs {
         warnings.extend(crew.check(&job.stages)?);
         let progress = job.run.map(|run| Progress::load(store, run)).transpose()?;
-        let stages = job.stages.iter().filter(|stage| stage.phase != Phase::Land);
+        let mut steps = Vec::new();
+        for stage in job.stages.iter().filter(|stage| stage.phase != Phase::Land) {
+            let share = Snapshot::parse(crate::baseline::bind(crew.share(&stage.role)?.text())?)?;
+            let share = crew.with_preset_keys(share.clone()).await.unwrap_or_else(|error| {
+                warnings.insert(format!("{error:#}"));
+                share
+            });
+            warnings.extend(share.policy().snapshot.warnings.get("secrets").cloned());
+            steps.push(step(crew, job, stage, share.policy(), progress.as_ref())?);
+        }
         all.push(Planned {
             subject: &job.subject,
             resumes: job.run,
             after: job.after.iter().map(ToString::to_string).collect(),
-            steps: stages
-                .map(|stage| step(crew, job, stage, progress.as_ref()))
-                .collect::<Result<_>>()?,
+            steps,
         });
     }
     warnings.iter().for_each(terminal::warn);
@@ -63,9 +70,14 @@ pub(super) fn show(crew: &Crew, store: &Store, jobs: &[Job], json: bool) -> Resu
     Ok(Exit::SUCCESS)
 }
 
-fn step(crew: &Crew, job: &Job, stage: &Stage, progress: Option<&Progress>) -> Result<Step> {
+fn step(
+    crew: &Crew,
+    job: &Job,
+    stage: &Stage,
+    share: &Policy,
+    progress: Option<&Progress>,
+) -> Result<Step> {
     let agent = has_agent(stage).then(|| crew.player(&stage.role)).transpose()?.map(|it| it.agent);
-    let share = Snapshot::parse(crate::baseline::bind(crew.share(&stage.role)?.text())?)?;
     let scope = Scope::of(stage, job.subject.unit.as_ref(), crew.policy(), &[]);
     let gates = crew.policy().work.gates.iter().filter(|_| agent.is_none());
     Ok(Step {
@@ -75,8 +87,8 @@ fn step(crew: &Crew, job: &Job, stage: &Stage, progress: Option<&Progress>) -> R
         model: agent.as_ref().and_then(|agent| agent.model.clone()),
         harness: agent.map(|agent| agent.name),
         writes: scope.map_or("nothing".to_owned(), |scope| scope.describe()),
-        hosts: hosts(share.policy()),
-        secrets: share.policy().secrets.keys().cloned().collect(),
+        hosts: hosts(share),
+        secrets: share.secrets.keys().cloned().collect(),
         passed: progress.is_some_and(|progress| progress.has_passed(&stage.name)),
     })
 }

@@ -93,7 +93,7 @@ impl Args {
         let unless_held =
             |exit| if exit == Exit::SUCCESS && !held.is_empty() { Exit::DECIDE } else { exit };
         if self.dry_run {
-            return dry_run::show(&crew, &store, &jobs, self.json);
+            return dry_run::show(&crew, &store, &jobs, self.json).await;
         }
         if jobs.is_empty() {
             return summary::show(&store, Vec::new(), self.json).map(unless_held);

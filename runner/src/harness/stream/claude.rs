@@ -2,16 +2,15 @@
 
 use serde_json::Value;
 
-use super::{Activity, Fault, Seen, Tokens, Usage, count, dollars, excerpt, text};
+use super::{Fault, Seen, Tokens, Usage, count, dollars, text};
 
 pub(super) fn read(event: &Value, seen: &mut Seen) {
     match (text(&event["type"]), text(&event["subtype"])) {
         ("system", "init") => seen.session(&event["session_id"], &event["model"]),
-        ("system", "api_retry") => seen.activities.push(Activity::Retry {
-            message: excerpt(text(&event["error"])),
-            rate_limited: matches!(count(&event["error_status"]), 429 | 529),
-            delay_ms: event["retry_delay_ms"].as_u64(),
-        }),
+        ("system", "api_retry") => {
+            let (status, delay_ms) = (&event["error_status"], &event["retry_delay_ms"]);
+            seen.retry(status.as_u64(), text(&event["error"]), delay_ms.as_u64());
+        }
         (author @ ("assistant" | "user"), _) => {
             for block in event["message"]["content"].as_array().into_iter().flatten() {
                 match text(&block["type"]) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Activity, Seen, Tokens, count, excerpt, status_in, text};
+use super::{Seen, Tokens, count, status_in, text};
 
 pub(super) fn read(event: &Value, seen: &mut Seen) {
     let item = &event["item"];
@@ -19,9 +19,8 @@ pub(super) fn read(event: &Value, seen: &mut Seen) {
         }
         // Only `turn.failed` is the end.
         ("error", _) => {
-            let message = excerpt(text(&event["message"]));
-            let rate_limited = status_in(&message) == Some(429);
-            seen.activities.push(Activity::Retry { message, rate_limited, delay_ms: None });
+            let message = text(&event["message"]);
+            seen.retry(status_in(message), message, None);
         }
         ("turn.failed", _) => seen.fail(None, text(&event["error"]["message"])),
         ("turn.completed", _) => {

@@ -5,9 +5,12 @@ use serde_json::Value;
 use super::{Fault, Seen, Tokens, count, text};
 
 pub(super) fn read(event: &Value, seen: &mut Seen) {
+    if event["type"] == "message" && event["role"] == "assistant" {
+        return seen.say_piece(text(&event["content"]).as_bytes());
+    }
+    seen.end_pieces();
     match text(&event["type"]) {
         "init" => seen.session(&event["session_id"], &event["model"]),
-        "message" if event["role"] == "assistant" => seen.say(text(&event["content"])),
         "tool_use" => seen.call(text(&event["tool_name"]), &event["parameters"]),
         "tool_result" => {
             seen.result(
@@ -37,6 +40,9 @@ pub(super) fn by_exit(fault: Fault, exit_code: u8) -> Fault {
             Fault::Login(message)
         }
         (Fault::Other(message), code) if code == 429 % 256 => Fault::RateLimit(message),
+        (Fault::Other(message), code) if (500 % 256..=504 % 256).contains(&code) => {
+            Fault::Provider(message)
+        }
         (fault, _) => fault,
     }
 }

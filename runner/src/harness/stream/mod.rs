@@ -3,6 +3,7 @@
 mod claude;
 mod codex;
 mod gemini;
+mod lines;
 mod opencode;
 
 use std::io::BufRead;
@@ -12,6 +13,7 @@ use ringwall_policy::HarnessKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::lines::Lines;
 use crate::excerpt::{Tail, clip};
 
 /// Room for a line that carries an image. A longer one is skipped.
@@ -75,6 +77,8 @@ pub enum Fault {
     Login(String),
     RateLimit(String),
     Budget,
+    /// The provider answered with an error of its own, which may pass.
+    Provider(String),
     Other(String),
 }
 
@@ -90,6 +94,7 @@ pub struct Decoder {
     kind: Option<HarnessKind>,
     line: Vec<u8>,
     stderr: Tail,
+    stderr_lines: Lines,
     seen: Seen,
 }
 
@@ -98,9 +103,13 @@ pub struct Decoder {
 struct Seen {
     activities: Vec<Activity>,
     reply: Tail,
+    /// What a plain command prints, or a model says in pieces.
+    pieces: Lines,
     usage: Usage,
     has_session: bool,
     finished: bool,
+    /// The harness has said that it will try a refused key again.
+    retries_refused_key: bool,
     fault: Option<Fault>,
 }
 
@@ -109,18 +118,26 @@ impl Decoder {
         let seen = Seen {
             activities: Vec::new(),
             reply: Tail::new(MAX_REPLY_BYTES),
+            pieces: Lines::default(),
             usage: Usage::default(),
             has_session: false,
             finished: kind.is_none(),
+            retries_refused_key: false,
             fault: None,
         };
-        Decoder { kind, line: Vec::new(), stderr: Tail::new(MAX_ACTIVITY_BYTES), seen }
+        Decoder {
+            kind,
+            line: Vec::new(),
+            stderr: Tail::new(MAX_ACTIVITY_BYTES),
+            stderr_lines: Lines::default(),
+            seen,
+        }
     }
 
     pub fn stdout(&mut self, mut bytes: &[u8]) -> Vec<Activity> {
         if self.kind.is_none() {
-            self.seen.reply.push(bytes);
-            return vec![Activity::Text { text: excerpt(&String::from_utf8_lossy(bytes)) }];
+            self.seen.say_piece(bytes);
+            return std::mem::take(&mut self.seen.activities);
         }
         while bytes.read_until(b'\n', &mut self.line).is_ok_and(|read| read > 0) {
             if self.line.ends_with(b"\n") {
@@ -133,7 +150,19 @@ impl Decoder {
 
     pub fn stderr(&mut self, bytes: &[u8]) -> Vec<Activity> {
         self.stderr.push(bytes);
-        vec![Activity::Stderr { text: excerpt(&String::from_utf8_lossy(bytes)) }]
+        Vec::from_iter(self.stderr_lines.push(bytes).map(|text| Activity::Stderr { text }))
+    }
+
+    /// What was held back for the end of its line, once no more will come.
+    pub fn rest(&mut self) -> Vec<Activity> {
+        self.seen.end_pieces();
+        let stderr = self.stderr_lines.rest().map(|text| Activity::Stderr { text });
+        self.seen.activities.drain(..).chain(stderr).collect()
+    }
+
+    /// Whether the harness should be stopped, since no further try can succeed.
+    pub fn key_is_refused(&self) -> bool {
+        self.seen.retries_refused_key
     }
 
     pub fn usage(&self) -> Usage {
@@ -197,6 +226,25 @@ impl Seen {
         self.activities.push(Activity::Text { text: excerpt(words) });
     }
 
+    fn say_piece(&mut self, bytes: &[u8]) {
+        self.reply.push(bytes);
+        self.activities.extend(self.pieces.push(bytes).map(|text| Activity::Text { text }));
+    }
+
+    fn end_pieces(&mut self) {
+        self.activities.extend(self.pieces.rest().map(|text| Activity::Text { text }));
+    }
+
+    /// The harness tries the model again. A 403 may be a limit that passes, and a 401 never is.
+    fn retry(&mut self, status: Option<u64>, message: &str, delay_ms: Option<u64>) {
+        if status == Some(401) {
+            self.retries_refused_key = true;
+            return self.fail(status, message);
+        }
+        let rate_limited = matches!(status, Some(429 | 529));
+        self.activities.push(Activity::Retry { message: excerpt(message), rate_limited, delay_ms });
+    }
+
     /// The answer is what the model said after its last tool call.
     fn call(&mut self, name: &str, input: &Value) {
         self.reply.clear();
@@ -215,6 +263,7 @@ impl Seen {
             Some(401 | 403) => Fault::Login(message),
             // 529 is Anthropic's "overloaded".
             Some(429 | 529) => Fault::RateLimit(message),
+            Some(500..=599) => Fault::Provider(message),
             _ => Fault::Other(message),
         });
     }
@@ -225,6 +274,8 @@ fn status_in(message: &str) -> Option<u64> {
     let lower = message.to_lowercase();
     [("401 unauthorized", 401), ("403 forbidden", 403), ("429 too many", 429)]
         .into_iter()
+        .chain([("500 internal server", 500), ("502 bad gateway", 502)])
+        .chain([("503 service unavailable", 503), ("504 gateway time", 504)])
         .chain([("rate limit", 429), ("usage limit", 429), ("not logged in", 401)])
         .find_map(|(words, status)| lower.contains(words).then_some(status))
 }
@@ -321,6 +372,38 @@ mod tests {
             let (.., ending) = decode(kind, stream.as_bytes(), exit);
             assert!(matches!(ending.fault, Some(Fault::RateLimit(_))), "{name}: {ending:?}");
         }
+    }
+
+    #[test]
+    fn a_harness_is_stopped_at_its_first_retry_of_a_401_and_of_no_other_status() {
+        for (kind, first_retry) in [(HarnessKind::Claude, 1), (HarnessKind::Codex, 2)] {
+            let stream = String::from_utf8(recording(kind, "unauthorized")).unwrap();
+            let stopped = |status: &str| {
+                let stream = stream.replace("401 Unauthorized", status);
+                let stream = stream.replace(":401", &format!(":{}", &status[..3]));
+                let mut decoder = Decoder::new(Some(kind));
+                let line = stream.split_inclusive('\n').position(|line| {
+                    decoder.stdout(line.as_bytes());
+                    decoder.key_is_refused()
+                });
+                (line, decoder.finish(1).fault.unwrap())
+            };
+            let (line, fault) = stopped("401 Unauthorized");
+            assert!(line == Some(first_retry) && matches!(fault, Fault::Login(_)), "{fault:?}");
+            assert!(matches!(stopped("429 Too Many"), (None, Fault::RateLimit(_))));
+            assert!(matches!(stopped("503 Service Unavailable"), (None, Fault::Provider(_))));
+        }
+    }
+
+    #[test]
+    fn words_that_come_in_pieces_are_one_activity() {
+        let mut decoder = Decoder::new(Some(HarnessKind::Gemini));
+        let piece = |text| format!(r#"{{"type":"message","role":"assistant","content":"{text}"}}"#);
+        let stream = [piece("Do"), piece("ne."), r#"{"type":"result"}"#.into(), String::new()];
+        let text = Activity::Text { text: "Done.".into() };
+        assert_eq!(decoder.stdout(stream.join("\n").as_bytes()), [text]);
+        assert_eq!([decoder.stderr(b"."), decoder.stderr(b".")], [[], []]);
+        assert_eq!(decoder.rest(), [Activity::Stderr { text: "..".into() }]);
     }
 
     #[test]

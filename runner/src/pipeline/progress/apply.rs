@@ -18,8 +18,8 @@ impl Progress {
                 let base = self.tips.as_ref().map(|tips| tips.base.clone());
                 self.steps.push(Step::new(start, base, time));
             }
-            (Event::SandboxStarted { sandbox, .. }, Some(step)) => {
-                step.sandboxes.push(Egress { sandbox, ..Egress::default() });
+            (Event::SandboxStarted { sandbox, setup, .. }, Some(step)) => {
+                step.sandboxes.push(Egress { sandbox, setup, ..Egress::default() });
             }
             (Event::SandboxEnded { egress, .. }, Some(step)) => {
                 step.sandboxes.retain(|started| started.sandbox != egress.sandbox);

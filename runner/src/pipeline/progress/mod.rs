@@ -238,7 +238,8 @@ impl Step {
 
     /// The starts of its harness that have reported no cost, those that were killed included.
     pub fn unpriced(&self) -> u32 {
-        let sandboxes = if self.start.harness.is_some() { self.sandboxes.len() as u32 } else { 0 };
+        let own = self.sandboxes.iter().filter(|sandbox| !sandbox.setup).count() as u32;
+        let sandboxes = if self.start.harness.is_some() { own } else { 0 };
         self.launches.max(sandboxes) - self.priced
     }
 

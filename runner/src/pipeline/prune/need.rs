@@ -61,7 +61,9 @@ impl Ground {
             return Ok(Need::All("it is running"));
         }
         if matches!(run.state, RunState::Parked | RunState::Paused) || run.unread > 0 {
-            return Ok(Need::All("it waits for you; see `ringwall inbox`, or `ringwall stop` it"));
+            return Ok(Need::All(
+                "it waits for you; see `ringwall inbox`, or end it with `ringwall stop RUN`",
+            ));
         }
         for stage in &progress.stages {
             if Checkout::named(&self.project, &workspace_name(run.id, stage)).origin()?.is_some() {

@@ -14,7 +14,7 @@ use super::bridge;
 use crate::checkout::real_path;
 use crate::compose_files::ServiceCopy;
 use crate::engine::{Access, Container, ContainerId, ImageInfo, Mount};
-use crate::error::Failure;
+use crate::error::{Cause, Failure, caused_by};
 use crate::sandbox::{Description, INIT, Launcher, WORKSPACE, labels};
 use crate::terminal;
 use crate::user::User;
@@ -61,13 +61,16 @@ pub(crate) async fn start_copies(
                 },
                 code = engine.wait(&id) => format!("ended with code {}", code?),
             };
-            bail!(
-                Failure::no(format!(
-                    "the copy of `{name}` {fault}:\n{}",
-                    engine.log_tail(&id).await?
-                ))
-                .hint("a copy is never root, and its volumes start empty; see docs/services.md")
-            )
+            let message = format!("the copy of `{name}` {fault}:\n{}", engine.log_tail(&id).await?);
+            let (cause, hint) = if engine.ran_out_of_memory(&id).await? {
+                (Cause::Memory, "it ran out of memory; raise `memory` under [sandbox]")
+            } else {
+                (
+                    Cause::Service,
+                    "a copy is never root, and its volumes start empty; see docs/services.md",
+                )
+            };
+            bail!(Failure::no(message).because(cause).hint(hint))
         });
     join_all(starts).await.into_iter().collect()
 }
@@ -82,7 +85,7 @@ async fn listening(tunnel: &Client, ports: &[u16]) {
 
 async fn describe(launcher: &Launcher, agent: &Container, copy: &ServiceCopy) -> Result<Container> {
     let engine = launcher.engine();
-    crate::image::ensure_named(engine, &copy.image).await?;
+    crate::image::ensure_named(engine, &copy.image).await.map_err(caused_by(Cause::Image))?;
     let image = engine.image(&copy.image).await?.context("the image has gone")?;
     let supplies = launcher.supplies(&copy.image).await?;
     let accounts = std::fs::read_to_string(&supplies.passwd)?;

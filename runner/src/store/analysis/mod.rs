@@ -27,7 +27,7 @@ pub struct Failures {
     pub runs: u32,
     /// How many of those runs were taken up again, and are now done.
     pub recovered: u32,
-    pub advice: &'static str,
+    pub advice: String,
     pub latest: Latest,
 }
 
@@ -138,7 +138,7 @@ impl Store {
                 count: row.get("count")?,
                 runs: row.get("runs")?,
                 recovered: row.get("recovered")?,
-                advice: cause.advice(),
+                advice: cause.advice(RunId(row.get("run")?)),
                 latest: Latest {
                     run: RunId(row.get("run")?),
                     time: Timestamp::from_millisecond(row.get("time")?)?,

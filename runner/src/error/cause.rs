@@ -1,0 +1,64 @@
+//! Why a run failed. This is a stored format: add to it, and never change a meaning.
+
+use serde::{Deserialize, Serialize};
+
+/// A stable code by which failures are grouped.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Cause {
+    /// The project's `setup` failed before any work was done.
+    Setup,
+    /// The project's `setup` did not end.
+    SetupTime,
+    /// The policy, the baseline or a setting does not let a step start.
+    Policy,
+    /// A secret has no value, or cannot be used.
+    Secret,
+    /// A copy of a service ended or never listened.
+    Service,
+    /// The proof failed.
+    Proof,
+    Memory,
+    Processes,
+    /// A part of a sandbox was ended from outside.
+    Killed,
+    Image,
+    Engine,
+    Forge,
+    /// A disk is full.
+    Disk,
+    /// Any other fault of the machine, such as git's.
+    System,
+    Login,
+    RateLimit,
+    /// The model's provider answered with an error of its own.
+    Provider,
+    Harness,
+    NoOutcome,
+    /// The agent said that it could not do it.
+    GaveUp,
+    Scope,
+    Uncommitted,
+    NoChange,
+    Time,
+    Silence,
+    Output,
+    Cost,
+    /// Gates or reviews still refuse the work, and no round is left.
+    Rounds,
+    /// The reference branch fails `validate`.
+    Validate,
+    #[serde(other)]
+    Other,
+}
