@@ -64,7 +64,10 @@ impl Forge {
         if author.login == self.me.login {
             return Ok(Some(!author.login.ends_with("[bot]")));
         }
-        self.ask_access(author)
+        match self.ask_access(author)? {
+            Some(false) => self.service.pushes_through_team(author),
+            answer => Ok(answer),
+        }
     }
 
     fn ask_access(&self, user: &User) -> Result<Option<bool>> {

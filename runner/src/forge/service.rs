@@ -40,6 +40,11 @@ pub(super) trait Service: Questions {
     /// The method, path and body of the request that merges. The forge must refuse it unless the
     /// head is `commit`.
     fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value);
+    /// Whether a team lets this user push although [`Basics::can_write`] says no, or `None` if the
+    /// forge will not say.
+    fn pushes_through_team(&self, _user: &User) -> Result<Option<bool>> {
+        Ok(Some(false))
+    }
     /// Where an empty POST makes nothing, and shows whether the token has the scope to write.
     fn probes(&self) -> Vec<String>;
     /// Fails if the token could not follow the checks of `commit`; with `all`, every one of them.

@@ -1,6 +1,7 @@
 //! Gitea and Forgejo. Their API knows no threads: one is the comments on one line.
 
 mod remarks;
+mod teams;
 
 use std::collections::BTreeSet;
 
@@ -260,6 +261,10 @@ impl Service for Gitea {
         let comment =
             json!({ "path": thread.path, "new_position": new, "old_position": old, "body": body });
         self.submit(pull, &json!({ "event": "COMMENT", "comments": [comment] }))
+    }
+
+    fn pushes_through_team(&self, user: &User) -> Result<Option<bool>> {
+        self.is_in_team_that_pushes(user)
     }
 
     fn probes(&self) -> Vec<String> {

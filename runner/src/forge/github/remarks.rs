@@ -1,6 +1,6 @@
 //! What was said on a pull request on GitHub. Only GraphQL tells when a text was edited.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -66,8 +66,13 @@ impl GitHub {
             let posted = review.copied().unwrap_or(post.created_at.map(Moment::at));
             remarks.extend(remark(post, posted));
         }
-        for post in reviews {
-            let is_approval = post.state.as_deref() == Some("APPROVED");
+        // Only a person's latest verdict stands, so its dismissal revives no earlier approval.
+        let mut dismissed = HashSet::new();
+        for post in reviews.into_iter().rev() {
+            let author = post.comment.author().to_owned();
+            let is_approval =
+                post.state.as_deref() == Some("APPROVED") && !dismissed.contains(&author);
+            dismissed.extend((post.state.as_deref() == Some("DISMISSED")).then_some(author));
             let posted = numbered(&post, Series::Reviews);
             remarks
                 .extend(remark(post, posted).and_then(|summary| summary.into_review(is_approval)));

@@ -262,6 +262,27 @@ fn on_gitea_a_writers_words_hold_a_merge_until_that_writer_lifts_them() {
     let holds = lesser.holds(&pull).unwrap();
     assert!(holds.iter().any(|hold| hold.login == "stranger" && hold.is_in_doubt), "{holds:?}");
     assert_eq!(holders(&forge, &pull), "");
+
+    // It calls a member of a team a reader, even if the team may push.
+    gitea.call("bot", "POST /orgs", json!({ "username": "acme" }));
+    gitea.call("bot", "POST transfer", json!({ "new_owner": "acme" }));
+    let connect = |scopes| connect_to_gitea(&gitea, &sample, gitea.token(scopes));
+    let lesser = connect(&["write:repository", "write:issue", "read:user"]);
+    let forge = connect(&["write:repository", "write:issue", "read:user", "read:organization"]);
+    let doubts = |forge: &Forge| -> Vec<_> {
+        forge.holds(&pull).unwrap().iter().map(|hold| hold.is_in_doubt).collect()
+    };
+    assert_eq!([doubts(&forge), doubts(&lesser)], [[false; 0]; 2]);
+    let join_team = |access: &str| {
+        let units = json!({ "repo.code": access, "repo.pulls": "read" });
+        let team = json!({ "name": access, "includes_all_repositories": true, "units_map": units });
+        let team = id(&gitea.call("bot", "POST /orgs/acme/teams", team));
+        gitea.call("bot", &format!("PUT /teams/{team}/members/stranger"), Value::Null);
+    };
+    join_team("read");
+    assert_eq!(holders(&forge, &pull), "");
+    join_team("write");
+    assert_eq!([doubts(&forge), doubts(&lesser)], [[false], [true]], "a team that may push");
 }
 
 #[test]
@@ -319,6 +340,11 @@ fn on_github_a_comment_on_a_line_counts_from_when_its_review_is_submitted() {
     lab.hosted.say("writer", MERGE_COMMAND);
     assert_eq!(submit("COMMENTED"), "writer");
     assert_eq!(submit("APPROVED"), "");
+    lab.hosted.say("writer", "Wait.");
+    People::approve(&lab.hosted, "writer", "");
+    let latest = People::approve(&lab.hosted, "writer", "");
+    state().touch(latest).review = Some("DISMISSED");
+    assert_eq!(lab.holders(), "writer", "an approval before one that was dismissed");
 
     // Within one second, a comment's order is known among comments, and not among reviews.
     state().is_clock_stopped = true;

@@ -1,0 +1,46 @@
+//! Write access through an organization's team. A team has rights for each part of a repository,
+//! and Gitea's answer about a user's permission leaves those out.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::Gitea;
+use crate::api::status_of;
+use crate::forge::{User, wire};
+
+#[derive(Deserialize)]
+struct Team {
+    id: u64,
+    units_map: Option<HashMap<String, String>>,
+}
+
+impl Gitea {
+    /// `None` if the token may not list the teams, or their members.
+    pub(super) fn is_in_team_that_pushes(&self, user: &User) -> Result<Option<bool>> {
+        let client = &self.repos.client;
+        let is_among = |path: &str| -> Result<bool> {
+            let mut users = client.list_by_number::<wire::User>(path)?.into_iter().map(User::from);
+            Ok(users.any(|listed| listed.id == user.id))
+        };
+        let search = || {
+            // Any token may list the assignees, among whom is every member of such a team.
+            if !is_among(&self.repos.at(format_args!("assignees")))? {
+                return Ok(false);
+            }
+            for team in client.list_by_number::<Team>(&self.repos.at(format_args!("teams")))? {
+                let code = team.units_map.as_ref().and_then(|units| units.get("repo.code"));
+                let pushes = code.is_some_and(|access| !matches!(&**access, "none" | "read"));
+                if pushes && is_among(&format!("teams/{}/members", team.id))? {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        match search() {
+            Err(error) if matches!(status_of(&error), Some(403 | 404)) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}
