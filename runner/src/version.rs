@@ -1,13 +1,16 @@
 //! The versions of stored formats. What a newer Ringwall wrote is refused, and left as it is.
 //! That is never taken for damage, which a repair would set aside.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::Failure;
+use crate::terminal;
 
 /// What to do about damage that needs no person.
 pub const REPAIR: &str = "run `ringwall doctor --repair`";
@@ -30,6 +33,14 @@ impl Damaged {
             Some(name) => Damaged::repairable(error, name),
             None => error,
         }
+    }
+}
+
+/// Tells of damage that a command goes on without, and only once: the portal reads again and again.
+pub fn warn_of_damage(damage: impl Display) {
+    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if TOLD.lock().is_ok_and(|mut told| told.insert(damage.to_string())) {
+        terminal::warn(format_args!("{damage}; {REPAIR}"));
     }
 }
 

@@ -46,7 +46,7 @@ pub fn accepted(project: &Project) -> Result<Option<Snapshot>> {
 pub fn accepted_unless_damaged(project: &Project) -> Result<Option<Snapshot>> {
     match accepted(project) {
         Err(error) if error.is::<Damaged>() => {
-            terminal::warn(format_args!("{error}; {REPAIR}"));
+            version::warn_of_damage(error);
             Ok(None)
         }
         read => read,

@@ -2,6 +2,7 @@
 //!
 //! A repair deletes nothing. The damaged file stays, under another name.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -110,8 +111,9 @@ fn finding(
         Err(error) => return Finding::of_error(id, &error, "give yourself the right to read it"),
     };
     let details: Vec<_> = found.iter().map(|damage| format!("{:#}", damage.error)).collect();
-    let mut fixes: Vec<_> = found.iter().map(Damage::fix).collect();
-    fixes.dedup();
+    let mut seen = HashSet::new();
+    let fixes: Vec<_> =
+        found.iter().map(Damage::fix).filter(|fix| seen.insert(fix.clone())).collect();
     trouble(id, details.join("\n"), fixes.join("; "))
 }
 

@@ -148,6 +148,12 @@ impl Share<'_> {
         brief.rules = words(true);
 
         brief.add(NOTES_TITLE, words(false));
+        if let more @ 1.. = self.left_out.len() {
+            brief.add(
+                "Left out",
+                format!("{more} more of the project's rules and notes do not fit here."),
+            );
+        }
     }
 }
 

@@ -10,15 +10,23 @@ use tokio::time::timeout;
 use super::run::POLL;
 use super::{Bench, Job, Progress, Run};
 use crate::store::{Phase, Standing, Stop};
+use crate::version::Damaged;
 
 /// Takes each job as far as it goes, `parallel` at a time. `jobs` are in dependency order, and so
 /// is the result. One run's stop holds up only those that build on it.
 pub async fn work(bench: &Arc<Bench>, jobs: Vec<Job>, parallel: usize) -> Result<Vec<Progress>> {
     let mut queued = BTreeMap::new();
+    let mut ended = BTreeMap::new();
     for (at, job) in jobs.iter().enumerate() {
-        queued.insert(at, Run::queue(bench, job.clone())?);
+        match (Run::queue(bench, job.clone()), job.run) {
+            // Its facts end at the damage, with a failure that says so.
+            (Err(error), Some(run)) if error.is::<Damaged>() && jobs.len() > 1 => {
+                ended.insert(at, Progress::load(&bench.store, run)?);
+            }
+            (run, _) => drop(queued.insert(at, run?)),
+        }
     }
-    let (mut running, mut ended) = (JoinSet::new(), BTreeMap::new());
+    let mut running = JoinSet::new();
     loop {
         let is_ready = |at: &usize| {
             (0..*at).all(|other| ended.contains_key(&other) || !jobs[*at].waits_for(&jobs[other]))

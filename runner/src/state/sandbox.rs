@@ -7,10 +7,8 @@
 //! ```
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::SystemTime;
 use std::{fs, io};
 
@@ -23,9 +21,8 @@ use serde::{Deserialize, Serialize};
 use super::{State, read_record, set_aside, write_whole};
 use crate::error::Failure;
 use crate::policy_file::POLICY_FILE;
-use crate::terminal;
 use crate::user::User;
-use crate::version::{Damaged, REPAIR};
+use crate::version::{Damaged, warn_of_damage};
 
 const SANDBOXES: &str = "sandboxes";
 /// The id and the purpose of the sandbox that Compose starts.
@@ -33,9 +30,6 @@ pub const COMPOSE: &str = "compose";
 const RECORD_FILE: &str = "sandbox.json";
 const RECORD_VERSION: u32 = 1;
 const RUNNER_LOCK: &str = "runner.lock";
-
-/// The damaged records that this process has warned of. The portal reads each again and again.
-static WARNED_OF: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Debug)]
 pub struct SandboxFolder {
@@ -171,9 +165,7 @@ impl SandboxFolder {
     pub fn record(&self) -> Result<SandboxRecord> {
         match self.stored_record() {
             Err(error) if error.is::<Damaged>() => {
-                if WARNED_OF.lock().is_ok_and(|mut warned| warned.insert(self.path.clone())) {
-                    terminal::warn(format_args!("{error}; {REPAIR}"));
-                }
+                warn_of_damage(error);
                 Ok(self.stand_in())
             }
             read => read,

@@ -1,12 +1,12 @@
 //! Damage to the event log: how it shows, how it is found, and what it does to one run.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
 
 use super::{Cause, Entry, Event, FILE, Filter, RunId, Stop, Store, Subject};
 use crate::error::Failure;
-use crate::version::{Damaged, REPAIR};
+use crate::version::{Damaged, REPAIR, warn_of_damage};
 
 /// A row of `events`, whose event may be unreadable.
 pub(super) struct Row {
@@ -34,7 +34,8 @@ impl Row {
 
     /// The row as a reader of the log is shown it.
     pub(super) fn shown(mut self) -> Entry {
-        let event = self.event.take().unwrap_or_else(|| Event::Warned { text: self.fault() });
+        let event =
+            self.event.take().unwrap_or_else(|| Event::Warned { text: self.fault().to_string() });
         self.with(event)
     }
 
@@ -42,8 +43,8 @@ impl Row {
         Entry { seq: self.seq, run: self.run, time: self.time, event }
     }
 
-    fn fault(&self) -> String {
-        format!("event {} of {} is damaged in the event log", self.seq, self.run)
+    fn fault(&self) -> Damaged {
+        Damaged(format!("event {} of {}", self.seq, self.run))
     }
 }
 
@@ -60,6 +61,7 @@ impl Store {
             if from_start && facts.is_empty() {
                 facts.push(row.with(Event::Created(self.listed_subject(row.run)?)));
             }
+            warn_of_damage(row.fault());
             let reason = format!("{}; {REPAIR}", row.fault());
             facts.push(
                 row.with(Event::Stopped { stop: Stop::Failed { cause: Cause::System, reason } }),
@@ -72,7 +74,9 @@ impl Store {
     /// Fails if one of a run's facts is damaged. Such a run must not go on, or be pruned.
     pub(super) fn refuse_damaged(&self, run: RunId) -> Result<()> {
         match self.fact_rows(run, 0)?.iter().find(|row| row.event.is_none()) {
-            Some(row) => bail!(Failure::system(row.fault()).hint(REPAIR)),
+            Some(row) => {
+                Err(Failure::system("the run cannot go on").hint(REPAIR)).context(row.fault())
+            }
             None => Ok(()),
         }
     }
@@ -87,7 +91,7 @@ impl Store {
             self.runs(&Filter::default())?;
             self.select(&format!("SELECT {} FROM events", Row::COLUMNS), [], |row| {
                 let row = Row::read(row)?;
-                row.event.as_ref().map(drop).with_context(|| row.fault())
+                row.event.as_ref().map(drop).with_context(|| row.fault().to_string())
             })?;
             Ok(())
         };

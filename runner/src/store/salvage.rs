@@ -1,8 +1,7 @@
 //! Making a sound event log from what can be read of a damaged one.
 //!
 //! The other tables follow from the events, so the new log is made by replaying them. A run keeps
-//! its events up to the first fact that is lost, and is then as a crash at that point would have
-//! left it.
+//! its events up to the first fact that is lost, and is paused there if it was at work.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,7 +13,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, Transaction};
 
 use super::damage::Row;
-use super::{Event, FILE, RunId, Store, add_run, insert, insert_at, known_version};
+use super::{Event, FILE, RunId, RunState, Stop, Store, add_run, insert, insert_at, known_version};
 use crate::error::Failure;
 
 /// The database, its write-ahead log, and that log's index.
@@ -116,6 +115,12 @@ fn replay(old: &Connection, new: &Transaction) -> Result<BTreeMap<RunId, bool>> 
         let lacks_end = run.expected.map_or(last_gap > run.last, |left| !left.is_empty());
         if run.is_cut || lacks_end {
             let text = "the event log was damaged, and this run's later events may be lost".into();
+            // It may have been stopped or merged since, so `watch` must leave it to a person.
+            let sql = "SELECT state FROM runs WHERE id = ?1";
+            let state: String = new.query_row(sql, [id.0], |row| row.get(0))?;
+            if state.parse::<RunState>()?.is_live() {
+                insert(new, id, Event::Stopped { stop: Stop::Paused })?;
+            }
             insert(new, id, Event::Warned { text })?;
         }
         outcome.insert(id, !run.is_cut && !lacks_end);
@@ -172,7 +177,7 @@ fn facts_of(old: &Connection, run: RunId) -> rusqlite::Result<Vec<i64>> {
 mod tests {
     use super::*;
     use crate::store::tests::{create, said};
-    use crate::store::{Entry, Filter, RunState, Stop};
+    use crate::store::{Entry, Filter};
     use crate::version::Damaged;
 
     const PAGE: usize = 4096;
@@ -192,8 +197,14 @@ mod tests {
     }
 
     fn facts(entries: &[Entry]) -> Vec<&Entry> {
-        let is_fact =
-            |entry: &&Entry| !matches!(entry.event, Event::Activity { .. } | Event::Warned { .. });
+        let is_fact = |entry: &&Entry| {
+            !matches!(
+                entry.event,
+                Event::Activity { .. }
+                    | Event::Warned { .. }
+                    | Event::Stopped { stop: Stop::Paused }
+            )
+        };
         entries.iter().filter(is_fact).collect()
     }
 

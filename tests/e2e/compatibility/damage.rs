@@ -64,7 +64,9 @@ fn a_log_that_is_cut_short_is_repaired_and_no_number_is_used_again_when_it_is_go
     let (listed, refs) = (machine.runs(), machine.refs());
     let whole = fs::read(at(DATABASE)).unwrap();
     fs::write(at(DATABASE), &whole[..whole.len() - 5000]).unwrap();
-    for line in ["status", "inbox", "logs r1", "export --json", "analyze failures", "work 3", "clean"] {
+    for line in
+        ["status", "inbox", "logs r1", "export --json", "analyze failures", "work 3", "clean"]
+    {
         machine.ringwall(line).run().code(4).says("events.db is damaged").says("doctor --repair");
     }
     machine.is_mended_by(&at(DATABASE), "ringwall doctor --repair");
@@ -96,14 +98,16 @@ fn a_damaged_event_stops_only_its_own_run() {
     drop(log);
     machine.own();
     machine.ringwall("status").run().code(0).says("r1").says("of r3 is damaged");
-    for line in ["inbox", "status r1", "logs r3", "clean --transcripts"] {
+    machine.ringwall("inbox").run().code(0).says("of r2 is damaged");
+    machine.ringwall("work 2 3").run().code(4).says("of r3 is damaged").never_says("error:");
+    for line in ["status r1", "logs r3", "clean --transcripts"] {
         machine.ringwall(line).ok();
     }
     machine.ringwall("work 2").run().code(4).says("of r2 is damaged").says("doctor --repair");
 
     let commits = machine.project.git(["rev-parse", "refs/ringwall/runs/r2"]);
     machine.is_mended_by(&at(DATABASE), "ringwall doctor --repair");
-    assert_eq!(machine.runs(), ["r3 interrupted", "r2 interrupted", "r1 done"]);
+    assert_eq!(machine.runs(), ["r3 paused", "r2 paused", "r1 done"]);
     assert!(
         machine.project.git(["for-each-ref", "refs/ringwall/salvaged"]).contains(commits.trim())
     );
