@@ -32,7 +32,11 @@ impl Args {
         let project = Project::current()?;
         let accepted = accept::load(&project, self.consent)?;
         let launcher = Launcher::new(&project, self.options).await?;
-        let (_, plan) = InPlace::plan(&launcher, "prove", accepted).await?;
+        // No agent starts here, and the proof holds for clones too.
+        let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, "prove", accepted).await?;
+        if let Some(refusal) = refusal {
+            crate::terminal::warn(format_args!("no agent can work in place: {refusal}"));
+        }
 
         let mut interrupts = Interrupts::catch()?;
         let (sandbox, streams) = launcher.start(plan, &["prove", "--json"], Stdio::Pipes).await?;

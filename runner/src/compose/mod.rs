@@ -58,7 +58,7 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
     }
     let place = place::choose(root)?;
     let launcher = Launcher::new(project, options).await?;
-    let (_, plan) = InPlace::plan(&launcher, COMPOSE, accepted.clone()).await?;
+    let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, COMPOSE, accepted.clone()).await?;
     let folder = project.state().compose_sandbox(launcher.user())?;
     let policy = accepted.bound()?;
     let mut description =
@@ -79,8 +79,9 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
         );
     }
     Secrets::default().furnish(&plan.home, launcher.user(), policy.policy())?;
-    let files =
-        needs_runner(policy.policy()).map_or_else(|| secret::files(root, policy.policy()), Err);
+    let reason = refusal.map(|refusal| format!("{refusal}; use `ringwall run --branch NAME`"));
+    let reason = reason.or_else(|| needs_runner(policy.policy()));
+    let files = reason.map_or_else(|| secret::files(root, policy.policy()), Err);
     let document = match files {
         Err(reason) => {
             terminal::warn(format_args!("Compose cannot start this policy: {reason}"));

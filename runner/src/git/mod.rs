@@ -1,6 +1,7 @@
 //! The user's own repository. Nothing here may be pointed at a clone that an agent could write.
 
 mod command;
+mod config_text;
 mod names;
 #[cfg(test)]
 pub(crate) mod sample;
@@ -16,9 +17,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 pub use self::command::{Git, Ran, TooMuchOutput};
+pub use self::config_text::{ConfigText, quoted};
 pub use self::names::{Branch, Commit};
 pub use self::scratch::Scratch;
-pub use self::settings::Settings;
+pub use self::settings::{Settings, Source};
 pub use self::tree::{Entry, Mode};
 use crate::error::Failure;
 

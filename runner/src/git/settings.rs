@@ -55,13 +55,24 @@ pub struct Settings {
     ignore: Vec<u8>,
     attributes: Vec<u8>,
     withheld: Vec<PathBuf>,
+    folder: PathBuf,
+}
+
+/// Where a value was set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    /// The user's or the machine's settings, or a file that they include.
+    Global,
+    /// The repository's own file.
+    Repository,
+    /// A file that the repository includes, or a variable.
+    Elsewhere,
 }
 
 #[derive(Clone)]
 struct Value {
     text: String,
-    /// It is from the user's or the machine's own files, and not from the repository's.
-    is_global: bool,
+    source: Source,
 }
 
 impl Settings {
@@ -78,7 +89,8 @@ impl Settings {
                 .filter(|(name, _)| locates_settings(name))
                 .fold(git, |git, (name, value)| git.env(name, value))
         };
-        let list = |folder| config(folder).args(["--list", "--show-scope"]).attempt();
+        let list =
+            |folder| config(folder).args(["--list", "--show-scope", "--show-origin"]).attempt();
         let Ok(mut listed) = list(folder) else { return Ok(Settings::default()) };
         let mut folder = folder;
         if listed.code != Some(0) {
@@ -92,7 +104,10 @@ impl Settings {
                     .hint("mend the file that git names, until `git config --list` works")
             );
         }
-        let mut settings = Settings { values: parse(&listed.stdout), ..Settings::default() };
+        // Git reads a relative path from the top of the checkout.
+        let top = folder.ancestors().find(|top| top.join(".git").exists()).unwrap_or(folder);
+        let values = parse(&listed.stdout, top);
+        let mut settings = Settings { values, folder: top.to_owned(), ..Settings::default() };
         settings.add_identity_from(env);
 
         let set = |name: &str| env.get(name).filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -100,10 +115,8 @@ impl Settings {
         let mut patterns = |key: &str, default: &str| match settings.find(key).cloned() {
             Some(value) => {
                 let path = config(folder).args(["--type=path", "--get", key]).text()?;
-                // Git reads a relative path from the top of the checkout.
-                let top = folder.ancestors().find(|top| top.join(".git").exists());
-                let path = top.unwrap_or(folder).join(path.trim_end_matches('\0'));
-                settings.read_patterns(&path, value.is_global)
+                let path = top.join(path.trim_end_matches('\0'));
+                settings.read_patterns(&path, value.source == Source::Global)
             }
             None => defaults.as_ref().map_or(Ok(Vec::new()), |defaults| {
                 settings.read_patterns(&defaults.join("git").join(default), true)
@@ -139,23 +152,59 @@ impl Settings {
         &self.withheld
     }
 
+    /// The value of any key. It may be a credential.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        Some(&self.find(key)?.text)
+    }
+
+    pub fn source(&self, key: &str) -> Option<Source> {
+        Some(self.find(key)?.source)
+    }
+
+    /// Whether a boolean is set, and true.
+    pub fn is_on(&self, key: &str) -> bool {
+        let is_off = |text: &str| ["", "0", "false", "no", "off"].contains(&&*text.to_lowercase());
+        self.find(key).is_some_and(|value| !is_off(&value.text))
+    }
+
+    /// The filters that change a file on its way into git: each one's name, and a key that sets
+    /// its command.
+    pub fn filters(&self) -> BTreeMap<&str, &str> {
+        let commands = self.values.iter().filter(|(_, value)| !value.text.is_empty());
+        let filters = commands.filter_map(|(key, _)| {
+            let (name, part) = key.strip_prefix("filter.")?.rsplit_once('.')?;
+            matches!(part, "clean" | "process").then_some((name, key.as_str()))
+        });
+        filters.collect()
+    }
+
+    /// Whether a tracked file has the filter `name`. No filter runs to find that out.
+    pub fn uses_filter(&self, name: &str) -> bool {
+        let list = Git::new(&self.folder, ["-c", "safe.directory=*", "ls-files", "--"]);
+        let list = list.arg(format!(":(attr:filter={name})")).env("GIT_ALLOW_PROTOCOL", "");
+        list.bytes().is_ok_and(|listed| !listed.is_empty())
+    }
+
     fn among(&self, keys: &[&'static str]) -> Vec<(&'static str, &str)> {
-        keys.iter().filter_map(|&key| Some((key, self.find(key)?.text.as_str()))).collect()
+        keys.iter().filter_map(|&key| Some((key, self.value(key)?))).collect()
     }
 
     fn find(&self, key: &str) -> Option<&Value> {
-        self.values.get(&key.to_ascii_lowercase())
+        // Case counts only in a subsection, and callers write the section in lower case.
+        let (section, name) = key.rsplit_once('.')?;
+        self.values.get(&format!("{section}.{}", name.to_ascii_lowercase()))
     }
 
     fn add_identity_from(&mut self, env: &BTreeMap<String, String>) {
-        let value = |name: &str, is_global| {
+        let value = |name: &str, source| {
             let text = env.get(name).filter(|text| !text.is_empty())?.clone();
-            Some(Value { text, is_global })
+            Some(Value { text, source })
         };
         for (variable, key) in IDENTITY_VARIABLES {
-            self.values.extend(value(variable, false).map(|value| (key.to_owned(), value)));
+            self.values
+                .extend(value(variable, Source::Elsewhere).map(|value| (key.to_owned(), value)));
         }
-        if let Some(email) = value("EMAIL", true) {
+        if let Some(email) = value("EMAIL", Source::Global) {
             self.values.entry("user.email".to_owned()).or_insert(email);
         }
     }
@@ -203,15 +252,25 @@ fn locates_settings(variable: &str) -> bool {
     matches!(variable, "HOME" | "XDG_CONFIG_HOME") || variable.starts_with("GIT_CONFIG_")
 }
 
-/// Reads what `git config -z --list --show-scope` prints.
-fn parse(listed: &[u8]) -> BTreeMap<String, Value> {
+/// Reads what `git config -z --list --show-scope --show-origin` prints in the checkout `top`.
+fn parse(listed: &[u8], top: &Path) -> BTreeMap<String, Value> {
     let listed = String::from_utf8_lossy(listed);
     let fields: Vec<_> = listed.split('\0').collect();
-    let entries = fields.chunks_exact(2).map(|entry| {
+    let entries = fields.chunks_exact(3).map(|entry| {
+        let file = top.join(entry[1].strip_prefix("file:").unwrap_or_default());
+        let is_own_file = (file.ends_with("config") || file.ends_with("config.worktree"))
+            && file.with_file_name("HEAD").exists();
+        let source = match entry[0] {
+            "system" | "global" => Source::Global,
+            "local" | "worktree" if is_own_file => Source::Repository,
+            _ => Source::Elsewhere,
+        };
         // A key with no value is a boolean that is on.
-        let (key, text) = entry[1].split_once('\n').unwrap_or((entry[1], "true"));
-        let is_global = matches!(entry[0], "system" | "global");
-        (key.to_owned(), Value { text: text.to_owned(), is_global })
+        let (key, text) = entry[2].split_once('\n').unwrap_or((entry[2], "true"));
+        (key.to_owned(), Value { text: text.to_owned(), source })
     });
     entries.collect()
 }
+
+#[cfg(test)]
+mod tests;

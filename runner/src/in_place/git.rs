@@ -1,22 +1,18 @@
 //! Git in a checkout that a sandbox shares: it works inside, and runs nothing new outside.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::mounts::Mounts;
-use super::{scan, write_once};
-use crate::checkout::git;
-use crate::engine::utf8;
+use super::scan;
+use crate::checkout::{git, real_path};
 use crate::error::Failure;
-use crate::sandbox::WORKSPACE;
-use crate::terminal;
 
 /// Where the repository appears when it is not inside the checkout.
-const REPOSITORY: &str = "/git";
+pub(super) const REPOSITORY: &str = "/git";
 
 /// What in a repository names programs to run, or other places to find such names.
 const OBEYED: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
@@ -24,59 +20,33 @@ const OBEYED: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
 /// The folders of a repository that hold no submodule.
 const DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 
-/// Variables that give git in a sandbox the user's name and email, and none of their settings.
-pub(super) fn git_env(root: &Path) -> BTreeMap<String, String> {
-    let known = git(root, &["config", "--get-regexp", r"^user\.(name|email)$"]).unwrap_or_default();
-    let mut settings: BTreeMap<_, _> = known.lines().filter_map(|l| l.split_once(' ')).collect();
-    // The checkout of a user who is root has another owner than the sandbox's user.
-    settings.insert("safe.directory", "*");
-    let mut env = BTreeMap::from([("GIT_CONFIG_COUNT".to_owned(), settings.len().to_string())]);
-    for (index, (key, value)) in settings.into_iter().enumerate() {
-        env.insert(format!("GIT_CONFIG_KEY_{index}"), key.to_owned());
-        env.insert(format!("GIT_CONFIG_VALUE_{index}"), value.to_owned());
-    }
-    env
+/// Each `.git` below the top: those that a scan `found`, and those of submodules at any depth.
+pub(super) fn nested(root: &Path, found: &[PathBuf]) -> Vec<PathBuf> {
+    let modules = git(root, &["config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$"]);
+    let entries = modules.iter().flat_map(|all| all.split('\0'));
+    let paths = entries.filter_map(|entry| Some(Path::new(entry.split_once('\n')?.1).join(".git")));
+    let paths = paths.map(|path| real_path(root, &path).unwrap_or(path));
+    let below_top = paths.chain(found.to_vec()).filter(|path| path != Path::new(".git"));
+    below_top.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// Those of `files` whose contents git does not hold. Hiding one that it does hold keeps nothing
-/// secret, and the agent's next `git commit -a` would empty it.
-pub(super) fn not_committed(root: &Path, mut files: Vec<PathBuf>) -> Vec<PathBuf> {
-    if files.is_empty() {
-        return files;
-    }
-    let about_files = |command: &[&str]| {
-        let paths = files.iter().map(|file| file.as_os_str());
-        let arguments: Vec<_> = command.iter().map(OsStr::new).chain(paths).collect();
-        git(root, &arguments).unwrap_or_default()
-    };
-    let index = about_files(&["ls-files", "--stage", "-z", "--"]);
-    // Being in the index is not enough: an agent can add the empty stand-in that it was shown.
-    let hashes = about_files(&["hash-object", "--no-filters", "--"]);
-    let mut hashes = hashes.lines();
-    files.retain(|file| {
-        let entry = hashes.next().map(|hash| format!(" {hash} 0\t{}\0", file.display()));
-        !entry.is_some_and(|entry| index.contains(&entry))
-    });
-    files
+pub(super) fn is_installed() -> bool {
+    git(Path::new("/"), &["--version"]).is_some()
 }
 
 /// Adds git's protections to `workspace`. A linked worktree or a submodule has its repository
 /// elsewhere, and the mounts for that are returned.
 pub(super) fn protect(
     root: &Path,
-    kept: &Path,
     nested: &[PathBuf],
     workspace: &mut Mounts,
 ) -> Result<Option<Mounts>> {
     let dot_git = Path::new(".git");
-    let modules = git(root, &["config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$"]);
-    let modules =
-        modules.iter().flat_map(|all| all.split('\0')).filter_map(|it| it.split_once('\n'));
-    for path in modules.map(|(_, path)| Path::new(path).join(dot_git)).chain(nested.to_vec()) {
-        if root.join(&path).is_dir() {
-            protect_repository(workspace, &path)?;
+    for path in nested {
+        if root.join(path).is_dir() {
+            protect_repository(workspace, path)?;
         } else {
-            workspace.read_only(&path);
+            workspace.read_only(path);
         }
     }
     let Ok(kind) = root.join(dot_git).symlink_metadata() else {
@@ -104,10 +74,7 @@ pub(super) fn protect(
     }
 
     workspace.read_only(dot_git);
-    let Some((repository, own)) = linked_repository(root) else {
-        terminal::warn("git will not work in the sandbox: no repository claims this checkout");
-        return Ok(None);
-    };
+    let Some((repository, own)) = linked_repository(root) else { return Ok(None) };
     check_git_reads(root)?;
     let mut mounts = Mounts::new(&repository, REPOSITORY);
     protect_repository(&mut mounts, Path::new(""))?;
@@ -115,23 +82,13 @@ pub(super) fn protect(
         mounts.writable(&own);
         mounts.read_only(&own.join("gitdir"));
         protect_repository(&mut mounts, &own)?;
-    } else {
-        // A submodule's settings say where its files are, which is elsewhere in the sandbox.
-        let settings = fs::read_to_string(repository.join("config"))?;
-        let config = kept.join("git-config");
-        write_once(&config, &format!("{settings}\n[core]\n\tworktree = {WORKSPACE}\n"))?;
-        mounts.hide(Path::new("config"), &config);
     }
-    let pointer = kept.join("git-pointer");
-    write_once(&pointer, &format!("gitdir: {REPOSITORY}/{}\n", utf8(&own)?))?;
-    workspace.hide(dot_git, &pointer);
     Ok(Some(mounts))
 }
 
 /// Git says which hooks and settings to cover, so an agent must not be able to silence it by
 /// spoiling the repository before a start.
 fn check_git_reads(root: &Path) -> Result<()> {
-    let is_installed = || git(Path::new("/"), &["--version"]).is_some();
     match git(root, &["rev-parse", "--show-toplevel"]) {
         Some(top) if Path::new(&top) == root => Ok(()),
         None if !is_installed() => Ok(()),
@@ -179,7 +136,7 @@ fn cover_repository(mounts: &mut Mounts, repository: &Path) {
 ///
 /// An agent can write such a pointer, to have any repository of the user's mounted. So the
 /// repository must be out of its reach, and must point back.
-fn linked_repository(root: &Path) -> Option<(PathBuf, PathBuf)> {
+pub(super) fn linked_repository(root: &Path) -> Option<(PathBuf, PathBuf)> {
     let resolve = |base: &Path, path: &str| base.join(path.trim_end()).canonicalize().ok();
     let dot_git = root.join(".git");
     let pointer = fs::read_to_string(dot_git.is_file().then_some(&dot_git)?).ok()?;
@@ -223,19 +180,5 @@ mod tests {
             fs::write(top.join("forged/.git"), format!("gitdir: {target}\n")).unwrap();
             assert_eq!(linked_repository(&top.join("forged")), None, "{target}");
         }
-    }
-
-    #[test]
-    fn only_a_file_whose_very_contents_git_holds_stays_visible() {
-        let top = tempfile::tempdir().unwrap();
-        let root = top.path();
-        repository(root);
-        fs::write(root.join(".env.example"), "KEY=").unwrap();
-        fs::write(root.join(".env"), "").unwrap();
-        git(root, &["add", "."]).unwrap();
-        fs::write(root.join(".env"), "KEY=secret").unwrap();
-        fs::write(root.join(".env.local"), "KEY=").unwrap();
-        let files = [".env", ".env.example", ".env.local"].map(PathBuf::from).to_vec();
-        assert_eq!(not_committed(root, files), [".env", ".env.local"].map(PathBuf::from));
     }
 }

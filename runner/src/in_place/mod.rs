@@ -3,26 +3,37 @@
 //! Landlock cannot subtract a path from a writable folder, so each protection is a mount. An
 //! earlier agent may have written anything here, so no link is followed and no pointer believed.
 
+mod case;
+mod commits;
+mod covers;
 mod git;
+mod hooks;
 mod later;
 mod mounts;
+mod repositories;
 mod scan;
+mod script;
+mod stand_ins;
+mod survey;
+mod warnings;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
-use self::git::git_env;
+use self::commits::Commits;
+use self::covers::{Cover, Shows};
 pub use self::later::{protect_new_file, require_mount_points};
 use self::mounts::Mounts;
+use self::survey::Survey;
 use crate::accept::Snapshot;
 use crate::engine::{Access, utf8};
 use crate::error::Failure;
 use crate::project::{POLICY_FILE, Project};
 use crate::sandbox::{Launcher, Plan, WORKSPACE};
-use crate::state::{config_home, state_home, write_whole};
+use crate::state::{config_home, state_home};
 use crate::user::User;
 use crate::{compose_files, knowledge, sha256, skills, terminal};
 
@@ -38,6 +49,8 @@ pub struct InPlace {
     absent: Vec<PathBuf>,
     /// Each `.git` below the top.
     repositories: Vec<PathBuf>,
+    /// The build folders in which git tracks files.
+    tracked: Vec<PathBuf>,
 }
 
 impl InPlace {
@@ -47,12 +60,23 @@ impl InPlace {
         purpose: &str,
         accepted: Snapshot,
     ) -> Result<(InPlace, Plan)> {
+        let (checkout, plan, refusal) = Self::plan_or_refuse(launcher, purpose, accepted).await?;
+        refusal.map_or(Ok((checkout, plan)), |refusal| Err(refusal.into()))
+    }
+
+    /// The same for a caller that has a use for a plan in which no agent may start. The failure
+    /// says why none may.
+    pub async fn plan_or_refuse(
+        launcher: &Launcher,
+        purpose: &str,
+        accepted: Snapshot,
+    ) -> Result<(InPlace, Plan, Option<Failure>)> {
         let (project, user) = (launcher.project(), launcher.user());
         refuse_too_wide(project)?;
         let kept = project.state().folder("in-place")?;
         let dockerfile = accepted.policy().sandbox.dockerfile.clone();
         let roots = accepted.policy().network.extra_roots.clone();
-        let mut plan = launcher.plan(purpose, accepted, kept.join("home")).await?;
+        let (mut plan, git) = launcher.plan_quietly(purpose, accepted, kept.join("home")).await?;
 
         let root = project.root();
         let mut mounts = Mounts::new(root, WORKSPACE);
@@ -61,34 +85,44 @@ impl InPlace {
         for path in named.chain(roots).chain(dockerfile) {
             mounts.read_only(Path::new(&path));
         }
-        let found = scan::scan(root)?;
-        let outside = git::protect(root, &kept, &found.repositories, &mut mounts)?;
-        let empty = kept.join("empty");
-        write_once(&empty, "")?;
-        for secret in git::not_committed(root, found.env_files) {
-            mounts.hide(&secret, &empty);
+        let found = Survey::of(root)?;
+        let outside = git::protect(root, &found.nested, &mut mounts)?;
+        found.warn();
+        git.warn(true);
+        let mut covers = found.unusable_repositories();
+        for secret in &found.env_files {
+            let Some(stand_in) = stand_ins::choose(&found.repositories, secret)? else { continue };
+            mounts.hide(secret, &launcher.stand_in(&stand_in.contents, stand_in.mode)?);
+            covers.push(Cover { path: secret.clone(), shows: stand_in.shows });
         }
-        for path in found.built {
-            if make_mount_point(&root.join(&path), user)? {
+        let mut own_programs = Vec::new();
+        for path in &found.built {
+            if make_mount_point(&root.join(path), user)? {
                 // Side by side: one inside another could be a link that an agent left there.
-                let own = kept.join("built").join(flat_name(&path));
+                let own = kept.join("built").join(flat_name(path));
                 user.make_folder(&own)?;
-                mounts.replace(&path, own, Access::Write);
+                own_programs.extend([own.join(".bin"), own.join("bin")]);
+                mounts.replace(path, own, Access::Write);
+                covers.push(Cover { path: path.clone(), shows: Shows::Folder });
             }
         }
         // Compose reads this one, so it can name more files to load.
         mounts.expect_none(Path::new(".env"));
 
+        let mut mounts: Vec<_> = [mounts].into_iter().chain(outside).collect();
+        let Survey { view, repositories, .. } = &found;
+        Commits { launcher, view, shared: &git.settings, mounts: &mut mounts, plan: &mut plan }
+            .keep_true(repositories, &covers)?;
+        hooks::warn_of_failing(launcher, &plan.image, &found, &git.settings, &own_programs).await;
+
+        let refusal = case::refusal(mounts.iter().flat_map(Mounts::covered));
         let mut absent = Vec::new();
-        for mounts in [mounts].into_iter().chain(outside) {
+        for mounts in mounts {
             absent.extend(mounts.absent().iter().cloned());
             plan.mounts.extend(mounts.finish()?);
         }
-        plan.env.extend(git_env(root));
-        Ok((
-            InPlace { root: root.to_owned(), user, absent, repositories: found.repositories },
-            plan,
-        ))
+        let Survey { nested: repositories, tracked, .. } = found;
+        Ok((InPlace { root: root.to_owned(), user, absent, repositories, tracked }, plan, refusal))
     }
 
     /// Where the user's current folder is in the sandbox.
@@ -108,7 +142,7 @@ impl InPlace {
     /// Names the new files that git, Compose or Ringwall would obey. A mount needs a file to
     /// cover, so these could not be kept from appearing.
     pub fn warn_after(&self) {
-        let now = scan::scan(&self.root).inspect_err(|error| terminal::warn(error));
+        let now = scan::scan(&self.root, &self.tracked).inspect_err(|error| terminal::warn(error));
         let nested = now.into_iter().flat_map(|found| found.repositories);
         let nested =
             nested.filter(|it| !self.repositories.contains(it)).map(|it| self.root.join(it));
@@ -163,12 +197,4 @@ fn can_write(folder: &Path, user: User) -> bool {
         };
         metadata.mode() & bit != 0
     })
-}
-
-/// Writes a file that sandboxes mount, unless it is already so.
-fn write_once(path: &Path, contents: &str) -> Result<()> {
-    if fs::read(path).is_ok_and(|old| old == contents.as_bytes()) {
-        return Ok(());
-    }
-    write_whole(path, contents).context("cannot prepare the workspace")
 }

@@ -69,6 +69,11 @@ impl Mounts {
         &self.absent
     }
 
+    /// The host's path of each mount point below the top.
+    pub(super) fn covered(&self) -> impl Iterator<Item = PathBuf> {
+        self.inner.keys().skip(1).map(|path| self.source.join(path))
+    }
+
     pub(super) fn finish(self) -> Result<Vec<Mount>> {
         if let Some(path) = &self.closed {
             bail!(super::scan::closed(path));
@@ -90,10 +95,12 @@ impl Mounts {
         // A folder can be renamed, mounts and all, and another put in its place, unless it is a
         // mount point itself. Those below a read-only one are safe already.
         let mut folders: Vec<_> = path.ancestors().skip(1).collect();
+        let mut around = Access::Write;
         while let Some(folder) = folders.pop() {
-            let pinned = (self.source.join(folder), Access::Write);
-            if self.inner.entry(folder.to_owned()).or_insert(pinned).1 == Access::Read {
-                break;
+            if let Some((_, access)) = self.inner.get(folder) {
+                around = *access;
+            } else if around == Access::Write {
+                self.inner.insert(folder.to_owned(), (self.source.join(folder), around));
             }
         }
         self.inner.insert(path, (source, access));

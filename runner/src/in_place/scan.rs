@@ -32,8 +32,10 @@ pub(super) struct Found {
     pub(super) built: Vec<PathBuf>,
 }
 
-pub(super) fn scan(root: &Path) -> Result<Found> {
+/// `tracked` are build folders that count as any other folder, with all that is below them.
+pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<Found> {
     let mut found = Found::default();
+    let is_tracked = |path: &Path| tracked.iter().any(|folder| path.starts_with(folder));
     let mut folders = vec![(PathBuf::new(), 0)];
     while let Some((folder, depth)) = folders.pop() {
         let has = |name: &str| root.join(&folder).join(name).exists();
@@ -49,7 +51,7 @@ pub(super) fn scan(root: &Path) -> Result<Found> {
                 let is_built = name == "node_modules"
                     || name == ".venv"
                     || (name == "target" && (depth == 0 || has("Cargo.toml")));
-                if is_built {
+                if is_built && !is_tracked(&path) {
                     found.built.push(path);
                 } else if depth < MAX_DEPTH {
                     folders.push((path, depth + 1));
@@ -58,7 +60,8 @@ pub(super) fn scan(root: &Path) -> Result<Found> {
         }
     }
     for (name, manifests) in BUILT {
-        if !root.join(name).exists() && manifests.iter().any(|file| root.join(file).exists()) {
+        let is_used = manifests.iter().any(|file| root.join(file).exists());
+        if is_used && !root.join(name).exists() && !is_tracked(name.as_ref()) {
             found.built.push(name.into());
         }
     }
@@ -104,7 +107,7 @@ mod tests {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, "").unwrap();
         }
-        let mut found = scan(root.path()).unwrap();
+        let mut found = scan(root.path(), &[]).unwrap();
         found.env_files.sort();
         found.built.sort();
         assert_eq!(found.env_files, [".env", "web/.env.local"].map(PathBuf::from));

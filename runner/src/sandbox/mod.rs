@@ -8,8 +8,10 @@ mod disk;
 mod faults;
 mod find;
 mod follow;
+mod git;
 pub mod labels;
 mod network;
+mod programs;
 mod relay;
 mod running;
 pub mod services;
@@ -28,6 +30,7 @@ pub use self::describe::{Description, INIT, PROXY, WORKSPACE};
 pub use self::disk::check_room;
 pub use self::find::{Live, chosen, remove_abandoned, running, running_if_any};
 pub use self::follow::Adjust;
+pub use self::git::{CHECKOUT_CONFIG, GitSetup, define_filter};
 pub use self::relay::{relay, stdio};
 pub use self::running::Sandbox;
 use crate::accept::Snapshot;
@@ -126,9 +129,25 @@ impl Launcher {
         })
     }
 
-    /// A plan with the policy's image, which is built if need be, and with no mounts yet.
+    /// A plan with the policy's image, which is built if need be, the user's git settings, and no
+    /// workspace yet. This warns of the settings that will not work in a clone.
     pub async fn plan(&self, purpose: &str, accepted: Snapshot, home: PathBuf) -> Result<Plan> {
-        Ok(Plan {
+        let (plan, git) = self.plan_quietly(purpose, accepted, home).await?;
+        // A login makes no commit.
+        if purpose != "login" {
+            git.warn(false);
+        }
+        Ok(plan)
+    }
+
+    /// The same, with the warnings left to the caller.
+    pub async fn plan_quietly(
+        &self,
+        purpose: &str,
+        accepted: Snapshot,
+        home: PathBuf,
+    ) -> Result<(Plan, GitSetup)> {
+        let mut plan = Plan {
             purpose: purpose.to_owned(),
             image: image::ensure_agent(&self.engine, self.project.root(), accepted.policy())
                 .await?,
@@ -140,7 +159,9 @@ impl Launcher {
             working_dir: WORKSPACE.to_owned(),
             env: BTreeMap::new(),
             labels: Labels::new(),
-        })
+        };
+        let git = self.add_git(&mut plan).await?;
+        Ok((plan, git))
     }
 
     pub fn engine(&self) -> &Engine {

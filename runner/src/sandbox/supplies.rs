@@ -58,7 +58,18 @@ impl Launcher {
         Ok((passwd, group))
     }
 
-    async fn folder_for(&self, image: &str) -> Result<PathBuf> {
+    /// What `image` has at `path`. A file that it lacks is empty.
+    pub(super) async fn file_of_image(&self, image: &str, path: &str) -> Result<Vec<u8>> {
+        let copy =
+            self.folder_for(image).await?.join(path.trim_start_matches('/').replace('/', "-"));
+        if !copy.is_file() {
+            let [file] = self.read_from(image, [path]).await?;
+            write_with_mode(&copy, file.unwrap_or_default(), 0o644)?;
+        }
+        std::fs::read(&copy).with_context(|| format!("cannot read {}", copy.display()))
+    }
+
+    pub(super) async fn folder_for(&self, image: &str) -> Result<PathBuf> {
         let info = self.engine.image(image).await?;
         let id = info.with_context(|| format!("the engine has no image {image}"))?.id;
         let folder = state_home()?.join("images").join(id.replace(':', "-"));

@@ -1,5 +1,8 @@
 //! What a run on the checkout protects, and that git still works in it.
 
+mod covers;
+mod settings;
+
 use ringwall_lab::Project;
 
 /// Prints each of its arguments, run as a command, that succeeds.
