@@ -37,7 +37,7 @@ pub(super) fn choose(repositories: &[Repository], file: &Path) -> Result<Option<
         return empty(Shows::Intended);
     }
     let size = repository.git(["cat-file", "-s", object]).text().ok();
-    if !size.and_then(|size| size.parse().ok()).is_some_and(|size: u64| size <= COPY_BYTES) {
+    if size.and_then(|size| size.parse().ok()).is_none_or(|size: u64| size > COPY_BYTES) {
         return empty(Shows::Nothing);
     }
 
