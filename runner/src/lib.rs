@@ -70,6 +70,7 @@ mod import;
 mod inbox;
 mod init;
 mod learn;
+mod moved;
 mod portal;
 mod report;
 

@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use crate::engine::Engine;
 use crate::error::Exit;
-use crate::on_branch::{HOMES, TRANSCRIPTS, choose};
+use crate::on_branch::{HOMES, TRANSCRIPTS, choose_clone};
 use crate::project::Project;
 use crate::sandbox::{self, labels};
 use crate::store::Store;
-use crate::workspace::{self, Checkout, Workspace, discard_folder};
+use crate::workspace::{self, Checkout, Kept, Workspace, discard_folder};
 use crate::{harness, pipeline, setup, terminal};
 
 /// Remove what Ringwall made for this project and no longer needs
@@ -39,10 +39,7 @@ impl Args {
         sandbox::remove_abandoned(&engine, &project).await?;
         workspace::empty_trash(&project)?;
         let checkouts = match &self.target {
-            Some(words) => {
-                let clones = Checkout::with_clones(&project)?;
-                vec![choose(clones, Some(words), "clone", |(_, it)| vec![it.branch.to_string()])?.0]
-            }
+            Some(words) => vec![choose_clone(Kept::all(&project)?, Some(words))?.checkout],
             None => {
                 clean_shared(&engine, &project).await?;
                 all_checkouts(&project)?
@@ -90,11 +87,12 @@ impl Args {
         workspace: &Workspace,
     ) -> Result<bool> {
         workspace.vacate(engine).await?;
-        let branch = workspace.origin()?.map(|origin| origin.branch);
-        if let Some(branch) = branch.as_ref().filter(|_| !self.force) {
+        let kept = workspace.kept()?;
+        if let Some(kept) = kept.as_ref().filter(|_| !self.force) {
             terminal::note(format_args!(
-                "The clone of {branch} stays, since it may hold work that has not landed. \
-                 `ringwall land {branch}` brings its commits back, and --force deletes it."
+                "The clone of {} stays, since it may hold work that has not landed: {}.",
+                kept.branch,
+                kept.advice()
             ));
             return Ok(false);
         }
@@ -102,14 +100,14 @@ impl Args {
         for folder in [HOMES].into_iter().chain(self.transcripts.then_some(TRANSCRIPTS)) {
             discard_folder(project, &project.state().path().join(folder).join(workspace.key()))?;
         }
-        if let Some(branch) = branch {
-            terminal::note(format_args!("Deleted the clone of {branch}."));
+        if let Some(kept) = kept {
+            terminal::note(format_args!("Deleted the clone of {}.", kept.branch));
         }
         Ok(true)
     }
 }
 
-async fn clean_shared(engine: &Engine, project: &Project) -> Result<()> {
+pub(super) async fn clean_shared(engine: &Engine, project: &Project) -> Result<()> {
     let ours = [(labels::PROJECT, project.key())];
     if engine.containers(&ours).await?.is_empty() {
         for network in engine.networks(&ours).await? {

@@ -5,11 +5,11 @@ use anyhow::Result;
 use crate::accept::{self, Snapshot};
 use crate::error::Exit;
 use crate::git::Repository;
-use crate::image;
-use crate::on_branch::{Courier, choose};
+use crate::on_branch::{Courier, choose_clone};
 use crate::project::Project;
 use crate::sandbox::{Launcher, Options};
-use crate::workspace::{Checkout, Landing};
+use crate::workspace::{Kept, Landing};
+use crate::{image, moved};
 
 /// Bring a sandbox's commits back now, whether it still runs or not
 #[derive(clap::Args)]
@@ -29,11 +29,11 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
         let repository = Repository::around(project.root())?;
-        let mut clones = Checkout::with_clones(&project)?;
+        moved::warn_of_unclaimed(&project);
+        let mut clones = Kept::all(&project)?;
         // What a step of the pipeline committed lands only past its gates and reviews.
-        clones.retain(|(checkout, origin)| checkout.is_of(&origin.branch));
-        let target = self.target.as_deref();
-        let (checkout, _) = choose(clones, target, "clone", |(_, it)| vec![it.branch.to_string()])?;
+        clones.retain(|kept| kept.own_branch().is_some());
+        let kept = choose_clone(clones, self.target.as_deref())?;
 
         let launcher = Launcher::new(&project, self.options).await?;
         let accepted = accept::accepted(&project)?;
@@ -41,9 +41,12 @@ impl Args {
         let policy = accepted.policy();
         let image = image::ensure_agent(launcher.engine(), project.root(), policy).await?;
         let courier = Courier::new(&launcher, repository, &image, policy);
-        let landing = match checkout.take()? {
-            Some(workspace) => courier.settle(&workspace).await?,
-            None => courier.deliver(&checkout).await?,
+        let landing = match kept.checkout.take()? {
+            Some(workspace) => {
+                courier.recover(&workspace, &kept.branch.parse()?)?;
+                courier.settle(&workspace).await?
+            }
+            None => courier.deliver(&kept.checkout).await?,
         };
         Ok(if matches!(landing, Landing::Parked(_)) { Exit::DECIDE } else { Exit::SUCCESS })
     }

@@ -5,6 +5,7 @@ mod agent;
 mod allow;
 mod analyze;
 mod audit;
+mod claim;
 mod clean;
 mod completions;
 mod connect;
@@ -92,6 +93,7 @@ enum Command {
     #[command(subcommand)]
     Image(image::Command),
     Clean(clean::Args),
+    Claim(claim::Args),
     Completions(completions::Args),
     Man(man::Args),
 }
@@ -105,6 +107,7 @@ impl Command {
             Command::Status(args) => args.run().await,
             Command::Stop(args) => args.run().await,
             Command::Clean(args) => args.run().await,
+            Command::Claim(args) => args.run().await,
             Command::Init(args) => args.run().await,
             Command::Allow(args) => args.run().await,
             Command::Inbox(args) => args.run().await,

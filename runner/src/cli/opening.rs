@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::accept::{self, Consent, Snapshot};
+use crate::moved;
 use crate::pipeline::Crew;
 use crate::project::Project;
 use crate::store::Store;
@@ -16,6 +17,7 @@ pub(super) fn open_under(
     project: Project,
     policy: impl FnOnce(&Project) -> Result<Snapshot>,
 ) -> Result<(Crew, Store)> {
+    moved::warn_of_unclaimed(&project);
     let policy = policy(&project)?;
     Ok((Crew::new(project, policy)?, Store::open()?))
 }

@@ -9,6 +9,7 @@ use crate::error::{self, Exit, Failure};
 use crate::extra_mount::{self, ExtraMount};
 use crate::git::{Branch, Repository};
 use crate::in_place::InPlace;
+use crate::moved;
 use crate::on_branch::{OnBranch, Target};
 use crate::project::Project;
 use crate::sandbox::{self, Launcher, Options, Plan};
@@ -70,6 +71,7 @@ impl Args {
     async fn start(self) -> Result<Exit> {
         let project = Project::current()?;
         let target = self.target(&project).map_err(|error| self.with_other_readings(error))?;
+        moved::warn_of_unclaimed(&project);
         let accepted = accept::load(&project, self.consent)?;
         self.warn_of_missing_login(&project, &accepted).await;
         let mut mounts = extra_mount::mounts(&project, &self.mount)?;
@@ -80,7 +82,7 @@ impl Args {
             let (branch, mut plan) =
                 OnBranch::plan(&launcher, repository, &target, accepted).await?;
             plan.mounts.extend(mounts);
-            let exit = self.attend(&launcher, plan, branch.ground()).await;
+            let exit = self.attend(&launcher, plan, Some(&branch)).await;
             let exit = exit.unwrap_or_else(|error| error::report_own(&error));
             return branch.finish().await.map(|()| exit);
         }
@@ -93,7 +95,7 @@ impl Args {
         if !self.quiet {
             checkout.warn_before();
         }
-        let exit = self.attend(&launcher, plan, Ground::Used).await;
+        let exit = self.attend(&launcher, plan, None).await;
         checkout.warn_after();
         exit
     }
@@ -142,13 +144,17 @@ impl Args {
         &self,
         launcher: &Launcher,
         mut plan: Plan,
-        ground: Ground<'_>,
+        branch: Option<&OnBranch>,
     ) -> Result<Exit> {
         let skills = Installed::in_checkout(launcher.project())?.supply(launcher.project())?;
         skills.iter().for_each(|skills| skills.add_to(&mut plan));
         let mut interrupts = Interrupts::catch()?;
         if !self.no_setup && plan.accepted.policy().setup.is_some() {
             terminal::note("Running setup.");
+            let ground = branch.map_or(Ground::Used, OnBranch::ground);
+            if let Some(branch) = branch {
+                branch.before_setup().await?;
+            }
             // Stdout is the command's alone.
             let show = |bytes: &[u8]| drop(io::stderr().write_all(bytes));
             let ended = tokio::select! {
@@ -166,6 +172,9 @@ impl Args {
                     sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;
                     return Ok(interrupt.exit);
                 }
+            }
+            if let Some(branch) = branch {
+                branch.after_setup().await?;
             }
         }
         Ok(launcher.attend(plan, &self.command, self.quiet, &mut interrupts).await?.0)

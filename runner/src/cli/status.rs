@@ -1,20 +1,19 @@
 //! `ringwall status`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::error::Exit;
-use crate::git::{Branch, Repository};
+use crate::git::Repository;
+use crate::moved;
 use crate::on_branch::BRANCH_LABEL;
 use crate::pipeline::{self, Errors, Progress, Receipt};
 use crate::project::Project;
 use crate::sandbox::{self, Live};
 use crate::store::{Filter, RunState, Store, Summary};
 use crate::terminal::{self, Table};
-use crate::workspace::{self, Checkout, Parked};
+use crate::workspace::{self, Kept, Parked};
 
 /// Enough to see what happened overnight.
 const USUAL_RUNS: u32 = 20;
@@ -49,6 +48,7 @@ struct Status {
     /// What went wrong in the first of `runs`, if anything did.
     errors: Option<Errors>,
     sandboxes: Vec<Running>,
+    /// Those that no run is using.
     clones: Vec<Kept>,
     parked: Vec<Parked>,
 }
@@ -64,15 +64,6 @@ struct Running {
     abandoned: bool,
 }
 
-/// A clone that no run is using.
-#[derive(Serialize)]
-struct Kept {
-    branch: Branch,
-    path: PathBuf,
-    /// The command that resumes it.
-    resume: &'static str,
-}
-
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let (project, store) = (Project::current()?, Store::open()?);
@@ -83,6 +74,7 @@ impl Args {
             if self.json { terminal::print_json(&receipt) } else { terminal::print(receipt) }?;
             return Ok(Exit::SUCCESS);
         }
+        moved::warn_of_unclaimed(&project);
         let runs = store.runs(&Filter {
             project: Some(project.key()).filter(|_| !self.all_projects),
             states: &self.state,
@@ -96,7 +88,7 @@ impl Args {
             errors: newest.as_ref().and_then(Errors::of),
             runs,
             sandboxes: running.iter().map(Running::of).collect::<Result<_>>()?,
-            clones: kept(&project)?,
+            clones: Kept::idle(&project)?,
             parked: repository.as_ref().map(workspace::parked).transpose()?.unwrap_or_default(),
         };
         if self.json { terminal::print_json(&status) } else { status.show(self.all_projects) }?;
@@ -115,17 +107,6 @@ impl Running {
             abandoned: !live.folder.is_compose() && live.folder.claim()?.is_some(),
         })
     }
-}
-
-fn kept(project: &Project) -> Result<Vec<Kept>> {
-    let mut kept = Vec::new();
-    for (checkout, origin) in Checkout::with_clones(project)? {
-        if !checkout.is_taken()? {
-            let resume = if checkout.is_of(&origin.branch) { "run" } else { "work" };
-            kept.push(Kept { branch: origin.branch, path: checkout.path(), resume });
-        }
-    }
-    Ok(kept)
 }
 
 fn runs_table(runs: &[Summary], with_projects: bool) -> Table<8> {
@@ -172,16 +153,19 @@ impl Status {
             let detail = format!("{purpose}, for {minutes} min, in sandbox {id}");
             table.row([&branch.as_deref().unwrap_or("(in place)"), &state, &detail]);
         }
-        for Kept { branch, resume, .. } in &self.clones {
-            table.row([
-                branch,
-                &"kept",
-                &format!("the same `ringwall {resume}` resumes its clone"),
-            ]);
+        for Kept { branch, command, damaged, .. } in &self.clones {
+            let detail = command.as_ref().map(|command| format!("`{command}` resumes its clone"));
+            let state = if *damaged { "damaged" } else { "kept" };
+            table.row([branch, &state, &detail.unwrap_or_default()]);
         }
         for Parked { branch, reason, command, .. } in &self.parked {
             table.row([branch, &"parked", &format!("{reason}; to merge: {command}")]);
         }
-        terminal::print(table)
+        terminal::print(table)?;
+        for kept in self.clones.iter().filter(|kept| kept.damaged || !kept.holds.is_empty()) {
+            let lines: Vec<_> = kept.to_string().lines().map(terminal::escape).collect();
+            terminal::print(format_args!("\n{}", lines.join("\n")))?;
+        }
+        Ok(())
     }
 }

@@ -124,8 +124,8 @@ async fn stop(project: &Project, live: &Live) -> Result<()> {
     let late = || format!("{name} has ended, but its runner has not finished; is it suspended?");
     timeout(PATIENCE, over).await.ok().with_context(late)??;
     terminal::note(format_args!("Stopped {name}."));
-    if checkout.map_or(Ok(None), |checkout| checkout.origin())?.is_some() {
-        terminal::note(format_args!("Its clone is kept. `ringwall land {name}` says why."));
+    if checkout.is_some_and(|checkout| checkout.has_clone()) {
+        terminal::note("Its clone is kept. `ringwall status` says why.");
     }
     Ok(())
 }

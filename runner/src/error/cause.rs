@@ -50,6 +50,8 @@ pub enum Cause {
     GaveUp,
     Scope,
     Uncommitted,
+    /// Its commits fail `git fsck` or a limit, or its clone cannot be read.
+    Unsound,
     NoChange,
     Time,
     Silence,

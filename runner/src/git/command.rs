@@ -195,6 +195,9 @@ impl Git {
         }
         let messages = tempfile::tempfile()?;
         let child = self.command.stdout(Stdio::piped()).stderr(messages.try_clone()?).spawn();
+        if let (Err(_), Some(folder)) = (&child, self.command.get_current_dir()) {
+            require_folder(folder)?;
+        }
         let failure = || Failure::system("cannot run git").hint("install git 2.31 or later");
         Ok((child.with_context(failure)?, messages))
     }
@@ -215,6 +218,20 @@ impl Git {
         messages.take(MESSAGE_BYTES).read_to_end(&mut message)?;
         Ok(Ran { code, stdout, message: String::from_utf8_lossy(&message).trim().to_owned() })
     }
+}
+
+/// Fails if a checkout is no longer in its place.
+pub(super) fn require_folder(top: &Path) -> Result<()> {
+    if !top.exists() {
+        let hint = format!("if you moved it, run `{}` in its new place", claim_command(top));
+        bail!(Failure::system(format!("{} is gone", top.display())).hint(hint));
+    }
+    Ok(())
+}
+
+/// The command that brings along the work of a checkout that was at `old_place`.
+pub fn claim_command(old_place: &Path) -> String {
+    format!("ringwall claim {}", super::shell_word(&old_place.to_string_lossy()))
 }
 
 impl Ran {

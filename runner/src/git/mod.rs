@@ -16,9 +16,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-pub use self::command::{Git, Ran, TooMuchOutput};
+use self::command::require_folder;
+pub use self::command::{Git, Ran, TooMuchOutput, claim_command};
 pub use self::config_text::{ConfigText, quoted};
-pub use self::names::{Branch, Commit};
+pub use self::names::{Branch, Commit, shell_word};
 pub use self::scratch::Scratch;
 pub use self::settings::{Settings, Source};
 pub use self::tree::{Entry, Mode};
@@ -138,6 +139,12 @@ impl Repository {
         Ok(ask.answer()?.is_some())
     }
 
+    /// The best commit that both have in their history, if they have any.
+    pub fn merge_base(&self, one: &Commit, other: &Commit) -> Result<Option<Commit>> {
+        let found = self.git(["merge-base", one.as_str(), other.as_str()]).answer()?;
+        Ok(found.map(Commit::try_from).transpose()?)
+    }
+
     /// How many commits `tip` has that `base` lacks.
     pub fn count(&self, base: &Commit, tip: &Commit) -> Result<u64> {
         Ok(self.git(["rev-list", "--count", &format!("{base}..{tip}")]).text()?.parse()?)
@@ -171,6 +178,7 @@ impl Repository {
 
     /// Makes a folder in the checkout or its `.git`, with those above it, as the user's own.
     pub fn make_folder(&self, path: &Path) -> Result<()> {
+        require_folder(&self.top)?;
         let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
         if let Err(error) = fs::create_dir_all(path) {
             bail!("cannot make {}: {error}", path.display());

@@ -98,6 +98,12 @@ impl fmt::Display for Branch {
     }
 }
 
+/// `word` as a shell would have to be given it.
+pub fn shell_word(word: &str) -> String {
+    // Only a NUL cannot be quoted, and no path or name of a branch has one.
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,25 +1,25 @@
 //! Runs on a branch: a clone as the workspace, and its commits back at the end.
 
+mod courier;
 mod home;
 mod target;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use ringwall_policy::Policy;
 
+pub use self::courier::{Courier, guarded_paths};
 use self::home::Home;
 pub use self::home::{HOMES, TRANSCRIPTS};
-pub use self::target::{Target, choose};
+pub use self::target::{Target, choose, choose_clone};
 use crate::accept::Snapshot;
 use crate::engine::{Access, Mount};
-use crate::git::{Branch, Commit, Repository};
-use crate::project::Project;
+use crate::git::{Commit, Repository};
 use crate::sandbox::{Launcher, Live, Plan};
 use crate::setup::Ground;
 use crate::terminal;
 use crate::unit::UnitId;
-use crate::workspace::{self, Checkout, Landing, REVIEWS_MOUNT, Workspace};
+use crate::workspace::{self, REVIEWS_MOUNT, Workspace};
 
 /// On the containers of a sandbox that works on a branch. Its value is the branch's name.
 pub const BRANCH_LABEL: &str = "ringwall.branch";
@@ -29,16 +29,10 @@ pub struct OnBranch {
     workspace: Workspace,
     courier: Courier,
     transcripts: PathBuf,
+    /// No sandbox has had the clone.
+    is_new: bool,
     /// What the clone is of, if no agent has had it or the home.
     untouched: Option<Commit>,
-}
-
-/// All that it takes to bring a clone's commits back.
-pub struct Courier {
-    launcher: Launcher,
-    image: String,
-    repository: Repository,
-    guarded: Vec<PathBuf>,
 }
 
 impl OnBranch {
@@ -57,8 +51,7 @@ impl OnBranch {
         let mut plan = launcher.plan("run", accepted, home.path.clone()).await?;
         let courier = Courier::new(launcher, repository, &plan.image, plan.accepted.policy());
 
-        let tip = target.cut(&courier.repository)?;
-        let fresh = ready_clone(&workspace, &courier, &target.branch, tip).await?;
+        let fresh = ready_clone(&workspace, &courier, target).await?;
         let waiting = workspace::parked(&courier.repository)?;
         waiting.iter().filter(|parked| parked.branch == target.branch).for_each(terminal::warn);
         let is_new_home = home.make(launcher.user())?;
@@ -69,8 +62,10 @@ impl OnBranch {
         plan.env.insert(variable.to_owned(), database.to_owned());
         plan.labels.extend(workspace.labels());
         plan.labels.insert(BRANCH_LABEL.to_owned(), target.branch.to_string());
+        let is_new = fresh.is_some();
         let untouched = fresh.filter(|_| is_new_home);
-        Ok((OnBranch { workspace, courier, transcripts: home.transcripts, untouched }, plan))
+        let transcripts = home.transcripts;
+        Ok((OnBranch { workspace, courier, transcripts, is_new, untouched }, plan))
     }
 
     pub fn ground(&self) -> Ground<'_> {
@@ -78,9 +73,23 @@ impl OnBranch {
         self.untouched.as_ref().map_or(Ground::Used, |commit| Ground::Untouched(repository, commit))
     }
 
+    /// Call this before setup runs and [`OnBranch::after_setup`] after it, so that its files are
+    /// not taken for work.
+    pub async fn before_setup(&self) -> Result<()> {
+        let Courier { readers, repository, .. } = &self.courier;
+        self.workspace.before_setup(readers, repository, self.is_new).await
+    }
+
+    pub async fn after_setup(&self) -> Result<()> {
+        let Courier { readers, repository, .. } = &self.courier;
+        let added = self.workspace.after_setup(readers, repository).await?;
+        workspace::setup_in_words(&added).iter().for_each(terminal::note);
+        Ok(())
+    }
+
     /// Once the sandbox has stopped: lands the commits, and deletes the clone if that loses nothing.
     pub async fn finish(self) -> Result<()> {
-        self.courier.settle(&self.workspace).await?;
+        self.courier.follow_checkout().settle(&self.workspace).await?;
         terminal::note(format_args!("Transcripts are in {}", self.transcripts.display()));
         Ok(())
     }
@@ -90,23 +99,26 @@ impl OnBranch {
 async fn ready_clone(
     workspace: &Workspace,
     courier: &Courier,
-    branch: &Branch,
-    mut tip: Commit,
+    target: &Target,
 ) -> Result<Option<Commit>> {
-    if let Some(origin) = workspace.origin()?
-        && origin.delivered.as_ref().unwrap_or(&origin.base) != &tip
-    {
-        // The branch is not where the clone left it, so a new clone is better if nothing is lost.
-        if let Err(error) = courier.settle(workspace).await {
+    let (repository, branch) = (&courier.repository, &target.branch);
+    courier.recover(workspace, branch)?;
+    if let Some(origin) = workspace.origin()? {
+        origin.cut_branch_if_set_aside(repository)?;
+        // If the branch is not where the clone left it, a new clone is better, unless that loses work.
+        if repository.tip(branch)?.as_ref() != Some(origin.last_given())
+            && let Err(error) = courier.settle(workspace).await
+        {
             terminal::warn(format_args!("{error:#}"));
         }
-        tip = courier.repository.tip(branch)?.unwrap_or(tip);
     }
-    if workspace.origin()?.is_some() {
+    if workspace.has_clone() {
         terminal::note(format_args!("Resuming the kept clone of {branch}."));
+        workspace.resume(&courier.readers, repository).await?;
         return Ok(None);
     }
-    workspace.make(&courier.repository, branch, &tip)?;
+    let tip = target.cut(repository)?;
+    workspace.make(repository, branch, &tip)?;
     Ok(Some(tip))
 }
 
@@ -131,51 +143,4 @@ pub fn names(live: &Live) -> Vec<String> {
         .into_iter()
         .chain([live.folder.id().to_owned()])
         .collect()
-}
-
-/// The files that `policy` names, and Compose's. A change to one is a change to Ringwall's settings.
-pub fn guarded_paths(project: &Project, policy: &Policy) -> Vec<PathBuf> {
-    let prompts = policy.work.roles.values().filter_map(|role| role.prompt.as_ref());
-    let named = policy.network.extra_roots.iter().chain(&policy.sandbox.dockerfile).chain(prompts);
-    // Compose merges these into the file that `init` wrote, and `.env` can name more.
-    let named = named.map(String::as_str).chain(crate::compose_files::FILES).chain([".env"]);
-    named.map(|path| project.root().join(Path::new(path))).collect()
-}
-
-impl Courier {
-    /// `image` is the sandbox's.
-    pub fn new(
-        launcher: &Launcher,
-        repository: Repository,
-        image: &str,
-        policy: &Policy,
-    ) -> Courier {
-        let guarded = guarded_paths(launcher.project(), policy);
-        Courier { launcher: launcher.clone(), image: image.to_owned(), repository, guarded }
-    }
-
-    /// Lands the commits of a clone whose sandbox goes on running.
-    pub async fn deliver(&self, checkout: &Checkout) -> Result<Landing> {
-        let Courier { launcher, image, repository, guarded } = self;
-        let (landing, _) = checkout.deliver(launcher, image, repository, guarded).await?;
-        terminal::note(&landing);
-        Ok(landing)
-    }
-
-    /// Lands the commits of a clone that no run is using, and deletes it unless it holds more.
-    pub async fn settle(&self, workspace: &Workspace) -> Result<Landing> {
-        let Courier { launcher, image, repository, guarded } = self;
-        workspace.vacate(launcher.engine()).await?;
-        let (landing, leftovers) = workspace.deliver(launcher, image, repository, guarded).await?;
-        terminal::note(&landing);
-        if leftovers.is_empty() {
-            workspace.discard(launcher.engine()).await?;
-        } else {
-            let reasons: String = leftovers.iter().map(|one| format!("\n  {one}")).collect();
-            terminal::note(format_args!(
-                "The clone is kept, and the same `ringwall run` resumes it:{reasons}"
-            ));
-        }
-        Ok(landing)
-    }
 }

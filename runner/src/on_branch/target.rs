@@ -6,6 +6,7 @@ use crate::error::Failure;
 use crate::git::{Branch, Commit, Repository};
 use crate::terminal;
 use crate::unit::{self, Unit, UnitId, Variant};
+use crate::workspace::Kept;
 
 /// A branch to work on, which may not exist yet.
 pub struct Target {
@@ -89,6 +90,18 @@ pub fn choose<T>(
         }
         _ => Failure::usage(format!("this project has no {noun}")),
     })
+}
+
+/// The clone that `words` names. One that was set aside has its unit's name too, so it is chosen
+/// by that only when no other answers to it.
+pub fn choose_clone(clones: Vec<Kept>, words: Option<&str>) -> Result<Kept> {
+    let is_named = |kept: &Kept| words.is_some_and(|words| kept.branch == words);
+    let is_meant =
+        |kept: &&Kept| words.is_none_or(|words| is_named(kept) || is_of_unit(&kept.branch, words));
+    let has_usual = clones.iter().filter(is_meant).any(|kept| !kept.is_set_aside);
+    let clones =
+        clones.into_iter().filter(|kept| !has_usual || !kept.is_set_aside || is_named(kept));
+    choose(clones.collect(), words, "clone", Kept::names)
 }
 
 fn is_of_unit(branch: &str, words: &str) -> bool {

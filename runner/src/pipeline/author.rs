@@ -11,13 +11,14 @@ use crate::git::Commit;
 use crate::setup::Ground;
 use crate::store::{Cause, Claim, Outcome, Phase, Report, Topic, Verdict, scrub};
 use crate::unit;
-use crate::workspace::{self, Leftover, Received};
+use crate::workspace::{self, Leftover, Received, Unsound};
 
 /// Enough to see the kind of trouble.
 const MAX_NAMED_PATHS: usize = 10;
 
 impl Turn<'_> {
-    pub(super) async fn author(&self) -> Result<Report> {
+    /// `last_read` gets what the clone holds, if the step's commits are taken.
+    pub(super) async fn author(&self, last_read: &mut Option<Received>) -> Result<Report> {
         let (run, stage, start) = (self.run, &self.start.stage, &self.start.commit);
         let (crew, progress, launcher) = (run.crew(), run.progress(), &run.bench.launcher);
         let is_first_plan = stage.phase == Phase::Plan && progress.ended(PLAN).next().is_none();
@@ -32,27 +33,37 @@ impl Turn<'_> {
         let scope = scope.context("this stage writes nothing")?;
         let player = crew.player(&stage.role)?;
         let plan = self.plan(Access::Write, self.folder.join("home"));
+        let (readers, repository) = (run.bench.readers(), &crew.repository);
         let (mut retries, mut broken_setup, mut is_set_up) = (Retries(0), None, false);
+        let mut setup_files = None;
         loop {
             let is_new = self.clone_at(start).await?;
+            if !is_new && self.step()?.outcome.is_none() {
+                self.workspace.resume(&readers, repository).await?;
+            }
             if is_new && self.step()?.outcome.is_some() {
                 self.refuse("its clone was deleted before its commits were taken".into())?;
             }
             let is_new_home =
                 make_home(&plan.home, &player.agent.unattended(None), launcher.user())?;
-            if self.step()?.outcome.is_none() && (is_new || !is_set_up) {
+            let needs_setup = crew.policy().setup.is_some() && (is_new || !is_set_up);
+            if self.step()?.outcome.is_none() && needs_setup {
                 let ground = if is_new && is_new_home {
                     Ground::Untouched(&crew.repository, start)
                 } else {
                     Ground::Used
                 };
+                self.workspace.before_setup(&readers, repository, is_new).await?;
                 (broken_setup, is_set_up) = (self.set_up(&plan, ground).await?, true);
+                let added = self.workspace.after_setup(&readers, repository).await?;
+                setup_files = workspace::setup_in_words(&added);
             }
             let mut brief = self.brief(&player, Some(&scope))?;
             if let Some((code, output)) = &broken_setup {
                 let title = format!("The project's setup failed here, with exit code {code}");
                 brief.add(title, scrub(output));
             }
+            brief.add("Setup's files", setup_files.clone().unwrap_or_default());
             if !is_new {
                 brief.add(
                     "This step was begun before",
@@ -60,15 +71,22 @@ impl Turn<'_> {
                 );
             }
             let outcome = self.outcome(&player, &plan, brief, &mut retries).await?;
-            let received = self.workspace.receive(launcher, &plan.image, &crew.repository).await?;
+            let received = match self.workspace.receive(&readers, repository).await {
+                Err(error) if error.is::<Unsound>() => {
+                    let reason = format!("its commits could not be taken: {}", error.root_cause());
+                    self.retry(&mut retries, Failed(Cause::Unsound, scrub(&reason)))?;
+                    continue;
+                }
+                received => received?,
+            };
             if let Some(reason) = self.trespass(&scope, &received.tip)? {
-                self.discard().await?;
+                run.release(&self.workspace, Some(received)).await?;
                 workspace::discard_folder(&crew.project, &plan.home)?;
                 self.retry(&mut retries, Failed(Cause::Scope, reason))?;
             } else if let Some(failure) = self.shortfall(&outcome, &received)? {
                 self.retry(&mut retries, failure)?;
             } else {
-                return self.accept(outcome, &received);
+                return self.accept(outcome, last_read.insert(received));
             }
         }
     }
@@ -97,7 +115,7 @@ impl Turn<'_> {
         if outcome.outcome != Claim::Done || outcome.send_back.is_some() {
             return Ok(None);
         }
-        let leftovers: Vec<_> = received.leftovers.iter().map(Leftover::to_string).collect();
+        let leftovers = Leftover::named(&received.leftovers);
         if received.tip == self.start.commit && !leftovers.is_empty() && outcome.declines.is_empty()
         {
             let reason =

@@ -18,7 +18,7 @@ use crate::skills::Supply;
 use crate::state;
 use crate::store::Store;
 use crate::terminal::Interrupts;
-use crate::workspace::Workspace;
+use crate::workspace::{Containers, Workspace};
 
 pub struct Bench {
     pub crew: Crew,
@@ -100,6 +100,11 @@ impl Bench {
         plan.env.insert("RINGWALL_ROLE".to_owned(), role.to_owned());
         self.skills.iter().filter(|_| role != GATES_ROLE).for_each(|it| it.add_to(&mut plan));
         plan
+    }
+
+    /// What reads a step's clone.
+    pub(super) fn readers(&self) -> Containers {
+        Containers { launcher: self.launcher.clone(), image: self.plan.image.clone() }
     }
 
     /// Adds to what the batch has cost, and gives the sum.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ringwall_policy::{Defaults, History, Pipeline, Policy, Work};
 
+use super::Tips;
 use super::stages::{IMPLEMENT, has_agent};
-use super::{Tips, history};
 use crate::accept::Snapshot;
 use crate::error::Failure;
 use crate::file_tree::FileTree;
@@ -160,7 +160,7 @@ impl Crew {
 
     /// Where `head` left `upstream`.
     pub(super) fn fork(&self, head: &Commit, upstream: &Commit) -> Result<Commit> {
-        let fork = history::merge_base(&self.repository, head, upstream)?;
+        let fork = self.repository.merge_base(head, upstream)?;
         fork.with_context(|| format!("the work shares no history with {}", self.trunk))
     }
 

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use ringwall_policy::SPECIFIER_ROLE;
 
 use super::launch::make_home;
-use super::{Bench, Crew, Job, Scope};
+use super::release::{keep_if_needed, read_anew};
+use super::{Bench, Crew, Job, Scope, history};
 use crate::engine::Access;
 use crate::error::{Exit, Failure};
 use crate::git::Commit;
@@ -16,7 +17,7 @@ use crate::state;
 use crate::store::Store;
 use crate::terminal::{self, Interrupts};
 use crate::unit::{Place, RECORD, SPEC, Status, Unit};
-use crate::workspace::{self, Landing, Workspace};
+use crate::workspace::{self, Given, Landing, Workspace};
 
 const SCRIPT: &str = include_str!("draft.sh");
 const BRIEF_MOUNT: &str = "/run/brief.md";
@@ -52,10 +53,26 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
     let workspace = Workspace::named(&crew.project, &format!("{} draft", unit.id))?;
     workspace.vacate(launcher.engine()).await?;
     let start = start(crew, unit, &old)?;
-    // A clone that is left was cut short, and may hold a spec that is nowhere else.
-    if workspace.origin()?.is_none() {
-        workspace.make(&crew.repository, &unit.branch, &start)?;
+    let (readers, repository) = (bench.readers(), &crew.repository);
+    let spec_at = |commit: &Commit| {
+        Place::Branch(unit.branch.clone(), commit.clone()).read(repository, &unit.id.file(SPEC))
+    };
+    workspace.recover(repository, &unit.branch, &start)?;
+    // A clone that is left was cut short, and may hold a spec that is nowhere else. If a person has
+    // edited the spec since, to go on with it would undo their edit.
+    if let Some(origin) = workspace.origin()?
+        && spec_at(&origin.base).ok().map(Option::unwrap_or_default).as_ref() != Some(&old)
+    {
+        let read = read_anew(&readers, repository, &workspace).await;
+        keep_if_needed(&readers, repository, &workspace, read, |_| Ok(false))?
+            .iter()
+            .for_each(terminal::note);
+        workspace.discard(launcher.engine()).await?;
     }
+    let base = match workspace.origin()? {
+        Some(origin) => workspace.resume(&readers, repository).await.map(|()| origin.base)?,
+        None => workspace.make(repository, &unit.branch, &start).map(|()| start.clone())?,
+    };
     state::write_whole(&workspace.beside("brief.md"), brief.render()?)?;
     let mut plan = bench.plan(SPECIFIER_ROLE, &workspace, Access::Write, workspace.beside("home"));
     make_home(&plan.home, &launch, launcher.user())?;
@@ -71,18 +88,31 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
         share.edit(|policy| policy["network"]["mode"] = toml_edit::value("ask"))
     });
     let script = ["sh", "-c", SCRIPT, "draft.sh", &unit.id.file(SPEC), input].map(String::from);
-    let (command, image) = ([&script[..], &launch.command].concat(), plan.image.clone());
+    let command = [&script[..], &launch.command].concat();
     let (exit, _) = launcher.attend(plan, &command, true, &mut Interrupts::catch()?).await?;
 
-    let tip = workspace.receive(launcher, &image, &crew.repository).await?.tip;
-    let new =
-        Place::Branch(unit.branch.clone(), tip).read(&crew.repository, &unit.id.file(SPEC))?;
+    let received = workspace.receive(&readers, repository).await?;
+    let new = spec_at(&received.tip)?;
     let unchanged = || {
         Failure::no(format!("the specifier ended with code {} and wrote no spec", exit.0))
             .hint(format!("go on with `ringwall agent specifier {}`", unit.id.number()))
     };
-    save(crew, unit, &start, &new.filter(|new| *new != old).with_context(unchanged)?)?;
+    let new = new.filter(|new| *new != old).with_context(unchanged)?;
+    let is_edited = unit.read(repository, SPEC)?.unwrap_or_default() != old;
+    if !is_edited {
+        save(crew, unit, &start, &new)?;
+    }
+    let is_taken = |tip: &Commit| {
+        Ok(!is_edited && history::changed(repository, &base, tip)? == [unit.id.file(SPEC)])
+    };
+    let kept = keep_if_needed(&readers, repository, &workspace, Ok(received), is_taken)?;
+    kept.iter().for_each(terminal::note);
     workspace.discard(launcher.engine()).await?;
+    if is_edited {
+        bail!(Failure::decide(
+            "you edited the spec meanwhile, so the specifier's is only in that clone"
+        ));
+    }
     let (path, number) = (unit.id.file(SPEC), unit.id.number());
     terminal::note(format_args!("Read {path}, then run `ringwall unit approve {number}`."));
     Ok(Exit::SUCCESS)
@@ -105,7 +135,8 @@ fn save(crew: &Crew, unit: &Unit, start: &Commit, spec: &str) -> Result<()> {
     };
     let commit =
         repository.commit_files(start, &[(path, spec)], &format!("Specify {}", unit.id))?;
-    match workspace::land(repository, branch, &commit, &[])? {
+    let given = Given { base: Some(start.clone()), delivered: None };
+    match workspace::land_after(repository, branch, &given, &commit, &[])? {
         waiting @ Landing::Parked(_) => bail!(Failure::decide(waiting)),
         Landing::Nothing | Landing::Landed { .. } => Ok(()),
     }

@@ -34,7 +34,7 @@ pub(super) fn written(
     let listed = each.input(commits.bytes()?).text()?;
     let mut paths: BTreeSet<_> = listed.split_terminator('\0').map(str::to_owned).collect();
     // A merge can take any parent's version of a file, and then lists nothing above.
-    let expected = match merge_base(repository, tip, upstream)? {
+    let expected = match repository.merge_base(tip, upstream)? {
         Some(merged) if !repository.contains(start, &merged)? => {
             merged_tree(repository, start, &merged)?.0
         }
@@ -42,15 +42,6 @@ pub(super) fn written(
     };
     paths.extend(changed(repository, &expected, tip)?);
     Ok(paths)
-}
-
-pub(super) fn merge_base(
-    repository: &Repository,
-    a: &Commit,
-    b: &Commit,
-) -> Result<Option<Commit>> {
-    let found = repository.git(["merge-base", a.as_str(), b.as_str()]).answer()?;
-    Ok(found.map(Commit::try_from).transpose()?)
 }
 
 /// A commit that has both. `None` if they conflict.

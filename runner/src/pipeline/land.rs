@@ -9,14 +9,14 @@ use crate::git::Commit;
 use crate::on_branch::guarded_paths;
 use crate::store::{Move, Phase, Report, Topic, Verdict};
 use crate::unit::{Author, Place, RECORD, Record, Status, UnitId};
-use crate::workspace::{self, Landing};
+use crate::workspace::{self, Given, Landing};
 
 /// Enough to decide on. The question names the command that shows the rest.
 const MAX_NAMED_PATHS: usize = 20;
 
 impl Run {
     pub(super) fn land(&self) -> Result<Report> {
-        let (crew, progress) = (self.crew(), self.progress());
+        let progress = self.progress();
         if let Some(question) = self.protected_change(&progress)? {
             let verdict = Verdict::Asked { about: Topic::Protected, question };
             return Ok(Report { verdict, ..Report::default() });
@@ -24,13 +24,7 @@ impl Run {
         if let Some(id) = &progress.subject.unit {
             self.write_record(&progress, id)?;
         }
-        let guarded = guarded_paths(&crew.project, crew.policy());
-        let landing = workspace::land(
-            &crew.repository,
-            &progress.subject.branch,
-            &self.tips()?.head,
-            &guarded,
-        )?;
+        let landing = self.offer()?;
         Ok(match landing {
             Landing::Parked(_) => Report {
                 verdict: Verdict::Held { reason: landing.to_string() },
@@ -38,6 +32,15 @@ impl Run {
             },
             _ => Report { summary: landing.to_string(), ..Report::default() },
         })
+    }
+
+    /// Lands the work as it is, or parks it.
+    pub(super) fn offer(&self) -> Result<Landing> {
+        let (crew, progress) = (self.crew(), self.progress());
+        let guarded = guarded_paths(&crew.project, crew.policy());
+        let given = Given { base: progress.followed, delivered: None };
+        let (branch, head) = (&progress.subject.branch, self.tips()?.head);
+        workspace::land_after(&crew.repository, branch, &given, &head, &guarded)
     }
 
     /// A yes covers the protected files as they were then, and no later change to them.

@@ -36,6 +36,7 @@ mod patches;
 mod progress;
 mod prune;
 mod receipt;
+mod release;
 mod review;
 mod run;
 mod scope;

@@ -9,8 +9,10 @@ use serde::Serialize;
 use super::{Progress, Step, Tips, briefing, words};
 use crate::git::Repository;
 use crate::harness::Tokens;
+use crate::project::Project;
 use crate::store::{Finding, Store, Summary};
 use crate::terminal::{Table, escape};
+use crate::workspace::Kept;
 
 const VERSION: u32 = 1;
 
@@ -23,6 +25,10 @@ pub struct Receipt<'a> {
     pub tips: Option<&'a Tips>,
     /// The oldest first. Empty if the repository no longer has them.
     pub commits: Vec<Made>,
+    /// Absent if the repository no longer has the commits.
+    pub change: Option<Size>,
+    /// The clones of its steps that hold work which it did not take.
+    pub kept: Vec<Kept>,
     pub pull_request: Option<&'a str>,
     pub tokens: Option<Tokens>,
     pub steps: &'a [Step],
@@ -46,11 +52,47 @@ impl Made {
     }
 }
 
+/// How much a run's commits change in all.
+#[derive(Default, Serialize)]
+pub struct Size {
+    files: u64,
+    lines_added: u64,
+    lines_removed: u64,
+}
+
+impl Size {
+    fn between(root: &Path, Tips { base, head }: &Tips) -> Option<Size> {
+        let diff = ["diff-tree", "-r", "--numstat", "--no-renames", base.as_str(), head.as_str()];
+        let mut size = Size::default();
+        for line in Repository::around(root).ok()?.git(diff).text().ok()?.lines() {
+            // A binary file has a dash for each count.
+            let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
+            size.files += 1;
+            size.lines_added += counts.next()?;
+            size.lines_removed += counts.next()?;
+        }
+        Some(size)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Size { files, lines_added, lines_removed } = self;
+        let noun = if *files == 1 { "file" } else { "files" };
+        write!(f, "{files} {noun}, +{lines_added} -{lines_removed} lines")
+    }
+}
+
 impl<'a> Receipt<'a> {
     pub fn of(store: &Store, progress: &'a Progress) -> Result<Receipt<'a>> {
         let run = store.run(progress.id)?.context("the run is gone")?;
         let commits = progress.tips.as_ref().and_then(|tips| Made::between(&run.root, tips));
+        // `status` reports a clone that cannot be listed, and a receipt must be written regardless.
+        let mut kept = Kept::idle(&Project::recorded(&run.root)?).unwrap_or_default();
+        kept.retain(|kept| kept.run == Some(run.id.to_string()));
         Ok(Receipt {
+            change: progress.tips.as_ref().and_then(|tips| Size::between(&run.root, tips)),
+            kept,
             version: VERSION,
             commits: commits.unwrap_or_default(),
             run,
@@ -137,12 +179,14 @@ impl fmt::Display for Receipt<'_> {
             false => format!("{}: failed\n{}", gate.name, briefing::failure(gate)),
         });
         let choices = reports().flat_map(|report| &report.choices);
-        let sections: [(&str, Vec<String>); 9] = [
+        let sections: [(&str, Vec<String>); 11] = [
             ("Why it stopped", reason.iter().cloned().collect()),
             (
                 "Commits",
                 self.commits.iter().map(|it| format!("{:.10} {}", it.id, it.subject)).collect(),
             ),
+            ("Change", self.change.iter().map(ToString::to_string).collect()),
+            ("Kept, and not taken", self.kept.iter().map(ToString::to_string).collect()),
             ("Pull request", self.pull_request.map(str::to_owned).into_iter().collect()),
             ("Gates", gates.collect()),
             ("Findings", self.findings.iter().map(ToString::to_string).collect()),

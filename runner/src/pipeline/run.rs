@@ -201,6 +201,7 @@ impl Run {
         }
         self.prepare_delivery().await?;
         self.follow_branch()?;
+        self.release_replaced().await?;
         let (mut is_first, mut returns) = (true, 0);
         loop {
             self.check_halt()?;

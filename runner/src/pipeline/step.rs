@@ -10,16 +10,17 @@ use tokio::time::sleep;
 
 use super::egress::EgressTally;
 use super::run::POLL;
+use super::stages::writes;
 use super::{Run, Step, notes};
 use crate::engine::Access;
-use crate::error::{Failure, cause_of};
+use crate::error::cause_of;
 use crate::excerpt::Tail;
 use crate::git::Commit;
 use crate::on_branch::BRANCH_LABEL;
 use crate::sandbox::{self, Plan, Sandbox};
 use crate::setup::{self, Ground};
 use crate::store::{Cause, Event, Phase, Report, RunId, Stage, StepStart, Verdict};
-use crate::workspace::{Checkout, Workspace, discard_folder};
+use crate::workspace::{Received, Workspace, discard_folder};
 
 /// A failure's cause is nearly always at the end, and the rest would only fill a prompt.
 pub(super) const MAX_OUTPUT_BYTES: usize = 16_000;
@@ -54,19 +55,30 @@ pub(super) fn workspace_name(run: RunId, stage: &Stage) -> String {
 }
 
 impl Run {
-    /// Deletes clones that a crash left just after their step had ended.
+    /// Sees to the clones that a crash left just after their step had ended.
     pub(super) async fn discard_clones(&self) -> Result<()> {
         for stage in &self.job.stages {
-            self.workspace(stage)?.discard(self.bench.launcher.engine()).await?;
+            self.empty_workspace(stage, &self.workspace(stage)?, None).await?;
         }
         Ok(())
     }
 
+    /// Empties a stage's workspace. What gates and reviewers leave is no work.
+    async fn empty_workspace(
+        &self,
+        stage: &Stage,
+        workspace: &Workspace,
+        read: Option<Received>,
+    ) -> Result<()> {
+        if writes(stage) {
+            self.release(workspace, read).await
+        } else {
+            workspace.discard(self.bench.launcher.engine()).await
+        }
+    }
+
     fn workspace(&self, stage: &Stage) -> Result<Workspace> {
-        let name = workspace_name(self.progress().id, stage);
-        Checkout::named(&self.crew().project, &name).take()?.with_context(|| {
-            Failure::system(format!("another command is using the clone of {name}"))
-        })
+        Workspace::named(&self.crew().project, &workspace_name(self.progress().id, stage))
     }
 
     pub(super) async fn take(&self, start: &StepStart) -> Result<()> {
@@ -78,10 +90,13 @@ impl Run {
         let engine = self.bench.launcher.engine();
         turn.workspace.vacate(engine).await?;
         turn.close_logs()?;
+        let mut last_read = None;
         let report = loop {
             let report = match start.stage.phase {
                 Phase::Baseline | Phase::Gates => turn.gates().await,
-                Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => turn.author().await,
+                Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => {
+                    turn.author(&mut last_read).await
+                }
                 Phase::SpecReview | Phase::PlanReview | Phase::Review => turn.review().await,
                 Phase::Land => self.land(),
             };
@@ -93,13 +108,16 @@ impl Run {
             let Failed(cause, reason) = error.downcast()?;
             anyhow::Ok(Report { verdict: Verdict::Failed { cause, reason }, ..Report::default() })
         })?;
-        let keeps_clone =
-            matches!(report.verdict, Verdict::Failed { .. }) && super::stages::writes(&start.stage);
+        let keeps_clone = matches!(report.verdict, Verdict::Failed { .. }) && writes(&start.stage);
         self.record(Event::StepEnded { step: start.step, report })?;
         if self.crew().history.detail < Detail::Standard {
             discard_folder(project, &turn.folder.join("home"))?;
         }
-        if keeps_clone { Ok(()) } else { turn.workspace.discard(engine).await }
+        if keeps_clone {
+            Ok(())
+        } else {
+            self.empty_workspace(&start.stage, &turn.workspace, last_read).await
+        }
     }
 }
 
@@ -126,11 +144,12 @@ impl Turn<'_> {
 
     /// Makes a clone of `commit`, unless there is one, and says whether it is new.
     pub(super) async fn clone_at(&self, commit: &Commit) -> Result<bool> {
+        let (repository, branch) = (&self.run.crew().repository, &self.run.job.subject.branch);
+        self.workspace.recover(repository, branch, commit)?;
         if self.workspace.origin()?.is_some_and(|origin| origin.base == *commit) {
             return Ok(false);
         }
-        self.discard().await?;
-        let (repository, branch) = (&self.run.crew().repository, &self.run.job.subject.branch);
+        self.run.empty_workspace(&self.start.stage, &self.workspace, None).await?;
         tokio::task::block_in_place(|| self.workspace.make(repository, branch, commit))?;
         Ok(true)
     }

@@ -11,6 +11,7 @@ use super::{Run, Tips, history};
 use crate::git::Commit;
 use crate::store::{Event, Move, RunId, Stop, Verdict};
 use crate::unit::{self, Place, Status};
+use crate::workspace::{self, Landing};
 
 pub(super) fn pin_name(run: RunId) -> String {
     format!("refs/ringwall/runs/{run}")
@@ -25,26 +26,77 @@ impl Run {
     pub(super) fn follow_branch(&self) -> Result<bool> {
         let (repository, progress) = (&self.crew().repository, self.progress());
         let Some(old) = &progress.tips else {
-            return self.moved(self.first_tips()?, Move::Commits).map(|()| true);
+            let tips = self.first_tips()?;
+            self.followed(&self.job.cut(self.crew())?)?;
+            return self.moved(tips, Move::Commits).map(|()| true);
         };
+        // Git may have pruned a commit that a person dropped after the work had landed.
+        let had =
+            progress.followed.as_ref().map(|had| repository.resolve(had.as_str())).transpose()?;
+        let has_own_commits = progress.has_unlanded
+            && !had
+                .iter()
+                .flatten()
+                .try_fold(false, |_, had| repository.contains(had, &old.head))?;
+        if has_own_commits && repository.tip(&progress.subject.branch)?.is_none() {
+            self.hand_over(None)?;
+        }
         let tip = self.job.cut(self.crew())?;
+        let is_rewritten = match &had {
+            None => false,
+            Some(None) => true,
+            Some(Some(had)) => !repository.contains(&tip, had)?,
+        };
         // Work that has landed lives on the branch, however that was rewritten since.
         let has_landed = progress.ended(LAND).any(|(_, report)| report.verdict == Verdict::Passed);
-        let head = match (progress.has_unlanded, has_landed) {
-            (true, _) => self.merge(&old.head, &tip, progress.subject.branch.as_str())?,
-            (false, true) => tip,
-            (false, false) if repository.contains(&old.head, &tip)? => return Ok(false),
-            (false, false) => self.first_tips()?.head,
+        let head = match (has_own_commits, is_rewritten) {
+            (true, false) => self.merge(&old.head, &tip, progress.subject.branch.as_str())?,
+            // A merge would bring back what the person dropped.
+            (true, true) => self.hand_over(Some(&tip)).map(|()| tip.clone())?,
+            (false, _) if has_landed => tip.clone(),
+            (false, false) if repository.contains(&old.head, &tip)? => old.head.clone(),
+            (false, _) => self.first_tips()?.head,
         };
-        if head == old.head {
-            return Ok(false);
+        let has_moved = head != old.head;
+        if has_moved {
+            self.move_to(old, head)?;
         }
+        self.followed(&tip).map(|()| has_moved)
+    }
+
+    /// Parks the work for a person, who has rewritten or deleted the branch under it, and stops the
+    /// run. It does neither once they have taken the work onto the branch, which is now at `tip`.
+    fn hand_over(&self, tip: Option<&Commit>) -> Result<()> {
+        let (repository, progress, head) =
+            (&self.crew().repository, self.progress(), self.tips()?.head);
+        let still_waits = workspace::parked(repository)?.iter().any(|parked| parked.tip == head);
+        let has_changed_since =
+            progress.handed_over.zip(tip).is_some_and(|(then, now)| then != *now);
+        if has_changed_since && !still_waits {
+            return Ok(());
+        }
+        let Landing::Parked(parked) = self.offer()? else { return Ok(()) };
+        tip.iter().try_for_each(|&tip| self.record(Event::HandedOver { tip: tip.clone() }))?;
+        let reason =
+            format!("{parked}\n  Then `ringwall work {}` goes on from there.", progress.id);
+        bail!(Halt(Stop::Parked { reason }))
+    }
+
+    fn followed(&self, tip: &Commit) -> Result<()> {
+        if self.progress().followed.as_ref() == Some(tip) {
+            return Ok(());
+        }
+        self.record(Event::Followed { tip: tip.clone() })
+    }
+
+    fn move_to(&self, old: &Tips, head: Commit) -> Result<()> {
+        let repository = &self.crew().repository;
         let fork = self.fork(&head)?;
         let keeps_base =
             repository.contains(&old.base, &fork)? && repository.contains(&head, &old.base)?;
         let new = Tips { base: if keeps_base { old.base.clone() } else { fork }, head };
-        let why = history::classify(repository, old, &new, progress.subject.unit.as_ref())?;
-        self.moved(new, why).map(|()| true)
+        let why = history::classify(repository, old, &new, self.job.subject.unit.as_ref())?;
+        self.moved(new, why)
     }
 
     pub(super) fn moved(&self, Tips { head, base }: Tips, why: Move) -> Result<()> {

@@ -25,6 +25,14 @@ pub enum Event {
         base: Commit,
         why: Move,
     },
+    /// The work has all that the branch had at `tip`.
+    Followed {
+        tip: Commit,
+    },
+    /// The branch, now at `tip`, was rewritten under the work, which waits for a person.
+    HandedOver {
+        tip: Commit,
+    },
     StepStarted(StepStart),
     /// A sandbox of this step is about to run untrusted code.
     SandboxStarted {

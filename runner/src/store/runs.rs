@@ -12,6 +12,7 @@ use rusqlite::{Row, ToSql, params};
 use serde::Serialize;
 
 use super::{Stop, Store};
+use crate::project::Project;
 use crate::unit::UnitId;
 
 /// Someone who only looks has the lock for microseconds, so a few tries tell them from a runner.
@@ -191,6 +192,13 @@ impl Store {
             WHERE runs.id = ?1 AND later.id > ?1";
         let later = self.select(sql, [run.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
         Ok(later.into_iter().flatten().next().map(RunId))
+    }
+
+    /// Makes the runs of a project those of the project that it has become.
+    pub fn move_runs(&self, old: &Project, new: &Project) -> Result<()> {
+        let sql = "UPDATE runs SET project = ?1, root = ?2 WHERE project = ?3";
+        self.connection().execute(sql, [new.key(), &new.root().to_string_lossy(), old.key()])?;
+        Ok(())
     }
 
     /// Takes a run up, unless another runner has it.

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use ring::digest::{self, SHA256};
 
+use super::Unsound;
 use super::make::Fresh;
 use crate::git::{Git, Repository};
 use crate::terminal;
@@ -56,10 +57,10 @@ fn store(repository: &Repository) -> Result<PathBuf> {
 pub(super) fn fill(source: &Repository, fresh: &Fresh) -> Result<()> {
     let listed = fresh.git(["ls-files", "-z", "--", ":(attr:filter=lfs)"]).bytes()?;
     let paths: Vec<_> = listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).collect();
-    let (theirs, ours) = (store(source)?, fresh.0.join(".git/lfs/objects"));
+    let (theirs, ours) = (store(source)?, fresh.top.join(".git/lfs/objects"));
     let (mut filled, mut missing) = (Vec::new(), 0);
     for path in paths.iter().map(|path| Path::new(OsStr::from_bytes(path))) {
-        let file = fresh.0.join(path);
+        let file = fresh.top.join(path);
         let metadata = file.symlink_metadata()?;
         if !metadata.is_file() || metadata.len() > POINTER_BYTES {
             continue;
@@ -128,7 +129,7 @@ pub(super) fn keep(repository: &Repository, objects: &BTreeSet<Object>, sent: Fi
             content.consume(length);
         }
         if hex::encode(hash.finish()) != object.0 {
-            bail!("the LFS object {} does not match its name", object.0);
+            bail!(Unsound(format!("the LFS object {} does not match its name", object.0)));
         }
         let path = store.join(object.path());
         repository.make_folder(path.parent().unwrap_or(&store))?;

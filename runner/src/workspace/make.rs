@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{REVIEWS_MOUNT, lfs};
+use super::{REVIEWS_MOUNT, git_settings, lfs};
 use crate::git::{Branch, Commit, Git, Mode, Repository};
 use crate::terminal;
 use crate::user::User;
@@ -20,9 +21,8 @@ use crate::user::User;
 /// Real projects nest two or three deep.
 const SUBMODULE_DEPTH: usize = 8;
 
-/// A file's inode, owner and ctime can differ between the host and a container. Git would then
-/// read every file again for each `git status`.
-const CONFIG: [(&str, &str); 2] = [("core.checkStat", "minimal"), ("core.trustCtime", "false")];
+/// A checkout's own `info/exclude` or `info/attributes` has some dozens of lines.
+const INFO_FILE_BYTES: u64 = 1 << 20;
 
 /// One repository of a clone, as it was handed over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,17 +36,21 @@ pub(super) struct Made {
 }
 
 /// A repository that is being made, and that no agent has had.
-pub(super) struct Fresh<'a>(pub(super) &'a Path);
+pub(super) struct Fresh<'a> {
+    pub(super) top: &'a Path,
+    /// The folder that [`git_settings::write`] filled.
+    settings: &'a Path,
+}
 
 impl Fresh<'_> {
-    /// Git with none of the user's configuration, so that the files cannot call their filters.
+    /// Git with only the settings that a sandbox gets, so that the files cannot call the user's filters.
     pub(super) fn git(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Git {
-        Git::new(self.0, args)
-            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        Git::new(self.top, args)
+            .env("GIT_CONFIG_GLOBAL", self.settings.join("git/config"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .settings(&[])
             .env("GIT_DEFAULT_REF_FORMAT", "files")
-            .env("XDG_CONFIG_HOME", "/dev/null")
+            .env("XDG_CONFIG_HOME", self.settings)
             .env("HOME", "/dev/null")
     }
 
@@ -61,14 +65,9 @@ pub(super) fn clone(
     branch: &Branch,
     commit: &Commit,
 ) -> Result<Vec<Made>> {
-    let mut branches = vec![(branch.clone(), commit.clone())];
-    if let Some(default) = source.default_branch().ok().filter(|default| default != branch) {
-        let base = source.setting(&format!("branch.{branch}.{}", super::BASE_SETTING))?;
-        let base = base.map(|base| source.resolve(&base)).transpose()?.flatten();
-        branches.extend(base.or(source.tip(&default)?).map(|tip| (default, tip)));
-    }
-    let identity = ["user.name", "user.email"].map(|key| Ok((key, source.setting(key)?)));
-    let identity = identity.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut branches = branches(source, branch, commit)?;
+    let settings = tempfile::tempdir()?;
+    git_settings::write(source, settings.path())?;
 
     let mut made = Vec::new();
     let mut pending = vec![(source.clone(), PathBuf::new(), commit.clone(), 0)];
@@ -76,12 +75,9 @@ pub(super) fn clone(
         if depth > SUBMODULE_DEPTH {
             bail!("submodules are nested more than {SUBMODULE_DEPTH} deep at {}", path.display());
         }
-        let fresh = Fresh(&folder.join(&path));
+        let fresh = Fresh { top: &folder.join(&path), settings: settings.path() };
         let branches = std::mem::take(&mut branches);
         made.push(fill(&source, &fresh, &commit, &branches, path.clone())?);
-        for (key, value) in &identity {
-            value.iter().try_for_each(|value| fresh.set(key, value))?;
-        }
         for entry in source.files(&commit)?.iter().filter(|entry| entry.mode == Mode::Submodule) {
             let inner = path.join(&entry.path);
             match source.submodule(&entry.path)? {
@@ -106,6 +102,40 @@ pub(super) fn clone(
     Ok(made)
 }
 
+/// The branches that a clone of `branch` at `commit` gets: that one, and the default branch.
+pub(super) fn branches(
+    source: &Repository,
+    branch: &Branch,
+    commit: &Commit,
+) -> Result<Vec<(Branch, Commit)>> {
+    let mut branches = vec![(branch.clone(), commit.clone())];
+    if let Some(default) = source.default_branch().ok().filter(|default| default != branch) {
+        let base = source.setting(&format!("branch.{branch}.{}", super::BASE_SETTING))?;
+        let base = base.map(|base| source.resolve(&base)).transpose()?.flatten();
+        branches.extend(base.or(source.tip(&default)?).map(|tip| (default, tip)));
+    }
+    Ok(branches)
+}
+
+impl Made {
+    /// What the repository at `path` gets of `source`, to have `commit` and `branches`.
+    pub(super) fn of(
+        source: &Repository,
+        commit: &Commit,
+        branches: &[(Branch, Commit)],
+        path: PathBuf,
+    ) -> Result<Made> {
+        let mut commits = vec![commit.clone()];
+        commits.extend(branches.iter().map(|(_, tip)| tip.clone()).filter(|tip| tip != commit));
+        let tags = source.git(["for-each-ref", "--format=%(refname) %(objectname)"]);
+        let tags = tags.args(commits.iter().map(|commit| format!("--merged={commit}")));
+        let tags = tags.arg("refs/tags").text()?;
+        let tags = tags.lines().filter_map(|line| line.split_once(' '));
+        let tags = tags.map(|(name, id)| (name.to_owned(), id.to_owned())).collect();
+        Ok(Made { path, commits, tags })
+    }
+}
+
 /// Whether `path` is an empty folder inside `top`, with no link on the way.
 fn is_plain(top: &Path, path: &Path) -> bool {
     let resolved = top.canonicalize().map(|top| top.join(path)).ok();
@@ -120,23 +150,16 @@ fn fill(
     branches: &[(Branch, Commit)],
     path: PathBuf,
 ) -> Result<Made> {
-    fs::create_dir_all(fresh.0)?;
+    fs::create_dir_all(fresh.top)?;
     let format = source.git(["rev-parse", "--show-object-format"]).text()?;
     fresh.git(["init", "--quiet", "--template=", "--object-format", &format]).run()?;
-    CONFIG.iter().try_for_each(|(key, value)| fresh.set(key, value))?;
+    copy_patterns(source, fresh)?;
     let shallow = source.common_folder().join("shallow");
     if shallow.exists() {
-        fs::copy(shallow, fresh.0.join(".git/shallow"))?;
+        fs::copy(shallow, fresh.top.join(".git/shallow"))?;
     }
 
-    let mut commits = vec![commit.clone()];
-    commits.extend(branches.iter().map(|(_, tip)| tip.clone()).filter(|tip| tip != commit));
-    let tags = source.git(["for-each-ref", "--format=%(refname) %(objectname)"]);
-    let tags = tags.args(commits.iter().map(|commit| format!("--merged={commit}")));
-    let tags = tags.arg("refs/tags").text()?;
-    let tags = tags.lines().filter_map(|line| line.split_once(' '));
-    let tags: BTreeMap<_, _> = tags.map(|(name, id)| (name.to_owned(), id.to_owned())).collect();
-
+    let Made { path, commits, tags } = Made::of(source, commit, branches, path)?;
     let wanted = commits.iter().map(Commit::as_str).chain(tags.values().map(String::as_str));
     // A partial clone lacks old files by design. Fetching them all would take the network.
     let pack = ["--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor"];
@@ -157,13 +180,32 @@ fn fill(
     Ok(Made { path, commits, tags })
 }
 
+/// Gives a clone the patterns that the user keeps for this one repository. A link is not followed,
+/// since an agent that worked in place may have made it.
+fn copy_patterns(source: &Repository, fresh: &Fresh) -> Result<()> {
+    let (theirs, ours) = (source.common_folder().join("info"), fresh.top.join(".git/info"));
+    fs::create_dir_all(&ours)?;
+    for name in ["exclude", "attributes"].into_iter().filter(|_| !theirs.is_symlink()) {
+        let path = theirs.join(name);
+        match path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
+            Some(file) if file.len() > INFO_FILE_BYTES => {
+                bail!("{} is larger than {} MiB", path.display(), INFO_FILE_BYTES >> 20)
+            }
+            Some(_) => fs::write(ours.join(name), fs::read(&path)?)?,
+            None => {}
+        }
+    }
+    Ok(())
+}
+
 /// A mount inside the clone would have its mount point where an agent can move it.
 fn link_reviews(clone: &Path) -> Result<()> {
     let link = clone.join(super::REVIEWS);
     if link.symlink_metadata().is_err() {
         symlink(REVIEWS_MOUNT, link)?;
-        fs::create_dir_all(clone.join(".git/info"))?;
-        fs::write(clone.join(".git/info/exclude"), format!("/{}\n", super::REVIEWS))?;
+        let exclude = clone.join(".git/info/exclude");
+        let mut exclude = fs::File::options().append(true).create(true).open(exclude)?;
+        writeln!(exclude, "\n/{}", super::REVIEWS)?;
     }
     Ok(())
 }

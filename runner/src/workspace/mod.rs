@@ -6,34 +6,52 @@
 //! ```text
 //! workspaces/KEY/   locked by whoever uses it
 //!   clone/          what the agent has at /workspace
-//!   clone.json      `Origin`. Written last, so a clone without one was never used
+//!   clone.json      `Origin`. It is written before the clone appears, and deleted after it
+//!   settings/       the user's git settings, for whoever reads the clone
 //!   reading         locked while commits are being brought back
 //! ```
 
+#[cfg(test)]
+mod accidents;
 mod bundle;
+mod git_settings;
+mod holder;
+mod kept;
 mod land;
 mod lfs;
 mod make;
+mod merge_command;
+mod origin;
 mod parked;
+mod prepare;
 mod reader;
 mod receive;
 mod settings;
+mod start;
+mod survey;
 mod trash;
+mod visit;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 
-pub use self::land::{Landing, land};
+pub use self::bundle::Unsound;
+pub use self::kept::Kept;
+pub use self::land::{Landing, land, land_after};
+pub use self::origin::Origin;
 pub use self::parked::{Parked, parked};
-pub use self::receive::{Leftover, Received};
+pub use self::prepare::setup_in_words;
+pub use self::reader::Containers;
+pub use self::receive::Received;
 pub use self::settings::{HARNESS_SETTINGS, is_under};
+pub use self::start::Given;
+pub use self::survey::Leftover;
 pub use self::trash::{discard_folder, empty_trash};
 use crate::engine::{Access, Engine, Labels, Mount};
 use crate::error::Failure;
-use crate::git::{Branch, Commit, Repository};
+use crate::git::{Branch, Commit, Repository, shell_word};
 use crate::project::Project;
 use crate::sandbox::WORKSPACE;
 use crate::{sha256, state};
@@ -52,8 +70,6 @@ pub const REVIEWS_MOUNT: &str = "/reviews";
 pub const BASE_SETTING: &str = "ringwallBase";
 
 const WORKSPACES: &str = "workspaces";
-const ORIGIN_FILE: &str = "clone.json";
-const ORIGIN_VERSION: u32 = 1;
 
 /// Enough of a name to know its folder by, within the 255 bytes of a file's name.
 const KEY_NAME_CHARS: usize = 60;
@@ -74,32 +90,22 @@ pub struct Checkout {
     folder: PathBuf,
 }
 
-/// What the runner knows of a clone. No agent can write it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
-    version: u32,
-    pub branch: Branch,
-    /// The commit that the clone began at.
-    pub base: Commit,
-    /// The clone's tip when it last landed or was parked.
-    pub delivered: Option<Commit>,
-    /// The clone's own repository, and then those of its submodules.
-    repositories: Vec<make::Made>,
-}
-
 impl Workspace {
     /// Takes the workspace of a branch. It is refused while another run has it.
     pub fn of_branch(project: &Project, branch: &Branch) -> Result<Workspace> {
-        Self::named(project, branch.as_str())
+        Checkout::named(project, branch.as_str()).take()?.with_context(|| {
+            Failure::no(format!("{branch} is in use by another run")).hint(format!(
+                "`ringwall connect {0}` joins its sandbox, and `ringwall stop {0}` ends it",
+                shell_word(branch.as_str())
+            ))
+        })
     }
 
     /// Takes a workspace by any name. Put a space in it, so that it cannot be a branch's.
     pub fn named(project: &Project, name: &str) -> Result<Workspace> {
         Checkout::named(project, name).take()?.with_context(|| {
-            Failure::no(format!("{name} is in use by another run")).hint(format!(
-                "join it with `ringwall connect {name}`, end it with `ringwall stop {name}`, \
-                 or start another attempt with --variant NAME"
-            ))
+            Failure::no(format!("another command is using the clone of {name}"))
+                .hint("wait for it to end; `ringwall status` shows what runs")
         })
     }
 
@@ -119,39 +125,42 @@ impl Workspace {
 
     /// Makes the clone, with `branch` checked out at `commit`. There must be none yet.
     pub fn make(&self, repository: &Repository, branch: &Branch, commit: &Commit) -> Result<()> {
-        if self.origin()?.is_some() {
+        if self.has_clone() {
             bail!("{} already has a clone", self.folder.display());
         }
-        for unfinished in fs::read_dir(&self.folder)? {
-            discard_folder(&self.project, &unfinished?.path())?;
-        }
+        self.empty()?;
         // The git of a killed runner may still be writing, so no two attempts share a path.
         let making = tempfile::Builder::new().prefix("making-").tempdir_in(&self.folder)?;
         let clone = making.path().join("clone");
         let repositories = make::clone(repository, &clone, branch, commit)
             .with_context(|| format!("cannot clone {branch}"))?;
-        fs::rename(clone, self.path())?;
-        self.write_origin(&Origin {
-            version: ORIGIN_VERSION,
-            branch: branch.clone(),
-            base: commit.clone(),
-            delivered: None,
-            repositories,
-        })
+        self.write_origin(&Origin::new(branch, commit, repositories))?;
+        Ok(fs::rename(clone, self.path())?)
     }
 
     /// Deletes the clone, with whatever is in it. The workspace stays taken.
     pub async fn discard(&self, engine: &Engine) -> Result<()> {
-        // Only the Ringwall that made a clone can tell what is in it.
-        self.origin()?;
         self.vacate(engine).await?;
         let _reading = self.lock_reading().await?;
-        // Without its origin a clone is never resumed, however little of it is deleted.
-        discard_folder(&self.project, &self.folder.join(ORIGIN_FILE))?;
+        self.empty()
+    }
+
+    fn empty(&self) -> Result<()> {
+        // Only the Ringwall that made a clone can tell what is in it.
+        self.record()?;
+        // The clone goes first and in one step, so that no part of one is ever resumed.
+        discard_folder(&self.project, &self.path())?;
         for entry in fs::read_dir(&self.folder)? {
             discard_folder(&self.project, &entry?.path())?;
         }
         Ok(())
+    }
+
+    /// Makes this workspace one of `project`, which must not have one of the same name.
+    pub fn move_to(&self, project: &Project) -> Result<()> {
+        let _choosing = project.state().lock(WORKSPACES)?;
+        let moved = fs::rename(&self.folder, project.state().folder(WORKSPACES)?.join(&self.key));
+        moved.with_context(|| format!("cannot move {}", self.folder.display()))
     }
 }
 
@@ -196,12 +205,6 @@ impl Checkout {
         Ok(keys.into_iter().map(|key| Self::keyed(project, key)).collect())
     }
 
-    /// Those that have a whole clone, each with where that came from.
-    pub fn with_clones(project: &Project) -> Result<Vec<(Checkout, Origin)>> {
-        let with_origin = |it: Checkout| Some(it.origin().transpose()?.map(|origin| (it, origin)));
-        Self::all(project)?.into_iter().filter_map(with_origin).collect()
-    }
-
     /// The workspace itself, unless another run has it.
     pub fn take(&self) -> Result<Option<Workspace>> {
         let _choosing = self.project.state().lock(WORKSPACES)?;
@@ -234,6 +237,20 @@ impl Checkout {
         &self.key
     }
 
+    /// The name that it was given, as far as the key shows it.
+    pub fn readable_name(&self) -> &str {
+        self.key.rsplit_once('-').map_or(&self.key, |(name, _hash)| name)
+    }
+
+    /// Whether it has a clone or is taken.
+    pub fn exists(&self) -> bool {
+        self.folder.exists()
+    }
+
+    pub fn has_clone(&self) -> bool {
+        self.path().exists()
+    }
+
     /// Whether this is the workspace of `branch`, and not that of one step of work on it.
     pub fn is_of(&self, branch: &Branch) -> bool {
         Self::named(&self.project, branch.as_str()).key == self.key
@@ -260,15 +277,5 @@ impl Checkout {
     /// What a container that mounts this workspace must carry, for [`Workspace::vacate`].
     pub fn labels(&self) -> Labels {
         Labels::from([(LABEL.to_owned(), self.label())])
-    }
-
-    /// Where the clone came from, if there is a whole one.
-    pub fn origin(&self) -> Result<Option<Origin>> {
-        let origin = state::read_record(&self.folder.join(ORIGIN_FILE), ORIGIN_VERSION)?;
-        Ok(origin.filter(|_| self.path().exists()))
-    }
-
-    fn write_origin(&self, origin: &Origin) -> Result<()> {
-        state::write_whole(&self.folder.join(ORIGIN_FILE), serde_json::to_vec_pretty(origin)?)
     }
 }

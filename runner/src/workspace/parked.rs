@@ -2,19 +2,27 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use serde::Serialize;
 
+use super::holder::Holder;
+use super::merge_command;
 use crate::git::{Branch, Commit, Repository};
 
-const PREFIX: &str = "sandbox/";
+const FOLDER: &str = "sandbox";
 const REASON_PREFIX: &str = "ringwall: ";
+
+/// In a reflog's entry, between the reason and the commit that the work starts after.
+const START_MARK: &str = " | after ";
+
+/// Nobody lets this many sets of commits wait for one branch.
+const MOST_NAMES: u32 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Parked {
     /// The branch that the commits are for.
     pub branch: Branch,
-    /// `sandbox/BRANCH`, or `sandbox/BRANCH+2` and so on when that holds other commits.
+    /// `sandbox/BRANCH`, or a numbered name when that one is taken.
     pub waiting_on: Branch,
     pub tip: Commit,
     pub commits: u64,
@@ -23,87 +31,123 @@ pub struct Parked {
     pub command: String,
 }
 
+/// A branch that has the name of one on which commits wait.
+pub(super) struct Waiting {
+    pub(super) name: Branch,
+    pub(super) tip: Commit,
+    /// The branch that the commits are for.
+    pub(super) branch: Branch,
+    /// The newest commit that is not the work's own, if that was noted.
+    pub(super) start: Option<Commit>,
+    /// It is absent unless Ringwall was the last to move this branch.
+    reason: Option<String>,
+}
+
 /// All commits that wait, but those that the user has since merged.
 pub fn parked(repository: &Repository) -> Result<Vec<Parked>> {
-    let branches = repository.branches()?;
     let mut all = Vec::new();
-    for (waiting_on, tip) in &branches {
-        let Some(name) = waiting_on.as_str().strip_prefix(PREFIX) else { continue };
-        let numbered = name.rsplit_once('+').filter(|(_, n)| n.parse::<u32>().is_ok());
-        let is_branch = branches.iter().any(|(branch, _)| branch.as_str() == name);
-        let name = numbered.filter(|_| !is_branch).map_or(name, |(name, _)| name);
-        let Ok(branch) = name.parse() else { continue };
-        let entry = describe(repository, branch, waiting_on.clone(), tip.clone())?;
-        all.extend((entry.commits > 0).then_some(entry));
+    for waiting in list(repository, None)? {
+        // The user may have a branch of such a name for ends of their own.
+        if waiting.reason.is_some() || repository.tip(&waiting.branch)?.is_some() {
+            all.extend(Some(waiting.describe(repository)?).filter(|parked| parked.commits > 0));
+        }
     }
     Ok(all)
 }
 
-pub(super) fn of_branch(repository: &Repository, branch: &Branch) -> Result<Vec<Parked>> {
-    Ok(parked(repository)?.into_iter().filter(|entry| &entry.branch == branch).collect())
+/// The waiting branches of `branch` that are as Ringwall left them. It changes no other.
+pub(super) fn own(repository: &Repository, branch: &Branch) -> Result<Vec<Waiting>> {
+    let mut all = list(repository, Some(branch))?;
+    all.retain(|waiting| waiting.reason.is_some());
+    Ok(all)
 }
 
-pub(super) fn is_parked(repository: &Repository, branch: &Branch, tip: &Commit) -> Result<bool> {
-    Ok(of_branch(repository, branch)?.iter().any(|entry| &entry.tip == tip))
+fn list(repository: &Repository, only_for: Option<&Branch>) -> Result<Vec<Waiting>> {
+    let branches = repository.branches()?;
+    let mut all = Vec::new();
+    for (name, tip) in &branches {
+        let Some((folder, rest)) = name.as_str().split_once('/') else { continue };
+        let is_branch = branches.iter().any(|(branch, _)| branch.as_str() == rest)
+            || only_for.is_some_and(|branch| branch.as_str() == rest);
+        let Ok(branch) = (if is_branch { rest } else { unnumbered(rest) }).parse() else {
+            continue;
+        };
+        if unnumbered(folder) != FOLDER || only_for.is_some_and(|wanted| *wanted != branch) {
+            continue;
+        }
+        let log = ["log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%gs"];
+        let logged = repository.git(log).args([&name.reference(), "--"]).text()?;
+        // Those two are what Ringwall writes when such a branch is itself worked on.
+        let note = logged.strip_prefix(REASON_PREFIX);
+        let note =
+            note.filter(|note| !["cut", "land"].contains(&note.split(':').next().unwrap_or("")));
+        let marked = note.and_then(|note| note.rsplit_once(START_MARK));
+        let start = marked.and_then(|(_, id)| id.parse::<Commit>().ok());
+        all.push(Waiting {
+            name: name.clone(),
+            tip: tip.clone(),
+            branch,
+            start: start.map_or(Ok(None), |start| repository.resolve(start.as_str()))?,
+            reason: marked.map(|(reason, _)| reason).or(note).map(str::to_owned),
+        });
+    }
+    Ok(all)
+}
+
+fn unnumbered(name: &str) -> &str {
+    let numbered = name.rsplit_once('+').filter(|(_, number)| number.parse::<u32>().is_ok());
+    numbered.map_or(name, |(name, _)| name)
 }
 
 /// Puts `tip` on the first waiting branch where that overwrites nothing.
 pub(super) fn park(
     repository: &Repository,
     branch: &Branch,
-    tip: &Commit,
+    (start, tip): (Option<&Commit>, &Commit),
     reason: &str,
 ) -> Result<Parked> {
+    let note = format!("{REASON_PREFIX}{reason}{START_MARK}{}", start.map_or("-", Commit::as_str));
     let merged = repository.tip(branch)?;
-    for number in 1.. {
-        let suffix = if number == 1 { String::new() } else { format!("+{number}") };
-        let name = Branch::try_from(format!("{PREFIX}{branch}{suffix}"))?;
-        let old = repository.tip(&name)?;
-        if let Some(old) = &old {
-            let is_spare = repository.contains(tip, old)?
-                || merged.as_ref().map_or(Ok(false), |merged| repository.contains(merged, old))?;
-            if old != tip && (!is_spare || super::land::checkout_of(repository, &name)?.is_some()) {
-                continue;
-            }
+    let mut names = Vec::new();
+    for earlier in own(repository, branch)? {
+        let is_spare = repository.contains(tip, &earlier.tip)?
+            || merged
+                .as_ref()
+                .map_or(Ok(false), |merged| repository.contains(merged, &earlier.tip))?;
+        if earlier.tip == *tip
+            || is_spare && matches!(Holder::of(repository, &earlier.name)?, Holder::Nobody)
+        {
+            names.push((earlier.name.to_string(), earlier.tip.to_string()));
         }
-        let update = repository.git(["update-ref", "--create-reflog", "-m"]);
-        let update = update.arg(format!("{REASON_PREFIX}{reason}")).arg(name.reference());
-        let update = update.args([tip.as_str(), old.as_ref().map_or("", Commit::as_str)]);
-        update.run().with_context(|| format!("cannot put the commits on {name}"))?;
-        let entry = describe(repository, branch.clone(), name, tip.clone())?;
-        return Ok(Parked { reason: reason.to_owned(), ..entry });
     }
-    anyhow::bail!("{branch} has too many waiting branches")
+    names.sort_by_key(|(_, old)| old != tip.as_str());
+    // A branch called `sandbox` rules out every name below it, so the folder is numbered too.
+    let numbered = (2..MOST_NAMES)
+        .flat_map(|n| [format!("{FOLDER}/{branch}+{n}"), format!("{FOLDER}+{n}/{branch}")]);
+    let new = [format!("{FOLDER}/{branch}")].into_iter().chain(numbered);
+    let mut refusal = String::new();
+    for (name, old) in names.into_iter().chain(new.map(|name| (name, String::new()))) {
+        let name = Branch::try_from(name)?;
+        // Git refuses a new name that is taken, or that another branch is in the way of.
+        let update = repository.git(["update-ref", "--no-deref", "--create-reflog", "-m", &note]);
+        let ran = update.args([&name.reference(), tip.as_str(), &old]).attempt()?;
+        if ran.code == Some(0) {
+            let (branch, tip, start) = (branch.clone(), tip.clone(), start.cloned());
+            return Waiting { name, tip, branch, start, reason: Some(reason.to_owned()) }
+                .describe(repository);
+        }
+        refusal = ran.message;
+    }
+    bail!("cannot make a branch for the commits of {branch} to wait on: {refusal}")
 }
 
-fn describe(
-    repository: &Repository,
-    branch: Branch,
-    waiting_on: Branch,
-    tip: Commit,
-) -> Result<Parked> {
-    let log = ["log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%gs"];
-    let logged = repository.git(log).args([&waiting_on.reference(), "--"]).text()?;
-    let reason = logged.strip_prefix(REASON_PREFIX).unwrap_or("they could not land").to_owned();
-    let (own, waiting) = (quoted(branch.as_str()), quoted(waiting_on.as_str()));
-    let target = repository.tip(&branch)?;
-    let command = match super::land::checkout_of(repository, &branch)? {
-        _ if target.is_none() => format!("git branch {own} {waiting}"),
-        None => format!("git switch {own} && git merge {waiting}"),
-        Some(checkout) if checkout.top() == repository.top() => format!("git merge {waiting}"),
-        Some(checkout) => {
-            format!("cd {} && git merge {waiting}", quoted(&checkout.top().to_string_lossy()))
-        }
-    };
-    let commits = repository.count(&target.map_or_else(|| repository.head(), Ok)?, &tip)?;
-    Ok(Parked { branch, waiting_on, tip, commits, reason, command })
-}
-
-fn quoted(word: &str) -> String {
-    if word.chars().all(|c| c.is_alphanumeric() || "/-_.+".contains(c)) {
-        return word.to_owned();
+impl Waiting {
+    pub(super) fn describe(self, repository: &Repository) -> Result<Parked> {
+        let (command, commits) = merge_command::of(repository, &self)?;
+        let reason = self.reason.unwrap_or("they could not land".to_owned());
+        let Waiting { branch, name: waiting_on, tip, .. } = self;
+        Ok(Parked { branch, waiting_on, tip, commits, reason, command })
     }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 impl fmt::Display for Parked {

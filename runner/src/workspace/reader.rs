@@ -1,21 +1,23 @@
 //! The container in which a clone is read. All that it says is as untrusted as the clone.
 
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::io::AsyncWriteExt;
 
-use super::Checkout;
+use super::{Checkout, Unsound};
 use crate::engine::{Access, Chunk, Container, ContainerId, Engine, Exec, Limits, Mount};
 use crate::engine::{Network, Stdio, Streams, utf8};
-use crate::git::Commit;
 use crate::sandbox::{INIT, Launcher, WORKSPACE};
 use crate::state::random_id;
 
-const SCRIPT: &str = include_str!("reader.sh");
+pub(super) const SCRIPT: &str = include_str!("reader.sh");
+
+/// Where a reader has the user's git settings, as its `XDG_CONFIG_HOME`.
+const SETTINGS_MOUNT: &str = "/run/settings";
 
 /// Packing some gigabytes on a busy laptop takes minutes. A pipe in `.git` would take for ever.
 const DEADLINE: Duration = Duration::from_secs(10 * 60);
@@ -23,40 +25,74 @@ const DEADLINE: Duration = Duration::from_secs(10 * 60);
 /// Git maps whole packs, and holds one large file at a time.
 const LIMITS: Limits = Limits { memory: 4 << 30, cpus: 1.0, pids: 256 };
 
-/// Some hundred thousand refs.
-const SURVEY_BYTES: u64 = 32 << 20;
-
 /// Enough of git's complaints to see the cause.
 const MESSAGE_BYTES: usize = 4096;
 
-pub(super) struct Reader<'a> {
-    engine: &'a Engine,
+/// Starts readers. Only the property test has another kind than [`Containers`].
+pub trait Readers: Sync {
+    type Reader: Reader;
+
+    /// `settings` is the folder of the git settings that the reader goes by.
+    fn start(
+        &self,
+        checkout: &Checkout,
+        access: Access,
+        settings: &Path,
+    ) -> impl Future<Output = Result<Self::Reader>> + Send;
+}
+
+/// Runs [`SCRIPT`] on one clone.
+pub trait Reader: Send + Sync {
+    /// What the script prints for the repository at `path`, in a file with no name. It is
+    /// [`Unsound`] if the script fails on what it finds, or prints more than `limit` bytes.
+    fn ask(
+        &self,
+        path: &Path,
+        arguments: Vec<String>,
+        input: &str,
+        limit: u64,
+    ) -> impl Future<Output = Result<File>> + Send;
+
+    fn stop(self) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// Starts each reader in a container of `image`, which is the sandbox's and has git.
+#[derive(Clone)]
+pub struct Containers {
+    pub launcher: Launcher,
+    pub image: String,
+}
+
+pub struct Contained {
+    engine: Engine,
     id: ContainerId,
-    /// `sha1` or `sha256`.
-    format: &'static str,
     /// The container ends with this, so it does not outlive a runner that is killed.
     /// The mutex is never locked: it only lets a reader be shared between threads.
     _stdin: std::sync::Mutex<Streams>,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) async fn start(
-        launcher: &'a Launcher,
+impl Readers for Containers {
+    type Reader = Contained;
+
+    async fn start(
+        &self,
         checkout: &Checkout,
-        image: &str,
-        base: &Commit,
-    ) -> Result<Reader<'a>> {
-        let engine = launcher.engine();
-        let init = Mount::bind(launcher.init_program().await?, INIT, Access::Read);
+        access: Access,
+        settings: &Path,
+    ) -> Result<Contained> {
+        let engine = self.launcher.engine();
+        let init = Mount::bind(self.launcher.init_program().await?, INIT, Access::Read);
         let tmp = Mount::Tmpfs { target: "/tmp".to_owned(), options: "mode=1777".to_owned() };
+        let settings = Mount::bind(settings, SETTINGS_MOUNT, Access::Read);
+        let env = [("HOME", "/tmp"), ("TMPDIR", "/tmp"), ("XDG_CONFIG_HOME", SETTINGS_MOUNT)];
         let container = Container {
-            image: image.to_owned(),
+            image: self.image.clone(),
             entrypoint: Some(confined(&["cat"])),
-            user: Some(launcher.user().to_string()),
-            env: [("HOME", "/tmp"), ("TMPDIR", "/tmp")].map(|(k, v)| (k.into(), v.into())).into(),
+            user: Some(self.launcher.user().to_string()),
+            env: env.map(|(name, value)| (name.into(), value.into())).into(),
             working_dir: Some("/".to_owned()),
             labels: checkout.labels(),
-            mounts: vec![checkout.mount(Access::Read), init, tmp],
+            mounts: vec![checkout.mount(access), init, tmp, settings],
             network: Network::None,
             limits: Some(LIMITS),
             stdio: Stdio::Pipes,
@@ -68,42 +104,35 @@ impl<'a> Reader<'a> {
             let stdin = engine.attach(&id, Stdio::Pipes).await?;
             engine.start(&id).await.map(|()| stdin)
         };
-        let format = if base.as_str().len() == 64 { "sha256" } else { "sha1" };
         match started.await {
-            Ok(stdin) => Ok(Reader { engine, id, format, _stdin: stdin.into() }),
+            Ok(stdin) => Ok(Contained { engine: engine.clone(), id, _stdin: stdin.into() }),
             Err(error) => engine.remove(&id).await.and(Err(error)),
         }
     }
+}
 
-    pub(super) async fn stop(self) -> Result<()> {
-        self.engine.remove(&self.id).await
-    }
-
-    /// The refs and the uncommitted work of the repository at `path`, a line for each.
-    pub(super) async fn survey(&self, path: &Path) -> Result<String> {
-        let mut bytes = Vec::new();
-        self.ask(path, vec!["survey".to_owned()], "", SURVEY_BYTES)
-            .await?
-            .read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    /// What the script prints for `words`, in a file with no name.
-    pub(super) async fn ask(
+impl Reader for Contained {
+    async fn ask(
         &self,
         path: &Path,
-        words: Vec<String>,
+        arguments: Vec<String>,
         input: &str,
         limit: u64,
     ) -> Result<File> {
         let folder = Path::new(WORKSPACE).join(path);
-        let command = ["sh", "-c", SCRIPT, "reader.sh", utf8(&folder)?, self.format];
-        let command = [confined(&command), words].concat();
-        let exec = Exec { command, stdio: Stdio::Pipes, ..Exec::default() };
+        let command = [confined(&["sh", "-c", SCRIPT, "reader.sh", utf8(&folder)?]), arguments];
+        let exec = Exec { command: command.concat(), stdio: Stdio::Pipes, ..Exec::default() };
         let asked = tokio::time::timeout(DEADLINE, self.download(&exec, input, limit)).await;
-        asked.ok().with_context(|| format!("no answer in {} minutes", DEADLINE.as_secs() / 60))?
+        let minutes = DEADLINE.as_secs() / 60;
+        asked.ok().with_context(|| Unsound(format!("it was not read in {minutes} minutes")))?
     }
 
+    async fn stop(self) -> Result<()> {
+        self.engine.remove(&self.id).await
+    }
+}
+
+impl Contained {
     async fn download(&self, exec: &Exec, input: &str, limit: u64) -> Result<File> {
         let (process, Streams { input: mut stdin, mut output }) =
             self.engine.exec(&self.id, exec).await?;
@@ -120,7 +149,7 @@ impl<'a> Reader<'a> {
                     Chunk::Stdout(bytes) => {
                         size += bytes.len() as u64;
                         if size > limit {
-                            bail!("it is larger than {} MiB", limit >> 20);
+                            bail!(Unsound(format!("it is larger than {} MiB", limit >> 20)));
                         }
                         file.write_all(&bytes)?;
                     }
@@ -131,10 +160,19 @@ impl<'a> Reader<'a> {
             Ok(())
         };
         tokio::try_join!(write, read)?;
-        match self.engine.wait_exec(&process).await? {
-            0 => Ok(file.rewind().map(|()| file)?),
-            code => bail!("{} (exit {code})", String::from_utf8_lossy(&message).trim()),
-        }
+        judge_exit(self.engine.wait_exec(&process).await?, &message)?;
+        Ok(file.rewind().map(|()| file)?)
+    }
+}
+
+/// Says whose fault it is if the script failed.
+pub(super) fn judge_exit(code: u8, message: &[u8]) -> Result<()> {
+    let message = format!("{} (exit {code})", String::from_utf8_lossy(message).trim());
+    match code {
+        0 => Ok(()),
+        // These are init's own failure, a program that the image lacks, and signals.
+        125..=127 | 129.. => bail!(message),
+        _ => bail!(Unsound(message)),
     }
 }
 

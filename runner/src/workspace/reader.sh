@@ -1,24 +1,23 @@
 #!/bin/sh
-# Reads one repository of a clone, in a container with no network and the clone read-only.
+# Reads one repository of a clone, in a container with no network. Only `ignore` and `unlock` write.
 # Usage: reader.sh FOLDER OBJECT_FORMAT VERB [ARGUMENT...]
 #
 # Git gets a folder of its own that links to the clone's data and not to its configuration, so no
 # hook, filter or monitor of the agent's runs.
 set -eu
-command -v git >/dev/null || { echo "the sandbox's image has no git" >&2; exit 1; }
+command -v git >/dev/null || { echo "the sandbox's image has no git" >&2; exit 127; }
 cd "$1"
 format=$2 verb=$3
 shift 3
 
 real=$(git rev-parse --resolve-git-dir "$PWD/.git")
 GIT_DIR=$(mktemp -d)
-export GIT_DIR GIT_OPTIONAL_LOCKS=0 GIT_NO_REPLACE_OBJECTS=1
+export GIT_DIR GIT_OPTIONAL_LOCKS=0 GIT_NO_REPLACE_OBJECTS=1 LC_ALL=C
 git init --quiet --template= --object-format="$format"
 export GIT_WORK_TREE="$PWD"
 git config core.bare false
 git config core.quotePath false
-git config core.checkStat minimal
-git config core.trustCtime false
+tab=$(printf '\t')
 
 borrow() {
     for name in "$@"; do
@@ -28,30 +27,107 @@ borrow() {
 }
 borrow objects shallow
 
+# Prints each line of a command's output after KIND. Git only warns of much that it cannot read,
+# so those warnings are reported, and so is a failure.
+list() {
+    kind=$1
+    shift
+    if "$@" >"$GIT_DIR/output" 2>"$GIT_DIR/messages"; then
+        sed -En '/could not open|ermission denied|name too long|put\/output|I\/O error|broken/p' \
+            "$GIT_DIR/messages"
+    else
+        cat "$GIT_DIR/messages"
+        echo "$1 $2 failed"
+    fi | sed -n '1,5s/^/unread /p'
+    sed "s/^/$kind /" "$GIT_DIR/output"
+}
+
+# Prints the tracked files that differ from HEAD, each after a mark of what it is now.
+changed() {
+    # This index has no sizes, times or flags, so git has to read every file.
+    git update-index -q --refresh || return
+    # A submodule is surveyed by itself: git would read it with the agent's configuration.
+    git diff-files --ignore-submodules=dirty >"$GIT_DIR/differences" || return
+    # Each mark takes a process, and a file with none counts as work.
+    marks_left=2000
+    while IFS= read -r line; do
+        path=${line#*"$tab"} mark=unknown marks_left=$((marks_left - 1))
+        # shellcheck disable=SC2086 # The line starts with both modes, both ids and the status.
+        set -- ${line%%"$tab"*}
+        if [ "$5" = D ]; then
+            mark=deleted
+        elif [ "$marks_left" -ge 0 ] && [ -f "./$path" ] && [ ! -L "./$path" ] &&
+            id=$(git hash-object --no-filters -- "$path"); then
+            mark=$2:$id
+        fi
+        # Git calls a file changed if it would convert its line ends, though no byte differs.
+        [ ":$mark" = "$1:$3" ] || printf '%s %s\n' "$mark" "$path"
+    done <"$GIT_DIR/differences"
+}
+
+# Prints the submodules that hold anything, and the tracked folders that are repositories too.
+nested() {
+    git ls-tree -r -d "$tree" >"$GIT_DIR/folders" || return
+    while IFS= read -r line; do
+        path=${line#*"$tab"}
+        case $line in
+        # A quoted name cannot be looked at, so it counts as holding something.
+        160000*"$tab"\"*) ;;
+        160000*) if [ ! -d "./$path" ] || [ -z "$(ls -A "./$path" 2>&1)" ]; then continue; fi ;;
+        *) [ -e "./$path/.git" ] || continue ;;
+        esac
+        printf '%s\n' "$path"
+    done <"$GIT_DIR/folders"
+}
+
+# Removes the lock files in a folder and in those below it.
+unlock() {
+    for entry in "$1"/*; do
+        case $entry in
+        *.lock) rm -f "$entry" ;;
+        *) if [ -d "$entry" ] && [ ! -L "$entry" ]; then unlock "$entry"; fi ;;
+        esac
+    done
+}
+
 case $verb in
 survey)
-    borrow refs packed-refs index info
+    borrow refs packed-refs info
     for shared in "$real"/sharedindex.*; do borrow "${shared##*/}"; done
     cat "$real/HEAD" >"$GIT_DIR/HEAD"
     if command -v git-lfs >/dev/null; then
         git config filter.lfs.process 'git-lfs filter-process'
+        # A file whose object the clone lacks cannot be stored through this link, and so differs.
         mkdir "$GIT_DIR/lfs"
-        borrow lfs/objects
+        ln -s "$real/lfs/objects" "$GIT_DIR/lfs/objects"
     fi
-    git for-each-ref --format='ref %(objectname) %(refname)'
-    if head=$(git rev-parse --quiet --verify HEAD); then echo "ref $head HEAD"; fi
+    list ref git for-each-ref --format='%(objectname) %(refname)'
+    list seen ls -R "$real/refs" | sed '/^seen /d'
+    if tree=$(git rev-parse --quiet --verify HEAD); then
+        echo "ref $tree HEAD"
+    else
+        tree=$(git hash-object -t tree /dev/null)
+    fi
+    if [ -e "$real/logs/HEAD" ]; then
+        list detached sed -En "s/^[^$tab]*${tab}checkout: moving from ([0-9a-f]{40,64}) to .*/\\1/p" \
+            "$real/logs/HEAD"
+    fi
     for others in worktrees modules; do
-        if [ -n "$(ls -A "$real/$others" 2>/dev/null)" ]; then echo "repositories .git/$others"; fi
+        if [ -e "$real/$others" ] && [ -n "$(ls -A "$real/$others" 2>&1)" ]; then
+            echo "repositories .git/$others"
+        fi
     done
-    # A submodule is surveyed by itself: git would read it with the agent's configuration.
-    git status --porcelain --untracked-files=normal --ignore-submodules=dirty >"$GIT_DIR/changed"
-    sed -n '1,5s/^.../changed /p' "$GIT_DIR/changed"
-    git ls-files --stage >"$GIT_DIR/listed"
-    sed -n 's/^160000 [0-9a-f]* ..//p' "$GIT_DIR/listed" | while IFS= read -r path; do
-        # A quoted name cannot be looked at, so it counts as holding something.
-        case $path in \"*) echo "nested $path" ;; esac
-        if [ -n "$(ls -A "./$path" 2>/dev/null)" ]; then printf 'nested %s\n' "$path"; fi
+    # These can hold stashed changes and patches that no ref names.
+    for state in rebase-merge rebase-apply MERGE_AUTOSTASH; do
+        if [ -e "$real/$state" ]; then echo "unfinished .git/$state"; fi
     done
+    list staged env GIT_INDEX_FILE="$real/index" \
+        git diff-index --cached --name-only --ignore-submodules=dirty "$tree"
+    list seen git read-tree "$tree"
+    list changed changed
+    list untracked git ls-files --others --exclude-standard --directory --no-empty-directory
+    if [ "$*" = files ]; then list file git ls-files --others --exclude-standard; fi
+    list nested nested
     ;;
 bundle)
     # Arguments: each commit to send, and ^COMMIT for each that the host has. The clone may lack
@@ -64,14 +140,26 @@ bundle)
         *) git update-ref "refs/heads/$commit" "$commit" 2>/dev/null ;;
         esac
     done
-    if [ -n "$(git rev-list -n 1 --branches "$@")" ]; then
-        git bundle create --quiet - --branches "$@"
-    fi
+    first=$(git rev-list -n 1 --branches "$@")
+    if [ -n "$first" ]; then git bundle create --quiet - --branches "$@"; fi
     ;;
 lfs)
     while read -r object; do
         file=$real/lfs/objects/$object
         if [ -f "$file" ]; then wc -c <"$file" && cat "$file"; else echo; fi
+    done
+    ;;
+ignore)
+    mkdir -p "$real/info"
+    cat >>"$real/info/exclude"
+    ;;
+unlock)
+    rm -f "$real"/*.lock
+    unlock "$real/refs"
+    unlock "$real/logs"
+    # Release 0.1.0 set these, and with them git misses a file that is replaced by one of its size.
+    for key in core.checkStat core.trustCtime; do
+        git config --file "$real/config" --unset "$key" || true
     done
     ;;
 esac

@@ -1,18 +1,18 @@
 //! Bringing a clone's branch into the user's repository, and finding what else the clone holds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::bundle::{self, BUNDLE_BYTES};
-use super::make::Made;
-use super::reader::Reader;
-use super::{Checkout, Landing, Origin, land, lfs, parked};
-use crate::error::Failure;
+use super::reader::{Reader, Readers};
+use super::survey::{existing, within};
+use super::visit::Visit;
+use super::{Checkout, Given, Landing, Leftover, Origin, Unsound, land_after, lfs};
+use crate::engine::Access;
 use crate::git::{Commit, Entry, Repository};
-use crate::sandbox::Launcher;
 use crate::terminal;
 
 /// Room for a few models or films, and a bound on what an agent can write to the user's disk.
@@ -27,83 +27,54 @@ pub struct Received {
     pub leftovers: Vec<Leftover>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Leftover {
-    /// Changed, or new and not ignored. Only the first few are named.
-    Uncommitted(PathBuf),
-    /// A tag, a stash, or a branch or detached HEAD with commits of its own.
-    Reference { repository: PathBuf, name: String },
-    /// A linked worktree, or a submodule that the clone did not start with.
-    Repository(PathBuf),
-}
-
-/// What the reader says of one repository.
-#[derive(Default)]
-struct Survey {
-    references: BTreeMap<String, Commit>,
-    leftovers: Vec<Leftover>,
-}
-
 impl Checkout {
     /// Brings the clone's branch, its LFS objects and its submodules' commits into the repository.
-    /// `image` is the sandbox's, which has git. The sandbox may still be running.
+    /// The sandbox may still be running. The error is [`Unsound`] if the clone is at fault.
     pub async fn receive(
         &self,
-        launcher: &Launcher,
-        image: &str,
+        readers: &impl Readers,
         repository: &Repository,
     ) -> Result<Received> {
-        let _reading = self.lock_reading().await?;
-        self.read(launcher, image, repository, &self.whole()?).await
+        Ok(self.read(readers, repository).await?.0)
     }
 
-    /// [`Checkout::receive`], and then [`land`]. `guarded` are more paths that wait for a person.
+    /// [`Checkout::receive`], and then the landing. `guarded` are more paths that wait for a person.
     pub async fn deliver(
         &self,
-        launcher: &Launcher,
-        image: &str,
+        readers: &impl Readers,
         repository: &Repository,
         guarded: &[PathBuf],
     ) -> Result<(Landing, Vec<Leftover>)> {
-        let _reading = self.lock_reading().await?;
-        let origin = self.whole()?;
-        let Received { tip, leftovers } = self.read(launcher, image, repository, &origin).await?;
-        // What the user has since reset or deleted does not come back a second time.
-        let is_old = origin.delivered.as_ref().unwrap_or(&origin.base) == &tip;
-        if is_old && !parked::is_parked(repository, &origin.branch, &tip)? {
-            return Ok((Landing::Nothing, leftovers));
+        let (Received { tip, leftovers }, origin, _lock) = self.read(readers, repository).await?;
+        origin.cut_branch_if_set_aside(repository)?;
+        let given = Given { base: Some(origin.base.clone()), delivered: origin.delivered.clone() };
+        let landing = land_after(repository, &origin.branch, &given, &tip, guarded)?;
+        let last = repository.resolve(origin.last_given().as_str())?;
+        // An agent that goes back must not make Ringwall forget what the user has already seen.
+        if !last.map_or(Ok(false), |last| repository.contains(&last, &tip))? {
+            self.write_origin(&Origin { delivered: Some(tip), ..origin })?;
         }
-        let landing = land(repository, &origin.branch, &tip, guarded)?;
-        self.write_origin(&Origin { delivered: Some(tip), ..origin })?;
         Ok((landing, leftovers))
-    }
-
-    fn whole(&self) -> Result<Origin> {
-        self.origin()?.context(Failure::usage("there is no clone to bring commits back from"))
     }
 
     async fn read(
         &self,
-        launcher: &Launcher,
-        image: &str,
+        readers: &impl Readers,
         repository: &Repository,
-        origin: &Origin,
-    ) -> Result<Received> {
-        let read = async {
-            let reader = Reader::start(launcher, self, image, &origin.base).await?;
-            let received = receive(&reader, repository, origin).await;
-            reader.stop().await.and(received)
-        };
-        read.await.with_context(|| {
-            Failure::system(format!("cannot bring back the commits of {}", origin.branch))
-                .hint(format!("the clone is kept, at {}", self.path().display()))
-                .hint("run no git in it on this machine: mend it in a sandbox, by the same command")
-        })
+    ) -> Result<(Received, Origin, File)> {
+        let visit = self.visit(readers, repository, Access::Read).await?;
+        let received = receive(&visit, repository).await;
+        let (mut origin, lock) = visit.end().await?;
+        let received = received?;
+        origin.holds = Leftover::named(&received.leftovers);
+        self.write_origin(&origin)?;
+        Ok((received, origin, lock))
     }
 }
 
-async fn receive(reader: &Reader<'_>, top: &Repository, origin: &Origin) -> Result<Received> {
-    let mut tip = origin.base.clone();
+async fn receive(visit: &Visit<impl Reader>, top: &Repository) -> Result<Received> {
+    let origin = &visit.origin;
+    let mut tip = origin.last_given().clone();
     let mut leftovers = Vec::new();
     // A submodule comes after the repository that names its commits.
     let mut named: BTreeMap<PathBuf, BTreeSet<Commit>> = BTreeMap::new();
@@ -119,22 +90,24 @@ async fn receive(reader: &Reader<'_>, top: &Repository, origin: &Origin) -> Resu
             leftovers.push(Leftover::Repository(made.path.clone()));
             continue;
         };
-        let survey = Survey::parse(&reader.survey(&made.path).await?, &made.path, &mut present);
+        let mut survey = visit.survey(&made.path, false).await?;
+        survey.changed.retain(|path, mark| !origin.setup.made(path, mark));
+        present.extend(survey.nested.drain(..));
         let mut known = made.commits.clone();
         let wanted: Vec<_> = if is_top {
             known.extend(origin.delivered.clone());
-            tip = survey.references.get(&origin.branch.reference()).cloned().unwrap_or(tip);
+            tip = survey.references.get(&origin.inner_branch().reference()).cloned().unwrap_or(tip);
             vec![tip.clone()]
         } else {
             named.remove(&made.path).into_iter().flatten().collect()
         };
-        known = existing(&repository, known)?;
+        known = existing(&repository, &known)?;
 
-        let entries = fetch(reader, &repository, &made.path, &wanted, &known).await?;
+        let entries = fetch(visit, &repository, &made.path, &wanted, &known).await?;
         for entry in entries {
             named.entry(made.path.join(entry.path)).or_default().insert(entry.object.parse()?);
         }
-        let arrived = existing(&repository, wanted)?;
+        let arrived = existing(&repository, &wanted)?;
         if !is_top {
             hold(&repository, &made.path, &arrived, &known)?;
             known.extend(held(&repository)?);
@@ -143,7 +116,8 @@ async fn receive(reader: &Reader<'_>, top: &Repository, origin: &Origin) -> Resu
         leftovers.extend(survey.leftovers(&repository, made, &known)?);
     }
     leftovers.extend(present.into_iter().map(Leftover::Repository));
-    top.resolve(tip.as_str())?.context("the clone's branch is not at a commit that it holds")?;
+    let lacking = || Unsound("the clone's branch is not at a commit that it holds".to_owned());
+    top.resolve(tip.as_str())?.with_context(lacking)?;
     Ok(Received { tip, leftovers })
 }
 
@@ -164,7 +138,7 @@ fn counterpart(
 
 /// Fetches `wanted` with their LFS objects, and gives the submodule commits that they name.
 async fn fetch(
-    reader: &Reader<'_>,
+    visit: &Visit<impl Reader>,
     repository: &Repository,
     path: &Path,
     wanted: &[Commit],
@@ -173,10 +147,10 @@ async fn fetch(
     if wanted.iter().all(|commit| known.contains(commit)) {
         return Ok(BTreeSet::new());
     }
-    let mut words = vec!["bundle".to_owned()];
-    words.extend(wanted.iter().map(Commit::to_string));
-    words.extend(known.iter().map(|commit| format!("^{commit}")));
-    let bundle = reader.ask(path, words, "", BUNDLE_BYTES).await.context("no bundle came")?;
+    let mut arguments = vec!["bundle".to_owned()];
+    arguments.extend(wanted.iter().map(Commit::to_string));
+    arguments.extend(known.iter().map(|commit| format!("^{commit}")));
+    let bundle = visit.ask(path, arguments, "", BUNDLE_BYTES).await.context("no bundle came")?;
     if bundle.metadata()?.len() == 0 {
         return Ok(BTreeSet::new());
     }
@@ -184,28 +158,21 @@ async fn fetch(
     let checked = checked.context("the bundle was refused")?;
     if !checked.large_files.is_empty() {
         let asked: String = checked.large_files.iter().map(|file| file.path() + "\n").collect();
-        let sent = reader.ask(path, vec!["lfs".to_owned()], &asked, LARGE_FILES_BYTES).await;
+        let sent = visit.ask(path, vec!["lfs".to_owned()], &asked, LARGE_FILES_BYTES).await;
         lfs::keep(repository, &checked.large_files, sent.context("no LFS objects came")?)?;
     }
     checked.admit()?;
     Ok(checked.submodules)
 }
 
-/// Those of `commits` that the repository has. One may have been pruned, or never sent.
-fn existing(repository: &Repository, commits: Vec<Commit>) -> Result<Vec<Commit>> {
-    let asked: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
-    let check = repository.git(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
-    let found = check.input(asked).text()?;
-    Ok(found.lines().filter_map(|line| line.strip_prefix("commit ")?.parse().ok()).collect())
-}
-
 const HELD: &str = "refs/ringwall/received";
 
 /// Keeps a submodule's new commits from git's pruning. No branch of it is the agent's to move.
 fn hold(submodule: &Repository, path: &Path, commits: &[Commit], old: &[Commit]) -> Result<()> {
-    for commit in commits {
+    let known = within(submodule, commits, old)?;
+    for commit in commits.iter().filter(|commit| !known.contains(commit)) {
         let name = format!("{HELD}/{commit}");
-        if !is_within(submodule, commit, old)? && submodule.resolve(&name)?.is_none() {
+        if submodule.resolve(&name)?.is_none() {
             submodule.git(["update-ref", &name, commit.as_str()]).run()?;
             terminal::note(format_args!(
                 "The submodule {} has the new commit {}. Push it with the branch.",
@@ -220,71 +187,4 @@ fn hold(submodule: &Repository, path: &Path, commits: &[Commit], old: &[Commit])
 fn held(submodule: &Repository) -> Result<Vec<Commit>> {
     let listed = submodule.git(["for-each-ref", "--format=%(objectname)", HELD]).text()?;
     Ok(listed.lines().flat_map(str::parse).collect())
-}
-
-fn is_within(repository: &Repository, commit: &Commit, tips: &[Commit]) -> Result<bool> {
-    if tips.contains(commit) {
-        return Ok(true);
-    }
-    let range: String = tips.iter().map(|tip| format!("^{tip}\n")).collect();
-    let beyond = repository.git(["rev-list", "-n1", "--stdin"]).input(format!("{commit}\n{range}"));
-    let beyond = beyond.attempt()?;
-    Ok(beyond.code == Some(0) && beyond.stdout.is_empty())
-}
-
-impl Survey {
-    /// Reads the survey of the repository at `path`, and adds its submodules to `nested`.
-    fn parse(text: &str, path: &Path, nested: &mut BTreeSet<PathBuf>) -> Survey {
-        let mut survey = Survey::default();
-        for line in text.lines() {
-            match line.split_once(' ').unwrap_or((line, "")) {
-                ("ref", rest) => {
-                    let (id, name) = rest.split_once(' ').unwrap_or_default();
-                    survey.references.extend(id.parse().map(|id| (name.to_owned(), id)));
-                }
-                ("nested", inner) => drop(nested.insert(path.join(inner))),
-                ("repositories", folder) => {
-                    survey.leftovers.push(Leftover::Repository(path.join(folder)));
-                }
-                (_, file) => survey.leftovers.push(Leftover::Uncommitted(path.join(file))),
-            }
-        }
-        survey
-    }
-
-    /// Adds the first ref that holds more than the user has in `kept`.
-    fn leftovers(
-        mut self,
-        repository: &Repository,
-        made: &Made,
-        kept: &[Commit],
-    ) -> Result<Vec<Leftover>> {
-        for (name, id) in self.references {
-            let is_kept = match made.tags.get(&name) {
-                Some(given) => given == id.as_str(),
-                None if name.starts_with("refs/tags/") => false,
-                None => is_within(repository, &id, kept)?,
-            };
-            if !is_kept {
-                self.leftovers.push(Leftover::Reference { repository: made.path.clone(), name });
-                break;
-            }
-        }
-        Ok(self.leftovers)
-    }
-}
-
-impl fmt::Display for Leftover {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Leftover::Uncommitted(path) => write!(f, "{} is not committed", path.display()),
-            Leftover::Reference { repository, name } if repository.as_os_str().is_empty() => {
-                write!(f, "{name} is only there")
-            }
-            Leftover::Reference { repository, name } => {
-                write!(f, "{name} of {} is only there", repository.display())
-            }
-            Leftover::Repository(path) => write!(f, "{} may hold more work", path.display()),
-        }
-    }
 }

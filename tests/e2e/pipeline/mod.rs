@@ -6,6 +6,7 @@ mod commands;
 mod crashes;
 mod decisions;
 mod history;
+mod kept;
 mod knowledge;
 mod misbehaving;
 mod portal;

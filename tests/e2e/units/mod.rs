@@ -2,11 +2,13 @@
 
 mod crashes;
 mod landing;
+mod meanwhile;
 mod records;
 mod repositories;
 mod setup;
 mod side_by_side;
 mod terminal;
+mod unseen;
 mod view;
 
 use std::path::PathBuf;

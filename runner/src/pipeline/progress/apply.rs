@@ -14,7 +14,10 @@ impl Progress {
         match (event, at.and_then(|at| self.steps.get_mut(at))) {
             (Event::TakenUp { stages }, _) => self.take_up(stages),
             (Event::Moved { head, base, why }, _) => self.moved(Tips { head, base }, why),
+            (Event::Followed { tip }, _) => (self.followed, self.handed_over) = (Some(tip), None),
+            (Event::HandedOver { tip }, _) => self.handed_over = Some(tip),
             (Event::StepStarted(start), _) => {
+                self.handed_over = None;
                 let base = self.tips.as_ref().map(|tips| tips.base.clone());
                 self.steps.push(Step::new(start, base, time));
             }
@@ -112,7 +115,10 @@ impl Progress {
         match report.verdict {
             Verdict::Passed => {
                 self.passed.insert(stage.name.clone());
-                self.has_unlanded &= stage.phase != Phase::Land;
+                if stage.phase == Phase::Land {
+                    self.has_unlanded = false;
+                    self.followed = self.tips.as_ref().map(|tips| tips.head.clone());
+                }
             }
             Verdict::SentBack { to, reason } if !to.iter().any(|name| self.has_stage(name)) => {
                 self.halt = Some(Stop::Failed { cause: Cause::Rounds, reason });
@@ -126,7 +132,10 @@ impl Progress {
                 self.send_back(&to);
             }
             Verdict::Asked { .. } => {}
-            Verdict::Held { reason } => self.halt = Some(Stop::Parked { reason }),
+            Verdict::Held { reason } => {
+                self.handed_over = self.followed.clone();
+                self.halt = Some(Stop::Parked { reason });
+            }
             Verdict::Failed { cause, reason } => {
                 self.halt.get_or_insert(Stop::Failed { cause, reason });
             }

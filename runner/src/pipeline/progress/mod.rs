@@ -40,6 +40,10 @@ pub struct Progress {
     pub read: usize,
     /// The work has commits that the branch has yet to get.
     pub(super) has_unlanded: bool,
+    /// The branch's tip when the work last took it in, or landed on it.
+    pub(super) followed: Option<Commit>,
+    /// The branch's tip when the work was parked, unless the run has gone on since.
+    pub(super) handed_over: Option<Commit>,
     /// The last event that was applied.
     pub seq: i64,
     /// The stages whose pass holds for the present commit.
@@ -123,6 +127,8 @@ impl Progress {
             recorded: 0,
             read: 0,
             has_unlanded: false,
+            followed: None,
+            handed_over: None,
             seq: 0,
             passed: BTreeSet::new(),
             returns: 0,

@@ -1,0 +1,33 @@
+//! `ringwall claim`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::engine::Engine;
+use crate::error::Exit;
+use crate::project::Project;
+use crate::{moved, terminal};
+
+/// Bring a project's runs, logs and kept clones along, after its folder was moved
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  mv ~/shop ~/store && cd ~/store && ringwall claim ~/shop
+
+The policy that you had accepted comes too, unless you have accepted one here.")]
+pub(super) struct Args {
+    /// Where this checkout was
+    old_folder: PathBuf,
+}
+
+impl Args {
+    pub(super) async fn run(self) -> Result<Exit> {
+        let project = Project::current()?;
+        let old = moved::find(&project, &self.old_folder)?;
+        let engine = Engine::connect().await?;
+        moved::claim(&engine, &old, &project).await?;
+        super::clean::clean_shared(&engine, &old).await?;
+        terminal::note("Claimed. `ringwall status` shows what waits, and how to go on.");
+        Ok(Exit::SUCCESS)
+    }
+}

@@ -1,0 +1,134 @@
+//! Projects whose folder was renamed. Ringwall keeps a project's state by its path, so the runs and
+//! clones stay behind until a person claims them in the new place.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use crate::engine::Engine;
+use crate::error::Failure;
+use crate::git::{Repository, claim_command};
+use crate::pipeline::Progress;
+use crate::project::{POLICY_FILE, Project};
+use crate::state::State;
+use crate::store::{Filter, RunState, Store, Summary};
+use crate::workspace::Checkout;
+use crate::{on_branch, sandbox, terminal};
+
+/// The folders of a project's state in which each entry stands by itself.
+const FOLDERS: [&str; 5] =
+    ["accepted", "runs", "sandboxes", on_branch::HOMES, on_branch::TRANSCRIPTS];
+
+/// Says how to claim the unfinished work of each project that is gone and that had this one's commits.
+pub fn warn_of_unclaimed(project: &Project) {
+    // This is only advice, so no fault in another project's state may stop the command.
+    for old in gone().unwrap_or_default() {
+        if shares_commits(&old, project).is_ok_and(|shares| shares == Some(true)) {
+            terminal::warn(format_args!(
+                "there is work from {}, which is gone. If this checkout was there, `{}` brings it here",
+                old.root().display(),
+                claim_command(old.root())
+            ));
+        }
+    }
+}
+
+/// The project that `project` was when its checkout, or its own folder, was at `place`.
+pub fn find(project: &Project, place: &Path) -> Result<Project> {
+    let place = std::path::absolute(place)?;
+    if is_checkout(&place) {
+        bail!(Failure::usage(format!(
+            "{} is still a checkout, with work of its own",
+            place.display()
+        )));
+    }
+    let place = match place.parent().map(Path::canonicalize).zip(place.file_name()) {
+        Some((Ok(parent), name)) => parent.join(name),
+        _ => place,
+    };
+    let is_it = |old: &Project| {
+        old.root().strip_prefix(&place).is_ok_and(|inner| project.root().ends_with(inner))
+    };
+    let old = gone()?.into_iter().find(is_it).with_context(|| {
+        Failure::usage(format!("Ringwall knows of no project that was at {}", place.display()))
+            .hint("`ringwall status` names each place from which there is work to claim")
+    })?;
+    if shares_commits(&old, project)? == Some(false) {
+        let place = old.root().display();
+        bail!(Failure::usage(format!(
+            "the work from {place} is on commits that this checkout lacks"
+        )));
+    }
+    Ok(old)
+}
+
+/// Makes the clones, runs, logs and accepted policy of `old` those of `project`. Nothing that
+/// `project` has is replaced, and a claim that is cut short can be made again.
+pub async fn claim(engine: &Engine, old: &Project, project: &Project) -> Result<()> {
+    let in_use = || {
+        Failure::no(format!("a Ringwall that was started in {} still runs", old.root().display()))
+            .hint("wait for it to end, or press Ctrl-C in its terminal")
+    };
+    let (store, repository) = (Store::open()?, Repository::around(project.root())?);
+    let holds = runs(&store, old)?.into_iter().map(|run| store.hold(run.id)?.with_context(in_use));
+    let _holds = holds.collect::<Result<Vec<_>>>()?;
+    let workspaces =
+        Checkout::all(old)?.into_iter().map(|found| found.take()?.with_context(in_use));
+    let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
+    sandbox::remove_abandoned(engine, old).await?;
+    if !sandbox::running(engine, old).await?.is_empty() {
+        bail!(in_use());
+    }
+
+    for workspace in workspaces.iter().filter(|workspace| workspace.has_clone()) {
+        workspace.vacate(engine).await?;
+        if Checkout::keyed(project, workspace.key().to_owned()).exists() {
+            terminal::note(workspace.set_aside(project, &repository, "moved", None)?);
+        } else {
+            workspace.move_to(project)?;
+        }
+    }
+    for name in FOLDERS {
+        for entry in fs::read_dir(old.state().folder(name)?)? {
+            let from = entry?.path();
+            let to = project.state().folder(name)?.join(from.file_name().unwrap_or_default());
+            if to.symlink_metadata().is_err() {
+                fs::rename(&from, to).with_context(|| format!("cannot move {}", from.display()))?;
+            }
+        }
+    }
+    project.state().note_root(project.root())?;
+    store.move_runs(old, project)
+}
+
+/// Every project whose checkout is no longer in its place.
+fn gone() -> Result<Vec<Project>> {
+    let roots = State::all()?.into_iter().filter_map(|state| state.root());
+    roots.filter(|root| !is_checkout(root)).map(|root| Project::recorded(&root)).collect()
+}
+
+fn is_checkout(folder: &Path) -> bool {
+    let is_in_git = || folder.ancestors().any(|above| above.join(".git").exists());
+    folder.join(POLICY_FILE).exists() || folder.exists() && is_in_git()
+}
+
+/// Whether unfinished work of `old` starts at a commit that `project` has. `None` if it has none.
+fn shares_commits(old: &Project, project: &Project) -> Result<Option<bool>> {
+    let origins = Checkout::all(old)?.into_iter().filter_map(|found| found.origin().ok()?);
+    let mut bases: Vec<_> = origins.map(|origin| origin.base).collect();
+    let store = Store::open()?;
+    let is_over = |run: &Summary| matches!(run.state, RunState::Done | RunState::Cancelled);
+    if let Some(latest) = runs(&store, old)?.iter().find(|run| !is_over(run)) {
+        bases.extend(Progress::load(&store, latest.id)?.tips.map(|tips| tips.base));
+    }
+    if bases.is_empty() {
+        return Ok(None);
+    }
+    let repository = Repository::around(project.root())?;
+    Ok(Some(bases.iter().any(|base| matches!(repository.resolve(base.as_str()), Ok(Some(_))))))
+}
+
+fn runs(store: &Store, project: &Project) -> Result<Vec<Summary>> {
+    store.runs(&Filter { project: Some(project.key()), ..Filter::default() })
+}
