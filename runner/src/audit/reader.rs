@@ -42,8 +42,11 @@ impl Reader {
         let record = serde_json::from_slice(line);
         self.refuse_newer()?;
         record.map(Some).with_context(|| {
+            // Without a path, that command checks the project's latest log.
+            let path = self.path.to_string_lossy();
+            let path = shlex::try_quote(&path).unwrap_or_default();
             Failure::no(format!("{} is not an audit record", self.place()))
-                .hint("`ringwall audit verify` says whether the log was altered")
+                .hint(format!("`ringwall audit verify {path}` says whether the log was altered"))
         })
     }
 
