@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use ringwall_lab::{Program, Project};
+use ringwall_lab::{Program, Project, binary};
+use ringwall_protocol::audit::{Details, Head, Kind, Record};
 
 /// `ringwall`, with too little memory for a large file and too few descriptors for a deep folder.
 fn sparing(project: &Project, arguments: &str) -> Program {
@@ -66,4 +67,35 @@ fn a_home_is_deleted_whatever_shape_an_agent_gave_it() {
     sparing(&project, "clean").run().code(0).never_says("cannot");
     assert!(!home.exists() && fs::read_dir(state.join("trash")).unwrap().next().is_none());
     assert_eq!(project.sh("stat -c %a ~/mine && cat ~/mine/file").ok(), "750\nkept\n");
+}
+
+#[test]
+fn a_report_says_what_it_leaves_to_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let report = |addresses: u8, approvals: usize, format: &str| {
+        let closed = |host| Record {
+            kind: Kind::Close,
+            details: Details {
+                target: Some("a.test".into()),
+                address: Some(([127, 0, 0, host], 443).into()),
+                ..Details::default()
+            },
+            ..Record::default()
+        };
+        let approved = |_| Record { kind: Kind::Approval, ..Record::default() };
+        let (mut head, mut log) = (Head::default(), Vec::new());
+        for mut record in (1..=addresses).chain([1]).map(closed).chain((0..approvals).map(approved))
+        {
+            let mut line = Vec::new();
+            head = head.seal(&mut record, &mut line).unwrap();
+            log.extend(line);
+        }
+        fs::write(folder.path().join("audit.jsonl"), log).unwrap();
+        let report = Program::new(binary("ringwall")).env("HOME", folder.path()).dir(&folder);
+        report.args(["report", "audit.jsonl", "--format", format]).run()
+    };
+    let (addresses, events) = (":443 and more", "2 earlier ones are only in the logs");
+    report(8, 500, "html").says("127.0.0.8").never_says(addresses).never_says("earlier ones");
+    report(9, 502, "html").says(addresses).says(events);
+    report(9, 502, "markdown").says(events);
 }

@@ -252,7 +252,7 @@ impl Activity {
         });
         match record.details.address {
             Some(address) if row.addresses.len() < MAX_ADDRESSES => {
-                drop(row.addresses.insert(address))
+                row.addresses.insert(address);
             }
             Some(address) => row.has_more_addresses |= !row.addresses.contains(&address),
             None => {}
