@@ -17,7 +17,7 @@ use crate::terminal::{self, Interrupts};
 const EXAMPLES: &str = "Examples:
   ringwall login claude
   pass show openai | ringwall login codex  # a key or a long-lived token
-  ringwall login codex < auth.json         # a login that the harness made elsewhere
+  cat auth.json | ringwall login codex     # a login that the harness made elsewhere
   ringwall login codex --forget";
 
 /// Log in to a harness once, for all projects, roles and runs
