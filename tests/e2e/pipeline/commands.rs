@@ -79,7 +79,8 @@ fn a_free_task_a_projects_own_role_and_a_draft_each_get_their_own_share() {
     assert!(review["steps"][0]["sandboxes"][0]["refused"]["docs.test"].is_u64());
     assert_eq!(docs.requests().len(), requests);
 
-    with_token("unit new --draft Faster search").run().code(0).says("changes/0001-faster-search");
+    let drafted = with_token("unit new --draft Faster search").run().code(0);
+    drafted.says("changes/0001-faster-search").says("its commits were not taken");
     assert_eq!(project.read("changes/0001-faster-search/spec.md"), "1. It is fast.\n");
     assert!(!project.dir.join("other").exists());
     let policies = project.audit().into_iter().filter_map(|record| record.details.policy);

@@ -77,6 +77,25 @@ fn a_step_goes_on_past_a_lock_that_git_left_and_mends_commits_that_are_unsound()
 }
 
 #[test]
+fn the_clone_of_a_run_that_is_replaced_is_kept_although_its_record_is_damaged() {
+    let project = Project::new();
+    let script = r#"if [ -e again ]; then put answer 42; end; fi; echo half >draft; end '' failed"#;
+    set_agent(&project, ONE_STEP, script);
+    add_units(&project, &["answer"]);
+    let failed = ringwall(&project, "work 1 --json").run().code(1).json()[0].clone();
+    assert_eq!(failed["kept"][0]["command"], "ringwall work r1");
+    fs::write(format!("{}.json", text(&failed["kept"][0]["path"])), "{").unwrap();
+
+    project.sh("git switch -q feature-0001-answer; touch again").ok();
+    project.commit("Ask again");
+    ringwall(&project, "work 1 --restart").run().code(0).says("draft is not committed");
+    let kept = &receipt(&project, "r1")["kept"][0];
+    assert_eq!(kept["command"], "ringwall run --branch feature-0001-answer--r1-implement");
+    assert_eq!(project.read(format!("{}/draft", text(&kept["path"]))), "half\n");
+    ringwall(&project, "clean 1 --force").run().code(0).says("Deleted");
+}
+
+#[test]
 fn a_run_brings_back_no_commit_that_the_user_dropped_and_goes_on_in_a_renamed_folder() {
     let project = Project::new();
     let script = "put answer 42; touch ~/working; until [ -e ~/go ]; do sleep 0.1; done; end";

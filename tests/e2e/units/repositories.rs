@@ -70,6 +70,10 @@ fn lfs_files_go_in_and_come_back_with_no_server() {
     );
     assert_tidy(&project);
 
+    // Only a pointer can land, so the file in the clone is the one copy.
+    let script = "seq 5 >only.bin; git add .; git commit -qm Only; rm -rf .git/lfs";
+    run(&project, "--branch lacking", script).run().code(0).says("only.bin is not committed");
+
     // The file is gone from the tree, or git-lfs might notice first, when git looks at it again.
     let script = "seq 9 >bad.bin; git add .; git commit -qm Bad
         git rm -q bad.bin; git commit -qm Gone

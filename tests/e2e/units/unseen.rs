@@ -39,6 +39,25 @@ fn what_git_status_does_not_show_keeps_the_clone_and_is_named() {
 }
 
 #[test]
+fn a_clone_has_the_user_s_line_ends_and_ignored_files_and_neither_counts_as_work() {
+    let project = project("");
+    // Git calls `odd` changed in any checkout, since it was committed before it had the attribute.
+    project.write("odd", "one\r\n");
+    project.write("text", "one\n");
+    project.commit("Add files");
+    project.sh("echo 'odd text' >.gitattributes; git add .gitattributes; git commit -qm Mark").ok();
+    git(&project, "config --global core.autocrlf true");
+    project.write(project.home.join(".config/git/ignore"), "*.swp\n");
+    project.write(".git/info/exclude", "scratch");
+    let script = r"cat text; printf 'two\r\n' >>text; touch text.swp scratch
+        git add -A -- ':!odd'; git commit -qm Work";
+    assert_eq!(run(&project, "--branch work", script).ok(), "one\r\n");
+    assert_eq!(git(&project, "diff --numstat main work"), "1\t0\ttext");
+    assert_eq!(git(&project, "show work:text"), "one\ntwo");
+    assert_tidy(&project);
+}
+
+#[test]
 fn setup_s_files_are_neither_committed_nor_kept_and_the_agent_s_beside_them_are() {
     let setup = "mkdir -p .venv/lib out; seq 300 | (cd .venv/lib; xargs touch); echo a >'out/[a] '
         echo resolved >lock";
