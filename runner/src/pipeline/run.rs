@@ -1,6 +1,5 @@
 //! The loop: ask what comes next, do it, write down what happened.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +15,7 @@ use super::progress::Next;
 use super::stages::{IMPLEMENT, has_agent};
 use super::{Bench, Crew, Job, Progress, notes, notify};
 use crate::error::{self, Exit, Failure};
-use crate::git::Branch;
+use crate::git::{Branch, shell_word};
 use crate::harness::Activity;
 use crate::sandbox::check_room;
 use crate::store::{
@@ -61,8 +60,10 @@ impl Run {
             let mut others = store.runs(&filter)?.into_iter().filter(|run| Some(run.id) != job.run);
             bail!(match others.find(|run| run.state.is_live()) {
                 Some(run) => worked_on(name, run.id),
-                None => Failure::no(format!("{name} is in use by another run"))
-                    .hint(format!("wait for it, or end it with `ringwall stop {}`", typed(name))),
+                None => Failure::no(format!("{name} is in use by another run")).hint(format!(
+                    "wait for it, or end it with `ringwall stop {}`",
+                    shell_word(name.as_str())
+                )),
             });
         };
         if branch.origin()?.is_some() {
@@ -71,7 +72,7 @@ impl Run {
             bail!(Failure::decide(message).hint(format!(
                 "finish it with `ringwall run --branch {0}`, or give it up with \
                  `ringwall clean {0} --force`",
-                typed(name)
+                shell_word(name.as_str())
             )));
         }
         let hold = resumed.map_or_else(|| store.create(project, &job.subject), Ok)?;
@@ -310,11 +311,6 @@ fn worked_on(branch: &Branch, run: RunId) -> Failure {
     Failure::no(format!("{branch} is being worked on already, as {run}")).hint(format!(
         "follow it with `ringwall logs --follow {run}`, or end it with `ringwall stop {run}`"
     ))
-}
-
-/// A branch's name may hold characters that a shell would act on.
-fn typed(branch: &Branch) -> Cow<'_, str> {
-    shlex::try_quote(branch.as_str()).unwrap_or(branch.as_str().into())
 }
 
 impl Stop {
