@@ -1,6 +1,7 @@
 //! `ringwall login`.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -13,6 +14,7 @@ use crate::project::Project;
 use crate::sandbox::{Launcher, Options, WORKSPACE};
 use crate::secrets::login::{self, Harness, Kept};
 use crate::terminal::{self, Interrupts};
+use crate::workspace::discard_folder;
 
 const EXAMPLES: &str = "Examples:
   ringwall login claude
@@ -88,10 +90,16 @@ impl Args {
 
     async fn own_login(&self, harness: &Harness) -> Result<Kept> {
         let project = Project::current()?;
-        let accepted = accept::load(&project, self.consent)?;
-        let launcher = Launcher::new(&project, self.options.clone()).await?;
-        let folder = tempfile::tempdir_in(project.state().folder("login")?)?;
-        let (home, workspace) = (folder.path().join("home"), folder.path().join("workspace"));
+        let folder = tempfile::tempdir_in(project.state().folder("login")?)?.keep();
+        let kept = self.log_in_at(&project, &folder, harness).await;
+        // The home holds the real credential, in whatever shape the harness left it.
+        discard_folder(&project, &folder).and(kept)
+    }
+
+    async fn log_in_at(&self, project: &Project, folder: &Path, harness: &Harness) -> Result<Kept> {
+        let accepted = accept::load(project, self.consent)?;
+        let launcher = Launcher::new(project, self.options.clone()).await?;
+        let (home, workspace) = (folder.join("home"), folder.join("workspace"));
         launcher.user().make_folder(&workspace)?;
 
         let name = self.harness.clone();

@@ -47,7 +47,7 @@ impl Args {
         let found = named.rev().find_map(|step| Some((step, step.session.as_ref()?)));
         let (step, session) = found.with_context(|| {
             Failure::usage(format!("{} has no such step with a conversation", progress.id)).hint(
-                "only the built-in harnesses have one; `ringwall logs` shows what any step did",
+                format!("only the built-in harnesses have one; `ringwall logs {}` shows what any step did", progress.id),
             )
         })?;
         if !step.is_over() {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_policy::ForgeKind;
 
 use super::{AFTER_A_PUSH, Forge, Pull, PullState};
-use crate::error::Failure;
+use crate::error::{Cause, Failure};
 use crate::git::{Branch, Commit, Ran};
 
 /// The token reaches git in a variable, since other users of the machine can read arguments.
@@ -60,6 +60,7 @@ impl Forge {
             let seconds = pauses.next().with_context(|| {
                 let (host, url) = (self.site.host(), &pull.url);
                 Failure::system(format!("{host} does not serve the latest commit of {url} yet"))
+                    .because(Cause::Forge)
                     .hint("run the same command again later")
             })?;
             sleep(Duration::from_secs(seconds));
@@ -105,6 +106,7 @@ impl Forge {
         let Ran { code, stdout, message } = self.git(args)?;
         if code != Some(0) {
             let failure = Failure::system(format!("cannot {doing} {}", self.site.remote))
+                .because(Cause::Forge)
                 .hint("Ringwall cannot ask for a password: with ssh, the key must be in an agent");
             return Err(anyhow::anyhow!(message).context(failure));
         }

@@ -7,6 +7,7 @@ use super::stages::{IMPLEMENT, PLAN, TEST};
 use super::step::{Failed, Turn};
 use super::{Scope, findings, history};
 use crate::engine::Access;
+use crate::excerpt::listed;
 use crate::git::Commit;
 use crate::setup::Ground;
 use crate::store::{Cause, Claim, Outcome, Phase, Report, Topic, Verdict, scrub};
@@ -100,8 +101,8 @@ impl Turn<'_> {
             ));
         }
         let written = history::written(&crew.repository, start, tip, &self.run.upstream()?)?;
-        let refusals: Vec<_> =
-            written.iter().filter_map(|path| scope.refusal(path)).take(MAX_NAMED_PATHS).collect();
+        let refusals =
+            listed(written.iter().filter_map(|path| scope.refusal(path)), MAX_NAMED_PATHS);
         let reason = format!(
             "its commits were refused, since they leave its scope: {}",
             refusals.join("; ")

@@ -9,12 +9,12 @@ use super::run::Halt;
 use super::stages::LAND;
 use super::{Run, Tips, history};
 use crate::git::Commit;
-use crate::store::{Event, Move, RunId, Stop, Verdict};
+use crate::store::{Event, Move, PINS, RunId, Stop, Verdict};
 use crate::unit::{self, Place, Status};
 use crate::workspace::{self, Landing};
 
 pub(super) fn pin_name(run: RunId) -> String {
-    format!("refs/ringwall/runs/{run}")
+    format!("{PINS}{run}")
 }
 
 impl Run {
@@ -145,11 +145,19 @@ impl Run {
     fn merge(&self, ours: &Commit, theirs: &Commit, what: &str) -> Result<Commit> {
         let merged =
             history::merge(&self.crew().repository, ours, theirs, &format!("Merge {what}"))?;
+        let subject = &self.job.subject;
+        let unit = subject
+            .unit
+            .as_ref()
+            .filter(|_| subject.is_whole_pipeline() && subject.variant.is_none());
+        let restart =
+            unit.map(|id| format!(", or start again with `ringwall work {id} --restart`"));
         let reason = format!(
-            "{} conflicts with {} of {what}; merge them on {}, or start again with --restart",
+            "{} conflicts with {} of {what}; merge them on {}{}",
             ours.short(),
             theirs.short(),
-            self.job.subject.branch,
+            subject.branch,
+            restart.unwrap_or_default(),
         );
         merged.ok_or_else(|| Halt(Stop::Parked { reason }).into())
     }

@@ -95,7 +95,7 @@ impl Cause {
                 "Its commits touched paths that are not its role's. Keep the spec off reserved files, or widen `tests` or the role's `writes`."
             }
             Cause::Unsound => {
-                "The agent's commits fail `git fsck` or a size limit, and it did not mend them. Resume the run to let it try again, or start anew with `--restart`."
+                "The agent's commits fail `git fsck` or a size limit, and it did not mend them. Resume the run to let it try again. `ringwall status RUN` names its clone, which you can delete for a new start."
             }
             Cause::Uncommitted => {
                 "The agent left its work uncommitted. Add build output to `.gitignore`, and see that no instruction file forbids commits."

@@ -12,11 +12,15 @@ use super::survey::{Survey, UNKNOWN_MARK};
 use super::visit::Visit;
 use super::{Origin, Unsound, Workspace};
 use crate::engine::Access;
+use crate::excerpt::listed;
 use crate::git::Repository;
 
 /// A new folder with more files than this is an installation, and is ignored whole. A smaller one
 /// is ignored file by file, since an agent may well put work of its own there.
 const INSTALLATION_FILES: usize = 100;
+
+/// Enough to see what kind of thing setup made.
+const NAMED_FILES: usize = 5;
 
 /// What is known of setup's doings in a clone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -90,15 +94,9 @@ impl Workspace {
 
 /// Tells a person or an agent of what [`Workspace::after_setup`] gave, unless that is nothing.
 pub fn setup_in_words(added: &[String]) -> Option<String> {
-    const NAMED: usize = 5;
-    let more = if added.len() > NAMED {
-        format!(" and {} more", added.len() - NAMED)
-    } else {
-        String::new()
-    };
-    let named = added[..added.len().min(NAMED)].join(", ");
+    let named = listed(added.iter().cloned(), NAMED_FILES).join(", ");
     (!added.is_empty()).then(|| {
-        format!("Git ignores what setup made in this clone: {named}{more}. `git add --force` takes such a file.")
+        format!("Git ignores what setup made in this clone: {named}. `git add --force` takes such a file.")
     })
 }
 

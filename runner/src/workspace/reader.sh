@@ -144,10 +144,18 @@ bundle)
     if [ -n "$first" ]; then git bundle create --quiet - --branches "$@"; fi
     ;;
 lfs)
+    # Argument: the most bytes that the objects may come to. They are measured before any is sent.
+    room=$1
+    cat >"$GIT_DIR/objects-wanted"
+    while read -r object; do
+        file=$real/lfs/objects/$object
+        if [ -f "$file" ]; then room=$((room - $(wc -c <"$file"))); fi
+    done <"$GIT_DIR/objects-wanted"
+    [ "$room" -ge 0 ] || { echo "the LFS objects are larger than $(($1 >> 30)) GiB" >&2; exit 1; }
     while read -r object; do
         file=$real/lfs/objects/$object
         if [ -f "$file" ]; then wc -c <"$file" && cat "$file"; else echo; fi
-    done
+    done <"$GIT_DIR/objects-wanted"
     ;;
 ignore)
     mkdir -p "$real/info"

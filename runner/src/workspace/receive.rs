@@ -158,7 +158,8 @@ async fn fetch(
     let checked = checked.context("the bundle was refused")?;
     if !checked.large_files.is_empty() {
         let asked: String = checked.large_files.iter().map(|file| file.path() + "\n").collect();
-        let sent = visit.ask(path, vec!["lfs".to_owned()], &asked, LARGE_FILES_BYTES).await;
+        let arguments = vec!["lfs".to_owned(), LARGE_FILES_BYTES.to_string()];
+        let sent = visit.ask(path, arguments, &asked, LARGE_FILES_BYTES).await;
         lfs::keep(repository, &checked.large_files, sent.context("no LFS objects came")?)?;
     }
     checked.admit()?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::make::Made;
+use crate::excerpt::listed;
 use crate::git::{Commit, Repository};
 
 /// Enough to see what kind of work it is. The clone has the rest.
@@ -128,9 +129,7 @@ pub(super) fn within<'a>(
 impl Leftover {
     /// The first of `leftovers` in words, and then how many more there are.
     pub fn named(leftovers: &[Leftover]) -> Vec<String> {
-        let named = leftovers.iter().take(NAMED_LEFTOVERS).map(ToString::to_string);
-        let more = leftovers.len().saturating_sub(NAMED_LEFTOVERS);
-        named.chain((more > 0).then(|| format!("and {more} more"))).collect()
+        listed(leftovers.iter().map(ToString::to_string), NAMED_LEFTOVERS)
     }
 }
 

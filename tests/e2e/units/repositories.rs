@@ -79,6 +79,9 @@ fn lfs_files_go_in_and_come_back_with_no_server() {
         git rm -q bad.bin; git commit -qm Gone
         echo other >\"$(find .git/lfs/objects -name $(seq 9 | sha256sum | cut -c-64))\"";
     run(&project, "--branch work", script).run().code(125).says("does not match");
+    let script =
+        "truncate -s 17G \"$(find .git/lfs/objects -name $(seq 9 | sha256sum | cut -c-64))\"";
+    run(&project, "--branch work", script).run().code(125).says("larger than 16 GiB");
 }
 
 /// Its branch `many` has `count` small files, in one pack.

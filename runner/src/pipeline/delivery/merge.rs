@@ -153,13 +153,17 @@ impl Run {
         let Stop::Failed { cause, .. } = stop else {
             return Ok(Some(stop).filter(|it| *it != Stop::Done));
         };
-        let reason =
-            format!("`validate` fails on {base} at {}; see `ringwall status {id}`", tip.short());
+        // A fault of the machine stops the batch too, since the merge is still not judged.
+        let (cause, outcome) = match cause {
+            Cause::Rounds => (Cause::Validate, "fails"),
+            other => (other, "could not be run"),
+        };
+        let reason = format!(
+            "`validate` {outcome} on {base} at {}; see `ringwall status {id}`",
+            tip.short()
+        );
         self.bench.broken.get_or_init(|| reason.clone());
-        Ok(Some(Stop::Failed {
-            cause: if cause == Cause::Rounds { Cause::Validate } else { cause },
-            reason,
-        }))
+        Ok(Some(Stop::Failed { cause, reason }))
     }
 
     /// The gates of a run that validates, in place of the project's.
