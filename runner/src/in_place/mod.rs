@@ -109,6 +109,10 @@ impl InPlace {
         // Compose reads this one, so it can name more files to load.
         mounts.expect_none(Path::new(".env"));
 
+        if let Some(top) = found.repositories.iter().find(|repository| repository.top == root) {
+            warnings::of_other_branches(top, mounts.fixed())?;
+        }
+
         let mut mounts: Vec<_> = [mounts].into_iter().chain(outside).collect();
         let Survey { view, repositories, .. } = &found;
         Commits { launcher, view, shared: &git.settings, mounts: &mut mounts, plan: &mut plan }

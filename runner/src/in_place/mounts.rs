@@ -74,6 +74,12 @@ impl Mounts {
         self.inner.keys().skip(1).map(|path| self.source.join(path))
     }
 
+    /// The paths, from the top, that nothing in the sandbox can replace.
+    pub(super) fn fixed(&self) -> impl Iterator<Item = &Path> {
+        let fixed = self.inner.iter().filter(|(_, (_, access))| *access == Access::Read);
+        fixed.map(|(path, _)| path.as_path())
+    }
+
     pub(super) fn finish(self) -> Result<Vec<Mount>> {
         if let Some(path) = &self.closed {
             bail!(super::scan::closed(path));

@@ -16,6 +16,9 @@ use crate::git::Settings;
 use crate::project::POLICY_FILE;
 use crate::terminal::warn;
 
+/// An agent is not likely to turn to an older branch than these.
+const RECENT_BRANCHES: &str = "--count=20";
+
 pub(super) const USE_A_CLONE: &str = "`ringwall run --branch NAME` works on a clone";
 
 /// The sandbox gets the project's folder, and nothing above it.
@@ -66,6 +69,41 @@ pub(super) fn of_unignored(
             "git would add {}, which the sandbox hides, so `git add -A` will fail there. Add the \
              file outside first, or ignore it",
             path.display()
+        ));
+    }
+    Ok(())
+}
+
+/// Git cannot replace a read-only file, and goes on as if the agent had undone the change to it.
+pub(super) fn of_other_branches<'a>(
+    repository: &Repository,
+    fixed: impl Iterator<Item = &'a Path>,
+) -> Result<()> {
+    let list = ["for-each-ref", "--sort=-committerdate", RECENT_BRANCHES, "--format=%(refname)"];
+    let listed = repository.git(list).args(["refs/heads", "refs/remotes/*/HEAD"]).attempt()?.stdout;
+    let branches: Vec<_> =
+        ["HEAD"].into_iter().chain(str::from_utf8(&listed).unwrap_or("").lines()).collect();
+    let is_tracked_name =
+        |path: &&str| !path.contains('\n') && !path.split('/').any(|part| part == ".git");
+    let paths: Vec<_> = fixed.filter_map(Path::to_str).filter(is_tracked_name).collect();
+    let asked = paths
+        .iter()
+        .flat_map(|path| branches.iter().map(move |branch| format!("{branch}:{path}\n")));
+    let check = repository.git(["cat-file", "--batch-check=%(objectname)"]);
+    let found = check.input(asked.collect::<String>()).attempt()?.stdout;
+    let found = String::from_utf8_lossy(&found);
+    let versions: Vec<_> =
+        found.lines().map(|line| Some(line).filter(|id| !id.ends_with(" missing"))).collect();
+    let differing =
+        paths.iter().zip(versions.chunks(branches.len())).find_map(|(path, versions)| {
+            Some((path, branches[versions.iter().position(|version| *version != versions[0])?]))
+        });
+    if let Some((path, branch)) = differing {
+        let branch = branch.splitn(3, '/').last().unwrap_or(branch);
+        warn(format_args!(
+            "{path} is read-only in the sandbox, and {branch} has another version of it. Switch to \
+             or merge such a branch outside: inside, git leaves the file as it is, and would then \
+             commit that as a change"
         ));
     }
     Ok(())

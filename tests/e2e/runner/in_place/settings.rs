@@ -75,6 +75,7 @@ fn git_works_or_the_start_says_why_not() {
     project.write("old.vault", "sealed\n");
     project.write("old.ipynb", "{}\n");
     project.write("own.key", "");
+    project.git(["branch", "earlier"]);
     project.commit("Add a project");
     let filters = "[filter \"vault\"]\nclean = cat\nrequired\n[filter \"strip\"]\nclean = cat\n\
         [filter \"unused\"]\nclean = cat\n";
@@ -99,6 +100,7 @@ fn git_works_or_the_start_says_why_not() {
         .says("git's filter vault")
         .says("git's filter strip")
         .says("git's filter own calls /opt/crypt, which the image lacks")
+        .says("ringwall.toml is read-only in the sandbox, and earlier has another version")
         .never_says("unused")
         .never_says("commit-msg");
 }
