@@ -162,7 +162,15 @@ impl Workspace {
         let earlier =
             SetAside { branch: origin.inner_branch().clone(), key: self.key().to_owned() };
         let holds = holds.unwrap_or_else(|| origin.holds.clone());
-        let origin = Origin { branch, holds, set_aside: Some(earlier), ..origin };
+        // Earlier steps' commits have not landed either, so they too must pass a landing's checks.
+        let landed = repository
+            .tip(&origin.branch)?
+            .map_or_else(|| repository.resolve("HEAD"), |tip| Ok(Some(tip)))?;
+        let base = match landed.zip(repository.resolve(origin.base.as_str())?) {
+            Some((landed, base)) => repository.merge_base(&landed, &base)?.unwrap_or(base),
+            None => origin.base.clone(),
+        };
+        let origin = Origin { branch, base, holds, set_aside: Some(earlier), ..origin };
         place.write_origin(&origin)?;
         fs::rename(self.path(), place.path())?;
         Ok(place.describe(Some(origin)))

@@ -60,6 +60,13 @@ pub fn land_after(
     let holder = Holder::of(repository, branch)?;
     let mut reasons = Vec::from_iter(holder_in_the_way(&holder));
     reasons.extend(history_in_the_way(repository, (branch, old.as_ref()), start.as_ref())?);
+    if let Some(old) = &old
+        && let Some(dropped) = start::dropped_by_both(repository, given, &waiting, (old, tip))?
+    {
+        let dropped = dropped.short();
+        reasons
+            .push(format!("they may hold a copy of {dropped}, which you dropped: read them first"));
+    }
     for earlier in &waiting {
         let is_merged = |into| repository.contains(into, &earlier.tip);
         if !is_merged(tip)? && !old.as_ref().map_or(Ok(false), is_merged)? {

@@ -21,8 +21,8 @@ use crate::user::User;
 /// Real projects nest two or three deep.
 const SUBMODULE_DEPTH: usize = 8;
 
-/// A checkout's own `info/exclude` or `info/attributes` has some dozens of lines.
-const INFO_FILE_BYTES: u64 = 1 << 20;
+/// A file of patterns has some dozens of lines, and a shallow history one for each of its branches.
+const OWN_FILE_BYTES: u64 = 16 << 20;
 
 /// One repository of a clone, as it was handed over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,11 +153,7 @@ fn fill(
     fs::create_dir_all(fresh.top)?;
     let format = source.git(["rev-parse", "--show-object-format"]).text()?;
     fresh.git(["init", "--quiet", "--template=", "--object-format", &format]).run()?;
-    copy_patterns(source, fresh)?;
-    let shallow = source.common_folder().join("shallow");
-    if shallow.exists() {
-        fs::copy(shallow, fresh.top.join(".git/shallow"))?;
-    }
+    copy_own_files(source, fresh)?;
 
     let Made { path, commits, tags } = Made::of(source, commit, branches, path)?;
     let wanted = commits.iter().map(Commit::as_str).chain(tags.values().map(String::as_str));
@@ -180,19 +176,18 @@ fn fill(
     Ok(Made { path, commits, tags })
 }
 
-/// Gives a clone the patterns that the user keeps for this one repository. A link is not followed,
-/// since an agent that worked in place may have made it.
-fn copy_patterns(source: &Repository, fresh: &Fresh) -> Result<()> {
-    let (theirs, ours) = (source.common_folder().join("info"), fresh.top.join(".git/info"));
-    fs::create_dir_all(&ours)?;
-    for name in ["exclude", "attributes"].into_iter().filter(|_| !theirs.is_symlink()) {
+/// Gives a clone the user's patterns for this one repository, and the ends of a shallow history.
+/// No link is followed, since an agent that worked in place may have made it.
+fn copy_own_files(source: &Repository, fresh: &Fresh) -> Result<()> {
+    let (theirs, ours) = (source.common_folder().canonicalize()?, fresh.top.join(".git"));
+    fs::create_dir_all(ours.join("info"))?;
+    for name in ["info/exclude", "info/attributes", "shallow"] {
         let path = theirs.join(name);
-        match path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
-            Some(file) if file.len() > INFO_FILE_BYTES => {
-                bail!("{} is larger than {} MiB", path.display(), INFO_FILE_BYTES >> 20)
-            }
-            Some(_) => fs::write(ours.join(name), fs::read(&path)?)?,
-            None => {}
+        let is_plain = path.is_file() && path.canonicalize()? == path;
+        if is_plain && path.metadata()?.len() > OWN_FILE_BYTES {
+            bail!("{} is larger than {} MiB", path.display(), OWN_FILE_BYTES >> 20);
+        } else if is_plain {
+            fs::write(ours.join(name), fs::read(&path)?)?;
         }
     }
     Ok(())
@@ -246,6 +241,23 @@ mod tests {
         let unguarded = Repository::around(&top.join("sub")).unwrap();
         let _ = unguarded.git(["cat-file", "-e", &absent]).env("GIT_NO_LAZY_FETCH", "0").attempt();
         assert!(top.join("ran").exists());
+    }
+
+    #[test]
+    fn a_clone_gets_the_user_s_own_files_of_git_but_none_through_a_link() {
+        let sample = Sample::new();
+        let (top, head) = (sample.repository.top(), sample.repository.head().unwrap());
+        sample.write("token", &format!("{}\n", "5".repeat(40)));
+        sample.write(".git/info/exclude", "mine\n");
+        for name in ["shallow", "info/attributes"] {
+            symlink(top.join("token"), top.join(".git").join(name)).unwrap();
+        }
+        clone(&sample.repository, &top.join("new"), &"work".parse().unwrap(), &head).unwrap();
+        assert!(sample.read("new/.git/info/exclude").starts_with("mine\n"));
+        assert!(
+            !top.join("new/.git/shallow").exists()
+                && !top.join("new/.git/info/attributes").exists()
+        );
     }
 
     #[test]

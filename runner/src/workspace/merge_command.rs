@@ -36,15 +36,28 @@ pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, 
     if let Some(start) = &waiting.start
         && (is_rebasing || !repository.contains(&old, start)?)
     {
-        let onto = revision(repository, &branch)?;
-        commands.extend([
-            format!(
-                "git rebase --rebase-merges --autostash --onto {onto} {} {name}",
-                start.short()
-            ),
-            format!("{switch} -C {own}"),
-            format!("git branch -D {name}"),
-        ]);
+        let own_commits = format!("{start}..{}", waiting.tip);
+        if repository.git(["rev-list", "-1", "--merges", &own_commits]).text()?.is_empty() {
+            let (onto, start) = (revision(repository, &branch)?, start.short());
+            // That setting would rewrite the user's other branches too.
+            let git = git_without(repository, "rebase.updateRefs")?;
+            commands.extend([
+                format!("{git} rebase --autostash --onto {onto} {start} {name}"),
+                format!("{switch} -C {own}"),
+                format!("git branch -D {name}"),
+            ]);
+        } else {
+            // A rebase would make each merge anew, and so bring other files than the work has.
+            let tree =
+                repository.git(["rev-parse", &format!("{}^{{tree}}", waiting.tip)]).text()?;
+            let message = shell_word(&format!("Take the work on {}", waiting.name));
+            let whole = format!("git commit-tree -p {} -m {message} {tree:.10}", start.short());
+            commands.extend([
+                format!("{switch} {own}"),
+                format!("git cherry-pick --keep-redundant-commits $({whole})"),
+                format!("git branch -m {name} taken-{}", waiting.tip.short()),
+            ]);
+        }
         return Ok((commands.join(" && "), count.arg(start.as_str()).text()?.parse()?));
     }
     if holder.checkout().is_none() {
@@ -57,8 +70,15 @@ pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, 
     ];
     let options: String =
         options.iter().filter(|(_, applies)| *applies).map(|(text, _)| *text).collect();
-    commands.push(format!("git merge{options} {}", revision(repository, &waiting.name)?));
+    let git = git_without(repository, &format!("branch.{branch}.mergeOptions"))?;
+    commands.push(format!("{git} merge{options} {}", revision(repository, &waiting.name)?));
     Ok((commands.join(" && "), count.text()?.parse()?))
+}
+
+/// How to call git so that a setting of the user's does not apply, if they have it.
+fn git_without(repository: &Repository, key: &str) -> Result<String> {
+    let unset = repository.setting(key)?.map(|_| format!(" -c {}", shell_word(&format!("{key}="))));
+    Ok(format!("git{}", unset.unwrap_or_default()))
 }
 
 /// The branch that `branch` was renamed to, with its tip. A reflog moves with its branch.

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::holder::Holder;
-use super::merge_command;
+use super::{merge_command, start};
 use crate::git::{Branch, Commit, Repository};
 
 const FOLDER: &str = "sandbox";
@@ -73,6 +73,10 @@ fn list(repository: &Repository, only_for: Option<&Branch>) -> Result<Vec<Waitin
             continue;
         };
         if unnumbered(folder) != FOLDER || only_for.is_some_and(|wanted| *wanted != branch) {
+            continue;
+        }
+        // Commits that the user took, and has since dropped or rewritten, do not wait again.
+        if start::has_lost(repository, &branch, tip)? {
             continue;
         }
         let log = ["log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%gs"];
@@ -144,7 +148,11 @@ pub(super) fn park(
 impl Waiting {
     pub(super) fn describe(self, repository: &Repository) -> Result<Parked> {
         let (command, commits) = merge_command::of(repository, &self)?;
-        let reason = self.reason.unwrap_or("they could not land".to_owned());
+        let reason = self.reason.unwrap_or_else(|| {
+            "of something that their reflog does not say: read them first, since they may build on \
+             commits that you dropped"
+                .to_owned()
+        });
         let Waiting { branch, name: waiting_on, tip, .. } = self;
         Ok(Parked { branch, waiting_on, tip, commits, reason, command })
     }

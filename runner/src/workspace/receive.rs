@@ -12,7 +12,7 @@ use super::survey::{existing, within};
 use super::visit::Visit;
 use super::{Checkout, Given, Landing, Leftover, Origin, Unsound, land_after, lfs};
 use crate::engine::Access;
-use crate::git::{Commit, Entry, Repository};
+use crate::git::{Commit, Entry, Mode, Repository};
 use crate::terminal;
 
 /// Room for a few models or films, and a bound on what an agent can write to the user's disk.
@@ -49,9 +49,15 @@ impl Checkout {
         origin.cut_branch_if_set_aside(repository)?;
         let given = Given { base: Some(origin.base.clone()), delivered: origin.delivered.clone() };
         let landing = land_after(repository, &origin.branch, &given, &tip, guarded)?;
-        let last = repository.resolve(origin.last_given().as_str())?;
-        // An agent that goes back must not make Ringwall forget what the user has already seen.
-        if !last.map_or(Ok(false), |last| repository.contains(&last, &tip))? {
+        // An agent that goes back, or rewrites what the user has seen, must not make that forgotten.
+        let last = origin.last_given();
+        let is_newer = match landing {
+            Landing::Landed { .. } => true,
+            Landing::Nothing | Landing::Parked(_) => {
+                !within(repository, [last], std::slice::from_ref(&tip))?.is_empty()
+            }
+        };
+        if is_newer {
             self.write_origin(&Origin { delivered: Some(tip), ..origin })?;
         }
         Ok((landing, leftovers))
@@ -103,7 +109,13 @@ async fn receive(visit: &Visit<impl Reader>, top: &Repository) -> Result<Receive
         };
         known = existing(&repository, &known)?;
 
-        let entries = fetch(visit, &repository, &made.path, &wanted, &known).await?;
+        let mut entries = fetch(visit, &repository, &made.path, &wanted, &known).await?;
+        // An earlier landing may have found the user without their copy of a submodule.
+        if let (true, [base, tip]) = (is_top, &existing(top, [&origin.base, &tip])?[..]) {
+            entries.extend(
+                top.changes(base, tip)?.into_iter().filter(|entry| entry.mode == Mode::Submodule),
+            );
+        }
         for entry in entries {
             named.entry(made.path.join(entry.path)).or_default().insert(entry.object.parse()?);
         }

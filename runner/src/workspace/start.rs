@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::parked::Waiting;
+use super::survey::within;
 use crate::git::{Branch, Commit, Repository};
 
 /// A run of some hours sees far fewer changes to one branch.
@@ -68,10 +69,38 @@ fn newest_in_reflog(
     let list =
         |range: &str| repository.git(["rev-list", "--first-parent", "--stdin"]).input(range).text();
     let lacking = list(&range)?;
-    let reflog = repository.git(["rev-list", "--walk-reflogs", REFLOG_ENTRIES]);
-    let reflog = reflog.args([&branch.reference(), "--"]).text()?;
-    range.extend(reflog.lines().map(|earlier| format!("^{earlier}\n")));
+    range.extend(reflog(repository, branch)?.iter().map(|earlier| format!("^{earlier}\n")));
     let never_had = list(&range)?;
     let never_had = BTreeSet::from_iter(never_had.lines());
     Ok(lacking.lines().find(|commit| !never_had.contains(commit)).map(str::parse).transpose()?)
+}
+
+/// A commit that the user was given and has let go, and that the agent has rewritten too. No history
+/// links it to `tip`, which may still hold a copy of it.
+pub(super) fn dropped_by_both<'a>(
+    repository: &Repository,
+    given: &'a Given,
+    waiting: &[Waiting],
+    (old, tip): (&Commit, &Commit),
+) -> Result<Option<&'a Commit>> {
+    let waiting = waiting.iter().map(|earlier| &earlier.tip);
+    let tips: Vec<_> = [old, tip].into_iter().chain(waiting).cloned().collect();
+    for (commit, tips) in [(&given.base, &tips[..2]), (&given.delivered, &tips[..])] {
+        if commit.is_some() && within(repository, commit, tips)?.is_empty() {
+            return Ok(commit.as_ref());
+        }
+    }
+    Ok(None)
+}
+
+/// Whether `branch` once had `commit`, and no longer has it.
+pub(super) fn has_lost(repository: &Repository, branch: &Branch, commit: &Commit) -> Result<bool> {
+    let Some(now) = repository.tip(branch)? else { return Ok(false) };
+    Ok(!repository.contains(&now, commit)?
+        && !within(repository, [commit], &reflog(repository, branch)?)?.is_empty())
+}
+
+fn reflog(repository: &Repository, branch: &Branch) -> Result<Vec<Commit>> {
+    let list = repository.git(["rev-list", "--walk-reflogs", REFLOG_ENTRIES]);
+    Ok(list.args([&branch.reference(), "--"]).text()?.lines().flat_map(str::parse).collect())
 }

@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use ringwall_lab::Project;
 
-use super::{assert_tidy, git, project, run};
+use super::{assert_tidy, git, project, ringwall, run};
 
 const ADD_SUBMODULES: &str = "
     for name in inner lib; do
@@ -29,6 +29,17 @@ fn submodules_come_from_the_checkout_and_their_commits_come_back() {
     let script = "cd 'lib/deep er'; git stash -qu";
     run(&project, "--branch main", script).run().code(0).says("refs/stash of lib/deep er");
     run(&project, "--branch main", "git -C 'lib/deep er' stash drop").ok();
+    assert_tidy(&project);
+
+    // The commit of a submodule comes once the user has that submodule again.
+    let script = "(cd lib; commit b); git commit -qam Bump; echo working; read _";
+    let mut running = run(&project, "--branch later", script).interactive().start();
+    running.wait_for("working");
+    project.sh("mv lib/.git ../pointer").ok();
+    running.send("\n");
+    running.finish().code(0).says("Landed 1 commit").says("lib may hold more work");
+    project.sh("mv ../pointer lib/.git").ok();
+    ringwall(&project, "land").run().code(0).says("The submodule lib has the new commit");
     assert_tidy(&project);
 
     let script = "git init -q new; git -C new -c user.name=A -c user.email=a@lab.test commit -qm A \

@@ -82,7 +82,7 @@ pub(super) const USER: &[&str] = &[
 
 /// What a user does before they take waiting commits, as the printed reasons ask.
 pub(super) const TIDY: &str = r#"set +e
-    rm -f .git/refs/heads/work.lock; git config --unset branch.work.mergeOptions
+    rm -f .git/refs/heads/work.lock
     if [ -d ../moved ]; then git -C ../moved worktree repair; fi
     for folder in . ../linked ../moved; do (
         cd $folder || exit

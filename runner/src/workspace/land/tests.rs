@@ -118,3 +118,61 @@ fn a_change_to_a_setting_waits_under_any_spelling_and_through_a_link() {
         assert!(matches!(landed(&sample, "main", &tip), Landing::Landed { .. }));
     }
 }
+
+/// Parks `tip`, which was made on the commit `base`.
+#[track_caller]
+fn waits_after(sample: &Sample, base: &Commit, tip: &Commit) -> Parked {
+    let given = Given { base: Some(base.clone()), delivered: None };
+    let landing = land_after(&sample.repository, &"main".parse().unwrap(), &given, tip, &[]);
+    let Landing::Parked(parked) = landing.unwrap() else { panic!("it landed") };
+    parked
+}
+
+#[track_caller]
+fn take(sample: &Sample, parked: &Parked) {
+    let mut shell = std::process::Command::new("sh");
+    let ran = shell.args(["-c", &parked.command]).current_dir(sample.repository.top()).output();
+    assert!(ran.as_ref().unwrap().status.success(), "{}: {ran:?}", parked.command);
+    assert_eq!(parked::parked(&sample.repository).unwrap(), []);
+}
+
+#[test]
+fn a_commit_that_the_user_dropped_does_not_land_as_the_agent_s_amended_copy() {
+    let sample = Sample::new();
+    let base = sample.commit(&[("secret", "")]);
+    sample.git("commit --amend --message Amended");
+    let tip = sample.repository.head().unwrap();
+    sample.git("reset --hard HEAD~");
+    sample.git("reflog expire --expire=now --all");
+    assert!(waits_after(&sample, &base, &tip).reason.contains("a copy of"));
+}
+
+#[test]
+fn the_command_for_work_with_a_merge_brings_just_the_files_that_the_work_has() {
+    let sample = Sample::new();
+    let base = sample.commit(&[("dropped", "")]);
+    let (side, fixed) = (arrived(&sample, "main", ".mcp.json"), arrived(&sample, "main", "fix"));
+    let merge = sample.git(&format!("commit-tree -m Merge -p {base} -p {side} {fixed}^{{tree}}"));
+    sample.git("reset --hard HEAD~");
+    take(&sample, &waits_after(&sample, &base, &merge.parse().unwrap()));
+    assert_eq!(sample.git("ls-files"), "README\nfix");
+}
+
+#[test]
+fn the_commands_work_under_the_user_s_settings_and_what_was_taken_and_dropped_waits_no_more() {
+    let sample = Sample::new();
+    sample.git("config branch.main.mergeOptions --ff-only");
+    sample.git("config rebase.updateRefs true");
+    let (base, first) = (sample.repository.head().unwrap(), arrived(&sample, "main", "first"));
+    let mine = sample.commit(&[("mine", "")]);
+    take(&sample, &waits_after(&sample, &base, &first));
+    sample.git("reset --hard HEAD~");
+    assert_eq!(parked::parked(&sample.repository).unwrap(), []);
+
+    let second = arrived(&sample, "main", "second");
+    sample.git(&format!("branch backup {second}"));
+    sample.git("reset --hard HEAD~");
+    take(&sample, &waits_after(&sample, &mine, &second));
+    assert_eq!(sample.git("ls-files"), "README\nsecond");
+    assert_eq!(sample.git("rev-parse backup"), second.as_str());
+}
