@@ -135,7 +135,7 @@ fn save(crew: &Crew, unit: &Unit, start: &Commit, spec: &str) -> Result<()> {
     };
     let commit =
         repository.commit_files(start, &[(path, spec)], &format!("Specify {}", unit.id))?;
-    let given = Given { base: Some(start.clone()), delivered: None };
+    let given = Given { base: Some(start.clone()), ..Given::default() };
     match workspace::land_after(repository, branch, &given, &commit, &[])? {
         waiting @ Landing::Parked(_) => bail!(Failure::decide(waiting)),
         Landing::Nothing | Landing::Landed { .. } => Ok(()),

@@ -38,7 +38,7 @@ impl Run {
     pub(super) fn offer(&self) -> Result<Landing> {
         let (crew, progress) = (self.crew(), self.progress());
         let guarded = guarded_paths(&crew.project, crew.policy());
-        let given = Given { base: progress.followed, delivered: None };
+        let given = Given { base: progress.followed, ..Given::default() };
         let (branch, head) = (&progress.subject.branch, self.tips()?.head);
         workspace::land_after(&crew.repository, branch, &given, &head, &guarded)
     }

@@ -67,6 +67,11 @@ pub fn land_after(
         reasons
             .push(format!("they may hold a copy of {dropped}, which you dropped: read them first"));
     }
+    if let Some(commit) = given.in_doubt.as_ref().map(Commit::short) {
+        reasons.push(format!(
+            "a landing of {commit} was cut short, and you may have dropped it since"
+        ));
+    }
     for earlier in &waiting {
         let is_merged = |into| repository.contains(into, &earlier.tip);
         if !is_merged(tip)? && !old.as_ref().map_or(Ok(false), is_merged)? {

@@ -27,6 +27,9 @@ pub struct Origin {
     pub base: Commit,
     /// The clone's tip when it last landed or was parked.
     pub delivered: Option<Commit>,
+    /// A tip whose landing was begun and not seen to end, until the branch is seen to have it.
+    #[serde(default)]
+    pub(super) in_doubt: Option<Commit>,
     /// The clone's own repository, and then those of its submodules.
     pub(super) repositories: Vec<Made>,
     /// What kept it when it was last read, in words. Nothing is decided by this.
@@ -62,6 +65,7 @@ impl Origin {
             branch: branch.clone(),
             base: base.clone(),
             delivered: None,
+            in_doubt: None,
             repositories,
             holds: Vec::new(),
             setup: SetupFiles::default(),

@@ -45,22 +45,45 @@ impl Checkout {
         repository: &Repository,
         guarded: &[PathBuf],
     ) -> Result<(Landing, Vec<Leftover>)> {
-        let (Received { tip, leftovers }, origin, _lock) = self.read(readers, repository).await?;
+        let (landing, leftovers, origin, _lock) = self.offer(readers, repository, guarded).await?;
+        self.write_origin(&origin)?;
+        Ok((landing, leftovers))
+    }
+
+    /// All of [`Checkout::deliver`] but the last step, which is to write the origin that this gives.
+    pub(super) async fn offer(
+        &self,
+        readers: &impl Readers,
+        repository: &Repository,
+        guarded: &[PathBuf],
+    ) -> Result<(Landing, Vec<Leftover>, Origin, File)> {
+        let (Received { tip, leftovers }, mut origin, lock) =
+            self.read(readers, repository).await?;
         origin.cut_branch_if_set_aside(repository)?;
-        let given = Given { base: Some(origin.base.clone()), delivered: origin.delivered.clone() };
+        if !within(repository, &origin.in_doubt, repository.tip(&origin.branch)?.as_slice())?
+            .is_empty()
+        {
+            origin.in_doubt = None;
+        }
+        let in_doubt = origin.in_doubt.clone();
+        self.write_origin(&Origin {
+            in_doubt: in_doubt.clone().or(Some(tip.clone())),
+            ..origin.clone()
+        })?;
+
+        let given = Given {
+            base: Some(origin.base.clone()),
+            delivered: origin.delivered.clone(),
+            in_doubt,
+        };
         let landing = land_after(repository, &origin.branch, &given, &tip, guarded)?;
         // An agent that goes back, or rewrites what the user has seen, must not make that forgotten.
-        let last = origin.last_given();
-        let is_newer = match landing {
-            Landing::Landed { .. } => true,
-            Landing::Nothing | Landing::Parked(_) => {
-                !within(repository, [last], std::slice::from_ref(&tip))?.is_empty()
-            }
-        };
-        if is_newer {
-            self.write_origin(&Origin { delivered: Some(tip), ..origin })?;
+        let builds_on_last =
+            !within(repository, [origin.last_given()], std::slice::from_ref(&tip))?.is_empty();
+        if builds_on_last || matches!(landing, Landing::Landed { .. }) {
+            origin.delivered = Some(tip);
         }
-        Ok((landing, leftovers))
+        Ok((landing, leftovers, origin, lock))
     }
 
     async fn read(

@@ -18,6 +18,8 @@ pub struct Given {
     pub base: Option<Commit>,
     /// The work's tip when it last landed or was parked.
     pub delivered: Option<Commit>,
+    /// A tip that the branch lacks, and that a runner was killed while landing.
+    pub in_doubt: Option<Commit>,
 }
 
 /// The newest commit in the history of `tip` that the user has had, but for those that still wait.

@@ -11,7 +11,6 @@ mod machine;
 mod scripts;
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -72,8 +71,6 @@ struct Memory {
     /// Every commit that was ever on the branch, and every one that ever waited for it.
     on_branch: BTreeSet<String>,
     waited: BTreeSet<String>,
-    /// No runner can know that it parked these, so it may offer them again.
-    unrecorded: BTreeSet<String>,
 }
 
 impl Memory {
@@ -85,7 +82,7 @@ impl Memory {
 
     /// The commits that the user has taken off the branch, or thrown away while they waited.
     fn removed(&self, side: &Side) -> BTreeSet<String> {
-        let thrown_away = &(&self.waited - &side.waiting) - &self.unrecorded;
+        let thrown_away = &self.waited - &side.waiting;
         &(&self.on_branch | &thrown_away) - &side.on_branch
     }
 }
@@ -113,11 +110,14 @@ async fn play(actions: Vec<Action>) {
 async fn land(machine: &Machine, memory: &mut Memory, cut: Cut, is_end: bool) {
     let (before, agents) = (machine.users_side(), machine.agents_side());
     memory.note(&before);
-    let record = machine.workspace.beside("clone.json");
-    let recorded = fs::read(&record).unwrap();
     let answers = if let Cut::Reading(answers) = cut { answers } else { u32::MAX };
     let readers = machine.readers(answers);
-    let delivered = machine.workspace.deliver(&readers, &machine.repository, &[]).await;
+    let delivered = if cut == Cut::BeforeRecording {
+        let offered = machine.workspace.offer(&readers, &machine.repository, &[]).await;
+        offered.map(|(landing, leftovers, ..)| (landing, leftovers))
+    } else {
+        machine.workspace.deliver(&readers, &machine.repository, &[]).await
+    };
     let after = machine.users_side();
 
     assert_user_loses_nothing(&before, &after);
@@ -155,10 +155,8 @@ async fn land(machine: &Machine, memory: &mut Memory, cut: Cut, is_end: bool) {
     // A test that kept every clone would show nothing.
     assert!(leftovers.is_empty() || !agents.is_plain, "a plain clone is kept for {leftovers:?}");
 
-    if cut == Cut::BeforeRecording {
-        fs::write(record, recorded).unwrap();
-        memory.unrecorded.extend(&after.waiting - &before.waiting);
-    } else if is_end && cut != Cut::BeforeDeleting && leftovers.is_empty() {
+    if is_end && !matches!(cut, Cut::BeforeRecording | Cut::BeforeDeleting) && leftovers.is_empty()
+    {
         machine.workspace.empty().unwrap();
     }
 }
@@ -243,4 +241,11 @@ fn each_accident_alone_loses_nothing() {
     for script in scripts::USER {
         play_out(vec![commit.clone(), Action::User(script, "a")]);
     }
+}
+
+#[test]
+fn a_landing_that_left_no_trace_of_its_end_is_not_made_again() {
+    let commit = Action::Agent(scripts::COMMIT, "a");
+    let purge = Action::User("git reset --hard HEAD~; git reflog expire --expire=now --all", "");
+    play_out(vec![commit, Action::Land(Cut::BeforeRecording), purge, Action::Land(Cut::Nowhere)]);
 }

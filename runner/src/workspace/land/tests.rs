@@ -122,7 +122,7 @@ fn a_change_to_a_setting_waits_under_any_spelling_and_through_a_link() {
 /// Parks `tip`, which was made on the commit `base`.
 #[track_caller]
 fn waits_after(sample: &Sample, base: &Commit, tip: &Commit) -> Parked {
-    let given = Given { base: Some(base.clone()), delivered: None };
+    let given = Given { base: Some(base.clone()), ..Given::default() };
     let landing = land_after(&sample.repository, &"main".parse().unwrap(), &given, tip, &[]);
     let Landing::Parked(parked) = landing.unwrap() else { panic!("it landed") };
     parked
