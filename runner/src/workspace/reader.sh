@@ -65,6 +65,15 @@ changed() {
     done <"$GIT_DIR/differences"
 }
 
+# Prints the LFS files whose object the clone lacks. Only a pointer to such a file can land.
+without_lfs_object() {
+    command -v git-lfs >/dev/null && [ -n "$(git ls-files ':(attr:filter=lfs)')" ] || return 0
+    git lfs ls-files --long "$tree" >"$GIT_DIR/large" || return
+    sed -En 's|^((..)(..)[0-9a-f]*) \* |\2/\3/\1 |p' "$GIT_DIR/large" | while read -r object path; do
+        [ -f "$real/lfs/objects/$object" ] || printf '%s\n' "$path"
+    done
+}
+
 # Prints the submodules that hold anything, and the tracked folders that are repositories too.
 nested() {
     git ls-tree -r -d "$tree" >"$GIT_DIR/folders" || return
@@ -97,9 +106,8 @@ survey)
     cat "$real/HEAD" >"$GIT_DIR/HEAD"
     if command -v git-lfs >/dev/null; then
         git config filter.lfs.process 'git-lfs filter-process'
-        # A file whose object the clone lacks cannot be stored through this link, and so differs.
         mkdir "$GIT_DIR/lfs"
-        ln -s "$real/lfs/objects" "$GIT_DIR/lfs/objects"
+        borrow lfs/objects
     fi
     list ref git for-each-ref --format='%(objectname) %(refname)'
     list seen ls -R "$real/refs" | sed '/^seen /d'
@@ -125,6 +133,7 @@ survey)
         git diff-index --cached --name-only --ignore-submodules=dirty "$tree"
     list seen git read-tree "$tree"
     list changed changed
+    list 'changed unknown' without_lfs_object
     list untracked git ls-files --others --exclude-standard --directory --no-empty-directory
     if [ "$*" = files ]; then list file git ls-files --others --exclude-standard; fi
     list nested nested
