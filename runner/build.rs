@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 /// Files and whole folders. The lockfile holds only for the whole workspace, so each member's
 /// manifest is here.
-const CARRIED: [&str; 11] = [
+const CARRIED: [&str; 12] = [
     "Cargo.lock",
     "Cargo.toml",
     "policy",
@@ -19,6 +19,7 @@ const CARRIED: [&str; 11] = [
     "proxy/link_static.rs",
     "proxy/protocol",
     "proxy/src",
+    "proxy/wall",
     "runner/Cargo.toml",
     "tests/Cargo.toml",
 ];

@@ -11,8 +11,7 @@ use anyhow::Context;
 use ringwall_confine::Profile;
 use ringwall_protocol::control::{Request, Response};
 use ringwall_protocol::tunnel;
-
-use crate::socket_path;
+use ringwall_wall::socket_path;
 
 /// The proxy answers at once, so this passes only when it is frozen.
 const PATIENCE: Duration = Duration::from_secs(30);

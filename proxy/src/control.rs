@@ -10,12 +10,12 @@ use jiff::Timestamp;
 use ringwall_policy::{Decision, Entry, Question, Target};
 use ringwall_protocol::control::{Request, Response, Status};
 use ringwall_protocol::tunnel;
+use ringwall_wall::socket_path;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::ask::approval;
 use crate::proxy::{Proxy, lock};
-use crate::socket_path;
 
 /// A request holds one allow entry at most.
 const MAX_REQUEST_BYTES: u64 = 4096;

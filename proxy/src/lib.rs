@@ -1,6 +1,6 @@
-//! Ringwall's wall and egress proxy.
+//! Ringwall's egress proxy.
 //!
-//! [`wall`] makes the cell and hands its listeners to [`serve`]. From there a connection goes
+//! [`ringwall_wall`] makes the cell and hands its listeners to [`serve`]. From there a connection goes
 //! `accept` → `connection` (which protocol?) → `admit` (decide, resolve, vet, record) → `dial` →
 //! `relay`, or through `http` when each request must be judged.
 
@@ -33,10 +33,8 @@ mod rate;
 mod refusal;
 mod relay;
 pub mod serve;
-mod socket_path;
 mod state;
 mod tcp;
 mod uploads;
-pub mod wall;
 
 pub use policy::BadPolicy;

@@ -7,8 +7,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use ringwall_proxy::{BadPolicy, client, serve, wall};
+use ringwall_policy::reserved;
+use ringwall_proxy::{BadPolicy, client, serve};
+use ringwall_wall::CellAddresses;
 use tracing_subscriber::EnvFilter;
+
+const CELL_ADDRESSES: CellAddresses = CellAddresses {
+    own: reserved::ADDRESS,
+    tcp_port: reserved::TCP_PORT,
+    dns_port: reserved::DNS_PORT,
+};
 
 /// Ringwall's wall and egress proxy.
 #[derive(Parser)]
@@ -69,7 +77,7 @@ enum LogFormat {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let level = EnvFilter::try_from_env("RINGWALL_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("ringwall_proxy=info"));
+        .unwrap_or_else(|_| EnvFilter::new("ringwall_proxy=info,ringwall_wall=info"));
     let log =
         tracing_subscriber::fmt().with_env_filter(level).with_target(false).with_writer(io::stderr);
     match cli.log_format {
@@ -77,7 +85,7 @@ fn main() -> ExitCode {
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
     let outcome = match cli.command {
-        Command::Wall { socket } => wall::run(&socket).map(|()| true),
+        Command::Wall { socket } => ringwall_wall::run(&socket, CELL_ADDRESSES).map(|()| true),
         Command::Serve(options) => serve::run(options, heap::trim).map(|()| true),
         Command::Control { socket, request } => client::control(&socket, &request),
         Command::Health { socket } => Ok(client::is_healthy(&socket)),

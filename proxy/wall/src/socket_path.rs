@@ -1,4 +1,4 @@
-//! Unix sockets at paths of any length.
+//! Binds and connects Unix sockets at paths of any length.
 //!
 //! A socket's address holds 107 bytes, which a state folder can exceed. So the folder is opened,
 //! and the socket is named through that descriptor.
@@ -12,15 +12,18 @@ use std::{fs, io};
 use rustix::fs::{Mode, OFlags};
 
 /// Listens at `path`, in place of a socket there that nobody listens on any more.
-pub(crate) fn bind(path: &Path) -> io::Result<UnixListener> {
+pub fn bind(path: &Path) -> io::Result<UnixListener> {
     let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
-    if is_socket && connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused) {
+    if is_socket
+        && connect(path).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+    {
         fs::remove_file(path)?;
     }
     with_short_name(path, |short| UnixListener::bind(short))
 }
 
-pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
+/// Connects to the socket at `path`.
+pub fn connect(path: &Path) -> io::Result<UnixStream> {
     with_short_name(path, |short| UnixStream::connect(short))
 }
 

@@ -9,29 +9,31 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use ringwall_confine::netlink::{Netlink, attribute, find};
 
-/// The nflog group. Each network namespace has its own.
-pub(super) const GROUP: u16 = 1;
+/// The rules report to this nflog group. Each network namespace has its own groups.
+pub(crate) const LOG_GROUP: u16 = 1;
 
 const CONFIGURE: u16 = (libc::NFNL_SUBSYS_ULOG << 8 | libc::NFULNL_MSG_CONFIG) as u16;
 
-/// The length of a `struct nfgenmsg`: family, version, group.
+/// This is the length of a `struct nfgenmsg`, which holds a family, a version and a group.
 const HEADER_LENGTH: usize = 4;
 
-pub(super) struct Rejected {
+/// A subscription to the kernel's reports of rejected packets.
+pub(crate) struct RejectedPackets {
     kernel: Netlink,
+    /// The next report has this number, unless some are lost.
     next_number: u32,
     untaken: u64,
 }
 
-impl Rejected {
-    pub(super) fn subscribe() -> io::Result<Self> {
+impl RejectedPackets {
+    pub(crate) fn subscribe() -> io::Result<Self> {
         let kernel = Netlink::open(libc::NETLINK_NETFILTER)?;
-        let [high, low] = GROUP.to_be_bytes();
+        let [high, low] = LOG_GROUP.to_be_bytes();
         let header: [u8; HEADER_LENGTH] = [libc::AF_UNSPEC as u8, 0, high, low];
         let set = |kind: i32, value: &[u8]| attribute(kind as u16, value);
         let settings = [
             set(libc::NFULA_CFG_CMD, &[libc::NFULNL_CFG_CMD_BIND as u8])?,
-            // None of the packet's bytes: the wall parses nothing that the agent wrote.
+            // No byte of a packet is copied, so the wall parses nothing that the agent wrote.
             set(libc::NFULA_CFG_MODE, &[0, 0, 0, 0, libc::NFULNL_COPY_META as u8, 0])?,
             set(libc::NFULA_CFG_FLAGS, &(libc::NFULNL_CFG_F_SEQ as u16).to_be_bytes())?,
         ];
@@ -40,8 +42,8 @@ impl Rejected {
         Ok(Self { kernel, next_number: 0, untaken: 0 })
     }
 
-    /// Reads one batch. Call it when the socket is readable.
-    pub(super) fn read(&mut self) -> io::Result<()> {
+    /// Reads one batch of reports. Call this when the socket is readable.
+    pub(crate) fn read(&mut self) -> io::Result<()> {
         let messages = match self.kernel.receive() {
             Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => return Ok(()),
             result => result?,
@@ -54,12 +56,13 @@ impl Rejected {
         Ok(())
     }
 
-    pub(super) fn take(&mut self) -> u64 {
+    /// Gives the number of packets that were rejected since the last call.
+    pub(crate) fn take(&mut self) -> u64 {
         std::mem::take(&mut self.untaken)
     }
 }
 
-impl AsFd for Rejected {
+impl AsFd for RejectedPackets {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.kernel.as_fd()
     }

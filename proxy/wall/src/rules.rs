@@ -2,14 +2,15 @@
 
 use anyhow::anyhow;
 use nftables::helper::{NftablesError, apply_ruleset};
-use ringwall_policy::reserved::{ADDRESS, DNS_PORT, TCP_PORT};
 use serde_json::{Value, json};
+
+use crate::addresses::CellAddresses;
 
 const TABLE: &str = "ringwall";
 
 /// Replaces the table in one transaction. Rejected packets are reported to `log_group`.
-pub(super) fn install(log_group: Option<u16>) -> anyhow::Result<()> {
-    let ruleset = serde_json::from_value(json!({ "nftables": commands(log_group) }))?;
+pub(crate) fn install(addresses: CellAddresses, log_group: Option<u16>) -> anyhow::Result<()> {
+    let ruleset = serde_json::from_value(json!({ "nftables": commands(addresses, log_group) }))?;
     apply_ruleset(&ruleset).map_err(|error| match error {
         NftablesError::NftFailed { stderr, .. } => {
             anyhow!("nft refused the rules (the kernel needs nftables with NAT): {}", stderr.trim())
@@ -18,14 +19,16 @@ pub(super) fn install(log_group: Option<u16>) -> anyhow::Result<()> {
     })
 }
 
-fn commands(log_group: Option<u16>) -> Vec<Value> {
+fn commands(addresses: CellAddresses, log_group: Option<u16>) -> Vec<Value> {
+    let CellAddresses { own, tcp_port, dns_port } = addresses;
     let ipv4 = || is(meta("nfproto"), json!("ipv4"));
     let tcp = || is(meta("l4proto"), json!("tcp"));
     let port_53 = |protocol| is(field(protocol, "dport"), json!(53));
     let loopback = json!({ "prefix": { "addr": "127.0.0.0", "len": 8 } });
-    // Every packet passes these, and two comparisons cost less than a set.
+    // The cell's own addresses are two rules and not one set, because every packet meets them and
+    // two comparisons cost less.
     let own_loopback = || is(field("ip", "daddr"), loopback.clone());
-    let own_address = || is(field("ip", "daddr"), json!(ADDRESS));
+    let own_address = || is(field("ip", "daddr"), json!(own));
     let own_ipv6 = is(field("ip6", "daddr"), json!("::1"));
     let redirect = |port| json!({ "redirect": { "port": port } });
     let accept = || json!({ "accept": null });
@@ -40,12 +43,12 @@ fn commands(log_group: Option<u16>) -> Vec<Value> {
         json!({ "delete": table }),
         json!({ "add": table }),
         chain("capture", "nat", -100, "accept"),
-        rule("capture", "DNS to any address", [ipv4(), port_53("udp"), redirect(DNS_PORT)]),
-        rule("capture", "DNS to any address", [ipv4(), port_53("tcp"), redirect(DNS_PORT)]),
+        rule("capture", "DNS to any address", [ipv4(), port_53("udp"), redirect(dns_port)]),
+        rule("capture", "DNS to any address", [ipv4(), port_53("tcp"), redirect(dns_port)]),
         rule("capture", "the cell's own servers", [own_loopback(), accept()]),
         rule("capture", "the cell's own servers", [own_address(), accept()]),
-        rule("capture", "all other TCP", [ipv4(), tcp(), redirect(TCP_PORT)]),
-        // What was captured is addressed to loopback by the time it gets here.
+        rule("capture", "all other TCP", [ipv4(), tcp(), redirect(tcp_port)]),
+        // A captured packet is addressed to loopback by the time that it reaches this chain.
         chain("confine", "filter", 0, "drop"),
         rule("confine", "stays in the cell", [own_loopback(), accept()]),
         rule("confine", "stays in the cell", [own_address(), accept()]),
