@@ -8,8 +8,6 @@ use crate::{Entry, HostName, Mode, Pattern, Policy, Protocol, Service, Target, r
 
 #[derive(Clone, Copy, Debug)]
 pub enum Question<'a> {
-    /// May this name be given an address?
-    Lookup(&'a HostName),
     /// May this connection be made?
     Connection(&'a Target),
     /// May this request be sent on that connection? `path` includes the query.
@@ -17,14 +15,34 @@ pub enum Question<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Decision {
-    Allow(Permit),
+pub enum Decision<P = Permit> {
+    Allow(P),
     /// No rule names it, and a person may say yes.
     Ask,
     Deny(Refusal),
 }
 
-/// A yes. Only [`Policy::decide`] makes one, and nothing is dialled without one.
+/// A permit for one connection or request. Nothing is vetted or dialled without one.
+///
+/// Only [`Policy::decide`] makes a permit:
+///
+/// ```
+/// # use ringwall_policy::*;
+/// fn permit(policy: &Policy, target: &Target) -> Option<Permit> {
+///     let Decision::Allow(permit) = policy.decide(Question::Connection(target)) else { return None };
+///     Some(permit)
+/// }
+/// ```
+///
+/// Other code can neither build one nor point one at another target:
+///
+/// ```compile_fail,E0451
+/// # use ringwall_policy::*;
+/// fn permit(policy: &Policy, target: &Target) -> Option<Permit> {
+///     let Decision::Allow(permit) = policy.decide(Question::Connection(target)) else { return None };
+///     Some(Permit { target: target.clone(), ..permit })
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permit {
     target: Target,
@@ -33,6 +51,35 @@ pub struct Permit {
     inspected: bool,
     has_requests: bool,
     upload_limit: Option<(Pattern, u64)>,
+}
+
+/// A permit to give a name an address in the cell. It names no target, so it cannot be dialled.
+///
+/// A connection's permit can be vetted:
+///
+/// ```
+/// # use ringwall_policy::*;
+/// fn vet(policy: &Policy, target: &Target, ip: std::net::IpAddr) {
+///     if let Decision::Allow(permit) = policy.decide(Question::Connection(target)) {
+///         let _ = policy.vet(&permit, ip, &[]);
+///     }
+/// }
+/// ```
+///
+/// A look-up's permit cannot:
+///
+/// ```compile_fail,E0308
+/// # use ringwall_policy::*;
+/// fn vet(policy: &Policy, target: &Target, ip: std::net::IpAddr) {
+///     if let Decision::Allow(permit) = policy.decide_lookup(&target.host) {
+///         let _ = policy.vet(&permit, ip, &[]);
+///     }
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LookupPermit {
+    route: Route,
+    rule: Option<Entry>,
 }
 
 /// Where an allowed connection goes.
@@ -65,16 +112,31 @@ pub enum Refusal {
 impl Policy {
     /// Deny wins; then an exact name over a wildcard, and the longer wildcard over the shorter.
     pub fn decide(&self, question: Question<'_>) -> Decision {
-        self.judge(question).unwrap_or_else(Decision::Deny)
+        let (target, request) = match question {
+            Question::Connection(target) => (target, None),
+            Question::Request { target, method, path } => (target, Some((method, path))),
+        };
+        self.judge(&target.host, Some((target.port, target.protocol)), request)
+            .unwrap_or_else(Decision::Deny)
     }
 
-    fn judge(&self, question: Question<'_>) -> Result<Decision, Refusal> {
-        let (host, asked) = match question {
-            Question::Lookup(host) => (host, None),
-            Question::Connection(target) | Question::Request { target, .. } => {
-                (&target.host, Some((target.port, target.protocol)))
+    /// Decides whether a DNS look-up of `host` is given an address.
+    pub fn decide_lookup(&self, host: &HostName) -> Decision<LookupPermit> {
+        match self.judge(host, None, None).unwrap_or_else(Decision::Deny) {
+            Decision::Allow(Permit { route, rule, .. }) => {
+                Decision::Allow(LookupPermit { route, rule })
             }
-        };
+            Decision::Ask => Decision::Ask,
+            Decision::Deny(refusal) => Decision::Deny(refusal),
+        }
+    }
+
+    fn judge(
+        &self,
+        host: &HostName,
+        asked: Option<(u16, Protocol)>,
+        request: Option<(&str, &str)>,
+    ) -> Result<Decision, Refusal> {
         // A look-up is allowed when some connection to the name would be.
         let fits = |offered: (u16, Protocol)| asked.is_none_or(|asked| asked == offered);
         let nodes: Vec<&Node> = self.index.matching(host).collect();
@@ -84,7 +146,7 @@ impl Policy {
         }
         let mut services = nodes.iter().flat_map(|node| &node.services);
         if let Some(service) = services.find(|service| fits((service.port, service.protocol()))) {
-            return permit_service(service, question).map(Decision::Allow);
+            return permit_service(service, request).map(Decision::Allow);
         }
         let is_reserved = reserved::contains(host);
         if self.snapshot.ceiling.is_some()
@@ -101,9 +163,7 @@ impl Policy {
         }
         let requests =
             nodes.iter().find_map(|node| Some((&node.pattern, node.requests.as_deref()?)));
-        if let (Some((pattern, rules)), Question::Request { method, path, .. }) =
-            (requests, question)
-        {
+        if let (Some((pattern, rules)), Some((method, path))) = (requests, request) {
             request::judge(pattern, rules, method, path)?;
         }
 
@@ -137,10 +197,13 @@ impl Policy {
     }
 }
 
-fn permit_service(service: &Arc<Service>, question: Question<'_>) -> Result<Permit, Refusal> {
+fn permit_service(
+    service: &Arc<Service>,
+    request: Option<(&str, &str)>,
+) -> Result<Permit, Refusal> {
     let target = service.target();
     let rule = Entry::from(target.clone());
-    if let (Some(rules), Question::Request { method, path, .. }) = (&service.requests, question) {
+    if let (Some(rules), Some((method, path))) = (&service.requests, request) {
         request::judge(&rule.pattern, rules, method, path)?;
     }
     Ok(Permit {
@@ -165,7 +228,7 @@ impl Service {
 }
 
 impl Permit {
-    /// What is allowed. For a look-up, one of the connections to that name that would be.
+    /// The connection that is allowed.
     pub fn target(&self) -> &Target {
         &self.target
     }
@@ -181,12 +244,7 @@ impl Permit {
 
     /// A stable code for the audit log.
     pub fn code(&self) -> &'static str {
-        match (&self.route, &self.rule) {
-            (Route::Service(_), _) => "service",
-            (Route::Canary, _) => "canary",
-            (Route::Named, Some(_)) => "allowed",
-            (Route::Named, None) => "learning",
-        }
+        self.route.code(self.rule())
     }
 
     /// TLS to this name must be terminated, and each request judged.
@@ -202,6 +260,34 @@ impl Permit {
     /// The names that share a limit on bytes sent with this one, and that limit.
     pub fn upload_limit(&self) -> Option<&(Pattern, u64)> {
         self.upload_limit.as_ref()
+    }
+}
+
+impl LookupPermit {
+    /// Where a connection to the name would go.
+    pub fn route(&self) -> &Route {
+        &self.route
+    }
+
+    /// An entry that allows some connection to the name. There is none while learning.
+    pub fn rule(&self) -> Option<&Entry> {
+        self.rule.as_ref()
+    }
+
+    /// A stable code for the audit log.
+    pub fn code(&self) -> &'static str {
+        self.route.code(self.rule())
+    }
+}
+
+impl Route {
+    fn code(&self, rule: Option<&Entry>) -> &'static str {
+        match (self, rule) {
+            (Self::Service(_), _) => "service",
+            (Self::Canary, _) => "canary",
+            (Self::Named, Some(_)) => "allowed",
+            (Self::Named, None) => "learning",
+        }
     }
 }
 

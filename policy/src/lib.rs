@@ -30,7 +30,7 @@ mod work;
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use decide::{Decision, Permit, Question, Refusal, Route};
+pub use decide::{Decision, LookupPermit, Permit, Question, Refusal, Route};
 pub use entry::{Entry, Pattern, Protocol, Target};
 pub use error::{Error, Invalid};
 pub use file::{KEYS, MAX_FILE_BYTES, VERSION};

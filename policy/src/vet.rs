@@ -62,7 +62,25 @@ fn range(text: &str) -> IpNet {
     text.parse().expect("a valid range")
 }
 
-/// An address that a [`Permit`] may be dialled at.
+/// An address at which a [`Permit`] may be dialled.
+///
+/// Only [`Policy::vet`] makes one:
+///
+/// ```
+/// # use ringwall_policy::*;
+/// fn vetted(policy: &Policy, permit: &Permit, address: std::net::SocketAddr) -> Option<VettedAddr> {
+///     policy.vet(permit, address.ip(), &[]).ok()
+/// }
+/// ```
+///
+/// Other code cannot wrap an address of its own:
+///
+/// ```compile_fail,E0423
+/// # use ringwall_policy::*;
+/// fn vetted(policy: &Policy, permit: &Permit, address: std::net::SocketAddr) -> Option<VettedAddr> {
+///     Some(VettedAddr(address))
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct VettedAddr(SocketAddr);
 

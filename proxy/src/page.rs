@@ -6,7 +6,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
-use ringwall_policy::{Decision, HostName, Mode, Question, reserved};
+use ringwall_policy::{Decision, HostName, Mode, reserved};
 use ringwall_protocol::page::{self, Blocked, Settings};
 use serde::Serialize;
 
@@ -71,7 +71,7 @@ fn settings(proxy: &Proxy) -> Settings {
     let own_root = authority::inspected(policy).next().map(|_| proxy.authority.certificate.clone());
     let blocked = policy.proof.blocked.iter().map(|host| Blocked {
         host: host.to_string(),
-        allowed_by: match policy.decide(Question::Lookup(host)) {
+        allowed_by: match policy.decide_lookup(host) {
             Decision::Deny(_) => None,
             Decision::Allow(permit) => {
                 Some(permit.rule().map_or_else(|| permit.code().to_owned(), ToString::to_string))

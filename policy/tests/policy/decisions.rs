@@ -1,6 +1,6 @@
-use ringwall_policy::{Policy, Question, presets};
+use ringwall_policy::{Decision, Policy, presets};
 
-use crate::{code, expect, permit, policy};
+use crate::{expect, permit, policy};
 
 #[test]
 fn with_no_file_or_an_empty_list_nothing_is_allowed() {
@@ -56,7 +56,8 @@ fn a_wildcard_covers_whole_labels_below_and_deny_wins_on_every_port() {
             ("z.a.test", "allowed"),
         ],
     );
-    assert_eq!(code(policy.decide(Question::Lookup(&"x.a.test".parse().unwrap()))), "denied");
+    let lookup = policy.decide_lookup(&"x.a.test".parse().unwrap());
+    assert!(matches!(lookup, Decision::Deny(refusal) if refusal.code() == "denied"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::Name;
-use ringwall_policy::{Decision, Destination, HostName, Question, Route, reserved};
+use ringwall_policy::{Decision, Destination, HostName, Route, reserved};
 use ringwall_protocol::audit::{Kind, Verdict};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
@@ -93,7 +93,7 @@ fn look_up(proxy: &Proxy, asked: &Name) -> Result<Ipv4Addr, ResponseCode> {
         code
     };
     let decided = name.map_err(Cause::from).and_then(|name| {
-        match proxy.current.borrow().policy.decide(Question::Lookup(&name)) {
+        match proxy.current.borrow().policy.decide_lookup(&name) {
             Decision::Allow(permit) => Ok((name, Some(permit))),
             Decision::Ask => Ok((name, None)),
             Decision::Deny(refusal) => Err(refusal.into()),
@@ -119,7 +119,10 @@ fn look_up(proxy: &Proxy, asked: &Name) -> Result<Ipv4Addr, ResponseCode> {
     let mut subject = subject;
     subject.details.proof = reserved::contains(&name).then_some(true);
     proxy.log.fold(match permit {
-        Some(permit) => subject.allowed(proxy, &permit),
+        Some(permit) => {
+            let rule = permit.rule().map(ToString::to_string);
+            subject.decided(proxy, Verdict::Allow, permit.code(), rule)
+        }
         None => subject.decided(proxy, Verdict::Allow, "asking", None),
     });
     Ok(address)
