@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_base::terminal::{escape, escape_json};
+use ringwall_work::store::Totals;
 use rust_xlsxwriter::{ExcelDateTime, Workbook};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-
-use crate::store::Totals;
-use crate::terminal::{escape, escape_json};
 
 /// The most that a spreadsheet's cell holds, in UTF-16 units, less room for a mark.
 const MAX_CELL_UNITS: usize = 32_000;

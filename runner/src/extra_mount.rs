@@ -6,14 +6,13 @@ use std::str::FromStr;
 use std::{fs, path};
 
 use anyhow::{Context, Result, bail};
-
-use crate::engine::{Access, Mount, utf8};
-use crate::error::Failure;
-use crate::git::Repository;
-use crate::project::Project;
-use crate::state::{cache_home, config_home, state_home};
-use crate::terminal;
-use crate::user::User;
+use ringwall_base::error::Failure;
+use ringwall_base::git::Repository;
+use ringwall_base::project::Project;
+use ringwall_base::state::{cache_home, config_home, state_home};
+use ringwall_base::terminal;
+use ringwall_base::user::User;
+use ringwall_sandbox::engine::{Access, Mount, utf8};
 
 /// Files and folders in which common tools keep keys and tokens.
 const KEY_NAMES: &str = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .npmrc \
@@ -26,7 +25,7 @@ const KEY_STARTS: [&str; 4] = ["id_rsa", "id_ecdsa", "id_ed25519", ".env."];
 const SEARCHED_ENTRIES: usize = 20_000;
 
 #[derive(Clone, Debug)]
-pub(crate) struct ExtraMount {
+pub struct ExtraMount {
     path: PathBuf,
     access: Access,
 }
@@ -47,7 +46,7 @@ impl FromStr for ExtraMount {
 }
 
 /// Checks each of `wanted`, makes those that are missing, and says where the agent has them.
-pub(crate) fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Mount>> {
+pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Mount>> {
     let mut mounts: Vec<Mount> = Vec::new();
     for extra in wanted {
         let source = resolved(&extra.path)?;

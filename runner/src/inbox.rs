@@ -3,17 +3,17 @@
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use jiff::Timestamp;
+use ringwall_base::error::Failure;
+use ringwall_base::git::Repository;
+use ringwall_base::project::Project;
+use ringwall_base::{policy_file, terminal};
 use ringwall_protocol::control::Request;
+use ringwall_sandbox::baseline;
+use ringwall_sandbox::sandbox::{self, Live};
+use ringwall_work::pipeline::{self, Decision};
+use ringwall_work::store::{Event, RunId, Store};
+use ringwall_work::workspace::{self, Parked};
 use serde::Serialize;
-
-use crate::error::Failure;
-use crate::git::Repository;
-use crate::pipeline::{self, Decision};
-use crate::project::Project;
-use crate::sandbox::{self, Live};
-use crate::store::{Event, RunId, Store};
-use crate::workspace::{self, Parked};
-use crate::{baseline, policy_file, terminal};
 
 #[derive(Clone, Serialize)]
 pub struct Item {

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ringwall_policy::{Entry, Target};
 use ringwall_protocol::audit::{Kind, Record, Verdict};
-
-use crate::audit;
+use ringwall_sandbox::audit;
 
 /// The proxy's reason for allowing what no rule names.
 const LEARNING: &str = "learning";

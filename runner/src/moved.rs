@@ -5,16 +5,17 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-
-use crate::engine::Engine;
-use crate::error::Failure;
-use crate::git::{Repository, claim_command};
-use crate::pipeline::Progress;
-use crate::project::{POLICY_FILE, Project};
-use crate::state::State;
-use crate::store::{Filter, RunState, Store, Summary};
-use crate::workspace::Checkout;
-use crate::{on_branch, sandbox, terminal};
+use ringwall_base::error::Failure;
+use ringwall_base::git::{Repository, claim_command};
+use ringwall_base::project::{POLICY_FILE, Project};
+use ringwall_base::state::State;
+use ringwall_base::terminal;
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::sandbox;
+use ringwall_work::on_branch;
+use ringwall_work::pipeline::Progress;
+use ringwall_work::store::{Filter, RunState, Store, Summary};
+use ringwall_work::workspace::Checkout;
 
 /// The folders of a project's state in which each entry stands by itself.
 const FOLDERS: [&str; 5] =

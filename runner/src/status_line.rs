@@ -4,12 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use ringwall_base::project::Project;
+use ringwall_base::state::{read_if_present, write_with_mode};
+use ringwall_base::terminal;
+use ringwall_sandbox::engine::{Access, Mount};
 use serde_json::{Value, json};
-
-use crate::engine::{Access, Mount};
-use crate::project::Project;
-use crate::state::{read_if_present, write_with_mode};
-use crate::terminal;
 
 /// Claude Code merges every file of this folder into its settings.
 const SETTINGS_MOUNT: &str = "/etc/claude-code/managed-settings.d/ringwall-status-line.json";
@@ -21,7 +20,7 @@ const SCRIPT_BYTES: u64 = 1 << 20;
 const SCRIPT_ENDINGS: [&str; 8] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb"];
 
 /// Read-only copies of the setting and of its script. A fault in them stops no sandbox.
-pub(crate) fn mounts(project: &Project) -> Vec<Mount> {
+pub fn mounts(project: &Project) -> Vec<Mount> {
     let Some(home) = std::env::home_dir() else { return Vec::new() };
     copy(project, &home).unwrap_or_else(|error| {
         terminal::warn(format_args!("your Claude Code status line is left out: {error:#}"));

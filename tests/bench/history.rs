@@ -4,9 +4,9 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::time::Instant;
 
-use ringwall::project::Project;
-use ringwall::store::Store;
+use ringwall_base::project::Project;
 use ringwall_lab::{Program, binary, exchange};
+use ringwall_work::store::Store;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -37,7 +37,7 @@ const COMMANDS: [(&str, &str); 8] = [
 
 struct History {
     folder: TempDir,
-    _live: Vec<ringwall::store::Hold>,
+    _live: Vec<ringwall_work::store::Hold>,
 }
 
 pub(crate) fn run(size: Size) {

@@ -1,13 +1,13 @@
 //! Changes that Ringwall makes to the checkout's policy on the user's word, and so accepts.
 
 use anyhow::{Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::project::{POLICY_FILE, Project};
+use ringwall_base::{checkout, policy_file, terminal};
 use ringwall_policy::{Decision, Entry, Question, Target};
+use ringwall_sandbox::accept::{Consent, Snapshot, refuse_newer, review, store};
 
 use super::put_in_force;
-use crate::accept::{Consent, Snapshot, refuse_newer, review, store};
-use crate::error::Failure;
-use crate::project::{POLICY_FILE, Project};
-use crate::{checkout, policy_file, terminal};
 
 /// Writes `text` as the policy of a checkout that has none, and accepts it.
 pub fn write(project: &Project, text: &str) -> Result<Snapshot> {

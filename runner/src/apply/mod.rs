@@ -4,13 +4,15 @@ mod edit;
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
+use ringwall_base::error::Failure;
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::accept::Snapshot;
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::sandbox;
 
 pub use self::edit::{allow, write};
-use crate::accept::Snapshot;
-use crate::engine::Engine;
-use crate::error::Failure;
-use crate::project::Project;
-use crate::{compose, sandbox, terminal};
+use crate::compose;
 
 /// Brings `accepted` to the project's Compose file and to every running sandbox.
 pub async fn put_in_force(project: &Project, accepted: &Snapshot) -> Result<()> {

@@ -1,16 +1,16 @@
 //! `ringwall address`.
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::terminal::{self, Interrupts, escape};
+use ringwall_sandbox::accept::Consent;
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::api::blocking;
+use ringwall_work::pipeline::{Address, Bench, Crew, Receipt, Request};
+use ringwall_work::store::{Stop, Store};
 
 use super::opening::open;
 use super::review::pull_number;
-use crate::accept::Consent;
-use crate::api::blocking;
-use crate::error::{Exit, Failure};
-use crate::pipeline::{Address, Bench, Crew, Receipt, Request};
-use crate::sandbox::Options;
-use crate::store::{Stop, Store};
-use crate::terminal::{self, Interrupts, escape};
 
 const EXAMPLES: &str = "Examples:
   ringwall address 42            # make a plan, show it, and ask

@@ -3,15 +3,16 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::git::Branch;
+use ringwall_base::terminal;
 use ringwall_policy::{SPECIFIER_ROLE, STEPS};
+use ringwall_sandbox::accept::Consent;
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::pipeline::{self, Bench, Crew, Job, Receipt, Run};
+use ringwall_work::{role, unit};
 
 use super::opening::open;
-use crate::accept::Consent;
-use crate::error::{Exit, Failure};
-use crate::git::Branch;
-use crate::pipeline::{self, Bench, Crew, Job, Receipt, Run};
-use crate::sandbox::Options;
-use crate::{role, terminal, unit};
 
 /// A long issue with its comments. More would not leave a model room to work.
 const MAX_TASK_BYTES: u64 = 1 << 20;

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::policy_file;
+use ringwall_base::project::Project;
+use ringwall_base::terminal::note;
 use ringwall_policy::Entry;
 use ringwall_protocol::control::Request;
+use ringwall_sandbox::accept::Consent;
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::{baseline, sandbox};
 
-use crate::accept::Consent;
-use crate::engine::Engine;
-use crate::error::{Exit, Failure};
-use crate::project::Project;
-use crate::terminal::note;
-use crate::{apply, baseline, policy_file, sandbox};
+use crate::apply;
 
 const EXAMPLES: &str = "Examples:
   ringwall allow docs.example.com          # in ringwall.toml, and in running sandboxes

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_base::error::Exit;
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Table, escape};
+use ringwall_work::pipeline;
+use ringwall_work::store::Store;
+use ringwall_work::store::analysis::{Agent, Span};
 use serde_json::json;
-
-use crate::error::Exit;
-use crate::pipeline;
-use crate::project::Project;
-use crate::store::Store;
-use crate::store::analysis::{Agent, Span};
-use crate::terminal::{self, Table, escape};
 
 /// Sum up past runs: why they fail, what they cost, and which models do best
 #[derive(clap::Args)]

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::engine::Engine;
 
-use crate::engine::Engine;
-use crate::error::Exit;
-use crate::project::Project;
-use crate::{moved, terminal};
+use crate::moved;
 
 /// Bring a project's runs, logs and kept clones along, after its folder was moved
 #[derive(clap::Args)]

@@ -3,15 +3,15 @@
 use std::fs;
 
 use anyhow::Result;
-
-use crate::engine::Engine;
-use crate::error::Exit;
-use crate::on_branch::{HOMES, TRANSCRIPTS, choose_clone};
-use crate::project::Project;
-use crate::sandbox::{self, labels};
-use crate::store::Store;
-use crate::workspace::{self, Checkout, Kept, Workspace, discard_folder};
-use crate::{harness, pipeline, setup, terminal};
+use ringwall_base::error::Exit;
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::sandbox::{self, labels};
+use ringwall_work::on_branch::{HOMES, TRANSCRIPTS, choose_clone};
+use ringwall_work::store::Store;
+use ringwall_work::workspace::{self, Checkout, Kept, Workspace, discard_folder};
+use ringwall_work::{harness, pipeline, setup};
 
 /// Remove what Ringwall made for this project and no longer needs
 ///

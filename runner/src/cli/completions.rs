@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use clap_complete::Shell;
-
-use crate::error::Exit;
-use crate::terminal;
+use ringwall_base::error::Exit;
+use ringwall_base::terminal;
 
 /// Print a script that completes Ringwall's commands and flags in your shell
 #[derive(clap::Args)]

@@ -1,13 +1,13 @@
 //! `ringwall connect`.
 
 use anyhow::Result;
-
-use crate::engine::{Engine, Stdio};
-use crate::error::{self, Exit};
-use crate::on_branch::{choose, names};
-use crate::project::Project;
-use crate::terminal::{self, Interrupts, RawMode};
-use crate::{sandbox, setup};
+use ringwall_base::error::{self, Exit};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Interrupts, RawMode};
+use ringwall_sandbox::engine::{Engine, Stdio};
+use ringwall_sandbox::sandbox;
+use ringwall_work::on_branch::{choose, names};
+use ringwall_work::setup;
 
 /// Open another shell, or run another command, in a running sandbox
 #[derive(clap::Args)]

@@ -1,10 +1,9 @@
 //! `ringwall doctor`.
 
 use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::terminal::{self, escape};
 use ringwall_protocol::page::Status;
-
-use crate::error::Exit;
-use crate::terminal::{self, escape};
 
 /// Check what Ringwall needs of this machine, and say how to mend what is missing
 ///

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::{state, terminal};
+use ringwall_work::store::Store;
 
 use super::analyze::Reach;
-use crate::error::{Exit, Failure};
 use crate::export::Format;
-use crate::project::Project;
-use crate::store::Store;
-use crate::{state, terminal};
 
 /// Write runs, with their titles, states and costs, as CSV, JSON or XLSX
 #[derive(clap::Args)]

@@ -2,14 +2,13 @@
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
+use ringwall_base::error::Exit;
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::accept::{self, Consent};
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::image::Builder;
 use serde::Serialize;
-
-use crate::accept::{self, Consent};
-use crate::engine::Engine;
-use crate::error::Exit;
-use crate::image::Builder;
-use crate::project::Project;
-use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall image build

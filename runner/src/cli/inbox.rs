@@ -1,14 +1,14 @@
 //! `ringwall inbox`.
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Table};
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::pipeline;
+use ringwall_work::store::Store;
 
-use crate::error::{Exit, Failure};
 use crate::inbox::{self, Item, Kind};
-use crate::pipeline;
-use crate::project::Project;
-use crate::sandbox::Options;
-use crate::store::Store;
-use crate::terminal::{self, Table};
 
 const EXAMPLES: &str = "Examples:
   ringwall inbox

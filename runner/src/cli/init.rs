@@ -2,15 +2,16 @@
 
 use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::{POLICY_FILE, Project};
+use ringwall_base::terminal::note;
 use ringwall_policy::presets;
+use ringwall_sandbox::accept::{self, Consent, Snapshot};
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::in_place;
+use ringwall_work::role;
 
-use crate::accept::{self, Consent, Snapshot};
-use crate::error::{Exit, Failure};
-use crate::project::{POLICY_FILE, Project};
-use crate::role;
-use crate::sandbox::Options;
-use crate::terminal::note;
-use crate::{apply, compose, in_place, init};
+use crate::{apply, compose, init};
 
 /// Write ringwall.toml, and a Compose file that starts its sandbox
 #[derive(clap::Args)]

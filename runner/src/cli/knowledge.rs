@@ -1,19 +1,18 @@
 //! `ringwall knowledge`.
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::excerpt::clip;
+use ringwall_base::file_tree::FileTree;
+use ringwall_base::git::Repository;
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Table};
 use ringwall_policy::Work;
-
-use crate::accept;
-use crate::error::{Exit, Failure};
-use crate::excerpt::clip;
-use crate::file_tree::FileTree;
-use crate::git::Repository;
-use crate::knowledge::{self, Entry, Kind, Knowledge};
-use crate::pipeline::{self, Lessons};
-use crate::project::Project;
-use crate::store::Store;
-use crate::terminal::{self, Table};
-use crate::{role, skills};
+use ringwall_sandbox::accept;
+use ringwall_work::knowledge::{self, Entry, Kind, Knowledge};
+use ringwall_work::pipeline::{self, Lessons};
+use ringwall_work::store::Store;
+use ringwall_work::{role, skills};
 
 /// Of a title, in a table.
 const SHOWN_BYTES: usize = 70;

@@ -1,15 +1,16 @@
 //! `ringwall land`.
 
 use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::git::Repository;
+use ringwall_base::project::Project;
+use ringwall_sandbox::accept::{self, Snapshot};
+use ringwall_sandbox::image;
+use ringwall_sandbox::sandbox::{Launcher, Options};
+use ringwall_work::on_branch::{Courier, choose_clone};
+use ringwall_work::workspace::{Kept, Landing};
 
-use crate::accept::{self, Snapshot};
-use crate::error::Exit;
-use crate::git::Repository;
-use crate::on_branch::{Courier, choose_clone};
-use crate::project::Project;
-use crate::sandbox::{Launcher, Options};
-use crate::workspace::{Kept, Landing};
-use crate::{image, moved};
+use crate::moved;
 
 /// Bring a sandbox's commits back now, whether it still runs or not
 #[derive(clap::Args)]

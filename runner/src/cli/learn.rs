@@ -4,18 +4,19 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::Result;
+use ringwall_base::error::{self, Exit};
+use ringwall_base::policy_file;
+use ringwall_base::project::{POLICY_FILE, Project};
+use ringwall_base::terminal::{self, Interrupts};
 use ringwall_policy::edit;
+use ringwall_sandbox::accept::{self, Consent};
+use ringwall_sandbox::audit;
+use ringwall_sandbox::sandbox::{Launcher, Options};
+use ringwall_work::in_place::InPlace;
 use similar::TextDiff;
 use toml_edit::value;
 
-use crate::accept::{self, Consent};
-use crate::error::{self, Exit};
-use crate::in_place::InPlace;
 use crate::learn::Learned;
-use crate::project::{POLICY_FILE, Project};
-use crate::sandbox::{Launcher, Options};
-use crate::terminal::{self, Interrupts};
-use crate::{audit, policy_file};
 
 const EXAMPLES: &str = "Examples:
   ringwall learn -- npm ci

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
-
-use crate::accept::{self, Consent};
-use crate::engine::{Access, Mount};
-use crate::error::{self, Exit, Failure};
-use crate::project::Project;
-use crate::sandbox::{Launcher, Options, WORKSPACE};
-use crate::secrets::login::{self, Harness, Kept};
-use crate::terminal::{self, Interrupts};
-use crate::workspace::discard_folder;
+use ringwall_base::error::{self, Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Interrupts};
+use ringwall_sandbox::accept::{self, Consent};
+use ringwall_sandbox::engine::{Access, Mount};
+use ringwall_sandbox::sandbox::{Launcher, Options, WORKSPACE};
+use ringwall_sandbox::secrets::login::{self, Harness, Kept};
+use ringwall_work::workspace::discard_folder;
 
 const EXAMPLES: &str = "Examples:
   ringwall login claude

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-
-use crate::error::Exit;
-use crate::pipeline::{self, Progress};
-use crate::project::Project;
-use crate::store::{Entry, Store};
-use crate::terminal;
+use ringwall_base::error::Exit;
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_work::pipeline::{self, Progress};
+use ringwall_work::store::{Entry, Store};
 
 /// Quick enough to read as live.
 const POLL: Duration = Duration::from_millis(200);

@@ -6,8 +6,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-
-use crate::error::Exit;
+use ringwall_base::error::Exit;
 
 /// Write a man page for each command into a folder
 #[derive(clap::Args)]

@@ -1,11 +1,11 @@
 //! `ringwall metrics`.
 
 use anyhow::{Result, bail};
-
-use crate::engine::Engine;
-use crate::error::{Exit, Failure};
-use crate::project::Project;
-use crate::{sandbox, terminal};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::sandbox;
 
 /// Print a running sandbox's Prometheus metrics
 #[derive(clap::Args)]

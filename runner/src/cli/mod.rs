@@ -41,8 +41,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::error::{self, Exit, Failure};
+use ringwall_base::error::{self, Exit, Failure};
 
 /// Run coding agents unattended, in a sandbox that proves itself.
 #[derive(Parser)]

@@ -1,12 +1,12 @@
 //! How each command that puts agents to work starts.
 
 use anyhow::Result;
+use ringwall_base::project::Project;
+use ringwall_sandbox::accept::{self, Consent, Snapshot};
+use ringwall_work::pipeline::Crew;
+use ringwall_work::store::Store;
 
-use crate::accept::{self, Consent, Snapshot};
 use crate::moved;
-use crate::pipeline::Crew;
-use crate::project::Project;
-use crate::store::Store;
 
 /// The current project's crew, once the checkout's policy is accepted, and the event log.
 pub(super) fn open(consent: Consent) -> Result<(Crew, Store)> {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::state;
+use ringwall_base::terminal::{self, Interrupts};
+use ringwall_sandbox::sandbox::Options;
 
-use crate::error::Exit;
 use crate::portal::{self, Server};
-use crate::sandbox::Options;
-use crate::state;
-use crate::terminal::{self, Interrupts};
 
 /// Serve one page on all your runs: what needs you, what is in flight, and trends
 ///

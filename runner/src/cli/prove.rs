@@ -1,15 +1,14 @@
 //! `ringwall prove`.
 
 use anyhow::{Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Interrupts, Table};
 use ringwall_protocol::page::Report;
-
-use crate::accept::{self, Consent};
-use crate::engine::{Stdio, Streams};
-use crate::error::{Exit, Failure};
-use crate::in_place::InPlace;
-use crate::project::Project;
-use crate::sandbox::{Launcher, Options, Sandbox};
-use crate::terminal::{self, Interrupts, Table};
+use ringwall_sandbox::accept::{self, Consent};
+use ringwall_sandbox::engine::{Stdio, Streams};
+use ringwall_sandbox::sandbox::{Launcher, Options, Sandbox};
+use ringwall_work::in_place::InPlace;
 
 /// Room for a report that names a hundred thousand hosts.
 const MAX_REPORT_BYTES: usize = 32 << 20;
@@ -35,7 +34,7 @@ impl Args {
         // No agent starts here, and the proof holds for clones too.
         let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, "prove", accepted).await?;
         if let Some(refusal) = refusal {
-            crate::terminal::warn(format_args!("no agent can work in place: {refusal}"));
+            ringwall_base::terminal::warn(format_args!("no agent can work in place: {refusal}"));
         }
 
         let mut interrupts = Interrupts::catch()?;

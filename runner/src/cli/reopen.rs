@@ -1,16 +1,15 @@
 //! `ringwall reopen`.
 
 use anyhow::{Context, Result, bail};
-
-use crate::accept::{self, Consent};
-use crate::engine::Access;
-use crate::error::{self, Exit, Failure};
-use crate::pipeline::{self, Bench, Crew, Job, Progress};
-use crate::project::Project;
-use crate::sandbox::Options;
-use crate::store::Store;
-use crate::terminal::{self, Interrupts};
-use crate::workspace::Workspace;
+use ringwall_base::error::{self, Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Interrupts};
+use ringwall_sandbox::accept::{self, Consent};
+use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::pipeline::{self, Bench, Crew, Job, Progress};
+use ringwall_work::store::Store;
+use ringwall_work::workspace::Workspace;
 
 /// Continue a step's conversation in its own harness, to ask it why
 #[derive(clap::Args)]

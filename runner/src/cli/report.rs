@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use jiff::Timestamp;
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::{state, terminal};
 use ringwall_policy::baseline::Baseline;
 use ringwall_protocol::audit::Head;
+use ringwall_sandbox::{audit, baseline};
 
-use crate::error::{Exit, Failure};
-use crate::project::Project;
 use crate::report::pack::{self, Pack};
 use crate::report::{self, Activity, Fleet, Format, Log, Report, Risk, Severity};
-use crate::{audit, baseline, state, terminal};
 
 /// Write a security review: what may leave, what did, what was refused, and the risks
 ///

@@ -1,16 +1,16 @@
 //! `ringwall review`.
 
 use anyhow::{Context, Result};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::terminal::{self, escape};
+use ringwall_sandbox::accept::Consent;
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::forge::Need;
+use ringwall_work::pipeline::{Bench, Crew, Reviewed, Reviewing};
+use ringwall_work::store::Store;
 use serde_json::json;
 
 use super::opening::open;
-use crate::accept::Consent;
-use crate::error::{Exit, Failure};
-use crate::forge::Need;
-use crate::pipeline::{Bench, Crew, Reviewed, Reviewing};
-use crate::sandbox::Options;
-use crate::store::Store;
-use crate::terminal::{self, escape};
 
 const EXAMPLES: &str = "Examples:
   ringwall review                # the branch that is checked out
@@ -68,7 +68,8 @@ impl Args {
         if self.no_post {
             return Ok(exit);
         }
-        let posting = crate::api::blocking(move || Ok(reviewed.post(&crew)?.map(str::to_owned)));
+        let posting =
+            ringwall_work::api::blocking(move || Ok(reviewed.post(&crew)?.map(str::to_owned)));
         let posted = match &mut signal {
             None => posting.await,
             Some(signal) => tokio::select! {

@@ -3,22 +3,22 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
+use ringwall_base::error::{self, Exit, Failure};
+use ringwall_base::git::{Branch, Repository};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Interrupts};
+use ringwall_sandbox::accept::{self, Consent, Snapshot};
+use ringwall_sandbox::sandbox::{self, Launcher, Options, Plan};
+use ringwall_sandbox::secrets::{Lacking, login};
+use ringwall_work::in_place::InPlace;
+use ringwall_work::on_branch::{OnBranch, Target};
+use ringwall_work::setup::{self, Ground};
+use ringwall_work::skills::Installed;
+use ringwall_work::unit::Variant;
 
-use crate::accept::{self, Consent, Snapshot};
-use crate::error::{self, Exit, Failure};
 use crate::extra_mount::{self, ExtraMount};
-use crate::git::{Branch, Repository};
-use crate::in_place::InPlace;
 use crate::moved;
-use crate::on_branch::{OnBranch, Target};
-use crate::project::Project;
-use crate::sandbox::{self, Launcher, Options, Plan};
-use crate::secrets::{Lacking, login};
-use crate::setup::{self, Ground};
-use crate::skills::Installed;
 use crate::status_line;
-use crate::terminal::{self, Interrupts};
-use crate::unit::Variant;
 
 const EXAMPLES: &str = "Examples:
   ringwall run 7                 # a shell on a clone of unit 7's branch; commits land on exit

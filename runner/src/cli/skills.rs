@@ -3,14 +3,15 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::excerpt::clip;
+use ringwall_base::git::Commit;
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Interrupts, Table};
+use ringwall_work::skills::{
+    self, FOLDERS, Folder, Installed, Manifest, Owner, Pin, Shelf, Source,
+};
 use serde::Serialize;
-
-use crate::error::{Exit, Failure};
-use crate::excerpt::clip;
-use crate::git::Commit;
-use crate::project::Project;
-use crate::skills::{self, FOLDERS, Folder, Installed, Manifest, Owner, Pin, Shelf, Source};
-use crate::terminal::{self, Interrupts, Table};
 
 /// Of a description, in a table.
 const SHOWN_BYTES: usize = 70;

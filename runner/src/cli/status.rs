@@ -2,18 +2,18 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_base::error::Exit;
+use ringwall_base::git::Repository;
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Table};
+use ringwall_sandbox::sandbox::{self, Live};
+use ringwall_work::on_branch::BRANCH_LABEL;
+use ringwall_work::pipeline::{self, Errors, Progress, Receipt};
+use ringwall_work::store::{Filter, RunState, Store, Summary};
+use ringwall_work::workspace::{self, Kept, Parked};
 use serde::Serialize;
 
-use crate::error::Exit;
-use crate::git::Repository;
 use crate::moved;
-use crate::on_branch::BRANCH_LABEL;
-use crate::pipeline::{self, Errors, Progress, Receipt};
-use crate::project::Project;
-use crate::sandbox::{self, Live};
-use crate::store::{Filter, RunState, Store, Summary};
-use crate::terminal::{self, Table};
-use crate::workspace::{self, Kept, Parked};
 
 /// Enough to see what happened overnight.
 const USUAL_RUNS: u32 = 20;

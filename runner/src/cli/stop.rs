@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::try_join_all;
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::sandbox::{self, Live};
+use ringwall_work::on_branch::{BRANCH_LABEL, choose, names};
+use ringwall_work::pipeline;
+use ringwall_work::store::{Filter, RunId, RunState, Store, Summary};
+use ringwall_work::workspace::Checkout;
 use tokio::time::{sleep, timeout};
-
-use crate::engine::Engine;
-use crate::error::{Exit, Failure};
-use crate::on_branch::{BRANCH_LABEL, choose, names};
-use crate::pipeline;
-use crate::project::Project;
-use crate::sandbox::{self, Live};
-use crate::store::{Filter, RunId, RunState, Store, Summary};
-use crate::terminal;
-use crate::workspace::Checkout;
 
 /// How long a command has to end by itself. A shell ignores the request, so this is short.
 const GRACE: Duration = Duration::from_secs(3);

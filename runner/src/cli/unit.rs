@@ -2,18 +2,17 @@
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::git::{Branch, Repository};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Table};
 use ringwall_policy::SPECIFIER_ROLE;
+use ringwall_sandbox::accept::{self, Consent};
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::pipeline::{self, Crew};
+use ringwall_work::unit::{self, Author, Draft, Found, Kind, Place, Status, Unit};
+use ringwall_work::workspace::Workspace;
 use serde::Serialize;
-
-use crate::accept::{self, Consent};
-use crate::error::{Exit, Failure};
-use crate::git::{Branch, Repository};
-use crate::pipeline::{self, Crew};
-use crate::project::Project;
-use crate::sandbox::Options;
-use crate::terminal::{self, Table};
-use crate::unit::{self, Author, Draft, Found, Kind, Place, Status, Unit};
-use crate::workspace::Workspace;
 
 const EXAMPLES: &str = "Examples:
   ringwall unit new 'Faster search'

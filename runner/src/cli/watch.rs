@@ -4,16 +4,15 @@ use std::fs::File;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-
-use crate::accept::{self, Snapshot};
-use crate::api::blocking;
-use crate::error::{Exit, Failure};
-use crate::pipeline::{self, Bench, Crew, Queue};
-use crate::policy_file;
-use crate::project::{POLICY_FILE, Project};
-use crate::sandbox::Options;
-use crate::store::Store;
-use crate::terminal::{self, Interrupts};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::policy_file;
+use ringwall_base::project::{POLICY_FILE, Project};
+use ringwall_base::terminal::{self, Interrupts};
+use ringwall_sandbox::accept::{self, Snapshot};
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::api::blocking;
+use ringwall_work::pipeline::{self, Bench, Crew, Queue};
+use ringwall_work::store::Store;
 
 const EXAMPLES: &str = "Examples:
   ringwall watch

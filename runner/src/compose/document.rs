@@ -1,11 +1,10 @@
 //! A sandbox's description, in the words that both Compose 1.29 and later ones know.
 
 use anyhow::Result;
+use ringwall_base::project::POLICY_FILE;
+use ringwall_sandbox::engine::{Access, Container, Mount, Network, utf8};
+use ringwall_sandbox::sandbox::{Description, WORKSPACE};
 use serde_json::{Map, Value, json};
-
-use crate::engine::{Access, Container, Mount, Network, utf8};
-use crate::project::POLICY_FILE;
-use crate::sandbox::{Description, WORKSPACE};
 
 /// Compose gives containers these from the user's Docker settings, login and all, unless set.
 const PROXY_VARIABLES: [&str; 5] =

@@ -7,21 +7,21 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use ringwall_base::project::Project;
+use ringwall_base::state::{self, COMPOSE, write_whole};
+use ringwall_base::version::Damaged;
+use ringwall_base::{checkout, terminal};
 use ringwall_policy::{Destination, Policy, Source};
+use ringwall_sandbox::accept::Snapshot;
+use ringwall_sandbox::compose_files::{has_service, place};
+use ringwall_sandbox::engine::Stdio;
+use ringwall_sandbox::sandbox::{Launcher, Options};
+use ringwall_sandbox::secrets::Secrets;
+use ringwall_work::in_place::{self, InPlace};
 use serde::{Deserialize, Serialize};
 
 use self::document::Layout;
-use crate::accept::Snapshot;
-use crate::compose_files::{has_service, place};
-use crate::engine::Stdio;
-use crate::error::Failure;
-use crate::in_place::{self, InPlace};
-use crate::project::Project;
-use crate::sandbox::{Launcher, Options};
-use crate::secrets::Secrets;
-use crate::state::{self, COMPOSE, write_whole};
-use crate::version::Damaged;
-use crate::{checkout, terminal};
 
 const RECORD_FILE: &str = "compose.json";
 const RECORD_VERSION: u32 = 1;

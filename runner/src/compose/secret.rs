@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use ringwall_policy::{Policy, Source};
+use ringwall_sandbox::engine::{Mount, utf8};
+use ringwall_sandbox::sandbox::Description;
+use ringwall_sandbox::secrets::{FOLDER, locate};
 use serde_json::{Value, json};
-
-use crate::engine::{Mount, utf8};
-use crate::sandbox::Description;
-use crate::secrets::{FOLDER, locate};
 
 /// Each secret's file by its name, or why Compose cannot have one of them.
 pub(super) fn files(root: &Path, policy: &Policy) -> Result<BTreeMap<String, String>, String> {

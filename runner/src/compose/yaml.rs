@@ -73,8 +73,8 @@ mod tests {
         for odd in ["65532:20", "no", "a\"\n  privileged: true", "${HOME} #é\u{85}\u{2028}\\", ""]
         {
             let text = render(&json!({ "services": { "on": [{ "source": odd }], "user": odd } }));
-            let read = crate::yaml::load(&text).unwrap();
-            let text = crate::yaml::Yaml::Text(odd.replace('$', "$$").into());
+            let read = ringwall_base::yaml::load(&text).unwrap();
+            let text = ringwall_base::yaml::Yaml::Text(odd.replace('$', "$$").into());
             assert_eq!(read.get("services").get("user"), &text);
             assert_eq!(read.get("services").get("on").list().unwrap()[0].get("source"), &text);
         }

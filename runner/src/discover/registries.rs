@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use ringwall_base::host;
 use ringwall_policy::Entry;
 use walkdir::WalkDir;
 
 use super::ecosystem::{self, Ecosystem, pattern};
-use crate::host;
 
 /// Deep enough for `services/api/gradle/wrapper/FILE`.
 const MAX_DEPTH: usize = 5;

@@ -2,10 +2,9 @@
 
 use std::env;
 
+use ringwall_base::host;
 use ringwall_policy::Pattern;
 use url::Url;
-
-use crate::host;
 
 #[derive(Debug, PartialEq)]
 pub struct UpstreamProxy {

@@ -1,9 +1,9 @@
 //! Whether the engine can be reached, and what its own description says about sandboxes on it.
 
 use anyhow::Result;
+use ringwall_sandbox::engine::{Engine, Features, Info};
 
 use super::Finding;
-use crate::engine::{Engine, Features, Info};
 
 const USE_ROOTFUL: &str = "use an engine that runs as root and maps no users, such as with \
                            `docker context use default`";

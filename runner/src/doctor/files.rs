@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
+use ringwall_base::project::Project;
+use ringwall_base::{error, policy_file, state};
 use ringwall_protocol::page::Status;
+use ringwall_sandbox::accept::Snapshot;
+use ringwall_sandbox::baseline;
+use ringwall_sandbox::secrets::Lacking;
+use ringwall_work::{harness, in_place};
 use rustix::fs::Access;
 
 use super::Finding;
-use crate::accept::Snapshot;
-use crate::project::Project;
-use crate::secrets::Lacking;
-use crate::{baseline, error, harness, in_place, policy_file, state};
 
 /// Gives the checkout's policy too, if it can be used.
 pub(super) async fn examine(

@@ -1,13 +1,13 @@
 //! The event log: whether it is whole, and its repair.
 
 use anyhow::Result;
+use ringwall_base::git::Repository;
+use ringwall_base::terminal;
+use ringwall_base::version::Damaged;
+use ringwall_work::pipeline::Progress;
+use ringwall_work::store::{PINS, RunId, Store};
 
 use super::Finding;
-use crate::git::Repository;
-use crate::pipeline::Progress;
-use crate::store::{PINS, RunId, Store};
-use crate::terminal;
-use crate::version::Damaged;
 
 const ID: &str = "history";
 

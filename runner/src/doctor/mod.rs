@@ -10,12 +10,12 @@ mod tools;
 
 use std::fmt::Display;
 
+use ringwall_base::error;
+use ringwall_base::project::Project;
 use ringwall_protocol::page::Status;
 use serde::Serialize;
 
 pub use self::stored::repair;
-use crate::error;
-use crate::project::Project;
 
 #[derive(Debug, Serialize)]
 pub struct Finding {

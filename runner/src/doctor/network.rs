@@ -1,10 +1,10 @@
 //! Whether the proxy can have an engine network to dial out from.
 
 use anyhow::Result;
+use ringwall_base::state;
+use ringwall_sandbox::engine::{Engine, Labels};
 
 use super::Finding;
-use crate::engine::{Engine, Labels};
-use crate::state;
 
 const ID: &str = "network";
 

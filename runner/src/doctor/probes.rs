@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::project::Project;
+use ringwall_base::state;
+use ringwall_sandbox::engine::{Access, Chunk, Container, Engine, Mount, Stdio};
+use ringwall_sandbox::image;
 use serde::Deserialize;
 use tempfile::TempDir;
 
 use super::Finding;
-use crate::engine::{Access, Chunk, Container, Engine, Mount, Stdio};
-use crate::project::Project;
-use crate::{image, state};
 
 /// Ends a probe that hangs, or whose doctor was killed. The wall is ready within a second.
 const PROBE_SECONDS: &str = "60";

@@ -7,15 +7,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use ringwall_base::git::Repository;
+use ringwall_base::project::Project;
+use ringwall_base::state::{self, COMPOSE, SandboxFolder};
+use ringwall_base::version::{Damaged, REPAIR};
+use ringwall_base::{error, terminal};
+use ringwall_sandbox::{accept, audit};
+use ringwall_work::skills::{Owner, Shelf};
+use ringwall_work::unit;
+use ringwall_work::workspace::Checkout;
 
 use super::{Finding, history};
-use crate::git::Repository;
-use crate::project::Project;
-use crate::skills::{Owner, Shelf};
-use crate::state::{self, COMPOSE, SandboxFolder};
-use crate::version::{Damaged, REPAIR};
-use crate::workspace::Checkout;
-use crate::{accept, audit, compose, error, terminal, unit};
+use crate::compose;
 
 /// What the proxy keeps as JSON, and makes anew if it is missing.
 const PROXY_FILES: [&str; 2] = ["ca-key.json", "grants.json"];

@@ -1,8 +1,10 @@
 //! The programs on this machine: Ringwall's own, git and Compose.
 
+use ringwall_base::project::Project;
+use ringwall_base::{checkout, host};
+use ringwall_sandbox::image;
+
 use super::Finding;
-use crate::project::Project;
-use crate::{checkout, host, image};
 
 /// A major and a minor number.
 type Version = (u32, u32);

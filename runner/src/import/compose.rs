@@ -1,11 +1,11 @@
 //! AgentRite's `compose.project.yml`.
 
 use anyhow::{Result, ensure};
+use ringwall_base::yaml::{self, Yaml};
 use ringwall_policy::Entry;
 use toml_edit::Value;
 
 use super::{HARNESSES, Imported};
-use crate::yaml::{self, Yaml};
 
 pub(super) fn read(imported: &mut Imported, text: &str) -> Result<()> {
     let document = yaml::load(text)?;

@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use ringwall_base::state::read_if_present;
 use ringwall_policy::Policy;
 use serde_json::Value as Json;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, Value, value};
-
-use crate::error::Failure;
-use crate::state::read_if_present;
 
 const SETTINGS_FILE: &str = "agentrite.json";
 const COMPOSE_FILE: &str = "sandbox/compose.project.yml";

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
+use ringwall_base::terminal::{self, note};
 use ringwall_policy::edit::Editor;
+use ringwall_sandbox::accept::Consent;
 use toml_edit::DocumentMut;
 
-use crate::accept::Consent;
 use crate::discover::{self, UpstreamProxy};
 use crate::import;
-use crate::terminal::{self, note};
 
 const TEMPLATE: &str = include_str!("ringwall.toml");
 

@@ -14,9 +14,8 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, HtmlEscape, State, UndefinedBehavior, Value};
 use ring::digest::{SHA256, digest};
+use ringwall_base::terminal::escape;
 use serde::Serialize;
-
-use crate::terminal::escape;
 
 const STYLE: &str = include_str!("style.css");
 

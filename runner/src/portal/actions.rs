@@ -4,6 +4,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::pipeline::{self, Progress};
+use ringwall_work::store::{Event, RunId, Store, Summary};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
@@ -12,10 +16,6 @@ use tokio::time::{Instant, sleep};
 
 use super::card::{can_cancel, can_resume};
 use super::survey::Lookout;
-use crate::error::Failure;
-use crate::pipeline::{self, Progress};
-use crate::sandbox::Options;
-use crate::store::{Event, RunId, Store, Summary};
 
 /// Longer than a notify hook may take.
 const HOLD_DEADLINE: Duration = Duration::from_secs(40);

@@ -1,13 +1,13 @@
 //! Where one run stands: its stages, gates and findings, and what it wants of a person.
 
 use anyhow::Result;
+use ringwall_work::pipeline::Progress;
+use ringwall_work::store::{
+    Cause, Delivery, GateResult, Phase, RunState, Standing, Stop, Store, Summary, Topic, Verdict,
+};
 use serde::Serialize;
 
 use super::log::{self, Line};
-use crate::pipeline::Progress;
-use crate::store::{
-    Cause, Delivery, GateResult, Phase, RunState, Standing, Stop, Store, Summary, Topic, Verdict,
-};
 
 /// Some events have no line, so more are read than a card has room for.
 const CARD_EVENTS: u32 = 12;
@@ -79,7 +79,7 @@ impl From<Summary> for Row {
             project: run.project().into(),
             can_cancel: can_cancel(&run),
             can_resume: can_resume(&run),
-            advice: cause.map(|cause| cause.advice(run.id)),
+            advice: cause.map(|cause| run.id.advice(cause)),
             run,
         }
     }

@@ -6,17 +6,17 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use ringwall_base::error::Failure;
+use ringwall_base::git::Commit;
+use ringwall_base::project::Project;
+use ringwall_work::pipeline::{EgressTally, Made, Progress, Step, Tips};
+use ringwall_work::store::{Egress, Finding, RunId, Summary};
 use serde::Serialize;
 
 use super::card::Card;
 use super::survey::{Survey, Waiting};
 use super::{Portal, log};
-use crate::error::Failure;
-use crate::git::Commit;
 use crate::inbox::Kind;
-use crate::pipeline::{EgressTally, Made, Progress, Step, Tips};
-use crate::project::Project;
-use crate::store::{Egress, Finding, RunId, Summary};
 
 /// A log starts with its last events of this many, and grows by as many at a time.
 const LOG_EVENTS: u32 = 500;

@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 use minijinja::Environment;
-
-use crate::pipeline;
+use ringwall_work::pipeline;
 
 pub(super) fn add_to(environment: &mut Environment, is_live: bool) {
     environment.add_global("live", is_live);

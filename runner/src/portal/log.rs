@@ -1,11 +1,10 @@
 //! Events as the lines of a log.
 
 use jiff::Timestamp;
+use ringwall_work::harness::Activity;
+use ringwall_work::pipeline::{self, Progress};
+use ringwall_work::store::{Entry, Event, Stop, Verdict};
 use serde::Serialize;
-
-use crate::harness::Activity;
-use crate::pipeline::{self, Progress};
-use crate::store::{Entry, Event, Stop, Verdict};
 
 #[derive(Serialize)]
 pub(super) struct Line {

@@ -18,6 +18,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_work::store::{RunId, Store};
 use serde::{Deserialize, Serialize};
 
 use self::detail::{Commits, Detail, Tallies};
@@ -26,7 +27,6 @@ pub use self::server::Server;
 use self::survey::{Survey, Surveyor};
 use self::trends::Trends;
 use crate::page::Templates;
-use crate::store::{RunId, Store};
 
 const TEMPLATES: [(&str, &str); 6] = [
     ("portal.html", include_str!("templates/portal.html")),
@@ -74,7 +74,7 @@ pub async fn export() -> Result<String> {
     let survey = Surveyor::default().look().await;
     let overview = portal.overview(&survey)?;
     let runs: BTreeSet<_> = overview.runs().collect();
-    let warn = |error: &anyhow::Error| crate::terminal::warn(format_args!("{error:#}"));
+    let warn = |error: &anyhow::Error| ringwall_base::terminal::warn(format_args!("{error:#}"));
     let details =
         runs.into_iter().flat_map(|run| portal.detail(run, None).inspect_err(warn)).collect();
     let exported = Some(Timestamp::now());

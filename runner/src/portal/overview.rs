@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
+use ringwall_work::store::RunState::*;
+use ringwall_work::store::{Filter, RunId, Summary};
 use serde::Serialize;
 
 use super::Portal;
 use super::card::{Card, Row};
 use super::survey::Survey;
 use super::trends::Period;
-use crate::store::RunState::*;
-use crate::store::{Filter, RunId, Summary};
 
 /// More of one kind than anybody reads on one page. `ringwall status` lists the rest.
 const MAX_OF_A_KIND: u32 = 50;

@@ -13,6 +13,9 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use ringwall_base::error::{self, Exit, Failure};
+use ringwall_sandbox::portal_port;
+use ringwall_sandbox::sandbox::Options;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -22,9 +25,6 @@ use super::actions::Actions;
 use super::guard::{Admitted, Guard, Refusal};
 use super::survey::Lookout;
 use super::{Page, Portal, SCRIPT};
-use crate::error::{self, Exit, Failure};
-use crate::portal_port;
-use crate::sandbox::Options;
 
 /// Each open page has one or two. Further ones wait.
 const MAX_CONNECTIONS: usize = 128;
@@ -181,6 +181,6 @@ fn status_of(error: &anyhow::Error) -> StatusCode {
 
 fn words(error: &anyhow::Error) -> String {
     let text = error::render(error);
-    let lines = text.trim_start_matches("error: ").lines().map(crate::terminal::escape);
+    let lines = text.trim_start_matches("error: ").lines().map(ringwall_base::terminal::escape);
     lines.collect::<Vec<_>>().join("\n")
 }

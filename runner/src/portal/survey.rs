@@ -6,18 +6,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
+use ringwall_base::project::Project;
 use ringwall_protocol::audit::Kind;
+use ringwall_sandbox::audit::Reader;
+use ringwall_sandbox::engine::Engine;
+use ringwall_sandbox::sandbox::{self, Live, labels};
+use ringwall_work::on_branch::BRANCH_LABEL;
 use serde::Serialize;
 use tokio::sync::{Notify, watch};
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
-use crate::audit::Reader;
-use crate::engine::Engine;
 use crate::inbox::{self, Item};
-use crate::on_branch::BRANCH_LABEL;
-use crate::project::Project;
-use crate::sandbox::{self, Live, labels};
 
 /// Between looks, while a page is open.
 const PAUSE: Duration = Duration::from_millis(700);

@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_work::store::Store;
+use ringwall_work::store::analysis::{Day, Failures, Performance, Span};
 use serde::Serialize;
-
-use crate::store::Store;
-use crate::store::analysis::{Day, Failures, Performance, Span};
 
 const PERIODS: [i64; 3] = [7, 30, 90];
 const DAY_SECONDS: i64 = 86_400;

@@ -7,14 +7,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_base::state::SandboxFolder;
 use ringwall_policy::{Decision, Policy, Question};
 use ringwall_protocol::audit::{Head, Kind, Record};
+use ringwall_sandbox::audit::{
+    self, Integrity, Reader, Refusals, Refused, count, is_proofs, is_refusal,
+};
 use serde::Serialize;
 
 use super::history::{Event, History, Proof};
 use super::timeline::{Steps, Timeline};
-use crate::audit::{self, Integrity, Reader, Refusals, Refused, count, is_proofs, is_refusal};
-use crate::state::SandboxFolder;
 
 /// Under a wildcard an agent can invent names without end. Past this many they share a row.
 const MAX_TARGETS: usize = 10_000;

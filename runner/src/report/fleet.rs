@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_base::policy_file;
+use ringwall_base::project::POLICY_FILE;
 use ringwall_policy::baseline::Baseline;
 use ringwall_policy::diff::names::Names;
 use ringwall_policy::{Entry, Policy};
+use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
 
 use super::risks::Found;
 use super::{Activity, Format, Risk, VERSION, egress};
-use crate::baseline::Held;
-use crate::policy_file;
-use crate::project::POLICY_FILE;
 
 #[derive(Serialize)]
 pub struct Fleet {

@@ -13,19 +13,20 @@ mod timeline;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use ringwall_base::policy_file;
+use ringwall_base::project::Project;
 use ringwall_policy::baseline::Baseline;
 use ringwall_policy::diff::Diff;
 use ringwall_policy::{Mode, Policy};
+use ringwall_sandbox::baseline::Held;
+use ringwall_sandbox::{accept, audit};
 use serde::Serialize;
 
 pub use self::activity::{Activity, Log};
 use self::egress::Egress;
 pub use self::fleet::Fleet;
 pub use self::risks::{Risk, Severity, risk_ids};
-use crate::baseline::Held;
 use crate::page::Templates;
-use crate::project::Project;
-use crate::{accept, audit, policy_file};
 
 /// Of the JSON form. Fields may be added under one version, but never removed or changed.
 const VERSION: u32 = 1;
@@ -168,7 +169,9 @@ pub fn logs(project: &Project) -> Result<Vec<Log>> {
 fn render(name: &str, format: Format, values: &impl Serialize) -> Result<String> {
     let extension = match format {
         Format::Json => {
-            return Ok(crate::terminal::escape_json(&serde_json::to_string_pretty(values)?));
+            return Ok(ringwall_base::terminal::escape_json(&serde_json::to_string_pretty(
+                values,
+            )?));
         }
         Format::Markdown => "md",
         Format::Html => "html",

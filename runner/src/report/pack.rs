@@ -9,16 +9,16 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::project::POLICY_FILE;
+use ringwall_base::version;
 use ringwall_protocol::audit::{self as format, Head, Kind};
+use ringwall_sandbox::audit::{self, Integrity, Reader, State};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::Log;
-use crate::audit::{self, Integrity, Reader, State};
-use crate::error::Failure;
-use crate::project::POLICY_FILE;
-use crate::version;
 
 const VERSION: u32 = 1;
 const MANIFEST: &str = "manifest.json";

@@ -6,12 +6,12 @@ use std::collections::{BTreeSet, HashMap};
 use ringwall_policy::diff::names::Names;
 use ringwall_policy::{HostName, Pattern, Policy, Protocol, Source};
 use ringwall_protocol::page::Status;
+use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
 
 use super::activity::Findings;
 use super::egress::{self, Egress};
 use super::known::KINDS;
-use crate::baseline::Held;
 
 /// A value shorter than this is a switch or a test's password, not a key.
 const LEAST_CREDENTIAL_BYTES: usize = 12;

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::{add_units, changed, list, receipt, ringwall, set_agent, text};
 
-const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../runner/src/harness/recordings");
+const RECORDINGS: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../runner/work/src/harness/recordings");
 
 #[test]
 fn a_dry_run_shows_each_step_and_changes_nothing() {

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use ringwall_policy::{HostName, Pattern, Target};
 use ringwall_protocol::audit::{Kind, Record};
-
-use crate::audit::{is_proofs, is_refusal};
+use ringwall_sandbox::audit::{is_proofs, is_refusal};
 
 #[derive(clap::Args)]
 pub(super) struct Filter {

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use ringwall_base::terminal::escape;
 use ringwall_protocol::audit::{Details, Record, Verdict};
 use ringwall_protocol::page::Status;
-
-use crate::terminal::escape;
 
 pub(super) fn render(Record { seq, time, kind, decision, details }: &Record) -> String {
     let Details { target, method, path, event, .. } = details;

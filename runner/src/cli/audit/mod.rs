@@ -9,15 +9,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::state::SandboxFolder;
+use ringwall_base::terminal::{self, escape_json};
 use ringwall_policy::Policy;
+use ringwall_sandbox::audit::{Reader, Refusals};
 
 use self::filter::Filter;
 pub(super) use self::filter::time;
-use crate::audit::{Reader, Refusals};
-use crate::error::{Exit, Failure};
-use crate::project::Project;
-use crate::state::SandboxFolder;
-use crate::terminal::{self, escape_json};
 
 /// Quick enough to feel live, and too seldom to cost anything.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
@@ -142,11 +142,12 @@ impl Args {
         }
         // The remedy is for the next run, which follows what is accepted by now.
         let accepted = if self.file.is_none() {
-            crate::accept::accepted_unless_damaged(project)?
+            ringwall_sandbox::accept::accepted_unless_damaged(project)?
         } else {
             None
         };
-        let text = accepted.and_then(|it| crate::baseline::bind(it.text()).ok()).or(followed);
+        let text =
+            accepted.and_then(|it| ringwall_sandbox::baseline::bind(it.text()).ok()).or(followed);
         let policy = text.and_then(|text| Policy::parse_snapshot(&text).ok()).unwrap_or_default();
         terminal::print(refusals.table(&policy)).and(read)
     }
@@ -163,7 +164,7 @@ fn read_each(logs: &[PathBuf], mut read: impl FnMut(&mut Reader) -> Result<()>) 
 
 /// The latest first.
 fn project_logs(project: &Project) -> Result<Vec<PathBuf>> {
-    let logs = crate::audit::sandboxes(project)?;
+    let logs = ringwall_sandbox::audit::sandboxes(project)?;
     Ok(logs.iter().map(SandboxFolder::audit_path).collect())
 }
 
@@ -171,7 +172,7 @@ fn project_logs(project: &Project) -> Result<Vec<PathBuf>> {
 fn existing_log(path: &std::path::Path) -> Result<PathBuf> {
     let log =
         if path.is_dir() { path.join(ringwall_protocol::audit::FILE) } else { path.to_owned() };
-    if crate::audit::files(&log)?.is_empty() {
+    if ringwall_sandbox::audit::files(&log)?.is_empty() {
         bail!(Failure::usage(format!("there is no log at {}", path.display())));
     }
     Ok(log)

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, escape};
 use ringwall_protocol::audit::Head;
+use ringwall_sandbox::audit::{self, State};
 
-use crate::audit::{self, State};
-use crate::error::{Exit, Failure};
-use crate::project::Project;
 use crate::report::pack::{self, Pack};
-use crate::terminal::{self, escape};
 
 /// Check that a log is as its proxy wrote it, and exit 1 if it is not
 ///

@@ -1,11 +1,12 @@
 //! `ringwall policy apply`.
 
 use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::accept::{self, Consent};
 
-use crate::accept::{self, Consent};
-use crate::error::Exit;
-use crate::project::Project;
-use crate::{apply, terminal};
+use crate::apply;
 
 /// Accept ringwall.toml, and put it in force in this project's running sandboxes
 #[derive(clap::Args)]

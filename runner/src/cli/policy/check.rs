@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::policy_file;
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, Table, escape};
 use ringwall_policy::{Decision, Policy, Question, Target};
+use ringwall_sandbox::baseline;
+use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
 use serde_json::json;
-
-use crate::baseline::Held;
-use crate::error::{Exit, Failure};
-use crate::project::Project;
-use crate::terminal::{self, Table, escape};
-use crate::{baseline, policy_file};
 
 /// Validate the policy, and say whether it allows each target and by which rule
 ///

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use ring::digest::{SHA256, digest};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::git::Git;
+use ringwall_base::policy_file;
+use ringwall_base::project::{POLICY_FILE, Project};
+use ringwall_base::small_file;
+use ringwall_base::terminal::{self, escape};
 use ringwall_policy::Policy;
 use ringwall_policy::diff::Diff;
 use ringwall_policy::edit::Editor;
+use ringwall_sandbox::accept;
 use serde_json::json;
-
-use crate::error::{Exit, Failure};
-use crate::git::Git;
-use crate::project::{POLICY_FILE, Project};
-use crate::small_file;
-use crate::terminal::{self, escape};
-use crate::{accept, policy_file};
 
 /// Say what a change of the policy widens, and exit 1 if it widens anything
 ///

@@ -6,8 +6,7 @@ mod diff;
 mod schema;
 
 use anyhow::Result;
-
-use crate::error::Exit;
+use ringwall_base::error::Exit;
 
 /// Check, review and accept the policy
 #[derive(clap::Subcommand)]

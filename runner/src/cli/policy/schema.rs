@@ -1,9 +1,8 @@
 //! `ringwall policy schema`.
 
 use anyhow::Result;
-
-use crate::error::Exit;
-use crate::terminal;
+use ringwall_base::error::Exit;
+use ringwall_base::terminal;
 
 const SCHEMA: &str = include_str!("../../../../docs/ringwall.schema.json");
 

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use ringwall_base::error::Exit;
+use ringwall_base::{state, terminal};
+use ringwall_work::pipeline::{Bench, Job, Run, run_folder};
 use serde_json::json;
-
-use crate::error::Exit;
-use crate::pipeline::{Bench, Job, Run, run_folder};
-use crate::{state, terminal};
 
 const POLL: Duration = Duration::from_millis(50);
 

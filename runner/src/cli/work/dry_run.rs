@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::policy_file;
+use ringwall_base::project::Project;
+use ringwall_base::terminal::{self, escape};
 use ringwall_policy::Policy;
+use ringwall_sandbox::accept::Snapshot;
+use ringwall_work::pipeline::{Crew, Job, Progress, Scope, has_agent};
+use ringwall_work::store::{Phase, RunId, Stage, Store, Subject};
 use serde::Serialize;
-
-use crate::accept::Snapshot;
-use crate::error::Exit;
-use crate::pipeline::{Crew, Job, Progress, Scope, has_agent};
-use crate::policy_file;
-use crate::project::Project;
-use crate::store::{Phase, RunId, Stage, Store, Subject};
-use crate::terminal::{self, escape};
 
 #[derive(Serialize)]
 struct Planned<'a> {
@@ -50,7 +49,9 @@ pub(super) async fn show(crew: &Crew, store: &Store, jobs: &[Job], json: bool) -
         let progress = job.run.map(|run| Progress::load(store, run)).transpose()?;
         let mut steps = Vec::new();
         for stage in job.stages.iter().filter(|stage| stage.phase != Phase::Land) {
-            let share = Snapshot::parse(crate::baseline::bind(crew.share(&stage.role)?.text())?)?;
+            let share = Snapshot::parse(ringwall_sandbox::baseline::bind(
+                crew.share(&stage.role)?.text(),
+            )?)?;
             let share = crew.with_preset_keys(share.clone()).await.unwrap_or_else(|error| {
                 warnings.insert(format!("{error:#}"));
                 share

@@ -5,16 +5,17 @@ mod dry_run;
 mod summary;
 
 use anyhow::{Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_sandbox::accept::{self, Consent};
+use ringwall_sandbox::sandbox::Options;
+use ringwall_work::pipeline::{self, Bench, Crew, Intake, Job};
+use ringwall_work::store::{RunId, Store};
+use ringwall_work::tracker::Selection;
+use ringwall_work::unit;
 
 use super::opening::{open, open_under};
-use crate::accept::{self, Consent};
-use crate::error::{Exit, Failure};
-use crate::pipeline::{self, Bench, Crew, Intake, Job};
-use crate::project::Project;
-use crate::sandbox::Options;
-use crate::store::{RunId, Store};
-use crate::tracker::Selection;
-use crate::{terminal, unit};
 
 /// Each attempt is paid for in full, and few people compare more.
 const MAX_VARIANTS: i64 = 16;

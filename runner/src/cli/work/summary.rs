@@ -1,11 +1,10 @@
 //! How a batch ended.
 
 use anyhow::Result;
-
-use crate::error::Exit;
-use crate::pipeline::{self, Progress, Receipt};
-use crate::store::{Standing, Stop, Store};
-use crate::terminal::{self, Table};
+use ringwall_base::error::Exit;
+use ringwall_base::terminal::{self, Table};
+use ringwall_work::pipeline::{self, Progress, Receipt};
+use ringwall_work::store::{Standing, Stop, Store};
 
 /// A failure outranks a question, and the engine's failure outranks the work's.
 const BY_GRAVITY: [Exit; 4] = [Exit::SYSTEM, Exit::NO, Exit::DECIDE, Exit::SUCCESS];

@@ -1,0 +1,102 @@
+//! Reading the files of commits, and making commits, with no checkout.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{Commit, Repository};
+
+/// A path that a commit has, or that a change touched.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub path: PathBuf,
+    pub mode: Mode,
+    pub object: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    File,
+    Link,
+    Folder,
+    Submodule,
+    Deleted,
+}
+
+impl Entry {
+    fn new(mode: &str, object: &str, path: &[u8]) -> Entry {
+        let mode = match mode {
+            "000000" => Mode::Deleted,
+            "040000" => Mode::Folder,
+            "120000" => Mode::Link,
+            "160000" => Mode::Submodule,
+            _ => Mode::File,
+        };
+        Entry { path: OsStr::from_bytes(path).into(), mode, object: object.to_owned() }
+    }
+
+    /// Reads what `git diff-tree -z --no-commit-id` prints, keeping each change's new side.
+    pub fn changes(output: &[u8]) -> Result<Vec<Entry>> {
+        let mut fields = output.split(|&byte| byte == 0);
+        let mut entries = Vec::new();
+        while let (Some(head), Some(path)) = (fields.next(), fields.next()) {
+            let head: Vec<_> = str::from_utf8(head)?.split(' ').collect();
+            let [_, mode, _, object, _] = head[..] else { anyhow::bail!("git listed no change") };
+            entries.push(Entry::new(mode, object, path));
+        }
+        Ok(entries)
+    }
+}
+
+impl Repository {
+    /// Every file, link and submodule of a commit.
+    pub fn files(&self, commit: &Commit) -> Result<Vec<Entry>> {
+        let output = self.git(["ls-tree", "-r", "-z", commit.as_str()]).bytes()?;
+        let entry = |line: &[u8]| {
+            let (head, path) = line.split_at(line.iter().position(|&byte| byte == b'\t')?);
+            let mut head = str::from_utf8(head).ok()?.split(' ');
+            Some(Entry::new(head.next()?, head.nth(1)?, &path[1..]))
+        };
+        Ok(output.split(|&byte| byte == 0).filter_map(entry).collect())
+    }
+
+    /// What differs between two commits. A rename is a deletion and an addition.
+    pub fn changes(&self, from: &Commit, to: &Commit) -> Result<Vec<Entry>> {
+        let diff = self.git(["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"]);
+        Entry::changes(&diff.args([from.as_str(), to.as_str()]).bytes()?)
+    }
+
+    /// The content of a file in a commit, if it has that file.
+    pub fn read(&self, commit: &Commit, path: &str) -> Result<Option<Vec<u8>>> {
+        self.object(commit, path)?.map(|id| self.git(["cat-file", "blob", &id]).bytes()).transpose()
+    }
+
+    /// The id of what a commit has at `path`, if anything.
+    pub fn object(&self, commit: &Commit, path: &str) -> Result<Option<String>> {
+        self.git(["rev-parse", "-q", "--verify", &format!("{commit}:{path}")]).answer()
+    }
+
+    /// Makes a commit that is `parent` with these files written. No branch moves.
+    pub fn commit_files(
+        &self,
+        parent: &Commit,
+        files: &[(impl AsRef<Path>, impl AsRef<[u8]>)],
+        message: &str,
+    ) -> Result<Commit> {
+        let scratch = self.scratch()?;
+        let index = scratch.path().join("index");
+        let git = |args: &[&str]| self.git(args).env("GIT_INDEX_FILE", &index);
+        git(&["read-tree", parent.as_str()]).run()?;
+        for (path, content) in files {
+            let blob = git(&["hash-object", "-w", "--stdin"]).input(content.as_ref()).text()?;
+            git(&["update-index", "--add", "--cacheinfo", "100644", &blob])
+                .arg(path.as_ref())
+                .run()?;
+        }
+        let tree = git(&["write-tree"]).text()?;
+        let commit = git(&["commit-tree", &tree, "-p", parent.as_str()]).input(message).text();
+        Ok(commit.context("cannot commit")?.parse()?)
+    }
+}

@@ -1,0 +1,19 @@
+//! What every part of the runner needs: errors, the state folder, the project, and git.
+
+pub mod checkout;
+pub mod error;
+pub mod excerpt;
+pub mod exit;
+pub mod file_tree;
+pub mod git;
+pub mod host;
+pub mod policy_file;
+pub mod project;
+pub mod removal;
+pub mod sha256;
+pub mod small_file;
+pub mod state;
+pub mod terminal;
+pub mod user;
+pub mod version;
+pub mod yaml;

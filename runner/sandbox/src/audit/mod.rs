@@ -1,0 +1,49 @@
+//! Reads the logs that proxies write. All text in a record may have been chosen by the agent.
+
+mod reader;
+mod refusals;
+mod verify;
+
+use std::path::Path;
+
+use anyhow::Result;
+use ringwall_base::project::Project;
+use ringwall_base::state::SandboxFolder;
+use ringwall_protocol::audit::{Head, Record, Verdict, split_line};
+
+pub use self::reader::{Reader, files};
+pub use self::refusals::{Refusals, Refused};
+pub use self::verify::{Integrity, State, kept_head, verify};
+
+/// The project's sandboxes that have a log or once had one, the latest first.
+pub fn sandboxes(project: &Project) -> Result<Vec<SandboxFolder>> {
+    let mut folders = project.state().sandboxes()?;
+    folders.retain(|it| it.audit_path().exists() || it.record().is_ok_and(|it| it.head.is_some()));
+    Ok(folders)
+}
+
+/// The last whole record of the log at `path`, as it stands. `None` if there is none.
+pub fn head(path: &Path) -> Result<Option<Head>> {
+    let mut reader = Reader::open(path);
+    let mut last = Vec::new();
+    while let Some(line) = reader.next_line()? {
+        line.clone_into(&mut last);
+    }
+    let record = serde_json::from_slice::<Record>(&last).ok();
+    let hash = split_line(last.trim_ascii_end()).map(|(_, hash)| hash);
+    Ok(record.zip(hash).map(|(record, hash)| Head { seq: record.seq, hash }))
+}
+
+/// Whether the proof caused `record`, and not the agent.
+pub fn is_proofs(record: &Record) -> bool {
+    record.details.proof == Some(true)
+}
+
+pub fn is_refusal(record: &Record) -> bool {
+    record.decision.as_ref().is_some_and(|decision| decision.verdict == Verdict::Deny)
+}
+
+/// How many events `record` stands for.
+pub fn count(record: &Record) -> u64 {
+    record.details.count.unwrap_or(1)
+}

@@ -1,0 +1,213 @@
+//! What the agent was refused, and what would allow it.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use ringwall_base::terminal::Table;
+use ringwall_policy::{Decision, Entry, Policy, Question, Refusal};
+use ringwall_protocol::audit::{Kind, Record};
+use serde::Serialize;
+
+use super::{Reader, count, is_proofs, is_refusal};
+
+/// An agent can invent names without end. Past this many, the others are one count.
+const MAX_DISTINCT: usize = 10_000;
+
+/// What a person reads when a run ends. `ringwall audit --denied` has the rest.
+const SUMMARY_ROWS: usize = 12;
+
+/// The host under which the proxy counts a flood of different names.
+const FOLDED: &str = "*";
+
+#[derive(Default)]
+pub struct Refusals {
+    rows: HashMap<(String, Option<String>, String), Refused>,
+    others: u64,
+}
+
+/// One thing that was refused, however often.
+#[derive(Clone, Debug, Serialize)]
+pub struct Refused {
+    pub host: String,
+    /// As an allow entry, where the name is a valid one. A look-up counts as TLS on 443.
+    pub target: String,
+    /// The method and path, where it was the request that was refused.
+    pub request: Option<String>,
+    pub reason: String,
+    pub detail: String,
+    pub count: u64,
+    pub last: Timestamp,
+    /// The entry that would allow it, if one would.
+    pub allow: Option<String>,
+    /// The command that allows it, or why none does.
+    pub remedy: String,
+}
+
+impl Refusals {
+    pub fn read(path: &Path) -> Result<Self> {
+        let (mut reader, mut refusals) = (Reader::open(path), Self::default());
+        while let Some(record) = reader.next_record()? {
+            refusals.add(&record);
+        }
+        Ok(refusals)
+    }
+
+    /// Counts `record` if it refuses something that the agent tried.
+    pub fn add(&mut self, record: &Record) {
+        let Some(decision) =
+            record.decision.as_ref().filter(|_| is_refusal(record) && !is_proofs(record))
+        else {
+            return;
+        };
+        let details = &record.details;
+        let target = details.target.clone().unwrap_or_else(|| match record.kind {
+            _ if record.kind == Kind::Dns || decision.host == FOLDED => decision.host.clone(),
+            _ => format!("{}:{}", decision.host, decision.port),
+        });
+        let is_about_request =
+            ["request-not-listed", "ambiguous-path"].contains(&&*decision.reason);
+        let request = details.method.as_ref().zip(details.path.as_ref());
+        let request =
+            request.filter(|_| is_about_request).map(|(method, path)| format!("{method} {path}"));
+        let key = (target.clone(), request.clone(), decision.reason.clone());
+        if self.rows.len() >= MAX_DISTINCT && !self.rows.contains_key(&key) {
+            self.others = self.others.saturating_add(count(record));
+            return;
+        }
+        let row = self.rows.entry(key).or_insert_with(|| Refused {
+            host: decision.host.clone(),
+            target,
+            request,
+            reason: decision.reason.clone(),
+            detail: details.detail.clone().unwrap_or_else(|| decision.reason.clone()),
+            count: 0,
+            last: record.time,
+            allow: None,
+            remedy: String::new(),
+        });
+        row.count = row.count.saturating_add(count(record));
+        row.last = row.last.max(record.time);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The most frequent first, each with its remedy under `policy`.
+    pub fn list(&self, policy: &Policy) -> Vec<Refused> {
+        let mut rows: Vec<_> = self.rows.values().map(|row| row.with_remedy(policy)).collect();
+        rows.sort_by_cached_key(|row| {
+            (Reverse(row.count), row.target.clone(), row.request.clone(), row.reason.clone())
+        });
+        rows
+    }
+
+    /// A few lines for the end of a run.
+    pub fn summary(&self, policy: &Policy) -> String {
+        let rows = self.list(policy);
+        let mut text = table(&rows[..rows.len().min(SUMMARY_ROWS)]).to_string();
+        if let Some(more @ 1..) = rows.len().checked_sub(SUMMARY_ROWS) {
+            text.push_str(&format!("\nand {more} more: see `ringwall audit --denied`"));
+        }
+        text
+    }
+
+    /// Every row.
+    pub fn table(&self, policy: &Policy) -> Table<3> {
+        let mut table = table(&self.list(policy));
+        if self.others > 0 {
+            table.row([&"(others)", &self.others, &"too many different ones to list"]);
+        }
+        table
+    }
+}
+
+fn table(rows: &[Refused]) -> Table<3> {
+    let mut table = Table::new(["REFUSED", "TIMES", "TO ALLOW IT"]);
+    for row in rows {
+        let request = row.request.as_ref().map_or(String::new(), |request| format!(" {request}"));
+        table.row([&format!("{}{request}", row.target), &row.count, &row.remedy]);
+    }
+    table
+}
+
+impl Refused {
+    fn with_remedy(&self, policy: &Policy) -> Self {
+        let (allow, remedy) = match self.entry(policy) {
+            // A name may start with a dash, and must not become a flag in a command that is pasted.
+            Ok(entry) if entry.starts_with('-') => {
+                (Some(entry.clone()), format!("ringwall allow https://{entry}"))
+            }
+            Ok(entry) => (Some(entry.clone()), format!("ringwall allow {entry}")),
+            Err(why) => (None, why),
+        };
+        Self { allow, remedy, ..self.clone() }
+    }
+
+    /// The entry that would allow this, or why none would.
+    fn entry(&self, policy: &Policy) -> Result<String, String> {
+        let no_entry = |why: &dyn std::fmt::Display| format!("no entry would: {why}");
+        match &*self.reason {
+            _ if self.host == FOLDED => {
+                return Err("different names in a flood, counted together".to_owned());
+            }
+            "request-not-listed" => return Err("add it to that host's `requests`".to_owned()),
+            "not-listed" | "declined" | "unanswered" | "held-limit" => {}
+            _ => return Err(no_entry(&self.detail)),
+        }
+        let entry: Entry = self.target.parse().map_err(|invalid| no_entry(&invalid))?;
+        let target = entry.target().ok_or_else(|| no_entry(&self.detail))?;
+        let question = Question::Connection(&target);
+        match policy.decide(question) {
+            Decision::Allow(_) => Err("it is allowed now".to_owned()),
+            _ if policy.proof.blocked.contains(&target.host) => {
+                Err(no_entry(&"it is in `[proof] blocked`"))
+            }
+            Decision::Ask | Decision::Deny(Refusal::NotListed | Refusal::OtherPort(_)) => {
+                Ok(entry.to_string())
+            }
+            Decision::Deny(refusal) => Err(no_entry(&refusal)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_refusal_has_the_line_that_allows_it_or_the_reason_why_none_does() {
+        let mut refusals = Refusals::default();
+        for (kind, host, reason, extra) in [
+            ("dns", "a.test", "not-listed", json!({ "count": 4 })),
+            ("tls", "a.test", "not-listed", json!({ "target": "a.test" })),
+            ("tcp", "b.test", "not-listed", json!({ "target": "tcp://b.test:22" })),
+            ("dns", "--yes", "not-listed", json!({})),
+            ("dns", "denied.test", "not-listed", json!({})),
+            ("dns", "now.test", "not-listed", json!({})),
+            ("dns", "x;\u{1b}[2J", "bad-name", json!({ "detail": "not a name" })),
+            ("dns", "probe.test", "not-listed", json!({ "proof": true })),
+        ] {
+            let mut record = json!({ "seq": 1, "time": "2026-01-01T00:00:00Z", "kind": kind,
+                "host": host, "port": 443, "verdict": "deny", "reason": reason });
+            record.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+            refusals.add(&serde_json::from_value(record).unwrap());
+        }
+        let policy = "version = 1\nnetwork = { allow = ['now.test'], deny = ['denied.test'] }";
+        assert_eq!(
+            refusals.summary(&Policy::parse(policy).unwrap()),
+            r#"REFUSED          TIMES  TO ALLOW IT
+a.test           5      ringwall allow a.test
+--yes            1      ringwall allow https://--yes
+denied.test      1      no entry would: the deny rule "denied.test" matches it
+now.test         1      it is allowed now
+tcp://b.test:22  1      ringwall allow tcp://b.test:22
+x;\u{1b}[2J      1      no entry would: not a name"#
+        );
+    }
+}

@@ -1,0 +1,101 @@
+//! Whether a log is as its proxy wrote it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use ringwall_protocol::audit::chain::{Chain, Intact};
+use ringwall_protocol::audit::{self, Head};
+use serde::Serialize;
+
+use super::Reader;
+
+/// The result of a check, and the output of `ringwall audit verify --json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Integrity {
+    pub ok: bool,
+    pub state: State,
+    /// The last record, unless the log was altered.
+    pub head: Option<Head>,
+    /// The head that the log was held to.
+    pub kept_head: Option<Head>,
+    /// The finding, and then what it does not cover.
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Intact,
+    /// Intact but for a last line that was never finished.
+    Torn,
+    Altered,
+}
+
+pub fn verify(path: &Path, kept_head: Option<Head>) -> Result<Integrity> {
+    let (state, head, details) = match walk(path, kept_head)? {
+        Ok(intact) => {
+            let state = if intact.torn_bytes.is_some() { State::Torn } else { State::Intact };
+            (state, Some(intact.head), describe(intact, kept_head))
+        }
+        Err(fault) => (State::Altered, None, vec![fault]),
+    };
+    Ok(Integrity { ok: state != State::Altered, state, head, kept_head, details })
+}
+
+/// The head that the runner kept, if `path` is the live log of one of this user's sandboxes.
+/// Anywhere else, a record beside a log is no more to be believed than the log.
+pub fn kept_head(path: &Path) -> Result<Option<Head>> {
+    let folder_of = |log: &Path| log.with_file_name(".").canonicalize().ok();
+    let folder = folder_of(path).filter(|_| path.ends_with(audit::FILE));
+    let key = folder.as_ref().and_then(|folder| folder.ancestors().nth(3)?.file_name()?.to_str());
+    let Some(Ok(state)) = key.map(ringwall_base::state::State::of) else { return Ok(None) };
+    let own = state.sandboxes()?.into_iter().find(|own| folder_of(&own.audit_path()) == folder);
+    Ok(own.map(|own| own.stored_record()).transpose()?.and_then(|record| record.head))
+}
+
+fn walk(path: &Path, kept: Option<Head>) -> Result<Result<Intact, String>> {
+    let (mut reader, mut chain) = (Reader::open(path), Chain::new(kept));
+    let mut known = Ok(());
+    while let Some(line) = reader.next_line()? {
+        if let Err(fault) = chain.push(line) {
+            return Ok(Err(format!("{}: {fault}", reader.place())));
+        }
+        known = known.and_then(|()| reader.refuse_newer());
+    }
+    let rest = if reader.line().is_empty() { Ok(()) } else { chain.push(reader.line()) };
+    let is_one_part =
+        path.file_name().and_then(|name| audit::rotated_number(name.to_str()?)) > Some(1);
+    Ok(match rest.and_then(|()| chain.finish()) {
+        Ok(intact) if intact.start != Head::default() && !is_one_part => Err(format!(
+            "records 1 to {} are missing: the rotated files belong beside {}",
+            intact.start.seq,
+            audit::FILE
+        )),
+        // Every format has this chain, so no altered log is excused by claiming a newer one.
+        Ok(intact) => Ok(known.map(|()| intact)?),
+        Err(fault) => Err(fault.to_string()),
+    })
+}
+
+fn describe(
+    Intact { start, head, torn_bytes, repairs }: Intact,
+    kept: Option<Head>,
+) -> Vec<String> {
+    let mut details = vec![format!("records {} to {} form one chain", start.seq + 1, head.seq)];
+    if let Some(bytes) = torn_bytes {
+        details.push(format!("the last line is torn after {bytes} bytes, as a crash leaves it"));
+    }
+    if repairs > 0 {
+        details.push(format!("the proxy recorded a torn line at {repairs} of its starts"));
+    }
+    details.push(match kept {
+        None => "no head was kept or given, so a cut tail or a rewritten log would not show".into(),
+        Some(kept) if kept == head => "it ends at the kept head".into(),
+        Some(kept) => format!(
+            "the kept head vouches for it up to record {}, and not for the {} after that",
+            kept.seq,
+            head.seq - kept.seq
+        ),
+    });
+    details
+}

@@ -1,0 +1,56 @@
+//! The project's own Compose files. An agent may have written them.
+
+mod copy;
+pub mod place;
+mod scalar;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use ringwall_base::policy_file;
+use ringwall_base::yaml::{self, Yaml};
+
+pub use self::copy::{ServiceCopy, read_copies};
+pub use self::place::FILES;
+
+/// Whether the project has a service of one of these names. It may, if its files cannot be read.
+pub fn has_service(root: &Path, names: &[&str]) -> bool {
+    let Ok(documents) = documents(root) else { return true };
+    names.iter().any(|name| !definitions(&documents, name).is_empty())
+}
+
+/// The documents of the project's files, in the order in which Compose merges them.
+fn documents(root: &Path) -> Result<Vec<Yaml>> {
+    let mut documents = Vec::new();
+    for file in place::own_files(root) {
+        let text = policy_file::read_if_present(&root.join(file))?.unwrap_or_default();
+        let read = yaml::documents(text.trim_start_matches('\u{feff}'));
+        documents.extend(read.with_context(|| Failure::usage(format!("cannot read {file}")))?);
+    }
+    Ok(documents)
+}
+
+/// What each document says of a service, from the last one that replaces what the earlier say.
+fn definitions<'a>(documents: &'a [Yaml], service: &str) -> Vec<&'a Yaml> {
+    let mut found = Vec::new();
+    for document in documents {
+        let definition = document.get("services").get(service);
+        if replaces(definition) {
+            found.clear();
+        }
+        found.extend(unless_reset(definition));
+    }
+    found
+}
+
+/// Whether earlier documents have no say in this value.
+fn replaces(value: &Yaml) -> bool {
+    matches!(value, Yaml::Tagged(tag, _) if ["reset", "override"].contains(&&**tag))
+}
+
+/// The value, unless it is null or is only there to take an earlier one away.
+fn unless_reset(value: &Yaml) -> Option<&Yaml> {
+    let is_reset = matches!(value, Yaml::Tagged(tag, _) if &**tag == "reset");
+    Some(value.untagged()).filter(|value| !is_reset && **value != Yaml::Null)
+}

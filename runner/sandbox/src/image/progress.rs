@@ -1,0 +1,81 @@
+//! What a build is doing, on stderr: a spinner on a terminal, else a line at each end.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use ringwall_base::terminal;
+
+/// Enough of a failed build's output to hold a package manager's complaint.
+const KEPT_LINES: usize = 25;
+
+/// How often a build says that it lives where there is no terminal, so that CI does not end it.
+const HEARTBEAT: Duration = Duration::from_secs(20);
+
+pub(super) struct Progress {
+    bar: ProgressBar,
+    last_heartbeat: Duration,
+    last_lines: VecDeque<String>,
+}
+
+impl Progress {
+    pub(super) fn start(doing: &str) -> Progress {
+        terminal::note(doing);
+        let style = ProgressStyle::with_template("  {spinner} {elapsed} {wide_msg}");
+        let bar = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Progress { bar, last_heartbeat: Duration::ZERO, last_lines: VecDeque::new() }
+    }
+
+    pub(super) fn output(&mut self, text: &str) {
+        for line in text.split(['\n', '\r']).map(printable).filter(|line| !line.is_empty()) {
+            if self.bar.is_hidden() && self.bar.elapsed() > self.last_heartbeat + HEARTBEAT {
+                self.last_heartbeat = self.bar.elapsed();
+                terminal::note(format_args!("  {} s: {line}", self.last_heartbeat.as_secs()));
+            }
+            self.bar.set_message(line.clone());
+            if self.last_lines.len() == KEPT_LINES {
+                self.last_lines.pop_front();
+            }
+            self.last_lines.push_back(line);
+        }
+    }
+
+    /// Passes `result` on, with the end of the output if it is a failure.
+    pub(super) fn finish(self, result: anyhow::Result<()>) -> anyhow::Result<()> {
+        self.bar.finish_and_clear();
+        if let Err(error) = result {
+            let output: String = self.last_lines.iter().map(|line| format!("\n  {line}")).collect();
+            anyhow::bail!("{}{output}", printable(&format!("{error:#}")));
+        }
+        terminal::note(format_args!("  done in {:.1} s", self.bar.elapsed().as_secs_f64()));
+        Ok(())
+    }
+}
+
+/// A line without terminal controls, and without the login of any URL in it.
+fn printable(line: &str) -> String {
+    let line = console::strip_ansi_codes(line).replace(char::is_control, " ");
+    line.split_whitespace().map(without_login).collect::<Vec<_>>().join(" ")
+}
+
+/// `word` less the `user:password@` of the URL in it.
+pub(super) fn without_login(word: &str) -> String {
+    let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    let host = authority.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[host..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn build_output_shows_neither_logins_nor_terminal_controls() {
+        assert_eq!(
+            printable("\x1b[91mGET 'https://me:p@ss@mirror.test/@scope/a' failed\x07\x1b[0m"),
+            "GET 'https://mirror.test/@scope/a' failed"
+        );
+    }
+}

@@ -1,0 +1,125 @@
+//! A sandbox with a person or a pipe at the other end.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::Result;
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::state::SandboxFolder;
+use ringwall_base::terminal::{self, Interrupt, Interrupts, RawMode};
+use ringwall_protocol::audit::{Kind, Record};
+use tokio::time::{sleep, timeout};
+
+use super::services::Published;
+use super::{Launcher, Plan, Sandbox, remove_abandoned};
+use crate::audit::{Reader, Refusals};
+use crate::engine::{Stdio, Streams};
+
+/// How long a command may take to end after a signal. A second signal ends it at once.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Longer than the engine takes to create a container.
+const SETTLE: Duration = Duration::from_secs(1);
+
+/// Soon enough for a person who wonders why a command hangs.
+const NOTICE_POLL: Duration = Duration::from_millis(250);
+
+/// The variables that describe the user's terminal, if the sandbox is to get one.
+pub fn terminal_env(stdio: Stdio) -> BTreeMap<String, String> {
+    let names = ["TERM", "COLORTERM", "NO_COLOR"].into_iter().filter(|_| stdio == Stdio::Terminal);
+    names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
+}
+
+impl Launcher {
+    /// Proves a sandbox, runs `command` in it (or a shell, if that is empty) on this process's
+    /// terminal or pipes, stops it, and lists what it was refused. Signals are passed on.
+    pub async fn attend(
+        &self,
+        mut plan: Plan,
+        command: &[String],
+        quiet: bool,
+        interrupts: &mut Interrupts,
+    ) -> Result<(Exit, SandboxFolder)> {
+        let stdio = super::stdio();
+        plan.env.extend(terminal_env(stdio));
+        let mut init = if quiet { vec!["run", "--quiet", "--"] } else { vec!["run", "--"] };
+        init.extend(command.iter().map(String::as_str));
+
+        let published = Published::bind(&plan.accepted.policy().sandbox.publish).await?;
+        let (sandbox, streams) = tokio::select! {
+            started = self.start(plan, &init, stdio) => started?,
+            interrupt = interrupts.next() => return Err(self.abandon_start(interrupt).await),
+        };
+        let exit = tokio::select! {
+            exit = join(&sandbox, streams, stdio, interrupts) => exit,
+            Err(error) = published.serve(&sandbox) => Err(error),
+        };
+        let policy = sandbox.policy();
+        let folder = sandbox.stop().await?;
+        let refusals = Refusals::read(&folder.audit_path())?;
+        if !refusals.is_empty() {
+            terminal::note(refusals.summary(policy.policy()));
+        }
+        Ok((exit?, folder))
+    }
+
+    async fn abandon_start(&self, interrupt: Interrupt) -> anyhow::Error {
+        // The engine finishes calls whose caller has gone, and what they make must be there to find.
+        sleep(SETTLE).await;
+        let removed = remove_abandoned(&self.engine, &self.project).await;
+        removed.err().unwrap_or_else(|| Failure::interrupted(interrupt).into())
+    }
+}
+
+async fn join(
+    sandbox: &Sandbox,
+    streams: Streams,
+    stdio: Stdio,
+    interrupts: &mut Interrupts,
+) -> Result<Exit> {
+    let (engine, agent) = (&sandbox.engine, &sandbox.agent);
+    let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;
+    let command = async {
+        super::relay(streams).await?;
+        sandbox.wait().await.map(Exit)
+    };
+    let interrupted = async {
+        let interrupt = interrupts.next().await;
+        engine.signal(agent, interrupt.name).await?;
+        let _ = timeout(GRACE, interrupts.next()).await;
+        anyhow::Ok(interrupt.exit)
+    };
+    let sizes = terminal::follow_size(|size| engine.resize(agent, size));
+    let exit = tokio::select! {
+        exit = command => exit?,
+        exit = interrupted => return exit,
+        Err(error) = sizes, if raw.is_some() => return Err(error),
+        Err(error) = announce_held(&sandbox.folder) => return Err(error),
+    };
+    drop(raw);
+    if exit == Exit::SANDBOX {
+        sandbox.explain_failed_start().await?;
+    }
+    if exit != Exit::SUCCESS && engine.ran_out_of_memory(agent).await? {
+        terminal::warn("the sandbox ran out of memory; `memory` under [sandbox] sets its limit");
+    }
+    Ok(exit)
+}
+
+/// Says when a connection waits for a person, since the command only seems to hang.
+async fn announce_held(folder: &SandboxFolder) -> Result<Infallible> {
+    let mut log = Reader::open(&folder.audit_path());
+    loop {
+        while let Some(Record { kind, details, .. }) = log.next_record()? {
+            if let (Kind::Approval, Some("held"), Some(target)) =
+                (kind, details.event.as_deref(), details.target)
+            {
+                terminal::note(format_args!(
+                    "ringwall: a connection to {target} waits for your answer: run `ringwall inbox`"
+                ));
+            }
+        }
+        sleep(NOTICE_POLL).await;
+    }
+}

@@ -1,0 +1,20 @@
+//! Whether a disk has room. Programs say that it has none in their own words, if at all.
+
+use std::path::Path;
+
+use ringwall_base::error::{Cause, Failure};
+
+/// With less than this free, a clone or a sandbox's own files would not fit.
+const LEAST_FREE_BYTES: u64 = 4 << 20;
+
+/// Fails if the disk that holds `folder` is full. One that gives no size is taken to have room.
+pub fn check_room(folder: &Path) -> Result<(), Failure> {
+    let is_full = rustix::fs::statvfs(folder).is_ok_and(|disk| {
+        disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES
+    });
+    if is_full {
+        let message = format!("the disk that holds {} is full", folder.display());
+        return Err(Failure::system(message).because(Cause::Disk));
+    }
+    Ok(())
+}

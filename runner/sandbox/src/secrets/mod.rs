@@ -1,0 +1,217 @@
+//! Credentials. Values are read on the host and go to the proxy alone; the agent gets placeholders.
+
+mod additions;
+mod deliver;
+mod home;
+mod lacking;
+pub mod login;
+mod paste;
+mod preset;
+mod refresh;
+mod settings;
+mod shape;
+mod store;
+mod value;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::terminal;
+use ringwall_base::user::User;
+use ringwall_policy::{Policy, Secret, Source};
+use ringwall_protocol::page::placeholder;
+
+pub use self::additions::Additions;
+pub use self::deliver::FOLDER;
+pub use self::home::Home;
+pub use self::lacking::Lacking;
+use self::preset::Preset;
+use self::refresh::Login;
+pub use self::refresh::Logins;
+use self::store::Store;
+use self::value::Value;
+pub use self::value::locate;
+use crate::accept::Snapshot;
+use crate::engine::Mount;
+
+/// The credentials of one sandbox.
+#[derive(Default)]
+pub struct Secrets {
+    values: BTreeMap<String, Value>,
+    /// The files that values came from.
+    files: Vec<PathBuf>,
+    additions: Additions,
+}
+
+/// Variables that answer any harness's first questions, and that keep the policy's harnesses from
+/// calling hosts that it would refuse.
+pub fn harness_environment(policy: &Policy) -> BTreeMap<String, String> {
+    let answers = preset::all().flat_map(|(_, preset)| preset.answer_env.clone());
+    answers.chain(preset::in_use(policy).flat_map(|(_, preset)| preset.env.clone())).collect()
+}
+
+impl Secrets {
+    /// Reads each secret that the policy declares, and whichever credential the user has for each of
+    /// its presets. `root` is the project's.
+    pub async fn gather(root: &Path, snapshot: &Snapshot) -> Result<Secrets> {
+        let mut secrets = Secrets::default();
+        for (name, secret) in &snapshot.policy().secrets {
+            secrets.add(root, name, secret).await?;
+        }
+        secrets.add_presets(snapshot)?;
+        Ok(secrets)
+    }
+
+    async fn add(&mut self, root: &Path, name: &str, secret: &Secret) -> Result<()> {
+        let missing =
+            || Failure::usage(format!("the secret {name} has no value")).hint(remedy(name, secret));
+        let value = self.read(root, name, secret).await.with_context(missing)?;
+        self.values.insert(name.to_owned(), value);
+        Ok(())
+    }
+
+    fn add_presets(&mut self, snapshot: &Snapshot) -> Result<()> {
+        for (name, preset) in additions::presets_without_key(snapshot)? {
+            let unusable = || Failure::usage(format!("cannot use your credential for {name}"));
+            self.add_preset(name, preset).with_context(unusable)?;
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, root: &Path, name: &str, secret: &Secret) -> Result<Value> {
+        match &secret.source {
+            Source::Environment => Value::of_variable(name)?.context("its variable is not set"),
+            Source::Command(words) => Value::of_command(words).await,
+            Source::File(file) => {
+                let path = locate(root, file)?;
+                self.files.push(path.clone());
+                Value::of_file(&path)
+            }
+        }
+    }
+
+    /// A variable wins over a stored key, and that over a login which the agent could read.
+    fn add_preset(&mut self, name: &'static str, preset: &'static Preset) -> Result<()> {
+        let store = Store::of(name)?;
+        let variables = preset.keys.iter().map(|key| (key, Value::of_variable(&key.name)));
+        let stored = preset.keys.iter().map(|key| (key, store.key(&key.name)));
+        for (key, value) in variables.chain(stored) {
+            if let Some(value) = value? {
+                self.values.insert(key.name.clone(), value);
+                self.files.extend(
+                    Some(store.folder.join(&key.name)).and_then(|it| it.canonicalize().ok()),
+                );
+                self.additions.keys.push((name, key));
+                return Ok(());
+            }
+        }
+        let file = preset.login.as_ref().and_then(|login| login.file.as_deref());
+        if let (Some(file), true) = (file, store.login()?.is_some()) {
+            self.additions.logins.push((name, file));
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn additions(&self) -> Additions {
+        self.additions.clone()
+    }
+
+    /// Fails if one of the agent's `mounts` would show it a secret's file.
+    pub fn check_hidden_from(&self, mounts: &[Mount]) -> Result<()> {
+        for mount in mounts {
+            let Mount::Bind { source, target, .. } = mount else { continue };
+            let source = source.canonicalize().unwrap_or(source.clone());
+            if let Some(file) = self.files.iter().find(|file| file.starts_with(&source)) {
+                let message = format!(
+                    "the agent could read the secret file {} under {target}",
+                    file.display()
+                );
+                bail!(Failure::usage(message).hint("move the file, or mount less"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the harnesses' settings and logins in the agent's home. `policy` has the additions.
+    pub fn furnish(&self, home: &Path, user: User, policy: &Policy) -> Result<Logins> {
+        let home = Home::open(home, user)?;
+        let mut logins = Vec::new();
+        for (name, preset) in preset::all() {
+            let Some(file) = preset.login.as_ref().and_then(|login| login.file.as_deref()) else {
+                continue;
+            };
+            let login = Login { store: Store::of(name)?, file };
+            // A runner that was killed left its copy, perhaps with a refresh in it.
+            login.withdraw(&home)?;
+            if self.additions.logins.contains(&(name, file)) {
+                login.bring(&home)?;
+                logins.push(login);
+            }
+        }
+        lend_key_files(&home, policy);
+        settings::answer(&home, policy);
+        Ok(Logins::new(home, logins))
+    }
+}
+
+/// Gives a key's placeholder to a harness that reads it from a file. Where the policy does not name
+/// that harness, the key may be for the project's own code, and so displaces no login.
+fn lend_key_files(home: &Home, policy: &Policy) {
+    for (name, preset) in preset::all() {
+        let is_in_use = preset::in_use(policy).any(|(used, _)| used == name);
+        for key in preset.keys.iter().filter(|key| policy.secrets.contains_key(&key.name)) {
+            for (path, text) in key.files.iter().filter(|(path, _)| is_in_use || !home.has(path)) {
+                let text = text.replace("{placeholder}", &placeholder(&key.name));
+                if let Err(error) = home.lend(path, text.as_bytes()) {
+                    terminal::warn(format_args!("{name} will not find {}: {error:#}", key.name));
+                }
+            }
+        }
+    }
+}
+
+fn remedy(name: &str, secret: &Secret) -> String {
+    match secret.source {
+        Source::Environment => {
+            format!("export {name}, or give [secret.{name}] a `file` or a `command`")
+        }
+        Source::File(_) => {
+            "keep the value alone in a file outside the project, such as under ~/.config".into()
+        }
+        Source::Command(_) => {
+            "the command runs in your home folder, and must print the value alone".into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_displaces_a_login_in_the_home_only_if_the_policy_names_its_harness() {
+        let file = ".codex/auth.json";
+        for (network, has_login, gets_key) in [
+            ("allow = ['api.openai.com']", false, true),
+            ("allow = ['api.openai.com']", true, false),
+            ("presets = ['codex']", true, true),
+        ] {
+            let top = tempfile::tempdir().unwrap();
+            let home = Home::open(top.path(), User::current()).unwrap();
+            if has_login {
+                home.write(file, b"{}").unwrap();
+            }
+            let secret = "secret.OPENAI_API_KEY.hosts = ['api.openai.com']";
+            let policy = Policy::parse(&format!("version = 1\nnetwork.{network}\n{secret}"));
+            lend_key_files(&home, &policy.unwrap());
+            let text = String::from_utf8(home.read(file).unwrap().bytes).unwrap();
+            assert_eq!(text.contains(&placeholder("OPENAI_API_KEY")), gets_key, "{network}");
+        }
+    }
+}

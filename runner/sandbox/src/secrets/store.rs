@@ -1,0 +1,109 @@
+//! What `ringwall login` keeps on the host, for all projects, where only the user can read it.
+//!
+//! ```text
+//! $XDG_STATE_HOME/ringwall/logins/HARNESS/
+//!   NAME         a long-lived key, under the name of its variable; or
+//!   login.json   the harness's own refreshing login, in the harness's own format
+//!   .loans/      a file for each home that has been given that login
+//! ```
+
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use ringwall_base::sha256;
+use ringwall_base::state::{make_private_folder, state_home, write_with_mode};
+
+use super::value::Value;
+
+const LOGIN_FILE: &str = "login.json";
+
+pub(super) struct Store {
+    pub(super) folder: PathBuf,
+}
+
+/// A copy of a login.
+pub(super) struct Saved {
+    pub(super) bytes: Vec<u8>,
+    /// When the file last changed. Unlike its modification time, no program can choose that.
+    pub(super) changed: (i64, i64),
+}
+
+impl Saved {
+    pub(super) fn new(bytes: Vec<u8>, file: &Metadata) -> Saved {
+        Saved { bytes, changed: (file.ctime(), file.ctime_nsec()) }
+    }
+}
+
+impl Store {
+    pub(super) fn of(harness: &str) -> Result<Store> {
+        Ok(Store { folder: state_home()?.join("logins").join(harness) })
+    }
+
+    pub(super) fn key(&self, name: &str) -> Result<Option<Value>> {
+        let path = self.folder.join(name);
+        path.exists().then(|| Value::of_file(&path)).transpose()
+    }
+
+    pub(super) fn login(&self) -> Result<Option<Saved>> {
+        let path = self.folder.join(LOGIN_FILE);
+        match fs::metadata(&path).and_then(|file| Ok(Saved::new(fs::read(&path)?, &file))) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+
+    pub(super) fn keep_key(&self, name: &str, value: &Value) -> Result<()> {
+        self.keep_only(name, value.expose().as_bytes())
+    }
+
+    pub(super) fn keep_login(&self, bytes: &[u8]) -> Result<()> {
+        self.keep_only(LOGIN_FILE, bytes)
+    }
+
+    /// The file that says that `home` has been given the login. No agent can make it.
+    pub(super) fn loan(&self, home: &Path) -> PathBuf {
+        let name = sha256::hex(home.as_os_str().as_encoded_bytes());
+        self.folder.join(".loans").join(name)
+    }
+
+    pub(super) fn record_loan(&self, home: &Path) -> Result<()> {
+        let loan = self.loan(home);
+        loan.parent().map(make_private_folder).transpose()?;
+        write_with_mode(&loan, "", 0o600)
+    }
+
+    pub(super) fn end_loan(&self, home: &Path) -> Result<()> {
+        match fs::remove_file(self.loan(home)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.context("cannot end the loan of a login"),
+        }
+    }
+
+    /// Whether there was anything to forget.
+    pub(super) fn forget(&self) -> Result<bool> {
+        match fs::remove_dir_all(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            removed => removed
+                .map(|()| true)
+                .with_context(|| format!("cannot remove {}", self.folder.display())),
+        }
+    }
+
+    /// The latest login is the one that counts, whatever its kind.
+    fn keep_only(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        make_private_folder(&self.folder)?;
+        write_with_mode(&self.folder.join(name), bytes, 0o600)?;
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            // A name with a dot first is the loans, or another runner's draft.
+            if entry.file_name() != name && !entry.file_name().as_encoded_bytes().starts_with(b".")
+            {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! What a reply means: a redirect, a next page, a rate limit or a fault. No I/O.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ringwall_base::excerpt::clip;
+use serde_json::Value;
+use ureq::http::{HeaderMap, Method};
+use url::Url;
+
+/// GitHub asks for a minute, doubled each time, when its reply names no time.
+const UNSTATED_WAIT: Duration = Duration::from_secs(60);
+
+/// Enough of a server's complaint to see the cause.
+const MESSAGE_BYTES: usize = 500;
+
+/// Each allowance's two headers, and how many of the second one's units make a second.
+const ALLOWANCES: [(&str, &str, i64); 5] = [
+    ("x-ratelimit-remaining", "x-ratelimit-reset", 1),
+    ("ratelimit-remaining", "ratelimit-reset", 1),
+    ("x-ratelimit-requests-remaining", "x-ratelimit-requests-reset", 1000),
+    ("x-ratelimit-endpoint-requests-remaining", "x-ratelimit-endpoint-requests-reset", 1000),
+    ("x-ratelimit-complexity-remaining", "x-ratelimit-complexity-reset", 1000),
+];
+
+#[derive(Clone)]
+pub(super) struct Reply {
+    pub(super) method: Method,
+    pub(super) url: Url,
+    pub(super) status: u16,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Vec<u8>,
+}
+
+/// Why a request failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// `None` if no reply came, so that nobody knows whether the request took effect.
+    pub(super) status: Option<u16>,
+    pub(super) message: String,
+}
+
+impl Fault {
+    /// Whether the same request may well work later.
+    pub fn may_pass(error: &anyhow::Error) -> bool {
+        let fault = error.downcast_ref::<Fault>();
+        fault.is_some_and(|fault| matches!(fault.status, None | Some(408 | 500 | 502..=504)))
+    }
+}
+
+/// The status that a request was refused with.
+pub fn status_of(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref::<Fault>()?.status
+}
+
+impl Reply {
+    pub(super) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok().map(str::trim)
+    }
+
+    pub(super) fn location(&self) -> Option<Url> {
+        let moved = matches!(self.status, 301..=303 | 307 | 308);
+        self.url.join(self.header("location").filter(|_| moved)?).ok()
+    }
+
+    /// RFC 8288. A target may have commas in it, but no angle brackets.
+    pub(super) fn next_page(&self) -> Option<Url> {
+        let values = self.headers.get_all("link").iter().flat_map(|value| value.to_str());
+        let mut links =
+            values.flat_map(|value| value.split('<')).filter_map(|it| it.split_once('>'));
+        let is_next = |parameters: &str| {
+            let pairs = parameters.split([';', ',']).filter_map(|pair| pair.split_once('='));
+            let relations = pairs.filter(|(name, _)| name.trim() == "rel").map(|(_, value)| value);
+            relations.flat_map(|value| value.split(['"', ' '])).any(|relation| relation == "next")
+        };
+        self.url.join(links.find(|(_, parameters)| is_next(parameters))?.0).ok()
+    }
+
+    /// How long to wait, if this is a rate limit and the request has met `before` others.
+    pub(super) fn rate_limit(&self, before: u32) -> Option<Duration> {
+        let stated = self.stated_wait();
+        let is_limit = match self.status {
+            429 => true,
+            // Jira asks for this. Of a write, a 503 does not say that nothing happened.
+            503 => stated.is_some() && self.method == Method::GET,
+            403 if stated.is_some() || self.message().to_lowercase().contains("rate limit") => true,
+            _ => self.graphql_codes().iter().any(|code| code.starts_with("RATE")),
+        };
+        is_limit.then(|| stated.unwrap_or(UNSTATED_WAIT * (1 << before)))
+    }
+
+    fn stated_wait(&self) -> Option<Duration> {
+        let date =
+            |text: &str| jiff::fmt::rfc2822::parse(text).ok().map(|it| it.timestamp().as_second());
+        // Times are the server's, and this machine's clock may be off.
+        let now = self.header("date").and_then(date).unwrap_or(Timestamp::now().as_second());
+        let after = self.header("retry-after");
+        let after = after.and_then(|text| text.parse().ok().or_else(|| Some(date(text)? - now)));
+        let spent = ALLOWANCES.iter().filter(|(left, ..)| self.header(left) == Some("0"));
+        let resets = spent.filter_map(|(_, reset, scale)| {
+            let reset = self.header(reset)?;
+            // Jira's is in ISO 8601.
+            let iso = || reset.parse().ok().map(Timestamp::as_second);
+            let second = reset.parse().ok().map(|count: i64| count / scale).or_else(iso)?;
+            Some(second.saturating_sub(now - 1))
+        });
+        after.or(resets.max()).map(|seconds| Duration::from_secs(seconds.max(1).unsigned_abs()))
+    }
+
+    /// What went wrong, if anything did. `token` is left out, should the server repeat it.
+    pub(super) fn fault(&self, token: &str) -> Option<Fault> {
+        let codes = self.graphql_codes();
+        let has = |wanted: &[&str]| codes.iter().any(|code| wanted.contains(&code.as_str()));
+        let status = match self.status {
+            200..300 if codes.is_empty() => return None,
+            _ if has(&["AUTHENTICATION_ERROR"]) => 401,
+            _ if has(&["FORBIDDEN", "INSUFFICIENT_SCOPES"]) => 403,
+            _ if has(&["INTERNAL_ERROR", "LOCK_TIMEOUT"]) => 500,
+            // Linear has no code for this.
+            _ if has(&["NOT_FOUND"]) || self.message().starts_with("Entity not found") => 404,
+            200..300 => 422,
+            status => status,
+        };
+        let said = clip(&self.message().replace(token, "[token]"), MESSAGE_BYTES);
+        Some(Fault { status: Some(status), message: format!("{status} {said}").trim().to_owned() })
+    }
+
+    /// A GraphQL server reports faults in the body, often with the status 200.
+    fn graphql_codes(&self) -> Vec<String> {
+        if !self.url.path().ends_with("/graphql") {
+            return Vec::new();
+        }
+        let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        // GitHub's is beside the message. Linear's own client goes by the type, in words.
+        let codes = |error: &Value| {
+            let more = &error["extensions"];
+            [&error["type"], &more["type"], &more["code"]]
+                .map(|code| code.as_str().unwrap_or("").to_uppercase().replace(' ', "_"))
+        };
+        body["errors"].as_array().into_iter().flatten().flat_map(codes).collect()
+    }
+
+    fn message(&self) -> String {
+        let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let keys = ["message", "error", "error_description", "errorMessages", "errors"];
+        keys.iter().flat_map(|key| sentences(&body[key])).collect::<Vec<_>>().join("; ")
+    }
+}
+
+fn sentences(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) if !text.is_empty() => vec![text.clone()],
+        Value::Array(values) => values.iter().flat_map(sentences).collect(),
+        Value::Object(fields) if fields.contains_key("message") => sentences(&value["message"]),
+        // GitHub's way to name a field that is wrong.
+        Value::Object(fields) if fields.contains_key("code") && fields.contains_key("field") => {
+            vec![[&value["field"], &value["code"]].map(sentences).concat().join(": ")]
+        }
+        Value::Object(fields) => (fields.iter())
+            .flat_map(|(key, value)| {
+                sentences(value).into_iter().map(move |it| format!("{key}: {it}"))
+            })
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(status: u16, headers: &[(&'static str, &str)], body: &str) -> Reply {
+        let date = [("date", "Sun, 09 Sep 2001 01:46:40 GMT")];
+        let headers = headers.iter().chain(&date);
+        Reply {
+            method: Method::POST,
+            url: "https://a.test/graphql".parse().unwrap(),
+            status,
+            headers: headers.map(|&(k, v)| (k.parse().unwrap(), v.parse().unwrap())).collect(),
+            body: body.into(),
+        }
+    }
+
+    #[test]
+    fn each_service_is_waited_for_as_long_as_it_asks() {
+        let wait = |status, headers: &[_], body| {
+            reply(status, headers, body).rate_limit(1).map(|wait| wait.as_secs())
+        };
+        let github = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1000000030")];
+        let linear = [
+            ("x-ratelimit-requests-remaining", "0"),
+            ("x-ratelimit-requests-reset", "1000000040000"),
+        ];
+        assert_eq!(wait(429, &[("retry-after", "7")], ""), Some(7));
+        assert_eq!(wait(429, &[("retry-after", "Sun, 09 Sep 2001 01:47:00 GMT")], ""), Some(20));
+        assert_eq!(wait(403, &github, ""), Some(31));
+        assert_eq!(wait(200, &github, r#"{"errors":[{"type":"RATE_LIMITED"}]}"#), Some(31));
+        assert_eq!(
+            wait(400, &linear, r#"{"errors":[{"extensions":{"code":"RATELIMITED"}}]}"#),
+            Some(41)
+        );
+        assert_eq!(
+            wait(403, &[], r#"{"message":"You have exceeded a secondary rate limit"}"#),
+            Some(120)
+        );
+        let jira = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "2001-09-09T01:47Z")];
+        assert_eq!(wait(429, &jira, ""), Some(21));
+        let busy = || reply(503, &[("retry-after", "7")], "");
+        assert_eq!(Reply { method: Method::GET, ..busy() }.rate_limit(0).unwrap().as_secs(), 7);
+        assert_eq!(busy().rate_limit(0), None);
+        assert_eq!(wait(200, &github, "{}"), None);
+        assert_eq!(wait(403, &[], r#"{"message":"Resource not accessible"}"#), None);
+    }
+
+    #[test]
+    fn the_next_page_is_found_among_other_links() {
+        let next = |link| reply(200, &[("link", link)], "").next_page().map(String::from);
+        let both = r#"<https://a.test/?p=1>; rel="prev", <https://a.test/?l=a,b&p=3>; rel="next""#;
+        assert_eq!(next(both).unwrap(), "https://a.test/?l=a,b&p=3");
+        assert_eq!(next(r#"<https://a.test/?next=1>; rel="last""#), None);
+    }
+
+    #[test]
+    fn a_complaint_is_shown_without_the_token() {
+        let body = r#"{"message":"Bad s3cret","errors":[{"message":"Line is outside the diff"}]}"#;
+        let fault = reply(422, &[], body).fault("s3cret").unwrap();
+        assert_eq!(fault.message, "422 Bad [token]; Line is outside the diff");
+    }
+}

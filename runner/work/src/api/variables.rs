@@ -1,0 +1,20 @@
+//! Tokens and addresses from the environment.
+
+use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use url::Url;
+
+/// A variable's value, without the spaces and line end that come with pasting.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// A variable that holds the address of a server that will be sent a token. It ends in a slash.
+pub fn address(name: &str) -> Result<Option<Url>> {
+    let Some(value) = variable(name) else { return Ok(None) };
+    let scheme = if value.contains("://") { "" } else { "https://" };
+    let url = Url::parse(&format!("{scheme}{}/", value.trim_end_matches('/'))).ok();
+    let is_private = |url: &Url| url.scheme() == "https" || ringwall_base::host::is_loopback(url);
+    let wrong = || Failure::usage(format!("{name} is not an https:// address"));
+    url.filter(is_private).map(Some).with_context(wrong)
+}

@@ -1,0 +1,282 @@
+//! Gitea and Forgejo. Their API knows no threads: one is the comments on one line.
+
+mod remarks;
+mod teams;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use ringwall_base::error::Failure;
+use ringwall_base::git::Commit;
+use ringwall_policy::MergeMethod;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::model::*;
+use super::remark::Remark;
+use super::repos::Repos;
+use super::service::{Basics, Questions, Service};
+use super::wire::{self, each};
+use super::{Site, mark};
+use crate::api::{Client, Login, Method, encode, unless_missing};
+
+pub(super) struct Gitea {
+    repos: Repos,
+}
+
+#[derive(Deserialize)]
+struct Submitted {
+    #[serde(flatten)]
+    comment: wire::Comment,
+    state: String,
+    dismissed: bool,
+    comments_count: u32,
+    /// When it was begun, as a draft.
+    submitted_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct LineComment {
+    #[serde(flatten)]
+    comment: wire::Comment,
+    path: String,
+    /// The line after the change, or 0 and the line before it.
+    position: u32,
+    original_position: u32,
+    /// The commit that last changed the line.
+    commit_id: String,
+    resolver: Option<IgnoredAny>,
+    pull_request_review_id: u64,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    #[serde(rename = "type")]
+    kind: String,
+    /// Of a label, "1" if it was added.
+    body: String,
+    user: Option<wire::User>,
+    label: Option<wire::Named>,
+    created_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    id: u64,
+    context: String,
+    status: String,
+    description: String,
+}
+
+impl Gitea {
+    pub(super) fn new(site: &Site, repository: &str, login: Login) -> Result<Gitea> {
+        let client = Client::new(site.kind, site.url.join("api/v1/")?, login)?;
+        Ok(Gitea { repos: Repos { client, repository: repository.to_owned() } })
+    }
+
+    fn submitted(&self, pull: u64) -> Result<Vec<Submitted>> {
+        self.repos.client.list_by_number(&self.repos.at(format_args!("pulls/{pull}/reviews")))
+    }
+
+    fn comments_of(&self, pull: u64, review: &Submitted) -> Result<Vec<LineComment>> {
+        if review.comments_count == 0 {
+            return Ok(Vec::new());
+        }
+        self.repos.client.get(
+            &self.repos.at(format_args!("pulls/{pull}/reviews/{}/comments", review.comment.id)),
+        )
+    }
+
+    /// A new review takes in whatever its author has pending: what a failed try left, or a draft.
+    fn submit(&self, pull: u64, review: &Value) -> Result<()> {
+        for pending in self.submitted(pull)?.iter().filter(|it| it.state == "PENDING") {
+            if pending.comment.author() != self.me()?.login {
+                continue;
+            }
+            let comments = self.comments_of(pull, pending)?;
+            let mut bodies = comments.iter().filter_map(|it| it.comment.body.as_deref());
+            if bodies.any(|body| mark::key_of(body).is_none()) {
+                let message = format!("you have a review pending on pull request {pull}");
+                bail!(Failure::decide(message).hint("submit or discard it, and run this again"));
+            }
+            let path = self.repos.at(format_args!("pulls/{pull}/reviews/{}", pending.comment.id));
+            self.repos.client.write(Method::DELETE, &path, &json!({}))?;
+        }
+        self.repos.client.write(
+            Method::POST,
+            &self.repos.at(format_args!("pulls/{pull}/reviews")),
+            review,
+        )
+    }
+}
+
+impl Questions for Gitea {
+    fn open_issues(&self, label: &str) -> Result<Vec<Issue>> {
+        let path =
+            self.repos.at(format_args!("issues?state=open&type=issues&labels={}", encode(label)));
+        let mut issues: Vec<Issue> = each(self.repos.client.list_by_number::<wire::Issue>(&path)?);
+        // Gitea ignores a label that does not exist, and sends every issue.
+        issues.retain(|issue| issue.tags.iter().any(|tag| tag.eq_ignore_ascii_case(label)));
+        Ok(issues)
+    }
+
+    fn links(&self, issue: u64) -> Result<Links> {
+        let path = self.repos.at(format_args!("issues/{issue}/dependencies"));
+        let blockers = unless_missing(self.repos.client.list_by_number::<wire::Issue>(&path))?;
+        let blockers = blockers.into_iter().flatten().map(|issue| issue.html_url).collect();
+        Ok(Links { blockers, children: Vec::new() })
+    }
+
+    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(User, Timestamp)>> {
+        let events = self
+            .repos
+            .client
+            .list_by_number(&self.repos.at(format_args!("issues/{issue}/timeline")))?;
+        let found = events.into_iter().rfind(|it: &Event| {
+            (it.kind.as_str(), it.body.as_str()) == ("label", "1")
+                && it.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
+        });
+        Ok(found.map(|it| (it.user.unwrap_or_default().into(), it.created_at)))
+    }
+
+    /// The API has no record of edits, so any change at all counts as one by the author.
+    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<User>> {
+        Ok(Vec::from_iter((issue.updated > since).then(|| issue.author.clone())))
+    }
+
+    fn open_pulls(&self, _: Option<&str>) -> Result<Vec<Pull>> {
+        let pulls =
+            self.repos.client.list_by_number(&self.repos.at(format_args!("pulls?state=open")))?;
+        Ok(pulls.into_iter().filter_map(wire::Pull::read).collect())
+    }
+
+    fn comments(&self, pull: u64) -> Result<Vec<Comment>> {
+        let path = self.repos.at(format_args!("issues/{pull}/comments"));
+        Ok(each(self.repos.client.list_by_number::<wire::Comment>(&path)?))
+    }
+
+    fn reviews(&self, pull: u64) -> Result<Vec<Review>> {
+        let reviews = self.submitted(pull)?.into_iter().filter_map(|it| {
+            let verdict = match it.state.as_str() {
+                "COMMENT" => Verdict::Comment,
+                "REQUEST_CHANGES" if !it.dismissed => Verdict::ChangesRequested,
+                "REQUEST_CHANGES" | "APPROVED" => Verdict::Content,
+                _ => return None,
+            };
+            Some(Review { comment: it.comment.into(), verdict })
+        });
+        Ok(reviews.collect())
+    }
+
+    fn threads(&self, pull: u64) -> Result<Vec<Thread>> {
+        let mut comments = Vec::new();
+        for review in self.submitted(pull)?.iter().filter(|it| it.state != "PENDING") {
+            comments.extend(self.comments_of(pull, review)?);
+        }
+        comments.sort_by_key(|it| it.comment.id);
+        let me = if comments.is_empty() { String::new() } else { self.me()?.login };
+        let mut threads: Vec<(Thread, String)> = Vec::new();
+        let mut conversations = BTreeSet::new();
+        for it in comments {
+            let id = Some(format!("{}:{}:{}", it.position, it.original_position, it.path));
+            // Each review's comments on a line are resolved by themselves. Ringwall's answers are
+            // reviews too, and ask for nothing.
+            let is_first = conversations.insert((it.pull_request_review_id, id.clone()));
+            let is_answer = it.comment.author() == me
+                && it.comment.body.as_deref().and_then(mark::key_of).is_some();
+            let reopens = is_first && !is_answer && it.resolver.is_none();
+            // Once a thread is resolved and its line has changed, a comment there starts another.
+            let mut on_line = threads.iter_mut().rev().filter(|(thread, _)| thread.id == id);
+            match on_line
+                .next()
+                .filter(|(thread, commit)| !thread.is_resolved || *commit == it.commit_id)
+            {
+                Some((thread, _)) => {
+                    thread.is_resolved &= !reopens;
+                    thread.comments.push(it.comment.into());
+                }
+                None => {
+                    let (line, is_resolved) =
+                        ((it.position > 0).then_some(it.position), it.resolver.is_some());
+                    let comments = vec![it.comment.into()];
+                    threads.push((
+                        Thread { id, path: Some(it.path), line, is_resolved, comments },
+                        it.commit_id,
+                    ));
+                }
+            }
+        }
+        Ok(threads.into_iter().map(|(thread, _)| thread).collect())
+    }
+
+    fn checks(&self, pull: &Pull) -> Result<Vec<Check>> {
+        let path = self.repos.at(format_args!("commits/{}/statuses", pull.head));
+        let mut statuses = self.repos.client.list_by_number::<Status>(&path)?;
+        statuses.sort_by(|a, b| a.context.cmp(&b.context).then(b.id.cmp(&a.id)));
+        statuses.dedup_by(|older, latest| older.context == latest.context);
+        let check = |it: Status| Check {
+            state: match it.status.as_str() {
+                "success" => CheckState::Passed,
+                "skipped" => CheckState::Skipped,
+                "failure" | "error" => CheckState::Failed,
+                _ => CheckState::Pending,
+            },
+            name: it.context,
+            detail: it.description,
+            log: None,
+        };
+        Ok(statuses.into_iter().map(check).collect())
+    }
+}
+
+impl Service for Gitea {
+    fn basics(&self) -> &dyn Basics {
+        &self.repos
+    }
+
+    fn me(&self) -> Result<User> {
+        Ok(self.repos.client.get::<wire::User>("user")?.into())
+    }
+
+    fn review(&self, pull: u64, posting: &Posting) -> Result<()> {
+        let comment =
+            |it: &Inline| json!({ "path": it.path, "new_position": it.line, "body": it.body });
+        let review = json!({
+            "commit_id": posting.commit,
+            "event": if posting.requests_changes { "REQUEST_CHANGES" } else { "COMMENT" },
+            "body": posting.body,
+            "comments": posting.inline.iter().map(comment).collect::<Value>(),
+        });
+        self.submit(pull, &review)
+    }
+
+    fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()> {
+        let mut lines = thread.id.iter().flat_map(|id| id.split(':')).map(str::parse::<u32>);
+        let [new, old] = [(); 2].map(|()| lines.next().and_then(Result::ok));
+        let comment =
+            json!({ "path": thread.path, "new_position": new, "old_position": old, "body": body });
+        self.submit(pull, &json!({ "event": "COMMENT", "comments": [comment] }))
+    }
+
+    fn pushes_through_team(&self, user: &User) -> Result<Option<bool>> {
+        self.is_in_team_that_pushes(user)
+    }
+
+    fn probes(&self) -> Vec<String> {
+        ["pulls", "issues/0/comments"].map(|path| self.repos.at(format_args!("{path}"))).into()
+    }
+
+    fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
+        self.read_remarks(pull)
+    }
+
+    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
+        let terms = json!({ "Do": method.name(), "head_commit_id": commit });
+        (Method::POST, self.repos.at(format_args!("pulls/{pull}/merge")), terms)
+    }
+}

@@ -1,0 +1,131 @@
+//! A merge request's checks on GitLab: the jobs of its pipeline, and of every pipeline downstream.
+
+use std::collections::VecDeque;
+
+use anyhow::{Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::git::Commit;
+use serde_json::Value;
+
+use super::GitLab;
+use crate::api::{encode, status_of};
+use crate::forge::{Check, CheckState, Pull};
+
+/// GitLab's own limit on the pipelines downstream of one.
+const MAX_DOWNSTREAM: usize = 1000;
+
+/// A pipeline, and how it was reached from that of the merge request.
+struct Reached {
+    pipeline: Value,
+    /// The names of the trigger jobs on the way, each with a slash after it.
+    prefix: String,
+    /// One of those jobs is allowed to fail.
+    may_fail: bool,
+}
+
+impl GitLab {
+    pub(super) fn pipeline(&self, pull: &Pull) -> Result<Vec<Check>> {
+        let pipeline =
+            self.client.get::<Value>(&self.request(pull.number, ""))?["head_pipeline"].take();
+        if !self.is_for(&pipeline, &pull.head)? {
+            return Ok(Vec::new());
+        }
+        // The whole covers outside checks too.
+        let whole = check("pipeline".to_owned(), &pipeline, false);
+        let home = pipeline["project_id"].clone();
+        let mut due =
+            VecDeque::from([Reached { pipeline, prefix: String::new(), may_fail: false }]);
+        let mut checks = Vec::new();
+        for _ in 0..=MAX_DOWNSTREAM {
+            let Some(reached) = due.pop_front() else { break };
+            let is_home = reached.pipeline["project_id"] == home;
+            match self.checks_in(&reached, is_home) {
+                Ok((own, downstream)) => {
+                    checks.extend(own);
+                    due.extend(downstream);
+                }
+                Err(error) if !is_home && matches!(status_of(&error), Some(403 | 404)) => {
+                    let name = reached.prefix.trim_end_matches('/');
+                    checks.push(unknown(name, "this token cannot read its pipeline"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if !due.is_empty() {
+            let message = format!("{} starts more than {MAX_DOWNSTREAM} pipelines", pull.url);
+            bail!(Failure::system(message).hint("merge it by hand"));
+        }
+        checks.push(whole);
+        Ok(checks)
+    }
+
+    /// The jobs and trigger jobs of one pipeline, and the pipelines that it started.
+    fn checks_in(&self, reached: &Reached, is_home: bool) -> Result<(Vec<Check>, Vec<Reached>)> {
+        let Reached { pipeline, prefix, may_fail } = reached;
+        let id = |value: &Value| value.as_u64().unwrap_or_default();
+        let project = match is_home {
+            true => self.at(format_args!("")),
+            false => format!("projects/{}/", id(&pipeline["project_id"])),
+        };
+        let list = |name: &str| -> Result<Vec<Value>> {
+            let pipeline = id(&pipeline["id"]);
+            self.client.list(&format!("{project}pipelines/{pipeline}/{name}?per_page=100"))
+        };
+        let name = |job: &Value| format!("{prefix}{}", job["name"].as_str().unwrap_or_default());
+        let may_fail = |job: &Value| *may_fail || job["allow_failure"] == true;
+
+        let mut checks = Vec::new();
+        for job in list("jobs")? {
+            // A log goes to the agent, which has no business with another project's.
+            let log = is_home.then(|| format!("{project}jobs/{}/trace", id(&job["id"])));
+            checks.push(Check { log, ..check(name(&job), &job, may_fail(&job)) });
+        }
+        let mut downstream = Vec::new();
+        for mut trigger in list("bridges")? {
+            let (name, may_fail) = (name(&trigger), may_fail(&trigger));
+            let pipeline = trigger["downstream_pipeline"].take();
+            // By default a trigger job passes as soon as it has made its pipeline.
+            checks.push(match (trigger["status"] == "success", pipeline.is_object()) {
+                (true, true) => check(name.clone(), &pipeline, may_fail),
+                (true, false) => unknown(&name, "GitLab shows no pipeline of it"),
+                (false, _) => check(name.clone(), &trigger, may_fail),
+            });
+            if pipeline.is_object() {
+                downstream.push(Reached { pipeline, prefix: format!("{name}/"), may_fail });
+            }
+        }
+        Ok((checks, downstream))
+    }
+
+    /// A pipeline for merged results runs on a commit of its own, whose second parent is the head.
+    fn is_for(&self, pipeline: &Value, head: &Commit) -> Result<bool> {
+        let Some(commit) = pipeline["sha"].as_str() else { return Ok(false) };
+        if commit == head.as_str()
+            || !pipeline["ref"].as_str().is_some_and(|it| it.ends_with("/merge"))
+        {
+            return Ok(commit == head.as_str());
+        }
+        let commit: Value =
+            self.client.get(&self.at(format_args!("repository/commits/{}", encode(commit))))?;
+        Ok(commit["parent_ids"][1] == head.as_str())
+    }
+}
+
+/// `source` is a job or a pipeline.
+fn check(name: String, source: &Value, may_fail: bool) -> Check {
+    let state = match source["status"].as_str() {
+        Some("success") => CheckState::Passed,
+        Some("skipped") => CheckState::Skipped,
+        Some("failed" | "manual") if may_fail => CheckState::Skipped,
+        Some("failed") => CheckState::Failed,
+        _ => CheckState::Pending,
+    };
+    let detail = source["failure_reason"].as_str().or(source["yaml_errors"].as_str());
+    Check { name, state, detail: detail.unwrap_or_default().to_owned(), log: None }
+}
+
+/// A trigger job whose outcome cannot be told holds the merge.
+fn unknown(name: &str, why: &str) -> Check {
+    let name = format!("{name} ({why})");
+    Check { name, state: CheckState::Pending, detail: String::new(), log: None }
+}

@@ -1,0 +1,285 @@
+//! GitLab. It has no reviews: one is a thread for each line, and then a note.
+
+mod checks;
+mod remarks;
+mod wire;
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use ringwall_base::git::Commit;
+use ringwall_policy::MergeMethod;
+use serde_json::{Value, json};
+
+use self::wire::{Discussion, Item, LabelEvent, Member, Note, Request};
+use super::Site;
+use super::model::*;
+use super::remark::Remark;
+use super::service::{Basics, Questions, Service};
+use super::wire::each;
+use crate::api::{Client, Login, Method, encode, status_of, unless_missing};
+
+/// Seconds. GitLab works out a merge request's diff in the background, after each push.
+const DIFF_PAUSES: [u64; 4] = [1, 2, 4, 8];
+
+/// What GitLab notes when an issue's text is edited.
+const EDITS: [&str; 2] = ["changed the description", "changed title"];
+
+/// The lowest role that can push.
+const DEVELOPER: u64 = 30;
+
+pub(super) struct GitLab {
+    client: Client,
+    repository: String,
+}
+
+impl GitLab {
+    pub(super) fn new(site: &Site, repository: &str, login: Login) -> Result<GitLab> {
+        let client = Client::new(site.kind, site.url.join("api/v4/")?, login)?;
+        Ok(GitLab { client, repository: repository.to_owned() })
+    }
+
+    fn at(&self, path: std::fmt::Arguments) -> String {
+        format!("projects/{}/{path}", encode(&self.repository))
+    }
+
+    fn request(&self, pull: u64, path: &str) -> String {
+        self.at(format_args!("merge_requests/{pull}{path}"))
+    }
+
+    fn discussions_with_system_notes(&self, pull: u64) -> Result<Vec<Discussion>> {
+        self.client.list(&self.request(pull, "/discussions?per_page=100"))
+    }
+
+    fn discussions(&self, pull: u64) -> Result<Vec<Discussion>> {
+        let mut all = self.discussions_with_system_notes(pull)?;
+        all.iter_mut().for_each(|it| it.notes.retain(|note| !note.system));
+        Ok(all)
+    }
+
+    /// The commits that a comment on a line must name.
+    fn diff_refs(&self, pull: u64, head: &Commit) -> Result<Value> {
+        let mut pauses = DIFF_PAUSES.iter();
+        loop {
+            let refs = self.client.get::<Value>(&self.request(pull, ""))?["diff_refs"].take();
+            match pauses.next().filter(|_| refs["head_sha"] != head.as_str()) {
+                Some(&seconds) => sleep(Duration::from_secs(seconds)),
+                None => return Ok(refs),
+            }
+        }
+    }
+
+    /// An issue's tasks, which only GraphQL lists.
+    fn children(&self, issue: u64) -> Result<Vec<String>> {
+        let variables = json!({ "path": self.repository, "iid": issue.to_string() });
+        let tasks =
+            self.client.nodes("../graphql", include_str!("children.graphql"), variables, |data| {
+                let widgets = data.pointer("/project/workItems/nodes/0/widgets")?.as_array()?;
+                widgets.iter().find_map(|widget| widget.get("children"))
+            });
+        match tasks {
+            // An older server does not know the query.
+            Err(error) if error.root_cause().to_string().contains("doesn't exist on type") => {
+                Ok(Vec::new())
+            }
+            Err(error) if status_of(&error) == Some(404) => Ok(Vec::new()),
+            tasks => Ok(tasks?
+                .iter()
+                .filter_map(|it| it["webUrl"].as_str())
+                .map(str::to_owned)
+                .collect()),
+        }
+    }
+}
+
+impl Questions for GitLab {
+    fn open_issues(&self, label: &str) -> Result<Vec<Issue>> {
+        let path =
+            self.at(format_args!("issues?state=opened&labels={}&per_page=100", encode(label)));
+        let mut issues: Vec<Issue> = each(self.client.list::<Item>(&path)?);
+        // `Any` and `None` are not labels to GitLab, but patterns.
+        issues.retain(|issue| issue.tags.iter().any(|tag| tag.eq_ignore_ascii_case(label)));
+        Ok(issues)
+    }
+
+    fn links(&self, issue: u64) -> Result<Links> {
+        let links: Vec<Value> =
+            self.client.list(&self.at(format_args!("issues/{issue}/links?per_page=100")))?;
+        let blockers = links.iter().filter(|link| link["link_type"] == "is_blocked_by");
+        let blockers = blockers.filter_map(|link| link["web_url"].as_str()).map(str::to_owned);
+        Ok(Links { blockers: blockers.collect(), children: self.children(issue)? })
+    }
+
+    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(User, Timestamp)>> {
+        let path = self.at(format_args!("issues/{issue}/resource_label_events?per_page=100"));
+        let added = self.client.list::<LabelEvent>(&path)?.into_iter().filter(|it| {
+            it.action == "add"
+                && it.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
+        });
+        let last = added.max_by_key(|it| it.created_at);
+        Ok(last.map(|it| (it.user.unwrap_or_default().into(), it.created_at)))
+    }
+
+    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<User>> {
+        let path = self.at(format_args!("issues/{}/notes?per_page=100", issue.number));
+        let mut notes: Vec<Note> = self.client.list(&path)?;
+        notes.retain(|it| it.system && it.created_at >= since);
+        notes.retain(|it| EDITS.iter().any(|words| it.body.contains(words)));
+        Ok(notes.into_iter().map(|it| it.author.unwrap_or_default().into()).collect())
+    }
+
+    fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>> {
+        let source = branch.map(|it| format!("&source_branch={}", encode(it))).unwrap_or_default();
+        let path = self.at(format_args!("merge_requests?state=opened&per_page=100{source}"));
+        Ok(self.client.list(&path)?.into_iter().filter_map(Request::read).collect())
+    }
+
+    fn comments(&self, pull: u64) -> Result<Vec<Comment>> {
+        let notes = self.discussions(pull)?.into_iter().flat_map(|it| it.notes);
+        // A reply turns a note into a thread, and it must still be found here.
+        Ok(notes.filter(|note| note.position.is_none()).map(Comment::from).collect())
+    }
+
+    fn reviews(&self, pull: u64) -> Result<Vec<Review>> {
+        let reviewers =
+            unless_missing(self.client.list::<Value>(&self.request(pull, "/reviewers")))?;
+        let objecting =
+            reviewers.into_iter().flatten().filter(|it| it["state"] == "requested_changes");
+        let review = |mut it: Value| {
+            let author: Member = serde_json::from_value(it["user"].take())?;
+            let comment = Comment { id: author.id, author: author.into(), body: String::new() };
+            Ok(Review { comment, verdict: Verdict::ChangesRequested })
+        };
+        objecting.map(review).collect()
+    }
+
+    fn threads(&self, pull: u64) -> Result<Vec<Thread>> {
+        let mut all = self.discussions(pull)?;
+        all.retain(|it| it.individual_note != Some(true));
+        let is_resolvable = |note: &Note| note.resolvable == Some(true);
+        let threads = all.into_iter().filter_map(|Discussion { id, notes, .. }| {
+            let position = notes.first().filter(|first| is_resolvable(first))?.position.clone();
+            Some(Thread {
+                id: Some(id),
+                line: position.as_ref().and_then(|it| it.new_line),
+                path: position.and_then(|it| it.new_path),
+                is_resolved: notes
+                    .iter()
+                    .all(|note| note.resolved == Some(true) || !is_resolvable(note)),
+                comments: each(notes),
+            })
+        });
+        Ok(threads.collect())
+    }
+
+    fn checks(&self, pull: &Pull) -> Result<Vec<Check>> {
+        self.pipeline(pull)
+    }
+}
+
+impl Service for GitLab {
+    fn basics(&self) -> &dyn Basics {
+        self
+    }
+
+    fn me(&self) -> Result<User> {
+        Ok(self.client.get::<Member>("user")?.into())
+    }
+
+    fn review(&self, pull: u64, posting: &Posting) -> Result<()> {
+        if posting.inline.is_empty() {
+            return self.comment(pull, &posting.body);
+        }
+        let (refs, me) = (self.diff_refs(pull, &posting.commit)?, self.me()?);
+        let notes = self.discussions(pull)?.into_iter().flat_map(|it| it.notes).map(Comment::from);
+        // An earlier try may have posted some. Anyone can post a copy, but not as this user.
+        let own: Vec<_> = notes.filter(|note| note.author == me).collect();
+        for Inline { path, line, body } in &posting.inline {
+            if own.iter().any(|note| note.body.trim() == body.trim()) {
+                continue;
+            }
+            let position = json!({
+                "position_type": "text",
+                "base_sha": refs["base_sha"],
+                "start_sha": refs["start_sha"],
+                "head_sha": posting.commit,
+                "old_path": path,
+                "new_path": path,
+                "new_line": line,
+            });
+            let thread = json!({ "body": body, "position": position });
+            self.client.write(Method::POST, &self.request(pull, "/discussions"), &thread)?;
+        }
+        self.comment(pull, &posting.body)
+    }
+
+    fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()> {
+        let path =
+            format!("/discussions/{}/notes", encode(thread.id.as_deref().unwrap_or_default()));
+        self.client.write(Method::POST, &self.request(pull, &path), &json!({ "body": body }))
+    }
+
+    fn probes(&self) -> Vec<String> {
+        vec![self.at(format_args!("merge_requests"))]
+    }
+
+    fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
+        self.read_remarks(pull)
+    }
+
+    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
+        let terms = json!({ "sha": commit, "squash": method == MergeMethod::Squash });
+        (Method::PUT, self.request(pull, "/merge"), terms)
+    }
+}
+
+impl Basics for GitLab {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn issue(&self, repository: &str, number: u64) -> Result<Option<Issue>> {
+        let path = format!("projects/{}/issues/{number}", encode(repository));
+        Ok(self.client.find::<Item>(&path)?.map(Issue::from))
+    }
+
+    fn pull(&self, number: u64) -> Result<Option<Pull>> {
+        Ok(self.client.find(&self.request(number, ""))?.and_then(Request::read))
+    }
+
+    fn about(&self) -> Result<About> {
+        let project: Value = self.client.get(&format!("projects/{}", encode(&self.repository)))?;
+        let levels = ["project_access", "group_access"]
+            .map(|by| project["permissions"][by]["access_level"].as_u64());
+        Ok(About {
+            name: project["path_with_namespace"].as_str().unwrap_or(&self.repository).to_owned(),
+            default_branch: project["default_branch"].as_str().unwrap_or("main").to_owned(),
+            is_public: project["visibility"] != "private",
+            ci_file: project["ci_config_path"].as_str().filter(|it| !it.is_empty()).map(Into::into),
+            // Access through a shared group, or as an administrator, is not shown.
+            can_push: levels.into_iter().flatten().max().is_none_or(|level| level >= DEVELOPER),
+        })
+    }
+
+    fn can_write(&self, user: &User) -> Result<bool> {
+        let member =
+            self.client.find::<Value>(&self.at(format_args!("members/all/{}", user.id)))?;
+        Ok(member.is_some_and(|it| it["access_level"].as_u64() >= Some(DEVELOPER)))
+    }
+
+    fn open(&self, Proposal { branch, base, title, body }: &Proposal) -> Result<()> {
+        let request = json!({ "source_branch": branch, "target_branch": base, "title": title, "description": body });
+        self.client.write(Method::POST, &self.at(format_args!("merge_requests")), &request)
+    }
+
+    fn update(&self, pull: u64, Proposal { base, title, body, .. }: &Proposal) -> Result<()> {
+        let change = json!({ "target_branch": base, "title": title, "description": body });
+        self.client.set(Method::PUT, &self.request(pull, ""), &change)
+    }
+
+    fn comment(&self, pull: u64, body: &str) -> Result<()> {
+        self.client.write(Method::POST, &self.request(pull, "/notes"), &json!({ "body": body }))
+    }
+}

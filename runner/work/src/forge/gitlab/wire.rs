@@ -1,0 +1,141 @@
+//! The JSON that GitLab sends. It may write null for false.
+
+use jiff::Timestamp;
+use ringwall_base::git::Commit;
+use serde::Deserialize;
+
+use crate::forge::wire::Named;
+use crate::forge::{Comment, Issue, Pull, PullState, User};
+
+#[derive(Default, Deserialize)]
+pub(super) struct Member {
+    pub(super) id: u64,
+    username: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Item {
+    iid: u64,
+    web_url: String,
+    title: String,
+    description: Option<String>,
+    state: String,
+    author: Option<Member>,
+    updated_at: Timestamp,
+    #[serde(default)]
+    labels: Vec<String>,
+    issue_type: Option<String>,
+    confidential: Option<bool>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Request {
+    #[serde(flatten)]
+    item: Item,
+    draft: Option<bool>,
+    detailed_merge_status: Option<String>,
+    source_branch: String,
+    target_branch: String,
+    source_project_id: Option<u64>,
+    target_project_id: u64,
+    sha: Option<Commit>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Discussion {
+    pub(super) id: String,
+    pub(super) individual_note: Option<bool>,
+    pub(super) notes: Vec<Note>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Note {
+    pub(super) id: u64,
+    pub(super) body: String,
+    pub(super) author: Option<Member>,
+    pub(super) system: bool,
+    pub(super) resolvable: Option<bool>,
+    pub(super) resolved: Option<bool>,
+    pub(super) internal: Option<bool>,
+    /// What `internal` was called before.
+    pub(super) confidential: Option<bool>,
+    pub(super) created_at: Timestamp,
+    pub(super) updated_at: Option<Timestamp>,
+    pub(super) position: Option<Position>,
+}
+
+#[derive(Clone, Deserialize)]
+pub(super) struct Position {
+    pub(super) new_path: Option<String>,
+    pub(super) new_line: Option<u32>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct LabelEvent {
+    pub(super) action: String,
+    pub(super) user: Option<Member>,
+    pub(super) label: Option<Named>,
+    pub(super) created_at: Timestamp,
+}
+
+impl From<Member> for User {
+    fn from(member: Member) -> User {
+        User { login: member.username, id: member.id }
+    }
+}
+
+impl From<Note> for Comment {
+    fn from(note: Note) -> Comment {
+        // Only members may read an internal note, so its words must not reach an agent whose
+        // answer is posted. Its thread still holds a merge.
+        let is_internal = [note.internal, note.confidential].contains(&Some(true));
+        let body = if is_internal { String::new() } else { note.body };
+        Comment { id: note.id, author: note.author.unwrap_or_default().into(), body }
+    }
+}
+
+impl From<Item> for Issue {
+    fn from(it: Item) -> Issue {
+        Issue {
+            number: it.iid,
+            url: it.web_url,
+            title: it.title,
+            body: it.description.unwrap_or_default(),
+            tags: it.issue_type.into_iter().chain(it.labels).collect(),
+            is_open: it.state == "opened",
+            is_pull: false,
+            is_confidential: it.confidential == Some(true),
+            author: it.author.unwrap_or_default().into(),
+            updated: it.updated_at,
+        }
+    }
+}
+
+impl Request {
+    pub(super) fn read(self) -> Option<Pull> {
+        let state = match self.item.state.as_str() {
+            "merged" => PullState::Merged,
+            "closed" => PullState::Closed,
+            _ => PullState::Open,
+        };
+        let Issue { number, url, title, body, author, updated, .. } = self.item.into();
+        Some(Pull {
+            number,
+            url,
+            title,
+            body,
+            state,
+            is_draft: self.draft == Some(true),
+            is_checking: matches!(
+                self.detailed_merge_status.as_deref(),
+                None | Some("unchecked" | "checking" | "preparing" | "approvals_syncing")
+            ),
+            author,
+            branch: self.source_branch,
+            is_fork: self.source_project_id != Some(self.target_project_id),
+            head: self.sha?,
+            base: self.target_branch,
+            updated,
+        })
+    }
+}

@@ -1,0 +1,292 @@
+//! Which forge a checkout belongs to, from its remote.
+
+use anyhow::{Context, Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::git::Repository;
+use ringwall_base::host;
+use ringwall_policy::{Forge as Settings, ForgeKind, is_repository};
+use url::Url;
+
+use crate::api::{self, variable};
+
+/// The public services. Some take ssh on a second name, for networks that close port 22.
+const KNOWN: [(&str, &str, ForgeKind); 4] = [
+    ("github.com", "ssh.github.com", ForgeKind::GitHub),
+    ("gitlab.com", "altssh.gitlab.com", ForgeKind::GitLab),
+    ("codeberg.org", "codeberg.org", ForgeKind::Gitea),
+    ("gitea.com", "gitea.com", ForgeKind::Gitea),
+];
+
+/// The variables in which `gh`, `glab`, `tea` and each forge's CI name their server.
+const SERVER_VARIABLES: [(&str, ForgeKind); 9] = [
+    ("GITEA_URL", ForgeKind::Gitea),
+    ("GITEA_INSTANCE_URL", ForgeKind::Gitea),
+    ("FORGEJO_URL", ForgeKind::Gitea),
+    ("FORGEJO_SERVER_URL", ForgeKind::Gitea),
+    ("GITLAB_HOST", ForgeKind::GitLab),
+    ("GITLAB_URI", ForgeKind::GitLab),
+    ("CI_SERVER_URL", ForgeKind::GitLab),
+    ("GH_HOST", ForgeKind::GitHub),
+    ("GITHUB_SERVER_URL", ForgeKind::GitHub),
+];
+
+/// One repository on one forge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub kind: ForgeKind,
+    /// The front page. It ends in a slash.
+    pub url: Url,
+    pub repository: String,
+    /// The git remote that leads there.
+    pub remote: String,
+    pub(super) standing: Standing,
+}
+
+/// Who says that this host is a forge of this kind. That decides which tokens it may be sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// It is the public service, or the user's variables or accepted policy name it.
+    Named,
+    /// Only the host itself.
+    Claimed,
+    /// The user's variables name another server of its kind, whose token they then hold.
+    Rival,
+}
+
+/// A remote's address, as far as a forge cares.
+#[derive(Debug, PartialEq, Eq)]
+struct Address {
+    front: Url,
+    path: String,
+    is_web: bool,
+}
+
+impl Site {
+    pub fn of(repository: &Repository, settings: &Settings) -> Result<Site> {
+        let remote = remote_name(repository, settings)?.with_context(|| {
+            let wanted = settings.remote.as_deref().unwrap_or("origin");
+            Failure::usage(format!("this repository has no remote {wanted}, so it has no forge"))
+                .hint("add one with `git remote add`, or name one as `remote` under [forge]")
+        })?;
+        // `insteadOf` may spell out a short name, or may lead away to a mirror.
+        let written = repository.setting(&format!("remote.{remote}.url"))?.unwrap_or_default();
+        let followed = repository.git(["remote", "get-url", &remote]).text()?;
+        let address = Address::parse(&followed).or_else(|| Address::parse(&written));
+        let unknown = || {
+            Failure::usage(format!("cannot tell a forge from the remote {remote}"))
+                .hint("set `kind`, `url` and `repository` under [forge] in ringwall.toml")
+        };
+        let servers = servers();
+        let (url, kind, standing) = match &settings.url {
+            Some(url) => {
+                let url = without_api_host(url);
+                let kind = settings.kind.or(named(&url, &servers).map(|(_, kind)| kind));
+                (url, kind, Standing::Named)
+            }
+            None => {
+                let address = address.as_ref().with_context(unknown)?;
+                match address.place(&servers) {
+                    Some((url, kind)) => (url, settings.kind.or(Some(kind)), Standing::Named),
+                    None if settings.kind.is_some() => {
+                        (address.front.clone(), settings.kind, Standing::Named)
+                    }
+                    None => (address.front.clone(), None, Standing::Claimed),
+                }
+            }
+        };
+        if url.scheme() == "http" && !host::is_loopback(&url) && settings.url.is_none() {
+            let message = format!("{url} is plain HTTP, where a token can be read on the way");
+            bail!(
+                Failure::usage(message)
+                    .hint(format!("to allow it, set url = \"{url}\" under [forge]"))
+            );
+        }
+        let kind = match kind {
+            Some(kind) => kind,
+            None => ask(&url).with_context(unknown)?.with_context(unknown)?,
+        };
+        let has_rival = settings.url.is_none() && is_rivalled(&url, kind, &servers);
+        let path = address.map(|address| address.repository(&url, kind));
+        let path = settings.repository.clone().or(path).filter(|path| is_repository(path));
+        Ok(Site {
+            kind,
+            repository: path.with_context(unknown)?,
+            url,
+            remote,
+            standing: if has_rival { Standing::Rival } else { standing },
+        })
+    }
+
+    /// The host, with its port if that is not the usual one.
+    pub fn host(&self) -> &str {
+        self.url.authority()
+    }
+
+    /// The repository and the number in a link to an issue or a pull request on this forge.
+    pub fn link(&self, text: &str) -> Option<(String, u64)> {
+        let link = Url::parse(text).ok().filter(|link| link.authority() == self.host())?;
+        let parts: Vec<_> = link.path().strip_prefix(self.url.path())?.split('/').collect();
+        let kinds = ["issues", "work_items", "pull", "pulls", "merge_requests"];
+        let at = (2..parts.len().saturating_sub(1))
+            .find(|&at| kinds.contains(&parts[at]) && parts[at + 1].parse::<u64>().is_ok())?;
+        let repository = parts[..at].strip_suffix(&["-"]).unwrap_or(&parts[..at]).join("/");
+        is_repository(&repository).then_some((repository, parts[at + 1].parse().ok()?))
+    }
+}
+
+/// The remote that work is pushed to: the policy's, or `origin`, or the only one.
+pub fn remote_name(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
+    let listed = repository.git(["remote"]).text()?;
+    let remotes: Vec<_> = listed.lines().filter(|name| !name.starts_with('-')).collect();
+    let wanted = match (&settings.remote, &remotes[..]) {
+        (Some(named), _) => named,
+        (None, [only]) => *only,
+        (None, _) => "origin",
+    };
+    Ok(remotes.contains(&wanted).then(|| wanted.to_owned()))
+}
+
+impl Address {
+    fn parse(text: &str) -> Option<Address> {
+        let url = match text.split_once(':')? {
+            (_, rest) if rest.starts_with("//") => Url::parse(text).ok()?,
+            (login, path) if !login.contains('/') => {
+                Url::parse(&format!("ssh://{login}/{path}")).ok()?
+            }
+            _ => return None,
+        };
+        let is_web = matches!(url.scheme(), "https" | "http");
+        let front = match is_web {
+            true => url.origin().ascii_serialization(),
+            false => format!("https://{}", url.host_str()?),
+        };
+        let path = url.path().trim_matches('/');
+        let path = path.strip_suffix(".git").unwrap_or(path).to_owned();
+        Some(Address { front: front.parse().ok()?, path, is_web })
+    }
+
+    fn place(&self, servers: &[(Url, ForgeKind)]) -> Option<(Url, ForgeKind)> {
+        named(&self.front, servers).or_else(|| {
+            // People with two accounts give each an alias in their ssh settings.
+            let alias = self.front.host_str().filter(|_| !self.is_web)?;
+            let settings = host::output("ssh", &["-G", "--", alias]);
+            let real = settings.lines().find_map(|line| line.strip_prefix("hostname "))?;
+            named(&format!("https://{real}").parse().ok()?, servers)
+        })
+    }
+
+    fn repository(&self, front: &Url, kind: ForgeKind) -> String {
+        let under = front.path().trim_start_matches('/');
+        let path = self.path.strip_prefix(under).filter(|_| self.is_web).unwrap_or(&self.path);
+        match path.rmatch_indices('/').nth(1) {
+            Some((at, _)) if kind != ForgeKind::GitLab => path[at + 1..].to_owned(),
+            _ => path.to_owned(),
+        }
+    }
+}
+
+fn servers() -> Vec<(Url, ForgeKind)> {
+    let server = |&(name, kind): &(&str, ForgeKind)| {
+        let value = variable(name)?;
+        let scheme = if value.contains("://") { "" } else { "https://" };
+        Some((format!("{scheme}{}/", value.trim_end_matches('/')).parse().ok()?, kind))
+    };
+    SERVER_VARIABLES.iter().filter_map(server).collect()
+}
+
+/// The front page and the kind of a host that is known without asking it.
+fn named(url: &Url, servers: &[(Url, ForgeKind)]) -> Option<(Url, ForgeKind)> {
+    let name = url.host_str()?;
+    let mut known = KNOWN.iter().map(|&(web, ssh, kind)| (web, [web, ssh], kind));
+    if let Some((web, _, kind)) = known.find(|it| it.1.contains(&name.trim_start_matches("www."))) {
+        return Some((format!("https://{web}").parse().ok()?, kind));
+    }
+    servers.iter().find(|(server, _)| server.host_str() == Some(name)).cloned()
+}
+
+fn is_rivalled(url: &Url, kind: ForgeKind, servers: &[(Url, ForgeKind)]) -> bool {
+    let mut hosts = servers.iter().filter(|it| it.1 == kind).map(|it| it.0.host_str()).peekable();
+    hosts.peek().is_some() && hosts.all(|host| host != url.host_str())
+}
+
+fn without_api_host(url: &Url) -> Url {
+    let front = (url.host_str() == Some("api.github.com")).then_some("https://github.com");
+    front.and_then(|front| front.parse().ok()).unwrap_or_else(|| url.clone())
+}
+
+/// Asks a host what it is. No token is sent.
+fn ask(front: &Url) -> Result<Option<ForgeKind>> {
+    let (status, headers, body) = api::probe(&front.join("api/v1/version")?)?;
+    let wants_login = body["message"].as_str().is_some_and(|it| it.contains("signed in user"));
+    if status == 200 && body["version"].is_string() || wants_login {
+        return Ok(Some(ForgeKind::Gitea));
+    }
+    if headers.contains_key("x-github-request-id") {
+        return Ok(Some(ForgeKind::GitHub));
+    }
+    let (_, headers, body) = api::probe(&front.join("api/v4/version")?)?;
+    let is_gitlab = headers.contains_key("x-gitlab-meta") || body["message"] == "401 Unauthorized";
+    Ok(is_gitlab.then_some(ForgeKind::GitLab))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn site() -> Site {
+        Site {
+            kind: ForgeKind::Gitea,
+            url: "https://git.test/".parse().unwrap(),
+            repository: "acme/app".into(),
+            remote: "origin".into(),
+            standing: Standing::Named,
+        }
+    }
+
+    #[test]
+    fn each_way_to_write_a_remote_gives_its_forge_and_repository() {
+        for (remote, front, repository) in [
+            ("git@github.com:acme/app.git", "https://github.com/", "acme/app"),
+            ("ssh://git@ssh.github.com:443/acme/app", "https://github.com/", "acme/app"),
+            ("https://me:secret@GitHub.com/acme/app.git/", "https://github.com/", "acme/app"),
+            ("git@gitlab.com:acme/web/app.js.git", "https://gitlab.com/", "acme/web/app.js"),
+            ("https://lab.test/gitlab/a/b/app.git", "https://lab.test/gitlab/", "a/b/app"),
+            ("git@lab.test:gitlab/app.git", "https://lab.test/gitlab/", "gitlab/app"),
+        ] {
+            let servers = [("https://lab.test/gitlab/".parse().unwrap(), ForgeKind::GitLab)];
+            let address = Address::parse(remote).unwrap();
+            let (url, kind) = address.place(&servers).unwrap();
+            assert_eq!((url.as_str(), &*address.repository(&url, kind)), (front, repository));
+        }
+        for path in ["/srv/app.git", "../app", "./a:b", "file:///srv/app"] {
+            assert_eq!(Address::parse(path), None, "{path}");
+        }
+        assert_eq!(named(&"https://github.com.a.test".parse().unwrap(), &[]), None);
+    }
+
+    #[test]
+    fn a_company_s_token_is_not_for_the_public_service() {
+        let servers = [(site().url, ForgeKind::Gitea)];
+        let public = "https://codeberg.org".parse().unwrap();
+        assert!(is_rivalled(&public, ForgeKind::Gitea, &servers));
+        assert!(!is_rivalled(&public, ForgeKind::Gitea, &[]));
+        assert!(!is_rivalled(&public, ForgeKind::GitLab, &servers));
+        assert!(!is_rivalled(&site().url, ForgeKind::Gitea, &servers));
+    }
+
+    #[test]
+    fn only_a_link_to_this_forge_is_read() {
+        let own = Some(("acme/app".to_owned(), 7));
+        assert_eq!(site().link("https://git.test/acme/app/issues/7#issuecomment-1"), own);
+        assert_eq!(site().link("https://git.test/acme/app/-/merge_requests/7/diffs"), own);
+        for link in [
+            "https://git.test.a.test/acme/app/issues/7",
+            "https://git.test@a.test/acme/app/issues/7",
+            "https://git.test:8443/acme/app/issues/7",
+            "https://git.test/acme/app%2F..%2Fx/issues/7",
+            "https://git.test/acme/app",
+        ] {
+            assert_eq!(site().link(link), None, "{link}");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The token that the user already has for a forge.
+
+use anyhow::{Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::host;
+use ringwall_policy::ForgeKind;
+
+use super::locate::{Site, Standing};
+use crate::api::{Login, variable};
+
+#[derive(Clone)]
+pub(super) struct Token {
+    pub(super) secret: String,
+    pub(super) source: String,
+}
+
+impl Token {
+    pub(super) fn find(site: &Site) -> Result<Token> {
+        let set = |name: &&str| Some(Token { secret: variable(name)?, source: name.to_string() });
+        let usual = variables(site.kind, site.host(), site.standing);
+        if let Some(token) = usual.iter().find_map(set).or_else(|| stored(site)) {
+            return Ok(token);
+        }
+        let (kind, host) = (site.kind, site.host());
+        let mut failure = Failure::usage(format!("there is no token for {kind} at {host}"));
+        if let Some(name) = usual.last() {
+            failure = failure.hint(format!("set {name} to a token with {}", needs(kind)));
+        }
+        if let Some(program) = program(kind) {
+            failure = failure.hint(format!("`{program} auth login --hostname {host}` works too"));
+        }
+        if let Some(name) =
+            variables(kind, host, Standing::Named).last().filter(|it| !usual.contains(it))
+        {
+            let hint = format!("{name} is sent there only if [forge] has url = \"{}\"", site.url);
+            failure = failure.hint(hint);
+        }
+        bail!(failure)
+    }
+
+    pub(super) fn login(&self, kind: ForgeKind) -> Login {
+        let scheme = if kind == ForgeKind::Gitea { "token" } else { "Bearer" };
+        let authorization = format!("{scheme} {}", self.secret);
+        Login { authorization, source: self.source.clone(), needs: needs(kind) }
+    }
+}
+
+/// The variables whose tokens may go to this host, the first choice first. Any remote can claim to
+/// be a GitHub or a GitLab, so a token that may be the public service's needs the user's word.
+fn variables(kind: ForgeKind, host: &str, standing: Standing) -> &'static [&'static str] {
+    match (kind, standing) {
+        (ForgeKind::GitHub, Standing::Named | Standing::Claimed)
+            if host == "github.com" || host.ends_with(".ghe.com") =>
+        {
+            &["GH_TOKEN", "GITHUB_TOKEN"]
+        }
+        (ForgeKind::GitHub, Standing::Named) => {
+            &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"]
+        }
+        (ForgeKind::GitHub, Standing::Claimed) => {
+            &["GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"]
+        }
+        (ForgeKind::GitLab, Standing::Named) => &["GITLAB_ACCESS_TOKEN", "GITLAB_TOKEN"],
+        (ForgeKind::Gitea, Standing::Named | Standing::Claimed) => {
+            &["FORGEJO_TOKEN", "GITEA_TOKEN"]
+        }
+        (ForgeKind::GitLab, Standing::Claimed) | (_, Standing::Rival) => &[],
+    }
+}
+
+/// The login that `gh` or `glab` keeps for this very host.
+fn stored(site: &Site) -> Option<Token> {
+    let program = program(site.kind)?;
+    let ask = match site.kind {
+        ForgeKind::GitHub => ["auth", "token", "--hostname"].as_slice(),
+        _ => &["config", "get", "token", "--host"],
+    };
+    // Each would print a variable's token, whatever the host.
+    let hidden = variables(site.kind, "", Standing::Named).iter().chain(&["OAUTH_TOKEN"]);
+    let hidden: Vec<_> = hidden.flat_map(|name| ["-u", name]).collect();
+    let printed =
+        host::output("env", &[&hidden, [program].as_slice(), ask, &[site.host()]].concat());
+    let secret =
+        Some(printed.trim()).filter(|it| !it.is_empty() && !it.contains(char::is_whitespace));
+    Some(Token { secret: secret?.to_owned(), source: format!("`{program} auth login`") })
+}
+
+fn program(kind: ForgeKind) -> Option<&'static str> {
+    match kind {
+        ForgeKind::GitHub => Some("gh"),
+        ForgeKind::GitLab => Some("glab"),
+        ForgeKind::Gitea => None,
+    }
+}
+
+pub(super) fn needs(kind: ForgeKind) -> &'static str {
+    match kind {
+        ForgeKind::GitHub => {
+            "the `repo` scope, or write access to contents and pull requests and read access to \
+             issues, commit statuses and actions"
+        }
+        ForgeKind::GitLab => "the `api` scope, of a member who is a Developer or more",
+        ForgeKind::Gitea => "the scopes write:repository, write:issue and read:user",
+    }
+}

@@ -1,0 +1,179 @@
+//! The JSON that GitHub sends, and that Gitea copies.
+
+use jiff::Timestamp;
+use ringwall_base::git::Commit;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::model;
+
+#[derive(Default, Deserialize)]
+pub(super) struct User {
+    login: String,
+    /// Gitea's deleted and built-in users are below zero.
+    id: i64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Named {
+    pub(super) name: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Repository {
+    full_name: String,
+    default_branch: String,
+    private: bool,
+    /// GitHub's word for a repository that a whole enterprise can read is `internal`.
+    visibility: Option<String>,
+    permissions: Option<Permissions>,
+}
+
+#[derive(Deserialize)]
+struct Permissions {
+    pull: bool,
+    push: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Issue {
+    number: u64,
+    pub(super) html_url: String,
+    title: String,
+    body: Option<String>,
+    state: String,
+    labels: Option<Vec<Named>>,
+    #[serde(rename = "type")]
+    kind: Option<Named>,
+    pull_request: Option<IgnoredAny>,
+    user: Option<User>,
+    updated_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Pull {
+    number: u64,
+    html_url: String,
+    title: String,
+    body: Option<String>,
+    state: String,
+    merged_at: Option<IgnoredAny>,
+    #[serde(default)]
+    draft: bool,
+    /// While it is being worked out, null on GitHub and false on Gitea.
+    mergeable: Option<bool>,
+    user: Option<User>,
+    head: Side,
+    base: Side,
+    updated_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Side {
+    #[serde(rename = "ref")]
+    branch: String,
+    sha: String,
+    repo: Option<Id>,
+}
+
+#[derive(Deserialize, PartialEq)]
+struct Id {
+    id: u64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Comment {
+    pub(super) id: u64,
+    user: Option<User>,
+    pub(super) body: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Permission {
+    permission: String,
+}
+
+impl Comment {
+    pub(super) fn author(&self) -> &str {
+        self.user.as_ref().map_or("", |user| &user.login)
+    }
+}
+
+impl Permission {
+    pub(super) fn writes(&self) -> bool {
+        matches!(self.permission.as_str(), "write" | "admin" | "owner")
+    }
+}
+
+impl From<User> for model::User {
+    fn from(user: User) -> Self {
+        model::User { login: user.login, id: user.id.try_into().unwrap_or(0) }
+    }
+}
+
+impl From<Repository> for model::About {
+    fn from(it: Repository) -> Self {
+        model::About {
+            name: it.full_name,
+            default_branch: it.default_branch,
+            is_public: !it.private || it.visibility.is_some_and(|word| word != "private"),
+            ci_file: None,
+            // An app's token is told that it has no permission at all, whatever it has.
+            can_push: it.permissions.is_none_or(|may| may.push || !may.pull),
+        }
+    }
+}
+
+impl From<Issue> for model::Issue {
+    fn from(it: Issue) -> Self {
+        let tags = it.kind.into_iter().chain(it.labels.into_iter().flatten());
+        model::Issue {
+            number: it.number,
+            url: it.html_url,
+            title: it.title,
+            body: it.body.unwrap_or_default(),
+            tags: tags.map(|tag| tag.name).collect(),
+            is_open: it.state == "open",
+            is_pull: it.pull_request.is_some(),
+            is_confidential: false,
+            author: it.user.unwrap_or_default().into(),
+            updated: it.updated_at,
+        }
+    }
+}
+
+impl Pull {
+    /// `None` for one that has lost its commits, as happens on Gitea when a fork is deleted.
+    pub(super) fn read(self) -> Option<model::Pull> {
+        Some(model::Pull {
+            number: self.number,
+            url: self.html_url,
+            title: self.title,
+            body: self.body.unwrap_or_default(),
+            state: match (self.merged_at, self.state.as_str()) {
+                (Some(_), _) => model::PullState::Merged,
+                (None, "open") => model::PullState::Open,
+                (None, _) => model::PullState::Closed,
+            },
+            is_draft: self.draft,
+            is_checking: self.mergeable != Some(true),
+            author: self.user.unwrap_or_default().into(),
+            is_fork: self.head.repo != self.base.repo,
+            head: Commit::try_from(self.head.sha).ok()?,
+            branch: self.head.branch,
+            base: self.base.branch,
+            updated: self.updated_at,
+        })
+    }
+}
+
+impl From<Comment> for model::Comment {
+    fn from(it: Comment) -> Self {
+        let author = it.user.unwrap_or_default().into();
+        model::Comment { id: it.id, author, body: it.body.unwrap_or_default() }
+    }
+}
+
+pub(super) fn each<A, B: From<A>>(all: Vec<A>) -> Vec<B> {
+    all.into_iter().map(B::from).collect()
+}

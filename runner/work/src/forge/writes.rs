@@ -1,0 +1,153 @@
+//! Writes that happen once.
+//!
+//! Each text that Ringwall posts ends in a hidden mark with a key. A write first looks for its
+//! mark, so none is repeated after a lost reply or a restart.
+
+use std::cell::Cell;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ringwall_base::git::Commit;
+use ringwall_policy::MergeMethod;
+
+use super::model::*;
+use super::{AFTER_A_PUSH, Forge, mark};
+use crate::api::status_of;
+
+/// The key in the mark of a pull request's description.
+const DESCRIPTION: &str = "description";
+
+impl Forge {
+    /// Opens the branch's pull request, unless it has one.
+    pub fn open(&self, proposal: &Proposal) -> Result<Pull> {
+        let proposal =
+            &Proposal { body: mark::marked(&proposal.body, DESCRIPTION), ..proposal.clone() };
+        let find = || self.pull_from(&proposal.branch);
+        self.basics().client().once(|| Ok(find()?.is_some()), || self.basics().open(proposal))?;
+        find()?.with_context(|| format!("the pull request of {} is gone", proposal.branch))
+    }
+
+    /// The title is left as it is, and so is a description that a person has taken the mark from.
+    pub fn update(&self, pull: &Pull, proposal: &Proposal) -> Result<()> {
+        let body = match mark::key_of(&pull.body) {
+            Some(DESCRIPTION) => mark::marked(&proposal.body, DESCRIPTION),
+            _ => pull.body.clone(),
+        };
+        if (&pull.base, &pull.body) == (&proposal.base, &body) {
+            return Ok(());
+        }
+        self.basics()
+            .update(pull.number, &Proposal { title: pull.title.clone(), body, ..proposal.clone() })
+    }
+
+    /// The key of a comment that Ringwall posted, or that the token's owner copied from one. That
+    /// is enough to repeat no post and to answer none. [`Forge::holds`] tells the two apart.
+    pub fn key_of<'a>(&self, comment: &'a Comment) -> Option<&'a str> {
+        mark::key_of(&comment.body).filter(|_| comment.author.login == self.me.login)
+    }
+
+    /// The keys of the reviews and the plain comments that Ringwall has posted.
+    pub fn posted(&self, pull: u64) -> Result<Vec<String>> {
+        let mut all = self.comments(pull)?;
+        all.extend(self.reviews(pull)?.into_iter().map(|review| review.comment));
+        Ok(all.iter().filter_map(|comment| self.key_of(comment)).map(str::to_owned).collect())
+    }
+
+    pub fn comment(&self, pull: u64, key: &str, body: &str) -> Result<()> {
+        self.post(pull, key, || self.basics().comment(pull, &mark::sealed(body, key, pull)))
+    }
+
+    /// Posts a review. If the forge takes no comments on those lines, `whole` goes in its place.
+    pub fn review(&self, pull: &Pull, key: &str, posting: &Posting, whole: &str) -> Result<()> {
+        let send = |body: &str, inline: &[Inline]| {
+            let seal = |(inline, number): (&Inline, u32)| Inline {
+                body: mark::sealed(&inline.body, &format!("{key}.{number}"), pull.number),
+                ..inline.clone()
+            };
+            let posting = Posting {
+                commit: posting.commit.clone(),
+                // No forge lets authors request changes of themselves.
+                requests_changes: posting.requests_changes && pull.author.login != self.me.login,
+                body: mark::sealed(body, key, pull.number),
+                inline: inline.iter().zip(1..).map(seal).collect(),
+            };
+            self.post(pull.number, key, || self.service.review(pull.number, &posting))
+        };
+        match send(&posting.body, &posting.inline) {
+            Err(error)
+                if matches!(status_of(&error), Some(400 | 422)) && !posting.inline.is_empty() =>
+            {
+                send(whole, &[])
+            }
+            ended => ended,
+        }
+    }
+
+    pub fn reply(&self, pull: u64, thread: &Thread, key: &str, body: &str) -> Result<()> {
+        if thread.id.is_none() {
+            return self.comment(pull, key, body);
+        }
+        let is_done = || {
+            let mut comments = self.threads(pull)?.into_iter().flat_map(|thread| thread.comments);
+            Ok(comments.any(|comment| self.key_of(&comment) == Some(key)))
+        };
+        let body = mark::sealed(body, key, pull);
+        self.basics().client().once(is_done, || self.service.reply(pull, thread, &body))
+    }
+
+    /// Merges, if the head is still `commit`. Whether the merge `is_wanted` is asked just before
+    /// each time that the request is sent.
+    pub fn merge(
+        &self,
+        pull: u64,
+        commit: &Commit,
+        method: MergeMethod,
+        is_wanted: impl Fn() -> Result<bool>,
+    ) -> Result<Merging> {
+        let client = self.basics().client();
+        let (verb, path, terms) = self.service.merging(pull, commit, method);
+        let is_done = || Ok(self.require_pull(pull)?.state == PullState::Merged);
+        let has_look_failed = Cell::new(false);
+        let is_wanted = || {
+            let answer = is_wanted();
+            has_look_failed.set(answer.is_err());
+            answer
+        };
+        // A forge refuses, in the same way as for good, while it works out whether a commit merges.
+        let mut pauses = AFTER_A_PUSH.into_iter();
+        loop {
+            let was_checking = self.require_pull(pull)?.is_checking;
+            let was_sent = Cell::new(false);
+            let merge = || {
+                let sent = client.write_if(is_wanted, verb.clone(), &path, &terms);
+                sent.map(|sent| was_sent.set(sent))
+            };
+            let (refusal, may_pass) = match client.once(is_done, merge) {
+                Ok(()) if is_done()? => return Ok(Merging::Done),
+                Ok(()) if !was_sent.get() => return Ok(Merging::Withheld),
+                Ok(()) => ("it took the request, and has not merged".to_owned(), true),
+                // A look that failed is no refusal of the merge.
+                Err(error) if has_look_failed.get() => return Err(error),
+                Err(error) => {
+                    let said = error.root_cause().to_string();
+                    let may_pass = match status_of(&error) {
+                        Some(405 | 406 | 422) => was_checking || said.contains("again"),
+                        // GitLab says 401 to a good token whose user may not merge there.
+                        Some(401 | 403 | 409) => false,
+                        _ => return Err(error),
+                    };
+                    (said, may_pass)
+                }
+            };
+            match pauses.next().filter(|_| may_pass) {
+                Some(seconds) => sleep(Duration::from_secs(seconds)),
+                None => return Ok(Merging::Refused(refusal)),
+            }
+        }
+    }
+
+    fn post(&self, pull: u64, key: &str, write: impl Fn() -> Result<()>) -> Result<()> {
+        self.basics().client().once(|| Ok(self.posted(pull)?.iter().any(|own| own == key)), write)
+    }
+}

@@ -1,0 +1,191 @@
+//! Makes git in the sandbox record what it would have recorded outside, whatever the mounts show.
+//!
+//! Each repository gets settings that hold for it alone and outrank its own. A cover is ignored,
+//! so that git does not add it, and has a filter, so that git keeps what its index has.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use ringwall_base::git::{ConfigText, Settings, Source};
+use ringwall_base::{checkout, sha256, terminal};
+use ringwall_sandbox::engine::utf8;
+use ringwall_sandbox::sandbox::{CHECKOUT_CONFIG, Launcher, Plan, WORKSPACE, define_filter};
+
+use super::covers::{self, Cover, FILTERS};
+use super::mounts::Mounts;
+use super::repositories::{Repository, View, owner, tidy};
+use super::{flat_name, hooks, warnings};
+
+/// With any of these on, git would ask for a key that stays outside.
+const SIGNING: [&str; 3] = ["commit.gpgSign", "tag.gpgSign", "tag.forceSignAnnotated"];
+
+const IGNORE: &str = "core.excludesFile";
+const ATTRIBUTES: &str = "core.attributesFile";
+
+pub(super) struct Commits<'a> {
+    pub(super) launcher: &'a Launcher,
+    pub(super) view: &'a View,
+    /// The settings that every sandbox of the project has.
+    pub(super) shared: &'a Settings,
+    /// The workspace's, and those of a repository that is elsewhere.
+    pub(super) mounts: &'a mut [Mounts],
+    pub(super) plan: &'a mut Plan,
+}
+
+impl Commits<'_> {
+    pub(super) fn keep_true(mut self, repositories: &[Repository], covers: &[Cover]) -> Result<()> {
+        let covers_of = |path: Option<&PathBuf>| {
+            let owner = |cover: &Cover| owner(repositories, &cover.path).map(|owner| &owner.path);
+            covers.iter().filter(|cover| owner(cover) == path).collect::<Vec<_>>()
+        };
+        let mut configs = Vec::new();
+        for repository in repositories {
+            self.mend_paths(repository)?;
+            let config = self.config_for(repository, &covers_of(Some(&repository.path)))?;
+            configs.push((self.inside(&repository.folder)?, config));
+        }
+        let loose = covers_of(None);
+        if !loose.is_empty() {
+            configs.push((Path::new(WORKSPACE).join(".git"), self.config_for_new(&loose)?));
+        }
+
+        let mut includes = ConfigText::default();
+        for (folder, config) in configs.iter().filter(|(_, config)| !config.as_str().is_empty()) {
+            let target = format!("{CHECKOUT_CONFIG}-{}", flat_name(folder));
+            let condition = format!("includeIf.gitdir:{}.path", covers::literal(utf8(folder)?));
+            includes.set(&condition, &target);
+            self.launcher.add_file(self.plan, &target, config.as_str().as_bytes())?;
+        }
+        if !includes.as_str().is_empty() {
+            self.launcher.add_file(self.plan, CHECKOUT_CONFIG, includes.as_str().as_bytes())?;
+            // This variable carries `git -c`. Harnesses drop those with KEY in their names, and
+            // git fails without a GIT_CONFIG_KEY_0 that GIT_CONFIG_COUNT promises.
+            let parameters = format!("'include.path={CHECKOUT_CONFIG}'");
+            self.plan.env.insert("GIT_CONFIG_PARAMETERS".to_owned(), parameters);
+        }
+        Ok(())
+    }
+
+    fn config_for(&mut self, repository: &Repository, covers: &[&Cover]) -> Result<ConfigText> {
+        let settings = Settings::of(&repository.top)?;
+        let mut config = differences(&settings, self.shared);
+        hooks::redirect(self.view, repository, &mut config)?;
+
+        let ignore = covers::ignore_file(settings.ignore(), covers, &repository.path)?;
+        for (key, own, shared) in [
+            (IGNORE, &ignore[..], self.shared.ignore()),
+            (ATTRIBUTES, settings.attributes(), self.shared.attributes()),
+        ] {
+            if own != shared || settings.source(key).is_some_and(|from| from != Source::Global) {
+                self.add_patterns(&mut config, key, own)?;
+            }
+        }
+        let attributes = covers::attributes(covers, &repository.path)?;
+        if !attributes.is_empty() {
+            define_filters(&mut config);
+            self.add_attributes(repository, &attributes)?;
+            warnings::of_unignored(repository, covers, &self.launcher.stand_in(&ignore, 0o644)?)?;
+        }
+        warnings::of_unreachable_files(self.view, repository)?;
+        warnings::of_decomposed_names(repository, &settings)?;
+        Ok(config)
+    }
+
+    /// The settings for a repository that the agent makes in a project that has none.
+    fn config_for_new(&mut self, covers: &[&Cover]) -> Result<ConfigText> {
+        let (mut config, top) = (ConfigText::default(), Path::new(""));
+        let ignore = covers::ignore_file(self.shared.ignore(), covers, top)?;
+        self.add_patterns(&mut config, IGNORE, &ignore)?;
+        let attributes = covers::attributes(covers, top)?;
+        let attributes = [self.shared.attributes(), attributes.as_bytes()].concat();
+        self.add_patterns(&mut config, ATTRIBUTES, &attributes)?;
+        define_filters(&mut config);
+        Ok(config)
+    }
+
+    fn add_patterns(&mut self, config: &mut ConfigText, key: &str, patterns: &[u8]) -> Result<()> {
+        let target = format!("/ringwall/git/patterns-{}", sha256::short(patterns, 32));
+        config.set(key, &target);
+        self.plan.mounts.retain(|mount| mount.target() != target);
+        self.launcher.add_file(self.plan, &target, patterns)
+    }
+
+    /// Only `info/attributes` outranks the checkout's own `.gitattributes`.
+    fn add_attributes(&mut self, repository: &Repository, lines: &str) -> Result<()> {
+        // A nested worktree shares that file with another. Its index is read-only in any case.
+        if repository.folder != repository.common && repository.top != self.view.root {
+            return Ok(());
+        }
+        let file = repository.common.join("info/attributes");
+        if file.symlink_metadata().is_err() {
+            // The warning below covers a failure, as in a checkout that the user cannot write.
+            let _ = checkout::make_folder_below(&repository.common, "info")
+                .and_then(|info| checkout::write(&info, "attributes", ""));
+        }
+        let Some(own) = self.view.read(&file)?.filter(|_| self.view.is_plain(&file)) else {
+            terminal::warn(format_args!(
+                "git in the sandbox may commit a hidden .env file as it is shown there, because {} \
+                 cannot be covered. Make that a plain file",
+                file.display()
+            ));
+            return Ok(());
+        };
+        self.show(&file, &format!("{own}{lines}"))
+    }
+
+    /// A `.git` file says where its repository is, and a submodule's settings where its files
+    /// are. Both can be elsewhere in the sandbox.
+    fn mend_paths(&mut self, repository: &Repository) -> Result<()> {
+        let (top, folder) = (self.inside(&repository.top)?, self.inside(&repository.folder)?);
+        if self.view.pointer(&repository.top).is_some_and(|path| tidy(&top.join(path)) != folder) {
+            self.show(&repository.top.join(".git"), &format!("gitdir: {}\n", utf8(&folder)?))?;
+        }
+        for file in ["config", "config.worktree"].map(|name| repository.folder.join(name)) {
+            let Some(own) = self.view.read(&file)? else { continue };
+            let asked = repository.git(["config", "--file"]).arg(&file).arg("core.worktree");
+            if asked.answer()?.is_some_and(|path| tidy(&folder.join(path)) != top) {
+                let mut worktree = ConfigText::default();
+                worktree.set("core.worktree", utf8(&top)?);
+                self.show(&file, &format!("{own}\n{}", worktree.as_str()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn inside(&self, host: &Path) -> Result<PathBuf> {
+        self.view.inside(host).with_context(|| format!("{} is not mounted", host.display()))
+    }
+
+    /// Shows the sandbox `text` in place of a file.
+    fn show(&mut self, host: &Path, text: &str) -> Result<()> {
+        let stand_in = self.launcher.stand_in(text.as_bytes(), 0o644)?;
+        for mounts in self.mounts.iter_mut() {
+            if let Ok(path) = host.strip_prefix(mounts.source()) {
+                mounts.hide(path, &stand_in);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The settings that git in the sandbox would not come to by itself in this repository.
+fn differences(settings: &Settings, shared: &Settings) -> ConfigText {
+    let mut config = ConfigText::default();
+    let everywhere = shared.pairs();
+    for (key, value) in settings.pairs().into_iter().chain(settings.file_system_pairs()) {
+        let is_seen = match settings.source(key) {
+            Some(Source::Repository) => true,
+            Some(Source::Global) => everywhere.contains(&(key, value)),
+            Some(Source::Elsewhere) | None => false,
+        };
+        if !is_seen {
+            config.set(key, value);
+        }
+    }
+    SIGNING.iter().filter(|key| settings.is_on(key)).for_each(|key| config.set(key, "false"));
+    config
+}
+
+fn define_filters(config: &mut ConfigText) {
+    FILTERS.iter().for_each(|kind| define_filter(config, &format!("ringwall-{kind}"), kind));
+}

@@ -1,0 +1,140 @@
+//! Git's hooks and filters run in the sandbox as they do outside, if it has them and what they call.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ringwall_base::checkout;
+use ringwall_base::git::{ConfigText, Settings, Source};
+use ringwall_base::terminal::warn;
+use ringwall_sandbox::engine::utf8;
+use ringwall_sandbox::sandbox::Launcher;
+
+use super::repositories::{Repository, View, tidy};
+use super::script;
+use super::survey::Survey;
+use super::warnings::USE_A_CLONE;
+
+/// Those that git runs while it makes or checks out a commit.
+const HOOKS: [&str; 9] = [
+    "pre-commit",
+    "pre-merge-commit",
+    "prepare-commit-msg",
+    "commit-msg",
+    "post-commit",
+    "pre-rebase",
+    "post-rewrite",
+    "post-checkout",
+    "post-merge",
+];
+
+/// A hook that tries each way to start one tool would fill the screen.
+const NAMED_PROGRAMS: usize = 3;
+
+/// Points git in the sandbox at the folder of hooks that it uses outside, or at none.
+pub(super) fn redirect(
+    view: &View,
+    repository: &Repository,
+    config: &mut ConfigText,
+) -> Result<()> {
+    if let Some(folder) = chosen_folder(repository) {
+        let inside = view.inside(&folder).unwrap_or("/dev/null".into());
+        config.set("core.hooksPath", utf8(&inside)?);
+    }
+    Ok(())
+}
+
+fn chosen_folder(repository: &Repository) -> Option<PathBuf> {
+    let chosen = checkout::git(&repository.top, &["config", "--type=path", "core.hooksPath"])?;
+    Some(tidy(&repository.top.join(chosen)))
+}
+
+/// Something that git runs, and the programs that it calls.
+struct Caller {
+    /// Such as `the hook .git/hooks/pre-commit`.
+    name: String,
+    programs: Vec<String>,
+    remedy: String,
+}
+
+/// Names each hook that the sandbox lacks, and each hook or filter that calls what `image` lacks.
+/// `own_programs` are folders of programs that the sandbox has installed for the project.
+pub(super) async fn warn_of_failing(
+    launcher: &Launcher,
+    image: &str,
+    found: &Survey,
+    settings: &Settings,
+    own_programs: &[PathBuf],
+) {
+    let mut callers = hooks(found);
+    callers.extend(filters(settings));
+    let is_own = |name: &str| {
+        let is_in = |folder: &PathBuf| folder.join(name).symlink_metadata().is_ok();
+        !name.starts_with('/') && own_programs.iter().any(is_in)
+    };
+    let called = callers.iter().flat_map(|caller| &caller.programs).map(String::as_str);
+    let called = called.filter(|name| !is_own(name)).collect();
+    // An image may have no shell to ask, and a start does not need the answer.
+    let lacking = launcher.lacking_programs(image, &called).await.unwrap_or_else(|error| {
+        warn(format_args!("cannot tell whether git's hooks will work in the sandbox: {error:#}"));
+        BTreeSet::new()
+    });
+    for Caller { name, programs, remedy } in &callers {
+        let missing = programs.iter().filter(|name| lacking.contains(*name)).map(String::as_str);
+        let missing = missing.take(NAMED_PROGRAMS).collect::<Vec<_>>().join(", ");
+        if !missing.is_empty() {
+            warn(format_args!(
+                "{name} calls {missing}, which the image lacks, so git may fail there. Add that \
+                 with `[sandbox] dockerfile`{remedy}"
+            ));
+        }
+    }
+}
+
+fn hooks(Survey { view, repositories, .. }: &Survey) -> Vec<Caller> {
+    let mut callers = Vec::new();
+    for hook in repositories.iter().flat_map(installed).collect::<BTreeSet<_>>() {
+        let name = format!("the hook {}", hook.strip_prefix(&view.root).unwrap_or(&hook).display());
+        if !view.reaches(&hook) {
+            warn(format_args!(
+                "{name} will not run in the sandbox, which does not get that file. Keep it in the \
+                 checkout, with no absolute link on the way"
+            ));
+        } else if let Ok(Some(text)) = view.read(&hook) {
+            let remedy = format!("; or {USE_A_CLONE}, which has no hooks");
+            callers.push(Caller { name, programs: script::programs(&text), remedy });
+        }
+    }
+    callers
+}
+
+/// The filters that the repository's own settings define, which git in the sandbox reads.
+fn filters(settings: &Settings) -> impl Iterator<Item = Caller> {
+    settings.filters().into_iter().filter_map(|(filter, key)| {
+        let program = shlex::split(settings.value(key)?)?.into_iter().next()?;
+        let runs = settings.source(key) == Some(Source::Repository) && settings.uses_filter(filter);
+        runs.then(|| Caller {
+            name: format!("git's filter {filter}"),
+            programs: script::programs(&program),
+            remedy: String::new(),
+        })
+    })
+}
+
+/// The scripts that git would run on the host.
+fn installed(repository: &Repository) -> Vec<PathBuf> {
+    let folder = chosen_folder(repository).unwrap_or(repository.common.join("hooks"));
+    let is_runnable = |hook: &PathBuf| {
+        hook.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    let hooks = HOOKS.iter().map(|name| folder.join(name)).filter(is_runnable);
+    // Husky's hooks only call the project's own, one folder up.
+    match folder.parent().filter(|_| folder.ends_with(".husky/_")) {
+        Some(own) => {
+            let scripts = hooks.filter_map(|hook| Some(own.join(hook.file_name()?)));
+            scripts.filter(|script| script.is_file()).collect()
+        }
+        None => hooks.collect(),
+    }
+}

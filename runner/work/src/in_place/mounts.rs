@@ -1,0 +1,151 @@
+//! One writable folder of the host, and the mounts that take parts of it away again.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use ringwall_base::checkout::real_path;
+use ringwall_sandbox::engine::{Access, Mount, utf8};
+
+pub(super) struct Mounts {
+    source: PathBuf,
+    target: PathBuf,
+    /// By path below both.
+    inner: BTreeMap<PathBuf, (PathBuf, Access)>,
+    absent: Vec<PathBuf>,
+    /// Something that should be covered, behind a folder that cannot be entered.
+    closed: Option<PathBuf>,
+}
+
+impl Mounts {
+    pub(super) fn new(source: &Path, target: &str) -> Mounts {
+        let inner = BTreeMap::from([(PathBuf::new(), (source.to_owned(), Access::Write))]);
+        Mounts {
+            source: source.to_owned(),
+            target: target.into(),
+            inner,
+            absent: Vec::new(),
+            closed: None,
+        }
+    }
+
+    pub(super) fn source(&self) -> &Path {
+        &self.source
+    }
+
+    pub(super) fn read_only(&mut self, path: &Path) {
+        self.expect_none(path);
+        self.cover(path, self.source.join(path), Access::Read);
+    }
+
+    /// Makes a folder writable again, below one that is read-only.
+    pub(super) fn writable(&mut self, path: &Path) {
+        self.cover(path, self.source.join(path), Access::Write);
+    }
+
+    /// Shows the file `stand_in` in place of a file.
+    pub(super) fn hide(&mut self, path: &Path, stand_in: &Path) {
+        self.cover(path, stand_in.to_owned(), Access::Read);
+    }
+
+    /// Shows `source` in place of something that needs no guarding.
+    pub(super) fn replace(&mut self, path: &Path, source: PathBuf, access: Access) {
+        if let Some(path) = self.real(path) {
+            self.inner.insert(path, (source, access));
+        }
+    }
+
+    /// Notes that `path` is not there, if so, and had better not appear.
+    pub(super) fn expect_none(&mut self, path: &Path) {
+        let path = self.source.join(path);
+        if path.symlink_metadata().is_err() {
+            self.absent.push(path);
+        }
+    }
+
+    pub(super) fn absent(&self) -> &[PathBuf] {
+        &self.absent
+    }
+
+    /// The host's path of each mount point below the top.
+    pub(super) fn covered(&self) -> impl Iterator<Item = PathBuf> {
+        self.inner.keys().skip(1).map(|path| self.source.join(path))
+    }
+
+    /// The paths, from the top, that nothing in the sandbox can replace.
+    pub(super) fn fixed(&self) -> impl Iterator<Item = &Path> {
+        let fixed = self.inner.iter().filter(|(_, (_, access))| *access == Access::Read);
+        fixed.map(|(path, _)| path.as_path())
+    }
+
+    pub(super) fn finish(self) -> Result<Vec<Mount>> {
+        if let Some(path) = &self.closed {
+            bail!(super::scan::closed(path));
+        }
+        let mount = |(path, (source, access)): (PathBuf, (PathBuf, Access))| {
+            let target: PathBuf = self.target.join(path).components().collect();
+            Ok(Mount::bind(source.components().collect::<PathBuf>(), utf8(&target)?, access))
+        };
+        self.inner.into_iter().map(mount).collect()
+    }
+
+    fn cover(&mut self, path: &Path, source: PathBuf, access: Access) {
+        let whole = self.source.join(path);
+        if whole.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        {
+            self.closed = Some(whole);
+        }
+        let Some(path) = self.real(path) else { return };
+        // A folder can be renamed, mounts and all, and another put in its place, unless it is a
+        // mount point itself. Those below a read-only one are safe already.
+        let mut folders: Vec<_> = path.ancestors().skip(1).collect();
+        let mut around = Access::Write;
+        while let Some(folder) = folders.pop() {
+            if let Some((_, access)) = self.inner.get(folder) {
+                around = *access;
+            } else if around == Access::Write {
+                self.inner.insert(folder.to_owned(), (self.source.join(folder), around));
+            }
+        }
+        self.inner.insert(path, (source, access));
+    }
+
+    fn real(&self, path: &Path) -> Option<PathBuf> {
+        real_path(&self.source, path).filter(|real| real.file_name().is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_protected_file_pins_its_folders_and_a_link_is_never_mounted() {
+        let top = tempfile::tempdir().unwrap();
+        let root = top.path().join("project");
+        fs::create_dir_all(root.join("a/b")).unwrap();
+        fs::write(root.join("a/b/file"), "").unwrap();
+        fs::write(top.path().join("private"), "").unwrap();
+        symlink("../private", root.join("link")).unwrap();
+        symlink("..", root.join("up")).unwrap();
+
+        let mut mounts = Mounts::new(&root, "/workspace");
+        for path in ["./a/b/file", "link", "up/private", "../private", "missing", "."] {
+            mounts.read_only(Path::new(path));
+        }
+        assert_eq!(mounts.absent(), [root.join("missing")]);
+        assert_eq!(
+            mounts.finish().unwrap(),
+            [
+                Mount::bind(&root, "/workspace", Access::Write),
+                Mount::bind(root.join("a"), "/workspace/a", Access::Write),
+                Mount::bind(root.join("a/b"), "/workspace/a/b", Access::Write),
+                Mount::bind(root.join("a/b/file"), "/workspace/a/b/file", Access::Read),
+            ]
+        );
+    }
+}

@@ -1,0 +1,168 @@
+//! The repositories of a checkout, and where a sandbox sees them.
+//!
+//! Git is asked only about a repository that the sandbox can read itself. An agent could otherwise
+//! point a `.git` at any other of the user's, and be shown what it holds.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use ringwall_base::checkout::{self, real_path};
+use ringwall_base::error::Failure;
+use ringwall_base::git::Git;
+use ringwall_sandbox::sandbox::WORKSPACE;
+
+use super::git::{REPOSITORY, linked_repository};
+
+/// Far above any real pointer, hook or file of settings.
+const TEXT_BYTES: u64 = 1 << 20;
+
+/// The folders of the host that a run in place mounts.
+pub(super) struct View {
+    pub(super) root: PathBuf,
+    /// The repository of a linked worktree or a submodule.
+    linked: Option<PathBuf>,
+}
+
+/// The checkout's own repository, a submodule, or another that is nested in it.
+pub(super) struct Repository {
+    /// Where its files are, from the top of the checkout.
+    pub(super) path: PathBuf,
+    /// The same on the host.
+    pub(super) top: PathBuf,
+    /// Its `.git` folder on the host.
+    pub(super) folder: PathBuf,
+    /// The folder that it shares with its other worktrees.
+    pub(super) common: PathBuf,
+}
+
+impl View {
+    pub(super) fn of(root: &Path) -> View {
+        View { root: root.to_owned(), linked: linked_repository(root).map(|(linked, _)| linked) }
+    }
+
+    /// The path that `host` has in the sandbox.
+    pub(super) fn inside(&self, host: &Path) -> Option<PathBuf> {
+        let (_, target, below) = self.split(host)?;
+        Some(tidy(&Path::new(target).join(below)))
+    }
+
+    /// Whether `host` is there, in a mounted folder, with no link on the way.
+    pub(super) fn is_plain(&self, host: &Path) -> bool {
+        self.split(host).is_some_and(|(source, _, below)| real_path(source, below).is_some())
+    }
+
+    /// Whether `host` leads to the same file in the sandbox. A link may not.
+    pub(super) fn reaches(&self, host: &Path) -> bool {
+        let Some((source, _, below)) = self.split(host) else { return false };
+        let is_relative = |path: &Path| !path.read_link().is_ok_and(|target| target.is_absolute());
+        below.ancestors().all(|path| is_relative(&source.join(path)))
+            && host.canonicalize().is_ok_and(|real| real.starts_with(source))
+    }
+
+    /// The text of a file that the sandbox could read itself.
+    pub(super) fn read(&self, host: &Path) -> Result<Option<String>> {
+        let real = host.canonicalize().ok().filter(|real| real.is_file() && self.is_plain(real));
+        let Some(real) = real else { return Ok(None) };
+        let mut bytes = Vec::new();
+        File::open(real)?.take(TEXT_BYTES + 1).read_to_end(&mut bytes)?;
+        let limit = TEXT_BYTES >> 20;
+        ensure!(bytes.len() as u64 <= TEXT_BYTES, "{} is larger than {limit} MiB", host.display());
+        Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// What the `.git` file in `top` says.
+    pub(super) fn pointer(&self, top: &Path) -> Option<PathBuf> {
+        let text = self.read(&top.join(".git")).ok()??;
+        Some(text.strip_prefix("gitdir: ")?.trim_end().into())
+    }
+
+    /// The repository whose files are at `path`, if git in the sandbox can work with it.
+    pub(super) fn repository(&self, path: &Path) -> Option<Repository> {
+        let top = self.root.join(real_path(&self.root, &path.join(".git"))?).parent()?.to_owned();
+        let folder = top.join(self.pointer(&top).unwrap_or(".git".into())).canonicalize().ok()?;
+        let common = checkout::git(&top, &["rev-parse", "--git-common-dir"])?;
+        let common = top.join(common).canonicalize().ok()?;
+        let is_own = checkout::git(&top, &["rev-parse", "--show-toplevel"])? == top.to_str()?;
+        let is_in_view = self.is_plain(&folder) && self.is_plain(&common);
+        (is_own && is_in_view && !folder.join("index").is_symlink()).then(|| Repository {
+            path: tidy(path),
+            top,
+            folder,
+            common,
+        })
+    }
+
+    fn split<'a>(&self, host: &'a Path) -> Option<(&Path, &'static str, &'a Path)> {
+        let folders = [(Some(&self.root), WORKSPACE), (self.linked.as_ref(), REPOSITORY)];
+        folders.into_iter().find_map(|(source, target)| {
+            Some((source?.as_path(), target, host.strip_prefix(source?).ok()?))
+        })
+    }
+}
+
+impl Repository {
+    /// Git that runs no program of the repository's choice, if `arguments` read no working file.
+    pub(super) fn git(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Git {
+        // Root may start a sandbox on another user's checkout. Git fetches a missing object.
+        let git = Git::new(&self.top, arguments).settings(&[("safe.directory", "*")]);
+        git.env("GIT_ALLOW_PROTOCOL", "")
+    }
+
+    /// What `git ls-files` prints with `option` for `path`, which is from the top of the checkout.
+    pub(super) fn list(&self, option: &str, path: &Path) -> Result<String> {
+        let list = self.git(["ls-files", "-z", option, "--"]).env("GIT_LITERAL_PATHSPECS", "1");
+        list.arg(path.strip_prefix(&self.path)?).text().with_context(|| {
+            Failure::system(format!("cannot tell what git holds in {}", self.top.display()))
+                .hint("mend that repository, until `git ls-files` works there")
+        })
+    }
+}
+
+/// The innermost of `repositories` that has `path` among its files.
+pub(super) fn owner<'a>(repositories: &'a [Repository], path: &Path) -> Option<&'a Repository> {
+    let folder = path.parent()?;
+    let around = repositories.iter().filter(|repository| folder.starts_with(&repository.path));
+    around.max_by_key(|repository| repository.path.components().count())
+}
+
+/// `path` with no `.` or `..`, as if it had no links.
+pub(super) fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(tidied.pop()),
+            Component::CurDir => {}
+            other => tidied.push(other),
+        }
+    }
+    tidied
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use ringwall_base::git::sample::Sample;
+
+    use super::*;
+
+    #[test]
+    fn git_is_not_asked_about_a_repository_out_of_the_sandboxs_sight() {
+        let (sample, other) = (Sample::new(), Sample::new());
+        let (root, private) = (sample.repository.top(), other.repository.common_folder());
+        for name in ["honest", "shared", "indexed"] {
+            sample.git(&format!("init {name}"));
+        }
+        sample.write("pointed/.git", &format!("gitdir: {}\n", private.display()));
+        sample.write("shared/.git/commondir", private.to_str().unwrap());
+        symlink(private.join("index"), root.join("indexed/.git/index")).unwrap();
+
+        let view = View::of(root);
+        let names = ["", "honest", "pointed", "shared", "indexed"].into_iter();
+        let asked: Vec<_> = names.filter(|name| view.repository(name.as_ref()).is_some()).collect();
+        assert_eq!(asked, ["", "honest"]);
+    }
+}

@@ -1,0 +1,118 @@
+//! Finds a checkout's `.env*` files, and the folders where its builds put things.
+
+use std::fs::{self, DirEntry, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::user::User;
+
+/// Reaches `apps/team/web/config/.env` without walking all of a large repository at each start.
+const MAX_DEPTH: usize = 4;
+
+/// Each is a mount, and thousands would make the start crawl.
+const MAX_ENV_FILES: usize = 500;
+
+/// Folders whose contents are built for one platform, with the files that show a project uses one.
+const BUILT: [(&str, &[&str]); 3] = [
+    ("node_modules", &["package.json"]),
+    (".venv", &["pyproject.toml", "requirements.txt", "setup.py", "Pipfile"]),
+    ("target", &["Cargo.toml"]),
+];
+
+/// Paths below the checkout.
+#[derive(Debug, Default)]
+pub(super) struct Found {
+    pub(super) env_files: Vec<PathBuf>,
+    /// Each `.git` below the top.
+    pub(super) repositories: Vec<PathBuf>,
+    /// At the top, also those that a build is yet to make.
+    pub(super) built: Vec<PathBuf>,
+}
+
+/// `tracked` are build folders that count as any other folder, with all that is below them.
+pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<Found> {
+    let mut found = Found::default();
+    let is_tracked = |path: &Path| tracked.iter().any(|folder| path.starts_with(folder));
+    let mut folders = vec![(PathBuf::new(), 0)];
+    while let Some((folder, depth)) = folders.pop() {
+        let has = |name: &str| root.join(&folder).join(name).exists();
+        for entry in list(&root.join(&folder))? {
+            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            let path = folder.join(&name);
+            if kind.is_file() && name.as_encoded_bytes().starts_with(b".env") {
+                found.env_files.push(path);
+            } else if name == ".git" {
+                found.repositories.extend((depth > 0).then_some(path));
+            } else if kind.is_dir() {
+                // Source trees have folders called `target` too.
+                let is_built = name == "node_modules"
+                    || name == ".venv"
+                    || (name == "target" && (depth == 0 || has("Cargo.toml")));
+                if is_built && !is_tracked(&path) {
+                    found.built.push(path);
+                } else if depth < MAX_DEPTH {
+                    folders.push((path, depth + 1));
+                }
+            }
+        }
+    }
+    for (name, manifests) in BUILT {
+        let is_used = manifests.iter().any(|file| root.join(file).exists());
+        if is_used && !root.join(name).exists() && !is_tracked(name.as_ref()) {
+            found.built.push(name.into());
+        }
+    }
+    if found.env_files.len() > MAX_ENV_FILES {
+        let message = format!("the checkout has more than {MAX_ENV_FILES} .env files to hide");
+        bail!(Failure::usage(message).hint("work on a clone: `ringwall run --branch NAME`"));
+    }
+    Ok(found)
+}
+
+/// What is in a folder, if there is one.
+///
+/// An agent can close a folder of its own before a start and open it again afterwards, so one that
+/// cannot be read is an error. Only another user's, such as a database's, is passed over.
+pub(super) fn list(folder: &Path) -> Result<Vec<DirEntry>> {
+    let Some(metadata) = folder.symlink_metadata().ok().filter(Metadata::is_dir) else {
+        return Ok(Vec::new());
+    };
+    // The dot needs the right to enter, as well as that to list.
+    let entries = fs::read_dir(folder.join(".")).and_then(Iterator::collect);
+    let is_shut = metadata.uid() != User::current().uid() && metadata.mode() & 0o011 == 0;
+    if entries.is_err() && is_shut {
+        return Ok(Vec::new());
+    }
+    entries.with_context(|| closed(folder))
+}
+
+pub(super) fn closed(path: &Path) -> Failure {
+    Failure::system(format!("cannot look for what to protect in {}", path.display()))
+        .hint("give yourself the right to read and enter it and the folders above it")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_secrets_and_build_folders_are_found_and_source_folders_are_not() {
+        let root = tempfile::tempdir().unwrap();
+        let files = "package.json .env web/.env.local web/node_modules/x/.env src/target/mod.rs \
+                     cli/Cargo.toml cli/target/x";
+        for file in files.split(' ').map(|file| root.path().join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        let mut found = scan(root.path(), &[]).unwrap();
+        found.env_files.sort();
+        found.built.sort();
+        assert_eq!(found.env_files, [".env", "web/.env.local"].map(PathBuf::from));
+        assert_eq!(
+            found.built,
+            ["cli/target", "node_modules", "web/node_modules"].map(PathBuf::from)
+        );
+    }
+}

@@ -1,0 +1,87 @@
+//! What the sandbox shows in place of a `.env` file.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::covers::Shows;
+use super::repositories::{Repository, owner};
+
+/// A `.env` file has a few kilobytes. A larger one is shown empty.
+const COPY_BYTES: u64 = 1 << 20;
+
+/// The flag of an entry that `git add --intent-to-add` made, as `git ls-files --debug` gives it.
+const INTENT_TO_ADD: u32 = 1 << 29;
+
+pub(super) struct StandIn {
+    pub(super) shows: Shows,
+    pub(super) contents: Vec<u8>,
+    pub(super) mode: u32,
+}
+
+/// Chooses for `file`, which is from the top of the checkout. It needs none if git holds its very
+/// contents, since hiding those would keep nothing secret.
+pub(super) fn choose(repositories: &[Repository], file: &Path) -> Result<Option<StandIn>> {
+    let empty = |shows| Ok(Some(StandIn { shows, contents: Vec::new(), mode: 0o644 }));
+    let Some(repository) = owner(repositories, file) else { return empty(Shows::Nothing) };
+    let listed = repository.list("--stage", file)?;
+    let entry: Vec<_> = listed.split([' ', '\t']).take(3).collect();
+    let [mode @ ("100644" | "100755"), object, "0"] = entry[..] else {
+        return empty(Shows::Nothing);
+    };
+    let details = repository.list("--debug", file)?;
+    let detail = |name| details.rsplit_once(name)?.1.split_whitespace().next();
+    let flags = detail("flags: ").and_then(|flags| u32::from_str_radix(flags, 16).ok());
+    if flags.is_some_and(|flags| flags & INTENT_TO_ADD != 0) {
+        return empty(Shows::Intended);
+    }
+    let size = repository.git(["cat-file", "-s", object]).text().ok();
+    if size.and_then(|size| size.parse().ok()).is_none_or(|size: u64| size > COPY_BYTES) {
+        return empty(Shows::Nothing);
+    }
+
+    // Git would run filters to convert line ends. The size that it noted tells whether it did.
+    let blob = repository.git(["cat-file", "blob", object]).bytes()?;
+    let converted = blob.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+    let was_converted = detail("size: ") == Some(&converted.len().to_string());
+    let copy = if was_converted { converted } else { blob };
+    let own = repository.top.join(file.strip_prefix(&repository.path)?);
+    let is_same = own.metadata()?.len() == copy.len() as u64
+        && fs::read(&own).is_ok_and(|contents| contents == copy);
+    let mode = if mode == "100755" { 0o755 } else { 0o644 };
+    Ok((!is_same).then_some(StandIn { shows: Shows::Copy, contents: copy, mode }))
+}
+
+#[cfg(test)]
+mod tests {
+    use ringwall_base::git::sample::Sample;
+
+    use super::*;
+    use crate::in_place::repositories::View;
+
+    #[test]
+    fn only_what_git_holds_is_shown() {
+        let sample = Sample::new();
+        sample.git("config core.autocrlf true");
+        let committed = [(".env", "A=1\n"), (".env.example", "A=\r\n"), (".env.dos", "A=1\r\n")];
+        sample.commit(&committed);
+        for name in [".env", ".env.dos", ".env.local", ".env.new"] {
+            sample.write(name, "A=secret\n");
+        }
+        sample.git("add --intent-to-add .env.new");
+        let repositories = [View::of(sample.repository.top()).repository("".as_ref()).unwrap()];
+        for (name, expected) in [
+            (".env", Some((Shows::Copy, "A=1\n"))),
+            (".env.dos", Some((Shows::Copy, "A=1\r\n"))),
+            (".env.example", None),
+            (".env.local", Some((Shows::Nothing, ""))),
+            (".env.new", Some((Shows::Intended, ""))),
+        ] {
+            let chosen = choose(&repositories, name.as_ref()).unwrap();
+            let shown =
+                chosen.as_ref().map(|file| (file.shows, str::from_utf8(&file.contents).unwrap()));
+            assert_eq!(shown, expected, "{name}");
+        }
+    }
+}

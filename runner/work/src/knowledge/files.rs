@@ -1,0 +1,168 @@
+//! The knowledge that is in a project's files.
+//!
+//! ```text
+//! project-conventions.md   rules for every role      committed
+//! agents/ROLE.md           rules for one role        committed
+//! common-failures.md       notes                     git-ignored
+//! success-patterns.md      notes                     git-ignored
+//! ```
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use jiff::{Timestamp, civil};
+use ringwall_base::checkout;
+use ringwall_base::error::Failure;
+use ringwall_base::file_tree::FileTree;
+
+use super::page::{self, Part};
+use super::{Entry, Kind, Knowledge, RECENT, role_named};
+
+/// Ringwall writes to the first, and reads Reygent's too.
+pub const FOLDERS: [&str; 2] = [".ringwall/knowledge", ".reygent/knowledge"];
+
+const CONVENTIONS: &str = "project-conventions.md";
+const FAILURES: &str = "common-failures.md";
+const PATTERNS: &str = "success-patterns.md";
+
+/// The format's own limit.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Of one file. No budget holds more, and each is screened for every prompt.
+const MAX_NOTES: usize = 200;
+
+impl Knowledge {
+    /// Adds the entries of `tree` that are rules, or those that are not.
+    pub fn read(&mut self, tree: &FileTree, rules: bool) -> Result<()> {
+        for folder in FOLDERS {
+            for item in tree.list(folder)? {
+                let Some((kind, role)) = kind_of(&item.path[folder.len()..]) else {
+                    let fault = || format!("{} is a link, and is not followed", item.path);
+                    self.faults.extend((!item.is_file).then(fault));
+                    continue;
+                };
+                if rules != (kind == Kind::Rule) {
+                    continue;
+                }
+                match tree.text(&item, MAX_FILE_BYTES) {
+                    Ok(text) => self.entries.extend(entries(&item.path, kind, role, &text)),
+                    Err(error) => self.faults.push(format!("{error:#}, so it is left out")),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes an entry into the checkout, and gives its file.
+pub fn add(root: &Path, kind: Kind, roles: &[String], title: &str, text: &str) -> Result<String> {
+    let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
+    let (name, heading) = match (kind, roles) {
+        (Kind::Rule, []) => (CONVENTIONS.to_owned(), "Project conventions".to_owned()),
+        (Kind::Rule, [role, ..]) => (format!("agents/{role}.md"), format!("Rules for the {role}")),
+        (Kind::Pattern, _) => (PATTERNS.to_owned(), "Success patterns".to_owned()),
+        (Kind::Failure | Kind::Finding, _) => (FAILURES.to_owned(), "Common failures".to_owned()),
+    };
+    let text = match (kind, roles) {
+        (Kind::Rule, _) | (_, []) => text.to_owned(),
+        _ => format!("**Agent**: {}\n\n{text}", roles.join(", ")),
+    };
+    let path = format!("{}/{name}", FOLDERS[0]);
+    if kind != Kind::Rule {
+        change(root, &format!("{}/.gitignore", FOLDERS[0]), |old| {
+            Ok(old.unwrap_or(format!("{FAILURES}\n{PATTERNS}\n")))
+        })?;
+    }
+    change(root, &path, |old| {
+        let old = old.filter(|it| !it.trim().is_empty()).unwrap_or(format!("# {heading}"));
+        if page::parts(&old).iter().any(|part| part.title == title && part.text == text.trim()) {
+            return Ok(old);
+        }
+        page::with(&old, &title, &text)
+    })?;
+    Ok(path)
+}
+
+/// Takes an entry out of its file in the checkout.
+pub fn remove(root: &Path, entry: &Entry, path: &str) -> Result<()> {
+    change(root, path, |old| {
+        let old = old.unwrap_or_default();
+        let role = entry.roles.first().cloned();
+        let is_it = |part: &Part| entry_of(path, entry.kind, role.clone(), part).id == entry.id;
+        let part = page::parts(&old).into_iter().find(is_it).with_context(|| {
+            Failure::usage(format!("{path} here no longer has it"))
+                .hint("commit that file on the default branch")
+        })?;
+        Ok(page::without(&old, &part))
+    })
+}
+
+fn change(
+    root: &Path,
+    path: &str,
+    new: impl FnOnce(Option<String>) -> Result<String>,
+) -> Result<()> {
+    let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+    let folder = checkout::make_folder_below(root, folder)?;
+    let alone = std::fs::File::open(&folder)?;
+    alone.lock()?;
+    let tree = FileTree::Folder(root.to_owned());
+    let old = tree.list(path)?.pop().map(|it| tree.text(&it, MAX_FILE_BYTES)).transpose()?;
+    let text = new(old)?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        bail!(
+            Failure::usage(format!("{path} would be larger than 1 MiB"))
+                .hint("remove some entries")
+        );
+    }
+    checkout::write(&folder, name, &text)
+}
+
+/// What a file holds and for whom, by its path in the folder.
+fn kind_of(path: &str) -> Option<(Kind, Option<String>)> {
+    match path.to_lowercase().strip_prefix('/')? {
+        CONVENTIONS => Some((Kind::Rule, None)),
+        FAILURES => Some((Kind::Failure, None)),
+        PATTERNS => Some((Kind::Pattern, None)),
+        other => Some((
+            Kind::Rule,
+            Some(role_named(other.strip_prefix("agents/")?.strip_suffix(".md")?)),
+        )),
+    }
+}
+
+/// Rules in the order in which they stand, and notes the latest first.
+fn entries(path: &str, kind: Kind, role: Option<String>, text: &str) -> Vec<Entry> {
+    let (parts, entry) = (page::parts(text), |part| entry_of(path, kind, role.clone(), part));
+    match kind {
+        Kind::Rule => parts.iter().map(entry).collect(),
+        _ => parts
+            .iter()
+            .rev()
+            .filter(|it| !it.title.is_empty())
+            .take(MAX_NOTES)
+            .map(entry)
+            .collect(),
+    }
+}
+
+fn entry_of(path: &str, kind: Kind, role: Option<String>, part: &Part) -> Entry {
+    let roles = match kind {
+        Kind::Rule => role.into_iter().collect(),
+        _ => {
+            let named = page::field(&part.text, &["agent", "agents", "role", "roles"]);
+            let named = named.unwrap_or_default().split([',', ' ']).filter(|it| !it.is_empty());
+            named.map(role_named).filter(|role| role != "all").collect()
+        }
+    };
+    let title = if part.title.is_empty() { "In general" } else { &part.title };
+    let mut entry =
+        Entry { file: Some(path.to_owned()), ..Entry::new(kind, roles, title, &part.text) };
+    let seen = page::field(&part.text, &["last seen"])
+        .and_then(|it| it.get(..10)?.parse::<civil::Date>().ok());
+    let oldest = jiff::tz::Offset::UTC.to_datetime(Timestamp::now() - RECENT).date();
+    if kind == Kind::Pattern && seen.is_some_and(|seen| seen < oldest) {
+        entry.withheld.get_or_insert("it was last seen more than 30 days ago".into());
+    }
+    entry
+}

@@ -1,0 +1,115 @@
+//! Bringing the commits of a branch's clone back, and telling the user what became of them.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ringwall_base::error::{self, Failure};
+use ringwall_base::git::{Branch, Repository};
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_policy::Policy;
+use ringwall_sandbox::sandbox::Launcher;
+
+use crate::workspace::{Checkout, Containers, Landing, Leftover, Workspace};
+
+/// All that it takes to bring a clone's commits back.
+pub struct Courier {
+    pub(super) readers: Containers,
+    pub(super) repository: Repository,
+    /// These are relative to the top of the checkout, so that they hold wherever it is.
+    guarded: Vec<PathBuf>,
+    /// The device and the inode of the checkout's folder.
+    folder: Option<(u64, u64)>,
+}
+
+/// The files that `policy` names, and Compose's. A change to one is a change to Ringwall's settings.
+pub fn guarded_paths(project: &Project, policy: &Policy) -> Vec<PathBuf> {
+    let prompts = policy.work.roles.values().filter_map(|role| role.prompt.as_ref());
+    let named = policy.network.extra_roots.iter().chain(&policy.sandbox.dockerfile).chain(prompts);
+    // Compose merges these into the file that `init` wrote, and `.env` can name more.
+    let named =
+        named.map(String::as_str).chain(ringwall_sandbox::compose_files::FILES).chain([".env"]);
+    named.map(|path| project.root().join(Path::new(path))).collect()
+}
+
+impl Courier {
+    /// `image` is the sandbox's.
+    pub fn new(
+        launcher: &Launcher,
+        repository: Repository,
+        image: &str,
+        policy: &Policy,
+    ) -> Courier {
+        let relative = |path: &PathBuf| path.strip_prefix(repository.top()).unwrap_or(path).into();
+        Courier {
+            readers: Containers { launcher: launcher.clone(), image: image.to_owned() },
+            guarded: guarded_paths(launcher.project(), policy).iter().map(relative).collect(),
+            folder: identity(repository.top()),
+            repository,
+        }
+    }
+
+    /// The same courier, for the checkout's new place if its folder was renamed. The current
+    /// folder is in the checkout, and so has moved with it.
+    pub(super) fn follow_checkout(self) -> Courier {
+        let current = std::env::current_dir().unwrap_or_default();
+        let top =
+            current.ancestors().find(|top| self.folder.is_some() && identity(top) == self.folder);
+        let moved = top.filter(|top| *top != self.repository.top());
+        let Some(Ok(repository)) = moved.map(Repository::around) else { return self };
+        terminal::note(format_args!(
+            "The checkout has moved to {}. There, `{}` brings its runs, logs and kept clones along.",
+            repository.top().display(),
+            ringwall_base::git::claim_command(self.repository.top())
+        ));
+        Courier { repository, ..self }
+    }
+
+    /// Rebuilds the record of the clone of `branch`, if it is damaged.
+    pub fn recover(&self, workspace: &Workspace, branch: &Branch) -> Result<()> {
+        let tip = self.repository.tip(branch)?;
+        let base = tip.map_or_else(|| self.repository.resolve("HEAD"), |tip| Ok(Some(tip)))?;
+        base.map_or(Ok(()), |base| workspace.recover(&self.repository, branch, &base))
+    }
+
+    /// Lands the commits of a clone whose sandbox goes on running.
+    pub async fn deliver(&self, checkout: &Checkout) -> Result<Landing> {
+        Ok(self.land(checkout).await?.0)
+    }
+
+    /// Lands the commits of a clone that no run is using, and deletes it unless it holds more.
+    pub async fn settle(&self, workspace: &Workspace) -> Result<Landing> {
+        let engine = self.readers.launcher.engine();
+        workspace.vacate(engine).await?;
+        let noted = workspace.after_setup(&self.readers, &self.repository).await;
+        noted.map_err(|error| not_brought_back(workspace, error))?;
+        let (landing, leftovers) = self.land(workspace).await?;
+        if leftovers.is_empty() {
+            workspace.discard(engine).await?;
+        }
+        workspace.kept()?.iter().for_each(terminal::note);
+        Ok(landing)
+    }
+
+    async fn land(&self, checkout: &Checkout) -> Result<(Landing, Vec<Leftover>)> {
+        let delivered = checkout.deliver(&self.readers, &self.repository, &self.guarded).await;
+        let (landing, leftovers) = delivered.map_err(|error| not_brought_back(checkout, error))?;
+        terminal::note(&landing);
+        Ok((landing, leftovers))
+    }
+}
+
+fn not_brought_back(checkout: &Checkout, error: anyhow::Error) -> anyhow::Error {
+    let Ok(Some(kept)) = checkout.kept() else { return error };
+    let failure = Failure::system(format!("cannot bring back the commits of {}", kept.branch))
+        .hint(format!("the clone is kept, at {}; run no git in it here", kept.path.display()));
+    // The cause may know better what comes first.
+    let failure = error::hints(&error).iter().fold(failure, Failure::hint);
+    error.context(failure.hint(kept.advice()))
+}
+
+fn identity(folder: &Path) -> Option<(u64, u64)> {
+    fs::metadata(folder).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}

@@ -1,0 +1,69 @@
+//! A branch's own home and log folder, which last from one run to the next.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ringwall_base::project::Project;
+use ringwall_base::user::User;
+use ringwall_sandbox::engine::{Access, Mount};
+
+/// In the project's state folder, each with a folder for every workspace's key.
+pub const HOMES: &str = "homes";
+pub const TRANSCRIPTS: &str = "transcripts";
+
+const LOGS_MOUNT: &str = "/logs";
+
+/// Each harness, and where in a home it writes its transcripts.
+const LINKS: [(&str, &str); 3] =
+    [("claude", ".claude/projects"), ("codex", ".codex/sessions"), ("gemini", ".gemini/tmp")];
+
+/// OpenCode keeps transcripts in one database, beside its login, and is told where by this.
+pub(super) const OPENCODE_DATABASE: (&str, &str) = ("OPENCODE_DB", "/logs/opencode.db");
+
+pub(super) struct Home {
+    pub(super) path: PathBuf,
+    pub(super) transcripts: PathBuf,
+}
+
+impl Home {
+    pub(super) fn of(project: &Project, key: &str) -> Result<Home> {
+        let state = project.state();
+        Ok(Home {
+            path: state.folder(HOMES)?.join(key),
+            transcripts: state.folder(TRANSCRIPTS)?.join(key),
+        })
+    }
+
+    /// Makes what is missing, and says whether the home is new. An agent can write both folders,
+    /// so each is furnished once, before it has its name.
+    pub(super) fn make(&self, user: User) -> Result<bool> {
+        furnish(&self.transcripts, user, |folder| {
+            LINKS.iter().try_for_each(|(harness, _)| user.make_folder(&folder.join(harness)))
+        })?;
+        furnish(&self.path, user, |home| {
+            for (harness, place) in LINKS {
+                let link = home.join(place);
+                user.make_folder(link.parent().unwrap_or(home))?;
+                symlink(Path::new(LOGS_MOUNT).join(harness), &link)?;
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn logs_mount(&self) -> Mount {
+        Mount::bind(&self.transcripts, LOGS_MOUNT, Access::Write)
+    }
+}
+
+fn furnish(path: &Path, user: User, fill: impl Fn(&Path) -> Result<()>) -> Result<bool> {
+    if path.exists() {
+        return Ok(false);
+    }
+    let new = tempfile::tempdir_in(path.parent().unwrap_or(path))?;
+    fill(new.path())?;
+    user.own(new.path())?;
+    fs::rename(new.keep(), path)?;
+    Ok(true)
+}

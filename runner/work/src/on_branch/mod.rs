@@ -1,0 +1,146 @@
+//! Runs on a branch: a clone as the workspace, and its commits back at the end.
+
+mod courier;
+mod home;
+mod target;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ringwall_base::git::{Commit, Repository};
+use ringwall_base::terminal;
+use ringwall_sandbox::accept::Snapshot;
+use ringwall_sandbox::engine::{Access, Mount};
+use ringwall_sandbox::sandbox::{Launcher, Live, Plan};
+
+pub use self::courier::{Courier, guarded_paths};
+use self::home::Home;
+pub use self::home::{HOMES, TRANSCRIPTS};
+pub use self::target::{Target, choose, choose_clone};
+use crate::setup::Ground;
+use crate::unit::UnitId;
+use crate::workspace::{self, REVIEWS_MOUNT, Workspace};
+
+/// On the containers of a sandbox that works on a branch. Its value is the branch's name.
+pub const BRANCH_LABEL: &str = "ringwall.branch";
+
+/// A branch that this process has taken, with its clone ready.
+pub struct OnBranch {
+    workspace: Workspace,
+    courier: Courier,
+    transcripts: PathBuf,
+    /// No sandbox has had the clone.
+    is_new: bool,
+    /// What the clone is of, if no agent has had it or the home.
+    untouched: Option<Commit>,
+}
+
+impl OnBranch {
+    /// Plans a sandbox on the branch's clone, which is made, or resumed if one was kept.
+    pub async fn plan(
+        launcher: &Launcher,
+        repository: Repository,
+        target: &Target,
+        accepted: Snapshot,
+    ) -> Result<(OnBranch, Plan)> {
+        let (project, engine) = (launcher.project(), launcher.engine());
+        let workspace = Workspace::of_branch(project, &target.branch)?;
+        workspace.vacate(engine).await?;
+        workspace::empty_trash(project)?;
+        let home = Home::of(project, workspace.key())?;
+        let mut plan = launcher.plan("run", accepted, home.path.clone()).await?;
+        let courier = Courier::new(launcher, repository, &plan.image, plan.accepted.policy());
+
+        let fresh = ready_clone(&workspace, &courier, target).await?;
+        let waiting = workspace::parked(&courier.repository)?;
+        waiting.iter().filter(|parked| parked.branch == target.branch).for_each(terminal::warn);
+        let is_new_home = home.make(launcher.user())?;
+
+        plan.mounts.extend([workspace.mount(Access::Write), home.logs_mount()]);
+        plan.mounts.extend(target.unit().and_then(|id| reviews(&courier.repository, &id)));
+        let (variable, database) = home::OPENCODE_DATABASE;
+        plan.env.insert(variable.to_owned(), database.to_owned());
+        plan.labels.extend(workspace.labels());
+        plan.labels.insert(BRANCH_LABEL.to_owned(), target.branch.to_string());
+        let is_new = fresh.is_some();
+        let untouched = fresh.filter(|_| is_new_home);
+        let transcripts = home.transcripts;
+        Ok((OnBranch { workspace, courier, transcripts, is_new, untouched }, plan))
+    }
+
+    pub fn ground(&self) -> Ground<'_> {
+        let repository = &self.courier.repository;
+        self.untouched.as_ref().map_or(Ground::Used, |commit| Ground::Untouched(repository, commit))
+    }
+
+    /// Call this before setup runs and [`OnBranch::after_setup`] after it, so that its files are
+    /// not taken for work.
+    pub async fn before_setup(&self) -> Result<()> {
+        let Courier { readers, repository, .. } = &self.courier;
+        self.workspace.before_setup(readers, repository, self.is_new).await
+    }
+
+    pub async fn after_setup(&self) -> Result<()> {
+        let Courier { readers, repository, .. } = &self.courier;
+        let added = self.workspace.after_setup(readers, repository).await?;
+        workspace::setup_in_words(&added).iter().for_each(terminal::note);
+        Ok(())
+    }
+
+    /// Once the sandbox has stopped: lands the commits, and deletes the clone if that loses nothing.
+    pub async fn finish(self) -> Result<()> {
+        self.courier.follow_checkout().settle(&self.workspace).await?;
+        terminal::note(format_args!("Transcripts are in {}", self.transcripts.display()));
+        Ok(())
+    }
+}
+
+/// Gives the commit of the clone, if that is new.
+async fn ready_clone(
+    workspace: &Workspace,
+    courier: &Courier,
+    target: &Target,
+) -> Result<Option<Commit>> {
+    let (repository, branch) = (&courier.repository, &target.branch);
+    courier.recover(workspace, branch)?;
+    if let Some(origin) = workspace.origin()? {
+        origin.cut_branch_if_set_aside(repository)?;
+        // If the branch is not where the clone left it, a new clone is better, unless that loses work.
+        if repository.tip(branch)?.as_ref() != Some(origin.last_given())
+            && let Err(error) = courier.settle(workspace).await
+        {
+            terminal::warn(format_args!("{error:#}"));
+        }
+    }
+    if workspace.has_clone() {
+        terminal::note(format_args!("Resuming the kept clone of {branch}."));
+        workspace.resume(&courier.readers, repository).await?;
+        return Ok(None);
+    }
+    let tip = target.cut(repository)?;
+    workspace.make(repository, branch, &tip)?;
+    Ok(Some(tip))
+}
+
+/// The unit's reviews, to read. Made if missing, so that one written during the run is seen.
+fn reviews(repository: &Repository, id: &UnitId) -> Option<Mount> {
+    let all = repository.top().join(workspace::REVIEWS);
+    let own = all.join(id.to_string());
+    // A landed commit can make either a link to any folder of the user's.
+    if all.is_symlink() || own.is_symlink() {
+        terminal::warn(format_args!("{} is behind a link, so it is left out", own.display()));
+        return None;
+    }
+    let made = repository.make_folder(&own).inspect_err(|error| terminal::warn(error));
+    made.ok().map(|()| Mount::bind(own, format!("{REVIEWS_MOUNT}/{id}"), Access::Read))
+}
+
+/// What people call a running sandbox: its branch, if it has one, and its id.
+pub fn names(live: &Live) -> Vec<String> {
+    live.labels
+        .get(BRANCH_LABEL)
+        .cloned()
+        .into_iter()
+        .chain([live.folder.id().to_owned()])
+        .collect()
+}

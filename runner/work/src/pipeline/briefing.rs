@@ -1,0 +1,167 @@
+//! What each role is told. A reviewer gets nothing that an author said, but its reasons to decline.
+
+use anyhow::Result;
+use ringwall_base::git::Commit;
+
+use super::stages::{IMPLEMENT, PLAN, TEST};
+use super::step::Turn;
+use super::{Player, Progress, Scope, Step, diff, notes};
+use crate::role::{self, Brief, Section};
+use crate::store::{GateResult, Phase, Standing, Topic, Verdict};
+use crate::unit::{self, Place};
+
+impl Turn<'_> {
+    /// `scope` is `None` for a reviewer.
+    pub(super) fn brief(&self, player: &Player, scope: Option<&Scope>) -> Result<Brief> {
+        let (progress, commit) = (self.run.progress(), &self.start.commit);
+        let subject = &progress.subject;
+        let mut brief = Brief {
+            role: player.role.body.clone(),
+            unit: subject.unit.as_ref().map(|id| id.path()),
+            writes: scope.map(Scope::describe),
+            ..Brief::default()
+        };
+        brief.add("The task", subject.task.clone().unwrap_or_default());
+        match self.unit_file(commit, unit::SPEC)? {
+            Some(spec) => brief.add("The spec", spec),
+            None => brief.add(
+                "The unit's record, which is its spec",
+                self.unit_file(commit, unit::RECORD)?.unwrap_or_default(),
+            ),
+        }
+        brief.add("The plan", self.unit_file(commit, unit::PLAN)?.unwrap_or_default());
+        brief.add("What a person decided, which settles those points", decided(&progress));
+        let (crew, store) = (self.run.crew(), &self.run.bench.store);
+        for warning in crew.teach(store, &self.start.stage, Some(&progress), &mut brief)? {
+            self.run.warn(warning)?;
+        }
+        match scope {
+            Some(_) => self.for_author(&progress, &mut brief),
+            None => self.for_reviewer(&progress, &mut brief)?,
+        }
+        brief.add(
+            "Earlier attempts at this step that did not count",
+            self.step()?.refusals.join("\n"),
+        );
+        Ok(brief)
+    }
+
+    pub(super) fn unit_file(&self, commit: &Commit, name: &str) -> Result<Option<String>> {
+        let subject = &self.run.job.subject;
+        let Some(id) = &subject.unit else { return Ok(None) };
+        Place::Branch(subject.branch.clone(), commit.clone())
+            .read(&self.run.crew().repository, &id.file(name))
+    }
+
+    fn for_author(&self, progress: &Progress, brief: &mut Brief) {
+        let (work, stage) = (&self.run.crew().policy().work, &self.start.stage);
+        let name = stage.name.as_str();
+        let gates = work
+            .gates
+            .iter()
+            .map(|gate| Section { title: gate.name.clone(), text: gate.run.clone() });
+        brief.gates = gates.collect();
+        let protected = self.run.protected().unwrap_or_default();
+        brief.protected = protected.iter().map(ToString::to_string).collect();
+        let number =
+            progress.subject.variant.as_ref().and_then(|it| it.strip_prefix('v')?.parse().ok());
+        brief.approach = number.and_then(role::approach);
+        let others = progress.stages.iter().filter(|other| other.name != name);
+        let beside =
+            others.clone().find(|other| (other.phase, stage.phase) == (Phase::Build, Phase::Build));
+        brief.beside = beside.map(|other| other.role.clone());
+        let upstream =
+            others.filter(|other| name == IMPLEMENT && [PLAN, TEST].contains(&other.name.as_str()));
+        brief.may_send_back = upstream.map(|other| other.role.clone()).collect();
+
+        brief.add("Progress so far", notes::story(progress));
+        if name != TEST {
+            brief.add(
+                "The tester's files, which only the tester may change",
+                progress.tests().join("\n"),
+            );
+        }
+        let checked =
+            |step: &&Step| matches!(step.start.stage.phase, Phase::Baseline | Phase::Gates);
+        if let Some(step) =
+            progress.steps.iter().filter(|step| step.report.is_some()).rfind(checked)
+        {
+            let when = if step.start.stage.phase == Phase::Baseline {
+                "was already red before any work"
+            } else {
+                "failed"
+            };
+            let red =
+                step.report.iter().flat_map(|report| &report.gates).filter(|gate| !gate.passed());
+            for gate in red.filter(|gate| self.owner_of(&gate.name) == name) {
+                brief.add(format!("The gate {} {when}", gate.name), failure(gate));
+            }
+        }
+        let own =
+            progress.findings.iter().filter(|it| it.owner == name && it.standing == Standing::Open);
+        brief
+            .add("Findings to fix or decline", own.map(|it| format!("{it}\n")).collect::<String>());
+    }
+
+    fn for_reviewer(&self, progress: &Progress, brief: &mut Brief) -> Result<()> {
+        let (crew, stage, tips) = (self.run.crew(), &self.start.stage, self.run.tips()?);
+        let earlier = progress.findings.iter().filter(|finding| finding.source == stage.name);
+        brief.add(
+            "Your earlier findings, and what became of them",
+            earlier.map(|it| format!("{it}\n")).collect::<String>(),
+        );
+        if stage.phase != Phase::Review {
+            return Ok(());
+        }
+        let gates = progress.steps.iter().rfind(|step| step.start.stage.phase == Phase::Gates);
+        let results = gates.iter().flat_map(|step| &step.report).flat_map(|report| &report.gates);
+        let passed: String = results
+            .filter(|gate| gate.passed())
+            .map(|it| format!("{}: {}\n", it.name, it.run))
+            .collect();
+        brief.add("Gates that the runner saw pass on this commit", passed);
+        let is_whole = |verdict: &Verdict| {
+            matches!(
+                verdict,
+                Verdict::Passed
+                    | Verdict::SentBack { .. }
+                    | Verdict::Asked { about: Topic::Dispute, .. }
+            )
+        };
+        let last = progress.ended(&stage.name).find(|(_, report)| is_whole(&report.verdict));
+        // Against another base or another spec, what is new cannot be told from what is not.
+        let mut since = last
+            .filter(|(step, _)| step.base.as_ref() == Some(&tips.base))
+            .map(|(it, _)| &it.start.commit);
+        if let Some(old) = since
+            && self.unit_file(old, unit::SPEC)? != self.unit_file(&tips.head, unit::SPEC)?
+        {
+            since = None;
+        }
+        let (unit, gates) = (progress.subject.unit.as_ref(), &crew.policy().work.gates);
+        brief.change = Some(diff::for_reviewer(&crew.repository, &tips, since, unit, gates)?);
+        Ok(())
+    }
+}
+
+fn decided(progress: &Progress) -> String {
+    let answered = progress.steps.iter().filter_map(|step| {
+        let (Verdict::Asked { about, question }, answer) = (step.verdict()?, step.answer.as_ref()?)
+        else {
+            return None;
+        };
+        let word = match (about, answer.yes) {
+            (Topic::Question, _) if !answer.text.is_empty() => "",
+            (_, true) => "Yes. ",
+            (Topic::Protected, false) => "No: undo the change to those paths. ",
+            (_, false) => "No. ",
+        };
+        Some(format!("Question: {question}\nAnswer: {word}{}\n\n", answer.text))
+    });
+    answered.collect()
+}
+
+pub(super) fn failure(gate: &GateResult) -> String {
+    let end = gate.exit.map_or("it was stopped".to_owned(), |code| format!("exit code {code}"));
+    format!("$ {}\n{}\n({end})", gate.run, gate.output.trim_end())
+}

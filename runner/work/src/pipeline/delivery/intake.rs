@@ -1,0 +1,188 @@
+//! Issues become units. Naming one approves it, and its text is frozen then.
+
+use anyhow::{Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::git::Branch;
+use ringwall_base::terminal;
+
+use super::PULL_SETTING;
+use super::proposal::conventional_type;
+use crate::forge::remote_name;
+use crate::pipeline::stages::whole_pipeline;
+use crate::pipeline::{Crew, Job};
+use crate::store::Subject;
+use crate::tracker::{Batch, Entry, Item, Key, Selection, Trackers};
+use crate::unit::{self, Adopted, SOURCE, SPEC, Status, Unit, UnitId};
+
+/// Issues in the order to work on them. Nothing has been written yet.
+pub struct Intake<'a> {
+    crew: &'a Crew,
+    pub(super) batch: Batch,
+    /// The units that there are already, each with its source.
+    units: Vec<(String, Unit)>,
+}
+
+impl<'a> Intake<'a> {
+    pub fn of(crew: &'a Crew, selections: &[Selection]) -> Result<Intake<'a>> {
+        Intake::choosing(crew, |trackers, _| {
+            let lists = selections.iter().map(|selection| trackers.select(selection));
+            Ok(lists.collect::<Result<Vec<_>>>()?.concat())
+        })
+    }
+
+    /// `choose` is also told whether a source has ever had a unit.
+    pub(super) fn choosing(
+        crew: &'a Crew,
+        choose: impl FnOnce(&Trackers, &dyn Fn(&str) -> bool) -> Result<Vec<Item>>,
+    ) -> Result<Intake<'a>> {
+        let forge = || crew.forge().cloned();
+        let trackers = Trackers::new(&forge, crew.repository.top().to_owned());
+        let units = unit::list(&crew.repository)?.into_iter().filter_map(|found| {
+            let unit = found.unit.ok()?;
+            Some((unit.record.field(SOURCE)?.to_owned(), unit))
+        });
+        let mut intake = Intake { crew, batch: Batch::default(), units: units.collect() };
+        let items = choose(&trackers, &|source| intake.has_had_unit(source))?;
+        let is_begun = |item: &Item| intake.unit_of(&item.source).is_some();
+        intake.batch = Batch::of(items, &|key| trackers.item(key), &is_begun)?;
+        Ok(intake)
+    }
+
+    /// What cannot start, with the reasons.
+    pub fn held(&self) -> &[String] {
+        &self.batch.held
+    }
+
+    /// Gives each issue's unit, which is made if there is none. `pull` is the user's word on
+    /// whether they go to pull requests.
+    pub fn adopt(mut self, pull: Option<bool>) -> Result<Vec<Unit>> {
+        let (crew, entries) = (self.crew, std::mem::take(&mut self.batch.entries));
+        let has_remote = remote_name(&crew.repository, &crew.policy().forge)?.is_some();
+        let wants_pull = |item: &Item| {
+            let is_issue = has_remote && !matches!(item.key, Key::File(_));
+            pull.unwrap_or(is_issue || crew.policy().forge.declared)
+        };
+        let pushed: Vec<_> =
+            entries.iter().map(|it| &it.item).filter(|it| wants_pull(it)).collect();
+        if let Some(item) = pushed.iter().find(|item| item.is_confidential)
+            && crew.forge()?.about.is_public
+        {
+            let message = format!("{} is confidential, and a push would publish it", item.key);
+            bail!(Failure::decide(message).hint("`--no-pr` leaves the work on a local branch"));
+        }
+        if !pushed.is_empty() {
+            crew.require_delivery()?;
+        }
+        let mut units = Vec::new();
+        for Entry { item, after } in &entries {
+            let after: Vec<_> =
+                after.iter().filter_map(|it| Some(self.unit_of(it)?.id.clone())).collect();
+            let adopted = adopted(item, &after);
+            let unit = match self.existing(item, &adopted)? {
+                Some(unit) => unit,
+                None => {
+                    let name = |id: &UnitId| self.branch(item, id);
+                    let unit = adopted.commit(&crew.repository, &crew.trunk_tip()?, name)?;
+                    terminal::note(format_args!(
+                        "{} is now {}, on {}.",
+                        item.key, unit.id, unit.branch
+                    ));
+                    self.units.push((item.source.clone(), unit.clone()));
+                    unit
+                }
+            };
+            choose_delivery(crew, &unit.branch, wants_pull(item))?;
+            units.push(unit);
+        }
+        Ok(units)
+    }
+
+    /// For a dry run: the units that there are, and a job in place of each that there is not.
+    pub fn preview(&self) -> Result<(Vec<Unit>, Vec<Job>)> {
+        let (mut units, mut jobs, mut ids) = (Vec::new(), Vec::new(), Vec::<(&str, UnitId)>::new());
+        for Entry { item, after } in &self.batch.entries {
+            let adopted = adopted(item, &[]);
+            if let Some(unit) = self.existing(item, &adopted)? {
+                units.push(unit);
+                continue;
+            }
+            let id = adopted.id(&self.crew.repository, ids.len() as u32)?;
+            let id_of = |source: &String| {
+                let new = ids.iter().find(|(own, _)| own == source).map(|(_, id)| id.clone());
+                new.or_else(|| Some(self.unit_of(source)?.id.clone()))
+            };
+            let after = after.iter().filter_map(id_of).collect();
+            let (title, branch) = (item.title.clone(), self.branch(item, &id)?);
+            let subject = Subject {
+                command: "work".into(),
+                unit: Some(id.clone()),
+                variant: None,
+                title,
+                branch,
+                task: None,
+            };
+            jobs.push(Job {
+                subject,
+                stages: whole_pipeline(self.crew.policy()),
+                after,
+                run: None,
+            });
+            ids.push((&item.source, id));
+        }
+        Ok((units, jobs))
+    }
+
+    pub(super) fn has_had_unit(&self, source: &str) -> bool {
+        self.units.iter().any(|(own, _)| own == source)
+    }
+
+    fn unit_of(&self, source: &str) -> Option<&Unit> {
+        let mut units = self.units.iter().filter(|(own, _)| own == source).map(|(_, unit)| unit);
+        units.rfind(|unit| unit.record.status() != Status::Cancelled)
+    }
+
+    /// A file that is used again for other work, as a TODO.md is, makes another unit.
+    fn existing(&self, item: &Item, adopted: &Adopted) -> Result<Option<Unit>> {
+        let Some(unit) = self.unit_of(&item.source) else { return Ok(None) };
+        if unit.read(&self.crew.repository, SPEC)? != Some(adopted.spec()) {
+            if matches!(item.key, Key::File(_)) && unit.record.status() == Status::Implemented {
+                return Ok(None);
+            }
+            terminal::warn(format_args!(
+                "{} no longer reads as the spec of {}, which counts. To take the new text, run \
+                 `ringwall unit cancel {}` first",
+                item.key,
+                unit.id,
+                unit.id.number()
+            ));
+        }
+        Ok(Some(unit.clone()))
+    }
+
+    fn branch(&self, item: &Item, id: &UnitId) -> Result<Branch> {
+        let folder = id.to_string();
+        let (number, title) = folder.split_once('-').unwrap_or_default();
+        let key = match &item.key {
+            Key::Own(number) | Key::Foreign(_, number) => number.to_string(),
+            Key::Jira(key) | Key::Linear(key) => key.clone(),
+            Key::File(_) => number.to_owned(),
+        };
+        let name =
+            self.crew.policy().forge.branch.fill(conventional_type(item.kind), &key, number, title);
+        // A cancelled unit of the same issue keeps its branch.
+        let is_taken = self.units.iter().any(|(_, unit)| unit.branch.as_str() == name);
+        Ok(if is_taken { format!("{name}-{number}") } else { name }.parse()?)
+    }
+}
+
+/// Notes whether a branch's work goes to a pull request, for every later command too.
+pub fn choose_delivery(crew: &Crew, branch: &Branch, pull: bool) -> Result<()> {
+    let _one_at_a_time = crew.repository.lock()?;
+    crew.repository
+        .git(["config", &format!("branch.{branch}.{PULL_SETTING}"), &pull.to_string()])
+        .run()
+}
+
+fn adopted<'a>(item: &'a Item, after: &'a [UnitId]) -> Adopted<'a> {
+    Adopted { title: &item.title, text: &item.body, kind: item.kind, source: &item.source, after }
+}

@@ -1,0 +1,143 @@
+//! Writing a spec with the user. Nothing but the text of `spec.md` comes back from the sandbox.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use ringwall_base::error::{Exit, Failure};
+use ringwall_base::git::Commit;
+use ringwall_base::state;
+use ringwall_base::terminal::{self, Interrupts};
+use ringwall_policy::SPECIFIER_ROLE;
+use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::sandbox::Options;
+
+use super::launch::make_home;
+use super::release::{keep_if_needed, read_anew};
+use super::{Bench, Crew, Job, Scope, history};
+use crate::role::Brief;
+use crate::store::Store;
+use crate::unit::{Place, RECORD, SPEC, Status, Unit};
+use crate::workspace::{self, Given, Landing, Workspace};
+
+const SCRIPT: &str = include_str!("draft.sh");
+const BRIEF_MOUNT: &str = "/run/brief.md";
+
+/// Has the specifier write a draft unit's spec: in a conversation, if there is a terminal.
+pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Result<Exit> {
+    if unit.record.status() != Status::Draft {
+        let (id, status) = (&unit.id, unit.record.status());
+        bail!(Failure::no(format!("{id} is {status}, so only a person may change its spec")));
+    }
+    let store = Store::open()?;
+    let job = Job::of_role(&crew, &store, SPECIFIER_ROLE, Ok(unit), None)?;
+    let player = crew.player(SPECIFIER_ROLE)?;
+    let opening = format!("Read {BRIEF_MOUNT}, and do as it says.");
+    let conversation = player.agent.conversation(&opening).filter(|_| terminal::can_ask());
+    let old = unit.read(&crew.repository, SPEC)?.unwrap_or_default();
+    let mut brief = Brief {
+        role: player.role.body,
+        attended: conversation.is_some(),
+        unit: Some(unit.id.path()),
+        writes: Scope::of(&job.stages[0], Some(&unit.id), crew.policy(), &[])
+            .map(|it| it.describe()),
+        ..Brief::default()
+    };
+    brief.add("The idea", if idea.is_empty() { &job.subject.title } else { idea });
+    brief.add("The spec so far", &*old);
+    crew.teach(&store, &job.stages[0], None, &mut brief)?.iter().for_each(terminal::warn);
+    let input = if conversation.is_some() { "/dev/tty" } else { BRIEF_MOUNT };
+    let launch = conversation.unwrap_or_else(|| player.agent.unattended(crew.pipeline().step_cost));
+
+    let bench = Bench::new(crew, options, &[job], false).await?;
+    let (crew, launcher) = (&bench.crew, &bench.launcher);
+    let workspace = Workspace::named(&crew.project, &format!("{} draft", unit.id))?;
+    workspace.vacate(launcher.engine()).await?;
+    let start = start(crew, unit, &old)?;
+    let (readers, repository) = (bench.readers(), &crew.repository);
+    let spec_at = |commit: &Commit| {
+        Place::Branch(unit.branch.clone(), commit.clone()).read(repository, &unit.id.file(SPEC))
+    };
+    workspace.recover(repository, &unit.branch, &start)?;
+    // A clone that is left was cut short, and may hold a spec that is nowhere else. If a person has
+    // edited the spec since, to go on with it would undo their edit.
+    if let Some(origin) = workspace.origin()?
+        && spec_at(&origin.base).ok().map(Option::unwrap_or_default).as_ref() != Some(&old)
+    {
+        let read = read_anew(&readers, repository, &workspace).await;
+        keep_if_needed(&readers, repository, &workspace, read, |_| Ok(false))?
+            .iter()
+            .for_each(terminal::note);
+        workspace.discard(launcher.engine()).await?;
+    }
+    let base = match workspace.origin()? {
+        Some(origin) => workspace.resume(&readers, repository).await.map(|()| origin.base)?,
+        None => workspace.make(repository, &unit.branch, &start).map(|()| start.clone())?,
+    };
+    state::write_whole(&workspace.beside("brief.md"), brief.render()?)?;
+    let mut plan = bench.plan(SPECIFIER_ROLE, &workspace, Access::Write, workspace.beside("home"));
+    make_home(&plan.home, &launch, launcher.user())?;
+    plan.mounts.push(ringwall_sandbox::engine::Mount::bind(
+        workspace.beside("brief.md"),
+        BRIEF_MOUNT,
+        Access::Read,
+    ));
+    plan.env.extend(launch.env);
+    plan.env.insert("RINGWALL_UNIT".to_owned(), unit.id.path());
+    plan.adjust = Arc::new(|accepted| {
+        let share = Crew::narrowing(SPECIFIER_ROLE)(accepted)?;
+        share.edit(|policy| policy["network"]["mode"] = toml_edit::value("ask"))
+    });
+    let script = ["sh", "-c", SCRIPT, "draft.sh", &unit.id.file(SPEC), input].map(String::from);
+    let command = [&script[..], &launch.command].concat();
+    let (exit, _) = launcher.attend(plan, &command, true, &mut Interrupts::catch()?).await?;
+
+    let received = workspace.receive(&readers, repository).await?;
+    let new = spec_at(&received.tip)?;
+    let unchanged = || {
+        Failure::no(format!("the specifier ended with code {} and wrote no spec", exit.0))
+            .hint(format!("go on with `ringwall agent specifier {}`", unit.id.number()))
+    };
+    let new = new.filter(|new| *new != old).with_context(unchanged)?;
+    let is_edited = unit.read(repository, SPEC)?.unwrap_or_default() != old;
+    if !is_edited {
+        save(crew, unit, &start, &new)?;
+    }
+    let is_taken = |tip: &Commit| {
+        Ok(!is_edited && history::changed(repository, &base, tip)? == [unit.id.file(SPEC)])
+    };
+    let kept = keep_if_needed(&readers, repository, &workspace, Ok(received), is_taken)?;
+    kept.iter().for_each(terminal::note);
+    workspace.discard(launcher.engine()).await?;
+    if is_edited {
+        bail!(Failure::decide(
+            "you edited the spec meanwhile, so the specifier's is only in that clone"
+        ));
+    }
+    let (path, number) = (unit.id.file(SPEC), unit.id.number());
+    terminal::note(format_args!("Read {path}, then run `ringwall unit approve {number}`."));
+    Ok(Exit::SUCCESS)
+}
+
+/// A commit with the unit as it is now, which the checkout may not have committed.
+fn start(crew: &Crew, unit: &Unit, spec: &str) -> Result<Commit> {
+    if let Place::Branch(_, tip) = &unit.place {
+        return Ok(tip.clone());
+    }
+    let files = [(unit.id.file(RECORD), unit.record.text()), (unit.id.file(SPEC), spec)];
+    crew.repository.commit_files(&crew.repository.head()?, &files, &format!("Draft {}", unit.id))
+}
+
+fn save(crew: &Crew, unit: &Unit, start: &Commit, spec: &str) -> Result<()> {
+    let (repository, path) = (&crew.repository, unit.id.file(SPEC));
+    let Place::Branch(branch, _) = &unit.place else {
+        state::write_whole(&repository.top().join(&path), spec)?;
+        return repository.give_to_owner(&repository.top().join(path));
+    };
+    let commit =
+        repository.commit_files(start, &[(path, spec)], &format!("Specify {}", unit.id))?;
+    let given = Given { base: Some(start.clone()), ..Given::default() };
+    match workspace::land_after(repository, branch, &given, &commit, &[])? {
+        waiting @ Landing::Parked(_) => bail!(Failure::decide(waiting)),
+        Landing::Nothing | Landing::Landed { .. } => Ok(()),
+    }
+}

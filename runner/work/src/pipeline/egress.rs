@@ -1,0 +1,72 @@
+//! One sandbox's log, summed by host.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use ringwall_base::state::SandboxFolder;
+use ringwall_policy::Target;
+use ringwall_protocol::audit::{Kind, Record, Verdict};
+use ringwall_sandbox::audit::{Reader, count, is_proofs};
+
+use crate::store::Egress;
+
+/// An agent can ask for any number of names. The audit log has them all.
+const MAX_HOSTS: usize = 200;
+
+/// Reads each record once, however often it is asked.
+pub struct EgressTally {
+    folder: SandboxFolder,
+    reader: Reader,
+    egress: Egress,
+}
+
+impl EgressTally {
+    pub fn of(folder: &SandboxFolder) -> EgressTally {
+        EgressTally {
+            reader: Reader::open(&folder.audit_path()),
+            egress: Egress { sandbox: folder.id().to_owned(), ..Egress::default() },
+            folder: folder.clone(),
+        }
+    }
+
+    /// What the log shows so far.
+    pub fn read(&mut self) -> Result<Egress> {
+        while let Some(record) = self.reader.next_record()? {
+            self.add(&record);
+        }
+        let record = self.folder.record()?;
+        let setup = record.purpose == crate::setup::PURPOSE;
+        Ok(Egress { audit_head: record.head, setup, ..self.egress.clone() })
+    }
+
+    fn add(&mut self, record: &Record) {
+        let (egress, details) = (&mut self.egress, &record.details);
+        // A later proof is the agent's own word.
+        egress.proof = egress.proof.take().or_else(|| details.reported.clone());
+        match (record.kind, &record.decision) {
+            (Kind::Policy, _) if details.event.as_deref() == Some("applied") => {
+                egress.policy_digest.clone_from(&details.digest);
+            }
+            _ if is_proofs(record) => {}
+            (Kind::Close, _) => {
+                let Some(Ok(target)) = details.target.as_deref().map(str::parse::<Target>) else {
+                    return;
+                };
+                let host = target.host.to_string();
+                grow(&mut egress.sent, &host, details.bytes_sent.unwrap_or(0));
+                grow(&mut egress.received, &host, details.bytes_received.unwrap_or(0));
+            }
+            (_, Some(decision)) if decision.verdict == Verdict::Deny => {
+                grow(&mut egress.refused, &decision.host, count(record));
+            }
+            (Kind::Dns, _) | (_, None) => {}
+            (_, Some(decision)) => grow(&mut egress.contacted, &decision.host, count(record)),
+        }
+    }
+}
+
+fn grow(hosts: &mut BTreeMap<String, u64>, host: &str, more: u64) {
+    let has_room = hosts.len() < MAX_HOSTS || hosts.contains_key(host);
+    let total = hosts.entry(if has_room { host } else { "(others)" }.to_owned()).or_default();
+    *total = total.saturating_add(more);
+}

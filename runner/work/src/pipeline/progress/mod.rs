@@ -1,0 +1,267 @@
+//! A run's state, as it follows from its events, and what comes next. There is no I/O here, so a
+//! run that resumes decides exactly as one that never stopped.
+
+mod apply;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use ringwall_base::git::Commit;
+use serde::Serialize;
+
+use super::stages::{IMPLEMENT, TEST};
+use crate::harness::Usage;
+use crate::store::{
+    Answer, Cause, Egress, Entry, Event, Finding, GateResult, Outcome, Phase, Report, RunId, Stage,
+    StepStart, Stop, Store, Subject, Topic, Verdict,
+};
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub id: RunId,
+    pub subject: Subject,
+    pub stages: Vec<Stage>,
+    /// The work's last commit, and the one that its change is measured from. Set once it starts.
+    pub tips: Option<Tips>,
+    pub round: u32,
+    pub steps: Vec<Step>,
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<String>,
+    /// What has happened on the forge.
+    pub delivery: Vec<crate::store::Delivery>,
+    /// Why it last stopped, unless it has been taken up since.
+    pub stop: Option<Stop>,
+    pub cancel_requested: bool,
+    /// How many of `steps` the record tells of, and how many have had their choices read.
+    pub recorded: usize,
+    pub read: usize,
+    /// The work has commits that the branch has yet to get.
+    pub(super) has_unlanded: bool,
+    /// The branch's tip when the work last took it in, or landed on it.
+    pub(super) followed: Option<Commit>,
+    /// The branch's tip when the work was parked, unless the run has gone on since.
+    pub(super) handed_over: Option<Commit>,
+    /// The last event that was applied.
+    pub seq: i64,
+    /// The stages whose pass holds for the present commit.
+    passed: BTreeSet<String>,
+    /// How often the work, and the plan, were sent back since a person last stepped in.
+    returns: u32,
+    plan_returns: u32,
+    halt: Option<Stop>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Tips {
+    pub base: Commit,
+    pub head: Commit,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    #[serde(flatten)]
+    pub start: StepStart,
+    pub base: Option<Commit>,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// The time that its harness ran.
+    pub seconds: f64,
+    pub launches: u32,
+    /// Those of them that reported a cost.
+    #[serde(skip)]
+    priced: u32,
+    pub session: Option<String>,
+    /// Why earlier attempts did not count.
+    pub refusals: Vec<String>,
+    pub sandboxes: Vec<Egress>,
+    pub report: Option<Report>,
+    pub answer: Option<Answer>,
+    #[serde(skip)]
+    pub answered: Option<Timestamp>,
+    /// An answer that is paid for, and not yet judged.
+    #[serde(skip)]
+    pub(super) outcome: Option<Outcome>,
+    /// Its work, or its question, was about commits that have since been replaced.
+    #[serde(skip)]
+    lapsed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Next {
+    /// Steps that a crash or a signal cut short.
+    Resume(Vec<StepStart>),
+    /// Side by side.
+    Start(Vec<Stage>),
+    Stop(Stop),
+}
+
+impl Progress {
+    pub fn load(store: &Store, run: RunId) -> Result<Progress> {
+        let entries = store.facts(run, 0)?;
+        let Some(Entry { event: Event::Created(subject), .. }) = entries.first() else {
+            bail!(ringwall_base::error::Failure::usage(format!("there is no run {run}")));
+        };
+        let mut progress = Progress::new(run, subject.clone());
+        entries.into_iter().for_each(|entry| progress.apply(entry));
+        Ok(progress)
+    }
+
+    fn new(id: RunId, subject: Subject) -> Progress {
+        Progress {
+            id,
+            subject,
+            stages: Vec::new(),
+            tips: None,
+            round: 1,
+            steps: Vec::new(),
+            findings: Vec::new(),
+            warnings: Vec::new(),
+            delivery: Vec::new(),
+            stop: None,
+            cancel_requested: false,
+            recorded: 0,
+            read: 0,
+            has_unlanded: false,
+            followed: None,
+            handed_over: None,
+            seq: 0,
+            passed: BTreeSet::new(),
+            returns: 0,
+            plan_returns: 0,
+            halt: None,
+        }
+    }
+
+    pub(super) fn next(&self, rounds: u32) -> Next {
+        let unfinished = self.steps.iter().filter(|step| !step.is_over());
+        let unfinished: Vec<_> = unfinished.map(|step| step.start.clone()).collect();
+        if !unfinished.is_empty() {
+            return Next::Resume(unfinished);
+        }
+        if let Some((_, _, question)) = self.questions().next() {
+            return Next::Stop(Stop::Parked { reason: question.to_owned() });
+        }
+        if let Some(halt) = &self.halt {
+            return Next::Stop(halt.clone());
+        }
+        let mut due = self.stages.iter().filter(|stage| !self.passed.contains(&stage.name));
+        let Some(first) = due.next() else { return Next::Stop(Stop::Done) };
+        let last = self.steps.iter().rev().find_map(|step| match step.verdict()? {
+            Verdict::SentBack { reason, .. } => Some(reason),
+            _ => None,
+        });
+        if let Some(reason) = last.filter(|_| self.returns.max(self.plan_returns) >= rounds) {
+            let reason = format!("no round is left of {rounds}: {reason}");
+            return Next::Stop(Stop::Failed { cause: Cause::Rounds, reason });
+        }
+        let beside = due.filter(|stage| (first.phase, stage.phase) == (Phase::Build, Phase::Build));
+        let mut stages: Vec<_> = [first].into_iter().chain(beside).cloned().collect();
+        // An implementer that objects to a test has nothing to do until the tester has answered.
+        let objects = self.steps.iter().rfind(|step| step.start.stage.name == IMPLEMENT);
+        if stages.len() > 1 && objects.is_some_and(|step| step.sent_back_to(TEST).is_some()) {
+            stages.retain(|stage| stage.name == TEST);
+        }
+        Next::Start(stages)
+    }
+
+    /// What a person has yet to decide.
+    pub fn questions(&self) -> impl Iterator<Item = (&Step, Topic, &str)> {
+        let open = self.steps.iter().filter(|step| step.answer.is_none() && !step.lapsed);
+        open.filter_map(|step| match step.verdict()? {
+            Verdict::Asked { about, question } => Some((step, *about, question.as_str())),
+            _ => None,
+        })
+    }
+
+    pub fn step(&self, number: u32) -> Option<&Step> {
+        self.steps.get((number as usize).checked_sub(1)?)
+    }
+
+    /// The steps of one stage that have ended, the latest first.
+    pub fn ended<'a>(&'a self, stage: &'a str) -> impl Iterator<Item = (&'a Step, &'a Report)> {
+        let steps = self.steps.iter().rev().filter(move |step| step.start.stage.name == stage);
+        steps.filter_map(|step| Some((step, step.report.as_ref()?)))
+    }
+
+    /// The gates' latest results on the work. The baseline ran before there was any.
+    pub fn gates(&self) -> &[GateResult] {
+        let steps = self.steps.iter().filter(|step| step.start.stage.phase == Phase::Gates);
+        let mut reports = steps.flat_map(|step| &step.report);
+        reports.rfind(|report| !report.gates.is_empty()).map_or(&[], |report| &report.gates)
+    }
+
+    pub fn has_stage(&self, name: &str) -> bool {
+        self.stages.iter().any(|stage| stage.name == name)
+    }
+
+    /// Whether this stage's pass holds for the present commit.
+    pub fn has_passed(&self, stage: &str) -> bool {
+        self.passed.contains(stage)
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.steps.iter().fold(Usage::default(), |sum, step| sum + step.usage)
+    }
+
+    /// The files that the tester wrote.
+    pub fn tests(&self) -> Vec<String> {
+        self.ended(TEST).flat_map(|(_, report)| report.tests.clone()).collect()
+    }
+}
+
+impl Step {
+    fn new(start: StepStart, base: Option<Commit>, started: Timestamp) -> Step {
+        Step {
+            start,
+            base,
+            started,
+            ended: None,
+            usage: Usage::default(),
+            seconds: 0.0,
+            launches: 0,
+            priced: 0,
+            session: None,
+            refusals: Vec::new(),
+            sandboxes: Vec::new(),
+            report: None,
+            answer: None,
+            answered: None,
+            outcome: None,
+            lapsed: false,
+        }
+    }
+
+    /// Whether `words` are its number, its stage or its role.
+    pub fn answers_to(&self, words: &str) -> bool {
+        let StepStart { step, stage, .. } = &self.start;
+        words.parse() == Ok(*step) || [&stage.name, &stage.role].iter().any(|name| *name == words)
+    }
+
+    /// The starts of its harness that have reported no cost, those that were killed included.
+    pub fn unpriced(&self) -> u32 {
+        let own = self.sandboxes.iter().filter(|sandbox| !sandbox.setup).count() as u32;
+        let sandboxes = if self.start.harness.is_some() { own } else { 0 };
+        self.launches.max(sandboxes) - self.priced
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.report.is_some() || self.lapsed
+    }
+
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.report.as_ref().map(|report| &report.verdict)
+    }
+
+    /// Its reason, if it sent the work back to `stage`.
+    pub(super) fn sent_back_to(&self, stage: &str) -> Option<&str> {
+        match self.verdict()? {
+            Verdict::SentBack { to, reason } if to.iter().any(|name| name == stage) => Some(reason),
+            _ => None,
+        }
+    }
+}

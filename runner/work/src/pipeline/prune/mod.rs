@@ -1,0 +1,225 @@
+//! Keeps the history of all of a user's projects within its limits on age and size.
+
+mod need;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use ringwall_base::project::Project;
+use ringwall_base::terminal;
+use ringwall_policy::{Detail, History};
+
+use self::need::{Ground, Line, Need};
+use super::{Bench, Progress, run_folder};
+use crate::store::{Filter, Hold, RunId, Store, Summary};
+use crate::workspace::discard_folder;
+
+/// Limits are in days and gigabytes, so looking more often would only slow commands down.
+const PAUSE: Duration = Duration::from_hours(1);
+
+/// In a run's folder: its size, and the run's time when that was measured.
+const SIZE_FILE: &str = "size";
+
+/// What one pruning did.
+#[derive(Debug, Default, PartialEq)]
+pub struct Pruned {
+    pub deleted: BTreeSet<RunId>,
+    /// These lost their activity and their steps' folders.
+    pub thinned: BTreeSet<RunId>,
+    /// These are past a limit, and stay whole for the reason given.
+    pub spared: BTreeMap<RunId, &'static str>,
+}
+
+struct Pruner<'a> {
+    store: &'a Store,
+    project_at: &'a dyn Fn(&Path) -> Result<Project>,
+    grounds: BTreeMap<PathBuf, Ground>,
+    lines: BTreeMap<Line, BTreeSet<RunId>>,
+    done: Pruned,
+}
+
+/// Prunes now, whenever that was last done.
+pub fn prune(store: &Store, history: &History) -> Result<Pruned> {
+    let _alone = store.turn_to_prune(Duration::ZERO)?;
+    Pruner::new(store, &Project::recorded)?.prune(history, Timestamp::now())
+}
+
+/// Deletes the homes, and so the transcripts, of the steps of a project's runs that are over.
+pub fn discard_homes(store: &Store, project: &Project) -> Result<()> {
+    let mut pruner = Pruner::new(store, &Project::recorded)?;
+    for run in store.runs(&Filter { project: Some(project.key()), ..Filter::default() })? {
+        let folder = run_folder(project, run.id);
+        let mut homes: Vec<_> = steps_in(&folder).map(|step| step.join("home")).collect();
+        homes.retain(|home| home.exists());
+        if homes.is_empty() {
+            continue;
+        }
+        let taken = pruner.take(&run).unwrap_or_else(|error| {
+            terminal::warn(format_args!("the homes of {} stay: {error:#}", run.id));
+            None
+        });
+        if taken.is_some() {
+            homes.push(folder.join(SIZE_FILE));
+            homes.iter().try_for_each(|home| discard_folder(project, home))?;
+        }
+    }
+    Ok(())
+}
+
+/// A command prunes when its runs are over, so that it neither waits for that nor loses one of them.
+impl Drop for Bench {
+    fn drop(&mut self) {
+        let (store, history) = (&self.store, &self.crew.history);
+        let prune = || -> Result<()> {
+            let pause = if history.detail == Detail::Off { Duration::ZERO } else { PAUSE };
+            let Some(_alone) = store.turn_to_prune(pause)? else { return Ok(()) };
+            Pruner::new(store, &Project::recorded)?.prune(history, Timestamp::now()).map(drop)
+        };
+        // Another command may have yet to report a run that is over. The last to end prunes.
+        let lock = &self.among_commands;
+        let is_last = lock.unlock().is_ok() && lock.try_lock().is_ok() && lock.unlock().is_ok();
+        if is_last
+            && self.signal().is_none()
+            && let Err(error) = prune()
+        {
+            terminal::warn(format_args!("cannot prune old runs: {error:#}"));
+        }
+    }
+}
+
+impl<'a> Pruner<'a> {
+    fn new(store: &'a Store, project_at: &'a dyn Fn(&Path) -> Result<Project>) -> Result<Self> {
+        let mut lines: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for run in store.runs(&Filter::default())? {
+            lines.entry(Line::of(&run)).or_default().insert(run.id);
+        }
+        Ok(Pruner { store, project_at, grounds: BTreeMap::new(), lines, done: Pruned::default() })
+    }
+
+    fn prune(mut self, history: &History, now: Timestamp) -> Result<Pruned> {
+        let mut runs = self.store.runs(&Filter::default())?;
+        runs.retain(|run| !self.store.is_held(run.id));
+        runs.reverse();
+        let is_old = |run: &&Summary| {
+            let age = Duration::try_from(now.duration_since(run.updated)).unwrap_or_default();
+            history.detail == Detail::Off || age > history.max_age
+        };
+        runs.iter().filter(is_old).for_each(|run| self.cut(run, true));
+
+        let sizes = runs.iter().map(|run| self.folder_bytes(run));
+        let mut sizes = sizes.collect::<Result<Vec<_>>>()?;
+        let mut files: u64 = sizes.iter().sum();
+        // Homes and activity are nearly all of the size, and the least of the use.
+        for may_delete in [false, true] {
+            for (run, size) in runs.iter().zip(&mut sizes) {
+                if files + self.store.bytes()? <= history.max_size {
+                    break;
+                }
+                if self.done.spared.contains_key(&run.id) {
+                    continue;
+                }
+                self.cut(run, may_delete);
+                let left = self.folder_bytes(run)?;
+                (files, *size) = (files + left - *size, left);
+            }
+            // One large home that must stay would otherwise cost every other run its place.
+            let counted = runs.iter().zip(&sizes);
+            let counted = counted.filter(|(run, _)| !self.done.spared.contains_key(&run.id));
+            files = counted.map(|(_, size)| size).sum();
+        }
+        if !(self.done.deleted.is_empty() && self.done.thinned.is_empty()) {
+            self.store.shrink()?;
+        }
+        Ok(self.done)
+    }
+
+    /// One run that cannot be read must not keep all later ones.
+    fn cut(&mut self, run: &Summary, may_delete: bool) {
+        if let Err(error) = self.try_cut(run, may_delete) {
+            terminal::warn(format_args!("cannot prune {}: {error:#}", run.id));
+            self.done.spared.insert(run.id, "it could not be pruned");
+        }
+    }
+
+    fn try_cut(&mut self, run: &Summary, may_delete: bool) -> Result<()> {
+        if self.done.deleted.contains(&run.id) || self.done.spared.contains_key(&run.id) {
+            return Ok(());
+        }
+        let Some((hold, need)) = self.take(run)? else { return Ok(()) };
+        let (store, ground) = (self.store, self.ground(&run.root)?);
+        let folder = run_folder(&ground.project, run.id);
+        if may_delete && need == Need::Nothing {
+            // The row goes last, so that what a crash leaves is still found.
+            discard_folder(&ground.project, &folder)?;
+            ground.unpin(run.id)?;
+            store.delete(hold)?;
+            self.lines.entry(Line::of(run)).or_default().remove(&run.id);
+            self.done.thinned.remove(&run.id);
+            self.done.deleted.insert(run.id);
+        } else if steps_in(&folder).next().is_some() || store.activity_count(run.id)? > 0 {
+            let mut paths = steps_in(&folder).chain([folder.join(SIZE_FILE)]);
+            paths.try_for_each(|path| discard_folder(&ground.project, &path))?;
+            store.delete_activity(&hold)?;
+            self.done.thinned.insert(run.id);
+        }
+        Ok(())
+    }
+
+    /// Holds a run of which something may go, and says what of it may not.
+    fn take(&mut self, run: &Summary) -> Result<Option<(Hold, Need)>> {
+        let (store, line) = (self.store, self.lines.get(&Line::of(run)));
+        let is_latest = line.is_none_or(|line| line.last() <= Some(&run.id));
+        let hides_another = is_latest && line.is_some_and(|line| line.len() > 1);
+        let progress = Progress::load(store, run.id)?;
+        let run = &store.run(run.id)?.context("the run is gone")?;
+        let need = match self.ground(&run.root)?.need(run, &progress, is_latest)? {
+            Need::All(why) => {
+                self.done.spared.insert(run.id, why);
+                return Ok(None);
+            }
+            // Or an earlier run would pass for the latest, and be taken up again.
+            Need::Nothing if hides_another => Need::Facts,
+            need => need,
+        };
+        // It is held only now, so that a runner which wants it is not turned away for long.
+        let Some(hold) = store.hold(run.id)? else { return Ok(None) };
+        Ok(store.facts(run.id, progress.seq)?.is_empty().then_some((hold, need)))
+    }
+
+    fn ground(&mut self, root: &Path) -> Result<&Ground> {
+        if !self.grounds.contains_key(root) {
+            self.grounds.insert(root.to_owned(), Ground::of((self.project_at)(root)?));
+        }
+        Ok(&self.grounds[root])
+    }
+
+    /// A home can hold a hundred thousand files, so a run is measured once for each time it stops.
+    fn folder_bytes(&mut self, run: &Summary) -> Result<u64> {
+        let folder = run_folder(&self.ground(&run.root)?.project, run.id);
+        let (path, time) = (folder.join(SIZE_FILE), format!(" at {}", run.updated));
+        let known = fs::read_to_string(&path).ok();
+        if let Some(bytes) = known.and_then(|text| text.strip_suffix(&time)?.parse().ok()) {
+            return Ok(bytes);
+        }
+        let entries = walkdir::WalkDir::new(&folder).into_iter().flatten();
+        // Blocks, since an agent can make a file of any length that takes no room.
+        let blocks = entries
+            .flat_map(|it| it.metadata())
+            .map(|it| std::os::unix::fs::MetadataExt::blocks(&it));
+        let bytes = blocks.sum::<u64>() * 512;
+        // A run that has no folder gets none for this.
+        let _ = fs::write(path, format!("{bytes}{time}"));
+        Ok(bytes)
+    }
+}
+
+fn steps_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.is_dir())
+}

@@ -1,0 +1,161 @@
+//! What must be kept of a run, however old it is. Where that cannot be told, it is kept.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::git::{Branch, Repository};
+use ringwall_base::project::Project;
+
+use crate::pipeline::Progress;
+use crate::pipeline::delivery::SCRATCH;
+use crate::pipeline::job::is_implemented_on;
+use crate::pipeline::step::workspace_name;
+use crate::pipeline::tips::pin_name;
+use crate::store::{Delivery, RunId, RunState, Stop, Summary};
+use crate::unit::{self, Found, Status, UnitId};
+use crate::workspace::Checkout;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Need {
+    /// For this reason.
+    All(&'static str),
+    /// A command would go on from them, and `watch` would do the work again without them.
+    Facts,
+    Nothing,
+}
+
+/// Runs of which a command looks only at the latest.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Line {
+    root: PathBuf,
+    branch: String,
+    command: String,
+    /// Each reviewer of a pull request has runs of its own.
+    reviewer: Option<String>,
+}
+
+/// One project, as it is now.
+pub(super) struct Ground {
+    pub(super) project: Project,
+    /// `None` inside if the checkout is gone, or on a disk that is not mounted.
+    repository: OnceCell<Option<Repository>>,
+    units: OnceCell<Option<Vec<Found>>>,
+}
+
+impl Line {
+    pub(super) fn of(run: &Summary) -> Line {
+        let Summary { root, branch, command, stage, .. } = run.clone();
+        Line { reviewer: stage.filter(|_| command == "review"), root, branch, command }
+    }
+}
+
+impl Ground {
+    pub(super) fn of(project: Project) -> Ground {
+        Ground { project, repository: OnceCell::new(), units: OnceCell::new() }
+    }
+
+    pub(super) fn need(&self, run: &Summary, progress: &Progress, is_latest: bool) -> Result<Need> {
+        if run.state.is_live() {
+            return Ok(Need::All("it is running"));
+        }
+        if matches!(run.state, RunState::Parked | RunState::Paused) || run.unread > 0 {
+            return Ok(Need::All(
+                "it waits for you; see `ringwall inbox`, or end it with `ringwall stop RUN`",
+            ));
+        }
+        for stage in &progress.stages {
+            if Checkout::named(&self.project, &workspace_name(run.id, stage)).origin()?.is_some() {
+                return Ok(Need::All("it has a clone; `ringwall clean --force` gives that up"));
+            }
+        }
+        if progress.has_unlanded && !self.is_elsewhere(run.id)? {
+            return Ok(Need::All("its commits are on no branch; see `git log ringwall/runs/RUN`"));
+        }
+        Ok(if self.may_go_on(progress, is_latest)? { Need::Facts } else { Need::Nothing })
+    }
+
+    pub(super) fn unpin(&self, run: RunId) -> Result<()> {
+        self.repository().map_or(Ok(()), |it| it.git(["update-ref", "-d", &pin_name(run)]).run())
+    }
+
+    /// Whether a branch or a tag has the run's commits, or a person has let them go.
+    fn is_elsewhere(&self, run: RunId) -> Result<bool> {
+        let Some(repository) = self.repository() else { return Ok(false) };
+        let Some(head) = repository.resolve(&pin_name(run))? else { return Ok(true) };
+        let alone = ["rev-list", "-1", head.as_str(), "--not", "--branches", "--tags", "--remotes"];
+        Ok(repository.git(alone).text()?.is_empty())
+    }
+
+    fn may_go_on(&self, progress: &Progress, is_latest: bool) -> Result<bool> {
+        let subject = &progress.subject;
+        let is_over = |fact: &Delivery| matches!(fact, Delivery::Merged | Delivery::Closed);
+        let was_delivered = progress.delivery.iter().any(is_over);
+        let has_open_pull = progress.pull().is_some() && !was_delivered;
+        // Only the forge knows whether a pull request that was reviewed is still open.
+        if subject.branch.as_str().starts_with(SCRATCH) {
+            return Ok(is_latest);
+        }
+        let was_cut_short = (progress.stop.as_ref())
+            .is_none_or(|it| *it == Stop::Interrupted || it.exit() == Exit::SYSTEM);
+        // `watch` has yet to validate that merge.
+        if is_latest && was_delivered && was_cut_short {
+            return Ok(true);
+        }
+        if !is_latest && !has_open_pull {
+            return Ok(false);
+        }
+        let is_done = progress.stop == Some(Stop::Done) && !has_open_pull;
+        match (self.repository(), &subject.unit) {
+            (None, _) => Ok(!is_done),
+            (Some(repository), Some(id)) if subject.is_whole_pipeline() => {
+                // Without its run, `watch` would review Ringwall's own pull request.
+                Ok(has_open_pull
+                    && has(repository, &subject.branch)?
+                    && !is_implemented_on(repository, &repository.default_branch()?, id)?
+                    || !self.is_settled(repository, id, was_delivered)?)
+            }
+            (Some(repository), _) => {
+                Ok((!is_done || subject.command == "review") && has(repository, &subject.branch)?)
+            }
+        }
+    }
+
+    /// Whether no command would start work on a unit that had no run.
+    fn is_settled(
+        &self,
+        repository: &Repository,
+        id: &UnitId,
+        was_delivered: bool,
+    ) -> Result<bool> {
+        let Some(units) = self.units.get_or_init(|| unit::list(repository).ok()) else {
+            return Ok(false);
+        };
+        let trunk = repository.default_branch()?;
+        let status = match units.iter().find(|found| found.id == *id).map(|found| &found.unit) {
+            Some(Ok(unit)) => unit.record.status(),
+            Some(Err(_)) => return Ok(false),
+            // The branch that is checked out may only be older than the unit.
+            None => {
+                let tip = repository.tip(&trunk)?;
+                let record = tip.map(|tip| repository.read(&tip, &id.file(unit::RECORD)));
+                if record.transpose()?.flatten().is_none() {
+                    return Ok(true);
+                }
+                Status::Approved
+            }
+        };
+        Ok(status == Status::Cancelled
+            || status == Status::Implemented && was_delivered
+            || is_implemented_on(repository, &trunk, id)?)
+    }
+
+    fn repository(&self) -> Option<&Repository> {
+        self.repository.get_or_init(|| Repository::around(self.project.root()).ok()).as_ref()
+    }
+}
+
+fn has(repository: &Repository, branch: &Branch) -> Result<bool> {
+    Ok(repository.tip(branch)?.is_some())
+}

@@ -1,0 +1,86 @@
+//! What becomes of a step's clone. It is deleted only if the run has taken all that it holds.
+
+use anyhow::Result;
+use ringwall_base::git::{Commit, Repository};
+
+use super::Run;
+use crate::store::RunId;
+use crate::workspace::{Containers, Kept, Leftover, Received, Unsound, Workspace};
+
+impl Run {
+    /// Empties the workspace of a step that writes. `read` is what the clone was found to hold, if
+    /// no sandbox has had it since.
+    pub(super) async fn release(
+        &self,
+        workspace: &Workspace,
+        read: Option<Received>,
+    ) -> Result<()> {
+        let (readers, repository) = (self.bench.readers(), &self.crew().repository);
+        if workspace.has_clone() {
+            let head = self.tips()?.head;
+            workspace.recover(repository, &self.job.subject.branch, &head)?;
+            let read = match read {
+                Some(read) => Ok(read),
+                None => read_anew(&readers, repository, workspace).await,
+            };
+            let is_taken = |tip: &Commit| repository.contains(&head, tip);
+            if let Some(kept) = keep_if_needed(&readers, repository, workspace, read, is_taken)? {
+                let (holds, command) = (kept.holds.join("; "), kept.command.unwrap_or_default());
+                self.warn(format!("a step's clone is kept, since {holds}. `{command}` opens it"))?;
+            }
+        }
+        workspace.discard(readers.launcher.engine()).await
+    }
+
+    /// Releases the clones of the runs that this one replaces, since nothing can resume those.
+    pub(super) async fn release_replaced(&self) -> Result<()> {
+        for kept in Kept::idle(&self.crew().project)? {
+            let run = kept.run.as_ref().and_then(|run| run.parse::<RunId>().ok());
+            if let Some(run) = run.filter(|_| !kept.is_set_aside)
+                && self.job.subject.is_whole_pipeline()
+                && self.bench.store.replacement(run)? == Some(self.progress().id)
+                && let Some(workspace) = kept.checkout.take()?
+            {
+                self.release(&workspace, None).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a clone whose last sandbox may have been cut short.
+pub(super) async fn read_anew(
+    readers: &Containers,
+    repository: &Repository,
+    workspace: &Workspace,
+) -> Result<Received> {
+    workspace.vacate(readers.launcher.engine()).await?;
+    workspace.after_setup(readers, repository).await?;
+    workspace.receive(readers, repository).await
+}
+
+/// Sets a clone aside if it holds anything but commits that are taken, or could not be read.
+pub(super) fn keep_if_needed(
+    readers: &Containers,
+    repository: &Repository,
+    workspace: &Workspace,
+    read: Result<Received>,
+    is_taken: impl Fn(&Commit) -> Result<bool>,
+) -> Result<Option<Kept>> {
+    let base = workspace.origin()?.map(|origin| origin.base);
+    let leftovers = match read {
+        Ok(Received { tip, leftovers }) if Some(&tip) == base.as_ref() || is_taken(&tip)? => {
+            leftovers
+        }
+        Ok(Received { leftovers, .. }) => [vec![Leftover::Untaken], leftovers].concat(),
+        Err(error) if error.is::<Unsound>() => {
+            vec![Leftover::Unread(error.root_cause().to_string())]
+        }
+        Err(error) => return Err(error),
+    };
+    if leftovers.is_empty() {
+        return Ok(None);
+    }
+    let (project, holds) = (readers.launcher.project(), Leftover::named(&leftovers));
+    workspace.set_aside(project, repository, workspace.readable_name(), Some(holds)).map(Some)
+}

@@ -1,0 +1,98 @@
+//! A step that reads. It starts fresh, on a read-only checkout, and nothing but its words comes back.
+
+use anyhow::Result;
+use ringwall_sandbox::engine::Access;
+
+use super::author::verdict_of;
+use super::diff::Touched;
+use super::findings::Review;
+use super::launch::{Retries, make_home};
+use super::notes;
+use super::stages::{IMPLEMENT, PLAN, SECURITY, TEST};
+use super::step::{Failed, Turn};
+use crate::store::{Claim, Finding, Outcome, Phase, Report, Standing, Topic, Verdict};
+
+impl Turn<'_> {
+    pub(super) async fn review(&self) -> Result<Report> {
+        let (crew, head) = (self.run.crew(), &self.start.commit);
+        let player = crew.player(&self.start.stage.role)?;
+        let plan = self.plan(Access::Read, self.folder.join("home"));
+        // Setup is not run here: it is the author's code, and could write the reviewer's home.
+        if self.step()?.outcome.is_none() {
+            self.clone_at(&crew.for_reading(head)?).await?;
+            make_home(&plan.home, &player.agent.unattended(None), self.run.bench.launcher.user())?;
+        }
+        let mut brief = self.brief(&player, None)?;
+        brief.role.extend(self.run.planning().map(|more| format!("\n\n{more}")));
+        let outcome = self.outcome(&player, &plan, brief, &mut Retries(0)).await?;
+        let report = self.judge(outcome)?;
+        notes::write_review(crew, &self.run.progress(), &self.step()?, &report)?;
+        Ok(report)
+    }
+
+    fn judge(&self, mut outcome: Outcome) -> Result<Report> {
+        // Some reviewers call a review that found faults a failed one.
+        if outcome.outcome == Claim::Failed && outcome.findings.iter().any(|it| it.blocking) {
+            outcome.outcome = Claim::Done;
+        }
+        outcome.send_back = None;
+        let (verdict, findings) = match verdict_of(&outcome) {
+            Verdict::Failed { cause, reason } => return Err(Failed(cause, reason).into()),
+            Verdict::Passed if self.run.planning().is_some() => {
+                let own = |step: &Finding| Finding {
+                    source: self.start.stage.name.clone(),
+                    ..step.clone()
+                };
+                (Verdict::Passed, outcome.findings.iter().map(own).collect())
+            }
+            Verdict::Passed => {
+                let findings = self.count(&outcome.findings)?;
+                (verdict_on(&findings), findings)
+            }
+            asked => (asked, Vec::new()),
+        };
+        let Outcome { summary, decisions: choices, afterwards, .. } = outcome;
+        Ok(Report { verdict, summary, findings, choices, afterwards, ..Report::default() })
+    }
+
+    fn count(&self, raised: &[Finding]) -> Result<Vec<Finding>> {
+        let (crew, progress, stage) = (self.run.crew(), self.run.progress(), &self.start.stage);
+        let paths = raised.iter().flat_map(|finding| &finding.path);
+        let touched = Touched::read(&crew.repository, &self.run.tips()?, paths)?;
+        let tests = progress.tests();
+        let owner = |finding: &Finding| match stage.phase {
+            Phase::SpecReview => None,
+            Phase::PlanReview => Some(PLAN.to_owned()),
+            _ if finding.path.as_ref().is_some_and(|path| tests.contains(path)) => {
+                Some(TEST.to_owned())
+            }
+            _ => Some(IMPLEMENT.to_owned()),
+        };
+        let review = Review {
+            source: &stage.name,
+            earlier: &progress.findings,
+            touched: Some(&touched).filter(|_| stage.phase == Phase::Review),
+            threshold: (stage.name == SECURITY).then_some(crew.pipeline().security_threshold),
+            owner: &owner,
+        };
+        Ok(review.judge(raised))
+    }
+}
+
+fn verdict_on(findings: &[Finding]) -> Verdict {
+    let blocking: Vec<_> = findings.iter().filter(|finding| finding.blocks()).collect();
+    let disputed = blocking.iter().filter(|finding| finding.standing == Standing::Disputed);
+    let disputed: Vec<_> = disputed.map(ToString::to_string).collect();
+    if !disputed.is_empty() {
+        let question = format!("May the work go on in spite of this?\n{}", disputed.join("\n"));
+        return Verdict::Asked { about: Topic::Dispute, question };
+    }
+    if blocking.is_empty() {
+        return Verdict::Passed;
+    }
+    let mut to: Vec<_> = blocking.iter().map(|finding| finding.owner.clone()).collect();
+    to.sort();
+    to.dedup();
+    let ids: Vec<_> = blocking.iter().map(|finding| finding.id.as_str()).collect();
+    Verdict::SentBack { to, reason: format!("blocking findings: {}", ids.join(", ")) }
+}

@@ -1,0 +1,132 @@
+//! Roles: Markdown files that say how a job is done well. What a role may do is not their business.
+
+mod brief;
+mod wrappers;
+
+use anyhow::{Context, Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_policy::Work;
+
+pub use self::brief::{Brief, Change, Section};
+pub use self::wrappers::write_wrappers;
+
+/// Where a project keeps the roles that it replaces or adds.
+pub const FOLDER: &str = ".ringwall/roles";
+
+/// Does what the user's task says, with no method of its own.
+pub const FREE: &str = "assistant";
+
+const BUILT_IN: [(&str, &str); 11] = [
+    ("specifier", include_str!("prompts/specifier.md")),
+    ("spec-reviewer", include_str!("prompts/spec-reviewer.md")),
+    ("planner", include_str!("prompts/planner.md")),
+    ("plan-reviewer", include_str!("prompts/plan-reviewer.md")),
+    ("implementer", include_str!("prompts/implementer.md")),
+    ("tester", include_str!("prompts/tester.md")),
+    ("security-reviewer", include_str!("prompts/security-reviewer.md")),
+    ("test-auditor", include_str!("prompts/test-auditor.md")),
+    ("simplicity-reviewer", include_str!("prompts/simplicity-reviewer.md")),
+    ("reviewer", include_str!("prompts/reviewer.md")),
+    (FREE, include_str!("prompts/assistant.md")),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Role {
+    pub description: String,
+    pub body: String,
+}
+
+/// The file in which the project has, or could have, its own text for a role.
+pub fn path(name: &str, work: &Work) -> String {
+    let named = work.roles.get(name).and_then(|role| role.prompt.clone());
+    named.unwrap_or_else(|| format!("{FOLDER}/{name}.md"))
+}
+
+/// How the `number`th of several attempts, counted from 1, is asked to differ from the others.
+pub fn approach(number: usize) -> Option<&'static str> {
+    include_str!("prompts/approaches.txt").lines().cycle().nth(number.checked_sub(1)?)
+}
+
+impl Role {
+    /// The project's text for a role, as `read` finds it, or else Ringwall's.
+    pub fn load(
+        name: &str,
+        work: &Work,
+        read: impl FnOnce(&str) -> Result<Option<String>>,
+    ) -> Result<Role> {
+        let path = path(name, work);
+        let is_named = work.roles.get(name).is_some_and(|role| role.prompt.is_some());
+        let text = read(&path)?.or(built_in(name).filter(|_| !is_named).map(str::to_owned));
+        let text = text.with_context(|| {
+            let names = BUILT_IN.map(|(name, _)| name).join(", ");
+            Failure::usage(format!("the role {name} needs the file {path}"))
+                .hint(format!("commit it on the default branch; the built-in roles are {names}"))
+        })?;
+        let role = Role::parse(&text);
+        if role.body.is_empty() {
+            bail!(Failure::usage(format!("{path} has no text after its front matter")));
+        }
+        Ok(role)
+    }
+
+    fn parse(text: &str) -> Role {
+        let lines: Vec<_> = text.trim_start_matches('\u{feff}').trim().lines().collect();
+        let mut rules = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
+        let (front, body) = match (rules.next(), rules.next()) {
+            (Some(0), Some(end)) => (&lines[1..end], &lines[end + 1..]),
+            _ => (&[][..], &lines[..]),
+        };
+        // Only this key is read, since other tools' files hold values that YAML would refuse.
+        let mut from = front.iter().skip_while(|line| !line.starts_with("description:"));
+        let first =
+            from.next().map(|line| line["description:".len()..].trim_matches([' ', '>', '|', '-']));
+        let words = first.into_iter().chain(from.take_while(|line| line.starts_with(' ')).copied());
+        let description = words.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+        Role {
+            description: description.trim_matches(['"', '\'']).to_owned(),
+            body: body.join("\n").trim().to_owned(),
+        }
+    }
+}
+
+pub fn is_built_in(name: &str) -> bool {
+    built_in(name).is_some()
+}
+
+fn built_in(name: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|(own, _)| *own == name).map(|&(_, text)| text)
+}
+
+#[cfg(test)]
+mod tests {
+    use ringwall_policy::{GATES_ROLE, Policy, STEPS};
+
+    use super::*;
+
+    #[test]
+    fn every_step_has_a_described_role() {
+        for (_, name) in STEPS.into_iter().filter(|&(_, role)| role != GATES_ROLE) {
+            let role = Role::load(name, &Work::default(), |_| Ok(None)).unwrap();
+            assert!(!role.description.is_empty() && role.body.starts_with("You "), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_projects_file_replaces_a_role_however_it_was_saved() {
+        for text in [
+            "---\ndescription: Checks: all\n---\nBe\nharsh.\n",
+            "\u{feff}---\r\nname: r\r\ndescription: \"Checks: all\"\r\n--- \r\n\r\nBe\r\nharsh.",
+            "---\ndescription: >-\n  Checks:\n  all\ntools: x\n---\nBe\nharsh.",
+        ] {
+            let role = Role::load("reviewer", &Work::default(), |_| Ok(Some(text.into()))).unwrap();
+            assert_eq!((&*role.description, &*role.body), ("Checks: all", "Be\nharsh."));
+        }
+    }
+
+    #[test]
+    fn a_named_file_that_is_missing_is_not_replaced_by_the_built_in_role() {
+        let policy = Policy::parse("version = 1\nrole.reviewer.prompt = 'r.md'").unwrap();
+        let error = Role::load("reviewer", &policy.work, |_| Ok(None)).unwrap_err();
+        assert!(error.to_string().contains("needs the file r.md"));
+    }
+}

@@ -1,0 +1,142 @@
+//! Skills: folders of instructions that a harness loads when it needs them.
+//!
+//! They are files and nothing more. No part of a policy is made from one, so none can grant a host,
+//! a secret or a scope.
+
+mod install;
+mod manifest;
+mod skill;
+mod source;
+mod supply;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use ringwall_base::file_tree::FileTree;
+use ringwall_base::project::Project;
+use ringwall_base::{state, terminal};
+use serde::Serialize;
+
+pub use self::install::{Pin, Shelf};
+pub use self::manifest::{Manifest, is_name};
+pub use self::skill::{Folder, Skill};
+pub use self::source::Source;
+pub use self::supply::{MOUNT, Supply};
+use crate::role::Role;
+
+/// Where a project has them. Ringwall writes to the first, and reads Reygent's too.
+pub const FOLDERS: [&str; 2] = [".ringwall/skills", ".reygent/skills"];
+
+/// In the folder of the user's settings.
+const USER_FOLDER: &str = "skills";
+
+/// All of them are read at each start of a command.
+const MAX_TOTAL_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Owner {
+    Project,
+    User,
+}
+
+/// The skills of a project and of its user.
+#[derive(Default)]
+pub struct Installed {
+    /// Of two with one name, the first counts.
+    pub all: Vec<(Owner, Folder)>,
+    /// What is among them and is no skill.
+    pub faults: Vec<String>,
+}
+
+impl Installed {
+    /// `project` is the project's files, as far as they are to be believed.
+    pub fn find(project: &FileTree) -> Result<Installed> {
+        let mut found = Installed::default();
+        for under in FOLDERS {
+            found.add(Owner::Project, project, under)?;
+        }
+        found.add(Owner::User, &FileTree::Folder(user_folder()?), "")?;
+        Ok(found)
+    }
+
+    /// As the checkout has them, committed or not.
+    pub fn in_checkout(project: &Project) -> Result<Installed> {
+        Installed::find(&FileTree::Folder(project.root().to_owned()))
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Folder> {
+        self.all.iter().map(|(_, folder)| folder).find(|folder| folder.name() == name)
+    }
+
+    /// Readies those that count for a sandbox. A fault in one stops no sandbox.
+    pub fn supply(mut self, project: &Project) -> Result<Option<Supply>> {
+        let skills = self.load();
+        self.faults.iter().for_each(terminal::warn);
+        Supply::of(project, &skills)
+    }
+
+    /// Those that count. One that cannot be used is added to `faults`, and still hides the user's.
+    fn load(&mut self) -> Vec<Skill> {
+        let (mut names, mut bytes, mut skills) = (BTreeSet::new(), 0, Vec::new());
+        for (_, folder) in self.all.iter().filter(|(_, folder)| names.insert(folder.name())) {
+            let mut load_if_room = || {
+                ensure!(
+                    bytes + folder.bytes() <= MAX_TOTAL_BYTES,
+                    "all skills together pass 256 MiB"
+                );
+                load(folder).inspect(|_| bytes += folder.bytes())
+            };
+            match load_if_room() {
+                Ok(skill) => skills.push(skill),
+                Err(error) => {
+                    self.faults.push(format!("the skill {} is left out: {error:#}", folder.name()));
+                }
+            }
+        }
+        skills
+    }
+
+    fn add(&mut self, owner: Owner, tree: &FileTree, under: &str) -> Result<()> {
+        let mut items = tree.list(under)?;
+        let inside = |path: &str| path[under.len()..].trim_start_matches('/').to_owned();
+        items.retain(|item| !inside(&item.path).starts_with('.'));
+        let (loose, items): (Vec<_>, Vec<_>) =
+            items.into_iter().partition(|item| !inside(&item.path).contains('/'));
+        for link in loose.iter().filter(|item| !item.is_file) {
+            self.faults.push(format!("{} is a link, and is not followed", link.path));
+        }
+        let mut folders = Folder::all(tree, &items);
+        folders.retain(|folder| !inside(&folder.path).contains('/'));
+        let tops =
+            items.iter().filter_map(|it| Some(inside(&it.path).split_once('/')?.0.to_owned()));
+        for top in tops.collect::<BTreeSet<_>>() {
+            if folders.iter().all(|folder| folder.name() != top) {
+                self.faults.push(format!("the {owner}'s skill {top} has no {}", skill::MANIFEST));
+            }
+        }
+        self.all.extend(folders.into_iter().map(|folder| (owner, folder)));
+        Ok(())
+    }
+}
+
+/// Reads a skill that is installed. Harnesses differ on whether its folder or its file names it.
+pub fn load(folder: &Folder) -> Result<Skill> {
+    let skill = folder.load()?;
+    let name = &skill.manifest.name;
+    ensure!(name == folder.name(), "its `name` is {name}, and must be its folder's");
+    Ok(skill)
+}
+
+impl From<Skill> for Role {
+    fn from(Skill { manifest, .. }: Skill) -> Role {
+        let Manifest { name, description, body, .. } = manifest;
+        Role { description, body: format!("{body}\n\nThis skill's files are in {MOUNT}/{name}.") }
+    }
+}
+
+fn user_folder() -> Result<PathBuf> {
+    Ok(state::config_home()?.join(USER_FOLDER))
+}

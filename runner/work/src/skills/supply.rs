@@ -1,0 +1,75 @@
+//! How skills reach a sandbox: as a copy in the project's state, mounted read-only.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ringwall_base::project::Project;
+use ringwall_base::sha256;
+use ringwall_sandbox::engine::{Access, Mount};
+use ringwall_sandbox::sandbox::Plan;
+
+use super::Skill;
+use super::skill::MANIFEST;
+use crate::workspace;
+
+/// For any program. `RINGWALL_SKILLS` names it.
+pub const MOUNT: &str = "/skills";
+
+/// Where these two look for an administrator's skills. Neither is in a folder that an agent writes.
+const CLAUDE_MOUNT: &str = "/etc/claude-code/.claude/skills";
+const CODEX_MOUNT: &str = "/etc/codex/skills";
+
+/// Gemini CLI and OpenCode look only in the home. Codex looks here too, so the link leads to its
+/// own folder, and it finds each skill once.
+const HOME_LINK: &str = ".agents/skills";
+
+const FOLDER: &str = "skills";
+
+/// One set of skills, which stays as it is while this value lives.
+#[derive(Debug)]
+pub struct Supply {
+    folder: PathBuf,
+    _in_use: File,
+}
+
+impl Supply {
+    /// `None` if there are no skills. Copies of other sets that nobody uses are deleted.
+    pub fn of(project: &Project, skills: &[Skill]) -> Result<Option<Supply>> {
+        if skills.is_empty() && !project.state().path().join(FOLDER).exists() {
+            return Ok(None);
+        }
+        let (_alone, all) = (project.state().lock(FOLDER)?, project.state().folder(FOLDER)?);
+        let digests: String = skills.iter().map(Skill::digest).collect();
+        let folder = all.join(sha256::short(digests, 32));
+        for other in fs::read_dir(&all)?.flatten().map(|entry| entry.path()) {
+            if other != folder && File::open(&other)?.try_lock().is_ok() {
+                workspace::discard_folder(project, &other)?;
+            }
+        }
+        if skills.is_empty() {
+            return Ok(None);
+        }
+        if !folder.exists() {
+            let new = tempfile::tempdir_in(&all)?;
+            for skill in skills {
+                let own = new.path().join(&skill.manifest.name);
+                skill.write(&own)?;
+                fs::write(own.join(MANIFEST), &skill.manifest.text)?;
+            }
+            fs::set_permissions(&new, Permissions::from_mode(0o755))?;
+            fs::rename(new.keep(), &folder)?;
+        }
+        let in_use = File::open(&folder)?;
+        in_use.lock_shared()?;
+        Ok(Some(Supply { folder, _in_use: in_use }))
+    }
+
+    pub fn add_to(&self, plan: &mut Plan) {
+        let mount = |target| Mount::bind(&self.folder, target, Access::Read);
+        plan.mounts.extend([MOUNT, CLAUDE_MOUNT, CODEX_MOUNT].map(mount));
+        plan.env.insert("RINGWALL_SKILLS".to_owned(), MOUNT.to_owned());
+        plan.home_links.push((HOME_LINK, CODEX_MOUNT));
+    }
+}

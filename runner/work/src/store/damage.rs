@@ -1,0 +1,129 @@
+//! Damage to the event log: how it shows, how it is found, and what it does to one run.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use ringwall_base::error::Failure;
+use ringwall_base::version::{Damaged, REPAIR, warn_of_damage};
+use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+
+use super::{Cause, Entry, Event, FILE, Filter, RunId, Stop, Store, Subject};
+
+/// A row of `events`, whose event may be unreadable.
+pub(super) struct Row {
+    pub(super) seq: i64,
+    pub(super) run: RunId,
+    pub(super) time: Timestamp,
+    pub(super) is_activity: bool,
+    pub(super) event: Option<Event>,
+}
+
+impl Row {
+    pub(super) const COLUMNS: &str = "seq, run, time, kind, data";
+
+    pub(super) fn read(row: &rusqlite::Row) -> Result<Row> {
+        let data = row.get_ref(4)?.as_bytes().ok();
+        let time = row.get(2).ok().and_then(|time| Timestamp::from_millisecond(time).ok());
+        Ok(Row {
+            seq: row.get(0)?,
+            run: RunId(row.get(1)?),
+            time: time.unwrap_or_default(),
+            is_activity: row.get_ref(3)?.as_bytes().ok() == Some(b"activity"),
+            event: time.and(data).and_then(|data| serde_json::from_slice(data).ok()),
+        })
+    }
+
+    /// The row as a reader of the log is shown it.
+    pub(super) fn shown(mut self) -> Entry {
+        let event =
+            self.event.take().unwrap_or_else(|| Event::Warned { text: self.fault().to_string() });
+        self.with(event)
+    }
+
+    fn with(&self, event: Event) -> Entry {
+        Entry { seq: self.seq, run: self.run, time: self.time, event }
+    }
+
+    fn fault(&self) -> Damaged {
+        Damaged(format!("event {} of {}", self.seq, self.run))
+    }
+}
+
+impl Store {
+    /// The facts that `rows` hold. Nothing after a damaged one can be understood, so there the run
+    /// ends as failed, and whatever lists runs can go on.
+    pub(super) fn sound_facts(&self, rows: Vec<Row>, from_start: bool) -> Result<Vec<Entry>> {
+        let mut facts = Vec::new();
+        for row in rows {
+            if row.event.is_some() {
+                facts.push(row.shown());
+                continue;
+            }
+            if from_start && facts.is_empty() {
+                facts.push(row.with(Event::Created(self.listed_subject(row.run)?)));
+            }
+            warn_of_damage(row.fault());
+            let reason = format!("{}; {REPAIR}", row.fault());
+            facts.push(
+                row.with(Event::Stopped { stop: Stop::Failed { cause: Cause::System, reason } }),
+            );
+            break;
+        }
+        Ok(facts)
+    }
+
+    /// Fails if one of a run's facts is damaged. Such a run must not go on, or be pruned.
+    pub(super) fn refuse_damaged(&self, run: RunId) -> Result<()> {
+        match self.fact_rows(run, 0)?.iter().find(|row| row.event.is_none()) {
+            Some(row) => {
+                Err(Failure::system("the run cannot go on").hint(REPAIR)).context(row.fault())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Reads the whole log, and fails at the first damage.
+    pub fn verify(&self) -> Result<()> {
+        let verdict =
+            self.select("PRAGMA integrity_check(1)", [], |row| Ok(row.get::<_, String>(0)?));
+        let check = || -> Result<()> {
+            let verdict = verdict?.concat();
+            anyhow::ensure!(verdict == "ok", "{}", verdict.replace('\n', " "));
+            self.runs(&Filter::default())?;
+            self.select(&format!("SELECT {} FROM events", Row::COLUMNS), [], |row| {
+                let row = Row::read(row)?;
+                row.event.as_ref().map(drop).with_context(|| row.fault().to_string())
+            })?;
+            Ok(())
+        };
+        check().map_err(|error| match error.is::<Damaged>() {
+            true => error,
+            false => damaged(error, &self.folder),
+        })
+    }
+
+    fn listed_subject(&self, run: RunId) -> Result<Subject> {
+        let listed = self.run(run)?.context("the run is gone")?;
+        Ok(Subject {
+            command: listed.command,
+            unit: listed.unit.map(|unit| unit.parse()).transpose()?,
+            variant: listed.variant,
+            title: listed.title,
+            branch: listed.branch.parse()?,
+            task: None,
+        })
+    }
+}
+
+/// Says what to do about `error`, if it means that the log in `folder` is damaged.
+pub(super) fn explain(error: anyhow::Error, folder: &std::path::Path) -> anyhow::Error {
+    let is_damage = match error.downcast_ref::<rusqlite::Error>() {
+        Some(rusqlite::Error::InvalidColumnType(..) | rusqlite::Error::Utf8Error(..)) => true,
+        Some(other) => matches!(other.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)),
+        None => error.is::<strum::ParseError>() || error.is::<rusqlite::types::FromSqlError>(),
+    };
+    if is_damage && !error.is::<Damaged>() { damaged(error, folder) } else { error }
+}
+
+fn damaged(error: anyhow::Error, folder: &std::path::Path) -> anyhow::Error {
+    Damaged::repairable(error, format_args!("the event log {}", folder.join(FILE).display()))
+}

@@ -1,0 +1,329 @@
+//! Listing runs, and knowing whether a runner still has one.
+
+use std::fmt;
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use ringwall_base::project::Project;
+use rusqlite::{Row, ToSql, params};
+use serde::Serialize;
+
+use super::{Stop, Store};
+use crate::unit::UnitId;
+
+/// Someone who only looks has the lock for microseconds, so a few tries tell them from a runner.
+const HOLD_TRIES: u32 = 10;
+const HOLD_PAUSE: Duration = Duration::from_millis(20);
+
+/// The runs on a branch, and those of units with a number or a name. Each part has an index.
+pub(super) const NAMED: &str = "SELECT * FROM runs WHERE project = ?1 AND branch = ?2
+    UNION ALL SELECT * FROM runs WHERE project = ?1 AND CAST(unit AS INTEGER) = ?3
+    UNION ALL SELECT * FROM runs WHERE project = ?1 AND substr(unit, instr(unit, '-') + 1) = ?4";
+
+/// Written `r12`, so that it is never taken for a unit's number.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde_with::SerializeDisplay,
+    serde_with::DeserializeFromStr,
+)]
+pub struct RunId(pub(super) i64);
+
+/// While this lives, no other runner takes the run up. The kernel frees it if the process dies.
+#[derive(Debug)]
+pub struct Hold {
+    run: RunId,
+    lock: File,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    clap::ValueEnum,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunState {
+    Queued,
+    Running,
+    Waiting,
+    Done,
+    Parked,
+    Blocked,
+    Failed,
+    Paused,
+    Interrupted,
+    Cancelled,
+}
+
+/// One line of a listing.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    pub id: RunId,
+    /// The project's top folder.
+    pub root: PathBuf,
+    pub command: String,
+    pub unit: Option<String>,
+    pub variant: Option<String>,
+    pub title: String,
+    pub branch: String,
+    pub state: RunState,
+    pub cause: Option<String>,
+    pub reason: Option<String>,
+    /// The latest stage that started.
+    pub stage: Option<String>,
+    pub round: u32,
+    /// US dollars, as far as harnesses reported them.
+    pub cost: Option<f64>,
+    /// How many starts of a harness reported no cost.
+    pub unpriced: u32,
+    /// Flagged choices that nobody has read.
+    pub unread: u32,
+    pub started: Timestamp,
+    pub updated: Timestamp,
+}
+
+/// Which runs to list. The default is all, of all projects.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Filter<'a> {
+    /// A project's key.
+    pub project: Option<&'a str>,
+    pub branch: Option<&'a str>,
+    /// Only those that are parked or have unread choices.
+    pub for_a_person: bool,
+    /// Only those that have unread choices.
+    pub unread: bool,
+    /// Only those in one of these states, if any is given.
+    pub states: &'a [RunState],
+    /// Only those that nobody has dismissed, and that no later run of the same command on
+    /// their branch replaces. Only a new `work` replaces a run that is parked.
+    pub standing: bool,
+    pub before: Option<RunId>,
+    /// Only those that have changed since.
+    pub since: Option<Timestamp>,
+    pub limit: Option<u32>,
+}
+
+impl Store {
+    /// The newest first.
+    pub fn runs(&self, filter: &Filter) -> Result<Vec<Summary>> {
+        let mut clause = String::from("1");
+        let mut values: Vec<&dyn ToSql> = Vec::new();
+        for (column, value) in [("project", &filter.project), ("branch", &filter.branch)] {
+            if value.is_some() {
+                clause.push_str(&format!(" AND {column} = ?"));
+                values.push(value);
+            }
+        }
+        if filter.for_a_person {
+            clause.push_str(
+                " AND id IN (SELECT id FROM runs WHERE state = 'parked'
+                             UNION SELECT id FROM runs WHERE unread > 0)",
+            );
+        }
+        if filter.unread {
+            clause.push_str(" AND unread > 0");
+        }
+        if !filter.states.is_empty() {
+            // A run whose runner was killed is stored as live.
+            let killed =
+                RunState::LIVE.iter().filter(|_| filter.states.contains(&RunState::Interrupted));
+            let names: Vec<_> = filter.states.iter().chain(killed).map(|it| it.name()).collect();
+            clause.push_str(&format!(" AND state IN ('{}')", names.join("', '")));
+        }
+        if filter.standing {
+            clause.push_str(
+                " AND NOT dismissed AND NOT EXISTS (SELECT 1 FROM runs later WHERE
+                    (later.project, later.branch) = (runs.project, runs.branch) AND later.id > runs.id
+                    AND later.command = runs.command AND (runs.command = 'work' OR runs.state <> 'parked'))",
+            );
+        }
+        if let Some(RunId(before)) = &filter.before {
+            clause.push_str(" AND id < ?");
+            values.push(before);
+        }
+        let since = filter.since.map(Timestamp::as_millisecond);
+        if since.is_some() {
+            clause.push_str(" AND updated >= ?");
+            values.push(&since);
+        }
+        let sql = format!("SELECT * FROM runs WHERE {clause} ORDER BY id DESC");
+        let is_wanted =
+            |run: &Summary| filter.states.is_empty() || filter.states.contains(&run.state);
+        self.read(|connection| {
+            let mut statement = connection.prepare_cached(&sql)?;
+            let runs = statement.query_and_then(&*values, |row| self.summary(row))?;
+            let runs = runs.filter(|run| run.as_ref().map_or(true, is_wanted));
+            runs.take(filter.limit.map_or(usize::MAX, |limit| limit as usize)).collect()
+        })
+    }
+
+    pub fn run(&self, run: RunId) -> Result<Option<Summary>> {
+        let sql = "SELECT * FROM runs WHERE id = ?1";
+        Ok(self.select(sql, [run.0], |row| self.summary(row))?.pop())
+    }
+
+    /// A project's latest run whose branch or unit `words` name.
+    pub fn latest_named(&self, project: &str, words: &str) -> Result<Option<Summary>> {
+        let (number, name) = UnitId::hinted(words);
+        let runs =
+            self.select(NAMED, params![project, words, number, name], |row| self.summary(row))?;
+        Ok(runs.into_iter().filter(|run| run.answers_to(words)).max_by_key(|run| run.id))
+    }
+
+    /// The run of the same command on its branch that took a run's place, if one did.
+    pub fn replacement(&self, run: RunId) -> Result<Option<RunId>> {
+        let sql = "SELECT max(later.id) FROM runs JOIN runs later USING (project, branch, command)
+            WHERE runs.id = ?1 AND later.id > ?1";
+        let later = self.select(sql, [run.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
+        Ok(later.into_iter().flatten().next().map(RunId))
+    }
+
+    /// Makes the runs of a project those of the project that it has become.
+    pub fn move_runs(&self, old: &Project, new: &Project) -> Result<()> {
+        let sql = "UPDATE runs SET project = ?1, root = ?2 WHERE project = ?3";
+        self.connection().execute(sql, [new.key(), &new.root().to_string_lossy(), old.key()])?;
+        Ok(())
+    }
+
+    /// Takes a run up, unless another runner has it.
+    pub fn hold(&self, run: RunId) -> Result<Option<Hold>> {
+        self.refuse_damaged(run)?;
+        self.lock(run)
+    }
+
+    pub(super) fn lock(&self, run: RunId) -> Result<Option<Hold>> {
+        let lock = File::create(self.lock_path(run)).context("cannot make a run's lock")?;
+        for _ in 0..HOLD_TRIES {
+            match lock.try_lock() {
+                Ok(()) => return Ok(Some(Hold { run, lock })),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(HOLD_PAUSE),
+                Err(TryLockError::Error(error)) => return Err(error).context("cannot lock a run"),
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn is_held(&self, run: RunId) -> bool {
+        File::open(self.lock_path(run))
+            .is_ok_and(|lock| lock.try_lock_shared().map(|()| lock.unlock()).is_err())
+    }
+
+    pub(super) fn lock_path(&self, run: RunId) -> PathBuf {
+        self.folder.join(format!("{run}.lock"))
+    }
+
+    pub(super) fn summary(&self, row: &Row) -> Result<Summary> {
+        let mut run = stored(row)?;
+        // A runner that was killed could not say so.
+        if run.state.is_live() && !self.is_held(run.id) {
+            run.state = RunState::Interrupted;
+        }
+        Ok(run)
+    }
+}
+
+fn stored(row: &Row) -> Result<Summary> {
+    Ok(Summary {
+        id: RunId(row.get("id")?),
+        root: row.get::<_, String>("root")?.into(),
+        command: row.get("command")?,
+        unit: row.get("unit")?,
+        variant: row.get("variant")?,
+        title: row.get("title")?,
+        branch: row.get("branch")?,
+        state: row.get_ref("state")?.as_str()?.parse()?,
+        cause: row.get("cause")?,
+        reason: row.get("reason")?,
+        stage: row.get("stage")?,
+        round: row.get("round")?,
+        cost: row.get("cost")?,
+        unpriced: row.get("unpriced")?,
+        unread: row.get("unread")?,
+        started: Timestamp::from_millisecond(row.get("started")?)?,
+        updated: Timestamp::from_millisecond(row.get("updated")?)?,
+    })
+}
+
+impl Summary {
+    /// The name of its project's folder.
+    pub fn project(&self) -> std::borrow::Cow<'_, str> {
+        self.root.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    /// Whether `words` name its branch or its unit.
+    pub fn answers_to(&self, words: &str) -> bool {
+        let unit = self.unit.as_deref().and_then(|name| name.parse::<UnitId>().ok());
+        self.branch == words || unit.is_some_and(|id| id.answers_to(words))
+    }
+}
+
+impl Hold {
+    pub fn run(&self) -> RunId {
+        self.run
+    }
+}
+
+/// Closing is not enough: a child that another thread has just forked has the file open too.
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+impl RunState {
+    pub const LIVE: [RunState; 3] = [RunState::Queued, RunState::Running, RunState::Waiting];
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// A runner has it.
+    pub fn is_live(self) -> bool {
+        Self::LIVE.contains(&self)
+    }
+}
+
+impl From<&Stop> for RunState {
+    fn from(stop: &Stop) -> RunState {
+        match stop {
+            Stop::Done => RunState::Done,
+            Stop::Parked { .. } => RunState::Parked,
+            Stop::Blocked { .. } => RunState::Blocked,
+            Stop::Failed { .. } => RunState::Failed,
+            Stop::Paused => RunState::Paused,
+            Stop::Interrupted => RunState::Interrupted,
+            Stop::Cancelled => RunState::Cancelled,
+        }
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "r{}", self.0)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<RunId> {
+        let number = text.trim().strip_prefix(['r', 'R']).and_then(|rest| rest.parse::<u32>().ok());
+        Ok(RunId(number.context("a run is written as in r12")?.into()))
+    }
+}

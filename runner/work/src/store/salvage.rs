@@ -1,0 +1,292 @@
+//! Making a sound event log from what can be read of a damaged one.
+//!
+//! The other tables follow from the events, so the new log is made by replaying them. A run keeps
+//! its events up to the first fact that is lost, and is paused there if it was at work.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use ringwall_base::error::Failure;
+use rusqlite::{Connection, OpenFlags, Transaction};
+
+use super::damage::Row;
+use super::{Event, FILE, RunId, RunState, Stop, Store, add_run, insert, insert_at, known_version};
+
+/// The database, its write-ahead log, and that log's index.
+const ENDINGS: [&str; 3] = ["", "-wal", "-shm"];
+
+/// In a stretch that cannot be read, each try skips this fraction of the stretch so far. So the end
+/// of a file that was cut short takes some thousand tries.
+const SKIPPED_FRACTION: i64 = 64;
+
+/// What became of a damaged log.
+pub struct Salvaged {
+    /// The folder that has the damaged files, as they were.
+    pub aside: PathBuf,
+    /// The runs of the new log, each with whether it is known to have all of its facts.
+    pub runs: BTreeMap<RunId, bool>,
+}
+
+impl Store {
+    /// Replaces the log in `folder`. No other command may have it open.
+    pub fn salvage(folder: &Path) -> Result<Salvaged> {
+        let alone = File::open(folder)?;
+        if alone.try_lock().is_err() {
+            bail!(Failure::no("another command has the event log open").hint(
+                "end each `ringwall work`, `watch` and `portal`, then run `ringwall doctor --repair`"
+            ));
+        }
+        let salvaged = replace(folder);
+        // Closing is not enough while a child that another thread has just forked has it open.
+        alone.unlock()?;
+        salvaged.context("cannot repair the event log")
+    }
+}
+
+fn replace(folder: &Path) -> Result<Salvaged> {
+    let prefix = Timestamp::now().strftime("damaged-%F-").to_string();
+    let aside = tempfile::Builder::new().prefix(&prefix).tempdir_in(folder)?;
+    for name in ENDINGS.map(|ending| format!("{FILE}{ending}")) {
+        unless_missing(fs::copy(folder.join(&name), aside.path().join(&name)).map(drop))?;
+    }
+    let old =
+        Connection::open_with_flags(aside.path().join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    // With this, SQLite reads a file that is shorter than its header says.
+    let _ = old.pragma_update(None, "writable_schema", true);
+    if let Some(newer) = known_version(&old).err().filter(|error| error.is::<Failure>()) {
+        return Err(newer);
+    }
+    let making = tempfile::Builder::new().prefix("making-").tempdir_in(folder)?;
+    let runs = Store::at(making.path())?.write(|new| replay(&old, new))?;
+
+    let aside = aside.keep();
+    // A write-ahead log that stayed would be applied to the new file.
+    for ending in &ENDINGS[1..] {
+        unless_missing(fs::remove_file(folder.join(format!("{FILE}{ending}"))))?;
+    }
+    fs::rename(making.path().join(FILE), folder.join(FILE))?;
+    Ok(Salvaged { aside, runs })
+}
+
+fn unless_missing(outcome: std::io::Result<()>) -> std::io::Result<()> {
+    outcome.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// How far a run has been replayed.
+struct Replayed {
+    /// The `seq` of its last event so far.
+    last: i64,
+    /// Its facts that are yet to come, the next one last. Only an index knows, if that is readable.
+    expected: Option<Vec<i64>>,
+    is_cut: bool,
+}
+
+fn replay(old: &Connection, new: &Transaction) -> Result<BTreeMap<RunId, bool>> {
+    let mut runs = BTreeMap::new();
+    let last_gap = each_readable(old, |row, last_gap| {
+        if let Some(Event::Created(subject)) = &row.event
+            && !runs.contains_key(&row.run)
+            && let Ok((project, root)) = project_of(old, row.run)
+        {
+            add_run(new, row.run, (&project, &root), subject, row.time)?;
+            let expected = facts_of(old, row.run).ok();
+            runs.insert(row.run, Replayed { last: row.seq, expected, is_cut: false });
+        }
+        let Some(run) = runs.get_mut(&row.run).filter(|run| !run.is_cut) else { return Ok(()) };
+        run.is_cut = !row.is_activity && row.event.is_none()
+            || match &mut run.expected {
+                Some(_) if row.is_activity => false,
+                Some(expected) => expected.pop() != Some(row.seq),
+                None => last_gap > run.last,
+            };
+        if let Some(event) = row.event.filter(|event| !run.is_cut && *event != Event::Unknown) {
+            insert_at(new, row.run, Some(row.seq), row.time, event)?;
+        }
+        run.last = row.seq;
+        Ok(())
+    })?;
+
+    let mut outcome = BTreeMap::new();
+    for (id, run) in runs {
+        let lacks_end = run.expected.map_or(last_gap > run.last, |left| !left.is_empty());
+        if run.is_cut || lacks_end {
+            let text = "the event log was damaged, and this run's later events may be lost".into();
+            // It may have been stopped or merged since, so `watch` must leave it to a person.
+            let sql = "SELECT state FROM runs WHERE id = ?1";
+            let state: String = new.query_row(sql, [id.0], |row| row.get(0))?;
+            if state.parse::<RunState>()?.is_live() {
+                insert(new, id, Event::Stopped { stop: Stop::Paused })?;
+            }
+            insert(new, id, Event::Warned { text })?;
+        }
+        outcome.insert(id, !run.is_cut && !lacks_end);
+    }
+    // The numbers of runs that are lost, or were pruned, stay used.
+    let counted = "SELECT seq FROM sqlite_sequence WHERE name = 'runs'";
+    if let Ok(last) = old.query_row(counted, [], |row| row.get::<_, i64>(0)) {
+        new.execute("DELETE FROM sqlite_sequence WHERE name = 'runs' AND seq < ?1", [last])?;
+        let sql =
+            format!("INSERT INTO sqlite_sequence SELECT 'runs', ?1 WHERE NOT EXISTS ({counted})");
+        new.execute(&sql, [last])?;
+    }
+    Ok(outcome)
+}
+
+/// Gives `visit` each event that can be read, in order, with the last `seq` so far that could not.
+/// That is also the result, and is 0 if there is none.
+fn each_readable(old: &Connection, mut visit: impl FnMut(Row, i64) -> Result<()>) -> Result<i64> {
+    let sql = format!("SELECT {} FROM events WHERE seq > ?1 ORDER BY seq", Row::COLUMNS);
+    let Ok(mut statement) = old.prepare(&sql) else { return Ok(i64::MAX) };
+    let (mut read, mut last_gap) = (0, 0);
+    while last_gap < i64::MAX {
+        let mut rows = statement.query_and_then([read.max(last_gap)], Row::read)?;
+        loop {
+            match rows.next() {
+                None => return Ok(last_gap),
+                // A damaged page can hold rows in any order.
+                Some(Ok(row)) if row.seq > read.max(last_gap) => {
+                    read = row.seq;
+                    visit(row, last_gap)?;
+                }
+                Some(_) => break,
+            }
+        }
+        let reached = read.max(last_gap);
+        last_gap = reached.saturating_add(1 + (reached - read) / SKIPPED_FRACTION);
+    }
+    Ok(last_gap)
+}
+
+fn project_of(old: &Connection, run: RunId) -> rusqlite::Result<(String, String)> {
+    let sql = "SELECT project, root FROM runs WHERE id = ?1";
+    old.query_row(sql, [run.0], |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+/// The `seq` of each of a run's facts, the last one first.
+fn facts_of(old: &Connection, run: RunId) -> rusqlite::Result<Vec<i64>> {
+    let sql = "SELECT seq FROM events INDEXED BY facts_by_run
+        WHERE run = ?1 AND kind <> 'activity' ORDER BY seq DESC";
+    old.prepare_cached(sql)?.query_map([run.0], |row| row.get(0))?.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use ringwall_base::version::Damaged;
+
+    use super::*;
+    use crate::store::tests::{create, said};
+    use crate::store::{Entry, Filter};
+
+    const PAGE: usize = 4096;
+
+    /// Six runs that are done, two at a time side by side, each with all of its events.
+    fn filled(folder: &Path) -> BTreeMap<RunId, Vec<Entry>> {
+        let store = Store::at(folder).unwrap();
+        for _ in 0..3 {
+            let runs = [create(&store).run(), create(&store).run()];
+            let work = (0..8).flat_map(|n| [Event::Working, said(n.to_string().repeat(900))]);
+            for event in work.chain([Event::Stopped { stop: Stop::Done }]) {
+                runs.iter().for_each(|&run| drop(store.append(run, event.clone()).unwrap()));
+            }
+        }
+        let runs = store.runs(&Filter::default()).unwrap();
+        runs.iter().map(|run| (run.id, store.events(run.id, 0, 999).unwrap())).collect()
+    }
+
+    fn facts(entries: &[Entry]) -> Vec<&Entry> {
+        let is_fact = |entry: &&Entry| {
+            !matches!(
+                entry.event,
+                Event::Activity { .. }
+                    | Event::Warned { .. }
+                    | Event::Stopped { stop: Stop::Paused }
+            )
+        };
+        entries.iter().filter(is_fact).collect()
+    }
+
+    #[test]
+    fn whatever_page_is_lost_each_run_keeps_its_facts_up_to_a_point_and_says_if_that_is_not_all() {
+        let first = tempfile::tempdir().unwrap();
+        let written = filled(first.path());
+        let sound = fs::read(first.path().join(FILE)).unwrap();
+        let pages = sound.len() / PAGE;
+        let cut = (1..pages).step_by(3).map(|page| sound[..page * PAGE + 100].to_vec());
+        let holed = (0..pages).step_by(2).map(|page| {
+            let mut bytes = sound.clone();
+            bytes[page * PAGE..][..PAGE].fill(0);
+            bytes
+        });
+        let mut partly_saved = 0;
+        for damaged in cut.chain(holed) {
+            let folder = tempfile::tempdir().unwrap();
+            fs::write(folder.path().join(FILE), &damaged).unwrap();
+            let found = Store::at(folder.path()).and_then(|store| store.verify()).unwrap_err();
+            assert!(
+                found.is::<Damaged>() && !ringwall_base::error::hints(&found).is_empty(),
+                "{found:#}"
+            );
+
+            let before = fs::read(folder.path().join(FILE)).unwrap();
+            let salvaged = Store::salvage(folder.path()).unwrap();
+            assert!(fs::read(salvaged.aside.join(FILE)).unwrap() == before);
+            let store = Store::at(folder.path()).unwrap();
+            store.verify().unwrap();
+            for (run, is_whole) in &salvaged.runs {
+                let kept = store.events(*run, 0, 999).unwrap();
+                assert!(facts(&written[run]).starts_with(&facts(&kept)));
+                let is_done = store.run(*run).unwrap().unwrap().state == RunState::Done;
+                assert!(is_done || !is_whole);
+                assert_eq!(matches!(kept.last().unwrap().event, Event::Warned { .. }), !is_whole);
+            }
+            let whole = salvaged.runs.values().filter(|is_whole| **is_whole).count();
+            partly_saved += usize::from((1..written.len()).contains(&whole));
+        }
+        assert!(partly_saved > pages / 4, "{partly_saved} of {pages}");
+    }
+
+    #[test]
+    fn a_damaged_fact_stops_only_its_own_run() {
+        let folder = tempfile::tempdir().unwrap();
+        let written = filled(folder.path());
+        let store = Store::at(folder.path()).unwrap();
+        let seqs = [(1, 0), (2, 3), (3, 2)].map(|(run, at)| written[&RunId(run)][at].seq);
+        let edit = "DROP TRIGGER events_never_change; UPDATE events SET data = '{' WHERE seq IN";
+        let [created, fact, activity] = seqs;
+        store
+            .connection()
+            .execute_batch(&format!("{edit} ({created}, {fact}, {activity})"))
+            .unwrap();
+
+        for run in [RunId(1), RunId(2)] {
+            let facts = store.facts(run, 0).unwrap();
+            assert_eq!(facts[0].event, written[&run][0].event);
+            let Event::Stopped { stop } = &facts.last().unwrap().event else { panic!("{facts:?}") };
+            assert!(stop.reason().unwrap().contains("doctor --repair"));
+            assert!(store.hold(run).unwrap_err().to_string().contains("is damaged"));
+        }
+        assert!(store.hold(RunId(3)).unwrap().is_some());
+        assert_eq!(store.events(RunId(3), 0, 999).unwrap().len(), written[&RunId(3)].len());
+        assert!(store.verify().unwrap_err().is::<Damaged>());
+
+        assert!(
+            Store::salvage(folder.path())
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("has the event log open")
+        );
+        drop(store);
+        let kept = Store::salvage(folder.path()).unwrap().runs;
+        let kept: Vec<_> = kept.into_iter().map(|(run, is_whole)| (run.0, is_whole)).collect();
+        assert_eq!(kept, [(2, false), (3, true), (4, true), (5, true), (6, true)]);
+        assert_eq!(
+            Store::at(folder.path()).unwrap().events(RunId(6), 0, 999).unwrap(),
+            written[&RunId(6)]
+        );
+    }
+}

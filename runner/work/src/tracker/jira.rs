@@ -1,0 +1,131 @@
+//! Jira Cloud and Data Center. Version 2 of the API is the one that sends a description as text.
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ringwall_base::error::Failure;
+use serde_json::Value;
+use url::Url;
+
+use super::words::is_key;
+use super::{Item, Key, kind_of};
+use crate::api::{self, Client, Login, MAX_PAGES, encode, variable};
+
+const FIELDS: &str = "summary,description,issuetype,labels,status,issuelinks,subtasks";
+
+/// How a link reads from the issue that must wait. Administrators name link types as they like.
+const WAITS_FOR: [&str; 2] = ["is blocked by", "depends on"];
+
+pub(super) struct Jira {
+    client: Client,
+    site: Url,
+}
+
+impl Jira {
+    pub(super) fn is_set_up() -> bool {
+        variable("JIRA_URL").is_some()
+    }
+
+    pub(super) fn from_variables() -> Result<Jira> {
+        let (Some(site), Some(token)) = (api::address("JIRA_URL")?, variable("JIRA_API_TOKEN"))
+        else {
+            bail!(
+                Failure::usage("Jira needs JIRA_URL and JIRA_API_TOKEN")
+                    .hint("on Jira Cloud, set JIRA_EMAIL too")
+            );
+        };
+        let authorization = match variable("JIRA_EMAIL") {
+            Some(email) => format!("Basic {}", BASE64_STANDARD.encode(format!("{email}:{token}"))),
+            None => format!("Bearer {token}"),
+        };
+        let needs = "the right to browse the project (on Jira Cloud, with its owner in JIRA_EMAIL; \
+            one with scopes needs read:jira-work, read:jira-user, and its gateway in JIRA_API_URL)";
+        let login = Login { authorization, source: "JIRA_API_TOKEN".into(), needs };
+        // A token with scopes works only at Atlassian's gateway, and not at the site.
+        let api = api::address("JIRA_API_URL")?.unwrap_or_else(|| site.clone());
+        let client = Client::new("Jira", api.join("rest/api/2/")?, login)?;
+        // To a bad token Jira answers most requests as to a stranger: no such issue.
+        client.get::<Value>("myself")?;
+        Ok(Jira { client, site })
+    }
+
+    pub(super) fn item(&self, key: &str) -> Result<Option<Item>> {
+        let Some(issue) = self.client.find::<Value>(&format!("issue/{key}?fields={FIELDS}"))?
+        else {
+            return Ok(None);
+        };
+        let (key, fields) =
+            (key_of(&issue).context("Jira sent an issue with no key")?, &issue["fields"]);
+        let list = |name: &str| fields[name].as_array().into_iter().flatten();
+        let blockers = list("issuelinks").flat_map(|link| {
+            ["inward", "outward"].into_iter().filter_map(|side| {
+                let words = link["type"][side].as_str()?.to_lowercase();
+                key_of(&link[format!("{side}Issue")])
+                    .filter(|_| WAITS_FOR.contains(&words.as_str()))
+            })
+        });
+        let kind = &fields["issuetype"];
+        let children = match kind["hierarchyLevel"].as_i64() {
+            Some(1..) => self.search(&format!("parent = \"{key}\""))?,
+            None if kind["name"] == "Epic" => self.search(&format!("\"Epic Link\" = \"{key}\""))?,
+            _ => list("subtasks").filter_map(key_of).collect(),
+        };
+        Ok(Some(Item {
+            source: self.site.join(&format!("browse/{key}"))?.into(),
+            key: Key::Jira(key),
+            title: fields["summary"].as_str().unwrap_or_default().to_owned(),
+            body: fields["description"].as_str().unwrap_or_default().to_owned(),
+            kind: kind_of(
+                [&kind["name"]].into_iter().chain(list("labels")).filter_map(Value::as_str),
+            ),
+            is_open: fields["status"]["statusCategory"]["key"] != "done",
+            is_pull: false,
+            is_confidential: false,
+            blockers: blockers.map(Key::Jira).collect(),
+            children: children.into_iter().map(Key::Jira).collect(),
+        }))
+    }
+
+    pub(super) fn labelled(&self, label: &str) -> Result<Vec<String>> {
+        let label = label.replace('\\', "\\\\").replace('"', "\\\"");
+        self.search(&format!("labels = \"{label}\" AND statusCategory != Done"))
+    }
+
+    /// Cloud pages by token, at `search/jql`. Data Center has only `search`, by offset.
+    fn search(&self, condition: &str) -> Result<Vec<String>> {
+        let query = format!(
+            "jql={}&fields=key&maxResults=100",
+            encode(&format!("{condition} ORDER BY key"))
+        );
+        let (mut keys, mut seen) = (Vec::new(), 0);
+        let mut page = match self.client.find::<Value>(&format!("search/jql?{query}"))? {
+            Some(page) => page,
+            None => self.client.get(&format!("search?{query}"))?,
+        };
+        for _ in 0..MAX_PAGES {
+            let issues = page["issues"].as_array().map(Vec::as_slice).unwrap_or_default();
+            keys.extend(issues.iter().filter_map(key_of));
+            seen += issues.len() as u64;
+            page = self.client.get(&match page["nextPageToken"].as_str() {
+                Some(token) => format!("search/jql?{query}&nextPageToken={}", encode(token)),
+                None if !issues.is_empty() && page["total"].as_u64() > Some(seen) => {
+                    format!("search?{query}&startAt={seen}")
+                }
+                None => return Ok(keys),
+            })?;
+        }
+        Err(self.client.endless())
+    }
+}
+
+/// The key in a link to the user's own Jira.
+pub(super) fn key_in(url: &Url) -> Option<Key> {
+    api::address("JIRA_URL").ok()?.filter(|site| site.origin() == url.origin())?;
+    let selected = url.query_pairs().find(|(name, _)| name == "selectedIssue");
+    let selected = selected.map(|(_, key)| key.into_owned());
+    let last = url.path_segments()?.rfind(|part| !part.is_empty()).map(str::to_owned);
+    selected.into_iter().chain(last).find(|key| is_key(key)).map(Key::Jira)
+}
+
+fn key_of(issue: &Value) -> Option<String> {
+    issue["key"].as_str().filter(|key| is_key(key)).map(str::to_owned)
+}

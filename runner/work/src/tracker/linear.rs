@@ -1,0 +1,107 @@
+//! Linear.
+
+use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::words::is_key;
+use super::{Item, Key, kind_of};
+use crate::api::{self, Client, Login, MAX_PAGES, unless_missing, variable};
+
+const API: &str = "https://api.linear.app/";
+
+pub(super) struct Linear(Client);
+
+impl Linear {
+    pub(super) fn is_set_up() -> bool {
+        variable("LINEAR_API_KEY").is_some()
+    }
+
+    pub(super) fn from_variables() -> Result<Linear> {
+        let key = variable("LINEAR_API_KEY").with_context(|| {
+            Failure::usage("Linear needs LINEAR_API_KEY")
+                .hint("make a personal API key under Settings, Security & access")
+        })?;
+        // A personal key is sent bare, and an OAuth token as usual.
+        let scheme = if key.starts_with("lin_oauth_") { "Bearer " } else { "" };
+        let (source, needs) = ("LINEAR_API_KEY".into(), "read access to the team");
+        let login = Login { authorization: format!("{scheme}{key}"), source, needs };
+        let base = match api::address("LINEAR_API_URL")? {
+            Some(own) => own.as_str().trim_end_matches("graphql/").parse()?,
+            None => API.parse()?,
+        };
+        Client::new("Linear", base, login).map(Linear)
+    }
+
+    pub(super) fn item(&self, key: &str) -> Result<Option<Item>> {
+        let mut variables = json!({ "id": key });
+        let (mut blockers, mut children) = (Vec::new(), Vec::new());
+        for _ in 0..MAX_PAGES {
+            let data =
+                self.0.query::<Value>("graphql", include_str!("linear.graphql"), variables.clone());
+            let Some(issue) = unless_missing(data)?.map(|mut data| data["issue"].take()) else {
+                return Ok(None);
+            };
+            // The inverse of "blocks" is seen from the issue that is blocked.
+            let blocking = nodes(&issue["inverseRelations"]).filter(|it| it["type"] == "blocks");
+            blockers.extend(blocking.filter_map(|it| key_of(&it["issue"])).map(Key::Linear));
+            children.extend(nodes(&issue["children"]).filter_map(key_of).map(Key::Linear));
+            let mut has_more = false;
+            for (list, cursor) in [("children", "children"), ("inverseRelations", "relations")] {
+                let page = &issue[list]["pageInfo"];
+                has_more |= page["hasNextPage"] == true;
+                if page["endCursor"].is_string() {
+                    variables[cursor] = page["endCursor"].clone();
+                }
+            }
+            if has_more {
+                continue;
+            }
+            let text = |name: &str| issue[name].as_str().unwrap_or_default().to_owned();
+            let key = key_of(&issue).context("Linear sent an issue with no key")?;
+            // The rest of the address is the title, which may change.
+            let source =
+                text("url").split_inclusive(&format!("/{key}")).next().unwrap_or(&key).to_owned();
+            return Ok(Some(Item {
+                key: Key::Linear(key),
+                source,
+                title: text("title"),
+                body: text("description"),
+                kind: kind_of(nodes(&issue["labels"]).filter_map(|label| label["name"].as_str())),
+                is_open: !matches!(
+                    issue["state"]["type"].as_str(),
+                    Some("completed" | "canceled" | "duplicate")
+                ),
+                is_pull: false,
+                is_confidential: false,
+                blockers,
+                children,
+            }));
+        }
+        Err(self.0.endless())
+    }
+
+    pub(super) fn labelled(&self, label: &str) -> Result<Vec<String>> {
+        let (query, variables) =
+            (include_str!("linear_labelled.graphql"), json!({ "label": label }));
+        let issues = self.0.nodes("graphql", query, variables, |data| data.get("issues"))?;
+        // Linear sends the newest first.
+        Ok(issues.iter().rev().filter_map(key_of).collect())
+    }
+}
+
+/// The key in a link such as `https://linear.app/acme/issue/ENG-7/title`.
+pub(super) fn key_in(url: &Url) -> Option<Key> {
+    let mut parts = url.path_segments().filter(|_| url.host_str() == Some("linear.app"))?;
+    let key = parts.find(|part| *part == "issue").and(parts.next())?.to_uppercase();
+    is_key(&key).then_some(Key::Linear(key))
+}
+
+fn nodes(list: &Value) -> impl Iterator<Item = &Value> {
+    list["nodes"].as_array().into_iter().flatten()
+}
+
+fn key_of(issue: &Value) -> Option<String> {
+    issue["identifier"].as_str().filter(|key| is_key(key)).map(str::to_owned)
+}

@@ -1,0 +1,241 @@
+//! Where work comes from: a Markdown file, the forge's issues, Jira or Linear.
+//!
+//! An issue's text is data. All that is read from it is the names of other issues.
+
+mod file;
+mod item;
+mod jira;
+mod linear;
+mod order;
+mod text;
+mod words;
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::terminal;
+
+pub use self::item::{Item, Key};
+use self::item::{forge_key, kind_of, numbered, plain};
+use self::jira::Jira;
+use self::linear::Linear;
+pub use self::order::{Batch, Entry};
+pub use self::text::visible;
+pub use self::words::Selection;
+use self::words::{Home, Name};
+use crate::forge::{Forge, Issue};
+
+/// Each service is first called when something is asked of it.
+pub struct Trackers<'a> {
+    forge: &'a dyn Fn() -> Result<Forge>,
+    top: PathBuf,
+    jira: OnceCell<Jira>,
+    linear: OnceCell<Linear>,
+}
+
+impl<'a> Trackers<'a> {
+    /// `top` is the checkout's top folder.
+    pub fn new(forge: &'a dyn Fn() -> Result<Forge>, top: PathBuf) -> Self {
+        Trackers { forge, top, jira: OnceCell::new(), linear: OnceCell::new() }
+    }
+
+    /// The open issues that a user means. One that they named must exist.
+    pub fn select(&self, selection: &Selection) -> Result<Vec<Item>> {
+        let (names, is_named) = match selection {
+            Selection::One(name) => (vec![name.clone()], true),
+            Selection::Range(names) => (names.clone(), false),
+            Selection::Label(home, label) => (self.labelled(*home, label)?, false),
+        };
+        let mut items = Vec::new();
+        for name in names {
+            match self.named(&name)? {
+                Some(item) if item.is_open && !item.is_pull => items.push(item),
+                _ if !is_named => {}
+                Some(item) if item.is_pull => {
+                    bail!(
+                        Failure::usage(format!("{name} is a pull request, not an issue"))
+                            .hint("`ringwall review` and `ringwall address` take pull requests")
+                    )
+                }
+                Some(_) => terminal::note(format_args!("{name} is closed, so it is left out.")),
+                None => bail!(
+                    Failure::usage(format!("there is no issue {name}"))
+                        .hint("check the number, and that the token may read issues")
+                ),
+            }
+        }
+        if items.is_empty() && !is_named {
+            terminal::note(format_args!("No open issue matches {selection}."));
+        }
+        Ok(items)
+    }
+
+    pub fn item(&self, key: &Key) -> Result<Option<Item>> {
+        let item = match key {
+            Key::Own(number) => {
+                let forge = (self.forge)()?;
+                let issue = forge.issue(&forge.site.repository, *number)?;
+                issue.map(|issue| self.of_forge(&forge, issue)).transpose()?
+            }
+            Key::Foreign(repository, number) => {
+                (self.forge)()?.issue(repository, *number)?.map(|issue| plain(key.clone(), issue))
+            }
+            Key::Jira(key) => self.jira()?.item(key)?,
+            Key::Linear(key) => self.linear()?.item(key)?,
+            Key::File(path) => Some(file::read(path, &self.top)?),
+        };
+        item.map(|item| self.with_text_links(item)).transpose()
+    }
+
+    /// An issue as it was already read, so that its text is the one that was judged.
+    pub fn of_issue(&self, issue: Issue) -> Result<Item> {
+        self.with_text_links(self.of_forge(&(self.forge)()?, issue)?)
+    }
+
+    fn of_forge(&self, forge: &Forge, issue: Issue) -> Result<Item> {
+        let keys = |urls: Vec<String>| -> Result<Vec<Key>> {
+            let key = |url: &String| Key::of_source(forge, url);
+            urls.iter()
+                .map(|url| key(url).with_context(|| format!("{url} is not an issue")))
+                .collect()
+        };
+        // A moved issue answers from its new home.
+        let key = keys(vec![issue.url.clone()])?.swap_remove(0);
+        if !issue.is_open || issue.is_pull || key != Key::Own(issue.number) {
+            return Ok(plain(key, issue));
+        }
+        let links = forge.links(issue.number)?;
+        let (blockers, children) = (keys(links.blockers)?, keys(links.children)?);
+        Ok(Item { blockers, children, ..plain(key, issue) })
+    }
+
+    fn with_text_links(&self, mut item: Item) -> Result<Item> {
+        item.body = text::visible(&item.body);
+        if item.is_open && !matches!(item.key, Key::Foreign(..)) {
+            let listed = text::links(&item.body);
+            let [blockers, children] =
+                [listed.blockers, listed.children].map(|names| self.keys_in(&item.key, &names));
+            item.blockers.extend(blockers?);
+            for child in children? {
+                match item.key.may_have(&child) {
+                    true => item.children.push(child),
+                    false => terminal::warn(format_args!(
+                        "{} lists {child} as a child, which is left out: it is in another tracker",
+                        item.key
+                    )),
+                }
+            }
+        }
+        Ok(item)
+    }
+
+    /// Text can name an issue, and never a host to call or a file to read.
+    fn keys_in(&self, issue: &Key, names: &[Name]) -> Result<Vec<Key>> {
+        let mut keys = Vec::new();
+        for name in names {
+            let home = match (name, issue) {
+                (Name::File(_), _) => continue,
+                (Name::Key(None, _), Key::Jira(_)) => Some(Home::Jira),
+                (Name::Key(None, _), Key::Linear(_)) => Some(Home::Linear),
+                // On a forge, UTF-8 and SHA-256 are more likely than a tracker's key.
+                (Name::Key(None, _), _) => continue,
+                _ => None,
+            };
+            match self.keys(name, home) {
+                Ok(found) => keys.extend(found),
+                Err(error) if matches!(name, Name::Link(_)) => {
+                    terminal::warn(format_args!("{issue} lists a link that is left out: {error}"));
+                }
+                Err(error) => return Err(error.context(format!("{issue} lists {name}"))),
+            }
+        }
+        Ok(keys)
+    }
+
+    fn named(&self, name: &Name) -> Result<Option<Item>> {
+        let mut found = Vec::new();
+        for key in self.keys(name, None)? {
+            found.extend(self.item(&key)?);
+        }
+        match &found[..] {
+            [_, _, ..] => bail!(
+                Failure::usage(format!("both Jira and Linear have {name}"))
+                    .hint(format!("write jira:{name} or linear:{name}"))
+            ),
+            [Item { key: key @ Key::Foreign(..), .. }] => {
+                bail!(
+                    Failure::usage(format!("{key} is in another repository"))
+                        .hint("run this in a checkout of that one")
+                )
+            }
+            _ => Ok(found.pop()),
+        }
+    }
+
+    /// What a name may stand for. No link is ever fetched: only its key is taken.
+    fn keys(&self, name: &Name, home: Option<Home>) -> Result<Vec<Key>> {
+        Ok(match name {
+            Name::Number(None, number) => vec![Key::Own(*number)],
+            Name::Number(Some(repository), number) => {
+                vec![numbered(&(self.forge)()?, repository.clone(), *number)]
+            }
+            Name::File(path) => vec![Key::File(path.clone())],
+            Name::Key(own, key) => {
+                let all = [
+                    (Home::Jira, Jira::is_set_up(), Key::Jira(key.clone())),
+                    (Home::Linear, Linear::is_set_up(), Key::Linear(key.clone())),
+                ];
+                let wanted = own.or(home);
+                let all = all.into_iter().filter(|it| wanted.map_or(it.1, |home| home == it.0));
+                let keys: Vec<_> = all.map(|(.., key)| key).collect();
+                if keys.is_empty() {
+                    bail!(
+                        Failure::usage(format!("{key} is a tracker's key, and none is set up"))
+                            .hint("for Jira, set JIRA_URL, JIRA_EMAIL and JIRA_API_TOKEN")
+                            .hint("for Linear, set LINEAR_API_KEY")
+                    );
+                }
+                keys
+            }
+            Name::Link(url) => match linear::key_in(url).or_else(|| jira::key_in(url)) {
+                Some(key) => vec![key],
+                None => {
+                    let forge = (self.forge)()?;
+                    vec![forge_key(&forge, url.as_str()).with_context(|| {
+                        let own = forge.site.host();
+                        Failure::usage(format!(
+                            "{url} is not an issue on {own}, JIRA_URL or Linear"
+                        ))
+                    })?]
+                }
+            },
+        })
+    }
+
+    fn labelled(&self, home: Option<Home>, label: &str) -> Result<Vec<Name>> {
+        let keys = match home {
+            Some(Home::Jira) => self.jira()?.labelled(label)?,
+            Some(Home::Linear) => self.linear()?.labelled(label)?,
+            None => {
+                let mut issues = (self.forge)()?.open_issues(label)?;
+                issues.sort_by_key(|issue| issue.number);
+                return Ok(issues.iter().map(|issue| Name::Number(None, issue.number)).collect());
+            }
+        };
+        Ok(keys.into_iter().map(|key| Name::Key(home, key)).collect())
+    }
+
+    fn jira(&self) -> Result<&Jira> {
+        connected(&self.jira, Jira::from_variables)
+    }
+
+    fn linear(&self) -> Result<&Linear> {
+        connected(&self.linear, Linear::from_variables)
+    }
+}
+
+fn connected<T>(cell: &OnceCell<T>, connect: fn() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| connect().map(|made| cell.get_or_init(|| made)), Ok)
+}

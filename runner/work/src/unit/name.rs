@@ -1,0 +1,182 @@
+//! A unit's name, and the names of its branches.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use ringwall_base::error::Failure;
+use ringwall_base::git::Branch;
+use serde::{Deserialize, Serialize};
+
+use super::Kind;
+
+/// Keeps a branch's name readable in a prompt or a table.
+const WORDS_CHARS: usize = 48;
+
+/// A unit's folder, such as `0007-faster-search`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct UnitId {
+    number: u32,
+    folder: String,
+}
+
+/// The name of one of several attempts at the same work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variant(String);
+
+impl UnitId {
+    pub(super) fn new(number: u32, title: &str) -> Result<UnitId> {
+        let title = title.to_lowercase().replace(['\'', '’'], "");
+        let mut name = String::new();
+        for word in title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+            if !name.is_empty() && name.chars().count() + word.chars().count() > WORDS_CHARS {
+                break;
+            }
+            name.push('-');
+            name.extend(word.chars().take(WORDS_CHARS));
+        }
+        if name.is_empty() {
+            bail!(Failure::usage("a unit's title needs a letter or a digit"));
+        }
+        Ok(UnitId { number, folder: format!("{number:04}{name}") })
+    }
+
+    /// The unit that a branch is named for, and the kind that its name gives.
+    pub fn of_branch(name: &str) -> Option<(UnitId, Kind)> {
+        Kind::ALL.into_iter().find_map(|kind| {
+            let rest = name.strip_prefix(kind.branch_prefix())?;
+            Some((rest.split("--").next()?.parse().ok()?, kind))
+        })
+    }
+
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// `changes/NNNN-name`, from the top of the repository.
+    pub fn path(&self) -> String {
+        format!("{}/{self}", super::FOLDER)
+    }
+
+    /// The path of one of its files, such as [`super::SPEC`].
+    pub fn file(&self, name: &str) -> String {
+        format!("{}/{name}", self.path())
+    }
+
+    pub fn branch(&self, kind: Kind) -> Result<Branch, Failure> {
+        format!("{}{self}", kind.branch_prefix()).try_into()
+    }
+
+    /// A number and a name, of which every unit that answers to `words` has one.
+    pub fn hinted(words: &str) -> (Option<u32>, &str) {
+        let words = bare(words);
+        let numbered = words.trim_start_matches(|c: char| !c.is_ascii_digit());
+        (numbered.split('-').next().and_then(|digits| digits.parse().ok()), words)
+    }
+
+    /// Whether a person who typed `words` may mean this unit: its number, name, folder or branch.
+    pub fn answers_to(&self, words: &str) -> bool {
+        let words = bare(words);
+        match words.parse::<u32>() {
+            Ok(number) => number == self.number,
+            Err(_) => {
+                words == self.folder
+                    || self.folder.split_once('-').is_some_and(|(_, name)| name == words)
+                    || Kind::ALL
+                        .iter()
+                        .any(|kind| words.strip_prefix(kind.branch_prefix()) == Some(&self.folder))
+            }
+        }
+    }
+}
+
+/// What a person typed, without a `#` or the rest of a path.
+fn bare(words: &str) -> &str {
+    let words = words.trim().trim_start_matches('#').trim_start_matches("./");
+    let words = words.strip_prefix("changes/").unwrap_or(words);
+    words.split('/').next().unwrap_or_default()
+}
+
+impl TryFrom<String> for UnitId {
+    type Error = Failure;
+
+    fn try_from(folder: String) -> Result<UnitId, Failure> {
+        let is_number = |digits: &str| {
+            (4..=6).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
+        };
+        let number = folder
+            .split_once('-')
+            .filter(|(digits, name)| is_number(digits) && !name.is_empty() && !name.contains('/'))
+            .and_then(|(digits, _)| digits.parse().ok());
+        match number {
+            Some(number) => Ok(UnitId { number, folder }),
+            None => Err(Failure::usage(format!("{folder:?} is not a name like 0007-search"))),
+        }
+    }
+}
+
+impl FromStr for UnitId {
+    type Err = Failure;
+
+    fn from_str(folder: &str) -> Result<UnitId, Failure> {
+        folder.to_owned().try_into()
+    }
+}
+
+impl From<UnitId> for String {
+    fn from(id: UnitId) -> String {
+        id.folder
+    }
+}
+
+impl fmt::Display for UnitId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.folder)
+    }
+}
+
+impl Variant {
+    /// This attempt's branch, beside `branch`.
+    pub fn of(&self, branch: &Branch) -> Result<Branch, Failure> {
+        format!("{branch}--{}", self.0).try_into()
+    }
+}
+
+impl FromStr for Variant {
+    type Err = Failure;
+
+    fn from_str(name: &str) -> Result<Variant, Failure> {
+        let plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        if name.starts_with(char::is_alphanumeric) && name.chars().all(plain) {
+            return Ok(Variant(name.to_owned()));
+        }
+        Err(Failure::usage("a variant's name is letters, digits and hyphens, as in `second-try`"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_title_gives_a_name_that_git_takes() {
+        let name = |title| UnitId::new(7, title).unwrap().branch(Kind::Bug).unwrap().to_string();
+        assert_eq!(name("Don't drop ../ in {{ paths }}!"), "bugfix-0007-dont-drop-in-paths");
+        assert_eq!(name("--Größe ändern"), "bugfix-0007-größe-ändern");
+        assert_eq!(name(&"word ".repeat(99)).len(), 56);
+        assert!(UnitId::new(7, " ?! ").is_err());
+    }
+
+    #[test]
+    fn a_unit_answers_to_what_people_type() {
+        let id: UnitId = "0007-search".parse().unwrap();
+        for words in ["7", "0007", "#7", "search", "./changes/0007-search/", "task-0007-search"] {
+            let (number, name) = UnitId::hinted(words);
+            assert!(id.answers_to(words) && (number == Some(7) || name == "search"), "{words}");
+        }
+        for words in ["70", "", "sea", "0007-other", "task-0007-search--b"] {
+            assert!(!id.answers_to(words), "{words}");
+        }
+    }
+}

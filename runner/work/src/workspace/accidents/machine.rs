@@ -1,0 +1,233 @@
+//! The user's checkout and the agent's clone, and what can be seen in each with plain git.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Result, bail};
+use ringwall_base::git::{Branch, Repository};
+use ringwall_base::project::Project;
+use ringwall_sandbox::engine::Access;
+use tempfile::TempDir;
+
+use super::scripts;
+use crate::workspace::reader::{Reader, Readers, SCRIPT, judge_exit};
+use crate::workspace::{Checkout, Workspace};
+
+/// A clone that root made is given to another user.
+const SYSTEM_SETTINGS: &str = "[safe]\ndirectory = *\n[user]\nname = Sample\nemail = sample@lab.test\n[core]\neditor = true\n";
+
+pub(super) struct Machine {
+    pub(super) repository: Repository,
+    pub(super) workspace: Workspace,
+    /// The commits that the agent made.
+    pub(super) own_commits: BTreeSet<String>,
+    /// Makes each script's versions differ from every other script's.
+    scripts_run: u32,
+    folder: TempDir,
+}
+
+/// A version is the id of a blob.
+#[derive(Debug, PartialEq)]
+pub(super) struct Side {
+    /// The version of each file on the disk and in the index, by its path.
+    pub(super) files: BTreeMap<String, String>,
+    pub(super) staged: BTreeMap<String, String>,
+    pub(super) staged_changes: String,
+    /// The versions that a ref, a stash or a worktree's HEAD leads to.
+    pub(super) committed: BTreeSet<String>,
+    /// The commits of the branch, and of the branches on which Ringwall has parked some.
+    pub(super) on_branch: BTreeSet<String>,
+    pub(super) waiting: BTreeSet<String>,
+    pub(super) other_refs: BTreeSet<String>,
+    /// A rebase or a bisect is under way on the branch.
+    pub(super) is_busy: bool,
+    /// Nothing but commits on the branch were made.
+    pub(super) is_plain: bool,
+}
+
+impl Machine {
+    pub(super) fn new() -> Machine {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().join("checkout");
+        fs::create_dir(&top).unwrap();
+        fs::write(folder.path().join("gitconfig"), SYSTEM_SETTINGS).unwrap();
+        let first = format!("{}count=1000\n{}", scripts::PRELUDE, scripts::FIRST);
+        assert!(shell(folder.path(), &top, &first).output().unwrap().status.success());
+        let project = Project::at(&top).unwrap().kept_in(&folder.path().join("state"));
+        Machine {
+            repository: Repository::around(&top).unwrap(),
+            workspace: Workspace::of_branch(&project, &branch()).unwrap(),
+            own_commits: BTreeSet::new(),
+            scripts_run: 0,
+            folder,
+        }
+    }
+
+    /// Resumes the clone or makes one, as `ringwall run` does.
+    pub(super) async fn start(&mut self) {
+        if self.workspace.has_clone() {
+            return self.workspace.resume(&self.readers(u32::MAX), &self.repository).await.unwrap();
+        }
+        // Where the user has left no such branch, the test has them cut it anew.
+        self.as_user("git branch --move work/old \"old$count\"", "");
+        self.as_user("git rev-parse --verify refs/heads/work || { rm -f .git/refs/heads/work.lock; git branch work main; }", "");
+        let tip = self.repository.tip(&branch()).unwrap().unwrap();
+        self.workspace.make(&self.repository, &branch(), &tip).unwrap();
+    }
+
+    pub(super) fn readers(&self, answers: u32) -> OnHost {
+        OnHost { home: self.folder.path().to_owned(), answers }
+    }
+
+    pub(super) fn as_agent(&mut self, script: &str, file: &str) {
+        let clone = self.workspace.path();
+        let commits = |machine: &Machine| machine.lines(&clone, "git rev-list --all");
+        let before = commits(self);
+        self.act(&clone, script, file);
+        self.own_commits.extend(&commits(self) - &before);
+        if script != scripts::COMMIT {
+            fs::write(clone.join(".git/not-plain"), "").unwrap();
+        }
+    }
+
+    pub(super) fn as_user(&mut self, script: &str, file: &str) {
+        self.act(&self.folder.path().join("checkout"), script, file);
+    }
+
+    pub(super) fn run_as_user(&self, script: &str) -> String {
+        self.output(self.repository.top(), script)
+    }
+
+    fn act(&mut self, folder: &Path, script: &str, file: &str) {
+        self.scripts_run += 1;
+        let count = 1000 + 10 * self.scripts_run;
+        self.output(folder, &format!("{}count={count} f='{file}'\n{script}", scripts::PRELUDE));
+    }
+
+    pub(super) fn users_side(&self) -> Side {
+        self.side(self.repository.top(), &[".", "../linked", "../moved"])
+    }
+
+    pub(super) fn agents_side(&self) -> Side {
+        self.side(&self.workspace.path(), &["."])
+    }
+
+    fn side(&self, top: &Path, worktrees: &[&str]) -> Side {
+        let (mut files, mut staged, mut staged_changes) =
+            (BTreeMap::new(), BTreeMap::new(), String::new());
+        for worktree in worktrees.iter().filter(|worktree| top.join(worktree).exists()) {
+            let listed = self.output(&top.join(worktree), LIST_FILES);
+            let [names, ids, index, changes] = listed.split("--\n").collect::<Vec<_>>()[..] else {
+                panic!("{listed}")
+            };
+            let whole =
+                |path: &str| format!("{worktree}/{path}").trim_start_matches("./").to_owned();
+            files.extend(names.lines().map(whole).zip(ids.lines().map(str::to_owned)));
+            let entries = index.lines().filter_map(|line| line.split_once('\t'));
+            staged.extend(entries.map(|(entry, path)| (whole(path), entry[7..47].to_owned())));
+            staged_changes.push_str(changes);
+        }
+        let listed = self.output(top, LIST_HISTORY);
+        let parts: Vec<_> =
+            listed.split("--\n").map(|part| part.lines().map(str::to_owned).collect()).collect();
+        let [committed, on_branch, waiting, other_refs, busy]: [BTreeSet<_>; 5] =
+            parts.try_into().unwrap();
+        let (is_busy, is_plain) = (!busy.is_empty(), !top.join(".git/not-plain").exists());
+        Side {
+            files,
+            staged,
+            staged_changes,
+            committed,
+            on_branch,
+            waiting,
+            other_refs,
+            is_busy,
+            is_plain,
+        }
+    }
+
+    fn lines(&self, folder: &Path, script: &str) -> BTreeSet<String> {
+        self.output(folder, script).lines().map(str::to_owned).collect()
+    }
+
+    fn output(&self, folder: &Path, script: &str) -> String {
+        String::from_utf8(shell(self.folder.path(), folder, script).output().unwrap().stdout)
+            .unwrap()
+    }
+}
+
+const LIST_FILES: &str = r#"
+    names=$(find . -name .git -prune -o -type f -printf '%P\n')
+    if [ -n "$names" ]; then echo "$names"; echo --; echo "$names" | git hash-object --stdin-paths; else echo --; fi
+    echo --; git ls-files --stage; echo --; git diff --cached --raw"#;
+
+const LIST_HISTORY: &str = r#"
+    blobs() { git rev-list --objects --no-object-names --all "$@" |
+        git cat-file --batch-check='%(objecttype) %(objectname)' | sed -n 's/^blob //p'; }
+    blobs $(git stash list --format=%H) $(cat .git/rebase-merge/autostash .git/left-detached)
+    if [ -d dir/.git ]; then (cd dir; blobs); fi
+    echo --; git rev-list refs/heads/work --
+    parked=$(cd .git/logs && grep -rl 'ringwall: .* | after' refs/heads | grep ^refs/heads/sandbox)
+    echo --; for name in $parked; do git rev-list "$name" --; done
+    echo --; git for-each-ref --format='%(objectname) %(refname)' | while read -r id name; do
+        printf '%s\n' $parked refs/heads/work | grep -qFx -- "$name" || echo "$id $name"
+    done
+    echo --; grep -hxE '(refs/heads/)?work' .git/rebase-merge/head-name .git/BISECT_START"#;
+
+fn branch() -> Branch {
+    "work".parse().unwrap()
+}
+
+fn shell(home: &Path, folder: &Path, script: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script]).current_dir(folder).env_clear();
+    shell.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", home).env("TMPDIR", home);
+    shell.env("GIT_CONFIG_SYSTEM", home.join("gitconfig"));
+    shell
+}
+
+/// Runs the reader's script with no container, which is safe only since the agent is this test.
+pub(super) struct OnHost {
+    home: PathBuf,
+    answers: u32,
+}
+
+pub(super) struct HostReader {
+    home: PathBuf,
+    clone: PathBuf,
+    settings: PathBuf,
+    answers_left: AtomicU32,
+}
+
+impl Readers for OnHost {
+    type Reader = HostReader;
+
+    async fn start(&self, checkout: &Checkout, _: Access, settings: &Path) -> Result<HostReader> {
+        let (home, clone, settings) = (self.home.clone(), checkout.path(), settings.to_owned());
+        Ok(HostReader { home, clone, settings, answers_left: self.answers.into() })
+    }
+}
+
+impl Reader for HostReader {
+    async fn ask(&self, path: &Path, arguments: Vec<String>, input: &str, _: u64) -> Result<File> {
+        if self.answers_left.fetch_sub(1, Ordering::Relaxed) == 0 {
+            bail!("the runner was killed");
+        }
+        let [mut stdin, mut stdout] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind())?;
+        let mut script = shell(&self.home, &self.home, SCRIPT);
+        script.arg("reader.sh").arg(self.clone.join(path)).args(arguments);
+        script.env("XDG_CONFIG_HOME", &self.settings).stdin(stdin).stdout(stdout.try_clone()?);
+        let Output { status, stderr, .. } = script.output()?;
+        judge_exit(status.code().unwrap().try_into()?, &stderr)?;
+        Ok(stdout.rewind().map(|()| stdout)?)
+    }
+
+    async fn stop(self) -> Result<()> {
+        Ok(())
+    }
+}

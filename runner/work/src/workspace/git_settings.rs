@@ -1,0 +1,25 @@
+//! The user's git settings, for the gits that make and read a clone. They must agree with the
+//! sandbox's about line ends and ignored files, or a new clone would seem to hold work.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Result;
+use ringwall_base::git::{ConfigText, Repository, Settings};
+use ringwall_base::state::write_whole;
+
+/// Writes them in `folder`, for a git that has it as its `XDG_CONFIG_HOME`.
+pub(super) fn write(repository: &Repository, folder: &Path) -> Result<()> {
+    let settings = Settings::of(repository.top())?;
+    let inner = folder.join("git");
+    fs::create_dir_all(&inner)?;
+    for folder in [folder, &inner] {
+        fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+    }
+    let mut config = ConfigText::default();
+    settings.pairs().into_iter().for_each(|(key, value)| config.set(key, value));
+    write_whole(&inner.join("config"), config.as_str())?;
+    write_whole(&inner.join("ignore"), settings.ignore())?;
+    write_whole(&inner.join("attributes"), settings.attributes())
+}

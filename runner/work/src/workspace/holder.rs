@@ -1,0 +1,97 @@
+//! Which of the user's worktrees has a branch, and whether git is in the middle of something there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ringwall_base::git::{Branch, Repository};
+
+/// The files in which git notes a branch that it has left for a while, and what it is doing.
+const DETACHED: [(&str, &str); 4] = [
+    ("rebase-merge/head-name", "a rebase"),
+    ("rebase-merge/update-refs", "a rebase"),
+    ("rebase-apply/head-name", "a rebase"),
+    ("BISECT_START", "a bisect"),
+];
+
+/// What git keeps while it works on the branch that is checked out, and what it is doing.
+const ATTACHED: [(&str, &str); 6] = [
+    ("MERGE_HEAD", "a merge"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("sequencer", "a cherry-pick or revert"),
+    ("rebase-apply", "a `git am`"),
+    ("rebase-merge", "a rebase"),
+];
+
+pub(super) enum Holder {
+    Nobody,
+    Checkout(Repository),
+    /// Git expects to find the branch where it left it.
+    Busy {
+        top: PathBuf,
+        operation: &'static str,
+    },
+    /// The worktree was moved or deleted, or its disk is not mounted.
+    Missing(PathBuf),
+}
+
+impl Holder {
+    pub(super) fn of(repository: &Repository, branch: &Branch) -> Result<Holder> {
+        let names = [branch.reference(), branch.to_string()];
+        for folder in git_folders(repository) {
+            for (file, operation) in DETACHED {
+                let text = fs::read_to_string(folder.join(file)).unwrap_or_default();
+                if text.lines().any(|line| names.iter().any(|name| name == line)) {
+                    return Ok(Holder::Busy { top: top_of(repository, &folder)?, operation });
+                }
+            }
+        }
+        let checkout = if repository.current_branch()?.as_ref() == Some(branch) {
+            repository.clone()
+        } else {
+            let list = repository.git(["for-each-ref", "--format=%(refname) %(worktreepath)"]);
+            let listed = list.arg(&names[0]).text()?;
+            let top = listed.strip_prefix(&format!("{} ", names[0])).map(PathBuf::from);
+            let Some(top) = top.filter(|top| top.is_absolute()) else { return Ok(Holder::Nobody) };
+            match Repository::around(&top) {
+                Ok(found)
+                    if found.common_folder() == repository.common_folder()
+                        && found.current_branch()?.as_ref() == Some(branch) =>
+                {
+                    found
+                }
+                _ => return Ok(Holder::Missing(top)),
+            }
+        };
+        let folder = PathBuf::from(checkout.git(["rev-parse", "--absolute-git-dir"]).text()?);
+        Ok(match ATTACHED.iter().find(|(file, _)| folder.join(file).exists()) {
+            Some((_, operation)) => Holder::Busy { top: checkout.top().to_owned(), operation },
+            None => Holder::Checkout(checkout),
+        })
+    }
+
+    pub(super) fn checkout(&self) -> Option<&Repository> {
+        match self {
+            Holder::Checkout(checkout) => Some(checkout),
+            _ => None,
+        }
+    }
+}
+
+/// Git's own folder for each worktree.
+fn git_folders(repository: &Repository) -> impl Iterator<Item = PathBuf> {
+    let common = repository.common_folder();
+    let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+    [common.to_owned()].into_iter().chain(linked.map(|entry| entry.path()))
+}
+
+/// The top of the worktree whose git folder this is.
+fn top_of(repository: &Repository, folder: &Path) -> Result<PathBuf> {
+    if folder == repository.git(["rev-parse", "--absolute-git-dir"]).text()?.as_ref() as &Path {
+        return Ok(repository.top().to_owned());
+    }
+    // A linked worktree's folder names the `.git` file that leads to it.
+    let pointer = fs::read_to_string(folder.join("gitdir")).unwrap_or_default();
+    Ok(folder.join(pointer.trim_end()).parent().unwrap_or(folder).to_owned())
+}

@@ -1,0 +1,178 @@
+//! Clones that hold more than what landed: setting one aside, and telling people of them.
+
+use std::fmt;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use ringwall_base::git::{Branch, Repository, shell_word};
+use ringwall_base::project::Project;
+use serde::Serialize;
+
+use super::origin::{Record, SetAside};
+use super::{Checkout, Origin, Workspace};
+
+/// A clone, as people are told of it.
+#[derive(Clone, Serialize)]
+pub struct Kept {
+    /// If its record is damaged, this may be the name of its folder.
+    pub branch: String,
+    pub path: PathBuf,
+    /// Whether `ringwall run` or `ringwall work` resumes it.
+    pub resume: &'static str,
+    /// The whole command that resumes it, if one can.
+    pub command: Option<String>,
+    /// What kept it when it was last read.
+    pub holds: Vec<String>,
+    pub damaged: bool,
+    /// The run whose step had it, such as `r12`.
+    #[serde(skip)]
+    pub run: Option<String>,
+    #[serde(skip)]
+    pub is_set_aside: bool,
+    #[serde(skip)]
+    pub checkout: Checkout,
+}
+
+impl Kept {
+    /// Every clone of the project, whether or not a run is using it.
+    pub fn all(project: &Project) -> Result<Vec<Kept>> {
+        Checkout::all(project)?.iter().filter_map(|checkout| checkout.kept().transpose()).collect()
+    }
+
+    /// Those that no run is using.
+    pub fn idle(project: &Project) -> Result<Vec<Kept>> {
+        let mut idle = Vec::new();
+        for kept in Kept::all(project)? {
+            if !kept.checkout.is_taken()? {
+                idle.push(kept);
+            }
+        }
+        Ok(idle)
+    }
+
+    /// The branch, if this is that branch's own clone and not a step's.
+    pub fn own_branch(&self) -> Option<Branch> {
+        self.branch.parse().ok().filter(|branch| self.checkout.is_of(branch))
+    }
+
+    /// What a person may call it. The first name is one that no other clone has.
+    pub fn names(&self) -> Vec<String> {
+        let (branch, key) = (self.branch.clone(), self.checkout.key().to_owned());
+        if self.own_branch().is_some() { vec![branch, key] } else { vec![key, branch] }
+    }
+
+    /// What a person can do with it.
+    pub fn advice(&self) -> String {
+        let delete =
+            format!("`ringwall clean {} --force` deletes it", shell_word(&self.names()[0]));
+        match &self.command {
+            Some(command) => format!("`{command}` resumes the clone, and {delete}"),
+            None => format!("copy what you need from the clone; then {delete}"),
+        }
+    }
+}
+
+/// Its texts are an agent's, so whoever shows it escapes it.
+impl fmt::Display for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "A clone is kept in {}", self.path.display())?;
+        let damage = self.damaged.then_some("its record is damaged");
+        for reason in self.holds.iter().map(String::as_str).chain(damage) {
+            write!(f, "\n  {reason}")?;
+        }
+        write!(f, "\n  {}.", self.advice())
+    }
+}
+
+impl Checkout {
+    /// Describes the clone, if there is one.
+    pub fn kept(&self) -> Result<Option<Kept>> {
+        Ok(match self.record()? {
+            Record::NoClone => None,
+            Record::Whole(origin) => Some(self.describe(Some(*origin))),
+            Record::Damaged => Some(self.describe(None)),
+        })
+    }
+
+    pub(super) fn advice_on_damage(&self) -> String {
+        self.describe(None).advice()
+    }
+
+    fn describe(&self, origin: Option<Origin>) -> Kept {
+        let branch =
+            origin.as_ref().map(|origin| origin.branch.clone()).or_else(|| self.guess_branch());
+        let own = branch.as_ref().filter(|branch| self.is_of(branch));
+        let set_aside = origin.as_ref().and_then(|origin| origin.set_aside.as_ref());
+        // A step's workspace is named after its run, and a draft's after its unit.
+        let name = set_aside.map_or(self.key(), |earlier| &earlier.key);
+        let parts: Vec<_> = name.split('-').collect();
+        let is_run = |word: &&str| word.strip_prefix('r').is_some_and(|n| n.parse::<u64>().is_ok());
+        let run = Some(parts[0]).filter(is_run).filter(|_| own.is_none() || set_aside.is_some());
+        let command = match (own, run, &parts[..]) {
+            (Some(branch), ..) => Some(format!("run --branch {}", shell_word(branch.as_str()))),
+            (_, Some(run), [_, "reopened", step, _]) => Some(format!("reopen {run} {step}")),
+            (_, Some(run), _) => Some(format!("work {run}")),
+            _ => parts[0].parse::<u32>().ok().map(|unit| format!("agent specifier {unit}")),
+        };
+        Kept {
+            path: self.path(),
+            resume: if own.is_some() { "run" } else { "work" },
+            command: command.map(|arguments| format!("ringwall {arguments}")),
+            branch: branch.map_or(self.key().to_owned(), |branch| branch.to_string()),
+            damaged: origin.is_none(),
+            run: run.map(str::to_owned),
+            is_set_aside: set_aside.is_some(),
+            holds: origin.map(|origin| origin.holds).unwrap_or_default(),
+            checkout: self.clone(),
+        }
+    }
+
+    /// The branch whose workspace this is, as far as its key shows that.
+    fn guess_branch(&self) -> Option<Branch> {
+        let branches = Repository::around(self.project.root()).and_then(|found| found.branches());
+        let branches = branches.into_iter().flatten().map(|(branch, _)| branch);
+        branches.chain(self.readable_name().parse()).find(|branch| self.is_of(branch))
+    }
+}
+
+impl Workspace {
+    /// Moves the clone to a workspace of `project` in which nothing will overwrite it: that of a
+    /// new variant of its branch. `holds` says why. No container may have the clone.
+    pub fn set_aside(
+        &self,
+        project: &Project,
+        repository: &Repository,
+        variant: &str,
+        holds: Option<Vec<String>>,
+    ) -> Result<Kept> {
+        let origin = self.origin()?.context("there is no clone to set aside")?;
+        let mut number = 0;
+        let (branch, place) = loop {
+            number += 1;
+            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+            let branch = Branch::try_from(format!("{}--{variant}{suffix}", origin.branch))?;
+            if repository.tip(&branch)?.is_none()
+                && let Some(place) = Checkout::named(project, branch.as_str()).take()?
+                && !place.has_clone()
+            {
+                break (branch, place);
+            }
+        };
+        let earlier =
+            SetAside { branch: origin.inner_branch().clone(), key: self.key().to_owned() };
+        let holds = holds.unwrap_or_else(|| origin.holds.clone());
+        // Earlier steps' commits have not landed either, so they too must pass a landing's checks.
+        let landed = repository
+            .tip(&origin.branch)?
+            .map_or_else(|| repository.resolve("HEAD"), |tip| Ok(Some(tip)))?;
+        let base = match landed.zip(repository.resolve(origin.base.as_str())?) {
+            Some((landed, base)) => repository.merge_base(&landed, &base)?.unwrap_or(base),
+            None => origin.base.clone(),
+        };
+        let origin = Origin { branch, base, holds, set_aside: Some(earlier), ..origin };
+        place.write_origin(&origin)?;
+        fs::rename(self.path(), place.path())?;
+        Ok(place.describe(Some(origin)))
+    }
+}

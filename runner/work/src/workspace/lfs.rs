@@ -1,0 +1,149 @@
+//! Git LFS objects, copied in and out by hand. `git lfs` would go to the network for them, at an
+//! address that a commit can choose.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use ring::digest::{self, SHA256};
+use ringwall_base::git::{Git, Repository};
+use ringwall_base::terminal;
+
+use super::Unsound;
+use super::make::Fresh;
+
+/// The format's own limit on a pointer file.
+pub(super) const POINTER_BYTES: u64 = 1024;
+
+const FILTER: [(&str, &str); 4] = [
+    ("filter.lfs.clean", "git-lfs clean -- %f"),
+    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
+    ("filter.lfs.process", "git-lfs filter-process"),
+    ("filter.lfs.required", "true"),
+];
+
+/// Makes `git lfs` leave a pointer whose object is not here as it is. An agent chose the pointer,
+/// and a download that failed would leave the checkout half changed.
+pub(super) const NO_DOWNLOADS: [(&str, &str); 2] =
+    [("lfs.url", "file:///dev/null"), ("lfs.skipDownloadErrors", "true")];
+
+/// The SHA-256 of a large file, in hexadecimal.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Object(String);
+
+impl Object {
+    fn of_pointer(pointer: &[u8]) -> Option<Object> {
+        let text = str::from_utf8(pointer).ok().filter(|text| text.starts_with("version "))?;
+        let id = text.lines().find_map(|line| line.strip_prefix("oid sha256:"))?;
+        (id.len() == 64 && hex::decode(id).is_ok()).then(|| Object(id.to_ascii_lowercase()))
+    }
+
+    pub(super) fn path(&self) -> String {
+        format!("{}/{}/{}", &self.0[..2], &self.0[2..4], self.0)
+    }
+}
+
+fn store(repository: &Repository) -> Result<PathBuf> {
+    let folder = repository.setting("lfs.storage")?.unwrap_or("lfs".to_owned());
+    Ok(repository.common_folder().join(folder).join("objects"))
+}
+
+/// Puts the content of each LFS file in the place of its pointer, from the user's own objects.
+pub(super) fn fill(source: &Repository, fresh: &Fresh) -> Result<()> {
+    let listed = fresh.git(["ls-files", "-z", "--", ":(attr:filter=lfs)"]).bytes()?;
+    let paths: Vec<_> = listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).collect();
+    let (theirs, ours) = (store(source)?, fresh.top.join(".git/lfs/objects"));
+    let (mut filled, mut missing) = (Vec::new(), 0);
+    for path in paths.iter().map(|path| Path::new(OsStr::from_bytes(path))) {
+        let file = fresh.top.join(path);
+        let metadata = file.symlink_metadata()?;
+        if !metadata.is_file() || metadata.len() > POINTER_BYTES {
+            continue;
+        }
+        let Some(object) = Object::of_pointer(&fs::read(&file)?) else { continue };
+        let (original, copy) = (theirs.join(object.path()), ours.join(object.path()));
+        if !original.exists() {
+            missing += 1;
+            continue;
+        }
+        if !copy.exists() {
+            fs::create_dir_all(copy.parent().unwrap_or(&ours))?;
+            fs::copy(&original, &copy)?;
+        }
+        io::copy(&mut File::open(original)?, &mut File::create(file)?)?;
+        filled.extend([path.as_os_str().as_bytes(), b"\0"].concat());
+    }
+    if missing > 0 {
+        terminal::warn(format_args!(
+            "{missing} LFS files will be pointers, because your repository lacks their content; \
+             `git lfs fetch` for this branch gets it"
+        ));
+    }
+    if !filled.is_empty() {
+        // The index has the pointers' sizes, which alone would make git call the files changed.
+        // Entering them again forgets the sizes, and git then asks the filter.
+        let entries = fresh.git(["ls-files", "--stage", "-z", "--", ":(attr:filter=lfs)"]);
+        entries.pipe_into(fresh.git(["update-index", "-z", "--index-info"]))?;
+    }
+    if !paths.is_empty() || theirs.exists() {
+        FILTER.iter().try_for_each(|(key, value)| fresh.set(key, value))?;
+    }
+    Ok(())
+}
+
+/// The objects that small `blobs` point to, and that the user lacks.
+pub(super) fn wanted<'a>(
+    repository: &Repository,
+    cat_file: Git,
+    blobs: impl Iterator<Item = &'a str>,
+) -> Result<BTreeSet<Object>> {
+    let asked: String = blobs.map(|id| format!("{id}\n")).collect();
+    let contents = cat_file.arg("--batch=%(objectsize)").input(asked).bytes()?;
+    let (store, mut rest, mut objects) = (store(repository)?, &contents[..], BTreeSet::new());
+    while let Some(size) = size_line(&mut rest)? {
+        let (blob, after) = rest.split_at_checked(size.try_into()?).context("git cut a blob")?;
+        objects.extend(Object::of_pointer(blob).filter(|new| !store.join(new.path()).exists()));
+        rest = after.get(1..).unwrap_or_default();
+    }
+    Ok(objects)
+}
+
+/// Stores what the reader sent for `objects`: for each a line with its size and then its bytes,
+/// or an empty line if the clone lacks it too.
+pub(super) fn keep(repository: &Repository, objects: &BTreeSet<Object>, sent: File) -> Result<()> {
+    let (store, mut sent) = (store(repository)?, BufReader::new(sent));
+    for object in objects {
+        let Some(size) = size_line(&mut sent)? else { continue };
+        repository.make_folder(&store)?;
+        let mut file = tempfile::NamedTempFile::new_in(&store)?;
+        let (mut content, mut hash) = ((&mut sent).take(size), digest::Context::new(&SHA256));
+        while let chunk @ [_, ..] = content.fill_buf()? {
+            hash.update(chunk);
+            file.write_all(chunk)?;
+            let length = chunk.len();
+            content.consume(length);
+        }
+        if hex::encode(hash.finish()) != object.0 {
+            bail!(Unsound(format!("the LFS object {} does not match its name", object.0)));
+        }
+        let path = store.join(object.path());
+        repository.make_folder(path.parent().unwrap_or(&store))?;
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+        file.as_file().sync_data()?;
+        repository.give_to_owner(file.path())?;
+        file.persist(path)?;
+    }
+    Ok(())
+}
+
+fn size_line(input: &mut impl BufRead) -> Result<Option<u64>> {
+    const DIGITS: u64 = 32;
+    let mut line = String::new();
+    input.take(DIGITS).read_line(&mut line)?;
+    Ok(Some(line.trim()).filter(|digits| !digits.is_empty()).map(str::parse).transpose()?)
+}

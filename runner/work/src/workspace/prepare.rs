@@ -1,0 +1,182 @@
+//! Readying a clone for an agent: telling setup's files from work, and clearing what a killed git
+//! left. No sandbox may have the clone meanwhile.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::Result;
+use ringwall_base::excerpt::listed;
+use ringwall_base::git::Repository;
+use ringwall_sandbox::engine::Access;
+use serde::{Deserialize, Serialize};
+
+use super::reader::{Reader, Readers};
+use super::survey::{Survey, UNKNOWN_MARK};
+use super::visit::Visit;
+use super::{Origin, Unsound, Workspace};
+
+/// A new folder with more files than this is an installation, and is ignored whole. A smaller one
+/// is ignored file by file, since an agent may well put work of its own there.
+const INSTALLATION_FILES: usize = 100;
+
+/// Enough to see what kind of thing setup made.
+const NAMED_FILES: usize = 5;
+
+/// What is known of setup's doings in a clone.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct SetupFiles {
+    /// The paths that held work when setup began. It is absent once setup's files are noted.
+    earlier_work: Option<BTreeSet<String>>,
+    /// The tracked files that setup changed, each with the mark of what it left there.
+    changed: BTreeMap<String, String>,
+}
+
+impl SetupFiles {
+    /// Whether a changed file is just as setup left it.
+    pub(super) fn made(&self, path: &str, mark: &str) -> bool {
+        self.changed.get(path).is_some_and(|left| left == mark)
+    }
+}
+
+impl Workspace {
+    /// Readies a clone that an earlier sandbox had, which may have been killed at any moment.
+    pub async fn resume(&self, readers: &impl Readers, repository: &Repository) -> Result<()> {
+        self.after_setup(readers, repository).await?;
+        let visit = self.visit(readers, repository, Access::Write).await?;
+        let unlocked = unlock(&visit).await;
+        let (origin, _lock) = visit.end().await?;
+        unlocked?;
+        self.write_origin(&Origin { holds: Vec::new(), ..origin })
+    }
+
+    /// Notes the work that the clone holds, so that all else which appears is known to be setup's.
+    /// A clone that `is_new` holds none.
+    pub async fn before_setup(
+        &self,
+        readers: &impl Readers,
+        repository: &Repository,
+        is_new: bool,
+    ) -> Result<()> {
+        let (work, mut origin, _lock) = if is_new {
+            let lock = self.lock_reading().await?;
+            let Some(origin) = self.origin()? else { return Ok(()) };
+            (Some(BTreeSet::new()), origin, lock)
+        } else {
+            let visit = self.visit(readers, repository, Access::Read).await?;
+            let work = work_in(&visit).await;
+            let (origin, lock) = visit.end().await?;
+            (work?, origin, lock)
+        };
+        origin.setup.earlier_work = work;
+        self.write_origin(&origin)
+    }
+
+    /// Has git ignore what setup added, and gives those files and folders. It does nothing unless
+    /// a setup has begun since the last call.
+    pub async fn after_setup(
+        &self,
+        readers: &impl Readers,
+        repository: &Repository,
+    ) -> Result<Vec<String>> {
+        let Some(earlier_work) = self.origin()?.and_then(|origin| origin.setup.earlier_work) else {
+            return Ok(Vec::new());
+        };
+        let visit = self.visit(readers, repository, Access::Write).await?;
+        let noted = note_setup(&visit, &earlier_work).await;
+        let (mut origin, _lock) = visit.end().await?;
+        let (added, changed) = noted?;
+        origin.setup.earlier_work = None;
+        origin.setup.changed.extend(changed);
+        self.write_origin(&origin)?;
+        Ok(added)
+    }
+}
+
+/// Tells a person or an agent of what [`Workspace::after_setup`] gave, unless that is nothing.
+pub fn setup_in_words(added: &[String]) -> Option<String> {
+    let named = listed(added.iter().cloned(), NAMED_FILES).join(", ");
+    (!added.is_empty()).then(|| {
+        format!("Git ignores what setup made in this clone: {named}. `git add --force` takes such a file.")
+    })
+}
+
+/// A repository that is broken stays as it is, for an agent or a person to mend.
+fn unless_unsound<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is::<Unsound>() => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+async fn unlock(visit: &Visit<impl Reader>) -> Result<()> {
+    for made in &visit.origin.repositories {
+        unless_unsound(visit.ask(&made.path, vec!["unlock".to_owned()], "", 0).await)?;
+    }
+    Ok(())
+}
+
+/// The paths that hold work, or `None` if that cannot be told.
+async fn work_in(visit: &Visit<impl Reader>) -> Result<Option<BTreeSet<String>>> {
+    let mut work = BTreeSet::new();
+    for made in &visit.origin.repositories {
+        let survey = unless_unsound(visit.survey(&made.path, false).await)?;
+        let Some(mut survey) = survey.filter(|survey| !survey.is_partial()) else {
+            return Ok(None);
+        };
+        survey.changed.retain(|path, mark| !visit.origin.setup.made(path, mark));
+        work.extend(survey.changed.into_keys().chain(survey.untracked));
+    }
+    Ok(Some(work))
+}
+
+/// Gives what setup added, and the marks of what it changed.
+async fn note_setup(
+    visit: &Visit<impl Reader>,
+    earlier_work: &BTreeSet<String>,
+) -> Result<(Vec<String>, BTreeMap<String, String>)> {
+    let (mut added, mut changed) = (Vec::new(), BTreeMap::new());
+    for made in &visit.origin.repositories {
+        let Some(mut survey) = unless_unsound(visit.survey(&made.path, true).await)? else {
+            continue;
+        };
+        survey.untracked.retain(|path| !overlaps(earlier_work, path));
+        survey.changed.retain(|path, mark| mark != UNKNOWN_MARK && !overlaps(earlier_work, path));
+        let patterns: String = to_ignore(&survey).map(|path| pattern(path, &made.path)).collect();
+        if !patterns.is_empty() {
+            let input = format!("\n# Setup made these.\n{patterns}");
+            unless_unsound(visit.ask(&made.path, vec!["ignore".to_owned()], &input, 0).await)?;
+        }
+        added.extend(survey.untracked);
+        changed.extend(survey.changed);
+    }
+    Ok((added, changed))
+}
+
+/// Whether `path` is one of `paths`, or is inside one, or has one inside it.
+fn overlaps(paths: &BTreeSet<String>, path: &str) -> bool {
+    let mut folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]);
+    let next = paths.range(path.to_owned()..).next();
+    folders.any(|folder| paths.contains(folder))
+        || next.is_some_and(|next| next == path || path.ends_with('/') && next.starts_with(path))
+}
+
+/// Each untracked folder that is an installation, and each untracked file outside those.
+fn to_ignore(survey: &Survey) -> impl Iterator<Item = &String> {
+    let files = BTreeSet::from_iter(&survey.files);
+    let paths = survey.untracked.iter().flat_map(move |path| {
+        let inside = files.range::<&String, _>(path..).copied();
+        let inside = inside.take_while(|file| file.starts_with(path.as_str()));
+        let inside: Vec<_> = inside.take(INSTALLATION_FILES + 1).collect();
+        if path.ends_with('/') && inside.len() <= INSTALLATION_FILES { inside } else { vec![path] }
+    });
+    // Git quotes a name that has a control character, and no pattern can hold one.
+    paths.filter(|path| !path.contains('"'))
+}
+
+/// A line of an ignore file that matches `path` alone, for the repository at `top`.
+fn pattern(path: &str, top: &Path) -> String {
+    let inner = path[top.as_os_str().len()..].trim_start_matches('/');
+    let escaped =
+        inner.chars().flat_map(|c| "*?[ ".contains(c).then_some('\\').into_iter().chain([c]));
+    format!("/{}\n", escaped.collect::<String>())
+}

@@ -1,0 +1,226 @@
+//! Bringing a clone's branch into the user's repository, and finding what else the clone holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use ringwall_base::git::{Commit, Entry, Mode, Repository};
+use ringwall_base::terminal;
+use ringwall_sandbox::engine::Access;
+
+use super::bundle::{self, BUNDLE_BYTES};
+use super::reader::{Reader, Readers};
+use super::survey::{existing, within};
+use super::visit::Visit;
+use super::{Checkout, Given, Landing, Leftover, Origin, Unsound, land_after, lfs};
+
+/// Room for a few models or films, and a bound on what an agent can write to the user's disk.
+const LARGE_FILES_BYTES: u64 = 16 << 30;
+
+/// What came back. No branch has moved.
+#[derive(Clone, Debug)]
+pub struct Received {
+    /// Where the clone's branch is: a checked commit that is now in the repository.
+    pub tip: Commit,
+    /// What would be lost with the clone.
+    pub leftovers: Vec<Leftover>,
+}
+
+impl Checkout {
+    /// Brings the clone's branch, its LFS objects and its submodules' commits into the repository.
+    /// The sandbox may still be running. The error is [`Unsound`] if the clone is at fault.
+    pub async fn receive(
+        &self,
+        readers: &impl Readers,
+        repository: &Repository,
+    ) -> Result<Received> {
+        Ok(self.read(readers, repository).await?.0)
+    }
+
+    /// [`Checkout::receive`], and then the landing. `guarded` are more paths that wait for a person.
+    pub async fn deliver(
+        &self,
+        readers: &impl Readers,
+        repository: &Repository,
+        guarded: &[PathBuf],
+    ) -> Result<(Landing, Vec<Leftover>)> {
+        let (landing, leftovers, origin, _lock) = self.offer(readers, repository, guarded).await?;
+        self.write_origin(&origin)?;
+        Ok((landing, leftovers))
+    }
+
+    /// All of [`Checkout::deliver`] but the last step, which is to write the origin that this gives.
+    pub(super) async fn offer(
+        &self,
+        readers: &impl Readers,
+        repository: &Repository,
+        guarded: &[PathBuf],
+    ) -> Result<(Landing, Vec<Leftover>, Origin, File)> {
+        let (Received { tip, leftovers }, mut origin, lock) =
+            self.read(readers, repository).await?;
+        origin.cut_branch_if_set_aside(repository)?;
+        if !within(repository, &origin.in_doubt, repository.tip(&origin.branch)?.as_slice())?
+            .is_empty()
+        {
+            origin.in_doubt = None;
+        }
+        let in_doubt = origin.in_doubt.clone();
+        self.write_origin(&Origin {
+            in_doubt: in_doubt.clone().or(Some(tip.clone())),
+            ..origin.clone()
+        })?;
+
+        let given = Given {
+            base: Some(origin.base.clone()),
+            delivered: origin.delivered.clone(),
+            in_doubt,
+        };
+        let landing = land_after(repository, &origin.branch, &given, &tip, guarded)?;
+        // An agent that goes back, or rewrites what the user has seen, must not make that forgotten.
+        let builds_on_last =
+            !within(repository, [origin.last_given()], std::slice::from_ref(&tip))?.is_empty();
+        if builds_on_last || matches!(landing, Landing::Landed { .. }) {
+            origin.delivered = Some(tip);
+        }
+        Ok((landing, leftovers, origin, lock))
+    }
+
+    async fn read(
+        &self,
+        readers: &impl Readers,
+        repository: &Repository,
+    ) -> Result<(Received, Origin, File)> {
+        let visit = self.visit(readers, repository, Access::Read).await?;
+        let received = receive(&visit, repository).await;
+        let (mut origin, lock) = visit.end().await?;
+        let received = received?;
+        origin.holds = Leftover::named(&received.leftovers);
+        self.write_origin(&origin)?;
+        Ok((received, origin, lock))
+    }
+}
+
+async fn receive(visit: &Visit<impl Reader>, top: &Repository) -> Result<Received> {
+    let origin = &visit.origin;
+    let mut tip = origin.last_given().clone();
+    let mut leftovers = Vec::new();
+    // A submodule comes after the repository that names its commits.
+    let mut named: BTreeMap<PathBuf, BTreeSet<Commit>> = BTreeMap::new();
+    let mut theirs = BTreeMap::from([(PathBuf::new(), top.clone())]);
+    let mut present = BTreeSet::from([PathBuf::new()]);
+
+    for made in &origin.repositories {
+        let is_top = made.path.as_os_str().is_empty();
+        if !present.remove(&made.path) {
+            continue;
+        }
+        let Some(repository) = counterpart(&mut theirs, &made.path)? else {
+            leftovers.push(Leftover::Repository(made.path.clone()));
+            continue;
+        };
+        let mut survey = visit.survey(&made.path, false).await?;
+        survey.changed.retain(|path, mark| !origin.setup.made(path, mark));
+        present.extend(survey.nested.drain(..));
+        let mut known = made.commits.clone();
+        let wanted: Vec<_> = if is_top {
+            known.extend(origin.delivered.clone());
+            tip = survey.references.get(&origin.inner_branch().reference()).cloned().unwrap_or(tip);
+            vec![tip.clone()]
+        } else {
+            named.remove(&made.path).into_iter().flatten().collect()
+        };
+        known = existing(&repository, &known)?;
+
+        let mut entries = fetch(visit, &repository, &made.path, &wanted, &known).await?;
+        // An earlier landing may have found the user without their copy of a submodule.
+        if let (true, [base, tip]) = (is_top, &existing(top, [&origin.base, &tip])?[..]) {
+            entries.extend(
+                top.changes(base, tip)?.into_iter().filter(|entry| entry.mode == Mode::Submodule),
+            );
+        }
+        for entry in entries {
+            named.entry(made.path.join(entry.path)).or_default().insert(entry.object.parse()?);
+        }
+        let arrived = existing(&repository, &wanted)?;
+        if !is_top {
+            hold(&repository, &made.path, &arrived, &known)?;
+            known.extend(held(&repository)?);
+        }
+        known.extend(arrived);
+        leftovers.extend(survey.leftovers(&repository, made, &known)?);
+    }
+    leftovers.extend(present.into_iter().map(Leftover::Repository));
+    let lacking = || Unsound("the clone's branch is not at a commit that it holds".to_owned());
+    top.resolve(tip.as_str())?.with_context(lacking)?;
+    Ok(Received { tip, leftovers })
+}
+
+/// The user's own repository for the one at `path` in the clone.
+fn counterpart(
+    found: &mut BTreeMap<PathBuf, Repository>,
+    path: &Path,
+) -> Result<Option<Repository>> {
+    let nearest = path.ancestors().find_map(|above| found.get_key_value(above));
+    let Some((above, parent)) = nearest else { return Ok(None) };
+    if above == path {
+        return Ok(Some(parent.clone()));
+    }
+    let own = parent.submodule(path.strip_prefix(above)?)?;
+    found.extend(own.clone().map(|own| (path.to_owned(), own)));
+    Ok(own)
+}
+
+/// Fetches `wanted` with their LFS objects, and gives the submodule commits that they name.
+async fn fetch(
+    visit: &Visit<impl Reader>,
+    repository: &Repository,
+    path: &Path,
+    wanted: &[Commit],
+    known: &[Commit],
+) -> Result<BTreeSet<Entry>> {
+    if wanted.iter().all(|commit| known.contains(commit)) {
+        return Ok(BTreeSet::new());
+    }
+    let mut arguments = vec!["bundle".to_owned()];
+    arguments.extend(wanted.iter().map(Commit::to_string));
+    arguments.extend(known.iter().map(|commit| format!("^{commit}")));
+    let bundle = visit.ask(path, arguments, "", BUNDLE_BYTES).await.context("no bundle came")?;
+    if bundle.metadata()?.len() == 0 {
+        return Ok(BTreeSet::new());
+    }
+    let checked = bundle::check(repository, bundle, wanted, known);
+    let checked = checked.context("the bundle was refused")?;
+    if !checked.large_files.is_empty() {
+        let asked: String = checked.large_files.iter().map(|file| file.path() + "\n").collect();
+        let arguments = vec!["lfs".to_owned(), LARGE_FILES_BYTES.to_string()];
+        let sent = visit.ask(path, arguments, &asked, LARGE_FILES_BYTES).await;
+        lfs::keep(repository, &checked.large_files, sent.context("no LFS objects came")?)?;
+    }
+    checked.admit()?;
+    Ok(checked.submodules)
+}
+
+const HELD: &str = "refs/ringwall/received";
+
+/// Keeps a submodule's new commits from git's pruning. No branch of it is the agent's to move.
+fn hold(submodule: &Repository, path: &Path, commits: &[Commit], old: &[Commit]) -> Result<()> {
+    let known = within(submodule, commits, old)?;
+    for commit in commits.iter().filter(|commit| !known.contains(commit)) {
+        let name = format!("{HELD}/{commit}");
+        if submodule.resolve(&name)?.is_none() {
+            submodule.git(["update-ref", &name, commit.as_str()]).run()?;
+            terminal::note(format_args!(
+                "The submodule {} has the new commit {}. Push it with the branch.",
+                path.display(),
+                commit.short()
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn held(submodule: &Repository) -> Result<Vec<Commit>> {
+    let listed = submodule.git(["for-each-ref", "--format=%(objectname)", HELD]).text()?;
+    Ok(listed.lines().flat_map(str::parse).collect())
+}

@@ -1,0 +1,70 @@
+//! One visit to a clone: a reader, and the sole right to change what is recorded of the clone.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use ringwall_base::git::Repository;
+use ringwall_sandbox::engine::Access;
+
+use super::reader::{Reader, Readers};
+use super::survey::Survey;
+use super::{Checkout, Origin, git_settings};
+
+/// Room for some hundred thousand refs and files.
+const SURVEY_BYTES: u64 = 64 << 20;
+
+pub(super) struct Visit<R> {
+    pub(super) origin: Origin,
+    reader: R,
+    lock: File,
+}
+
+impl Checkout {
+    /// Starts a visit. Give it to [`Visit::end`] whatever happens.
+    pub(super) async fn visit<R: Readers>(
+        &self,
+        readers: &R,
+        repository: &Repository,
+        access: Access,
+    ) -> Result<Visit<R::Reader>> {
+        let lock = self.lock_reading().await?;
+        let origin = self.origin()?;
+        let origin =
+            origin.context(Failure::usage("there is no clone to bring commits back from"))?;
+        let settings = self.beside("settings");
+        git_settings::write(repository, &settings)?;
+        Ok(Visit { origin, reader: readers.start(self, access, &settings).await?, lock })
+    }
+}
+
+impl<R: Reader> Visit<R> {
+    /// Stops the reader. Hold the returned lock until the origin is written.
+    pub(super) async fn end(self) -> Result<(Origin, File)> {
+        self.reader.stop().await?;
+        Ok((self.origin, self.lock))
+    }
+
+    /// Runs one verb of the reader's script on the repository at `path`.
+    pub(super) async fn ask(
+        &self,
+        path: &Path,
+        arguments: Vec<String>,
+        input: &str,
+        limit: u64,
+    ) -> Result<File> {
+        let format = if self.origin.base.as_str().len() == 64 { "sha256" } else { "sha1" };
+        self.reader.ask(path, [vec![format.to_owned()], arguments].concat(), input, limit).await
+    }
+
+    /// What the repository at `path` holds. `with_files` lists each file of its untracked folders.
+    pub(super) async fn survey(&self, path: &Path, with_files: bool) -> Result<Survey> {
+        let arguments = ["survey"].into_iter().chain(with_files.then_some("files"));
+        let asked = self.ask(path, arguments.map(str::to_owned).collect(), "", SURVEY_BYTES);
+        let mut bytes = Vec::new();
+        asked.await?.read_to_end(&mut bytes)?;
+        Ok(Survey::parse(&String::from_utf8_lossy(&bytes), path))
+    }
+}
