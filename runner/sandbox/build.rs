@@ -1,6 +1,8 @@
 //! Lists the sources of the proxy and init, which the runner carries for an engine that must
 //! compile them. See `src/image/stage.rs`.
 
+#![expect(clippy::disallowed_macros, reason = "a build script talks to cargo on stdout")]
+
 use std::error::Error;
 use std::path::Path;
 use std::{env, fs};

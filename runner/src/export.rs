@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use ringwall_base::terminal::{escape, escape_json};
+use ringwall_base::text::{escape, escape_json};
 use ringwall_work::store::Totals;
 use rust_xlsxwriter::{ExcelDateTime, Workbook};
 use serde::Serialize;

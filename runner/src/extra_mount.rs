@@ -10,7 +10,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
 use ringwall_base::state::{cache_home, config_home, state_home};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::{Access, Mount, utf8};
 
@@ -60,15 +60,13 @@ pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Mount>> {
         }
         if let Some(key) = first_key(&source) {
             let (source, key) = (source.display(), key.display());
-            terminal::warn(format_args!(
-                "{source} may hold keys ({key}), which the agent can read"
-            ));
-            if terminal::confirm("Mount it all the same?")? == Some(false) {
+            ui::warn(format_args!("{source} may hold keys ({key}), which the agent can read"));
+            if ui::confirm("Mount it all the same?")? == Some(false) {
                 bail!(Failure::no(format!("{source} was not mounted")));
             }
         }
         make_missing(&source)?;
-        terminal::note(format_args!("{} is at {target}.", source.display()));
+        ui::note(format_args!("{} is at {target}.", source.display()));
         mounts.push(Mount::bind(source, target, extra.access));
     }
     Ok(mounts)

@@ -5,8 +5,9 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use ringwall_base::error::Failure;
 use ringwall_base::git::Repository;
+use ringwall_base::policy_file;
 use ringwall_base::project::Project;
-use ringwall_base::{policy_file, terminal};
+use ringwall_base::ui;
 use ringwall_protocol::control::Request;
 use ringwall_sandbox::baseline;
 use ringwall_sandbox::sandbox::{self, Live};
@@ -58,7 +59,7 @@ async fn held_connections(project: &Project) -> Result<Vec<Item>> {
     let running = sandbox::running_if_any(project).await?;
     let held = join_all(running.iter().map(held_by)).await;
     // One sandbox that is starting or ending must not hide what waits in the others.
-    let warn = |error: &anyhow::Error| terminal::warn(format_args!("{error:#}"));
+    let warn = |error: &anyhow::Error| ui::warn(format_args!("{error:#}"));
     Ok(held.into_iter().flat_map(|items| items.inspect_err(warn)).flatten().collect())
 }
 

@@ -19,3 +19,4 @@ mod page;
 mod portal;
 mod report;
 mod status_line;
+mod terminal;

@@ -9,7 +9,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::{Repository, claim_command};
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::state::State;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::sandbox;
 use ringwall_work::on_branch;
@@ -26,7 +26,7 @@ pub fn warn_of_unclaimed(project: &Project) {
     // This is only advice, so no fault in another project's state may stop the command.
     for old in gone().unwrap_or_default() {
         if shares_commits(&old, project).is_ok_and(|shares| shares == Some(true)) {
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "there is work from {}, which is gone. If this checkout was there, `{}` brings it here",
                 old.root().display(),
                 claim_command(old.root())
@@ -85,7 +85,7 @@ pub async fn claim(engine: &Engine, old: &Project, project: &Project) -> Result<
     for workspace in workspaces.iter().filter(|workspace| workspace.has_clone()) {
         workspace.vacate(engine).await?;
         if Checkout::keyed(project, workspace.key().to_owned()).exists() {
-            terminal::note(workspace.set_aside(project, &repository, "moved", None)?);
+            ui::note(workspace.set_aside(project, &repository, "moved", None)?);
         } else {
             workspace.move_to(project)?;
         }

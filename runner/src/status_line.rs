@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ringwall_base::project::Project;
 use ringwall_base::state::{read_if_present, write_with_mode};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::engine::{Access, Mount};
 use serde_json::{Value, json};
 
@@ -23,7 +23,7 @@ const SCRIPT_ENDINGS: [&str; 8] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts",
 pub fn mounts(project: &Project) -> Vec<Mount> {
     let Some(home) = std::env::home_dir() else { return Vec::new() };
     copy(project, &home).unwrap_or_else(|error| {
-        terminal::warn(format_args!("your Claude Code status line is left out: {error:#}"));
+        ui::warn(format_args!("your Claude Code status line is left out: {error:#}"));
         Vec::new()
     })
 }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::Failure;
-use crate::terminal;
+use crate::ui;
 
 /// What to do about damage that needs no person.
 pub const REPAIR: &str = "run `ringwall doctor --repair`";
@@ -40,7 +40,7 @@ impl Damaged {
 pub fn warn_of_damage(damage: impl Display) {
     static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if TOLD.lock().is_ok_and(|mut told| told.insert(damage.to_string())) {
-        terminal::warn(format_args!("{damage}; {REPAIR}"));
+        ui::warn(format_args!("{damage}; {REPAIR}"));
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Cause, Failure};
 use ringwall_base::policy_file;
-use ringwall_base::terminal::escape;
+use ringwall_base::text::escape;
 use ringwall_policy::baseline::{Baseline, Binding, Violation};
 use ringwall_policy::{Entry, Policy};
 

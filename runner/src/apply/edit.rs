@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::{POLICY_FILE, Project};
-use ringwall_base::{checkout, policy_file, terminal};
+use ringwall_base::ui;
+use ringwall_base::{checkout, policy_file};
 use ringwall_policy::{Decision, Entry, Question, Target};
 use ringwall_sandbox::accept::{Consent, Snapshot, refuse_newer, review, store};
 
@@ -39,7 +40,7 @@ pub async fn allow(project: &Project, entries: &[Entry], consent: Consent) -> Re
     }
     let accepted = keep(project, &new, widened)?;
     for entry in entries {
-        terminal::note(format_args!("{POLICY_FILE} allows {entry}."));
+        ui::note(format_args!("{POLICY_FILE} allows {entry}."));
     }
     put_in_force(project, &accepted).await
 }

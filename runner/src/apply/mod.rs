@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::sandbox;
@@ -35,7 +35,7 @@ pub async fn reload_running(project: &Project, accepted: &Snapshot) -> Result<()
     for (live, result) in running.iter().zip(results) {
         let id = live.folder.id();
         match result {
-            Ok(()) => terminal::note(format_args!("It is in force in sandbox {id}.")),
+            Ok(()) => ui::note(format_args!("It is in force in sandbox {id}.")),
             Err(error) => refusals.push(format!("sandbox {id} keeps its last policy: {error:#}")),
         }
     }

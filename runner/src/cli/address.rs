@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
-use ringwall_base::terminal::{self, Interrupts, escape};
+use ringwall_base::interrupts::Interrupts;
+use ringwall_base::text::escape;
+use ringwall_base::ui;
 use ringwall_sandbox::accept::Consent;
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::api::blocking;
@@ -11,6 +13,7 @@ use ringwall_work::store::{Stop, Store};
 
 use super::opening::open;
 use super::review::pull_number;
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall address 42            # make a plan, show it, and ask
@@ -57,7 +60,7 @@ impl Args {
         }
         if address.plan.is_empty() && (self.dry_run || !address.is_unfinished) {
             let url = &address.pull.url;
-            terminal::note(format_args!("{url} has no thread that waits for an answer."));
+            ui::note(format_args!("{url} has no thread that waits for an answer."));
             return Ok(Exit::SUCCESS);
         }
         if self.dry_run {
@@ -73,7 +76,7 @@ impl Args {
             }
         }
         if !address.plan.is_empty() {
-            terminal::note(plan(&address));
+            ui::note(plan(&address));
             let consent = self.consent;
             tokio::select! {
                 biased;
@@ -99,7 +102,7 @@ impl Args {
         }
         if self.consent.yes && address.recall(crew, store)?.is_some() {
             for Request { id, .. } in address.plan.extract_if(.., |it| it.has_strangers) {
-                terminal::warn(format_args!(
+                ui::warn(format_args!(
                     "{id} is left out, since someone without write access wrote in it; run this \
                      without --yes first"
                 ));
@@ -110,7 +113,7 @@ impl Args {
 }
 
 fn ask(consent: Consent) -> Result<()> {
-    match if consent.yes { Some(true) } else { terminal::confirm("Go ahead?")? } {
+    match if consent.yes { Some(true) } else { ui::confirm("Go ahead?")? } {
         Some(true) => Ok(()),
         Some(false) => bail!(Failure::no("the plan was not accepted")),
         None => bail!(Failure::decide("the plan needs your yes").hint("pass --yes")),

@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::git::Branch;
-use ringwall_base::terminal;
+use ringwall_base::text::escape;
 use ringwall_policy::{SPECIFIER_ROLE, STEPS};
 use ringwall_sandbox::accept::Consent;
 use ringwall_sandbox::sandbox::Options;
@@ -13,6 +13,7 @@ use ringwall_work::pipeline::{self, Bench, Crew, Job, Receipt, Run};
 use ringwall_work::{role, unit};
 
 use super::opening::open;
+use crate::terminal;
 
 /// A long issue with its comments. More would not leave a model room to work.
 const MAX_TASK_BYTES: u64 = 1 << 20;
@@ -65,7 +66,14 @@ impl Args {
                 Failure::usage("the specifier needs a unit")
                     .hint("or run `ringwall unit new --draft IDEA`"),
             )?;
-            return pipeline::draft(crew, self.options, &unit, &task.unwrap_or_default()).await;
+            return pipeline::draft(
+                crew,
+                self.options,
+                &unit,
+                &task.unwrap_or_default(),
+                terminal::attend_quietly,
+            )
+            .await;
         }
         let job = match (&unit, self.branch) {
             (Some(unit), _) => Job::of_role(&crew, &store, &role, Ok(unit), task),
@@ -82,9 +90,9 @@ impl Args {
             terminal::print_json(&Receipt::of(&store, &progress)?)?;
         } else if let Some(step) = progress.steps.iter().rfind(|step| step.launches > 0) {
             let reply = step.reply(&bench.crew.project, progress.id)?.unwrap_or_default();
-            reply.lines().try_for_each(|line| {
-                terminal::print(terminal::escape(&line.replace('\t', "    ")))
-            })?;
+            reply
+                .lines()
+                .try_for_each(|line| terminal::print(escape(&line.replace('\t', "    "))))?;
         }
         Ok(bench.signal().unwrap_or(stop.exit()))
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::policy_file;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::note;
+use ringwall_base::ui::note;
 use ringwall_policy::Entry;
 use ringwall_protocol::control::Request;
 use ringwall_sandbox::accept::Consent;

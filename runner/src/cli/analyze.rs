@@ -6,11 +6,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Table, escape};
+use ringwall_base::text::{Table, escape};
+use ringwall_base::ui;
 use ringwall_work::pipeline;
 use ringwall_work::store::Store;
 use ringwall_work::store::analysis::{Agent, Span};
 use serde_json::json;
+
+use crate::terminal;
 
 /// Sum up past runs: why they fail, what they cost, and which models do best
 #[derive(clap::Args)]
@@ -74,7 +77,7 @@ fn failures(store: &Store, span: Span, as_json: bool) -> Result<()> {
         return terminal::print_json(&json!({ "causes": causes, "gates": gates }));
     }
     if causes.is_empty() {
-        terminal::note("No run has failed.");
+        ui::note("No run has failed.");
     }
     for group in &causes {
         let latest = &group.latest;
@@ -110,7 +113,7 @@ fn costs(store: &Store, span: Span, as_json: bool) -> Result<()> {
         );
     }
     if rows.is_empty() {
-        terminal::note("No agent has run.");
+        ui::note("No agent has run.");
         return Ok(());
     }
     let mut table = Table::new([
@@ -148,7 +151,7 @@ fn agents(store: &Store, span: Span, as_json: bool) -> Result<()> {
         return terminal::print_json(&json!({ "agents": rows }));
     }
     if rows.is_empty() {
-        terminal::note("No unit has been through `ringwall work`.");
+        ui::note("No unit has been through `ringwall work`.");
         return Ok(());
     }
     let mut table = Table::new([

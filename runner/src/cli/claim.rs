@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
 
 use crate::moved;
@@ -28,7 +28,7 @@ impl Args {
         let engine = Engine::connect().await?;
         moved::claim(&engine, &old, &project).await?;
         super::clean::clean_shared(&engine, &old).await?;
-        terminal::note("Claimed. `ringwall status` shows what waits, and how to go on.");
+        ui::note("Claimed. `ringwall status` shows what waits, and how to go on.");
         Ok(Exit::SUCCESS)
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::sandbox::{self, labels};
 use ringwall_work::on_branch::{HOMES, TRANSCRIPTS, choose_clone};
@@ -50,7 +50,7 @@ impl Args {
             spared |= match checkout.take()? {
                 Some(workspace) => !self.clean(&engine, &project, &workspace).await?,
                 None => {
-                    terminal::note(format_args!("{} is in use, and stays.", checkout.key()));
+                    ui::note(format_args!("{} is in use, and stays.", checkout.key()));
                     true
                 }
             };
@@ -69,12 +69,12 @@ impl Args {
         let pruned = pipeline::prune(&store, &harness::user_defaults()?.history)?;
         let (deleted, thinned) = (pruned.deleted.len(), pruned.thinned.len());
         if deleted + thinned > 0 {
-            terminal::note(format_args!(
+            ui::note(format_args!(
                 "Runs deleted: {deleted}. Runs that lost their activity and homes: {thinned}."
             ));
         }
         for (run, why) in pruned.spared {
-            terminal::note(format_args!("{run} stays: {}.", why.replace("RUN", &run.to_string())));
+            ui::note(format_args!("{run} stays: {}.", why.replace("RUN", &run.to_string())));
         }
         Ok(())
     }
@@ -89,7 +89,7 @@ impl Args {
         workspace.vacate(engine).await?;
         let kept = workspace.kept()?;
         if let Some(kept) = kept.as_ref().filter(|_| !self.force) {
-            terminal::note(format_args!(
+            ui::note(format_args!(
                 "The clone of {} stays, since it may hold work that has not landed: {}.",
                 kept.branch,
                 kept.advice()
@@ -101,7 +101,7 @@ impl Args {
             discard_folder(project, &project.state().path().join(folder).join(workspace.key()))?;
         }
         if let Some(kept) = kept {
-            terminal::note(format_args!("Deleted the clone of {}.", kept.branch));
+            ui::note(format_args!("Deleted the clone of {}.", kept.branch));
         }
         Ok(true)
     }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use clap_complete::Shell;
 use ringwall_base::error::Exit;
-use ringwall_base::terminal;
+
+use crate::terminal;
 
 /// Print a script that completes Ringwall's commands and flags in your shell
 #[derive(clap::Args)]

@@ -1,13 +1,15 @@
 //! `ringwall connect`.
 
 use anyhow::Result;
-use ringwall_base::error::{self, Exit};
+use ringwall_base::error::Exit;
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Interrupts, RawMode};
 use ringwall_sandbox::engine::{Engine, Stdio};
 use ringwall_sandbox::sandbox;
 use ringwall_work::on_branch::{choose, names};
 use ringwall_work::setup;
+
+use crate::terminal::{self, RawMode};
 
 /// Open another shell, or run another command, in a running sandbox
 #[derive(clap::Args)]
@@ -24,7 +26,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        Ok(self.enter().await.unwrap_or_else(|error| error::report_own(&error)))
+        Ok(self.enter().await.unwrap_or_else(|error| terminal::report_own(&error)))
     }
 
     async fn enter(self) -> Result<Exit> {
@@ -34,13 +36,13 @@ impl Args {
         running.retain(|live| live.labels.get(purpose).is_none_or(|own| own != setup::PURPOSE));
         let live = choose(running, self.target.as_deref(), "running sandbox", names)?;
 
-        let (stdio, mut interrupts) = (sandbox::stdio(), Interrupts::catch()?);
+        let (stdio, mut interrupts) = (terminal::stdio(), Interrupts::catch()?);
         let (process, streams) =
-            live.enter(&self.command, sandbox::terminal_env(stdio), stdio).await?;
+            live.enter(&self.command, terminal::terminal_env(stdio), stdio).await?;
         let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;
         let sizes = terminal::follow_size(|size| engine.resize_exec(&process, size));
         tokio::select! {
-            relayed = sandbox::relay(streams) => relayed?,
+            relayed = terminal::relay(streams) => relayed?,
             interrupt = interrupts.next() => return Ok(interrupt.exit),
             Err(error) = sizes, if raw.is_some() => return Err(error),
         }

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use ringwall_base::error::Exit;
-use ringwall_base::terminal::{self, escape};
+use ringwall_base::text::escape;
 use ringwall_protocol::page::Status;
+
+use crate::terminal;
 
 /// Check what Ringwall needs of this machine, and say how to mend what is missing
 ///

@@ -7,11 +7,12 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::{state, terminal};
+use ringwall_base::state;
 use ringwall_work::store::Store;
 
 use super::analyze::Reach;
 use crate::export::Format;
+use crate::terminal;
 
 /// Write runs, with their titles, states and costs, as CSV, JSON or XLSX
 #[derive(clap::Args)]

@@ -4,11 +4,12 @@ use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::image::Builder;
 use serde::Serialize;
+
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall image build

@@ -3,12 +3,14 @@
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Table};
+use ringwall_base::text::Table;
+use ringwall_base::ui;
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline;
 use ringwall_work::store::Store;
 
 use crate::inbox::{self, Item, Kind};
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall inbox
@@ -82,7 +84,7 @@ impl Args {
 
 fn show(items: &[Item]) -> Result<()> {
     if items.is_empty() {
-        terminal::note("Nothing waits for you.");
+        ui::note("Nothing waits for you.");
         return Ok(());
     }
     let mut table = Table::new(["ID", "SINCE", "QUESTION"]);
@@ -92,7 +94,7 @@ fn show(items: &[Item]) -> Result<()> {
         lines.for_each(|line| table.row([&"", &"", &line]));
     }
     terminal::print(table)?;
-    terminal::note(
+    ui::note(
         "Answer with `ringwall inbox yes ID`, `ringwall inbox no ID` or `ringwall inbox answer ID WORDS`.",
     );
     Ok(())
@@ -113,7 +115,7 @@ impl Reply {
         };
         pipeline::answer(&Store::open()?, decision.run, decision.step, yes, &words)?;
         if self.later {
-            terminal::note(format_args!("`ringwall work {}` goes on from here.", decision.run));
+            ui::note(format_args!("`ringwall work {}` goes on from here.", decision.run));
             return Ok(Exit::SUCCESS);
         }
         super::work::go_on(project, decision.run, self.options, self.detach).await
@@ -122,7 +124,7 @@ impl Reply {
 
 async fn answer(item: &Item, yes: bool) -> Result<()> {
     item.answer(yes).await?;
-    terminal::note(format_args!("{}: {}.", item.id, if yes { "yes" } else { "no" }));
+    ui::note(format_args!("{}: {}.", item.id, if yes { "yes" } else { "no" }));
     Ok(())
 }
 

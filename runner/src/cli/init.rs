@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::{POLICY_FILE, Project};
-use ringwall_base::terminal::note;
+use ringwall_base::ui::note;
 use ringwall_policy::presets;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
 use ringwall_sandbox::sandbox::Options;

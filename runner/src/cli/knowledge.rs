@@ -6,13 +6,16 @@ use ringwall_base::excerpt::clip;
 use ringwall_base::file_tree::FileTree;
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Table};
+use ringwall_base::text::{Table, escape};
+use ringwall_base::ui;
 use ringwall_policy::Work;
 use ringwall_sandbox::accept;
 use ringwall_work::knowledge::{self, Entry, Kind, Knowledge};
 use ringwall_work::pipeline::{self, Lessons};
 use ringwall_work::store::Store;
 use ringwall_work::{role, skills};
+
+use crate::terminal;
 
 /// Of a title, in a table.
 const SHOWN_BYTES: usize = 70;
@@ -139,7 +142,7 @@ impl Known {
         all.read(&checkout, false)?;
         all.entries.extend(Lessons::of(&Store::open()?, &project)?.entries(&work, &repository));
         let faults = all.faults.iter().chain(&here.faults);
-        faults.collect::<std::collections::BTreeSet<_>>().into_iter().for_each(terminal::warn);
+        faults.collect::<std::collections::BTreeSet<_>>().into_iter().for_each(ui::warn);
         Ok(Known { project, work, all })
     }
 
@@ -159,7 +162,7 @@ impl Known {
             return terminal::print_json(&entries);
         }
         if entries.is_empty() {
-            terminal::note("Nothing is known yet. `ringwall knowledge add TITLE` writes a rule.");
+            ui::note("Nothing is known yet. `ringwall knowledge add TITLE` writes a rule.");
             return Ok(());
         }
         let mut table = Table::new(["ID", "KIND", "FOR", "RUNS", "TITLE", "WITHHELD"]);
@@ -228,7 +231,7 @@ impl Known {
             }
             None => {
                 Lessons::forget(&self.project, entry)?;
-                terminal::note("The note is forgotten, unless it recurs in later runs.");
+                ui::note("The note is forgotten, unless it recurs in later runs.");
             }
         }
         Ok(())
@@ -264,18 +267,15 @@ impl Known {
 fn show(entry: &Entry) -> Result<()> {
     let runs: Vec<_> = entry.runs.iter().map(ToString::to_string).collect();
     let from = entry.file.clone().unwrap_or(runs.join(", "));
-    terminal::note(format_args!("A {} for {}, from {from}.", entry.kind, audience(entry)));
-    entry
-        .withheld
-        .iter()
-        .for_each(|why| terminal::note(format_args!("No role is told it: {why}.")));
+    ui::note(format_args!("A {} for {}, from {from}.", entry.kind, audience(entry)));
+    entry.withheld.iter().for_each(|why| ui::note(format_args!("No role is told it: {why}.")));
     print_lines(&entry.words())
 }
 
 fn print_lines(text: &str) -> Result<()> {
     text.trim_end()
         .lines()
-        .try_for_each(|line| terminal::print(terminal::escape(&line.replace('\t', "    "))))
+        .try_for_each(|line| terminal::print(escape(&line.replace('\t', "    "))))
 }
 
 fn audience(entry: &Entry) -> String {
@@ -288,5 +288,5 @@ fn audience(entry: &Entry) -> String {
 
 fn report(did: &str, path: &str, kind: Kind) {
     let then = if kind == Kind::Rule { " Commit that on the default branch." } else { "" };
-    terminal::note(format_args!("{did} {path}.{then}"));
+    ui::note(format_args!("{did} {path}.{then}"));
 }

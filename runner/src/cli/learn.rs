@@ -4,10 +4,11 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::Result;
-use ringwall_base::error::{self, Exit};
+use ringwall_base::error::Exit;
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::policy_file;
 use ringwall_base::project::{POLICY_FILE, Project};
-use ringwall_base::terminal::{self, Interrupts};
+use ringwall_base::ui;
 use ringwall_policy::edit;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::audit;
@@ -17,6 +18,7 @@ use similar::TextDiff;
 use toml_edit::value;
 
 use crate::learn::Learned;
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall learn -- npm ci
@@ -47,7 +49,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        Ok(self.learn().await.unwrap_or_else(|error| error::report_own(&error)))
+        Ok(self.learn().await.unwrap_or_else(|error| terminal::report_own(&error)))
     }
 
     async fn learn(self) -> Result<Exit> {
@@ -61,9 +63,11 @@ impl Args {
         plan.adjust =
             Arc::new(|policy| policy.edit(|text| text["snapshot"]["learn"] = value(true)));
 
-        terminal::warn(WARNING);
+        ui::warn(WARNING);
         let mut interrupts = Interrupts::catch()?;
-        let attended = on_stderr(launcher.attend(plan, &self.command, true, &mut interrupts)).await;
+        let attended =
+            on_stderr(terminal::attend(&launcher, plan, &self.command, true, &mut interrupts))
+                .await;
         checkout.warn_after();
         let (exit, folder) = attended?;
 
@@ -88,7 +92,7 @@ async fn on_stderr<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 fn propose(learned: &Learned, file: Option<&str>, json: bool) -> Result<()> {
     for (target, error) in learned.unreached() {
-        terminal::note(format_args!("Left out, as it was never reached: {target} ({error})"));
+        ui::note(format_args!("Left out, as it was never reached: {target} ({error})"));
     }
     let entries = learned.entries();
     let names: Vec<_> = entries.iter().map(ToString::to_string).collect();
@@ -105,13 +109,13 @@ fn propose(learned: &Learned, file: Option<&str>, json: bool) -> Result<()> {
         terminal::print_json(&serde_json::json!({ "allow": names, "diff": diff }))
     } else if let Some(diff) = diff.strip_suffix('\n') {
         terminal::print(diff)?;
-        terminal::note(format_args!(
+        ui::note(format_args!(
             "Nothing was changed. To take this: ringwall allow {}",
             names.join(" ")
         ));
         Ok(())
     } else {
-        terminal::note("The command reached no host that the policy lacks.");
+        ui::note("The command reached no host that the policy lacks.");
         Ok(())
     }
 }

@@ -8,12 +8,14 @@ use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
 use ringwall_base::error::{self, Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Interrupts};
+use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::{Access, Mount};
 use ringwall_sandbox::sandbox::{Launcher, Options, WORKSPACE};
 use ringwall_sandbox::secrets::login::{self, Harness, Kept};
 use ringwall_work::workspace::discard_folder;
+
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall login claude
@@ -49,15 +51,15 @@ impl Args {
         let (name, harness) = (&self.harness, Harness::find(&self.harness)?);
         if self.forget {
             let done = if harness.forget()? { "Forgot the" } else { "There was no" };
-            terminal::note(format_args!("{done} {name} login."));
+            ui::note(format_args!("{done} {name} login."));
             return Ok(Exit::SUCCESS);
         }
         match self.log_in(&harness).await? {
-            Kept::Key(variable) => terminal::note(format_args!(
+            Kept::Key(variable) => ui::note(format_args!(
                 "Kept on this machine. In sandboxes with the {name} preset, {variable} holds its \
                  placeholder."
             )),
-            Kept::Login => terminal::note(format_args!(
+            Kept::Login => ui::note(format_args!(
                 "Logged in. Sandboxes with the {name} preset get a copy of this login, which \
                  their agents can read. A key would stay on the host."
             )),
@@ -69,15 +71,16 @@ impl Args {
         let is_terminal = io::stdin().is_terminal();
         let Some(advice) = harness.advice().filter(|_| is_terminal || self.device) else {
             return if is_terminal {
-                harness
-                    .keep_key(&login::read_paste("Paste a key, and press Enter. It is not shown.")?)
+                harness.keep_key(&terminal::paste::read(
+                    "Paste a key, and press Enter. It is not shown.",
+                )?)
             } else {
                 harness.keep_input(io::stdin())
             };
         };
-        terminal::note(advice);
+        ui::note(advice);
         if !self.device {
-            let key = login::read_paste(
+            let key = terminal::paste::read(
                 "Paste a key and press Enter; it is not shown. Or press Enter alone for that login.",
             )?;
             if !key.is_empty() {
@@ -109,7 +112,7 @@ impl Args {
         plan.mounts.push(Mount::bind(workspace, WORKSPACE, Access::Write));
 
         let command = harness.command()?;
-        let (exit, _) = launcher.attend(plan, &command, true, &mut Interrupts::catch()?).await?;
+        let exit = terminal::attend_quietly(&launcher, plan, &command).await?;
         if exit != Exit::SUCCESS {
             let name = &self.harness;
             bail!(
@@ -132,12 +135,12 @@ impl Args {
 fn ask_for_printed_key(harness: &Harness) -> Result<Kept> {
     loop {
         let token =
-            login::read_paste("Paste the token from above, and press Enter. It is not shown.")?;
+            terminal::paste::read("Paste the token from above, and press Enter. It is not shown.")?;
         if token.is_empty() {
             bail!(Failure::usage("no token was pasted, so nothing was kept"));
         }
         match harness.keep_printed_key(&token) {
-            Err(refusal) if error::exit_of(&refusal) == Exit::USAGE => terminal::warn(refusal),
+            Err(refusal) if error::exit_of(&refusal) == Exit::USAGE => ui::warn(refusal),
             kept => return kept,
         }
     }

@@ -5,9 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::text::escape;
 use ringwall_work::pipeline::{self, Progress};
 use ringwall_work::store::{Entry, Store};
+
+use crate::terminal;
 
 /// Quick enough to read as live.
 const POLL: Duration = Duration::from_millis(200);
@@ -67,7 +69,7 @@ impl Args {
             return terminal::print(serde_json::to_string(entry)?);
         }
         let Some(text) = pipeline::describe(progress, &entry.event) else { return Ok(()) };
-        let lines: Vec<_> = text.lines().map(terminal::escape).collect();
+        let lines: Vec<_> = text.lines().map(escape).collect();
         terminal::print(format_args!("{:.0} {}", entry.time, lines.join("\n")))
     }
 }

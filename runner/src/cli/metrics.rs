@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
 use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::sandbox;
+
+use crate::terminal;
 
 /// Print a running sandbox's Prometheus metrics
 #[derive(clap::Args)]

@@ -41,7 +41,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
-use ringwall_base::error::{self, Exit, Failure};
+use ringwall_base::error::{Exit, Failure};
+
+use crate::terminal;
 
 /// Run coding agents unattended, in a sandbox that proves itself.
 #[derive(Parser)]
@@ -144,7 +146,8 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    let exit = run(Cli::parse()).unwrap_or_else(|error| error::report(&error));
+    ringwall_base::ui::install(&terminal::Stderr);
+    let exit = run(Cli::parse()).unwrap_or_else(|error| terminal::report(&error));
     ExitCode::from(exit.0)
 }
 

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ringwall_base::error::Exit;
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::state;
-use ringwall_base::terminal::{self, Interrupts};
+use ringwall_base::ui;
 use ringwall_sandbox::sandbox::Options;
 
 use crate::portal::{self, Server};
+use crate::terminal;
 
 /// Serve one page on all your runs: what needs you, what is in flight, and trends
 ///
@@ -39,9 +41,7 @@ impl Args {
         let server = Server::bind(self.port.unwrap_or(0), self.options).await?;
         let mut interrupts = Interrupts::catch()?;
         terminal::print(server.link())?;
-        terminal::note(
-            "Whoever has this link can answer for you. Ctrl-C ends the portal, and no run.",
-        );
+        ui::note("Whoever has this link can answer for you. Ctrl-C ends the portal, and no run.");
         tokio::select! {
             _ = interrupts.next() => Ok(Exit::SUCCESS),
             failed = server.serve() => match failed? {},

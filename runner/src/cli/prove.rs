@@ -2,13 +2,16 @@
 
 use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Interrupts, Table};
+use ringwall_base::text::Table;
 use ringwall_protocol::page::Report;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::{Stdio, Streams};
 use ringwall_sandbox::sandbox::{Launcher, Options, Sandbox};
 use ringwall_work::in_place::InPlace;
+
+use crate::terminal;
 
 /// Room for a report that names a hundred thousand hosts.
 const MAX_REPORT_BYTES: usize = 32 << 20;
@@ -34,7 +37,7 @@ impl Args {
         // No agent starts here, and the proof holds for clones too.
         let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, "prove", accepted).await?;
         if let Some(refusal) = refusal {
-            ringwall_base::terminal::warn(format_args!("no agent can work in place: {refusal}"));
+            ringwall_base::ui::warn(format_args!("no agent can work in place: {refusal}"));
         }
 
         let mut interrupts = Interrupts::catch()?;

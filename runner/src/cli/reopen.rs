@@ -1,15 +1,17 @@
 //! `ringwall reopen`.
 
 use anyhow::{Context, Result, bail};
-use ringwall_base::error::{self, Exit, Failure};
+use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Interrupts};
+use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Bench, Crew, Job, Progress};
 use ringwall_work::store::Store;
 use ringwall_work::workspace::Workspace;
+
+use crate::terminal;
 
 /// Continue a step's conversation in its own harness, to ask it why
 #[derive(clap::Args)]
@@ -32,7 +34,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        Ok(self.reopen().await.unwrap_or_else(|error| error::report_own(&error)))
+        Ok(self.reopen().await.unwrap_or_else(|error| terminal::report_own(&error)))
     }
 
     async fn reopen(self) -> Result<Exit> {
@@ -82,15 +84,14 @@ impl Args {
         workspace.make(&bench.crew.repository, &progress.subject.branch, &commit)?;
         let mut plan = bench.plan(&start.stage.role, &workspace, Access::Read, home);
         plan.env.extend(launch.env);
-        terminal::note(format_args!(
+        ui::note(format_args!(
             "Reopening step {}, {}, of {}.",
             start.step,
             start.stage.name,
             progress.label()
         ));
-        let attended =
-            bench.launcher.attend(plan, &launch.command, true, &mut Interrupts::catch()?).await;
+        let attended = terminal::attend_quietly(&bench.launcher, plan, &launch.command).await;
         workspace.discard(bench.launcher.engine()).await?;
-        Ok(attended?.0)
+        attended
     }
 }

@@ -7,13 +7,16 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::{state, terminal};
+use ringwall_base::state;
+use ringwall_base::text::escape;
+use ringwall_base::ui;
 use ringwall_policy::baseline::Baseline;
 use ringwall_protocol::audit::Head;
 use ringwall_sandbox::{audit, baseline};
 
 use crate::report::pack::{self, Pack};
 use crate::report::{self, Activity, Fleet, Format, Log, Report, Risk, Severity};
+use crate::terminal;
 
 /// Write a security review: what may leave, what did, what was refused, and the risks
 ///
@@ -146,7 +149,7 @@ impl Args {
                 exit = Exit::NO;
             }
             if let Some(error) = &repository.error {
-                terminal::note(format_args!("error: {error}"));
+                ui::note(format_args!("error: {error}"));
                 exit = Exit::USAGE;
             }
         }
@@ -157,10 +160,7 @@ impl Args {
         self.write(&report.render(self.format())?)?;
         let altered: Vec<_> = report.findings.logs.iter().filter(|it| !it.integrity.ok).collect();
         for examined in &altered {
-            terminal::warn(format_args!(
-                "a log was altered: {}",
-                examined.integrity.details.join("; ")
-            ));
+            ui::warn(format_args!("a log was altered: {}", examined.integrity.details.join("; ")));
         }
         Ok(if self.fails(&report.risks, "") || !altered.is_empty() {
             Exit::NO
@@ -192,7 +192,7 @@ impl Args {
                     .any(|(id, only)| id == risk.id && only.as_ref().is_none_or(|it| it == subject))
             };
             for subject in risk.subjects.iter().filter(|subject| !is_excepted(subject)) {
-                terminal::note(terminal::escape(&format!("{place}fails on {}={subject}", risk.id)));
+                ui::note(escape(&format!("{place}fails on {}={subject}", risk.id)));
                 failed = true;
             }
         }
@@ -205,10 +205,10 @@ fn write_pack(pack: &Pack, path: &Path) -> Result<Exit> {
     pack.write(path)?;
     let integrity = pack.verify(pack.log().head)?;
     let Some(head) = integrity.head else {
-        terminal::warn(format_args!("the log was altered: {}", integrity.details.join("; ")));
+        ui::warn(format_args!("the log was altered: {}", integrity.details.join("; ")));
         return Ok(Exit::NO);
     };
-    terminal::note(format_args!(
+    ui::note(format_args!(
         "wrote {}; send this head by another way than the file:",
         path.display()
     ));

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use ringwall_base::error::{Exit, Failure};
-use ringwall_base::terminal::{self, escape};
+use ringwall_base::interrupts::Interrupts;
+use ringwall_base::text::escape;
+use ringwall_base::ui;
 use ringwall_sandbox::accept::Consent;
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::forge::Need;
@@ -11,6 +13,7 @@ use ringwall_work::store::Store;
 use serde_json::json;
 
 use super::opening::open;
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall review                # the branch that is checked out
@@ -59,10 +62,10 @@ impl Args {
             if let Some(stop) = reviewing.run(&bench).await? {
                 return Ok(bench.signal().unwrap_or(stop.exit()));
             }
-            signal = Some(terminal::Interrupts::catch()?);
+            signal = Some(Interrupts::catch()?);
         }
         let reviewed = reviewing.finish();
-        terminal::note(format_args!("The review is saved in {}", reviewed.save(&crew)?.display()));
+        ui::note(format_args!("The review is saved in {}", reviewed.save(&crew)?.display()));
         show(&reviewed, self.json)?;
         let exit = reviewed.exit();
         if self.no_post {
@@ -77,7 +80,7 @@ impl Args {
                 interrupt = signal.next() => return Ok(interrupt.exit),
             },
         };
-        posted?.inspect(|url| terminal::note(format_args!("It is posted on {url}")));
+        posted?.inspect(|url| ui::note(format_args!("It is posted on {url}")));
         Ok(exit)
     }
 

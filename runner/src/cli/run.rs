@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use ringwall_base::error::{self, Exit, Failure};
 use ringwall_base::git::{Branch, Repository};
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Interrupts};
+use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
 use ringwall_sandbox::sandbox::{self, Launcher, Options, Plan};
 use ringwall_sandbox::secrets::{Lacking, login};
@@ -19,6 +20,7 @@ use ringwall_work::unit::Variant;
 use crate::extra_mount::{self, ExtraMount};
 use crate::moved;
 use crate::status_line;
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall run 7                 # a shell on a clone of unit 7's branch; commits land on exit
@@ -65,7 +67,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        Ok(self.start().await.unwrap_or_else(|error| error::report_own(&error)))
+        Ok(self.start().await.unwrap_or_else(|error| terminal::report_own(&error)))
     }
 
     async fn start(self) -> Result<Exit> {
@@ -83,7 +85,7 @@ impl Args {
                 OnBranch::plan(&launcher, repository, &target, accepted).await?;
             plan.mounts.extend(mounts);
             let exit = self.attend(&launcher, plan, Some(&branch)).await;
-            let exit = exit.unwrap_or_else(|error| error::report_own(&error));
+            let exit = exit.unwrap_or_else(|error| terminal::report_own(&error));
             return branch.finish().await.map(|()| exit);
         }
         if self.in_place {
@@ -133,7 +135,7 @@ impl Args {
         // The start itself reports a credential that cannot be used.
         let lacking = Lacking::find(project.root(), accepted).await;
         if lacking.is_ok_and(|lacking| lacking.presets.iter().any(|(name, _)| name == program)) {
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "you have no key or login for {program}. Run `ringwall login {program}` out here: \
                  the agent could read a login that is made inside"
             ));
@@ -150,7 +152,7 @@ impl Args {
         skills.iter().for_each(|skills| skills.add_to(&mut plan));
         let mut interrupts = Interrupts::catch()?;
         if !self.no_setup && plan.accepted.policy().setup.is_some() {
-            terminal::note("Running setup.");
+            ui::note("Running setup.");
             let ground = branch.map_or(Ground::Used, OnBranch::ground);
             if let Some(branch) = branch {
                 branch.before_setup().await?;
@@ -177,7 +179,7 @@ impl Args {
                 branch.after_setup().await?;
             }
         }
-        Ok(launcher.attend(plan, &self.command, self.quiet, &mut interrupts).await?.0)
+        Ok(terminal::attend(launcher, plan, &self.command, self.quiet, &mut interrupts).await?.0)
     }
 }
 
@@ -189,10 +191,10 @@ fn offer_branch(project: &Project) -> Result<()> {
         return Ok(());
     }
     let name = format!("work-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-    match terminal::confirm(format_args!("You are on {current}. Switch to {name} first?"))? {
+    match ui::confirm(format_args!("You are on {current}. Switch to {name} first?"))? {
         Some(true) => repository.git(["switch", "--quiet", "--create", &name]).run()?,
         Some(false) => {}
-        None => terminal::warn(format_args!(
+        None => ui::warn(format_args!(
             "the agent will commit on {current}; `git switch -c NAME` first gives it a branch"
         )),
     }

@@ -6,12 +6,16 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::excerpt::clip;
 use ringwall_base::git::Commit;
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Interrupts, Table};
+use ringwall_base::text::{Table, escape};
+use ringwall_base::ui;
 use ringwall_work::skills::{
     self, FOLDERS, Folder, Installed, Manifest, Owner, Pin, Shelf, Source,
 };
 use serde::Serialize;
+
+use crate::terminal;
 
 /// Of a description, in a table.
 const SHOWN_BYTES: usize = 70;
@@ -135,7 +139,7 @@ impl Command {
             }
             Command::Remove { names, user } => {
                 names.iter().try_for_each(|name| shelf(user)?.remove(name))?;
-                terminal::note(format_args!("Removed {}.", names.join(", ")));
+                ui::note(format_args!("Removed {}.", names.join(", ")));
                 remind(user);
                 Ok(())
             }
@@ -173,7 +177,7 @@ fn add(shelf: &Shelf, source: &Source, names: &[String], force: bool) -> Result<
     for (skill, pin) in chosen {
         let (name, from) = (&skill.manifest.name, origin(Some(&pin.source), pin.commit.as_ref()));
         shelf.put(&skill, pin)?;
-        terminal::note(format_args!("Added {name} from {from}, in {}", shelf.path(name).display()));
+        ui::note(format_args!("Added {name} from {from}, in {}", shelf.path(name).display()));
     }
     Ok(())
 }
@@ -181,7 +185,7 @@ fn add(shelf: &Shelf, source: &Source, names: &[String], force: bool) -> Result<
 fn remind(user: bool) {
     if !user {
         let folder = FOLDERS[0];
-        terminal::note(format_args!(
+        ui::note(format_args!(
             "Commit {folder} on the default branch, where the pipeline reads it."
         ));
     }
@@ -189,10 +193,10 @@ fn remind(user: bool) {
 
 fn show(folder: &Folder) -> Result<()> {
     for line in folder.manifest()?.text.lines() {
-        terminal::print(terminal::escape(&line.replace('\t', "    ")))?;
+        terminal::print(escape(&line.replace('\t', "    ")))?;
     }
-    let files: Vec<_> = folder.items.iter().map(|item| terminal::escape(&item.path)).collect();
-    terminal::note(format_args!("Its files: {}", files.join(", ")));
+    let files: Vec<_> = folder.items.iter().map(|item| escape(&item.path)).collect();
+    ui::note(format_args!("Its files: {}", files.join(", ")));
     Ok(())
 }
 
@@ -206,7 +210,7 @@ fn list_offered(source: &Source, json: bool) -> Result<()> {
     if json {
         return terminal::print_json(&rows);
     }
-    terminal::note(format_args!("In {}:", origin(Some(&source.label), source.commit.as_ref())));
+    ui::note(format_args!("In {}:", origin(Some(&source.label), source.commit.as_ref())));
     let mut table = Table::new(["SKILL", "PATH", "FILES", "DESCRIPTION"]);
     rows.iter().for_each(|row| table.row([&row.name, &row.path, &row.files, &row.about()]));
     terminal::print(table)
@@ -214,9 +218,9 @@ fn list_offered(source: &Source, json: bool) -> Result<()> {
 
 fn list_installed(project: &Project, json: bool) -> Result<()> {
     let (installed, mut rows) = (Installed::in_checkout(project)?, Vec::<Row>::new());
-    installed.faults.iter().for_each(terminal::warn);
+    installed.faults.iter().for_each(ui::warn);
     for own in [Owner::Project, Owner::User] {
-        let pins = Shelf::of(own, project)?.pins().inspect_err(|error| terminal::warn(error));
+        let pins = Shelf::of(own, project)?.pins().inspect_err(|error| ui::warn(error));
         let mut pins = pins.unwrap_or_default();
         for (_, folder) in installed.all.iter().filter(|(owner, _)| *owner == own) {
             let (skill, pin) = (skills::load(folder), pins.remove(folder.name()));
@@ -235,7 +239,7 @@ fn list_installed(project: &Project, json: bool) -> Result<()> {
         return terminal::print_json(&rows);
     }
     if rows.is_empty() {
-        terminal::note("No skills are installed. `ringwall skills add SOURCE` adds some.");
+        ui::note("No skills are installed. `ringwall skills add SOURCE` adds some.");
         return Ok(());
     }
     let mut table = Table::new(["SKILL", "OWNER", "FROM", "DESCRIPTION"]);

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use ringwall_base::error::Exit;
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Table};
+use ringwall_base::text::{Table, escape};
+use ringwall_base::ui;
 use ringwall_sandbox::sandbox::{self, Live};
 use ringwall_work::on_branch::BRANCH_LABEL;
 use ringwall_work::pipeline::{self, Errors, Progress, Receipt};
@@ -14,6 +15,7 @@ use ringwall_work::workspace::{self, Kept, Parked};
 use serde::Serialize;
 
 use crate::moved;
+use crate::terminal;
 
 /// Enough to see what happened overnight.
 const USUAL_RUNS: u32 = 20;
@@ -139,7 +141,7 @@ impl Status {
             terminal::print(errors)?;
         }
         if self.sandboxes.is_empty() && self.clones.is_empty() && self.parked.is_empty() {
-            terminal::note(if self.runs.is_empty() {
+            ui::note(if self.runs.is_empty() {
                 "Nothing runs, and nothing waits."
             } else {
                 "No sandbox runs."
@@ -163,7 +165,7 @@ impl Status {
         }
         terminal::print(table)?;
         for kept in self.clones.iter().filter(|kept| kept.damaged || !kept.holds.is_empty()) {
-            let lines: Vec<_> = kept.to_string().lines().map(terminal::escape).collect();
+            let lines: Vec<_> = kept.to_string().lines().map(escape).collect();
             terminal::print(format_args!("\n{}", lines.join("\n")))?;
         }
         Ok(())

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures_util::future::try_join_all;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::sandbox::{self, Live};
 use ringwall_work::on_branch::{BRANCH_LABEL, choose, names};
@@ -50,10 +50,10 @@ impl Args {
             running = sandbox::running(&engine, &project).await?;
         }
         if running.extract_if(.., |live| live.folder.is_compose()).count() > 0 {
-            terminal::note("The sandbox that Compose started ends with `docker compose down`.");
+            ui::note("The sandbox that Compose started ends with `docker compose down`.");
         }
         if running.is_empty() && self.target.is_none() {
-            terminal::note("Nothing to stop.");
+            ui::note("Nothing to stop.");
         } else if !self.all {
             running = vec![choose(running, self.target.as_deref(), "running sandbox", names)?];
         }
@@ -96,7 +96,7 @@ async fn cancel(store: &Store, run: &Summary) -> Result<()> {
     };
     let late = || format!("the runner of {} does not answer; is it suspended?", run.id);
     timeout(PATIENCE, over).await.ok().with_context(late)??;
-    terminal::note(match store.replacement(run.id)?.filter(|_| run.command == "work") {
+    ui::note(match store.replacement(run.id)?.filter(|_| run.command == "work") {
         Some(later) => format!("Cancelled {}, which {later} has replaced.", run.id),
         None => format!("Cancelled {}; {}.", run.id, run.id.how_to_go_on(&run.command)),
     });
@@ -122,9 +122,9 @@ async fn stop(project: &Project, live: &Live) -> Result<()> {
     };
     let late = || format!("{name} has ended, but its runner has not finished; is it suspended?");
     timeout(PATIENCE, over).await.ok().with_context(late)??;
-    terminal::note(format_args!("Stopped {name}."));
+    ui::note(format_args!("Stopped {name}."));
     if checkout.is_some_and(|checkout| checkout.has_clone()) {
-        terminal::note("Its clone is kept. `ringwall status` says why.");
+        ui::note("Its clone is kept. `ringwall status` says why.");
     }
     Ok(())
 }

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::git::{Branch, Repository};
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Table};
+use ringwall_base::text::Table;
+use ringwall_base::ui;
 use ringwall_policy::SPECIFIER_ROLE;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::sandbox::Options;
@@ -13,6 +14,8 @@ use ringwall_work::pipeline::{self, Crew};
 use ringwall_work::unit::{self, Author, Draft, Found, Kind, Place, Status, Unit};
 use ringwall_work::workspace::Workspace;
 use serde::Serialize;
+
+use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
   ringwall unit new 'Faster search'
@@ -108,7 +111,8 @@ impl Command {
                 let unit = unit::create(&repository, &Draft { title, kind, supersedes })?;
                 show_new(unit.clone(), json)?;
                 let Some(crew) = crew else { return Ok(Exit::SUCCESS) };
-                return pipeline::draft(crew, options, &unit, title).await;
+                return pipeline::draft(crew, options, &unit, title, terminal::attend_quietly)
+                    .await;
             }
             Command::List { status, json } => list(&repository, &status, json),
             Command::Approve(change) => change.apply(&project, &repository, Status::Approved),
@@ -125,7 +129,7 @@ fn show_new(unit: Unit, json: bool) -> Result<()> {
     }
     terminal::print(unit.id.path())?;
     let file = if unit.record.kind() == Kind::Task { unit::RECORD } else { unit::SPEC };
-    terminal::note(format_args!(
+    ui::note(format_args!(
         "Say what you want in {}, then run `ringwall unit approve {}`.",
         unit.id.file(file),
         unit.id.number()
@@ -136,16 +140,16 @@ fn show_new(unit: Unit, json: bool) -> Result<()> {
 fn list(repository: &Repository, wanted: &[Status], json: bool) -> Result<()> {
     let found = unit::list(repository)?;
     for pair in found.windows(2).filter(|pair| pair[0].id.number() == pair[1].id.number()) {
-        terminal::warn(format_args!("{} and {} have the same number", pair[0].id, pair[1].id));
+        ui::warn(format_args!("{} and {} have the same number", pair[0].id, pair[1].id));
     }
     let mut rows: Vec<_> = found.iter().map(Row::of).collect();
-    rows.iter().filter_map(|row| row.error.as_ref()).for_each(terminal::warn);
+    rows.iter().filter_map(|row| row.error.as_ref()).for_each(ui::warn);
     rows.retain(|row| wanted.is_empty() || row.status.is_some_and(|own| wanted.contains(&own)));
     if json {
         return terminal::print_json(&rows);
     }
     if found.is_empty() {
-        terminal::note("There are no units yet. Make one with `ringwall unit new \"Title\"`.");
+        ui::note("There are no units yet. Make one with `ringwall unit new \"Title\"`.");
         return Ok(());
     }
     let mut table = Table::new(["UNIT", "KIND", "STATUS", "TITLE"]);
@@ -178,7 +182,7 @@ impl Change {
         let mut unit = unit::find(repository, &self.unit)?;
         let (id, from) = (unit.id.clone(), unit.record.status());
         if from == to || (from, to) == (Status::InProgress, Status::Approved) {
-            terminal::note(format_args!("{id} is already {from}."));
+            ui::note(format_args!("{id} is already {from}."));
             return if to == Status::Approved { unit.vouch(repository) } else { Ok(()) };
         }
         check(repository, &unit, to)?;
@@ -199,7 +203,7 @@ impl Change {
         if to == Status::Approved {
             unit.vouch(repository)?;
         }
-        terminal::note(match &unit.place {
+        ui::note(match &unit.place {
             Place::Checkout => format!("{id} is {to}. Commit {}.", id.path()),
             Place::Branch(branch, _) => format!("{id} is {to}, by a commit on {branch}."),
         });
@@ -232,9 +236,7 @@ fn check(repository: &Repository, unit: &Unit, to: Status) -> Result<()> {
         }
         if spec.as_deref().is_some_and(says_nothing) {
             let file = id.file(unit::SPEC);
-            terminal::warn(format_args!(
-                "{file} has only headings, so agents will go by its title"
-            ));
+            ui::warn(format_args!("{file} has only headings, so agents will go by its title"));
         }
         if unit.place != Place::Checkout
             && unit.uncommitted(repository)?.contains(&id.file(unit::SPEC))
@@ -250,7 +252,7 @@ fn check(repository: &Repository, unit: &Unit, to: Status) -> Result<()> {
         let plan = unit.read(repository, unit::PLAN)?.unwrap_or_default();
         let open = plan.lines().filter(|line| line.trim_start().get(1..5) == Some(" [ ]")).count();
         if open > 0 {
-            terminal::warn(format_args!("{} still has open boxes: {open}", id.file(unit::PLAN)));
+            ui::warn(format_args!("{} still has open boxes: {open}", id.file(unit::PLAN)));
         }
     }
     Ok(())

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::policy_file;
 use ringwall_base::project::{POLICY_FILE, Project};
-use ringwall_base::terminal::{self, Interrupts};
+use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Snapshot};
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::api::blocking;
@@ -116,7 +117,7 @@ impl Args {
                 Ok(reviewed.save(&crew).and(reviewed.post(&crew))?.map(str::to_owned))
             });
             if let Some(url) = queue.unless_failed(posted.await).flatten() {
-                terminal::note(format_args!("The review is posted on {url}"));
+                ui::note(format_args!("The review is posted on {url}"));
             }
         }
         let Some(bench) = bench else { return Ok(Round::Over(exit)) };

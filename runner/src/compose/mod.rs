@@ -7,11 +7,12 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use ringwall_base::checkout;
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::state::{self, COMPOSE, write_whole};
+use ringwall_base::ui;
 use ringwall_base::version::Damaged;
-use ringwall_base::{checkout, terminal};
 use ringwall_policy::{Destination, Policy, Source};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::compose_files::{has_service, place};
@@ -73,7 +74,7 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
         network: launcher.options().network.as_deref(),
     };
     if layout.project.is_some() {
-        terminal::note(
+        ui::note(
             "Another project has this folder name, so the Compose file names its own. That needs \
              Compose 2 or later.",
         );
@@ -84,7 +85,7 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
     let files = reason.map_or_else(|| secret::files(root, policy.policy()), Err);
     let document = match files {
         Err(reason) => {
-            terminal::warn(format_args!("Compose cannot start this policy: {reason}"));
+            ui::warn(format_args!("Compose cannot start this policy: {reason}"));
             layout.refusal(&description, &reason)
         }
         Ok(files) => {

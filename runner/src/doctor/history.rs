@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ringwall_base::git::Repository;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::version::Damaged;
 use ringwall_work::pipeline::Progress;
 use ringwall_work::store::{PINS, RunId, Store};
@@ -27,7 +27,7 @@ pub(super) fn repair() -> Result<()> {
         return Ok(());
     }
     let salvaged = Store::salvage(&Store::folder()?)?;
-    terminal::note(format_args!(
+    ui::note(format_args!(
         "Made a new event log. Runs in it: {}. The damaged one is in {}.\n\
          A run that it lacks keeps its folder, its clones, and its commits under refs/ringwall/runs.",
         salvaged.runs.len(),
@@ -35,9 +35,9 @@ pub(super) fn repair() -> Result<()> {
     ));
     let store = Store::open()?;
     for (run, _) in salvaged.runs.into_iter().filter(|(_, is_whole)| !is_whole) {
-        terminal::note(format_args!("{run} may have lost its later events."));
+        ui::note(format_args!("{run} may have lost its later events."));
         if let Err(error) = keep_later_commits(&store, run) {
-            terminal::warn(format_args!("cannot look for later commits of {run}: {error:#}"));
+            ui::warn(format_args!("cannot look for later commits of {run}: {error:#}"));
         }
     }
     Ok(())
@@ -52,7 +52,7 @@ fn keep_later_commits(store: &Store, run: RunId) -> Result<()> {
     if Progress::load(store, run)?.tips.is_none_or(|tips| tips.head != pinned) {
         let name = format!("ringwall/salvaged/{run}-{}", pinned.short());
         repository.git(["update-ref", &format!("refs/{name}"), pinned.as_str()]).run()?;
-        terminal::note(format_args!("Its last commits are kept: see `git log {name}`."));
+        ui::note(format_args!("Its last commits are kept: see `git log {name}`."));
     }
     Ok(())
 }

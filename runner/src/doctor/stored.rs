@@ -7,11 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use ringwall_base::error;
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
 use ringwall_base::state::{self, COMPOSE, SandboxFolder};
+use ringwall_base::ui;
 use ringwall_base::version::{Damaged, REPAIR};
-use ringwall_base::{error, terminal};
 use ringwall_sandbox::{accept, audit};
 use ringwall_work::skills::{Owner, Shelf};
 use ringwall_work::unit;
@@ -85,10 +86,7 @@ pub fn repair() -> Result<()> {
             Remedy::SetAside(path) => set_aside(&path)?,
             Remedy::Record(folder) => {
                 folder.mend()?;
-                terminal::note(format_args!(
-                    "Sandbox {} has a new record, with no head.",
-                    folder.id()
-                ));
+                ui::note(format_args!("Sandbox {} has a new record, with no head.", folder.id()));
             }
             Remedy::ByHand(_) => {}
         }
@@ -98,7 +96,7 @@ pub fn repair() -> Result<()> {
 
 fn set_aside(path: &Path) -> Result<()> {
     let aside = state::set_aside(path)?;
-    terminal::note(format_args!("Set {} aside, as {}.", path.display(), aside.display()));
+    ui::note(format_args!("Set {} aside, as {}.", path.display(), aside.display()));
     Ok(())
 }
 

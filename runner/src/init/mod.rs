@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use ringwall_base::terminal::{self, note};
+use ringwall_base::text::escape;
+use ringwall_base::ui::{self, note};
 use ringwall_policy::edit::Editor;
 use ringwall_sandbox::accept::Consent;
 use toml_edit::DocumentMut;
@@ -30,7 +31,7 @@ pub fn draft(root: &Path, presets: &[String], consent: Consent) -> Result<String
 
     let registries = discover::registries(root);
     for found in &registries.found {
-        note(format_args!("Allowing {}, from {}.", found.entry, terminal::escape(&found.source)));
+        note(format_args!("Allowing {}, from {}.", found.entry, escape(&found.source)));
     }
     for install in &registries.installs {
         note(format_args!("To find any other package hosts: ringwall learn -- {install}"));
@@ -45,13 +46,13 @@ pub fn draft(root: &Path, presets: &[String], consent: Consent) -> Result<String
 fn offer(editor: &mut Editor, proxy: &UpstreamProxy, consent: Consent) -> Result<()> {
     let url = &proxy.url;
     if proxy.is_loopback {
-        terminal::warn(format_args!(
+        ui::warn(format_args!(
             "HTTPS_PROXY is {url}, which no container can reach; give `upstream_proxy` another address"
         ));
         return Ok(());
     }
     let question = format!("HTTPS_PROXY is {url}. Send the sandbox's connections through it?");
-    if !consent.yes && terminal::confirm(question)? != Some(true) {
+    if !consent.yes && ui::confirm(question)? != Some(true) {
         note(format_args!(
             "To use this machine's proxy, add upstream_proxy = \"{url}\" under [network]."
         ));

@@ -14,7 +14,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, HtmlEscape, State, UndefinedBehavior, Value};
 use ring::digest::{SHA256, digest};
-use ringwall_base::terminal::escape;
+use ringwall_base::text::escape;
 use serde::Serialize;
 
 const STYLE: &str = include_str!("style.css");

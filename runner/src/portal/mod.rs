@@ -74,7 +74,7 @@ pub async fn export() -> Result<String> {
     let survey = Surveyor::default().look().await;
     let overview = portal.overview(&survey)?;
     let runs: BTreeSet<_> = overview.runs().collect();
-    let warn = |error: &anyhow::Error| ringwall_base::terminal::warn(format_args!("{error:#}"));
+    let warn = |error: &anyhow::Error| ringwall_base::ui::warn(format_args!("{error:#}"));
     let details =
         runs.into_iter().flat_map(|run| portal.detail(run, None).inspect_err(warn)).collect();
     let exported = Some(Timestamp::now());

@@ -181,6 +181,6 @@ fn status_of(error: &anyhow::Error) -> StatusCode {
 
 fn words(error: &anyhow::Error) -> String {
     let text = error::render(error);
-    let lines = text.trim_start_matches("error: ").lines().map(ringwall_base::terminal::escape);
+    let lines = text.trim_start_matches("error: ").lines().map(ringwall_base::text::escape);
     lines.collect::<Vec<_>>().join("\n")
 }

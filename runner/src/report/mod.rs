@@ -169,9 +169,7 @@ pub fn logs(project: &Project) -> Result<Vec<Log>> {
 fn render(name: &str, format: Format, values: &impl Serialize) -> Result<String> {
     let extension = match format {
         Format::Json => {
-            return Ok(ringwall_base::terminal::escape_json(&serde_json::to_string_pretty(
-                values,
-            )?));
+            return Ok(ringwall_base::text::escape_json(&serde_json::to_string_pretty(values)?));
         }
         Format::Markdown => "md",
         Format::Html => "html",

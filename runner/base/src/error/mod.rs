@@ -1,4 +1,4 @@
-//! Errors that know their exit code and their cause, and the one place where errors are shown.
+//! Errors that know their exit code and their cause.
 
 mod cause;
 
@@ -7,7 +7,7 @@ use std::io;
 
 pub use self::cause::Cause;
 pub use crate::exit::Exit;
-use crate::terminal::{self, ReaderLeft};
+use crate::interrupts::Interrupt;
 
 /// An error with its exit code and what to do about it. Any other error is [`Exit::SYSTEM`].
 ///
@@ -39,7 +39,7 @@ impl Failure {
         Self::new(Exit::SYSTEM, message)
     }
 
-    pub fn interrupted(interrupt: terminal::Interrupt) -> Self {
+    pub fn interrupted(interrupt: Interrupt) -> Self {
         Self::new(interrupt.exit, format!("stopped by {}", interrupt.name))
     }
 
@@ -64,15 +64,6 @@ impl Failure {
     fn new(exit: Exit, message: impl Display) -> Self {
         Failure { exit, cause: None, message: message.to_string(), hints: Vec::new() }
     }
-}
-
-/// Shows `error` on stderr and gives its exit code.
-pub fn report(error: &anyhow::Error) -> Exit {
-    if error.is::<ReaderLeft>() {
-        return Exit::by_signal(rustix::process::Signal::PIPE.as_raw() as u8);
-    }
-    terminal::note(render(error));
-    exit_of(error)
 }
 
 pub fn exit_of(error: &anyhow::Error) -> Exit {
@@ -107,12 +98,7 @@ pub fn hints(error: &anyhow::Error) -> &[String] {
     error.downcast_ref::<Failure>().map_or(&[], |failure| &failure.hints)
 }
 
-/// The same as [`report`], for a command that passes on another program's code, and so has one of its own.
-pub fn report_own(error: &anyhow::Error) -> Exit {
-    let exit = report(error);
-    if exit.0 > Exit::by_signal(0).0 { exit } else { Exit::SANDBOX }
-}
-
+/// The error as it is shown: its message, its causes and its hints, each on a line.
 pub fn render(error: &anyhow::Error) -> String {
     let mut text = format!("error: {error}");
     for cause in error.chain().skip(1).map(ToString::to_string) {
@@ -140,8 +126,8 @@ mod tests {
             render(&error),
             "error: cannot start\n  cause: cannot read it\n  cause: no such file\n  hint: make it"
         );
-        assert_eq!(report(&error), Exit::USAGE);
-        assert_eq!(report(&anyhow::anyhow!("disk full")), Exit::SYSTEM);
+        assert_eq!(exit_of(&error), Exit::USAGE);
+        assert_eq!(exit_of(&anyhow::anyhow!("disk full")), Exit::SYSTEM);
     }
 
     #[test]

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::state::{read_stored, write_whole};
+use ringwall_base::ui;
 use ringwall_base::version::{Damaged, REPAIR};
-use ringwall_base::{policy_file, terminal, version};
+use ringwall_base::{policy_file, version};
 use ringwall_policy::Policy;
 use ringwall_policy::diff::Diff;
 
@@ -79,11 +80,11 @@ pub fn review(project: &Project, proposed: &Snapshot, consent: Consent) -> Resul
     if diff.is_empty() {
         return Ok(());
     }
-    terminal::note(format_args!("{POLICY_FILE} differs from the accepted policy:\n{diff}"));
+    ui::note(format_args!("{POLICY_FILE} differs from the accepted policy:\n{diff}"));
     if consent.yes || !diff.widens() {
         return Ok(());
     }
-    match terminal::confirm("This widens the policy. Accept it?")? {
+    match ui::confirm("This widens the policy. Accept it?")? {
         Some(true) => Ok(()),
         Some(false) => bail!(Failure::no("the policy was not accepted")),
         None => bail!(

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use ringwall_base::terminal::Table;
+use ringwall_base::text::Table;
 use ringwall_policy::{Decision, Entry, Policy, Question, Refusal};
 use ringwall_protocol::audit::{Kind, Record};
 use serde::Serialize;

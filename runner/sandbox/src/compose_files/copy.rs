@@ -84,7 +84,7 @@ fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<Service
                 }
             }
             key @ ("env_file" | "secrets" | "configs" | "extends") => {
-                ringwall_base::terminal::warn(format_args!(
+                ringwall_base::ui::warn(format_args!(
                     "the copy of `{name}` does not get its `{key}`"
                 ));
             }

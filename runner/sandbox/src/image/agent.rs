@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use ringwall_base::error::Failure;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_policy::Policy;
 
 use super::builder::{Builder, Ground};
@@ -78,7 +78,7 @@ impl Builder<'_> {
             of_host.set_available(built.is_ok());
             let Err(error) = built else { return Ok(()) };
             recipes.pop();
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "{error:#}\nUsing {ours} in place of this machine's {of_host}. \
                  `ringwall image build --refresh` tries again."
             ));

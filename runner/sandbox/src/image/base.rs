@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use ringwall_base::error::Failure;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
@@ -48,7 +48,7 @@ impl Builder<'_> {
         let wanted = wanted();
         if wanted != LOCAL {
             let Err(error) = self.pulled(&wanted).await else { return Ok(wanted) };
-            terminal::note(format_args!(
+            ui::note(format_args!(
                 "{error:#}\nUsing a base made from this machine's own packages instead. \
                  Set {VARIABLE}=local to go straight to it."
             ));

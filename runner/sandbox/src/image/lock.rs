@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use rustix::fs::{Mode, OFlags};
 
 /// Longer than any build. The lock only saves work, and any local user can hold it, so a build goes
@@ -22,7 +22,7 @@ pub(super) async fn hold(image: &str) -> Option<File> {
     while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LONGEST_WAIT
     {
         if !std::mem::replace(&mut told, true) {
-            terminal::note(format_args!("Waiting for another Ringwall that is building {image}"));
+            ui::note(format_args!("Waiting for another Ringwall that is building {image}"));
         }
         tokio::time::sleep(POLL).await;
     }

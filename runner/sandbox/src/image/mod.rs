@@ -15,7 +15,7 @@ mod stage;
 
 use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 
 pub use self::agent::{ensure_agent, ensure_named};
 pub use self::builder::Builder;
@@ -59,7 +59,7 @@ impl Builder<'_> {
         if let Some(name) = self.existing(&Ground::Base, &recipes).await? {
             return Ok(name);
         }
-        terminal::note(format_args!(
+        ui::note(format_args!(
             "{unfit:#}\nThe engine will compile the proxy and init. That takes minutes, once."
         ));
         self.stack(&Ground::Base, &recipes).await.with_context(|| {

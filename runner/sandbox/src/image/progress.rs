@@ -1,10 +1,9 @@
 //! What a build is doing, on stderr: a spinner on a terminal, else a line at each end.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
-use ringwall_base::terminal;
+use ringwall_base::ui::{self, LiveLine};
 
 /// Enough of a failed build's output to hold a package manager's complaint.
 const KEPT_LINES: usize = 25;
@@ -13,27 +12,31 @@ const KEPT_LINES: usize = 25;
 const HEARTBEAT: Duration = Duration::from_secs(20);
 
 pub(super) struct Progress {
-    bar: ProgressBar,
+    line: Option<Box<dyn LiveLine>>,
+    started: Instant,
     last_heartbeat: Duration,
     last_lines: VecDeque<String>,
 }
 
 impl Progress {
     pub(super) fn start(doing: &str) -> Progress {
-        terminal::note(doing);
-        let style = ProgressStyle::with_template("  {spinner} {elapsed} {wide_msg}");
-        let bar = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
-        bar.enable_steady_tick(Duration::from_millis(120));
-        Progress { bar, last_heartbeat: Duration::ZERO, last_lines: VecDeque::new() }
+        ui::note(doing);
+        Progress {
+            line: ui::live_line(""),
+            started: Instant::now(),
+            last_heartbeat: Duration::ZERO,
+            last_lines: VecDeque::new(),
+        }
     }
 
     pub(super) fn output(&mut self, text: &str) {
         for line in text.split(['\n', '\r']).map(printable).filter(|line| !line.is_empty()) {
-            if self.bar.is_hidden() && self.bar.elapsed() > self.last_heartbeat + HEARTBEAT {
-                self.last_heartbeat = self.bar.elapsed();
-                terminal::note(format_args!("  {} s: {line}", self.last_heartbeat.as_secs()));
+            if let Some(live_line) = &self.line {
+                live_line.show(&line);
+            } else if self.started.elapsed() > self.last_heartbeat + HEARTBEAT {
+                self.last_heartbeat = self.started.elapsed();
+                ui::note(format_args!("  {} s: {line}", self.last_heartbeat.as_secs()));
             }
-            self.bar.set_message(line.clone());
             if self.last_lines.len() == KEPT_LINES {
                 self.last_lines.pop_front();
             }
@@ -43,12 +46,12 @@ impl Progress {
 
     /// Passes `result` on, with the end of the output if it is a failure.
     pub(super) fn finish(self, result: anyhow::Result<()>) -> anyhow::Result<()> {
-        self.bar.finish_and_clear();
+        drop(self.line);
         if let Err(error) = result {
             let output: String = self.last_lines.iter().map(|line| format!("\n  {line}")).collect();
             anyhow::bail!("{}{output}", printable(&format!("{error:#}")));
         }
-        terminal::note(format_args!("  done in {:.1} s", self.bar.elapsed().as_secs_f64()));
+        ui::note(format_args!("  done in {:.1} s", self.started.elapsed().as_secs_f64()));
         Ok(())
     }
 }

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::project::Project;
+use ringwall_base::sha256;
 use ringwall_base::state::{SandboxFolder, read_if_present, write_whole};
-use ringwall_base::{sha256, terminal};
+use ringwall_base::ui;
 use ringwall_policy::{Destination, Policy};
 use ringwall_protocol::control::Request;
 use serde::{Deserialize, Serialize};
@@ -77,7 +78,7 @@ impl Follower {
                 self.seen = text;
                 let error = self.rewrite().err().map(|error| format!("{error:#}"));
                 if let Some(error) = &error {
-                    terminal::warn(format_args!("the sandbox keeps its last policy: {error}"));
+                    ui::warn(format_args!("the sandbox keeps its last policy: {error}"));
                 }
                 self.note(error)?;
             }
@@ -87,7 +88,7 @@ impl Follower {
     fn rewrite(&self) -> Result<()> {
         let policy = (self.adjust)(Snapshot::parse(self.seen.clone())?)?.bound()?;
         if needs_restart(self.policy.borrow().policy(), policy.policy()) {
-            terminal::warn("changes to [sandbox], extra_roots and Compose copies need a new start");
+            ui::warn("changes to [sandbox], extra_roots and Compose copies need a new start");
         }
         write_whole(&self.folder.policy_path(), policy.text())?;
         self.policy.send_replace(policy);

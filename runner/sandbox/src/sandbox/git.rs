@@ -9,8 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use ringwall_base::git::{ConfigText, Settings, Source};
+use ringwall_base::sha256;
 use ringwall_base::state::write_with_mode;
-use ringwall_base::{sha256, terminal};
+use ringwall_base::ui;
 
 use super::{Launcher, Plan};
 use crate::engine::{Access, Mount};
@@ -97,13 +98,13 @@ impl GitSetup {
     pub fn warn(&self, is_in_place: bool) {
         let settings = &self.settings;
         if settings.is_on("commit.gpgSign") {
-            terminal::warn(
+            ui::warn(
                 "commits made in the sandbox are not signed, because your key stays outside. \
                  `git rebase --force-rebase --gpg-sign BASE` signs those after BASE",
             );
         }
         for file in settings.withheld() {
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "{} is not given to the sandbox, though git's settings name it as a file of \
                  patterns. If it is one, put `ignore` or `attributes` in its name",
                 file.display()
@@ -120,7 +121,7 @@ impl GitSetup {
                 true => "changes to its files cannot be committed there",
                 false => "its files are committed unfiltered there",
             };
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "git's filter {filter} does not run in the sandbox, so {outcome}. Install it in \
                  `[sandbox] dockerfile`, and define it there with `git config --system`"
             ));

@@ -2,7 +2,6 @@
 //!
 //! A [`Launcher`] is made once, and starts any number of [`Sandbox`]es from [`Plan`]s, side by side.
 
-mod attend;
 mod describe;
 mod disk;
 mod faults;
@@ -12,7 +11,6 @@ mod git;
 pub mod labels;
 mod network;
 mod programs;
-mod relay;
 mod running;
 pub mod services;
 mod start;
@@ -28,13 +26,11 @@ use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::user::User;
 
-pub use self::attend::terminal_env;
 pub use self::describe::{Description, INIT, PROXY, WORKSPACE};
 pub use self::disk::check_room;
 pub use self::find::{Live, chosen, remove_abandoned, running, running_if_any};
 pub use self::follow::Adjust;
 pub use self::git::{CHECKOUT_CONFIG, GitSetup, define_filter};
-pub use self::relay::{relay, stdio};
 pub use self::running::Sandbox;
 use crate::accept::Snapshot;
 use crate::engine::{Engine, Labels, Mount};

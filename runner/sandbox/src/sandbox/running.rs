@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Cause, Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::state::SandboxFolder;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_protocol::page::Report;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -137,7 +137,7 @@ impl Sandbox {
     pub async fn explain_failed_start(&self) -> Result<()> {
         if self.proof()?.is_none() {
             let said = self.engine.log_tail(&self.proxy).await?;
-            terminal::note(format_args!("The proxy's last words:\n{said}"));
+            ui::note(format_args!("The proxy's last words:\n{said}"));
         }
         Ok(())
     }

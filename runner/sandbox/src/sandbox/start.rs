@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures_util::future::try_join_all;
 use ringwall_base::error::{Cause, caused_by};
 use ringwall_base::state::{SandboxFolder, write_whole};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_protocol::page::Report;
 
@@ -90,7 +90,7 @@ impl Launcher {
         for (link, target) in &plan.home_links {
             let home = Home::open(&plan.home, self.user);
             if let Err(error) = home.and_then(|home| home.link(link, target)) {
-                terminal::warn(format_args!("the sandbox will not find ~/{link}: {error:#}"));
+                ui::warn(format_args!("the sandbox will not find ~/{link}: {error:#}"));
             }
         }
         let supplies = &self.supplies(&plan.image).await?;

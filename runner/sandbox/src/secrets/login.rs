@@ -6,16 +6,17 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use ringwall_base::error::Failure;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_policy::presets;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
 use super::home::{Home, MAX_LOGIN_BYTES};
-pub use super::paste::read as read_paste;
 use super::preset::{self, Preset};
 use super::shape;
+pub use super::shape::is_cut;
 use super::store::Store;
+pub use super::value::MAX_BYTES;
 use crate::accept::Snapshot;
 
 pub struct Harness {
@@ -136,8 +137,8 @@ impl Harness {
     pub fn keep_key(&self, text: &str) -> Result<Kept> {
         let value = shape::key(self.name, text)?;
         if let Err(doubt) = self.check_start(value.expose()) {
-            terminal::warn(format_args!("{doubt}, so it is of use only if it is a gateway's"));
-            if terminal::confirm("Keep it?")? == Some(false) {
+            ui::warn(format_args!("{doubt}, so it is of use only if it is a gateway's"));
+            if ui::confirm("Keep it?")? == Some(false) {
                 bail!(Failure::no("nothing was kept"));
             }
         }

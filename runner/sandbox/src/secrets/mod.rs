@@ -5,7 +5,6 @@ mod deliver;
 mod home;
 mod lacking;
 pub mod login;
-mod paste;
 mod preset;
 mod refresh;
 mod settings;
@@ -18,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_policy::{Policy, Secret, Source};
 use ringwall_protocol::page::placeholder;
@@ -169,7 +168,7 @@ fn lend_key_files(home: &Home, policy: &Policy) {
             for (path, text) in key.files.iter().filter(|(path, _)| is_in_use || !home.has(path)) {
                 let text = text.replace("{placeholder}", &placeholder(&key.name));
                 if let Err(error) = home.lend(path, text.as_bytes()) {
-                    terminal::warn(format_args!("{name} will not find {}: {error:#}", key.name));
+                    ui::warn(format_args!("{name} will not find {}: {error:#}", key.name));
                 }
             }
         }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use serde_json::Value as Json;
 
 use super::home::Home;
@@ -58,7 +58,7 @@ impl Logins {
 impl Drop for Logins {
     fn drop(&mut self) {
         for error in self.logins.iter().filter_map(|login| login.withdraw(&self.home).err()) {
-            terminal::warn(format_args!("a login was left in the sandbox's home: {error:#}"));
+            ui::warn(format_args!("a login was left in the sandbox's home: {error:#}"));
         }
     }
 }

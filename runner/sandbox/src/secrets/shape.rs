@@ -36,7 +36,7 @@ pub(super) fn key(harness: &str, text: &str) -> Result<Value> {
 }
 
 /// Whether `text` is only the first part of a key.
-pub(super) fn is_cut(text: &str) -> bool {
+pub fn is_cut(text: &str) -> bool {
     let joined = joined(text);
     shape_of(&joined).is_some_and(|(_, shape)| joined.len() < shape.length)
 }

@@ -13,7 +13,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 /// A value goes into one header, and few servers take a longer one.
-pub(super) const MAX_BYTES: u64 = 16 << 10;
+pub const MAX_BYTES: u64 = 16 << 10;
 
 /// Time to unlock a password manager. An unattended run must not wait for ever.
 const COMMAND_DEADLINE: Duration = Duration::from_secs(5 * 60);

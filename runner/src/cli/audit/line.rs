@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use ringwall_base::terminal::escape;
+use ringwall_base::text::escape;
 use ringwall_protocol::audit::{Details, Record, Verdict};
 use ringwall_protocol::page::Status;
 

@@ -12,12 +12,14 @@ use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::state::SandboxFolder;
-use ringwall_base::terminal::{self, escape_json};
+use ringwall_base::text::escape_json;
+use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_sandbox::audit::{Reader, Refusals};
 
 use self::filter::Filter;
 pub(super) use self::filter::time;
+use crate::terminal;
 
 /// Quick enough to feel live, and too seldom to cost anything.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
@@ -72,7 +74,7 @@ impl Args {
         if self.follow {
             self.follow(&project, logs).await?;
         } else if logs.is_empty() {
-            terminal::note("no sandbox of this project has a log yet");
+            ui::note("no sandbox of this project has a log yet");
         } else if self.filter.denied && !self.json {
             self.summarise(&project, &logs)?;
         } else {
@@ -138,7 +140,7 @@ impl Args {
             Ok(())
         });
         if refusals.is_empty() {
-            return read.map(|()| terminal::note("nothing was refused"));
+            return read.map(|()| ui::note("nothing was refused"));
         }
         // The remedy is for the next run, which follows what is accepted by now.
         let accepted = if self.file.is_none() {

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, escape};
+use ringwall_base::text::escape;
 use ringwall_protocol::audit::Head;
 use ringwall_sandbox::audit::{self, State};
 
 use crate::report::pack::{self, Pack};
+use crate::terminal;
 
 /// Check that a log is as its proxy wrote it, and exit 1 if it is not
 ///

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent};
 
 use crate::apply;
@@ -20,7 +20,7 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
         let accepted = accept::load(&project, self.consent)?;
-        terminal::note("The policy is accepted.");
+        ui::note("The policy is accepted.");
         apply::put_in_force(&project, &accepted).await?;
         Ok(Exit::SUCCESS)
     }

@@ -6,12 +6,15 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::policy_file;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, Table, escape};
+use ringwall_base::text::{Table, escape};
+use ringwall_base::ui;
 use ringwall_policy::{Decision, Policy, Question, Target};
 use ringwall_sandbox::baseline;
 use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
 use serde_json::json;
+
+use crate::terminal;
 
 /// Validate the policy, and say whether it allows each target and by which rule
 ///
@@ -83,19 +86,13 @@ impl Args {
         }
 
         match text {
-            None => {
-                terminal::note(format_args!("there is no {}: nothing is allowed", path.display()))
-            }
-            Some(_) if answers.is_empty() => {
-                terminal::note(format_args!("{} is valid", path.display()))
-            }
+            None => ui::note(format_args!("there is no {}: nothing is allowed", path.display())),
+            Some(_) if answers.is_empty() => ui::note(format_args!("{} is valid", path.display())),
             Some(_) => {}
         }
         match baseline {
-            Some(title) if violations.is_empty() => {
-                terminal::note(format_args!("it meets {title}"))
-            }
-            Some(title) => terminal::note(format_args!("compared with {title}, the policy:")),
+            Some(title) if violations.is_empty() => ui::note(format_args!("it meets {title}")),
+            Some(title) => ui::note(format_args!("compared with {title}, the policy:")),
             None => {}
         }
         for violation in &violations {

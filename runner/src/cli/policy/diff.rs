@@ -9,12 +9,15 @@ use ringwall_base::git::Git;
 use ringwall_base::policy_file;
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::small_file;
-use ringwall_base::terminal::{self, escape};
+use ringwall_base::text::escape;
+use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_policy::diff::Diff;
 use ringwall_policy::edit::Editor;
 use ringwall_sandbox::accept;
 use serde_json::json;
+
+use crate::terminal;
 
 /// Say what a change of the policy widens, and exit 1 if it widens anything
 ///
@@ -70,7 +73,7 @@ impl Args {
                 terminal::print(escape(&change.to_string()))?;
             }
             if !diff.widens() {
-                terminal::note(if diff.is_empty() { "nothing changes" } else { "nothing widens" });
+                ui::note(if diff.is_empty() { "nothing changes" } else { "nothing widens" });
             }
         }
         Ok(if diff.widens() { Exit::NO } else { Exit::SUCCESS })

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use ringwall_base::error::Exit;
-use ringwall_base::terminal;
+
+use crate::terminal;
 
 const SCHEMA: &str = include_str!("../../../../docs/ringwall.schema.json");
 

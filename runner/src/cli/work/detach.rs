@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Exit;
-use ringwall_base::{state, terminal};
+use ringwall_base::state;
+use ringwall_base::ui;
 use ringwall_work::pipeline::{Bench, Job, Run, run_folder};
 use serde_json::json;
+
+use crate::terminal;
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -40,7 +43,7 @@ pub(super) async fn start(
         }
         tokio::time::sleep(POLL).await;
     }
-    terminal::note(format_args!(
+    ui::note(format_args!(
         "Working in the background. Follow it with `ringwall logs --follow {0}`, end it with \
          `ringwall stop {0}`.\nThe summary will be in {1}",
         ids[0],

@@ -6,12 +6,15 @@ use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::policy_file;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{self, escape};
+use ringwall_base::text::escape;
+use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_work::pipeline::{Crew, Job, Progress, Scope, has_agent};
 use ringwall_work::store::{Phase, RunId, Stage, Store, Subject};
 use serde::Serialize;
+
+use crate::terminal;
 
 #[derive(Serialize)]
 struct Planned<'a> {
@@ -66,7 +69,7 @@ pub(super) async fn show(crew: &Crew, store: &Store, jobs: &[Job], json: bool) -
             steps,
         });
     }
-    warnings.iter().for_each(terminal::warn);
+    warnings.iter().for_each(ui::warn);
     if json { terminal::print_json(&all) } else { all.iter().try_for_each(Planned::print) }?;
     Ok(Exit::SUCCESS)
 }

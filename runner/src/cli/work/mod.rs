@@ -7,7 +7,7 @@ mod summary;
 use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Bench, Crew, Intake, Job};
@@ -90,7 +90,7 @@ impl Args {
         };
         let (jobs, held) = self.jobs(&crew, &store)?;
         let jobs = pipeline::in_order(jobs)?;
-        held.iter().for_each(|reason| terminal::note(format_args!("Not started: {reason}.")));
+        held.iter().for_each(|reason| ui::note(format_args!("Not started: {reason}.")));
         let unless_held =
             |exit| if exit == Exit::SUCCESS && !held.is_empty() { Exit::DECIDE } else { exit };
         if self.dry_run {
@@ -153,7 +153,7 @@ impl Args {
             for variant in &variants {
                 match Job::of_unit(crew, store, &unit, variant.as_deref(), self.restart)? {
                     Some(job) => jobs.push(job),
-                    None => terminal::note(format_args!("{} is implemented already.", unit.id)),
+                    None => ui::note(format_args!("{} is implemented already.", unit.id)),
                 }
             }
         }

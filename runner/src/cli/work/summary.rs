@@ -2,9 +2,12 @@
 
 use anyhow::Result;
 use ringwall_base::error::Exit;
-use ringwall_base::terminal::{self, Table};
+use ringwall_base::text::Table;
+use ringwall_base::ui;
 use ringwall_work::pipeline::{self, Progress, Receipt};
 use ringwall_work::store::{Standing, Stop, Store};
+
+use crate::terminal;
 
 /// A failure outranks a question, and the engine's failure outranks the work's.
 const BY_GRAVITY: [Exit; 4] = [Exit::SYSTEM, Exit::NO, Exit::DECIDE, Exit::SUCCESS];
@@ -24,7 +27,7 @@ pub(super) fn show(store: &Store, mut runs: Vec<Progress>, json: bool) -> Result
     }
     let mut exits = runs.iter().flat_map(|run| &run.stop).map(Stop::exit);
     if are_variants && exits.next() == Some(Exit::SUCCESS) {
-        terminal::note(format_args!("Best first. The best attempt is {}.", runs[0].subject.branch));
+        ui::note(format_args!("Best first. The best attempt is {}.", runs[0].subject.branch));
         return Ok(Exit::SUCCESS);
     }
     let has = |exit: &Exit| runs.iter().flat_map(|run| &run.stop).any(|stop| stop.exit() == *exit);

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ringwall_base::error::Failure;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use ureq::http::Method;
@@ -215,7 +215,7 @@ impl Client {
                     let message = format!("{} limits this token for {length} more", self.name);
                     bail!(Failure::system(message).hint("run the same command again later"));
                 }
-                terminal::note(format_args!("{} asks for a pause of {length}.", self.name));
+                ui::note(format_args!("{} asks for a pause of {length}.", self.name));
                 sleep(wait);
                 waits += 1;
                 self.waits.fetch_add(1, Ordering::Relaxed);

@@ -1,14 +1,14 @@
 //! Text on its way to a forge, where Markdown can notify people, close issues, load images and,
 //! on GitLab, run commands such as `/approve` and `/merge`.
 
-use ringwall_base::terminal;
+use ringwall_base::text;
 
 /// Invisible, and ends a mention, a reference or an address for every forge.
 const JOINER: char = '\u{2060}';
 
 /// Untrusted text as one line that a forge only shows. Short `code` stays code.
 pub fn inert(text: &str) -> String {
-    let line = terminal::escape(&text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let line = text::escape(&text.split_whitespace().collect::<Vec<_>>().join(" "));
     let parts: Vec<_> = line.split('`').collect();
     let inner = parts.get(1..parts.len() - 1).unwrap_or_default();
     let is_balanced = parts.len() % 2 == 1 && inner.iter().all(|part| !part.is_empty());
@@ -24,7 +24,7 @@ pub fn inert(text: &str) -> String {
 
 /// Untrusted text as code, on one line.
 pub fn code(text: &str) -> String {
-    format!("`{}`", unlink(&terminal::escape(text).replace('`', "'")))
+    format!("`{}`", unlink(&text::escape(text).replace('`', "'")))
 }
 
 /// Text for a title, where forges act on references and on nothing else.

@@ -49,7 +49,7 @@ impl Forge {
         Ok(self.ask_access(user)?.unwrap_or_else(|| {
             let text = "the token may not ask who has write access, so other people's labels \
                 and comments start nothing; on Gitea it must be a repository administrator's";
-            WARNING.call_once(|| ringwall_base::terminal::warn(text));
+            WARNING.call_once(|| ringwall_base::ui::warn(text));
             false
         }))
     }

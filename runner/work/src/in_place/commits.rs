@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ringwall_base::git::{ConfigText, Settings, Source};
-use ringwall_base::{checkout, sha256, terminal};
+use ringwall_base::ui;
+use ringwall_base::{checkout, sha256};
 use ringwall_sandbox::engine::utf8;
 use ringwall_sandbox::sandbox::{CHECKOUT_CONFIG, Launcher, Plan, WORKSPACE, define_filter};
 
@@ -123,7 +124,7 @@ impl Commits<'_> {
                 .and_then(|info| checkout::write(&info, "attributes", ""));
         }
         let Some(own) = self.view.read(&file)?.filter(|_| self.view.is_plain(&file)) else {
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "git in the sandbox may commit a hidden .env file as it is shown there, because {} \
                  cannot be covered. Make that a plain file",
                 file.display()

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use ringwall_base::checkout;
 use ringwall_base::git::{ConfigText, Settings, Source};
-use ringwall_base::terminal::warn;
+use ringwall_base::ui::warn;
 use ringwall_sandbox::engine::utf8;
 use ringwall_sandbox::sandbox::Launcher;
 

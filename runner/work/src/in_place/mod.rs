@@ -24,9 +24,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::{POLICY_FILE, Project};
+use ringwall_base::sha256;
 use ringwall_base::state::{config_home, state_home};
+use ringwall_base::ui;
 use ringwall_base::user::User;
-use ringwall_base::{sha256, terminal};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::compose_files;
 use ringwall_sandbox::engine::{Access, utf8};
@@ -141,20 +142,20 @@ impl InPlace {
     /// Says what working in place cannot protect.
     pub fn warn_before(&self) {
         if can_write(&self.root, self.user) {
-            terminal::warn(WARNING);
+            ui::warn(WARNING);
         }
     }
 
     /// Names the new files that git, Compose or Ringwall would obey. A mount needs a file to
     /// cover, so these could not be kept from appearing.
     pub fn warn_after(&self) {
-        let now = scan::scan(&self.root, &self.tracked).inspect_err(|error| terminal::warn(error));
+        let now = scan::scan(&self.root, &self.tracked).inspect_err(|error| ui::warn(error));
         let nested = now.into_iter().flat_map(|found| found.repositories);
         let nested =
             nested.filter(|it| !self.repositories.contains(it)).map(|it| self.root.join(it));
         let named = self.absent.iter().filter(|path| path.symlink_metadata().is_ok()).cloned();
         for path in named.chain(nested).collect::<std::collections::BTreeSet<_>>() {
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "{} appeared while the sandbox ran; read it before you run git or Compose here",
                 path.display()
             ));

@@ -10,7 +10,7 @@ use anyhow::Result;
 use ringwall_base::checkout;
 use ringwall_base::git::Settings;
 use ringwall_base::project::POLICY_FILE;
-use ringwall_base::terminal::warn;
+use ringwall_base::ui::warn;
 use ringwall_sandbox::engine::utf8;
 
 use super::covers::{Cover, Shows};

@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use ringwall_base::terminal;
+use ringwall_base::text::escape;
 
 /// What each is a sign of. They are matched against lower case with single spaces.
 const SIGNS: [(&str, &str); 7] = [
@@ -51,7 +51,7 @@ pub(super) fn objection(text: &str) -> Option<&'static str> {
     };
     let text = text.chars().filter_map(plain).collect::<String>().to_lowercase();
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    if terminal::escape(&text) != text {
+    if escape(&text) != text {
         return Some("characters that a person cannot see");
     }
     SIGNS.iter().zip(&*PATTERNS).find(|(_, it)| it.is_match(&text)).map(|((what, _), _)| *what)

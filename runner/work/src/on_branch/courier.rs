@@ -8,7 +8,7 @@ use anyhow::Result;
 use ringwall_base::error::{self, Failure};
 use ringwall_base::git::{Branch, Repository};
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_sandbox::sandbox::Launcher;
 
@@ -59,7 +59,7 @@ impl Courier {
             current.ancestors().find(|top| self.folder.is_some() && identity(top) == self.folder);
         let moved = top.filter(|top| *top != self.repository.top());
         let Some(Ok(repository)) = moved.map(Repository::around) else { return self };
-        terminal::note(format_args!(
+        ui::note(format_args!(
             "The checkout has moved to {}. There, `{}` brings its runs, logs and kept clones along.",
             repository.top().display(),
             ringwall_base::git::claim_command(self.repository.top())
@@ -89,14 +89,14 @@ impl Courier {
         if leftovers.is_empty() {
             workspace.discard(engine).await?;
         }
-        workspace.kept()?.iter().for_each(terminal::note);
+        workspace.kept()?.iter().for_each(ui::note);
         Ok(landing)
     }
 
     async fn land(&self, checkout: &Checkout) -> Result<(Landing, Vec<Leftover>)> {
         let delivered = checkout.deliver(&self.readers, &self.repository, &self.guarded).await;
         let (landing, leftovers) = delivered.map_err(|error| not_brought_back(checkout, error))?;
-        terminal::note(&landing);
+        ui::note(&landing);
         Ok((landing, leftovers))
     }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ringwall_base::git::{Commit, Repository};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{Access, Mount};
 use ringwall_sandbox::sandbox::{Launcher, Live, Plan};
@@ -53,7 +53,7 @@ impl OnBranch {
 
         let fresh = ready_clone(&workspace, &courier, target).await?;
         let waiting = workspace::parked(&courier.repository)?;
-        waiting.iter().filter(|parked| parked.branch == target.branch).for_each(terminal::warn);
+        waiting.iter().filter(|parked| parked.branch == target.branch).for_each(ui::warn);
         let is_new_home = home.make(launcher.user())?;
 
         plan.mounts.extend([workspace.mount(Access::Write), home.logs_mount()]);
@@ -83,14 +83,14 @@ impl OnBranch {
     pub async fn after_setup(&self) -> Result<()> {
         let Courier { readers, repository, .. } = &self.courier;
         let added = self.workspace.after_setup(readers, repository).await?;
-        workspace::setup_in_words(&added).iter().for_each(terminal::note);
+        workspace::setup_in_words(&added).iter().for_each(ui::note);
         Ok(())
     }
 
     /// Once the sandbox has stopped: lands the commits, and deletes the clone if that loses nothing.
     pub async fn finish(self) -> Result<()> {
         self.courier.follow_checkout().settle(&self.workspace).await?;
-        terminal::note(format_args!("Transcripts are in {}", self.transcripts.display()));
+        ui::note(format_args!("Transcripts are in {}", self.transcripts.display()));
         Ok(())
     }
 }
@@ -109,11 +109,11 @@ async fn ready_clone(
         if repository.tip(branch)?.as_ref() != Some(origin.last_given())
             && let Err(error) = courier.settle(workspace).await
         {
-            terminal::warn(format_args!("{error:#}"));
+            ui::warn(format_args!("{error:#}"));
         }
     }
     if workspace.has_clone() {
-        terminal::note(format_args!("Resuming the kept clone of {branch}."));
+        ui::note(format_args!("Resuming the kept clone of {branch}."));
         workspace.resume(&courier.readers, repository).await?;
         return Ok(None);
     }
@@ -128,10 +128,10 @@ fn reviews(repository: &Repository, id: &UnitId) -> Option<Mount> {
     let own = all.join(id.to_string());
     // A landed commit can make either a link to any folder of the user's.
     if all.is_symlink() || own.is_symlink() {
-        terminal::warn(format_args!("{} is behind a link, so it is left out", own.display()));
+        ui::warn(format_args!("{} is behind a link, so it is left out", own.display()));
         return None;
     }
-    let made = repository.make_folder(&own).inspect_err(|error| terminal::warn(error));
+    let made = repository.make_folder(&own).inspect_err(|error| ui::warn(error));
     made.ok().map(|()| Mount::bind(own, format!("{REVIEWS_MOUNT}/{id}"), Access::Read))
 }
 

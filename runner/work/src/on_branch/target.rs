@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 
 use crate::unit::{self, Unit, UnitId, Variant};
 use crate::workspace::Kept;
@@ -20,7 +20,7 @@ impl Target {
     pub fn of_unit(repository: &Repository, words: &str) -> Result<Target> {
         let unit = unit::find(repository, words)?;
         if unit.record.status().is_frozen() {
-            terminal::warn(format_args!("{} is {}", unit.id, unit.record.status()));
+            ui::warn(format_args!("{} is {}", unit.id, unit.record.status()));
         }
         Ok(Target { branch: unit.branch.clone(), main_line: unit.branch.clone(), unit: Some(unit) })
     }
@@ -56,7 +56,7 @@ impl Target {
         };
         if repository.tip(&self.branch)?.is_none() {
             repository.create_branch(&self.branch, &start)?;
-            terminal::note(format_args!("Cut {} at {}.", self.branch, start.short()));
+            ui::note(format_args!("Cut {} at {}.", self.branch, start.short()));
         }
         Ok(start)
     }

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use ringwall_base::error::Exit;
+use ringwall_base::interrupts::Interrupts;
 use ringwall_base::state;
-use ringwall_base::terminal::Interrupts;
 use ringwall_policy::{Destination, GATES_ROLE, Service};
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::sandbox::{Launcher, Options, Plan};

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::git::Commit;
 use ringwall_base::state;
-use ringwall_base::terminal::{self, Interrupts};
+use ringwall_base::ui;
 use ringwall_policy::SPECIFIER_ROLE;
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::sandbox::Options;
+use ringwall_sandbox::sandbox::{Launcher, Options, Plan};
 
 use super::launch::make_home;
 use super::release::{keep_if_needed, read_anew};
@@ -23,7 +23,14 @@ const SCRIPT: &str = include_str!("draft.sh");
 const BRIEF_MOUNT: &str = "/run/brief.md";
 
 /// Has the specifier write a draft unit's spec: in a conversation, if there is a terminal.
-pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Result<Exit> {
+/// `attend` runs a command in a sandbox on the user's terminal.
+pub async fn draft(
+    crew: Crew,
+    options: Options,
+    unit: &Unit,
+    idea: &str,
+    attend: impl AsyncFnOnce(&Launcher, Plan, &[String]) -> Result<Exit>,
+) -> Result<Exit> {
     if unit.record.status() != Status::Draft {
         let (id, status) = (&unit.id, unit.record.status());
         bail!(Failure::no(format!("{id} is {status}, so only a person may change its spec")));
@@ -32,7 +39,7 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
     let job = Job::of_role(&crew, &store, SPECIFIER_ROLE, Ok(unit), None)?;
     let player = crew.player(SPECIFIER_ROLE)?;
     let opening = format!("Read {BRIEF_MOUNT}, and do as it says.");
-    let conversation = player.agent.conversation(&opening).filter(|_| terminal::can_ask());
+    let conversation = player.agent.conversation(&opening).filter(|_| ui::can_ask());
     let old = unit.read(&crew.repository, SPEC)?.unwrap_or_default();
     let mut brief = Brief {
         role: player.role.body,
@@ -44,7 +51,7 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
     };
     brief.add("The idea", if idea.is_empty() { &job.subject.title } else { idea });
     brief.add("The spec so far", &*old);
-    crew.teach(&store, &job.stages[0], None, &mut brief)?.iter().for_each(terminal::warn);
+    crew.teach(&store, &job.stages[0], None, &mut brief)?.iter().for_each(ui::warn);
     let input = if conversation.is_some() { "/dev/tty" } else { BRIEF_MOUNT };
     let launch = conversation.unwrap_or_else(|| player.agent.unattended(crew.pipeline().step_cost));
 
@@ -66,7 +73,7 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
         let read = read_anew(&readers, repository, &workspace).await;
         keep_if_needed(&readers, repository, &workspace, read, |_| Ok(false))?
             .iter()
-            .for_each(terminal::note);
+            .for_each(ui::note);
         workspace.discard(launcher.engine()).await?;
     }
     let base = match workspace.origin()? {
@@ -89,7 +96,7 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
     });
     let script = ["sh", "-c", SCRIPT, "draft.sh", &unit.id.file(SPEC), input].map(String::from);
     let command = [&script[..], &launch.command].concat();
-    let (exit, _) = launcher.attend(plan, &command, true, &mut Interrupts::catch()?).await?;
+    let exit = attend(launcher, plan, &command).await?;
 
     let received = workspace.receive(&readers, repository).await?;
     let new = spec_at(&received.tip)?;
@@ -106,7 +113,7 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
         Ok(!is_edited && history::changed(repository, &base, tip)? == [unit.id.file(SPEC)])
     };
     let kept = keep_if_needed(&readers, repository, &workspace, Ok(received), is_taken)?;
-    kept.iter().for_each(terminal::note);
+    kept.iter().for_each(ui::note);
     workspace.discard(launcher.engine()).await?;
     if is_edited {
         bail!(Failure::decide(
@@ -114,7 +121,7 @@ pub async fn draft(crew: Crew, options: Options, unit: &Unit, idea: &str) -> Res
         ));
     }
     let (path, number) = (unit.id.file(SPEC), unit.id.number());
-    terminal::note(format_args!("Read {path}, then run `ringwall unit approve {number}`."));
+    ui::note(format_args!("Read {path}, then run `ringwall unit approve {number}`."));
     Ok(Exit::SUCCESS)
 }
 

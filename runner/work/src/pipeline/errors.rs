@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use ringwall_base::terminal::escape;
+use ringwall_base::text::escape;
 use serde::Serialize;
 
 use super::{Progress, briefing};

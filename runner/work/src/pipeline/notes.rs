@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ringwall_base::project::Project;
 use ringwall_base::state::{make_private_folder, read_stored, write_whole};
-use ringwall_base::terminal;
+use ringwall_base::text::escape;
+use ringwall_base::ui;
 
 use super::{Bench, Crew, Progress, Receipt, Step, briefing, words};
 use crate::store::{Report, RunId, StepStart};
@@ -103,16 +104,12 @@ fn write_beside_unit(crew: &Crew, progress: &Progress, name: &str, text: &str) -
     let own = all.join(id.to_string());
     // A commit can make either a link to any folder of the user's.
     if all.is_symlink() || own.is_symlink() {
-        terminal::warn(format_args!(
-            "{} is behind a link, so {name} is not written",
-            own.display()
-        ));
+        ui::warn(format_args!("{} is behind a link, so {name} is not written", own.display()));
         return Ok(());
     }
     repository.make_folder(&own)?;
     // People read these with `cat`.
-    let text: String =
-        text.replace('\t', "    ").lines().map(|line| terminal::escape(line) + "\n").collect();
+    let text: String = text.replace('\t', "    ").lines().map(|line| escape(line) + "\n").collect();
     for (path, text) in [(own.join(".gitignore"), "*\n"), (own.join(name), &text)] {
         write_whole(&path, text)?;
         repository.give_to_owner(&path)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
-use ringwall_base::terminal::{Table, escape};
+use ringwall_base::text::{Table, escape};
 use serde::Serialize;
 
 use super::{Progress, Step, Tips, briefing, words};

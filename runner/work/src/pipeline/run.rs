@@ -11,7 +11,7 @@ use futures_util::future::{FutureExt, join_all};
 use jiff::Timestamp;
 use ringwall_base::error::{self, Exit, Failure};
 use ringwall_base::git::{Branch, shell_word};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::engine;
 use ringwall_sandbox::sandbox::check_room;
 use tokio::time::{Instant, sleep};
@@ -259,7 +259,7 @@ impl Run {
 
     async fn may_go_on(&self, stage: &Stage) -> Result<bool> {
         let question = format!("Go on with {}?", stage.name);
-        let asked = tokio::task::spawn_blocking(move || terminal::confirm(question));
+        let asked = tokio::task::spawn_blocking(move || ui::confirm(question));
         Ok(self.unless_halted(async { asked.await? }).await? == Some(true))
     }
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::git::{Commit, Repository};
 use ringwall_base::project::Project;
 use ringwall_base::state::{read_stored, write_whole};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_sandbox::sandbox::Launcher;
 use tokio::task::spawn_blocking;
@@ -64,7 +64,7 @@ pub(super) async fn save(
     let Some(trusted) = default_commit_with_same_code(repository, commit)? else { return Ok(()) };
     let (project, user, home) = (launcher.project().clone(), launcher.user(), home.to_owned());
     if let Err(error) = spawn_blocking(move || replace(&project, &home, user, &trusted)).await? {
-        terminal::warn(format_args!("setup's downloads are not kept for next time: {error:#}"));
+        ui::warn(format_args!("setup's downloads are not kept for next time: {error:#}"));
     }
     Ok(())
 }

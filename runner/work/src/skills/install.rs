@@ -118,7 +118,7 @@ impl Shelf {
         // It may get the old skill, which an agent that worked in place can have shaped.
         let (acted, removed) = (act(&scratch), remove_all(&scratch));
         if let Err(error) = removed {
-            ringwall_base::terminal::warn(format_args!(
+            ringwall_base::ui::warn(format_args!(
                 "cannot delete all of {}: {error}",
                 scratch.display()
             ));

@@ -15,7 +15,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use ringwall_base::file_tree::FileTree;
 use ringwall_base::project::Project;
-use ringwall_base::{state, terminal};
+use ringwall_base::state;
+use ringwall_base::ui;
 use serde::Serialize;
 
 pub use self::install::{Pin, Shelf};
@@ -74,7 +75,7 @@ impl Installed {
     /// Readies those that count for a sandbox. A fault in one stops no sandbox.
     pub fn supply(mut self, project: &Project) -> Result<Option<Supply>> {
         let skills = self.load();
-        self.faults.iter().for_each(terminal::warn);
+        self.faults.iter().for_each(ui::warn);
         Supply::of(project, &skills)
     }
 

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 
 pub use self::item::{Item, Key};
 use self::item::{forge_key, kind_of, numbered, plain};
@@ -59,7 +59,7 @@ impl<'a> Trackers<'a> {
                             .hint("`ringwall review` and `ringwall address` take pull requests")
                     )
                 }
-                Some(_) => terminal::note(format_args!("{name} is closed, so it is left out.")),
+                Some(_) => ui::note(format_args!("{name} is closed, so it is left out.")),
                 None => bail!(
                     Failure::usage(format!("there is no issue {name}"))
                         .hint("check the number, and that the token may read issues")
@@ -67,7 +67,7 @@ impl<'a> Trackers<'a> {
             }
         }
         if items.is_empty() && !is_named {
-            terminal::note(format_args!("No open issue matches {selection}."));
+            ui::note(format_args!("No open issue matches {selection}."));
         }
         Ok(items)
     }
@@ -121,7 +121,7 @@ impl<'a> Trackers<'a> {
             for child in children? {
                 match item.key.may_have(&child) {
                     true => item.children.push(child),
-                    false => terminal::warn(format_args!(
+                    false => ui::warn(format_args!(
                         "{} lists {child} as a child, which is left out: it is in another tracker",
                         item.key
                     )),
@@ -146,7 +146,7 @@ impl<'a> Trackers<'a> {
             match self.keys(name, home) {
                 Ok(found) => keys.extend(found),
                 Err(error) if matches!(name, Name::Link(_)) => {
-                    terminal::warn(format_args!("{issue} lists a link that is left out: {error}"));
+                    ui::warn(format_args!("{issue} lists a link that is left out: {error}"));
                 }
                 Err(error) => return Err(error.context(format!("{issue} lists {name}"))),
             }

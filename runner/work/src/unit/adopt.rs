@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository};
-use ringwall_base::terminal;
+use ringwall_base::text::escape;
 
 use super::create::highest_number;
 use super::{Author, Kind, Place, RECORD, Record, SPEC, Unit, UnitId};
@@ -87,7 +87,7 @@ pub(super) fn branches(repository: &Repository) -> Result<Vec<(Branch, UnitId)>>
 }
 
 fn one_line(text: &str) -> String {
-    terminal::escape(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+    escape(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 #[cfg(test)]

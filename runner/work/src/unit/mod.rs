@@ -13,7 +13,8 @@ mod vouch;
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository};
-use ringwall_base::{small_file, state, terminal};
+use ringwall_base::ui;
+use ringwall_base::{small_file, state};
 
 pub use self::adopt::{Adopted, SOURCE};
 pub use self::create::{Draft, create};
@@ -80,7 +81,7 @@ impl Unit {
             Place::Checkout => self.with_files(repository, self.start(repository)?)?,
         };
         repository.create_branch(&self.branch, &start)?;
-        terminal::note(format_args!("Cut {} at {}.", self.branch, start.short()));
+        ui::note(format_args!("Cut {} at {}.", self.branch, start.short()));
         Ok(start)
     }
 
@@ -110,7 +111,7 @@ impl Unit {
         let tree = git(&["write-tree"]).text()?;
         let commit = git(&["commit-tree", &tree, "-p", start.as_str()]);
         let commit = commit.input(format!("Add {}", self.id)).text()?.parse()?;
-        terminal::note(format_args!(
+        ui::note(format_args!(
             "{} is not committed here, so the branch gets a copy. That copy counts from now on.",
             self.id.path()
         ));

@@ -166,7 +166,7 @@ impl Heading<'_> {
 
 /// A line of an entry, with nothing in it that Markdown or a terminal would act on as a block.
 fn inert(line: &str) -> String {
-    let line = ringwall_base::terminal::escape(&line.trim().replace('\t', " "));
+    let line = ringwall_base::text::escape(&line.trim().replace('\t', " "));
     let opens_block = line.starts_with(['-', '*', '+', '#', '`', '~', '=', '>']);
     format!("{}{}", if opens_block { "\\" } else { "" }, line.replace("<!--", "\\<!--"))
 }

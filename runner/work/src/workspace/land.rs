@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ringwall_base::git::{Branch, Commit, Entry, Mode, Repository};
-use ringwall_base::terminal::escape;
+use ringwall_base::text::escape;
 
 use super::holder::Holder;
 use super::parked::{self, Parked, Waiting};

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use ring::digest::{self, SHA256};
 use ringwall_base::git::{Git, Repository};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 
 use super::Unsound;
 use super::make::Fresh;
@@ -79,7 +79,7 @@ pub(super) fn fill(source: &Repository, fresh: &Fresh) -> Result<()> {
         filled.extend([path.as_os_str().as_bytes(), b"\0"].concat());
     }
     if missing > 0 {
-        terminal::warn(format_args!(
+        ui::warn(format_args!(
             "{missing} LFS files will be pointers, because your repository lacks their content; \
              `git lfs fetch` for this branch gets it"
         ));

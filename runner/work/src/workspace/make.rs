@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use ringwall_base::git::{Branch, Commit, Git, Mode, Repository};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::user::User;
 use serde::{Deserialize, Serialize};
 
@@ -88,7 +88,7 @@ pub(super) fn clone(
                     fresh.set("submodule.active", ".")?;
                     pending.push((own, inner, entry.object.parse()?, depth + 1));
                 }
-                _ => terminal::warn(format_args!(
+                _ => ui::warn(format_args!(
                     "the submodule {} will be empty, because your checkout lacks its commit \
                      {:.10}; `git submodule update --init --recursive` on this branch gets it",
                     inner.display(),

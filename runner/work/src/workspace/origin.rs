@@ -6,7 +6,8 @@ use std::io::ErrorKind;
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository};
-use ringwall_base::{state, terminal, version};
+use ringwall_base::ui;
+use ringwall_base::{state, version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -135,9 +136,7 @@ impl Workspace {
             let branches = make::branches(repository, branch, base)?;
             let made = Made::of(repository, base, &branches, Default::default())?;
             self.write_origin(&Origin::new(branch, base, vec![made]))?;
-            terminal::warn(format_args!(
-                "the record of a clone of {branch} was damaged, and is rebuilt"
-            ));
+            ui::warn(format_args!("the record of a clone of {branch} was damaged, and is rebuilt"));
         }
         Ok(())
     }

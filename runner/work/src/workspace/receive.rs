@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ringwall_base::git::{Commit, Entry, Mode, Repository};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_sandbox::engine::Access;
 
 use super::bundle::{self, BUNDLE_BYTES};
@@ -210,7 +210,7 @@ fn hold(submodule: &Repository, path: &Path, commits: &[Commit], old: &[Commit])
         let name = format!("{HELD}/{commit}");
         if submodule.resolve(&name)?.is_none() {
             submodule.git(["update-ref", &name, commit.as_str()]).run()?;
-            terminal::note(format_args!(
+            ui::note(format_args!(
                 "The submodule {} has the new commit {}. Push it with the branch.",
                 path.display(),
                 commit.short()

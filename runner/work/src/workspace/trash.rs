@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use ringwall_base::project::Project;
 use ringwall_base::removal::{open_up, remove_all};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 
 const TRASH: &str = "trash";
 
@@ -45,6 +45,6 @@ fn lock_trash(project: &Project, lock: fn(&fs::File) -> io::Result<()>) -> Resul
 
 fn remove(folder: &Path) {
     if let Err(error) = remove_all(folder) {
-        terminal::warn(format_args!("cannot delete all of {}: {error}", folder.display()));
+        ui::warn(format_args!("cannot delete all of {}: {error}", folder.display()));
     }
 }

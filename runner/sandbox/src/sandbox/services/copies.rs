@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use futures_util::future::join_all;
 use ringwall_base::checkout::real_path;
 use ringwall_base::error::{Cause, Failure, caused_by};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_policy::{Destination, Policy};
 use ringwall_protocol::tunnel::Client;
@@ -98,7 +98,7 @@ async fn describe(launcher: &Launcher, agent: &Container, copy: &ServiceCopy) ->
         if !scratch.contains(target) {
             let shown = as_the_agent_sees(agent, Path::new(source), target);
             if shown.is_empty() {
-                terminal::warn(format_args!("{source} is not in the workspace: {target} is empty"));
+                ui::warn(format_args!("{source} is not in the workspace: {target} is empty"));
                 scratch.push(target.clone());
             }
             mounts.extend(shown);

@@ -11,7 +11,7 @@ use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_policy::{Destination, Policy};
 use ringwall_protocol::control::Request;
@@ -55,7 +55,7 @@ fn is_portal(port: u16) -> bool {
     let is_portal = portal_port::listens_on(port);
     if is_portal {
         let text = format!("port {port} is the portal's, which no sandbox may reach");
-        WARNING.call_once(|| terminal::warn(text));
+        WARNING.call_once(|| ui::warn(text));
     }
     is_portal
 }

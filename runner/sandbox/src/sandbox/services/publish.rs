@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::future::select_all;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_protocol::tunnel::Client;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -32,7 +32,7 @@ impl Published {
                     .with_context(|| format!("cannot publish port {port}"))?,
             };
             let address = listener.local_addr()?;
-            terminal::note(format_args!("The sandbox's port {port} is at http://{address}"));
+            ui::note(format_args!("The sandbox's port {port} is at http://{address}"));
             listeners.push((listener, port));
         }
         Ok(Published(listeners))

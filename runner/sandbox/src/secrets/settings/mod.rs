@@ -5,7 +5,7 @@
 //! harness without the credential that its sandbox has.
 
 use anyhow::{Context, Result};
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_protocol::page::placeholder;
 use serde_json::{Map, Value as Json, json};
@@ -56,7 +56,7 @@ fn update(home: &Home, path: &str, edit: impl FnOnce(&str) -> Result<String>) {
         if old.is_some() && new == text { Ok(()) } else { home.write(path, new.as_bytes()) }
     };
     if let Err(error) = try_update() {
-        terminal::warn(format_args!(
+        ui::warn(format_args!(
             "~/{path} in the sandbox is left as it is, so its harness may ask questions: {error}"
         ));
     }

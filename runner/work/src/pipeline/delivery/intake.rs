@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::Branch;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 
 use super::PULL_SETTING;
 use super::proposal::conventional_type;
@@ -83,10 +83,7 @@ impl<'a> Intake<'a> {
                 None => {
                     let name = |id: &UnitId| self.branch(item, id);
                     let unit = adopted.commit(&crew.repository, &crew.trunk_tip()?, name)?;
-                    terminal::note(format_args!(
-                        "{} is now {}, on {}.",
-                        item.key, unit.id, unit.branch
-                    ));
+                    ui::note(format_args!("{} is now {}, on {}.", item.key, unit.id, unit.branch));
                     self.units.push((item.source.clone(), unit.clone()));
                     unit
                 }
@@ -148,7 +145,7 @@ impl<'a> Intake<'a> {
             if matches!(item.key, Key::File(_)) && unit.record.status() == Status::Implemented {
                 return Ok(None);
             }
-            terminal::warn(format_args!(
+            ui::warn(format_args!(
                 "{} no longer reads as the spec of {}, which counts. To take the new text, run \
                  `ringwall unit cancel {}` first",
                 item.key,

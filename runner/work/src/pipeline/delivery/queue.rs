@@ -8,7 +8,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use ringwall_base::error::{self, Exit};
 use ringwall_base::git::Commit;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 
 use super::review::{head_key, request_key};
 use super::sight::{Next, names_other_people};
@@ -77,7 +77,7 @@ impl Queue {
 
     pub fn say(&mut self, text: String) {
         if self.said.insert(text.clone()) {
-            terminal::note(text);
+            ui::note(text);
         }
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use ringwall_base::project::Project;
-use ringwall_base::terminal;
+use ringwall_base::ui;
 use ringwall_policy::{Detail, History};
 
 use self::need::{Ground, Line, Need};
@@ -61,7 +61,7 @@ pub fn discard_homes(store: &Store, project: &Project) -> Result<()> {
             continue;
         }
         let taken = pruner.take(&run).unwrap_or_else(|error| {
-            terminal::warn(format_args!("the homes of {} stay: {error:#}", run.id));
+            ui::warn(format_args!("the homes of {} stay: {error:#}", run.id));
             None
         });
         if taken.is_some() {
@@ -88,7 +88,7 @@ impl Drop for Bench {
             && self.signal().is_none()
             && let Err(error) = prune()
         {
-            terminal::warn(format_args!("cannot prune old runs: {error:#}"));
+            ui::warn(format_args!("cannot prune old runs: {error:#}"));
         }
     }
 }
@@ -142,7 +142,7 @@ impl<'a> Pruner<'a> {
     /// One run that cannot be read must not keep all later ones.
     fn cut(&mut self, run: &Summary, may_delete: bool) {
         if let Err(error) = self.try_cut(run, may_delete) {
-            terminal::warn(format_args!("cannot prune {}: {error:#}", run.id));
+            ui::warn(format_args!("cannot prune {}: {error:#}", run.id));
             self.done.spared.insert(run.id, "it could not be pruned");
         }
     }

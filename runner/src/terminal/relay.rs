@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result};
-use ringwall_base::terminal::{input_comes_soon, stdout_error};
 use rustix::io::retry_on_intr;
 use tokio::io::AsyncWriteExt;
 
-use crate::engine::{Chunk, Input, Output, Stdio, Streams};
+use crate::terminal::{input_comes_soon, stdout_error};
+use ringwall_sandbox::engine::{Chunk, Input, Output, Stdio, Streams};
 
 /// A terminal merges and rewrites what passes through it, so any redirection means pipes.
 pub fn stdio() -> Stdio {

@@ -7,10 +7,11 @@ use std::io;
 use anyhow::{Result, bail, ensure};
 use regex_lite::Regex;
 use ringwall_base::error::{Exit, Failure};
-use ringwall_base::terminal::{self, Interrupt, RawMode};
+use ringwall_base::interrupts::Interrupt;
+use ringwall_base::ui;
 
-use super::shape::is_cut;
-use super::value::MAX_BYTES;
+use crate::terminal::{self, RawMode};
+use ringwall_sandbox::secrets::login::{MAX_BYTES, is_cut};
 
 /// What Ctrl-C would have been, were the terminal not in raw mode.
 const CANCELLED: Interrupt = Interrupt { name: "Ctrl-C", exit: Exit(130) };
@@ -25,10 +26,10 @@ const DELETE: u8 = 0x7f;
 pub fn read(prompt: &str) -> Result<String> {
     // First, so that nothing is echoed once the prompt shows.
     let _raw = RawMode::enter()?;
-    terminal::note(prompt);
+    ui::note(prompt);
     let mut text = read_lines()?;
     while is_cut(&text) {
-        terminal::note("That is only its first part. Paste the rest, or press Enter to give up.");
+        ui::note("That is only its first part. Paste the rest, or press Enter to give up.");
         match read_lines()? {
             rest if rest.is_empty() => break,
             rest => text.push_str(&rest),

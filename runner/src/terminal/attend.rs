@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ringwall_base::error::{Exit, Failure};
+use ringwall_base::interrupts::{Interrupt, Interrupts};
 use ringwall_base::state::SandboxFolder;
-use ringwall_base::terminal::{self, Interrupt, Interrupts, RawMode};
+use ringwall_base::ui;
 use ringwall_protocol::audit::{Kind, Record};
+use ringwall_sandbox::audit::{Reader, Refusals};
+use ringwall_sandbox::engine::{Stdio, Streams};
+use ringwall_sandbox::sandbox::services::Published;
+use ringwall_sandbox::sandbox::{Launcher, Plan, Sandbox, remove_abandoned};
 use tokio::time::{sleep, timeout};
 
-use super::services::Published;
-use super::{Launcher, Plan, Sandbox, remove_abandoned};
-use crate::audit::{Reader, Refusals};
-use crate::engine::{Stdio, Streams};
+use crate::terminal::{self, RawMode};
 
 /// How long a command may take to end after a signal. A second signal ends it at once.
 const GRACE: Duration = Duration::from_secs(10);
@@ -31,45 +33,48 @@ pub fn terminal_env(stdio: Stdio) -> BTreeMap<String, String> {
     names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
 }
 
-impl Launcher {
-    /// Proves a sandbox, runs `command` in it (or a shell, if that is empty) on this process's
-    /// terminal or pipes, stops it, and lists what it was refused. Signals are passed on.
-    pub async fn attend(
-        &self,
-        mut plan: Plan,
-        command: &[String],
-        quiet: bool,
-        interrupts: &mut Interrupts,
-    ) -> Result<(Exit, SandboxFolder)> {
-        let stdio = super::stdio();
-        plan.env.extend(terminal_env(stdio));
-        let mut init = if quiet { vec!["run", "--quiet", "--"] } else { vec!["run", "--"] };
-        init.extend(command.iter().map(String::as_str));
+/// Proves a sandbox, runs `command` in it (or a shell, if that is empty) on this process's
+/// terminal or pipes, stops it, and lists what it was refused. Signals are passed on.
+pub async fn attend(
+    launcher: &Launcher,
+    mut plan: Plan,
+    command: &[String],
+    quiet: bool,
+    interrupts: &mut Interrupts,
+) -> Result<(Exit, SandboxFolder)> {
+    let stdio = super::stdio();
+    plan.env.extend(terminal_env(stdio));
+    let mut init = if quiet { vec!["run", "--quiet", "--"] } else { vec!["run", "--"] };
+    init.extend(command.iter().map(String::as_str));
 
-        let published = Published::bind(&plan.accepted.policy().sandbox.publish).await?;
-        let (sandbox, streams) = tokio::select! {
-            started = self.start(plan, &init, stdio) => started?,
-            interrupt = interrupts.next() => return Err(self.abandon_start(interrupt).await),
-        };
-        let exit = tokio::select! {
-            exit = join(&sandbox, streams, stdio, interrupts) => exit,
-            Err(error) = published.serve(&sandbox) => Err(error),
-        };
-        let policy = sandbox.policy();
-        let folder = sandbox.stop().await?;
-        let refusals = Refusals::read(&folder.audit_path())?;
-        if !refusals.is_empty() {
-            terminal::note(refusals.summary(policy.policy()));
-        }
-        Ok((exit?, folder))
+    let published = Published::bind(&plan.accepted.policy().sandbox.publish).await?;
+    let (sandbox, streams) = tokio::select! {
+        started = launcher.start(plan, &init, stdio) => started?,
+        interrupt = interrupts.next() => return Err(abandon_start(launcher, interrupt).await),
+    };
+    let exit = tokio::select! {
+        exit = join(&sandbox, streams, stdio, interrupts) => exit,
+        Err(error) = published.serve(&sandbox) => Err(error),
+    };
+    let policy = sandbox.policy();
+    let folder = sandbox.stop().await?;
+    let refusals = Refusals::read(&folder.audit_path())?;
+    if !refusals.is_empty() {
+        ui::note(refusals.summary(policy.policy()));
     }
+    Ok((exit?, folder))
+}
 
-    async fn abandon_start(&self, interrupt: Interrupt) -> anyhow::Error {
-        // The engine finishes calls whose caller has gone, and what they make must be there to find.
-        sleep(SETTLE).await;
-        let removed = remove_abandoned(&self.engine, &self.project).await;
-        removed.err().unwrap_or_else(|| Failure::interrupted(interrupt).into())
-    }
+/// The same as [`attend`], without the proof's lines.
+pub async fn attend_quietly(launcher: &Launcher, plan: Plan, command: &[String]) -> Result<Exit> {
+    Ok(attend(launcher, plan, command, true, &mut Interrupts::catch()?).await?.0)
+}
+
+async fn abandon_start(launcher: &Launcher, interrupt: Interrupt) -> anyhow::Error {
+    // The engine finishes calls whose caller has gone, and what they make must be there to find.
+    sleep(SETTLE).await;
+    let removed = remove_abandoned(launcher.engine(), launcher.project()).await;
+    removed.err().unwrap_or_else(|| Failure::interrupted(interrupt).into())
 }
 
 async fn join(
@@ -102,7 +107,7 @@ async fn join(
         sandbox.explain_failed_start().await?;
     }
     if exit != Exit::SUCCESS && engine.ran_out_of_memory(agent).await? {
-        terminal::warn("the sandbox ran out of memory; `memory` under [sandbox] sets its limit");
+        ui::warn("the sandbox ran out of memory; `memory` under [sandbox] sets its limit");
     }
     Ok(exit)
 }
@@ -115,7 +120,7 @@ async fn announce_held(folder: &SandboxFolder) -> Result<Infallible> {
             if let (Kind::Approval, Some("held"), Some(target)) =
                 (kind, details.event.as_deref(), details.target)
             {
-                terminal::note(format_args!(
+                ui::note(format_args!(
                     "ringwall: a connection to {target} waits for your answer: run `ringwall inbox`"
                 ));
             }
