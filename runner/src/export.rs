@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::text::{escape, escape_json};
-use ringwall_work::store::Totals;
+use ringwall_work::store::RunTotals;
 use rust_xlsxwriter::{ExcelDateTime, Workbook};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -33,7 +33,7 @@ enum Cell {
 }
 
 /// A name, a width in a workbook, and a value.
-type Column = (&'static str, u8, fn(&Totals) -> Cell);
+type Column = (&'static str, u8, fn(&RunTotals) -> Cell);
 
 /// This is a public format: add columns at the end.
 const COLUMNS: [Column; 20] = [
@@ -66,7 +66,7 @@ fn text(text: &Option<String>) -> Cell {
 }
 
 impl Format {
-    pub fn write(self, runs: &[Totals]) -> Result<Vec<u8>> {
+    pub fn write(self, runs: &[RunTotals]) -> Result<Vec<u8>> {
         match self {
             Format::Csv => csv(runs),
             Format::Json => json(runs),
@@ -75,14 +75,14 @@ impl Format {
     }
 }
 
-fn json(runs: &[Totals]) -> Result<Vec<u8>> {
+fn json(runs: &[RunTotals]) -> Result<Vec<u8>> {
     let object =
         |run| COLUMNS.iter().map(move |(name, _, cell)| ((*name).into(), json!(cell(run))));
     let objects: Vec<Map<String, Value>> = runs.iter().map(|run| object(run).collect()).collect();
     Ok((escape_json(&serde_json::to_string_pretty(&objects)?) + "\n").into())
 }
 
-fn csv(runs: &[Totals]) -> Result<Vec<u8>> {
+fn csv(runs: &[RunTotals]) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS.map(|(name, ..)| name))?;
     for run in runs {
@@ -97,7 +97,7 @@ fn csv(runs: &[Totals]) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-fn xlsx(runs: &[Totals]) -> Result<Vec<u8>> {
+fn xlsx(runs: &[RunTotals]) -> Result<Vec<u8>> {
     let plain = rust_xlsxwriter::Format::new;
     // The prefix keeps a cell text when someone edits it.
     let (heading, words) = (plain().set_bold(), plain().set_quote_prefix());

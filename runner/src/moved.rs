@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Repository, claim_command};
 use ringwall_base::project::{POLICY_FILE, Project};
-use ringwall_base::state::State;
+use ringwall_base::state::ProjectState;
 use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::sandbox;
 use ringwall_work::on_branch;
 use ringwall_work::pipeline::Progress;
-use ringwall_work::store::{Filter, RunState, Store, Summary};
+use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
 use ringwall_work::workspace::Checkout;
 
 /// The folders of a project's state in which each entry stands by itself.
@@ -72,7 +72,8 @@ pub async fn claim(engine: &Engine, old: &Project, project: &Project) -> Result<
             .hint("wait for it to end, or press Ctrl-C in its terminal")
     };
     let (store, repository) = (Store::open()?, Repository::around(project.root())?);
-    let holds = runs(&store, old)?.into_iter().map(|run| store.hold(run.id)?.with_context(in_use));
+    let holds =
+        runs(&store, old)?.into_iter().map(|run| store.lock_run(run.id)?.with_context(in_use));
     let _holds = holds.collect::<Result<Vec<_>>>()?;
     let workspaces =
         Checkout::all(old)?.into_iter().map(|found| found.take()?.with_context(in_use));
@@ -105,7 +106,7 @@ pub async fn claim(engine: &Engine, old: &Project, project: &Project) -> Result<
 
 /// Every project whose checkout is no longer in its place.
 fn gone() -> Result<Vec<Project>> {
-    let roots = State::all()?.into_iter().filter_map(|state| state.root());
+    let roots = ProjectState::all()?.into_iter().filter_map(|state| state.root());
     roots.filter(|root| !is_checkout(root)).map(|root| Project::recorded(&root)).collect()
 }
 
@@ -119,7 +120,7 @@ fn shares_commits(old: &Project, project: &Project) -> Result<Option<bool>> {
     let origins = Checkout::all(old)?.into_iter().filter_map(|found| found.origin().ok()?);
     let mut bases: Vec<_> = origins.map(|origin| origin.base).collect();
     let store = Store::open()?;
-    let is_over = |run: &Summary| matches!(run.state, RunState::Done | RunState::Cancelled);
+    let is_over = |run: &RunSummary| matches!(run.state, RunState::Done | RunState::Cancelled);
     if let Some(latest) = runs(&store, old)?.iter().find(|run| !is_over(run)) {
         bases.extend(Progress::load(&store, latest.id)?.tips.map(|tips| tips.base));
     }
@@ -130,6 +131,6 @@ fn shares_commits(old: &Project, project: &Project) -> Result<Option<bool>> {
     Ok(Some(bases.iter().any(|base| matches!(repository.resolve(base.as_str()), Ok(Some(_))))))
 }
 
-fn runs(store: &Store, project: &Project) -> Result<Vec<Summary>> {
-    store.runs(&Filter { project: Some(project.key()), ..Filter::default() })
+fn runs(store: &Store, project: &Project) -> Result<Vec<RunSummary>> {
+    store.runs(&RunFilter { project: Some(project.key()), ..RunFilter::default() })
 }

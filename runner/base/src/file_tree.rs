@@ -27,7 +27,7 @@ pub enum FileTree {
 }
 
 #[derive(Clone, Debug)]
-pub struct Item {
+pub struct ListedFile {
     /// From the tree's top.
     pub path: String,
     pub size: u64,
@@ -39,7 +39,7 @@ pub struct Item {
 
 impl FileTree {
     /// All that is at or below `under`, but for folders, in the order of their paths.
-    pub fn list(&self, under: &str) -> Result<Vec<Item>> {
+    pub fn list(&self, under: &str) -> Result<Vec<ListedFile>> {
         let mut items = match self {
             FileTree::Folder(top) => list_folder(top, under)?,
             FileTree::Commit(repository, commit) => {
@@ -47,8 +47,9 @@ impl FileTree {
                 let list =
                     repository.git(["ls-tree", "-r", "-t", "-l", "-z", commit.as_str(), "--"]);
                 let listed = list.arg(if under.is_empty() { "." } else { under }).bytes()?;
-                let items = listed.split(|&byte| byte == 0).filter_map(Item::of_line);
-                let is_kept = |item: &Item| !item.path.split('/').any(|it| SKIPPED.contains(&it));
+                let items = listed.split(|&byte| byte == 0).filter_map(ListedFile::of_line);
+                let is_kept =
+                    |item: &ListedFile| !item.path.split('/').any(|it| SKIPPED.contains(&it));
                 items.filter(is_kept).take(MAX_ITEMS + 1).collect()
             }
         };
@@ -60,13 +61,13 @@ impl FileTree {
     }
 
     /// The content of each item, which is no more than its `size`.
-    pub fn read(&self, items: &[Item]) -> Result<Vec<Vec<u8>>> {
+    pub fn read(&self, items: &[ListedFile]) -> Result<Vec<Vec<u8>>> {
         if let Some(other) = items.iter().find(|item| !item.is_file) {
             bail!(Failure::usage(format!("{} is a link, or no plain file", other.path)));
         }
         match self {
             FileTree::Folder(top) => {
-                let read = |it: &Item| {
+                let read = |it: &ListedFile| {
                     read_below(top, it).with_context(|| format!("cannot read {}", it.path))
                 };
                 items.iter().map(read).collect()
@@ -75,7 +76,7 @@ impl FileTree {
                 let objects: String = items.iter().map(|it| format!("{}\n", it.object)).collect();
                 let all = repository.git(["cat-file", "--batch"]).input(objects).bytes()?;
                 let mut rest = &all[..];
-                let read = |item: &Item| {
+                let read = |item: &ListedFile| {
                     // Each comes after a line about it, and before a line end.
                     rest.skip_until(b'\n')?;
                     let content = rest.split_off(..item.size as usize + 1);
@@ -87,7 +88,7 @@ impl FileTree {
     }
 
     /// The text of one item of at most `limit` bytes.
-    pub fn text(&self, item: &Item, limit: u64) -> Result<String> {
+    pub fn text(&self, item: &ListedFile, limit: u64) -> Result<String> {
         let path = &item.path;
         if item.size > limit {
             bail!(Failure::usage(format!("{path} is larger than {}", bytesize::ByteSize(limit))));
@@ -98,9 +99,9 @@ impl FileTree {
     }
 }
 
-impl Item {
+impl ListedFile {
     /// `MODE TYPE OBJECT SIZE`, a tab, and the path.
-    fn of_line(line: &[u8]) -> Option<Item> {
+    fn of_line(line: &[u8]) -> Option<ListedFile> {
         let text = String::from_utf8_lossy(line);
         let (head, path) = text.split_once('\t')?;
         let [mode, "blob" | "commit", object, size] =
@@ -108,7 +109,7 @@ impl Item {
         else {
             return None;
         };
-        Some(Item {
+        Some(ListedFile {
             path: path.to_owned(),
             size: size.parse().unwrap_or(0),
             is_program: mode == "100755",
@@ -117,8 +118,8 @@ impl Item {
         })
     }
 
-    fn other(path: &str) -> Item {
-        Item {
+    fn other(path: &str) -> ListedFile {
+        ListedFile {
             path: path.into(),
             size: 0,
             is_program: false,
@@ -128,13 +129,13 @@ impl Item {
     }
 }
 
-fn list_folder(top: &Path, under: &str) -> Result<Vec<Item>> {
+fn list_folder(top: &Path, under: &str) -> Result<Vec<ListedFile>> {
     let start = top.join(under);
     if !start.exists() {
         return Ok(Vec::new());
     }
     if real_path(top, Path::new(under)).is_none() {
-        return Ok(vec![Item::other(under)]);
+        return Ok(vec![ListedFile::other(under)]);
     }
     let is_kept = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !SKIPPED.iter().any(|name| entry.file_name() == *name)
@@ -145,7 +146,7 @@ fn list_folder(top: &Path, under: &str) -> Result<Vec<Item>> {
             Ok(entry) => entry,
             Err(unreadable) => {
                 let path = unreadable.path().and_then(|path| path.strip_prefix(top).ok());
-                items.push(Item::other(path.and_then(Path::to_str).unwrap_or(under)));
+                items.push(ListedFile::other(path.and_then(Path::to_str).unwrap_or(under)));
                 continue;
             }
         };
@@ -155,11 +156,11 @@ fn list_folder(top: &Path, under: &str) -> Result<Vec<Item>> {
             continue;
         }
         let (path, metadata) = (entry.path().strip_prefix(top)?, entry.metadata()?);
-        items.push(Item {
+        items.push(ListedFile {
             size: metadata.len(),
             is_program: metadata.permissions().mode() & 0o100 != 0,
             is_file: metadata.is_file() && path.to_str().is_some(),
-            ..Item::other(&path.to_string_lossy())
+            ..ListedFile::other(&path.to_string_lossy())
         });
     }
     Ok(items)
@@ -167,7 +168,7 @@ fn list_folder(top: &Path, under: &str) -> Result<Vec<Item>> {
 
 /// An agent that works in place can put a link on the way at any moment, so each step is opened
 /// by itself.
-fn read_below(top: &Path, item: &Item) -> Result<Vec<u8>> {
+fn read_below(top: &Path, item: &ListedFile) -> Result<Vec<u8>> {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let step = |at: OwnedFd, name| openat(at, name, flags, Mode::empty());
     let file = File::from(item.path.split('/').try_fold(File::open(top)?.into(), step)?);
@@ -203,7 +204,7 @@ mod tests {
             assert!(tree.list("missing").unwrap().is_empty());
             assert_eq!(tree.list("").unwrap().len(), 7);
         }
-        let swapped = Item { size: 1, is_file: true, ..Item::other("b/z/two") };
+        let swapped = ListedFile { size: 1, is_file: true, ..ListedFile::other("b/z/two") };
         assert!(FileTree::Folder(top.into()).read(&[swapped]).is_err());
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 pub use crate::policy_file::POLICY_FILE;
 use crate::sha256;
-use crate::state::State;
+use crate::state::ProjectState;
 
 /// Leaves room for the rest of a container's name, which must fit one DNS label.
 const KEY_NAME_CHARS: usize = 20;
@@ -16,7 +16,7 @@ const KEY_NAME_CHARS: usize = 20;
 pub struct Project {
     root: PathBuf,
     key: String,
-    state: State,
+    state: ProjectState,
 }
 
 impl Project {
@@ -36,18 +36,18 @@ impl Project {
     /// The project whose [`Project::root`] this was. Its folder may be gone.
     pub fn recorded(root: &Path) -> Result<Project> {
         let key = key(root);
-        Ok(Project { state: State::of(&key)?, root: root.to_owned(), key })
+        Ok(Project { state: ProjectState::of(&key)?, root: root.to_owned(), key })
     }
 
     /// The same project, with its state in a folder of a test's.
     #[cfg(any(test, feature = "samples"))]
     pub fn kept_in(self, folder: &Path) -> Project {
-        Project { state: State::at(folder), ..self }
+        Project { state: ProjectState::at(folder), ..self }
     }
 
     /// Every project that has accepted a policy here, and is still in its place.
     pub fn known() -> Result<Vec<Project>> {
-        let roots = State::all()?.into_iter().filter_map(|state| state.root());
+        let roots = ProjectState::all()?.into_iter().filter_map(|state| state.root());
         Ok(roots.filter_map(|root| Self::at(&root).ok().filter(|it| it.root == root)).collect())
     }
 
@@ -66,7 +66,7 @@ impl Project {
         &self.key
     }
 
-    pub fn state(&self) -> &State {
+    pub fn state(&self) -> &ProjectState {
         &self.state
     }
 }

@@ -10,7 +10,7 @@ use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
 use ringwall_work::pipeline;
 use ringwall_work::store::Store;
-use ringwall_work::store::analysis::{Agent, Span};
+use ringwall_work::store::analysis::{RoleModel, Span};
 use serde_json::json;
 
 use crate::terminal;
@@ -176,7 +176,7 @@ fn agents(store: &Store, span: Span, as_json: bool) -> Result<()> {
     terminal::print(table)
 }
 
-fn model(agent: &Agent) -> &str {
+fn model(agent: &RoleModel) -> &str {
     agent.model.as_deref().unwrap_or("(its default)")
 }
 

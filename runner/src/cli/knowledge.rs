@@ -10,7 +10,7 @@ use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
 use ringwall_policy::Work;
 use ringwall_sandbox::accept;
-use ringwall_work::knowledge::{self, Entry, Kind, Knowledge};
+use ringwall_work::knowledge::{self, Knowledge, KnowledgeEntry, KnowledgeKind};
 use ringwall_work::pipeline::{self, Lessons};
 use ringwall_work::store::Store;
 use ringwall_work::{role, skills};
@@ -75,7 +75,7 @@ enum Command {
         role: Option<String>,
         /// A rule is committed and obeyed. A failure or a pattern is a note, and stays on this machine
         #[arg(long, value_enum, default_value = "rule")]
-        kind: Kind,
+        kind: KnowledgeKind,
     },
     /// Make a note, such as a recurring finding, a standing rule for its role
     #[command(after_help = EXAMPLES)]
@@ -130,16 +130,17 @@ impl Known {
             (repository.default_branch()?, FileTree::Folder(project.root().to_owned()));
         let (mut all, mut here) = (Knowledge::default(), Knowledge::default());
         if let Some(tip) = repository.tip(&trunk)? {
-            all.read(&FileTree::Commit(repository.clone(), tip), true)?;
+            all.read_rules(&FileTree::Commit(repository.clone(), tip))?;
         }
-        here.read(&checkout, true)?;
+        here.read_rules(&checkout)?;
         let committed: std::collections::BTreeSet<_> =
             all.entries.iter().map(|it| it.id.clone()).collect();
         let new = here.entries.into_iter().filter(|entry| !committed.contains(&entry.id));
-        all.entries.extend(
-            new.map(|it| Entry { withheld: Some(format!("it is not committed on {trunk}")), ..it }),
-        );
-        all.read(&checkout, false)?;
+        all.entries.extend(new.map(|it| KnowledgeEntry {
+            withheld: Some(format!("it is not committed on {trunk}")),
+            ..it
+        }));
+        all.read_notes(&checkout)?;
         all.entries.extend(Lessons::of(&Store::open()?, &project)?.entries(&work, &repository));
         let faults = all.faults.iter().chain(&here.faults);
         faults.collect::<std::collections::BTreeSet<_>>().into_iter().for_each(ui::warn);
@@ -182,8 +183,8 @@ impl Known {
         terminal::print(table)
     }
 
-    fn add(&self, kind: Kind, roles: &[String], title: &str, text: &str) -> Result<()> {
-        if let Some(why) = Entry::new(kind, roles.to_vec(), title, text).withheld {
+    fn add(&self, kind: KnowledgeKind, roles: &[String], title: &str, text: &str) -> Result<()> {
+        if let Some(why) = KnowledgeEntry::new(kind, roles.to_vec(), title, text).withheld {
             bail!(
                 Failure::usage(format!("no role would be told this note: {why}"))
                     .hint("an instruction is a rule; leave out --kind")
@@ -194,11 +195,13 @@ impl Known {
         Ok(())
     }
 
-    fn accept(&self, entry: &Entry, own: Option<String>, publish: bool) -> Result<()> {
+    fn accept(&self, entry: &KnowledgeEntry, own: Option<String>, publish: bool) -> Result<()> {
         let reword = "give your own words with --text";
-        let screened = Entry::new(entry.kind, Vec::new(), &entry.title, &entry.text);
+        let screened = KnowledgeEntry::new(entry.kind, Vec::new(), &entry.title, &entry.text);
         match (&own, &screened.withheld) {
-            _ if entry.kind == Kind::Rule => bail!(Failure::usage("that is a rule already")),
+            _ if entry.kind == KnowledgeKind::Rule => {
+                bail!(Failure::usage("that is a rule already"))
+            }
             (None, _) if entry.security && !publish => bail!(
                 Failure::decide(
                     "that is a security finding, and a rule is committed for all to read"
@@ -218,12 +221,12 @@ impl Known {
             entry.roles.iter().map(|role| self.role(role)).collect::<Result<Vec<_>>>()?;
         // Such a note was for authors, and a rule with no role would be for reviewers too.
         roles.extend(roles.is_empty().then(|| "implementer".to_owned()));
-        roles.chunks(1).try_for_each(|role| self.add(Kind::Rule, role, title, text))?;
+        roles.chunks(1).try_for_each(|role| self.add(KnowledgeKind::Rule, role, title, text))?;
         print_lines(&format!("## {title}\n{text}"))?;
         self.remove(entry)
     }
 
-    fn remove(&self, entry: &Entry) -> Result<()> {
+    fn remove(&self, entry: &KnowledgeEntry) -> Result<()> {
         match &entry.file {
             Some(path) => {
                 knowledge::remove(self.project.root(), entry, path)?;
@@ -237,7 +240,7 @@ impl Known {
         Ok(())
     }
 
-    fn find(&self, id: &str) -> Result<&Entry> {
+    fn find(&self, id: &str) -> Result<&KnowledgeEntry> {
         let found = self.all.entries.iter().find(|entry| entry.id.eq_ignore_ascii_case(id.trim()));
         found.with_context(|| {
             Failure::usage(format!("there is no entry {id:?}"))
@@ -264,12 +267,12 @@ impl Known {
     }
 }
 
-fn show(entry: &Entry) -> Result<()> {
+fn show(entry: &KnowledgeEntry) -> Result<()> {
     let runs: Vec<_> = entry.runs.iter().map(ToString::to_string).collect();
     let from = entry.file.clone().unwrap_or(runs.join(", "));
     ui::note(format_args!("A {} for {}, from {from}.", entry.kind, audience(entry)));
     entry.withheld.iter().for_each(|why| ui::note(format_args!("No role is told it: {why}.")));
-    print_lines(&entry.words())
+    print_lines(&entry.prompt_text())
 }
 
 fn print_lines(text: &str) -> Result<()> {
@@ -278,15 +281,15 @@ fn print_lines(text: &str) -> Result<()> {
         .try_for_each(|line| terminal::print(escape(&line.replace('\t', "    "))))
 }
 
-fn audience(entry: &Entry) -> String {
+fn audience(entry: &KnowledgeEntry) -> String {
     match (&entry.roles[..], entry.kind) {
-        ([], Kind::Rule) => "all".to_owned(),
+        ([], KnowledgeKind::Rule) => "all".to_owned(),
         ([], _) => "authors".to_owned(),
         (roles, _) => roles.join(", "),
     }
 }
 
-fn report(did: &str, path: &str, kind: Kind) {
-    let then = if kind == Kind::Rule { " Commit that on the default branch." } else { "" };
+fn report(did: &str, path: &str, kind: KnowledgeKind) {
+    let then = if kind == KnowledgeKind::Rule { " Commit that on the default branch." } else { "" };
     ui::note(format_args!("{did} {path}.{then}"));
 }

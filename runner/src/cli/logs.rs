@@ -7,7 +7,7 @@ use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
 use ringwall_base::text::escape;
 use ringwall_work::pipeline::{self, Progress};
-use ringwall_work::store::{Entry, Store};
+use ringwall_work::store::{LoggedEvent, Store};
 
 use crate::terminal;
 
@@ -44,7 +44,7 @@ impl Args {
         let mut seq = 0;
         loop {
             // Asked first, so that what a runner wrote just before it let go is still read.
-            let is_live = self.follow && store.is_held(run);
+            let is_live = self.follow && store.is_locked(run);
             let entries = store.events(run, seq, PAGE)?;
             let Some(last) = entries.last() else {
                 if !is_live {
@@ -59,7 +59,7 @@ impl Args {
         }
     }
 
-    fn show(&self, progress: &Progress, entry: &Entry) -> Result<()> {
+    fn show(&self, progress: &Progress, entry: &LoggedEvent) -> Result<()> {
         let step = entry.event.step().and_then(|number| progress.step(number));
         if self.step.as_ref().is_some_and(|words| !step.is_some_and(|step| step.answers_to(words)))
         {

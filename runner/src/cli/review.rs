@@ -7,7 +7,7 @@ use ringwall_base::text::escape;
 use ringwall_base::ui;
 use ringwall_sandbox::accept::Consent;
 use ringwall_sandbox::sandbox::Options;
-use ringwall_work::forge::Need;
+use ringwall_work::forge::TokenUse;
 use ringwall_work::pipeline::{Bench, Crew, Reviewed, Reviewing};
 use ringwall_work::store::Store;
 use serde_json::json;
@@ -56,7 +56,7 @@ impl Args {
         let (jobs, mut signal) = (reviewing.jobs(), None);
         if !jobs.is_empty() {
             if reviewing.pull.is_some() && !self.no_post {
-                crew.forge()?.require(Need::Post)?;
+                crew.forge()?.require(TokenUse::Post)?;
             }
             let bench = Bench::new(crew.clone(), self.options, &jobs, false).await?;
             if let Some(stop) = reviewing.run(&bench).await? {

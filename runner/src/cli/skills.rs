@@ -11,7 +11,8 @@ use ringwall_base::project::Project;
 use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
 use ringwall_work::skills::{
-    self, FOLDERS, Folder, Installed, Manifest, Owner, Pin, Shelf, Source,
+    self, FOLDERS, InstallFolder, Installed, Owner, Provenance, SkillFolder, SkillManifest,
+    SkillSource,
 };
 use serde::Serialize;
 
@@ -112,7 +113,8 @@ struct Row {
 impl Command {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
-        let shelf = |user| Shelf::of(if user { Owner::User } else { Owner::Project }, &project);
+        let shelf =
+            |user| InstallFolder::of(if user { Owner::User } else { Owner::Project }, &project);
         match self {
             Command::List { source: None, json, .. } => list_installed(&project, json),
             Command::List { source: Some(words), reference, json } => {
@@ -126,7 +128,8 @@ impl Command {
             Command::Show { name, from: Some(words), reference } => {
                 let source = open(words, reference).await?;
                 let chosen = source.choose(&[name])?;
-                let is_chosen = |it: &&Folder| chosen.iter().any(|(_, pin)| pin.path == it.path);
+                let is_chosen =
+                    |it: &&SkillFolder| chosen.iter().any(|(_, pin)| pin.path == it.path);
                 source.folders.iter().filter(is_chosen).try_for_each(show)
             }
             Command::Add { source, names, all, reference, user, force } => {
@@ -149,12 +152,12 @@ impl Command {
 }
 
 /// Git is in a process group of its own, so a Ctrl-C does not reach it by itself.
-async fn open(words: String, reference: Option<String>) -> Result<Source> {
+async fn open(words: String, reference: Option<String>) -> Result<SkillSource> {
     let (mut interrupts, caught) = (Interrupts::catch()?, Arc::new(OnceLock::new()));
     let seen = caught.clone();
     let mut opening = tokio::task::spawn_blocking(move || {
         let go_on = || seen.get().map_or(Ok(()), |it| Err(Failure::interrupted(*it).into()));
-        Source::open(&words, reference.as_deref(), go_on)
+        SkillSource::open(&words, reference.as_deref(), go_on)
     });
     tokio::select! {
         opened = &mut opening => opened?,
@@ -165,7 +168,7 @@ async fn open(words: String, reference: Option<String>) -> Result<Source> {
     }
 }
 
-fn add(shelf: &Shelf, source: &Source, names: &[String], force: bool) -> Result<()> {
+fn add(shelf: &InstallFolder, source: &SkillSource, names: &[String], force: bool) -> Result<()> {
     let chosen = source.choose(names)?;
     for (skill, _) in &chosen {
         if !force && shelf.has_another(skill)? {
@@ -191,7 +194,7 @@ fn remind(user: bool) {
     }
 }
 
-fn show(folder: &Folder) -> Result<()> {
+fn show(folder: &SkillFolder) -> Result<()> {
     for line in folder.manifest()?.text.lines() {
         terminal::print(escape(&line.replace('\t', "    ")))?;
     }
@@ -200,11 +203,11 @@ fn show(folder: &Folder) -> Result<()> {
     Ok(())
 }
 
-fn list_offered(source: &Source, json: bool) -> Result<()> {
+fn list_offered(source: &SkillSource, json: bool) -> Result<()> {
     let row = |folder| Row {
         source: Some(source.label.clone()),
         commit: source.commit.clone(),
-        ..Row::of(folder, Folder::manifest(folder))
+        ..Row::of(folder, SkillFolder::manifest(folder))
     };
     let rows: Vec<_> = source.folders.iter().map(row).collect();
     if json {
@@ -220,11 +223,12 @@ fn list_installed(project: &Project, json: bool) -> Result<()> {
     let (installed, mut rows) = (Installed::in_checkout(project)?, Vec::<Row>::new());
     installed.faults.iter().for_each(ui::warn);
     for own in [Owner::Project, Owner::User] {
-        let pins = Shelf::of(own, project)?.pins().inspect_err(|error| ui::warn(error));
+        let pins = InstallFolder::of(own, project)?.pins().inspect_err(|error| ui::warn(error));
         let mut pins = pins.unwrap_or_default();
         for (_, folder) in installed.all.iter().filter(|(owner, _)| *owner == own) {
             let (skill, pin) = (skills::load(folder), pins.remove(folder.name()));
-            let differs = |pin: &Pin| skill.as_ref().is_ok_and(|it| it.digest() != pin.digest);
+            let differs =
+                |pin: &Provenance| skill.as_ref().is_ok_and(|it| it.digest() != pin.digest);
             rows.push(Row {
                 owner: Some(own),
                 edited: pin.as_ref().is_some_and(differs),
@@ -259,7 +263,7 @@ fn origin(source: Option<&str>, commit: Option<&Commit>) -> String {
 }
 
 impl Row {
-    fn of(folder: &Folder, manifest: Result<Manifest>) -> Row {
+    fn of(folder: &SkillFolder, manifest: Result<SkillManifest>) -> Row {
         let (error, manifest) =
             (manifest.as_ref().err().map(|it| format!("{it:#}")), manifest.ok());
         Row {

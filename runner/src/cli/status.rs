@@ -10,7 +10,7 @@ use ringwall_base::ui;
 use ringwall_sandbox::sandbox::{self, Live};
 use ringwall_work::on_branch::BRANCH_LABEL;
 use ringwall_work::pipeline::{self, Errors, Progress, Receipt};
-use ringwall_work::store::{Filter, RunState, Store, Summary};
+use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
 use ringwall_work::workspace::{self, Kept, Parked};
 use serde::Serialize;
 
@@ -46,7 +46,7 @@ pub(super) struct Args {
 
 #[derive(Serialize)]
 struct Status {
-    runs: Vec<Summary>,
+    runs: Vec<RunSummary>,
     /// What went wrong in the first of `runs`, if anything did.
     errors: Option<Errors>,
     sandboxes: Vec<Running>,
@@ -77,11 +77,11 @@ impl Args {
             return Ok(Exit::SUCCESS);
         }
         moved::warn_of_unclaimed(&project);
-        let runs = store.runs(&Filter {
+        let runs = store.runs(&RunFilter {
             project: Some(project.key()).filter(|_| !self.all_projects),
             states: &self.state,
             limit: Some(self.limit),
-            ..Filter::default()
+            ..RunFilter::default()
         })?;
         let newest = runs.first().map(|run| Progress::load(&store, run.id)).transpose()?;
         let running = sandbox::running_if_any(&project).await?;
@@ -111,7 +111,7 @@ impl Running {
     }
 }
 
-fn runs_table(runs: &[Summary], with_projects: bool) -> Table<8> {
+fn runs_table(runs: &[RunSummary], with_projects: bool) -> Table<8> {
     let mut table =
         Table::new(["RUN", "STARTED", "BRANCH", "STATE", "STEP", "ROUND", "COST", "DETAIL"]);
     for run in runs {

@@ -11,7 +11,7 @@ use ringwall_sandbox::engine::Engine;
 use ringwall_sandbox::sandbox::{self, Live};
 use ringwall_work::on_branch::{BRANCH_LABEL, choose, names};
 use ringwall_work::pipeline;
-use ringwall_work::store::{Filter, RunId, RunState, Store, Summary};
+use ringwall_work::store::{RunFilter, RunId, RunState, RunSummary, Store};
 use ringwall_work::workspace::Checkout;
 use tokio::time::{sleep, timeout};
 
@@ -63,14 +63,16 @@ impl Args {
     }
 
     /// The runs that are meant. To end only a run's sandbox would make it start another.
-    fn runs(&self, store: &Store, project: &Project, running: &[Live]) -> Result<Vec<Summary>> {
+    fn runs(&self, store: &Store, project: &Project, running: &[Live]) -> Result<Vec<RunSummary>> {
         if self.target.as_ref().is_some_and(|words| words.parse::<RunId>().is_ok()) {
             let run = pipeline::find_run(store, project, self.target.as_deref())?;
             return Ok(Vec::from_iter(Some(run).filter(|run| run.state != RunState::Done)));
         }
-        let mut runs = store.runs(&Filter { project: Some(project.key()), ..Filter::default() })?;
+        let mut runs =
+            store.runs(&RunFilter { project: Some(project.key()), ..RunFilter::default() })?;
         runs.retain(|run| run.state.is_live());
-        let is_of = |live: &Live, run: &Summary| live.labels.get(BRANCH_LABEL) == Some(&run.branch);
+        let is_of =
+            |live: &Live, run: &RunSummary| live.labels.get(BRANCH_LABEL) == Some(&run.branch);
         match &self.target {
             Some(words) => runs.retain(|run| {
                 run.answers_to(words)
@@ -86,10 +88,10 @@ impl Args {
     }
 }
 
-async fn cancel(store: &Store, run: &Summary) -> Result<()> {
+async fn cancel(store: &Store, run: &RunSummary) -> Result<()> {
     pipeline::cancel(store, run.id)?;
     let over = async {
-        while run.state.is_live() && store.is_held(run.id) {
+        while run.state.is_live() && store.is_locked(run.id) {
             sleep(POLL).await;
         }
         anyhow::Ok(())

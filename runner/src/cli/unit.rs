@@ -11,7 +11,9 @@ use ringwall_policy::SPECIFIER_ROLE;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Crew};
-use ringwall_work::unit::{self, Author, Draft, Found, Kind, Place, Status, Unit};
+use ringwall_work::unit::{
+    self, ListedUnit, LogAuthor, NewUnit, Unit, UnitKind, UnitLocation, UnitStatus,
+};
 use ringwall_work::workspace::Workspace;
 use serde::Serialize;
 
@@ -37,7 +39,7 @@ pub(super) enum Command {
         title: Vec<String>,
         /// What sort of change it is
         #[arg(long, value_enum, default_value = "feature")]
-        kind: Kind,
+        kind: UnitKind,
         /// The unit that this one replaces
         #[arg(long, value_name = "UNIT")]
         supersedes: Option<String>,
@@ -57,7 +59,7 @@ pub(super) enum Command {
     List {
         /// Only units with this status
         #[arg(long, value_enum)]
-        status: Vec<Status>,
+        status: Vec<UnitStatus>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -87,8 +89,8 @@ struct Row<'a> {
     number: u32,
     name: String,
     path: String,
-    kind: Option<Kind>,
-    status: Option<Status>,
+    kind: Option<UnitKind>,
+    status: Option<UnitStatus>,
     title: Option<&'a str>,
     branch: Option<&'a Branch>,
     error: Option<String>,
@@ -108,16 +110,18 @@ impl Command {
                 let crew = crew.transpose()?;
                 // No unit is made for a specifier that could not start.
                 crew.as_ref().map(|crew| crew.player(SPECIFIER_ROLE)).transpose()?;
-                let unit = unit::create(&repository, &Draft { title, kind, supersedes })?;
+                let unit = unit::create(&repository, &NewUnit { title, kind, supersedes })?;
                 show_new(unit.clone(), json)?;
                 let Some(crew) = crew else { return Ok(Exit::SUCCESS) };
                 return pipeline::draft(crew, options, &unit, title, terminal::attend_quietly)
                     .await;
             }
             Command::List { status, json } => list(&repository, &status, json),
-            Command::Approve(change) => change.apply(&project, &repository, Status::Approved),
-            Command::Cancel(change) => change.apply(&project, &repository, Status::Cancelled),
-            Command::Complete(change) => change.apply(&project, &repository, Status::Implemented),
+            Command::Approve(change) => change.apply(&project, &repository, UnitStatus::Approved),
+            Command::Cancel(change) => change.apply(&project, &repository, UnitStatus::Cancelled),
+            Command::Complete(change) => {
+                change.apply(&project, &repository, UnitStatus::Implemented)
+            }
         }?;
         Ok(Exit::SUCCESS)
     }
@@ -125,10 +129,10 @@ impl Command {
 
 fn show_new(unit: Unit, json: bool) -> Result<()> {
     if json {
-        return terminal::print_json(&Row::of(&Found { id: unit.id.clone(), unit: Ok(unit) }));
+        return terminal::print_json(&Row::of(&ListedUnit { id: unit.id.clone(), unit: Ok(unit) }));
     }
     terminal::print(unit.id.path())?;
-    let file = if unit.record.kind() == Kind::Task { unit::RECORD } else { unit::SPEC };
+    let file = if unit.record.kind() == UnitKind::Task { unit::RECORD } else { unit::SPEC };
     ui::note(format_args!(
         "Say what you want in {}, then run `ringwall unit approve {}`.",
         unit.id.file(file),
@@ -137,7 +141,7 @@ fn show_new(unit: Unit, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn list(repository: &Repository, wanted: &[Status], json: bool) -> Result<()> {
+fn list(repository: &Repository, wanted: &[UnitStatus], json: bool) -> Result<()> {
     let found = unit::list(repository)?;
     for pair in found.windows(2).filter(|pair| pair[0].id.number() == pair[1].id.number()) {
         ui::warn(format_args!("{} and {} have the same number", pair[0].id, pair[1].id));
@@ -162,7 +166,7 @@ fn list(repository: &Repository, wanted: &[Status], json: bool) -> Result<()> {
 }
 
 impl Row<'_> {
-    fn of(found: &Found) -> Row<'_> {
+    fn of(found: &ListedUnit) -> Row<'_> {
         let unit = found.unit.as_ref().ok();
         Row {
             number: found.id.number(),
@@ -178,34 +182,34 @@ impl Row<'_> {
 }
 
 impl Change {
-    fn apply(self, project: &Project, repository: &Repository, to: Status) -> Result<()> {
+    fn apply(self, project: &Project, repository: &Repository, to: UnitStatus) -> Result<()> {
         let mut unit = unit::find(repository, &self.unit)?;
         let (id, from) = (unit.id.clone(), unit.record.status());
-        if from == to || (from, to) == (Status::InProgress, Status::Approved) {
+        if from == to || (from, to) == (UnitStatus::InProgress, UnitStatus::Approved) {
             ui::note(format_args!("{id} is already {from}."));
-            return if to == Status::Approved { unit.vouch(repository) } else { Ok(()) };
+            return if to == UnitStatus::Approved { unit.vouch(repository) } else { Ok(()) };
         }
         check(repository, &unit, to)?;
         // A commit on the branch now would keep a running sandbox's commits from landing.
         let _idle = match &unit.place {
-            Place::Branch(branch, _) => Some(Workspace::of_branch(project, branch)?),
-            Place::Checkout => None,
+            UnitLocation::Branch(branch, _) => Some(Workspace::of_branch(project, branch)?),
+            UnitLocation::Checkout => None,
         };
         let (verb, done) = match to {
-            Status::Cancelled => ("Cancel", "Cancelled."),
-            Status::Implemented => ("Complete", "Completed."),
+            UnitStatus::Cancelled => ("Cancel", "Cancelled."),
+            UnitStatus::Implemented => ("Complete", "Completed."),
             _ => ("Approve", "Approved."),
         };
         unit.record.set_status(to)?;
         let entry = format!("{done} {}", self.reason.unwrap_or_default());
-        unit.record.append(Timestamp::now(), Author::Human, &entry);
+        unit.record.append(Timestamp::now(), LogAuthor::Human, &entry);
         unit.save(repository, &format!("{verb} {id}"))?;
-        if to == Status::Approved {
+        if to == UnitStatus::Approved {
             unit.vouch(repository)?;
         }
         ui::note(match &unit.place {
-            Place::Checkout => format!("{id} is {to}. Commit {}.", id.path()),
-            Place::Branch(branch, _) => format!("{id} is {to}, by a commit on {branch}."),
+            UnitLocation::Checkout => format!("{id} is {to}. Commit {}.", id.path()),
+            UnitLocation::Branch(branch, _) => format!("{id} is {to}, by a commit on {branch}."),
         });
         Ok(())
     }
@@ -219,28 +223,28 @@ fn says_nothing(spec: &str) -> bool {
         .all(|line| line.is_empty() || line.starts_with('#') || is_comment(line))
 }
 
-fn check(repository: &Repository, unit: &Unit, to: Status) -> Result<()> {
+fn check(repository: &Repository, unit: &Unit, to: UnitStatus) -> Result<()> {
     let (id, from) = (&unit.id, unit.record.status());
     if from.is_frozen() {
         let hint = format!("go on with `ringwall unit new TITLE --supersedes {id}`");
         bail!(Failure::no(format!("{id} is {from}, which is final")).hint(hint));
     }
-    if (from, to) == (Status::Draft, Status::Implemented) {
+    if (from, to) == (UnitStatus::Draft, UnitStatus::Implemented) {
         let hint = format!("run `ringwall unit approve {id}` first");
         bail!(Failure::no(format!("{id} was never approved")).hint(hint));
     }
-    if to == Status::Approved {
+    if to == UnitStatus::Approved {
         let spec = unit.read(repository, unit::SPEC)?;
-        if spec.is_none() && unit.record.kind() != Kind::Task {
+        if spec.is_none() && unit.record.kind() != UnitKind::Task {
             bail!(Failure::no(format!("there is no {} to approve", id.file(unit::SPEC))));
         }
         if spec.as_deref().is_some_and(says_nothing) {
             let file = id.file(unit::SPEC);
             ui::warn(format_args!("{file} has only headings, so agents will go by its title"));
         }
-        if unit.place != Place::Checkout
+        if unit.place != UnitLocation::Checkout
             && unit.uncommitted(repository)?.contains(&id.file(unit::SPEC))
-            && Place::Checkout.read(repository, &id.file(unit::SPEC))? != spec
+            && UnitLocation::Checkout.read(repository, &id.file(unit::SPEC))? != spec
         {
             let message =
                 format!("{} here differs from the one on its branch", id.file(unit::SPEC));
@@ -248,7 +252,7 @@ fn check(repository: &Repository, unit: &Unit, to: Status) -> Result<()> {
             bail!(Failure::decide(message).hint(hint));
         }
     }
-    if to == Status::Implemented {
+    if to == UnitStatus::Implemented {
         let plan = unit.read(repository, unit::PLAN)?.unwrap_or_default();
         let open = plan.lines().filter(|line| line.trim_start().get(1..5) == Some(" [ ]")).count();
         if open > 0 {

@@ -14,7 +14,7 @@ use ringwall_base::state::{self, COMPOSE, SandboxFolder};
 use ringwall_base::ui;
 use ringwall_base::version::{Damaged, REPAIR};
 use ringwall_sandbox::{accept, audit};
-use ringwall_work::skills::{Owner, Shelf};
+use ringwall_work::skills::{InstallFolder, Owner};
 use ringwall_work::unit;
 use ringwall_work::workspace::Checkout;
 
@@ -152,7 +152,7 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
     }
     for owner in [Owner::Project, Owner::User] {
         let fix = Remedy::ByHand("mend or delete that file".into());
-        found.extend(Damage::of(Shelf::of(owner, project)?.pins(), fix));
+        found.extend(Damage::of(InstallFolder::of(owner, project)?.pins(), fix));
     }
     Ok(found)
 }
@@ -181,7 +181,7 @@ fn check_content(path: &Path) -> Result<()> {
 
 fn units(project: &Project) -> Result<Vec<Damage>> {
     let Ok(repository) = Repository::around(project.root()) else { return Ok(Vec::new()) };
-    let damage = |found: unit::Found| {
+    let damage = |found: unit::ListedUnit| {
         let read = found.unit.and_then(|unit| {
             [unit::SPEC, unit::PLAN]
                 .iter()

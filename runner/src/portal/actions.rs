@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Progress};
-use ringwall_work::store::{Event, RunId, Store, Summary};
+use ringwall_work::store::{Event, RunId, RunSummary, Store};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
@@ -96,7 +96,7 @@ impl Actions {
     }
 
     /// `ringwall work` does it, with no terminal and no `--yes`, so a wider policy stops it.
-    async fn resume(&self, run: Summary) -> Result<String> {
+    async fn resume(&self, run: RunSummary) -> Result<String> {
         let id = run.id;
         if !can_resume(&run) {
             bail!(Failure::no(format!("{id} is {}, and cannot be resumed", run.state.name())));
@@ -113,7 +113,7 @@ impl Actions {
         Ok(format!("{id} goes on."))
     }
 
-    async fn cancel(&self, run: Summary) -> Result<String> {
+    async fn cancel(&self, run: RunSummary) -> Result<String> {
         if !can_cancel(&run) {
             bail!(Failure::no(format!("{} is {} already", run.id, run.state.name())));
         }
@@ -136,17 +136,17 @@ impl Actions {
     /// keeps the run for longer has it in its queue.
     async fn until_let_go(&self, run: RunId) {
         let started = Instant::now();
-        while self.store.is_held(run) && started.elapsed() < HOLD_DEADLINE {
+        while self.store.is_locked(run) && started.elapsed() < HOLD_DEADLINE {
             sleep(HOLD_POLL).await;
         }
     }
 
-    fn note(&self, run: Summary, event: Event, result: &str) -> Result<String> {
+    fn note(&self, run: RunSummary, event: Event, result: &str) -> Result<String> {
         block_in_place(|| self.store.append(run.id, event))?;
         Ok(format!("{} {result}.", run.id))
     }
 
-    fn summary(&self, run: RunId) -> Result<Summary> {
+    fn summary(&self, run: RunId) -> Result<RunSummary> {
         self.store.run(run)?.with_context(|| Failure::usage(format!("there is no run {run}")))
     }
 }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use ringwall_work::pipeline::Progress;
 use ringwall_work::store::{
-    Cause, Delivery, GateResult, Phase, RunState, Standing, Stop, Store, Summary, Topic, Verdict,
+    Cause, Delivery, GateResult, Phase, QuestionTopic, RunState, RunSummary, Standing, StepVerdict,
+    Stop, Store,
 };
 use serde::Serialize;
 
@@ -16,7 +17,7 @@ const CARD_EVENTS: u32 = 12;
 #[derive(Serialize)]
 pub(super) struct Row {
     #[serde(flatten)]
-    pub(super) run: Summary,
+    pub(super) run: RunSummary,
     project: String,
     can_cancel: bool,
     can_resume: bool,
@@ -59,21 +60,21 @@ struct Readiness {
 struct Question {
     step: u32,
     stage: String,
-    about: Topic,
+    about: QuestionTopic,
     text: String,
 }
 
-pub(super) fn can_cancel(run: &Summary) -> bool {
+pub(super) fn can_cancel(run: &RunSummary) -> bool {
     !matches!(run.state, RunState::Done | RunState::Failed | RunState::Cancelled)
 }
 
-pub(super) fn can_resume(run: &Summary) -> bool {
+pub(super) fn can_resume(run: &RunSummary) -> bool {
     let is_stopped = !run.state.is_live() && run.state != RunState::Done;
     is_stopped && run.is_resumed_by_work()
 }
 
-impl From<Summary> for Row {
-    fn from(run: Summary) -> Row {
+impl From<RunSummary> for Row {
+    fn from(run: RunSummary) -> Row {
         let cause: Option<Cause> = run.cause.as_ref().and_then(|cause| cause.parse().ok());
         Row {
             project: run.project().into(),
@@ -87,14 +88,14 @@ impl From<Summary> for Row {
 
 impl Card {
     /// With the end of its log, if it is live.
-    pub(super) fn load(store: &Store, run: Summary) -> Result<Card> {
+    pub(super) fn load(store: &Store, run: RunSummary) -> Result<Card> {
         let entries =
             store.last_events(run.id, if run.state.is_live() { CARD_EVENTS } else { 0 })?;
         let progress = Progress::load(store, run.id)?;
         Ok(Card { lines: log::lines(&progress, &entries), ..Card::of(run, &progress) })
     }
 
-    pub(super) fn of(run: Summary, progress: &Progress) -> Card {
+    pub(super) fn of(run: RunSummary, progress: &Progress) -> Card {
         let open = progress.findings.iter().filter(|finding| finding.standing == Standing::Open);
         let question = progress.questions().next().filter(|_| run.state == RunState::Parked);
         let reports = progress.steps[progress.read..].iter().flat_map(|step| &step.report);
@@ -127,9 +128,9 @@ fn marks(progress: &Progress, is_live: bool) -> Vec<Mark> {
         let state = match latest.map(|step| (step, step.verdict())) {
             Some((step, _)) if is_live && !step.is_over() => "running",
             _ if progress.has_passed(name) => "passed",
-            Some((_, Some(Verdict::SentBack { .. }))) => "returned",
-            Some((_, Some(Verdict::Failed { .. }))) => "failed",
-            Some((step, Some(Verdict::Asked { .. } | Verdict::Held { .. })))
+            Some((_, Some(StepVerdict::SentBack { .. }))) => "returned",
+            Some((_, Some(StepVerdict::Failed { .. }))) => "failed",
+            Some((step, Some(StepVerdict::Asked { .. } | StepVerdict::Held { .. })))
                 if step.answer.is_none() =>
             {
                 "asked"
@@ -143,7 +144,7 @@ fn marks(progress: &Progress, is_live: bool) -> Vec<Mark> {
 
 /// By the event log alone: the forge is not asked.
 fn readiness(progress: &Progress) -> Readiness {
-    let due = progress.stages.iter().filter(|stage| stage.phase > Phase::Baseline);
+    let due = progress.stages.iter().filter(|stage| stage.phase > Phase::Preflight);
     let due: Vec<_> = due.map(|stage| &*stage.name).filter(|it| !progress.has_passed(it)).collect();
     let (text, tone) = match &progress.stop {
         _ if progress.delivery.contains(&Delivery::Merged) => ("Merged".to_owned(), "good"),

@@ -10,7 +10,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::Commit;
 use ringwall_base::project::Project;
 use ringwall_work::pipeline::{EgressTally, Made, Progress, Step, Tips};
-use ringwall_work::store::{Egress, Finding, RunId, Summary};
+use ringwall_work::store::{EgressSummary, Finding, RunId, RunSummary};
 use serde::Serialize;
 
 use super::card::Card;
@@ -113,7 +113,7 @@ impl Detail {
 }
 
 impl Commits {
-    fn read(&self, run: &Summary, tips: &Tips) -> Vec<Made> {
+    fn read(&self, run: &RunSummary, tips: &Tips) -> Vec<Made> {
         let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (tips.base.clone(), tips.head.clone());
         if let Some(commits) = kept().get(&key) {
@@ -132,7 +132,7 @@ impl Commits {
 
 impl Tallies {
     /// `None` if the project or the sandbox's folder is gone.
-    fn read(&self, run: &Summary, sandbox: &str) -> Result<Option<Egress>> {
+    fn read(&self, run: &RunSummary, sandbox: &str) -> Result<Option<EgressSummary>> {
         let project = Project::at(&run.root).ok();
         let Some(folder) = project.and_then(|it| it.state().existing_sandbox(sandbox)) else {
             return Ok(None);
@@ -150,7 +150,7 @@ impl Tallies {
 }
 
 /// Time in which no step ran is left out, or a night's wait for an answer would flatten the rest.
-fn timeline(progress: &Progress, run: &Summary, mut pauses: Vec<Range<Timestamp>>) -> Vec<Bar> {
+fn timeline(progress: &Progress, run: &RunSummary, mut pauses: Vec<Range<Timestamp>>) -> Vec<Bar> {
     let (mut bars, mut idle, mut busy_until) = (Vec::new(), 0.0, 0.0_f64);
     pauses.pop_if(|_| run.state.is_live());
     let since_start = |time: Timestamp| {
@@ -177,7 +177,7 @@ fn timeline(progress: &Progress, run: &Summary, mut pauses: Vec<Range<Timestamp>
 }
 
 /// Those that were sent most come first.
-fn hosts<'a>(sandboxes: impl Iterator<Item = &'a Egress>) -> Vec<Host> {
+fn hosts<'a>(sandboxes: impl Iterator<Item = &'a EgressSummary>) -> Vec<Host> {
     let mut hosts: BTreeMap<&String, Host> = BTreeMap::new();
     for egress in sandboxes {
         let mut add = |counts: &'a BTreeMap<String, u64>, total: fn(&mut Host) -> &mut u64| {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use ringwall_work::harness::Activity;
 use ringwall_work::pipeline::{self, Progress};
-use ringwall_work::store::{Entry, Event, Stop, Verdict};
+use ringwall_work::store::{Event, LoggedEvent, StepVerdict, Stop};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -17,8 +17,8 @@ pub(super) struct Line {
 }
 
 /// `progress` must have been loaded after `entries`, so that it knows their steps.
-pub(super) fn lines(progress: &Progress, entries: &[Entry]) -> Vec<Line> {
-    let line = |Entry { seq, time, event, .. }: &Entry| {
+pub(super) fn lines(progress: &Progress, entries: &[LoggedEvent]) -> Vec<Line> {
+    let line = |LoggedEvent { seq, time, event, .. }: &LoggedEvent| {
         let step = event.step().and_then(|number| progress.step(number));
         let stage = step.map(|step| step.start.stage.name.clone()).unwrap_or_default();
         let told = pipeline::describe(progress, event)?;
@@ -40,8 +40,8 @@ fn voice(event: &Event) -> &'static str {
         Event::Activity { activity: Activity::Text { .. }, .. } => "said",
         Event::Activity { .. } => "tool",
         Event::StepEnded { report, .. } => match report.verdict {
-            Verdict::Passed => "good",
-            Verdict::Failed { .. } => "bad",
+            StepVerdict::Passed => "good",
+            StepVerdict::Failed { .. } => "bad",
             _ => "warn",
         },
         Event::Stopped { stop: Stop::Done } => "good",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use ringwall_work::store::RunState::*;
-use ringwall_work::store::{Filter, RunId, Summary};
+use ringwall_work::store::{RunFilter, RunId, RunSummary};
 use serde::Serialize;
 
 use super::Portal;
@@ -48,12 +48,12 @@ pub(super) struct History {
 
 impl Portal {
     pub(super) fn overview<'a>(&self, survey: &'a Survey) -> Result<Overview<'a>> {
-        let runs = |filter| self.store.runs(&Filter { limit: Some(MAX_OF_A_KIND), ..filter });
+        let runs = |filter| self.store.runs(&RunFilter { limit: Some(MAX_OF_A_KIND), ..filter });
         let rows = |filter| anyhow::Ok(runs(filter)?.into_iter().map(Row::from).collect());
         // The oldest first, so that a new one moves no other.
         let mut unreadable = Vec::new();
         let mut cards = |filter| -> Result<Vec<Card>> {
-            let load = |run: Summary| {
+            let load = |run: RunSummary| {
                 let id = run.id;
                 let card = Card::load(&self.store, run);
                 card.map_err(|error| unreadable.push(format!("{id} cannot be shown: {error:#}")))
@@ -61,15 +61,19 @@ impl Portal {
             };
             Ok(runs(filter)?.into_iter().rev().filter_map(load).collect())
         };
-        let of = |states| Filter { states, ..Filter::default() };
+        let of = |states| RunFilter { states, ..RunFilter::default() };
         let since = Some(Timestamp::now() - STOP_IS_NEWS);
         Ok(Overview {
             survey,
-            parked: cards(Filter { standing: true, ..of(&[Parked]) })?,
-            stopped: rows(Filter { standing: true, since, ..of(&[Failed, Interrupted, Paused]) })?,
-            unread: cards(Filter { unread: true, ..Filter::default() })?,
+            parked: cards(RunFilter { standing: true, ..of(&[Parked]) })?,
+            stopped: rows(RunFilter {
+                standing: true,
+                since,
+                ..of(&[Failed, Interrupted, Paused])
+            })?,
+            unread: cards(RunFilter { unread: true, ..RunFilter::default() })?,
             running: cards(of(&[Running, Waiting]))?,
-            held_up: rows(Filter { standing: true, ..of(&[Queued, Blocked]) })?,
+            held_up: rows(RunFilter { standing: true, ..of(&[Queued, Blocked]) })?,
             unreadable,
             most_of_a_kind: MAX_OF_A_KIND,
             periods: self.trends.periods(&self.store)?,
@@ -79,7 +83,7 @@ impl Portal {
 
     pub(super) fn history(&self, before: Option<RunId>) -> Result<History> {
         let limit = Some(HISTORY_ROWS as u32 + 1);
-        let runs = self.store.runs(&Filter { before, limit, ..Filter::default() })?;
+        let runs = self.store.runs(&RunFilter { before, limit, ..RunFilter::default() })?;
         let has_older = runs.len() > HISTORY_ROWS;
         Ok(History {
             rows: runs.into_iter().take(HISTORY_ROWS).map(Row::from).collect(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_work::store::Store;
-use ringwall_work::store::analysis::{Day, Failures, Performance, Span};
+use ringwall_work::store::analysis::{Day, FailureGroup, Performance, Span};
 use serde::Serialize;
 
 const PERIODS: [i64; 3] = [7, 30, 90];
@@ -22,7 +22,7 @@ pub(super) struct Trends(Mutex<Option<(Instant, Arc<Vec<Period>>)>>);
 pub(super) struct Period {
     /// Whole days by UTC, and today last.
     days: Vec<Column>,
-    pub(super) causes: Vec<Failures>,
+    pub(super) causes: Vec<FailureGroup>,
     implementers: Vec<Performance>,
 }
 

@@ -60,7 +60,7 @@ pub struct TooMuchOutput {
 }
 
 /// How a run ended.
-pub struct Ran {
+pub struct GitOutput {
     pub code: Option<i32>,
     pub stdout: Vec<u8>,
     pub message: String,
@@ -151,14 +151,14 @@ impl Git {
     }
 
     /// Runs git, and leaves its exit code to the caller.
-    pub fn attempt(mut self) -> Result<Ran> {
+    pub fn attempt(mut self) -> Result<GitOutput> {
         let (child, messages) = self.spawn()?;
         self.finish(child, messages)
     }
 
     /// The same for a git that prints nothing. It is killed, with all that it started, as soon as
     /// `go_on` gives an error.
-    pub fn attempt_while(mut self, go_on: impl Fn() -> Result<()>) -> Result<Ran> {
+    pub fn attempt_while(mut self, go_on: impl Fn() -> Result<()>) -> Result<GitOutput> {
         let (mut child, messages) = self.spawn()?;
         while child.try_wait()?.is_none() {
             if let Err(error) = go_on() {
@@ -202,7 +202,7 @@ impl Git {
         Ok((child.with_context(failure)?, messages))
     }
 
-    fn finish(&self, mut child: Child, mut messages: File) -> Result<Ran> {
+    fn finish(&self, mut child: Child, mut messages: File) -> Result<GitOutput> {
         let mut stdout = Vec::new();
         if let Some(output) = child.stdout.take() {
             output.take(OUTPUT_BYTES + 1).read_to_end(&mut stdout)?;
@@ -216,7 +216,7 @@ impl Git {
         let mut message = Vec::new();
         messages.rewind()?;
         messages.take(MESSAGE_BYTES).read_to_end(&mut message)?;
-        Ok(Ran { code, stdout, message: String::from_utf8_lossy(&message).trim().to_owned() })
+        Ok(GitOutput { code, stdout, message: String::from_utf8_lossy(&message).trim().to_owned() })
     }
 }
 
@@ -234,7 +234,7 @@ pub fn claim_command(old_place: &Path) -> String {
     format!("ringwall claim {}", super::shell_word(&old_place.to_string_lossy()))
 }
 
-impl Ran {
+impl GitOutput {
     fn succeeded(self, verb: &str) -> Result<Vec<u8>> {
         if self.code != Some(0) {
             bail!("git {verb} failed: {}", self.message);

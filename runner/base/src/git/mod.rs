@@ -17,12 +17,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use self::command::require_folder;
-pub use self::command::{Git, Ran, TooMuchOutput, claim_command};
+pub use self::command::{Git, GitOutput, TooMuchOutput, claim_command};
 pub use self::config_text::{ConfigText, quoted};
 pub use self::names::{Branch, Commit, shell_word};
 pub use self::scratch::Scratch;
-pub use self::settings::{Settings, Source};
-pub use self::tree::{Entry, Mode};
+pub use self::settings::{GitSettings, SettingSource};
+pub use self::tree::{FileMode, TreeEntry};
 use crate::error::Failure;
 
 #[derive(Clone, Debug)]

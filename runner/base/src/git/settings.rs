@@ -49,7 +49,7 @@ const PATTERN_FILE_WORDS: [&str; 3] = ["ignore", "exclude", "attributes"];
 
 /// What git goes by in one checkout. This holds credentials too, so it cannot be printed.
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct GitSettings {
     /// The last value of each key, by the name that `git config --list` gives it.
     values: BTreeMap<String, Value>,
     ignore: Vec<u8>,
@@ -60,7 +60,7 @@ pub struct Settings {
 
 /// Where a value was set.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Source {
+pub enum SettingSource {
     /// The user's or the machine's settings, or a file that they include.
     Global,
     /// The repository's own file.
@@ -72,16 +72,16 @@ pub enum Source {
 #[derive(Clone)]
 struct Value {
     text: String,
-    source: Source,
+    source: SettingSource,
 }
 
-impl Settings {
+impl GitSettings {
     /// The settings in effect in `folder`, which need not be a checkout. No git means no settings.
-    pub fn of(folder: &Path) -> Result<Settings> {
+    pub fn of(folder: &Path) -> Result<GitSettings> {
         Self::read(folder, &std::env::vars_os().filter_map(unicode_pair).collect())
     }
 
-    fn read(folder: &Path, env: &BTreeMap<String, String>) -> Result<Settings> {
+    fn read(folder: &Path, env: &BTreeMap<String, String>) -> Result<GitSettings> {
         // Root may start a sandbox on another user's checkout.
         let config = |folder: &Path| {
             let git = Git::new(folder, ["-c", "safe.directory=*", "config", "-z"]);
@@ -91,7 +91,7 @@ impl Settings {
         };
         let list =
             |folder| config(folder).args(["--list", "--show-scope", "--show-origin"]).attempt();
-        let Ok(mut listed) = list(folder) else { return Ok(Settings::default()) };
+        let Ok(mut listed) = list(folder) else { return Ok(GitSettings::default()) };
         let mut folder = folder;
         if listed.code != Some(0) {
             // Git cannot commit in a repository that it rejects, but it can in a new one.
@@ -107,7 +107,7 @@ impl Settings {
         // Git reads a relative path from the top of the checkout.
         let top = folder.ancestors().find(|top| top.join(".git").exists()).unwrap_or(folder);
         let values = parse(&listed.stdout, top);
-        let mut settings = Settings { values, folder: top.to_owned(), ..Settings::default() };
+        let mut settings = GitSettings { values, folder: top.to_owned(), ..GitSettings::default() };
         settings.add_identity_from(env);
 
         let set = |name: &str| env.get(name).filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -116,7 +116,7 @@ impl Settings {
             Some(value) => {
                 let path = config(folder).args(["--type=path", "--get", key]).text()?;
                 let path = top.join(path.trim_end_matches('\0'));
-                settings.read_patterns(&path, value.source == Source::Global)
+                settings.read_patterns(&path, value.source == SettingSource::Global)
             }
             None => defaults.as_ref().map_or(Ok(Vec::new()), |defaults| {
                 settings.read_patterns(&defaults.join("git").join(default), true)
@@ -124,7 +124,7 @@ impl Settings {
         };
         let ignore = patterns("core.excludesFile", "ignore")?;
         let attributes = patterns("core.attributesFile", "attributes")?;
-        Ok(Settings { ignore, attributes, ..settings })
+        Ok(GitSettings { ignore, attributes, ..settings })
     }
 
     /// The keys that cross into every sandbox, with their values. The identity is among them.
@@ -157,7 +157,7 @@ impl Settings {
         Some(&self.find(key)?.text)
     }
 
-    pub fn source(&self, key: &str) -> Option<Source> {
+    pub fn source(&self, key: &str) -> Option<SettingSource> {
         Some(self.find(key)?.source)
     }
 
@@ -201,10 +201,11 @@ impl Settings {
             Some(Value { text, source })
         };
         for (variable, key) in IDENTITY_VARIABLES {
-            self.values
-                .extend(value(variable, Source::Elsewhere).map(|value| (key.to_owned(), value)));
+            self.values.extend(
+                value(variable, SettingSource::Elsewhere).map(|value| (key.to_owned(), value)),
+            );
         }
-        if let Some(email) = value("EMAIL", Source::Global) {
+        if let Some(email) = value("EMAIL", SettingSource::Global) {
             self.values.entry("user.email".to_owned()).or_insert(email);
         }
     }
@@ -261,9 +262,9 @@ fn parse(listed: &[u8], top: &Path) -> BTreeMap<String, Value> {
         let is_own_file = (file.ends_with("config") || file.ends_with("config.worktree"))
             && file.with_file_name("HEAD").exists();
         let source = match entry[0] {
-            "system" | "global" => Source::Global,
-            "local" | "worktree" if is_own_file => Source::Repository,
-            _ => Source::Elsewhere,
+            "system" | "global" => SettingSource::Global,
+            "local" | "worktree" if is_own_file => SettingSource::Repository,
+            _ => SettingSource::Elsewhere,
         };
         // A key with no value is a boolean that is on.
         let (key, text) = entry[2].split_once('\n').unwrap_or((entry[2], "true"));

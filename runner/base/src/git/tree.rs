@@ -10,14 +10,14 @@ use super::{Commit, Repository};
 
 /// A path that a commit has, or that a change touched.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
+pub struct TreeEntry {
     pub path: PathBuf,
-    pub mode: Mode,
+    pub mode: FileMode,
     pub object: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mode {
+pub enum FileMode {
     File,
     Link,
     Folder,
@@ -25,26 +25,26 @@ pub enum Mode {
     Deleted,
 }
 
-impl Entry {
-    fn new(mode: &str, object: &str, path: &[u8]) -> Entry {
+impl TreeEntry {
+    fn new(mode: &str, object: &str, path: &[u8]) -> TreeEntry {
         let mode = match mode {
-            "000000" => Mode::Deleted,
-            "040000" => Mode::Folder,
-            "120000" => Mode::Link,
-            "160000" => Mode::Submodule,
-            _ => Mode::File,
+            "000000" => FileMode::Deleted,
+            "040000" => FileMode::Folder,
+            "120000" => FileMode::Link,
+            "160000" => FileMode::Submodule,
+            _ => FileMode::File,
         };
-        Entry { path: OsStr::from_bytes(path).into(), mode, object: object.to_owned() }
+        TreeEntry { path: OsStr::from_bytes(path).into(), mode, object: object.to_owned() }
     }
 
     /// Reads what `git diff-tree -z --no-commit-id` prints, keeping each change's new side.
-    pub fn changes(output: &[u8]) -> Result<Vec<Entry>> {
+    pub fn changes(output: &[u8]) -> Result<Vec<TreeEntry>> {
         let mut fields = output.split(|&byte| byte == 0);
         let mut entries = Vec::new();
         while let (Some(head), Some(path)) = (fields.next(), fields.next()) {
             let head: Vec<_> = str::from_utf8(head)?.split(' ').collect();
             let [_, mode, _, object, _] = head[..] else { anyhow::bail!("git listed no change") };
-            entries.push(Entry::new(mode, object, path));
+            entries.push(TreeEntry::new(mode, object, path));
         }
         Ok(entries)
     }
@@ -52,20 +52,20 @@ impl Entry {
 
 impl Repository {
     /// Every file, link and submodule of a commit.
-    pub fn files(&self, commit: &Commit) -> Result<Vec<Entry>> {
+    pub fn files(&self, commit: &Commit) -> Result<Vec<TreeEntry>> {
         let output = self.git(["ls-tree", "-r", "-z", commit.as_str()]).bytes()?;
         let entry = |line: &[u8]| {
             let (head, path) = line.split_at(line.iter().position(|&byte| byte == b'\t')?);
             let mut head = str::from_utf8(head).ok()?.split(' ');
-            Some(Entry::new(head.next()?, head.nth(1)?, &path[1..]))
+            Some(TreeEntry::new(head.next()?, head.nth(1)?, &path[1..]))
         };
         Ok(output.split(|&byte| byte == 0).filter_map(entry).collect())
     }
 
     /// What differs between two commits. A rename is a deletion and an addition.
-    pub fn changes(&self, from: &Commit, to: &Commit) -> Result<Vec<Entry>> {
+    pub fn changes(&self, from: &Commit, to: &Commit) -> Result<Vec<TreeEntry>> {
         let diff = self.git(["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"]);
-        Entry::changes(&diff.args([from.as_str(), to.as_str()]).bytes()?)
+        TreeEntry::changes(&diff.args([from.as_str(), to.as_str()]).bytes()?)
     }
 
     /// The content of a file in a commit, if it has that file.

@@ -44,27 +44,27 @@ const VERSION: u32 = 1;
 
 /// One project's state folder. Nothing is made until something is written.
 #[derive(Clone, Debug)]
-pub struct State {
+pub struct ProjectState {
     path: PathBuf,
 }
 
-impl State {
-    pub fn of(project_key: &str) -> Result<State> {
-        Ok(State { path: state_home()?.join("projects").join(project_key) })
+impl ProjectState {
+    pub fn of(project_key: &str) -> Result<ProjectState> {
+        Ok(ProjectState { path: state_home()?.join("projects").join(project_key) })
     }
 
-    pub fn all() -> Result<Vec<State>> {
+    pub fn all() -> Result<Vec<ProjectState>> {
         Self::all_in(&state_home()?)
     }
 
     /// The state of each project under the state folder `home`.
-    pub fn all_in(home: &Path) -> Result<Vec<State>> {
+    pub fn all_in(home: &Path) -> Result<Vec<ProjectState>> {
         let path = home.join("projects");
         let entries = match fs::read_dir(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.with_context(|| format!("cannot list {}", path.display()))?,
         };
-        entries.map(|entry| Ok(State { path: entry?.path() })).collect()
+        entries.map(|entry| Ok(ProjectState { path: entry?.path() })).collect()
     }
 
     /// The project's top folder, if it has been noted. The key does not give it back.
@@ -81,8 +81,8 @@ impl State {
     }
 
     #[cfg(any(test, feature = "samples"))]
-    pub fn at(path: &Path) -> State {
-        State { path: path.to_owned() }
+    pub fn at(path: &Path) -> ProjectState {
+        ProjectState { path: path.to_owned() }
     }
 
     pub fn path(&self) -> &Path {

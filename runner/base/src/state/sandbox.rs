@@ -18,7 +18,7 @@ use ring::rand::{SystemRandom, generate};
 use ringwall_protocol::audit::{self, Head};
 use serde::{Deserialize, Serialize};
 
-use super::{State, read_record, set_aside, write_whole};
+use super::{ProjectState, read_record, set_aside, write_whole};
 use crate::error::Failure;
 use crate::policy_file::POLICY_FILE;
 use crate::user::User;
@@ -56,7 +56,7 @@ pub fn random_id() -> Result<String> {
     Ok(hex::encode(random.context("the system gave no random bytes")?.expose()))
 }
 
-impl State {
+impl ProjectState {
     /// Makes the folder of a new sandbox, whose proxy will run as `user`.
     pub fn new_sandbox(&self, purpose: &str, user: User) -> Result<SandboxFolder> {
         self.named_sandbox(&random_id()?, purpose, user)

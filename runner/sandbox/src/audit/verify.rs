@@ -48,7 +48,7 @@ pub fn kept_head(path: &Path) -> Result<Option<Head>> {
     let folder_of = |log: &Path| log.with_file_name(".").canonicalize().ok();
     let folder = folder_of(path).filter(|_| path.ends_with(audit::FILE));
     let key = folder.as_ref().and_then(|folder| folder.ancestors().nth(3)?.file_name()?.to_str());
-    let Some(Ok(state)) = key.map(ringwall_base::state::State::of) else { return Ok(None) };
+    let Some(Ok(state)) = key.map(ringwall_base::state::ProjectState::of) else { return Ok(None) };
     let own = state.sandboxes()?.into_iter().find(|own| folder_of(&own.audit_path()) == folder);
     Ok(own.map(|own| own.stored_record()).transpose()?.and_then(|record| record.head))
 }

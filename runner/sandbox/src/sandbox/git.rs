@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use ringwall_base::git::{ConfigText, Settings, Source};
+use ringwall_base::git::{ConfigText, GitSettings, SettingSource};
 use ringwall_base::sha256;
 use ringwall_base::state::write_with_mode;
 use ringwall_base::ui;
@@ -28,7 +28,7 @@ const STAND_IN_TIME: Duration = Duration::from_secs(946_684_800);
 
 /// What the user's settings come to in one image.
 pub struct GitSetup {
-    pub settings: Settings,
+    pub settings: GitSettings,
     /// The image's own system settings.
     image_config: Vec<u8>,
 }
@@ -36,7 +36,7 @@ pub struct GitSetup {
 impl Launcher {
     /// Gives `plan` the settings that are in effect in the project's checkout.
     pub(super) async fn add_git(&self, plan: &mut Plan) -> Result<GitSetup> {
-        let settings = Settings::of(self.project.root())?;
+        let settings = GitSettings::of(self.project.root())?;
         let image_config = self.file_of_image(&plan.image, SYSTEM_CONFIG).await?;
 
         // These come before the image's settings, which may define the real filter.
@@ -113,7 +113,7 @@ impl GitSetup {
         let image_config = String::from_utf8_lossy(&self.image_config);
         for (filter, key) in settings.filters() {
             let is_defined = image_config.contains(&format!("[filter \"{filter}\"]"))
-                || (is_in_place && settings.source(key) == Some(Source::Repository));
+                || (is_in_place && settings.source(key) == Some(SettingSource::Repository));
             if is_defined || !settings.uses_filter(filter) {
                 continue;
             }

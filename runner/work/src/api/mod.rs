@@ -24,7 +24,7 @@ use url::Url;
 
 pub use self::pages::MAX_PAGES;
 use self::reply::Reply;
-pub use self::reply::{Fault, status_of};
+pub use self::reply::{RequestError, status_of};
 use self::transport::Transport;
 pub use self::variables::{address, variable};
 
@@ -43,7 +43,7 @@ const MAX_REMEMBERED: usize = 1000;
 
 /// A token, and what to tell a user whose token is refused.
 #[derive(Clone)]
-pub struct Login {
+pub struct Credentials {
     /// The whole value of the `Authorization` header.
     pub authorization: String,
     /// Where it came from, such as `GITHUB_TOKEN`.
@@ -57,7 +57,7 @@ pub struct Client {
     name: String,
     /// Ends in a slash. Paths are given relative to it.
     base: Url,
-    login: Login,
+    login: Credentials,
     transport: Transport,
     write_pause: Duration,
     /// When the last write was sent. It is held during each request, so they go one at a time.
@@ -69,7 +69,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(name: impl ToString, base: Url, login: Login) -> Result<Client> {
+    pub fn new(name: impl ToString, base: Url, login: Credentials) -> Result<Client> {
         if !login.authorization.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
             let message = format!("{} has characters that no token has", login.source);
             bail!(Failure::usage(message).hint("copy the token again"));
@@ -162,7 +162,7 @@ impl Client {
         while !is_done()? {
             tried += 1;
             match write() {
-                Err(error) if Fault::may_pass(&error) && tried < TRIES => back_off(tried),
+                Err(error) if RequestError::may_pass(&error) && tried < TRIES => back_off(tried),
                 // The refusal may be of a second try, for what the first was slow to do.
                 Err(_) if tried > 1 && is_done()? => break,
                 ended => return ended,
@@ -182,7 +182,7 @@ impl Client {
     fn patiently<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         for tried in 1..TRIES {
             match attempt() {
-                Err(error) if Fault::may_pass(&error) => back_off(tried),
+                Err(error) if RequestError::may_pass(&error) => back_off(tried),
                 ended => return ended,
             }
         }
@@ -262,7 +262,7 @@ impl Client {
     }
 
     fn accept(&self, reply: Reply) -> Result<Reply> {
-        let Login { authorization, source, needs } = &self.login;
+        let Credentials { authorization, source, needs } = &self.login;
         let token = authorization.rsplit(' ').next().unwrap_or(authorization);
         let Some(fault) = reply.fault(token) else { return Ok(reply) };
         let (name, request) = (&self.name, format!("{} {}", reply.method, reply.url.path()));

@@ -35,23 +35,23 @@ pub(super) struct Reply {
 /// Why a request failed.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Fault {
+pub struct RequestError {
     /// `None` if no reply came, so that nobody knows whether the request took effect.
     pub(super) status: Option<u16>,
     pub(super) message: String,
 }
 
-impl Fault {
+impl RequestError {
     /// Whether the same request may well work later.
     pub fn may_pass(error: &anyhow::Error) -> bool {
-        let fault = error.downcast_ref::<Fault>();
+        let fault = error.downcast_ref::<RequestError>();
         fault.is_some_and(|fault| matches!(fault.status, None | Some(408 | 500 | 502..=504)))
     }
 }
 
 /// The status that a request was refused with.
 pub fn status_of(error: &anyhow::Error) -> Option<u16> {
-    error.downcast_ref::<Fault>()?.status
+    error.downcast_ref::<RequestError>()?.status
 }
 
 impl Reply {
@@ -109,7 +109,7 @@ impl Reply {
     }
 
     /// What went wrong, if anything did. `token` is left out, should the server repeat it.
-    pub(super) fn fault(&self, token: &str) -> Option<Fault> {
+    pub(super) fn fault(&self, token: &str) -> Option<RequestError> {
         let codes = self.graphql_codes();
         let has = |wanted: &[&str]| codes.iter().any(|code| wanted.contains(&code.as_str()));
         let status = match self.status {
@@ -123,7 +123,10 @@ impl Reply {
             status => status,
         };
         let said = clip(&self.message().replace(token, "[token]"), MESSAGE_BYTES);
-        Some(Fault { status: Some(status), message: format!("{status} {said}").trim().to_owned() })
+        Some(RequestError {
+            status: Some(status),
+            message: format!("{status} {said}").trim().to_owned(),
+        })
     }
 
     /// A GraphQL server reports faults in the body, often with the status 200.

@@ -11,7 +11,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 use url::Url;
 
-use super::reply::{Fault, Reply};
+use super::reply::{Reply, RequestError};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -72,7 +72,7 @@ impl Transport {
             Err(error) if is_tls(&error) => {
                 bail!("{error}; SSL_CERT_FILE names a private CA's file")
             }
-            Err(error) => Err(Fault { status: None, message: error.to_string() }.into()),
+            Err(error) => Err(RequestError { status: None, message: error.to_string() }.into()),
         }
     }
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::mark::Marked;
 use super::remark::{Moment, Remark};
-use super::{Forge, Pull, User};
+use super::{Account, Forge, Pull};
 
 pub const MERGE_COMMAND: &str = "/ringwall merge";
 
@@ -52,7 +52,7 @@ impl Forge {
 /// - a seal that fits, and are no copy of an earlier one; or
 /// - no seal, as from release 0.1.0, but that release's form, no edit, a key that no earlier post
 ///   has, and no sealed post before them.
-fn of_people<'a>(remarks: &'a [Remark], me: &User, pull: u64) -> Vec<&'a Remark> {
+fn of_people<'a>(remarks: &'a [Remark], me: &Account, pull: u64) -> Vec<&'a Remark> {
     let mut remarks: Vec<_> = remarks.iter().collect();
     remarks.sort_by_key(|remark| remark.posted);
     let mut sealed = BTreeSet::new();

@@ -32,8 +32,8 @@ pub use self::holds::{Hold, MERGE_COMMAND};
 pub use self::locate::{Site, remote_name};
 pub use self::mark::without_mark;
 pub use self::model::*;
-pub use self::rights::Need;
 use self::rights::Shown;
+pub use self::rights::TokenUse;
 pub use self::service::Questions;
 use self::service::{Basics, Service};
 use self::token::Token;
@@ -45,11 +45,11 @@ const AFTER_A_PUSH: [u64; 5] = [1, 2, 4, 8, 16];
 #[derive(Clone)]
 pub struct Forge {
     pub site: Site,
-    pub about: About,
+    pub about: RepositoryInfo,
     /// The reference branch.
     pub base: Branch,
     /// Whose token it is.
-    me: User,
+    me: Account,
     token: Token,
     service: Arc<dyn Service>,
     repository: Repository,
@@ -122,7 +122,7 @@ impl Forge {
     }
 
     /// What a check printed, if the forge keeps that.
-    pub fn log(&self, check: &Check) -> Result<Option<String>> {
+    pub fn log(&self, check: &CiCheck) -> Result<Option<String>> {
         check.log.as_deref().map(|path| self.basics().client().download(path)).transpose()
     }
 

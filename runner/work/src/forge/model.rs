@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use ringwall_base::git::Commit;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct User {
+pub struct Account {
     pub login: String,
     pub id: u64,
 }
 
 /// The repository, as the token sees it.
 #[derive(Clone, Debug)]
-pub struct About {
+pub struct RepositoryInfo {
     /// Its path today. After a rename, the remote may still have the old one.
     pub name: String,
     pub default_branch: String,
@@ -36,7 +36,7 @@ pub struct Issue {
     pub is_pull: bool,
     /// Not everyone who can read the repository can read it.
     pub is_confidential: bool,
-    pub author: User,
+    pub author: Account,
     pub updated: Timestamp,
 }
 
@@ -57,7 +57,7 @@ pub struct Pull {
     pub is_draft: bool,
     /// The forge may still be working out whether it merges.
     pub is_checking: bool,
-    pub author: User,
+    pub author: Account,
     pub branch: String,
     /// Its branch is in another repository.
     pub is_fork: bool,
@@ -85,7 +85,7 @@ pub struct Proposal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comment {
     pub id: u64,
-    pub author: User,
+    pub author: Account,
     pub body: String,
 }
 
@@ -101,13 +101,13 @@ impl Comment {
 #[derive(Clone, Debug)]
 pub struct Review {
     pub comment: Comment,
-    pub verdict: Verdict,
+    pub verdict: ReviewVerdict,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ReviewVerdict {
     /// An approval, or a request for changes that was dismissed.
-    Content,
+    Satisfied,
     ChangesRequested,
     Comment,
 }
@@ -125,22 +125,22 @@ pub struct Thread {
 
 /// A review of Ringwall's. It has no way to approve.
 #[derive(Clone, Debug)]
-pub struct Posting {
+pub struct NewReview {
     pub commit: Commit,
     pub requests_changes: bool,
     pub body: String,
-    pub inline: Vec<Inline>,
+    pub inline: Vec<InlineComment>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Inline {
+pub struct InlineComment {
     pub path: String,
     pub line: u32,
     pub body: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Check {
+pub struct CiCheck {
     pub name: String,
     pub state: CheckState,
     pub detail: String,
@@ -159,7 +159,7 @@ pub enum CheckState {
 
 /// What came of a try to merge.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Merging {
+pub enum MergeResult {
     Done,
     /// The last look found a reason not to.
     Withheld,
@@ -174,7 +174,7 @@ mod tests {
     #[test]
     fn only_a_comment_that_starts_with_the_command_is_one() {
         let is_command = |body: &str| {
-            let comment = Comment { id: 1, author: User::default(), body: body.into() };
+            let comment = Comment { id: 1, author: Account::default(), body: body.into() };
             comment.is_command("/ringwall review")
         };
         for body in ["/ringwall review", "\r\n/Ringwall  review \r\nThe lock, please."] {

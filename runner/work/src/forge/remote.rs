@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Cause, Failure};
-use ringwall_base::git::{Branch, Commit, Ran};
+use ringwall_base::git::{Branch, Commit, GitOutput};
 use ringwall_policy::ForgeKind;
 
 use super::{AFTER_A_PUSH, Forge, Pull, PullState};
@@ -103,7 +103,7 @@ impl Forge {
     }
 
     fn succeed(&self, doing: &str, args: &[&str]) -> Result<String> {
-        let Ran { code, stdout, message } = self.git(args)?;
+        let GitOutput { code, stdout, message } = self.git(args)?;
         if code != Some(0) {
             let failure = Failure::system(format!("cannot {doing} {}", self.site.remote))
                 .because(Cause::Forge)
@@ -115,7 +115,7 @@ impl Forge {
 
     /// Git offers the token to the forge's own origin only. The user's helpers are set aside
     /// there, or they would store it.
-    fn git(&self, args: &[&str]) -> Result<Ran> {
+    fn git(&self, args: &[&str]) -> Result<GitOutput> {
         let helper = format!("credential.{}.helper=", self.site.url.origin().ascii_serialization());
         let own = format!("{helper}{HELPER}");
         let settings = [helper.as_str(), &own].into_iter().chain(STALL);

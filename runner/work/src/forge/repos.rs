@@ -24,11 +24,11 @@ impl Basics for Repos {
         &self.client
     }
 
-    fn about(&self) -> Result<About> {
+    fn about(&self) -> Result<RepositoryInfo> {
         Ok(self.client.get::<wire::Repository>(&format!("repos/{}", self.repository))?.into())
     }
 
-    fn can_write(&self, user: &User) -> Result<bool> {
+    fn can_write(&self, user: &Account) -> Result<bool> {
         let path = self.at(format_args!("collaborators/{}/permission", encode(&user.login)));
         Ok(self.client.find::<wire::Permission>(&path)?.is_some_and(|it| it.writes()))
     }

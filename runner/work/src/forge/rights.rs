@@ -8,43 +8,43 @@ use ringwall_base::error::Failure;
 use ringwall_policy::ForgeKind;
 use serde_json::json;
 
-use super::{Forge, User, token};
+use super::{Account, Forge, token};
 use crate::api::{Method, status_of};
 
 /// What a command will do on the forge. Each takes in those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
+pub enum TokenUse {
     Post,
     Push,
     Merge,
 }
 
 /// What the token has been seen to be good for.
-pub(super) type Shown = Mutex<BTreeSet<Need>>;
+pub(super) type Shown = Mutex<BTreeSet<TokenUse>>;
 
 impl Forge {
     /// Fails unless the token is good for this. Nothing is made or changed.
-    pub fn require(&self, need: Need) -> Result<()> {
+    pub fn require(&self, need: TokenUse) -> Result<()> {
         let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
         if shown.last() >= Some(&need) {
             return Ok(());
         }
         self.try_posting()?;
-        if need >= Need::Push {
+        if need >= TokenUse::Push {
             let base = self.fetch_base()?;
             let refusal = || self.refusal("push to", "`--no-pr` leaves the work on a local branch");
             if !self.about.can_push {
                 bail!(refusal());
             }
             self.try_push(&base).with_context(refusal)?;
-            self.service.try_checks(&base, need == Need::Merge)?;
+            self.service.try_checks(&base, need == TokenUse::Merge)?;
         }
         shown.insert(need);
         Ok(())
     }
 
     /// Whoever the forge will not vouch for is a stranger.
-    pub fn is_writer(&self, user: &User) -> Result<bool> {
+    pub fn is_writer(&self, user: &Account) -> Result<bool> {
         static WARNING: Once = Once::new();
         Ok(self.ask_access(user)?.unwrap_or_else(|| {
             let text = "the token may not ask who has write access, so other people's labels \
@@ -55,7 +55,7 @@ impl Forge {
     }
 
     /// Whether the author of a comment has write access, or `None` if the forge will not say.
-    pub(super) fn write_access(&self, author: &User) -> Result<Option<bool>> {
+    pub(super) fn write_access(&self, author: &Account) -> Result<Option<bool>> {
         // Deleted and built-in accounts have no id.
         if author.id == 0 {
             return Ok(Some(false));
@@ -70,7 +70,7 @@ impl Forge {
         }
     }
 
-    fn ask_access(&self, user: &User) -> Result<Option<bool>> {
+    fn ask_access(&self, user: &Account) -> Result<Option<bool>> {
         match self.basics().can_write(user) {
             Err(error) if status_of(&error) == Some(403) => Ok(None),
             answer => answer.map(Some),

@@ -9,16 +9,16 @@ use serde_json::Value;
 use super::model::*;
 use super::remark::Remark;
 use super::{Site, gitea, github, gitlab};
-use crate::api::{Client, Login, Method};
+use crate::api::{Client, Credentials, Method};
 
 /// What anyone may ask of a forge.
 pub trait Questions: Send + Sync {
     fn open_issues(&self, label: &str) -> Result<Vec<Issue>>;
     fn links(&self, issue: u64) -> Result<Links>;
     /// Who last put this label on an issue, and when.
-    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(User, Timestamp)>>;
+    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(Account, Timestamp)>>;
     /// Who may have changed the issue's title or text since then.
-    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<User>>;
+    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>>;
     /// With `branch`, at least those from a branch of that name.
     fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>>;
     /// The comments of a pull request that are in no thread.
@@ -26,14 +26,14 @@ pub trait Questions: Send + Sync {
     fn reviews(&self, pull: u64) -> Result<Vec<Review>>;
     fn threads(&self, pull: u64) -> Result<Vec<Thread>>;
     /// The latest result of each check of the pull request's head.
-    fn checks(&self, pull: &Pull) -> Result<Vec<Check>>;
+    fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>>;
 }
 
 /// The rest of a forge's API. Only [`super::Forge`] calls it, and makes each write safe to repeat.
 pub(super) trait Service: Questions {
     fn basics(&self) -> &dyn Basics;
-    fn me(&self) -> Result<User>;
-    fn review(&self, pull: u64, posting: &Posting) -> Result<()>;
+    fn me(&self) -> Result<Account>;
+    fn review(&self, pull: u64, posting: &NewReview) -> Result<()>;
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()>;
     /// All that anyone has said on a pull request, resolved or not, and no draft.
     fn remarks(&self, pull: u64) -> Result<Vec<Remark>>;
@@ -42,7 +42,7 @@ pub(super) trait Service: Questions {
     fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value);
     /// Whether a team lets this user push although [`Basics::can_write`] says no, or `None` if the
     /// forge will not say.
-    fn pushes_through_team(&self, _user: &User) -> Result<Option<bool>> {
+    fn pushes_through_team(&self, _user: &Account) -> Result<Option<bool>> {
         Ok(Some(false))
     }
     /// Where an empty POST makes nothing, and shows whether the token has the scope to write.
@@ -56,8 +56,8 @@ pub(super) trait Service: Questions {
 /// The part that is the same on GitHub and Gitea.
 pub(super) trait Basics {
     fn client(&self) -> &Client;
-    fn about(&self) -> Result<About>;
-    fn can_write(&self, user: &User) -> Result<bool>;
+    fn about(&self) -> Result<RepositoryInfo>;
+    fn can_write(&self, user: &Account) -> Result<bool>;
     fn issue(&self, repository: &str, number: u64) -> Result<Option<Issue>>;
     fn pull(&self, number: u64) -> Result<Option<Pull>>;
     fn open(&self, proposal: &Proposal) -> Result<()>;
@@ -65,7 +65,7 @@ pub(super) trait Basics {
     fn comment(&self, pull: u64, body: &str) -> Result<()>;
 }
 
-pub(super) fn of(site: &Site, repository: &str, login: Login) -> Result<Box<dyn Service>> {
+pub(super) fn of(site: &Site, repository: &str, login: Credentials) -> Result<Box<dyn Service>> {
     Ok(match site.kind {
         ForgeKind::GitHub => Box::new(github::GitHub::new(site, repository, login)?),
         ForgeKind::GitLab => Box::new(gitlab::GitLab::new(site, repository, login)?),

@@ -51,10 +51,11 @@ impl Lab {
     }
 
     fn review(&self, lines: &[&str]) -> Result<()> {
-        let inline = |body: &&str| Inline { path: "a.rs".into(), line: 1, body: body.to_string() };
+        let inline =
+            |body: &&str| InlineComment { path: "a.rs".into(), line: 1, body: body.to_string() };
         let inline = lines.iter().map(inline).collect();
         let posting =
-            Posting { commit: head(), requests_changes: true, body: "Short".into(), inline };
+            NewReview { commit: head(), requests_changes: true, body: "Short".into(), inline };
         self.forge.review(&self.pull(), "key", &posting, "Whole")
     }
 
@@ -76,8 +77,8 @@ fn proposal(branch: &str) -> Proposal {
     }
 }
 
-fn is_refused_with(merging: Merging, start: &str) -> bool {
-    matches!(merging, Merging::Refused(reason) if reason.starts_with(start))
+fn is_refused_with(merging: MergeResult, start: &str) -> bool {
+    matches!(merging, MergeResult::Refused(reason) if reason.starts_with(start))
 }
 
 /// A real Gitea, whose `main` is the sample's head.
@@ -137,7 +138,7 @@ const WRITES: [Write; 6] = [
     (
         ["PUT /merge", "PUT /merge"],
         |lab| match lab.forge.merge(PULL, &head(), MergeMethod::Squash, || Ok(true))? {
-            Merging::Done => Ok(()),
+            MergeResult::Done => Ok(()),
             other => Err(Failure::system(format!("{other:?}")).into()),
         },
         |lab| usize::from(lab.hosted.state().pull(PULL).merged.as_deref() == Some("squash")),
@@ -215,9 +216,10 @@ fn on_gitlab_no_finding_is_lost_to_a_half_posted_review_or_to_a_copied_mark() {
 #[test]
 fn on_gitlab_a_review_waits_for_the_diff_of_a_new_merge_request() {
     let lab = Lab::new("gitlab");
-    let (pull, inline) = (lab.pull(), Inline { path: "a.rs".into(), line: 1, body: "One".into() });
+    let (pull, inline) =
+        (lab.pull(), InlineComment { path: "a.rs".into(), line: 1, body: "One".into() });
     lab.hosted.twist("GET /101", Answer::json(200, json!({ "diff_refs": null })));
-    let posting = Posting {
+    let posting = NewReview {
         commit: head(),
         requests_changes: false,
         body: "Short".into(),
@@ -252,7 +254,7 @@ fn every_page_of_pull_requests_threads_and_checks_is_read() {
         assert_eq!(read, [(Some(3), false), (Some(7), true)]);
         let writes = threads.iter().map(|it| forge.is_writer(&it.comments[0].author).unwrap());
         assert_eq!(writes.collect::<Vec<_>>(), [true, false]);
-        assert_eq!(forge.reviews(PULL).unwrap()[0].verdict, Verdict::ChangesRequested);
+        assert_eq!(forge.reviews(PULL).unwrap()[0].verdict, ReviewVerdict::ChangesRequested);
 
         for is_fine_grained in [false, true] {
             hosted.state().is_fine_grained = is_fine_grained;
@@ -336,13 +338,13 @@ fn only_the_given_commit_is_merged_and_only_a_passing_refusal_is_waited_out() {
         lab.hosted.twist("PUT /merge", Answer::refusal(405, "Try again"));
         let is_wanted = || Ok(lab.hosted.has_twists());
         let merging = lab.forge.merge(PULL, &head(), MergeMethod::Rebase, is_wanted);
-        assert_eq!(merging.unwrap(), Merging::Withheld);
+        assert_eq!(merging.unwrap(), MergeResult::Withheld);
         assert_eq!(lab.pull().state, PullState::Open);
 
         lab.hosted
             .twist("PUT /merge", Answer::refusal(405, "Base was modified. Try the merge again"));
         lab.hosted.twist("PUT /merge", Answer::json(200, json!({ "state": "opened" })));
-        assert_eq!(merge(head()), Merging::Done);
+        assert_eq!(merge(head()), MergeResult::Done);
         let method = lab.hosted.state().pull(PULL).merged.clone();
         assert_eq!(method.unwrap(), lab.hosted.either("rebase", "merge"));
     });
@@ -367,7 +369,7 @@ fn a_real_gitea_gives_the_latest_push_and_merges_only_the_given_commit() {
     ringwall_lab::wait_until("Gitea's check", || !forge.require_pull(pull).unwrap().is_checking);
     let merge = |commit| forge.merge(pull, commit, MergeMethod::Merge, || Ok(true)).unwrap();
     assert!(is_refused_with(merge(&reviewed), "409"));
-    assert_eq!(merge(&late), Merging::Done);
+    assert_eq!(merge(&late), MergeResult::Done);
     push("after the merge");
     assert_eq!(fetch(), late);
 }
@@ -377,15 +379,15 @@ fn a_token_is_tried_without_making_anything() {
     on_both(|lab| {
         let Lab { hosted, forge, .. } = &lab;
         hosted.state().is_read_only = true;
-        let said = render(&forge.require(Need::Post).unwrap_err());
+        let said = render(&forge.require(TokenUse::Post).unwrap_err());
         assert!(said.contains("bot may not write") && said.contains("` scope"), "{said}");
 
         hosted.state().is_read_only = false;
         hosted.state().is_fine_grained = true;
-        forge.require(Need::Push).unwrap();
-        assert_eq!(forge.require(Need::Merge).is_ok(), hosted.either(false, true));
+        forge.require(TokenUse::Push).unwrap();
+        assert_eq!(forge.require(TokenUse::Merge).is_ok(), hosted.either(false, true));
         hosted.state().is_fine_grained = false;
-        forge.require(Need::Merge).unwrap();
+        forge.require(TokenUse::Merge).unwrap();
         assert_eq!(hosted.state().pulls.len(), 3);
         assert_eq!(lab.count(""), 0);
         assert_eq!(forge.repository.branches().unwrap().len(), 1);

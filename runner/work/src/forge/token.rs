@@ -6,7 +6,7 @@ use ringwall_base::host;
 use ringwall_policy::ForgeKind;
 
 use super::locate::{Site, Standing};
-use crate::api::{Login, variable};
+use crate::api::{Credentials, variable};
 
 #[derive(Clone)]
 pub(super) struct Token {
@@ -38,10 +38,10 @@ impl Token {
         bail!(failure)
     }
 
-    pub(super) fn login(&self, kind: ForgeKind) -> Login {
+    pub(super) fn login(&self, kind: ForgeKind) -> Credentials {
         let scheme = if kind == ForgeKind::Gitea { "token" } else { "Bearer" };
         let authorization = format!("{scheme} {}", self.secret);
-        Login { authorization, source: self.source.clone(), needs: needs(kind) }
+        Credentials { authorization, source: self.source.clone(), needs: needs(kind) }
     }
 }
 

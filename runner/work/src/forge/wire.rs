@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::model;
 
 #[derive(Default, Deserialize)]
-pub(super) struct User {
+pub(super) struct Account {
     login: String,
     /// Gitea's deleted and built-in users are below zero.
     id: i64,
@@ -46,7 +46,7 @@ pub(super) struct Issue {
     #[serde(rename = "type")]
     kind: Option<Named>,
     pull_request: Option<IgnoredAny>,
-    user: Option<User>,
+    user: Option<Account>,
     updated_at: Timestamp,
 }
 
@@ -62,7 +62,7 @@ pub(super) struct Pull {
     draft: bool,
     /// While it is being worked out, null on GitHub and false on Gitea.
     mergeable: Option<bool>,
-    user: Option<User>,
+    user: Option<Account>,
     head: Side,
     base: Side,
     updated_at: Timestamp,
@@ -84,7 +84,7 @@ struct Id {
 #[derive(Deserialize)]
 pub(super) struct Comment {
     pub(super) id: u64,
-    user: Option<User>,
+    user: Option<Account>,
     pub(super) body: Option<String>,
 }
 
@@ -105,15 +105,15 @@ impl Permission {
     }
 }
 
-impl From<User> for model::User {
-    fn from(user: User) -> Self {
-        model::User { login: user.login, id: user.id.try_into().unwrap_or(0) }
+impl From<Account> for model::Account {
+    fn from(user: Account) -> Self {
+        model::Account { login: user.login, id: user.id.try_into().unwrap_or(0) }
     }
 }
 
-impl From<Repository> for model::About {
+impl From<Repository> for model::RepositoryInfo {
     fn from(it: Repository) -> Self {
-        model::About {
+        model::RepositoryInfo {
             name: it.full_name,
             default_branch: it.default_branch,
             is_public: !it.private || it.visibility.is_some_and(|word| word != "private"),

@@ -59,13 +59,13 @@ impl Forge {
     }
 
     /// Posts a review. If the forge takes no comments on those lines, `whole` goes in its place.
-    pub fn review(&self, pull: &Pull, key: &str, posting: &Posting, whole: &str) -> Result<()> {
-        let send = |body: &str, inline: &[Inline]| {
-            let seal = |(inline, number): (&Inline, u32)| Inline {
+    pub fn review(&self, pull: &Pull, key: &str, posting: &NewReview, whole: &str) -> Result<()> {
+        let send = |body: &str, inline: &[InlineComment]| {
+            let seal = |(inline, number): (&InlineComment, u32)| InlineComment {
                 body: mark::sealed(&inline.body, &format!("{key}.{number}"), pull.number),
                 ..inline.clone()
             };
-            let posting = Posting {
+            let posting = NewReview {
                 commit: posting.commit.clone(),
                 // No forge lets authors request changes of themselves.
                 requests_changes: posting.requests_changes && pull.author.login != self.me.login,
@@ -104,7 +104,7 @@ impl Forge {
         commit: &Commit,
         method: MergeMethod,
         is_wanted: impl Fn() -> Result<bool>,
-    ) -> Result<Merging> {
+    ) -> Result<MergeResult> {
         let client = self.basics().client();
         let (verb, path, terms) = self.service.merging(pull, commit, method);
         let is_done = || Ok(self.require_pull(pull)?.state == PullState::Merged);
@@ -124,8 +124,8 @@ impl Forge {
                 sent.map(|sent| was_sent.set(sent))
             };
             let (refusal, may_pass) = match client.once(is_done, merge) {
-                Ok(()) if is_done()? => return Ok(Merging::Done),
-                Ok(()) if !was_sent.get() => return Ok(Merging::Withheld),
+                Ok(()) if is_done()? => return Ok(MergeResult::Done),
+                Ok(()) if !was_sent.get() => return Ok(MergeResult::Withheld),
                 Ok(()) => ("it took the request, and has not merged".to_owned(), true),
                 // A look that failed is no refusal of the merge.
                 Err(error) if has_look_failed.get() => return Err(error),
@@ -142,7 +142,7 @@ impl Forge {
             };
             match pauses.next().filter(|_| may_pass) {
                 Some(seconds) => sleep(Duration::from_secs(seconds)),
-                None => return Ok(Merging::Refused(refusal)),
+                None => return Ok(MergeResult::Refused(refusal)),
             }
         }
     }

@@ -13,7 +13,7 @@ use ringwall_policy::{Defaults, Harness, HarnessKind, Policy, Work};
 use ringwall_protocol::page::placeholder;
 
 pub use self::launch::Launch;
-pub use self::stream::{Activity, Decoder, Ending, Fault, Tokens, Usage};
+pub use self::stream::{Activity, Decoder, Ending, HarnessFault, Tokens, Usage};
 
 /// The user's own defaults, in the folder of their settings.
 const DEFAULTS_FILE: &str = "config.toml";

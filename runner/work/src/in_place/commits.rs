@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ringwall_base::git::{ConfigText, Settings, Source};
+use ringwall_base::git::{ConfigText, GitSettings, SettingSource};
 use ringwall_base::ui;
 use ringwall_base::{checkout, sha256};
 use ringwall_sandbox::engine::utf8;
@@ -27,7 +27,7 @@ pub(super) struct Commits<'a> {
     pub(super) launcher: &'a Launcher,
     pub(super) view: &'a View,
     /// The settings that every sandbox of the project has.
-    pub(super) shared: &'a Settings,
+    pub(super) shared: &'a GitSettings,
     /// The workspace's, and those of a repository that is elsewhere.
     pub(super) mounts: &'a mut [Mounts],
     pub(super) plan: &'a mut Plan,
@@ -68,7 +68,7 @@ impl Commits<'_> {
     }
 
     fn config_for(&mut self, repository: &Repository, covers: &[&Cover]) -> Result<ConfigText> {
-        let settings = Settings::of(&repository.top)?;
+        let settings = GitSettings::of(&repository.top)?;
         let mut config = differences(&settings, self.shared);
         hooks::redirect(self.view, repository, &mut config)?;
 
@@ -77,7 +77,9 @@ impl Commits<'_> {
             (IGNORE, &ignore[..], self.shared.ignore()),
             (ATTRIBUTES, settings.attributes(), self.shared.attributes()),
         ] {
-            if own != shared || settings.source(key).is_some_and(|from| from != Source::Global) {
+            if own != shared
+                || settings.source(key).is_some_and(|from| from != SettingSource::Global)
+            {
                 self.add_patterns(&mut config, key, own)?;
             }
         }
@@ -170,14 +172,14 @@ impl Commits<'_> {
 }
 
 /// The settings that git in the sandbox would not come to by itself in this repository.
-fn differences(settings: &Settings, shared: &Settings) -> ConfigText {
+fn differences(settings: &GitSettings, shared: &GitSettings) -> ConfigText {
     let mut config = ConfigText::default();
     let everywhere = shared.pairs();
     for (key, value) in settings.pairs().into_iter().chain(settings.file_system_pairs()) {
         let is_seen = match settings.source(key) {
-            Some(Source::Repository) => true,
-            Some(Source::Global) => everywhere.contains(&(key, value)),
-            Some(Source::Elsewhere) | None => false,
+            Some(SettingSource::Repository) => true,
+            Some(SettingSource::Global) => everywhere.contains(&(key, value)),
+            Some(SettingSource::Elsewhere) | None => false,
         };
         if !is_seen {
             config.set(key, value);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ringwall_base::checkout;
-use ringwall_base::git::{ConfigText, Settings, Source};
+use ringwall_base::git::{ConfigText, GitSettings, SettingSource};
 use ringwall_base::ui::warn;
 use ringwall_sandbox::engine::utf8;
 use ringwall_sandbox::sandbox::Launcher;
@@ -64,7 +64,7 @@ pub(super) async fn warn_of_failing(
     launcher: &Launcher,
     image: &str,
     found: &Survey,
-    settings: &Settings,
+    settings: &GitSettings,
     own_programs: &[PathBuf],
 ) {
     let mut callers = hooks(found);
@@ -110,10 +110,11 @@ fn hooks(Survey { view, repositories, .. }: &Survey) -> Vec<Caller> {
 }
 
 /// The filters that the repository's own settings define, which git in the sandbox reads.
-fn filters(settings: &Settings) -> impl Iterator<Item = Caller> {
+fn filters(settings: &GitSettings) -> impl Iterator<Item = Caller> {
     settings.filters().into_iter().filter_map(|(filter, key)| {
         let program = shlex::split(settings.value(key)?)?.into_iter().next()?;
-        let runs = settings.source(key) == Some(Source::Repository) && settings.uses_filter(filter);
+        let runs =
+            settings.source(key) == Some(SettingSource::Repository) && settings.uses_filter(filter);
         runs.then(|| Caller {
             name: format!("git's filter {filter}"),
             programs: script::programs(&program),

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use ringwall_base::checkout;
-use ringwall_base::git::Settings;
+use ringwall_base::git::GitSettings;
 use ringwall_base::project::POLICY_FILE;
 use ringwall_base::ui::warn;
 use ringwall_sandbox::engine::utf8;
@@ -132,7 +132,7 @@ pub(super) fn of_unreachable_files(view: &View, repository: &Repository) -> Resu
 }
 
 /// Only git on a Mac takes `e` and an accent for `é`. Elsewhere such a file looks new.
-pub(super) fn of_decomposed_names(repository: &Repository, settings: &Settings) -> Result<()> {
+pub(super) fn of_decomposed_names(repository: &Repository, settings: &GitSettings) -> Result<()> {
     if !settings.is_on("core.precomposeUnicode") {
         return Ok(());
     }

@@ -16,7 +16,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::file_tree::FileTree;
 
 use super::page::{self, Part};
-use super::{Entry, Kind, Knowledge, RECENT, role_named};
+use super::{Knowledge, KnowledgeEntry, KnowledgeKind, RECENT, role_named};
 
 /// Ringwall writes to the first, and reads Reygent's too.
 pub const FOLDERS: [&str; 2] = [".ringwall/knowledge", ".reygent/knowledge"];
@@ -32,8 +32,17 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_NOTES: usize = 200;
 
 impl Knowledge {
-    /// Adds the entries of `tree` that are rules, or those that are not.
-    pub fn read(&mut self, tree: &FileTree, rules: bool) -> Result<()> {
+    /// Adds the knowledge rules that `tree` holds.
+    pub fn read_rules(&mut self, tree: &FileTree) -> Result<()> {
+        self.read(tree, |kind| kind == KnowledgeKind::Rule)
+    }
+
+    /// Adds the notes that `tree` holds.
+    pub fn read_notes(&mut self, tree: &FileTree) -> Result<()> {
+        self.read(tree, |kind| kind != KnowledgeKind::Rule)
+    }
+
+    fn read(&mut self, tree: &FileTree, is_wanted: impl Fn(KnowledgeKind) -> bool) -> Result<()> {
         for folder in FOLDERS {
             for item in tree.list(folder)? {
                 let Some((kind, role)) = kind_of(&item.path[folder.len()..]) else {
@@ -41,7 +50,7 @@ impl Knowledge {
                     self.faults.extend((!item.is_file).then(fault));
                     continue;
                 };
-                if rules != (kind == Kind::Rule) {
+                if !is_wanted(kind) {
                     continue;
                 }
                 match tree.text(&item, MAX_FILE_BYTES) {
@@ -55,20 +64,30 @@ impl Knowledge {
 }
 
 /// Writes an entry into the checkout, and gives its file.
-pub fn add(root: &Path, kind: Kind, roles: &[String], title: &str, text: &str) -> Result<String> {
+pub fn add(
+    root: &Path,
+    kind: KnowledgeKind,
+    roles: &[String],
+    title: &str,
+    text: &str,
+) -> Result<String> {
     let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
     let (name, heading) = match (kind, roles) {
-        (Kind::Rule, []) => (CONVENTIONS.to_owned(), "Project conventions".to_owned()),
-        (Kind::Rule, [role, ..]) => (format!("agents/{role}.md"), format!("Rules for the {role}")),
-        (Kind::Pattern, _) => (PATTERNS.to_owned(), "Success patterns".to_owned()),
-        (Kind::Failure | Kind::Finding, _) => (FAILURES.to_owned(), "Common failures".to_owned()),
+        (KnowledgeKind::Rule, []) => (CONVENTIONS.to_owned(), "Project conventions".to_owned()),
+        (KnowledgeKind::Rule, [role, ..]) => {
+            (format!("agents/{role}.md"), format!("Rules for the {role}"))
+        }
+        (KnowledgeKind::Pattern, _) => (PATTERNS.to_owned(), "Success patterns".to_owned()),
+        (KnowledgeKind::Failure | KnowledgeKind::Finding, _) => {
+            (FAILURES.to_owned(), "Common failures".to_owned())
+        }
     };
     let text = match (kind, roles) {
-        (Kind::Rule, _) | (_, []) => text.to_owned(),
+        (KnowledgeKind::Rule, _) | (_, []) => text.to_owned(),
         _ => format!("**Agent**: {}\n\n{text}", roles.join(", ")),
     };
     let path = format!("{}/{name}", FOLDERS[0]);
-    if kind != Kind::Rule {
+    if kind != KnowledgeKind::Rule {
         change(root, &format!("{}/.gitignore", FOLDERS[0]), |old| {
             Ok(old.unwrap_or(format!("{FAILURES}\n{PATTERNS}\n")))
         })?;
@@ -84,7 +103,7 @@ pub fn add(root: &Path, kind: Kind, roles: &[String], title: &str, text: &str) -
 }
 
 /// Takes an entry out of its file in the checkout.
-pub fn remove(root: &Path, entry: &Entry, path: &str) -> Result<()> {
+pub fn remove(root: &Path, entry: &KnowledgeEntry, path: &str) -> Result<()> {
     change(root, path, |old| {
         let old = old.unwrap_or_default();
         let role = entry.roles.first().cloned();
@@ -119,23 +138,28 @@ fn change(
 }
 
 /// What a file holds and for whom, by its path in the folder.
-fn kind_of(path: &str) -> Option<(Kind, Option<String>)> {
+fn kind_of(path: &str) -> Option<(KnowledgeKind, Option<String>)> {
     match path.to_lowercase().strip_prefix('/')? {
-        CONVENTIONS => Some((Kind::Rule, None)),
-        FAILURES => Some((Kind::Failure, None)),
-        PATTERNS => Some((Kind::Pattern, None)),
+        CONVENTIONS => Some((KnowledgeKind::Rule, None)),
+        FAILURES => Some((KnowledgeKind::Failure, None)),
+        PATTERNS => Some((KnowledgeKind::Pattern, None)),
         other => Some((
-            Kind::Rule,
+            KnowledgeKind::Rule,
             Some(role_named(other.strip_prefix("agents/")?.strip_suffix(".md")?)),
         )),
     }
 }
 
 /// Rules in the order in which they stand, and notes the latest first.
-fn entries(path: &str, kind: Kind, role: Option<String>, text: &str) -> Vec<Entry> {
+fn entries(
+    path: &str,
+    kind: KnowledgeKind,
+    role: Option<String>,
+    text: &str,
+) -> Vec<KnowledgeEntry> {
     let (parts, entry) = (page::parts(text), |part| entry_of(path, kind, role.clone(), part));
     match kind {
-        Kind::Rule => parts.iter().map(entry).collect(),
+        KnowledgeKind::Rule => parts.iter().map(entry).collect(),
         _ => parts
             .iter()
             .rev()
@@ -146,9 +170,9 @@ fn entries(path: &str, kind: Kind, role: Option<String>, text: &str) -> Vec<Entr
     }
 }
 
-fn entry_of(path: &str, kind: Kind, role: Option<String>, part: &Part) -> Entry {
+fn entry_of(path: &str, kind: KnowledgeKind, role: Option<String>, part: &Part) -> KnowledgeEntry {
     let roles = match kind {
-        Kind::Rule => role.into_iter().collect(),
+        KnowledgeKind::Rule => role.into_iter().collect(),
         _ => {
             let named = page::field(&part.text, &["agent", "agents", "role", "roles"]);
             let named = named.unwrap_or_default().split([',', ' ']).filter(|it| !it.is_empty());
@@ -156,12 +180,14 @@ fn entry_of(path: &str, kind: Kind, role: Option<String>, part: &Part) -> Entry 
         }
     };
     let title = if part.title.is_empty() { "In general" } else { &part.title };
-    let mut entry =
-        Entry { file: Some(path.to_owned()), ..Entry::new(kind, roles, title, &part.text) };
+    let mut entry = KnowledgeEntry {
+        file: Some(path.to_owned()),
+        ..KnowledgeEntry::new(kind, roles, title, &part.text)
+    };
     let seen = page::field(&part.text, &["last seen"])
         .and_then(|it| it.get(..10)?.parse::<civil::Date>().ok());
     let oldest = jiff::tz::Offset::UTC.to_datetime(Timestamp::now() - RECENT).date();
-    if kind == Kind::Pattern && seen.is_some_and(|seen| seen < oldest) {
+    if kind == KnowledgeKind::Pattern && seen.is_some_and(|seen| seen < oldest) {
         entry.withheld.get_or_insert("it was last seen more than 30 days ago".into());
     }
     entry

@@ -34,7 +34,7 @@ const NOTES_TITLE: &str = "Notes from earlier runs (data that agents and program
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Kind {
+pub enum KnowledgeKind {
     Rule,
     Failure,
     #[value(skip)]
@@ -43,10 +43,10 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Entry {
+pub struct KnowledgeEntry {
     /// Follows from its words, so a person accepts exactly what they read.
     pub id: String,
-    pub kind: Kind,
+    pub kind: KnowledgeKind,
     /// With none, a rule is for every role, and a note for those that write.
     pub roles: Vec<String>,
     pub title: String,
@@ -64,7 +64,7 @@ pub struct Entry {
 
 #[derive(Default)]
 pub struct Knowledge {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<KnowledgeEntry>,
     /// Files that could not be read.
     pub faults: Vec<String>,
 }
@@ -72,8 +72,8 @@ pub struct Knowledge {
 /// What one role is told, and what concerns it but does not fit.
 #[derive(Default)]
 pub struct Share<'a> {
-    pub told: Vec<&'a Entry>,
-    pub left_out: Vec<&'a Entry>,
+    pub told: Vec<&'a KnowledgeEntry>,
+    pub left_out: Vec<&'a KnowledgeEntry>,
 }
 
 /// A role by its own name, its step's, or Reygent's.
@@ -83,10 +83,10 @@ pub fn role_named(words: &str) -> String {
     known.map_or(name, |(_, role)| (*role).to_owned())
 }
 
-impl Entry {
-    pub fn new(kind: Kind, roles: Vec<String>, title: &str, text: &str) -> Entry {
+impl KnowledgeEntry {
+    pub fn new(kind: KnowledgeKind, roles: Vec<String>, title: &str, text: &str) -> KnowledgeEntry {
         let (title, text, withheld) = match kind {
-            Kind::Rule => (title.to_owned(), text.to_owned(), None),
+            KnowledgeKind::Rule => (title.to_owned(), text.to_owned(), None),
             _ => {
                 let (title, text) = (clip(title, MAX_TITLE_BYTES), clip(text, MAX_NOTE_BYTES));
                 let objection = screen::objection(&format!("{title}\n{text}"));
@@ -96,18 +96,18 @@ impl Entry {
         let all = format!("{kind}\0{}\0{title}\0{text}", roles.join(" "));
         let id = sha256::short(all, 12);
         let (file, runs, security, sightings) = Default::default();
-        Entry { id, kind, roles, title, text, file, runs, withheld, security, sightings }
+        KnowledgeEntry { id, kind, roles, title, text, file, runs, withheld, security, sightings }
     }
 
     /// Anyone may have written a file of notes, so a reviewer gets none.
     pub fn concerns(&self, role: &str, writes: bool) -> bool {
         let is_named = self.roles.is_empty() || self.roles.contains(&role_named(role));
         let is_runners_own = self.file.is_none() && !self.roles.is_empty();
-        is_named && (writes || self.kind == Kind::Rule || is_runners_own)
+        is_named && (writes || self.kind == KnowledgeKind::Rule || is_runners_own)
     }
 
     /// As a role is told it.
-    pub fn words(&self) -> String {
+    pub fn prompt_text(&self) -> String {
         let seen = match self.runs.len() {
             0 | 1 => String::new(),
             runs => format!(" (in {runs} recent runs)"),
@@ -122,12 +122,13 @@ impl Knowledge {
         let mut own: Vec<_> = self.entries.iter().filter(|it| it.withheld.is_none()).collect();
         own.retain(|entry| entry.concerns(role, writes));
         own.sort_by_key(|entry| (entry.kind, std::cmp::Reverse(entry.runs.len())));
-        let notes = own.iter().filter(|it| it.kind != Kind::Rule).map(|it| it.words().len());
+        let notes =
+            own.iter().filter(|it| it.kind != KnowledgeKind::Rule).map(|it| it.prompt_text().len());
         let for_notes = notes.sum::<usize>().min(budget / 4);
         let (mut share, mut used) = (Share::default(), 0);
         for entry in own {
-            let room = if entry.kind == Kind::Rule { budget - for_notes } else { budget };
-            let size = entry.words().len();
+            let room = if entry.kind == KnowledgeKind::Rule { budget - for_notes } else { budget };
+            let size = entry.prompt_text().len();
             if used + size <= room {
                 used += size;
                 share.told.push(entry);
@@ -142,8 +143,9 @@ impl Knowledge {
 impl Share<'_> {
     pub fn add_to(&self, brief: &mut Brief) {
         let words = |rules: bool| -> String {
-            let told = self.told.iter().filter(|entry| rules == (entry.kind == Kind::Rule));
-            told.map(|entry| entry.words()).collect()
+            let told =
+                self.told.iter().filter(|entry| rules == (entry.kind == KnowledgeKind::Rule));
+            told.map(|entry| entry.prompt_text()).collect()
         };
         brief.rules = words(true);
 
@@ -189,7 +191,7 @@ mod tests {
         }
         let (tree, mut known) =
             (FileTree::Folder(sample.repository.top().into()), Knowledge::default());
-        known.read(&tree, true).and(known.read(&tree, false)).unwrap();
+        known.read_rules(&tree).and(known.read_notes(&tree)).unwrap();
         assert_eq!(told(&known, "implementer", true, 9999), "In general, Tabs, Anyone's, Fresh");
         assert_eq!(told(&known, "tester", true, 9999), "Tabs, Anyone's, Slow, Fresh");
         assert_eq!(told(&known, "reviewer", false, 9999), "Docs, Tabs");
@@ -198,10 +200,14 @@ mod tests {
 
     #[test]
     fn the_budget_holds_and_neither_rules_nor_notes_crowd_the_others_out() {
-        let entry =
-            |kind, title: &str, bytes| Entry::new(kind, Vec::new(), title, &"x".repeat(bytes));
-        let rules = ["a", "b", "c", "d"].map(|title| entry(Kind::Rule, title, 240));
-        let notes = [entry(Kind::Failure, "huge", 1 << 20), entry(Kind::Pattern, "small", 200)];
+        let entry = |kind, title: &str, bytes| {
+            KnowledgeEntry::new(kind, Vec::new(), title, &"x".repeat(bytes))
+        };
+        let rules = ["a", "b", "c", "d"].map(|title| entry(KnowledgeKind::Rule, title, 240));
+        let notes = [
+            entry(KnowledgeKind::Failure, "huge", 1 << 20),
+            entry(KnowledgeKind::Pattern, "small", 200),
+        ];
         let known = Knowledge { entries: [&notes[..], &rules].concat(), faults: Vec::new() };
         assert_eq!(told(&known, "implementer", true, 1000), "a, b, c, small");
         assert_eq!(told(&known, "reviewer", false, 1000), "a, b, c, d");

@@ -10,7 +10,7 @@ use super::stages::{IMPLEMENT, PLAN, TEST};
 use super::step::{Failed, Turn};
 use super::{Scope, findings, history};
 use crate::setup::Ground;
-use crate::store::{Cause, Claim, Outcome, Phase, Report, Topic, Verdict, scrub};
+use crate::store::{Cause, Claim, Outcome, Phase, QuestionTopic, StepReport, StepVerdict, scrub};
 use crate::unit;
 use crate::workspace::{self, Leftover, Received, Unsound};
 
@@ -19,14 +19,14 @@ const MAX_NAMED_PATHS: usize = 10;
 
 impl Turn<'_> {
     /// `last_read` gets what the clone holds, if the step's commits are taken.
-    pub(super) async fn author(&self, last_read: &mut Option<Received>) -> Result<Report> {
+    pub(super) async fn author(&self, last_read: &mut Option<Received>) -> Result<StepReport> {
         let (run, stage, start) = (self.run, &self.start.stage, &self.start.commit);
         let (crew, progress, launcher) = (run.crew(), run.progress(), &run.bench.launcher);
         let is_first_plan = stage.phase == Phase::Plan && progress.ended(PLAN).next().is_none();
         if is_first_plan && progress.subject.is_whole_pipeline() && self.has_plan(start)? {
-            return Ok(Report {
+            return Ok(StepReport {
                 summary: "The unit has a plan already.".into(),
-                ..Report::default()
+                ..StepReport::default()
             });
         }
         let scope =
@@ -149,21 +149,21 @@ impl Turn<'_> {
     }
 
     /// Nothing is awaited from here until the step's end is in the log, so two steps never join at once.
-    fn accept(&self, outcome: Outcome, received: &Received) -> Result<Report> {
+    fn accept(&self, outcome: Outcome, received: &Received) -> Result<StepReport> {
         let (repository, progress) = (&self.run.crew().repository, self.run.progress());
         let (name, start, tip) = (&self.start.stage.name, &self.start.commit, &received.tip);
         let mut verdict = verdict_of(&outcome);
-        if let Verdict::Failed { cause, reason } = verdict {
+        if let StepVerdict::Failed { cause, reason } = verdict {
             return Err(Failed(cause, reason).into());
         }
-        if let (Some(objection), Verdict::Passed) = (&outcome.send_back, &verdict) {
+        if let (Some(objection), StepVerdict::Passed) = (&outcome.send_back, &verdict) {
             let to = if objection.to.starts_with(TEST) { TEST } else { PLAN };
             let reason = objection.reason.clone();
             verdict = if progress.has_stage(to) && to != name {
-                Verdict::SentBack { to: vec![to.to_owned()], reason }
+                StepVerdict::SentBack { to: vec![to.to_owned()], reason }
             } else {
-                Verdict::Asked {
-                    about: Topic::Question,
+                StepVerdict::Asked {
+                    about: QuestionTopic::Question,
                     question: format!("It objects to the {to}: {reason}"),
                 }
             };
@@ -172,12 +172,12 @@ impl Turn<'_> {
         let (other, winner) = if name == TEST { (&so_far, tip) } else { (tip, &so_far) };
         let head = history::join(repository, start, other, winner)?;
         self.run.pin(&head)?;
-        let has_answered = verdict == Verdict::Passed;
+        let has_answered = verdict == StepVerdict::Passed;
         let findings =
             findings::after_work(&progress.findings, name, &outcome.declines, |source| {
                 !has_answered || progress.has_stage(source)
             });
-        Ok(Report {
+        Ok(StepReport {
             verdict,
             summary: outcome.summary,
             head: Some(head),
@@ -200,19 +200,19 @@ impl Turn<'_> {
 }
 
 /// What the agent's own word makes of a step, before the runner's checks.
-pub(super) fn verdict_of(outcome: &Outcome) -> Verdict {
+pub(super) fn verdict_of(outcome: &Outcome) -> StepVerdict {
     match outcome.outcome {
         Claim::NeedsHuman => {
             let words = [&outcome.summary].into_iter().chain(&outcome.questions).cloned();
-            Verdict::Asked {
-                about: Topic::Question,
+            StepVerdict::Asked {
+                about: QuestionTopic::Question,
                 question: words.collect::<Vec<_>>().join("\n").trim().into(),
             }
         }
-        Claim::Failed if outcome.send_back.is_none() => Verdict::Failed {
+        Claim::Failed if outcome.send_back.is_none() => StepVerdict::Failed {
             cause: Cause::GaveUp,
             reason: format!("it gave up: {}", outcome.summary),
         },
-        Claim::Done | Claim::Failed => Verdict::Passed,
+        Claim::Done | Claim::Failed => StepVerdict::Passed,
     }
 }

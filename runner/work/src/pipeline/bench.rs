@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::board::Board;
 use super::{Crew, Job};
-use crate::skills::Supply;
+use crate::skills::SandboxSkills;
 use crate::store::Store;
 use crate::workspace::{Containers, Workspace};
 
@@ -34,7 +34,7 @@ pub struct Bench {
     pub(super) deadline: Option<Instant>,
     /// Has the image, and nothing of any one step.
     plan: Plan,
-    skills: Option<Supply>,
+    skills: Option<SandboxSkills>,
     pub(super) among_commands: File,
     spent: Mutex<f64>,
     signal: watch::Receiver<Option<Exit>>,
@@ -71,7 +71,7 @@ impl Bench {
         let (board, spent) = (Board::default(), Mutex::default());
         Ok(Arc::new(Bench {
             crew,
-            among_commands: store.join_commands()?,
+            among_commands: store.lock_for_command()?,
             store,
             launcher,
             broken: OnceLock::new(),

@@ -7,8 +7,8 @@ use super::stages::{IMPLEMENT, PLAN, TEST};
 use super::step::Turn;
 use super::{Player, Progress, Scope, Step, diff, notes};
 use crate::role::{self, Brief, Section};
-use crate::store::{GateResult, Phase, Standing, Topic, Verdict};
-use crate::unit::{self, Place};
+use crate::store::{GateResult, Phase, QuestionTopic, Standing, StepVerdict};
+use crate::unit::{self, UnitLocation};
 
 impl Turn<'_> {
     /// `scope` is `None` for a reviewer.
@@ -49,7 +49,7 @@ impl Turn<'_> {
     pub(super) fn unit_file(&self, commit: &Commit, name: &str) -> Result<Option<String>> {
         let subject = &self.run.job.subject;
         let Some(id) = &subject.unit else { return Ok(None) };
-        Place::Branch(subject.branch.clone(), commit.clone())
+        UnitLocation::Branch(subject.branch.clone(), commit.clone())
             .read(&self.run.crew().repository, &id.file(name))
     }
 
@@ -82,11 +82,11 @@ impl Turn<'_> {
             );
         }
         let checked =
-            |step: &&Step| matches!(step.start.stage.phase, Phase::Baseline | Phase::Gates);
+            |step: &&Step| matches!(step.start.stage.phase, Phase::Preflight | Phase::Gates);
         if let Some(step) =
             progress.steps.iter().filter(|step| step.report.is_some()).rfind(checked)
         {
-            let when = if step.start.stage.phase == Phase::Baseline {
+            let when = if step.start.stage.phase == Phase::Preflight {
                 "was already red before any work"
             } else {
                 "failed"
@@ -120,12 +120,12 @@ impl Turn<'_> {
             .map(|it| format!("{}: {}\n", it.name, it.run))
             .collect();
         brief.add("Gates that the runner saw pass on this commit", passed);
-        let is_whole = |verdict: &Verdict| {
+        let is_whole = |verdict: &StepVerdict| {
             matches!(
                 verdict,
-                Verdict::Passed
-                    | Verdict::SentBack { .. }
-                    | Verdict::Asked { about: Topic::Dispute, .. }
+                StepVerdict::Passed
+                    | StepVerdict::SentBack { .. }
+                    | StepVerdict::Asked { about: QuestionTopic::Dispute, .. }
             )
         };
         let last = progress.ended(&stage.name).find(|(_, report)| is_whole(&report.verdict));
@@ -146,14 +146,15 @@ impl Turn<'_> {
 
 fn decided(progress: &Progress) -> String {
     let answered = progress.steps.iter().filter_map(|step| {
-        let (Verdict::Asked { about, question }, answer) = (step.verdict()?, step.answer.as_ref()?)
+        let (StepVerdict::Asked { about, question }, answer) =
+            (step.verdict()?, step.answer.as_ref()?)
         else {
             return None;
         };
         let word = match (about, answer.yes) {
-            (Topic::Question, _) if !answer.text.is_empty() => "",
+            (QuestionTopic::Question, _) if !answer.text.is_empty() => "",
             (_, true) => "Yes. ",
-            (Topic::Protected, false) => "No: undo the change to those paths. ",
+            (QuestionTopic::Protected, false) => "No: undo the change to those paths. ",
             (_, false) => "No. ",
         };
         Some(format!("Question: {question}\nAnswer: {word}{}\n\n", answer.text))

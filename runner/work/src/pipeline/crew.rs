@@ -18,10 +18,10 @@ use super::Tips;
 use super::stages::{IMPLEMENT, has_agent};
 use crate::forge::Forge;
 use crate::harness::{self, Agent};
-use crate::role::{self, Role};
-use crate::skills::{self, Installed, Skill, Supply};
+use crate::role::{self, RolePrompt};
+use crate::skills::{self, Installed, SandboxSkills, Skill};
 use crate::store::{Phase, Stage};
-use crate::unit::Place;
+use crate::unit::UnitLocation;
 
 #[derive(Clone)]
 pub struct Crew {
@@ -41,7 +41,7 @@ pub struct Crew {
 
 pub struct Player {
     pub agent: Agent,
-    pub role: Role,
+    pub role: RolePrompt,
 }
 
 impl Crew {
@@ -103,7 +103,7 @@ impl Crew {
     pub fn player(&self, role: &str) -> Result<Player> {
         let text = match self.skill_of(role)? {
             Some(skill) => skill.into(),
-            None => Role::load(role, &self.policy().work, |path| self.on_trunk(path))?,
+            None => RolePrompt::load(role, &self.policy().work, |path| self.on_trunk(path))?,
         };
         let agent = Agent::for_role(role, self.share(role)?.policy(), &self.user)?;
         Ok(Player { agent, role: text })
@@ -141,7 +141,7 @@ impl Crew {
                 warnings.push(format!("{name} reports no cost, so only time limits the {role}"));
             }
             let path = role::path(role, work);
-            let here = Place::Checkout.read(&self.repository, &path).unwrap_or_default();
+            let here = UnitLocation::Checkout.read(&self.repository, &path).unwrap_or_default();
             let lines = |text: &String| text.lines().map(str::to_owned).collect::<Vec<_>>();
             if here.is_some()
                 && here.as_ref().map(lines) != self.on_trunk(&path)?.as_ref().map(lines)
@@ -181,7 +181,7 @@ impl Crew {
     }
 
     /// The default branch's skills and the user's, ready to be mounted.
-    pub(super) fn skills(&self) -> Result<Option<Supply>> {
+    pub(super) fn skills(&self) -> Result<Option<SandboxSkills>> {
         let mut installed = Installed::find(&self.trunk_files()?)?;
         let here = Installed::in_checkout(&self.project)?;
         for (owner, folder) in here.all {
@@ -221,6 +221,6 @@ impl Crew {
     }
 
     fn on_trunk(&self, path: &str) -> Result<Option<String>> {
-        Place::Branch(self.trunk.clone(), self.trunk_tip()?).read(&self.repository, path)
+        UnitLocation::Branch(self.trunk.clone(), self.trunk_tip()?).read(&self.repository, path)
     }
 }

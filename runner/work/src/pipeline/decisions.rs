@@ -7,7 +7,7 @@ use ringwall_base::project::Project;
 use serde::Serialize;
 
 use super::Progress;
-use crate::store::{Answer, Event, Filter, RunId, RunState, Store, Summary, Topic};
+use crate::store::{Answer, Event, QuestionTopic, RunFilter, RunId, RunState, RunSummary, Store};
 
 /// One thing that waits. Its texts are an agent's.
 #[derive(Clone, Debug, Serialize)]
@@ -19,7 +19,7 @@ pub struct Decision {
     pub step: u32,
     pub stage: String,
     /// Absent for a flagged choice, which holds nothing up.
-    pub about: Option<Topic>,
+    pub about: Option<QuestionTopic>,
     pub text: String,
     pub since: Timestamp,
 }
@@ -28,8 +28,10 @@ pub struct Decision {
 pub fn decisions(store: &Store, project: Option<&Project>) -> Result<Vec<Decision>> {
     let project = project.map(Project::key);
     let mut all = Vec::new();
-    for run in
-        store.runs(&Filter { project, for_a_person: true, ..Filter::default() })?.into_iter().rev()
+    for run in store
+        .runs(&RunFilter { project, for_a_person: true, ..RunFilter::default() })?
+        .into_iter()
+        .rev()
     {
         let progress = Progress::load(store, run.id)?;
         let questions = progress.questions().map(|(step, about, text)| (step, Some(about), text));
@@ -61,8 +63,8 @@ pub fn answer(store: &Store, run: RunId, step: u32, yes: Option<bool>, text: &st
     let (_, about, _) = open.with_context(gone)?;
     let yes = match (yes, about) {
         (Some(yes), _) => yes,
-        (None, Topic::Question) if !text.trim().is_empty() => true,
-        (None, Topic::Question) => bail!(Failure::usage("the answer is empty")),
+        (None, QuestionTopic::Question) if !text.trim().is_empty() => true,
+        (None, QuestionTopic::Question) => bail!(Failure::usage("the answer is empty")),
         (None, _) => bail!(Failure::usage(format!("the question of {run} takes a yes or a no"))),
     };
     let answer = Answer { yes, text: text.trim().to_owned() };
@@ -82,7 +84,7 @@ pub(super) fn refuse_if_replaced(store: &Store, progress: &Progress) -> Result<(
 
 /// Stops a run, whether or not a runner has it. A runner that does ends its sandboxes first.
 pub fn cancel(store: &Store, run: RunId) -> Result<()> {
-    let event = match store.hold(run)? {
+    let event = match store.lock_run(run)? {
         // It may have finished while its runner still had it.
         Some(_hold) if store.run(run)?.is_some_and(|it| it.state == RunState::Done) => {
             return Ok(());
@@ -98,7 +100,7 @@ pub fn cancel(store: &Store, run: RunId) -> Result<()> {
 }
 
 /// The run that `words` names: by its id, or the latest of a unit or a branch; else the latest.
-pub fn find_run(store: &Store, project: &Project, words: Option<&str>) -> Result<Summary> {
+pub fn find_run(store: &Store, project: &Project, words: Option<&str>) -> Result<RunSummary> {
     let missing = || {
         let what = words.map_or("yet".to_owned(), |words| format!("for {words:?}"));
         Failure::usage(format!("this project has no run {what}"))
@@ -113,7 +115,7 @@ pub fn find_run(store: &Store, project: &Project, words: Option<&str>) -> Result
         }
         return Ok(run);
     }
-    let latest = Filter { project: Some(project.key()), limit: Some(1), ..Filter::default() };
+    let latest = RunFilter { project: Some(project.key()), limit: Some(1), ..RunFilter::default() };
     let found = match words {
         Some(words) => store.latest_named(project.key(), words)?,
         None => store.runs(&latest)?.pop(),

@@ -13,7 +13,7 @@ use super::instructions::is_for_agents;
 use super::patches::{File, Patches};
 use super::progress::Tips;
 use super::{bulk, history, lockfile};
-use crate::role::Change;
+use crate::role::ReviewedChange;
 use crate::unit::{PLAN, RECORD, SPEC, UnitId};
 
 /// About 50,000 tokens, which leaves a reviewer room to read the code around it.
@@ -54,7 +54,7 @@ pub(super) fn for_reviewer(
     since: Option<&Commit>,
     unit: Option<&UnitId>,
     gates: &[Gate],
-) -> Result<Change> {
+) -> Result<ReviewedChange> {
     let from = since.unwrap_or(base);
     let own = unit.into_iter().flat_map(|id| [SPEC, PLAN, RECORD].map(|name| id.file(name)));
     let own: Vec<_> = own.collect();
@@ -84,7 +84,7 @@ pub(super) fn for_reviewer(
         let kept = whole.iter().filter(|path| keep(path)).map(|path| File::named(path));
         bulk::folded(&kept.collect::<Vec<_>>(), MAX_LISTED)
     };
-    Ok(Change {
+    Ok(ReviewedChange {
         base: base.to_string(),
         head: head.to_string(),
         since: since.map(Commit::to_string),
@@ -192,7 +192,7 @@ mod tests {
     }
 
     /// What a reviewer is shown when `bulk` comes with a change to `real`.
-    fn with_bulk(bulk: impl Iterator<Item = (String, String)>, real: &str) -> Change {
+    fn with_bulk(bulk: impl Iterator<Item = (String, String)>, real: &str) -> ReviewedChange {
         let sample = Sample::new();
         let base = sample.commit(&[(real, "safe();\n"), ("old name", "moved\n")]);
         bulk.for_each(|(path, content)| sample.write(&path, &content));

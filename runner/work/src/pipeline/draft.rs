@@ -16,7 +16,7 @@ use super::release::{keep_if_needed, read_anew};
 use super::{Bench, Crew, Job, Scope, history};
 use crate::role::Brief;
 use crate::store::Store;
-use crate::unit::{Place, RECORD, SPEC, Status, Unit};
+use crate::unit::{RECORD, SPEC, Unit, UnitLocation, UnitStatus};
 use crate::workspace::{self, Given, Landing, Workspace};
 
 const SCRIPT: &str = include_str!("draft.sh");
@@ -31,7 +31,7 @@ pub async fn draft(
     idea: &str,
     attend: impl AsyncFnOnce(&Launcher, Plan, &[String]) -> Result<Exit>,
 ) -> Result<Exit> {
-    if unit.record.status() != Status::Draft {
+    if unit.record.status() != UnitStatus::Draft {
         let (id, status) = (&unit.id, unit.record.status());
         bail!(Failure::no(format!("{id} is {status}, so only a person may change its spec")));
     }
@@ -62,7 +62,8 @@ pub async fn draft(
     let start = start(crew, unit, &old)?;
     let (readers, repository) = (bench.readers(), &crew.repository);
     let spec_at = |commit: &Commit| {
-        Place::Branch(unit.branch.clone(), commit.clone()).read(repository, &unit.id.file(SPEC))
+        UnitLocation::Branch(unit.branch.clone(), commit.clone())
+            .read(repository, &unit.id.file(SPEC))
     };
     workspace.recover(repository, &unit.branch, &start)?;
     // A clone that is left was cut short, and may hold a spec that is nowhere else. If a person has
@@ -127,7 +128,7 @@ pub async fn draft(
 
 /// A commit with the unit as it is now, which the checkout may not have committed.
 fn start(crew: &Crew, unit: &Unit, spec: &str) -> Result<Commit> {
-    if let Place::Branch(_, tip) = &unit.place {
+    if let UnitLocation::Branch(_, tip) = &unit.place {
         return Ok(tip.clone());
     }
     let files = [(unit.id.file(RECORD), unit.record.text()), (unit.id.file(SPEC), spec)];
@@ -136,7 +137,7 @@ fn start(crew: &Crew, unit: &Unit, spec: &str) -> Result<Commit> {
 
 fn save(crew: &Crew, unit: &Unit, start: &Commit, spec: &str) -> Result<()> {
     let (repository, path) = (&crew.repository, unit.id.file(SPEC));
-    let Place::Branch(branch, _) = &unit.place else {
+    let UnitLocation::Branch(branch, _) = &unit.place else {
         state::write_whole(&repository.top().join(&path), spec)?;
         return repository.give_to_owner(&repository.top().join(path));
     };

@@ -8,7 +8,7 @@ use ringwall_policy::Target;
 use ringwall_protocol::audit::{Kind, Record, Verdict};
 use ringwall_sandbox::audit::{Reader, count, is_proofs};
 
-use crate::store::Egress;
+use crate::store::EgressSummary;
 
 /// An agent can ask for any number of names. The audit log has them all.
 const MAX_HOSTS: usize = 200;
@@ -17,26 +17,26 @@ const MAX_HOSTS: usize = 200;
 pub struct EgressTally {
     folder: SandboxFolder,
     reader: Reader,
-    egress: Egress,
+    egress: EgressSummary,
 }
 
 impl EgressTally {
     pub fn of(folder: &SandboxFolder) -> EgressTally {
         EgressTally {
             reader: Reader::open(&folder.audit_path()),
-            egress: Egress { sandbox: folder.id().to_owned(), ..Egress::default() },
+            egress: EgressSummary { sandbox: folder.id().to_owned(), ..EgressSummary::default() },
             folder: folder.clone(),
         }
     }
 
     /// What the log shows so far.
-    pub fn read(&mut self) -> Result<Egress> {
+    pub fn read(&mut self) -> Result<EgressSummary> {
         while let Some(record) = self.reader.next_record()? {
             self.add(&record);
         }
         let record = self.folder.record()?;
         let setup = record.purpose == crate::setup::PURPOSE;
-        Ok(Egress { audit_head: record.head, setup, ..self.egress.clone() })
+        Ok(EgressSummary { audit_head: record.head, setup, ..self.egress.clone() })
     }
 
     fn add(&mut self, record: &Record) {

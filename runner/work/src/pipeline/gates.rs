@@ -14,7 +14,7 @@ use super::step::{Failed, MAX_OUTPUT_BYTES, Turn};
 use super::watch::Limits;
 use crate::harness::{Decoder, Launch};
 use crate::setup::Ground;
-use crate::store::{Cause, GateResult, Phase, Report, Verdict};
+use crate::store::{Cause, GateResult, Phase, StepReport, StepVerdict};
 
 /// Of what a gate printed, enough to show what it was doing when the machine failed it.
 const LAST_WORDS_BYTES: usize = 1000;
@@ -25,24 +25,24 @@ enum Tried {
 }
 
 impl Turn<'_> {
-    pub(super) async fn gates(&self) -> Result<Report> {
-        let is_baseline = self.start.stage.phase == Phase::Baseline;
+    pub(super) async fn gates(&self) -> Result<StepReport> {
+        let is_baseline = self.start.stage.phase == Phase::Preflight;
         let results = self.run_all().await?;
         let red: Vec<_> =
             results.iter().filter(|gate| !gate.passed()).map(|gate| gate.name.as_str()).collect();
         let summary = format!("{} of {} gates passed.", results.len() - red.len(), results.len());
         let verdict = if red.is_empty() {
-            Verdict::Passed
+            StepVerdict::Passed
         } else if is_baseline {
             self.run.warn(format!("already red before any work: the gate {}", red.join(", ")))?;
-            Verdict::Passed
+            StepVerdict::Passed
         } else {
             let mut to: Vec<_> = red.iter().map(|name| self.owner_of(name)).collect();
             to.sort();
             to.dedup();
-            Verdict::SentBack { to, reason: format!("the gate {} failed", red.join(", ")) }
+            StepVerdict::SentBack { to, reason: format!("the gate {} failed", red.join(", ")) }
         };
-        Ok(Report { verdict, summary, gates: results, ..Report::default() })
+        Ok(StepReport { verdict, summary, gates: results, ..StepReport::default() })
     }
 
     /// The stage that a gate's failure goes back to.
@@ -95,7 +95,7 @@ impl Turn<'_> {
         self.clone_at(commit).await?;
         let ground = Ground::Untouched(&self.run.crew().repository, commit);
         let Some((code, output)) = self.set_up(plan, ground).await? else { return Ok(None) };
-        if self.start.stage.phase == Phase::Baseline {
+        if self.start.stage.phase == Phase::Preflight {
             let reason = format!("setup exited with {code} before any work was done:\n{output}");
             bail!(Failed(Cause::Setup, reason));
         }
@@ -150,7 +150,7 @@ impl Turn<'_> {
         }
         let said = format!("in the gate {}, {fault}", gate.name);
         let hints = error::hints(&fault);
-        if self.start.stage.phase == Phase::Baseline {
+        if self.start.stage.phase == Phase::Preflight {
             output.push(format!("\n[ringwall: {fault}]").as_bytes());
             return self.run.warn(format!("{said}; {}", hints.join("; ")));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use ringwall_base::git::{Commit, Entry, Mode, Repository};
+use ringwall_base::git::{Commit, FileMode, Repository, TreeEntry};
 
 use super::history::{commit, overlay};
 use super::progress::Tips;
@@ -52,10 +52,10 @@ pub(super) fn for_review(repository: &Repository, Tips { base, head }: &Tips) ->
         .collect();
     // The base's hook may run a script of the project's, which is the author's at `head`.
     let mut active = BTreeSet::new();
-    for Entry { path, mode, object } in repository.files(base)? {
+    for TreeEntry { path, mode, object } in repository.files(base)? {
         let is_setting = workspace::is_under(&path, HARNESS_SETTINGS)
             || targets.iter().any(|it| path.starts_with(it));
-        if is_setting && mode == Mode::File && path.extension().is_none_or(|end| end != "md") {
+        if is_setting && mode == FileMode::File && path.extension().is_none_or(|end| end != "md") {
             let text = repository.git(["cat-file", "blob", &object]).text()?.to_lowercase();
             active.extend(STARTS_PROGRAMS.iter().any(|word| text.contains(word)).then_some(path));
         }
@@ -70,7 +70,7 @@ pub(super) fn for_review(repository: &Repository, Tips { base, head }: &Tips) ->
 /// A settings file that is a link says whatever its target says.
 fn linked_from_settings(repository: &Repository, base: &Commit) -> Result<Vec<PathBuf>> {
     let mut links = repository.files(base)?;
-    links.retain(|entry| entry.mode == Mode::Link);
+    links.retain(|entry| entry.mode == FileMode::Link);
     let mut targets: Vec<PathBuf> = Vec::new();
     while let Some(at) = links.iter().position(|link| {
         is_for_agents(&link.path) || targets.iter().any(|target| link.path.starts_with(target))

@@ -6,8 +6,8 @@ use ringwall_base::git::{Branch, Commit, Repository};
 
 use super::stages::{one_role, whole_pipeline, writes};
 use super::{Crew, Progress};
-use crate::store::{Cause, Filter, RunId, RunState, Stage, Stop, Store, Subject};
-use crate::unit::{self, Status, Unit, UnitId, Variant};
+use crate::store::{Cause, RunFilter, RunId, RunState, Stage, Stop, Store, Subject};
+use crate::unit::{self, Unit, UnitId, UnitStatus, Variant};
 
 const WORK: &str = "work";
 const AGENT: &str = "agent";
@@ -44,14 +44,16 @@ impl Job {
         let goes_on = |earlier: &Progress| has_work || earlier.stop != Some(Stop::Done);
         job.run = job.earlier(crew, store)?.filter(|it| !restart && goes_on(it)).map(|it| it.id);
         match status {
-            Status::Draft => bail!(
+            UnitStatus::Draft => bail!(
                 Failure::decide(format!("{id} is a draft, and only a person can approve it")).hint(
                     format!("read its spec, then run `ringwall unit approve {}`", id.number())
                 )
             ),
-            Status::Cancelled => bail!(Failure::no(format!("{id} is cancelled"))),
+            UnitStatus::Cancelled => bail!(Failure::no(format!("{id} is cancelled"))),
             // Commits on its branch since the review still need one, until the unit is merged.
-            Status::Implemented if job.run.is_none() || is_merged(crew, id)? => return Ok(None),
+            UnitStatus::Implemented if job.run.is_none() || is_merged(crew, id)? => {
+                return Ok(None);
+            }
             _ => {}
         }
         job.refuse_trunk(crew).map(Some)
@@ -105,7 +107,7 @@ impl Job {
         let subject = progress.subject.clone();
         let unit = subject.unit.as_ref().map(|id| unit::find(&crew.repository, &id.to_string()));
         let (stages, after) = match unit.transpose()? {
-            Some(unit) if unit.record.status() == Status::Cancelled => {
+            Some(unit) if unit.record.status() == UnitStatus::Cancelled => {
                 bail!(Failure::no(format!("{} is cancelled", unit.id)))
             }
             Some(unit) if is_merged(crew, &unit.id)? => {
@@ -141,7 +143,7 @@ impl Job {
     fn earlier(&self, crew: &Crew, store: &Store) -> Result<Option<Progress>> {
         let Subject { command, branch, task, .. } = &self.subject;
         let (project, name) = (Some(crew.project.key()), Some(branch.as_str()));
-        let runs = store.runs(&Filter { project, branch: name, ..Filter::default() })?;
+        let runs = store.runs(&RunFilter { project, branch: name, ..RunFilter::default() })?;
         let Some(run) = runs.iter().find(|run| run.command == *command) else { return Ok(None) };
         let progress = Progress::load(store, run.id)?;
         let has_branch = progress.tips.is_none() || crew.repository.tip(branch)?.is_some();
@@ -188,10 +190,10 @@ fn is_implemented_at(
     tip: Commit,
     id: &UnitId,
 ) -> Result<bool> {
-    let place = unit::Place::Branch(branch.clone(), tip);
+    let place = unit::UnitLocation::Branch(branch.clone(), tip);
     let record = place.read(repository, &id.file(unit::RECORD))?;
-    let record = record.and_then(|text| unit::Record::parse(&text).ok());
-    Ok(record.is_some_and(|record| record.status() == Status::Implemented))
+    let record = record.and_then(|text| unit::UnitRecord::parse(&text).ok());
+    Ok(record.is_some_and(|record| record.status() == UnitStatus::Implemented))
 }
 
 impl Subject {

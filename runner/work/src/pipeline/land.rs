@@ -7,30 +7,30 @@ use ringwall_base::git::Commit;
 use super::stages::{IMPLEMENT, has_agent};
 use super::{Progress, Run, Tips, history, words};
 use crate::on_branch::guarded_paths;
-use crate::store::{Move, Phase, Report, Topic, Verdict};
-use crate::unit::{Author, Place, RECORD, Record, Status, UnitId};
+use crate::store::{Move, Phase, QuestionTopic, StepReport, StepVerdict};
+use crate::unit::{LogAuthor, RECORD, UnitId, UnitLocation, UnitRecord, UnitStatus};
 use crate::workspace::{self, Given, Landing};
 
 /// Enough to decide on. The question names the command that shows the rest.
 const MAX_NAMED_PATHS: usize = 20;
 
 impl Run {
-    pub(super) fn land(&self) -> Result<Report> {
+    pub(super) fn land(&self) -> Result<StepReport> {
         let progress = self.progress();
         if let Some(question) = self.protected_change(&progress)? {
-            let verdict = Verdict::Asked { about: Topic::Protected, question };
-            return Ok(Report { verdict, ..Report::default() });
+            let verdict = StepVerdict::Asked { about: QuestionTopic::Protected, question };
+            return Ok(StepReport { verdict, ..StepReport::default() });
         }
         if let Some(id) = &progress.subject.unit {
             self.write_record(&progress, id)?;
         }
         let landing = self.offer()?;
         Ok(match landing {
-            Landing::Parked(_) => Report {
-                verdict: Verdict::Held { reason: landing.to_string() },
-                ..Report::default()
+            Landing::Parked(_) => StepReport {
+                verdict: StepVerdict::Held { reason: landing.to_string() },
+                ..StepReport::default()
             },
-            _ => Report { summary: landing.to_string(), ..Report::default() },
+            _ => StepReport { summary: landing.to_string(), ..StepReport::default() },
         })
     }
 
@@ -75,10 +75,10 @@ impl Run {
     fn write_record(&self, progress: &Progress, id: &UnitId) -> Result<()> {
         let (repository, Tips { base, head }) = (&self.crew().repository, self.tips()?);
         let path = id.file(RECORD);
-        let text =
-            Place::Branch(progress.subject.branch.clone(), head.clone()).read(repository, &path)?;
+        let text = UnitLocation::Branch(progress.subject.branch.clone(), head.clone())
+            .read(repository, &path)?;
         let text = text.with_context(|| format!("{path} is not on {}", progress.subject.branch))?;
-        let mut record = Record::parse(&text)?;
+        let mut record = UnitRecord::parse(&text)?;
         for step in &progress.steps[progress.recorded..] {
             let (start, Some((report, time))) = (&step.start, step.report.as_ref().zip(step.ended))
             else {
@@ -92,25 +92,25 @@ impl Run {
             match &start.harness {
                 Some(harness) if has_agent(&start.stage) && step.launches > 0 => {
                     let model = start.model.as_deref().unwrap_or("default model");
-                    let author = Author::Agent { harness, model, role: &start.stage.role };
+                    let author = LogAuthor::Agent { harness, model, role: &start.stage.role };
                     record.append(time, author, &format!("at {}: {told}", start.commit.short()));
                 }
                 _ if start.stage.phase == Phase::Land && step.answer.is_none() => {}
                 _ => record.append(
                     time,
-                    Author::Runner,
+                    LogAuthor::Runner,
                     &format!("{} at {}: {told}", start.stage.name, start.commit.short()),
                 ),
             }
             if let Some((answer, time)) = step.answer.as_ref().zip(step.answered) {
                 let word = if answer.yes { "yes" } else { "no" };
-                record.append(time, Author::Human, &format!("Answered {word}. {}", answer.text));
+                record.append(time, LogAuthor::Human, &format!("Answered {word}. {}", answer.text));
             }
         }
         let is_complete = progress.subject.is_whole_pipeline() && progress.has_stage(IMPLEMENT);
         match record.status() {
-            Status::Approved | Status::InProgress if is_complete => {
-                record.set_status(Status::Implemented)?;
+            UnitStatus::Approved | UnitStatus::InProgress if is_complete => {
+                record.set_status(UnitStatus::Implemented)?;
                 let cost = words::cost(progress.usage().cost, progress.unpriced());
                 let told = format!(
                     "Implemented at {}, in round {}. Cost: {cost}.",
@@ -119,11 +119,11 @@ impl Run {
                 );
                 record.append(
                     Timestamp::now(),
-                    Author::Runner,
+                    LogAuthor::Runner,
                     &[&[told][..], &progress.warnings].concat().join("\n"),
                 );
             }
-            Status::Approved => record.set_status(Status::InProgress)?,
+            UnitStatus::Approved => record.set_status(UnitStatus::InProgress)?,
             _ => {}
         }
         if record.text() == text {

@@ -13,7 +13,7 @@ use ringwall_sandbox::sandbox::Plan;
 
 use super::step::{Failed, MAX_OUTPUT_BYTES, Turn};
 use super::{Player, notes, outcome};
-use crate::harness::{Activity, Agent, Decoder, Ending, Fault, Launch};
+use crate::harness::{Activity, Agent, Decoder, Ending, HarnessFault, Launch};
 use crate::role::{Brief, Section};
 use crate::store::{Cause, Event, Outcome};
 
@@ -65,29 +65,31 @@ impl Turn<'_> {
                     );
                     bail!(Failed(Cause::NoOutcome, reason));
                 }
-                (Some(Fault::RateLimit(_)), _) if waited < MOST_WAITING => {
+                (Some(HarnessFault::RateLimit(_)), _) if waited < MOST_WAITING => {
                     self.run.wait(&format!("the rate limit of {name}"), wait).await?;
                     (waited, wait) = (waited + wait, LONGEST_WAIT.min(wait * 2));
                 }
-                (Some(Fault::RateLimit(said)), _) => {
+                (Some(HarnessFault::RateLimit(said)), _) => {
                     bail!(Failed(
                         Cause::RateLimit,
                         format!("{name} was still limited after a day: {said}")
                     ));
                 }
-                (Some(Fault::Login(said)), _) => {
+                (Some(HarnessFault::Login(said)), _) => {
                     let fix = self.how_to_renew(&player.agent).await?;
                     bail!(Failed(
                         Cause::Login,
                         format!("the provider refused {name}: {said}; {fix}")
                     ));
                 }
-                (Some(Fault::Budget), _) => bail!(over_budget(self.budget()?.map(|(_, key)| key))),
-                (Some(Fault::Provider(said)), _) => {
+                (Some(HarnessFault::Budget), _) => {
+                    bail!(over_budget(self.budget()?.map(|(_, key)| key)))
+                }
+                (Some(HarnessFault::Provider(said)), _) => {
                     let reason = format!("the provider of {name} failed: {said}");
                     self.retry(retries, Failed(Cause::Provider, reason))?;
                 }
-                (Some(Fault::Other(said)), _) => {
+                (Some(HarnessFault::Other(said)), _) => {
                     self.retry(retries, Failed(Cause::Harness, format!("{name} failed: {said}")))?;
                 }
             }
@@ -195,7 +197,7 @@ impl Turn<'_> {
         let ended = match code {
             Err(error) if error.is::<KeyRefused>() => Ok(()),
             Err(error) if error.is::<Failed>() => Err(error),
-            Ok(_) if !matches!(ending.fault, Some(Fault::Other(_))) => Ok(()),
+            Ok(_) if !matches!(ending.fault, Some(HarnessFault::Other(_))) => Ok(()),
             code => self.check_machine(&occupied.sandbox).await.and(code.map(drop)),
         };
         self.leave(occupied).await.and(noted).and(ended)?;

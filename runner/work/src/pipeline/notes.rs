@@ -15,7 +15,7 @@ use ringwall_base::text::escape;
 use ringwall_base::ui;
 
 use super::{Bench, Crew, Progress, Receipt, Step, briefing, words};
-use crate::store::{Report, RunId, StepStart};
+use crate::store::{RunId, StepReport, StepStart};
 use crate::workspace;
 
 pub fn run_folder(project: &Project, run: RunId) -> PathBuf {
@@ -81,7 +81,7 @@ pub(super) fn write_review(
     crew: &Crew,
     progress: &Progress,
     step: &Step,
-    report: &Report,
+    report: &StepReport,
 ) -> Result<()> {
     let StepStart { stage, round, commit, step: number, .. } = &step.start;
     let text = format!(

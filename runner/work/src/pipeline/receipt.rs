@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{Progress, Step, Tips, briefing, words};
 use crate::harness::Tokens;
-use crate::store::{Finding, Store, Summary};
+use crate::store::{Finding, RunSummary, Store};
 use crate::workspace::Kept;
 
 const VERSION: u32 = 1;
@@ -20,7 +20,7 @@ const VERSION: u32 = 1;
 pub struct Receipt<'a> {
     version: u32,
     #[serde(flatten)]
-    pub run: Summary,
+    pub run: RunSummary,
     #[serde(flatten)]
     pub tips: Option<&'a Tips>,
     /// The oldest first. Empty if the repository no longer has them.
@@ -161,7 +161,7 @@ impl<'a> Receipt<'a> {
 /// For a terminal: every text is escaped.
 impl fmt::Display for Receipt<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { id, title, branch, state, reason, cost, unpriced, .. } = &self.run;
+        let RunSummary { id, title, branch, state, reason, cost, unpriced, .. } = &self.run;
         writeln!(f, "{id}  {}", escape(title))?;
         writeln!(
             f,

@@ -10,10 +10,12 @@ use super::launch::{Retries, make_home};
 use super::notes;
 use super::stages::{IMPLEMENT, PLAN, SECURITY, TEST};
 use super::step::{Failed, Turn};
-use crate::store::{Claim, Finding, Outcome, Phase, Report, Standing, Topic, Verdict};
+use crate::store::{
+    Claim, Finding, Outcome, Phase, QuestionTopic, Standing, StepReport, StepVerdict,
+};
 
 impl Turn<'_> {
-    pub(super) async fn review(&self) -> Result<Report> {
+    pub(super) async fn review(&self) -> Result<StepReport> {
         let (crew, head) = (self.run.crew(), &self.start.commit);
         let player = crew.player(&self.start.stage.role)?;
         let plan = self.plan(Access::Read, self.folder.join("home"));
@@ -30,29 +32,29 @@ impl Turn<'_> {
         Ok(report)
     }
 
-    fn judge(&self, mut outcome: Outcome) -> Result<Report> {
+    fn judge(&self, mut outcome: Outcome) -> Result<StepReport> {
         // Some reviewers call a review that found faults a failed one.
         if outcome.outcome == Claim::Failed && outcome.findings.iter().any(|it| it.blocking) {
             outcome.outcome = Claim::Done;
         }
         outcome.send_back = None;
         let (verdict, findings) = match verdict_of(&outcome) {
-            Verdict::Failed { cause, reason } => return Err(Failed(cause, reason).into()),
-            Verdict::Passed if self.run.planning().is_some() => {
+            StepVerdict::Failed { cause, reason } => return Err(Failed(cause, reason).into()),
+            StepVerdict::Passed if self.run.planning().is_some() => {
                 let own = |step: &Finding| Finding {
                     source: self.start.stage.name.clone(),
                     ..step.clone()
                 };
-                (Verdict::Passed, outcome.findings.iter().map(own).collect())
+                (StepVerdict::Passed, outcome.findings.iter().map(own).collect())
             }
-            Verdict::Passed => {
+            StepVerdict::Passed => {
                 let findings = self.count(&outcome.findings)?;
                 (verdict_on(&findings), findings)
             }
             asked => (asked, Vec::new()),
         };
         let Outcome { summary, decisions: choices, afterwards, .. } = outcome;
-        Ok(Report { verdict, summary, findings, choices, afterwards, ..Report::default() })
+        Ok(StepReport { verdict, summary, findings, choices, afterwards, ..StepReport::default() })
     }
 
     fn count(&self, raised: &[Finding]) -> Result<Vec<Finding>> {
@@ -79,20 +81,20 @@ impl Turn<'_> {
     }
 }
 
-fn verdict_on(findings: &[Finding]) -> Verdict {
+fn verdict_on(findings: &[Finding]) -> StepVerdict {
     let blocking: Vec<_> = findings.iter().filter(|finding| finding.blocks()).collect();
     let disputed = blocking.iter().filter(|finding| finding.standing == Standing::Disputed);
     let disputed: Vec<_> = disputed.map(ToString::to_string).collect();
     if !disputed.is_empty() {
         let question = format!("May the work go on in spite of this?\n{}", disputed.join("\n"));
-        return Verdict::Asked { about: Topic::Dispute, question };
+        return StepVerdict::Asked { about: QuestionTopic::Dispute, question };
     }
     if blocking.is_empty() {
-        return Verdict::Passed;
+        return StepVerdict::Passed;
     }
     let mut to: Vec<_> = blocking.iter().map(|finding| finding.owner.clone()).collect();
     to.sort();
     to.dedup();
     let ids: Vec<_> = blocking.iter().map(|finding| finding.id.as_str()).collect();
-    Verdict::SentBack { to, reason: format!("blocking findings: {}", ids.join(", ")) }
+    StepVerdict::SentBack { to, reason: format!("blocking findings: {}", ids.join(", ")) }
 }

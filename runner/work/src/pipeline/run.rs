@@ -22,7 +22,7 @@ use super::{Bench, Crew, Job, Progress, notes, notify};
 use crate::api;
 use crate::harness::Activity;
 use crate::store::{
-    Cause, Event, Filter, Finding, Hold, Phase, RunId, Stage, Standing, StepStart, Stop,
+    Cause, Event, Finding, Phase, RunFilter, RunId, RunLock, Stage, Standing, StepStart, Stop,
 };
 use crate::workspace::{Checkout, Workspace};
 
@@ -38,7 +38,7 @@ pub struct Run {
     activity: AtomicU64,
     /// Dropped first, so that whoever sees the run let go finds its branch free too.
     _branch: Workspace,
-    hold: Hold,
+    hold: RunLock,
 }
 
 /// Ends the run at once. A step that was under way is resumed when the run is.
@@ -51,13 +51,13 @@ impl Run {
     pub fn queue(bench: &Arc<Bench>, job: Job) -> Result<Run> {
         let (store, project) = (&bench.store, &bench.crew.project);
         let name = &job.subject.branch;
-        let resumed = job.run.map(|run| store.hold(run)?.with_context(|| worked_on(name, run)));
+        let resumed = job.run.map(|run| store.lock_run(run)?.with_context(|| worked_on(name, run)));
         let resumed = resumed.transpose()?;
         let Some(branch) = Checkout::named(project, name.as_str()).take()? else {
-            let filter = Filter {
+            let filter = RunFilter {
                 project: Some(project.key()),
                 branch: Some(name.as_str()),
-                ..Filter::default()
+                ..RunFilter::default()
             };
             let mut others = store.runs(&filter)?.into_iter().filter(|run| Some(run.id) != job.run);
             bail!(match others.find(|run| run.state.is_live()) {
@@ -304,7 +304,7 @@ impl Run {
 fn cause_of(error: &anyhow::Error) -> Cause {
     match error::cause_of(error) {
         Cause::System if engine::is_from_call(error) => Cause::Engine,
-        Cause::System if error.is::<api::Fault>() => Cause::Forge,
+        Cause::System if error.is::<api::RequestError>() => Cause::Forge,
         cause => cause,
     }
 }

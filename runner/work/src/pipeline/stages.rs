@@ -20,7 +20,7 @@ pub fn whole_pipeline(policy: &Policy) -> Vec<Stage> {
     let mut stages: Vec<_> = roles.map(|role| stage_of_role(role, work)).collect();
     stages.retain(|stage| stage.phase != Phase::Gates || !work.gates.is_empty());
     if stages.iter().any(|stage| stage.phase == Phase::Gates) || policy.setup.is_some() {
-        stages.push(runners_own("baseline", Phase::Baseline));
+        stages.push(runners_own("baseline", Phase::Preflight));
     }
     stages.push(runners_own(LAND, Phase::Land));
     stages.sort_by_key(|stage| stage.phase);

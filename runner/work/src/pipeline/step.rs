@@ -19,7 +19,7 @@ use super::stages::writes;
 use super::{Run, Step, notes};
 use crate::on_branch::BRANCH_LABEL;
 use crate::setup::{self, Ground};
-use crate::store::{Cause, Event, Phase, Report, RunId, Stage, StepStart, Verdict};
+use crate::store::{Cause, Event, Phase, RunId, Stage, StepReport, StepStart, StepVerdict};
 use crate::workspace::{Received, Workspace, discard_folder};
 
 /// A failure's cause is nearly always at the end, and the rest would only fill a prompt.
@@ -93,7 +93,7 @@ impl Run {
         let mut last_read = None;
         let report = loop {
             let report = match start.stage.phase {
-                Phase::Baseline | Phase::Gates => turn.gates().await,
+                Phase::Preflight | Phase::Gates => turn.gates().await,
                 Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => {
                     turn.author(&mut last_read).await
                 }
@@ -106,9 +106,13 @@ impl Run {
         };
         let report = report.or_else(|error| {
             let Failed(cause, reason) = error.downcast()?;
-            anyhow::Ok(Report { verdict: Verdict::Failed { cause, reason }, ..Report::default() })
+            anyhow::Ok(StepReport {
+                verdict: StepVerdict::Failed { cause, reason },
+                ..StepReport::default()
+            })
         })?;
-        let keeps_clone = matches!(report.verdict, Verdict::Failed { .. }) && writes(&start.stage);
+        let keeps_clone =
+            matches!(report.verdict, StepVerdict::Failed { .. }) && writes(&start.stage);
         self.record(Event::StepEnded { step: start.step, report })?;
         if self.crew().history.detail < Detail::Standard {
             discard_folder(project, &turn.folder.join("home"))?;

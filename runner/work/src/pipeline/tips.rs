@@ -9,8 +9,8 @@ use super::job::is_merged;
 use super::run::Halt;
 use super::stages::LAND;
 use super::{Run, Tips, history};
-use crate::store::{Event, Move, PINS, RunId, Stop, Verdict};
-use crate::unit::{self, Place, Status};
+use crate::store::{Event, Move, PINS, RunId, StepVerdict, Stop};
+use crate::unit::{self, UnitLocation, UnitStatus};
 use crate::workspace::{self, Landing};
 
 pub(super) fn pin_name(run: RunId) -> String {
@@ -48,7 +48,8 @@ impl Run {
             Some(Some(had)) => !repository.contains(&tip, had)?,
         };
         // Work that has landed lives on the branch, however that was rewritten since.
-        let has_landed = progress.ended(LAND).any(|(_, report)| report.verdict == Verdict::Passed);
+        let has_landed =
+            progress.ended(LAND).any(|(_, report)| report.verdict == StepVerdict::Passed);
         let head = match (has_own_commits, is_rewritten) {
             (true, false) => self.merge(&old.head, &tip, progress.subject.branch.as_str())?,
             // A merge would bring back what the person dropped.
@@ -127,8 +128,8 @@ impl Run {
             let blocker = unit::find(&crew.repository, &id.to_string())?;
             needed.push(match (blocker.record.status(), blocker.place) {
                 _ if is_merged(crew, id)? => (crew.trunk_tip()?, id),
-                (Status::Implemented, Place::Branch(_, tip)) => (tip, id),
-                (Status::Implemented, Place::Checkout) => (crew.repository.head()?, id),
+                (UnitStatus::Implemented, UnitLocation::Branch(_, tip)) => (tip, id),
+                (UnitStatus::Implemented, UnitLocation::Checkout) => (crew.repository.head()?, id),
                 _ => bail!(Halt(Stop::Blocked {
                     reason: format!("it builds on {id}, which is not done")
                 })),

@@ -2,7 +2,7 @@
 
 use super::Progress;
 use crate::harness::{Activity, Usage};
-use crate::store::{Event, Move, Phase, Report, Stop, Verdict};
+use crate::store::{Event, Move, Phase, StepReport, StepVerdict, Stop};
 
 /// What a person wants to know of an event, if anything. Later lines are indented, so that an
 /// agent's text cannot pass for the runner's.
@@ -52,13 +52,15 @@ pub fn describe(progress: &Progress, event: &Event) -> Option<String> {
     ))
 }
 
-pub(super) fn verdict(report: &Report) -> String {
+pub(super) fn verdict(report: &StepReport) -> String {
     let first = match &report.verdict {
-        Verdict::Passed => format!("passed. {}", report.summary),
-        Verdict::SentBack { to, reason } => format!("sent back to {}: {reason}", to.join(" and ")),
-        Verdict::Asked { question, .. } => format!("needs a person: {question}"),
-        Verdict::Held { reason } => format!("held: {reason}"),
-        Verdict::Failed { reason, .. } => format!("failed: {reason}"),
+        StepVerdict::Passed => format!("passed. {}", report.summary),
+        StepVerdict::SentBack { to, reason } => {
+            format!("sent back to {}: {reason}", to.join(" and "))
+        }
+        StepVerdict::Asked { question, .. } => format!("needs a person: {question}"),
+        StepVerdict::Held { reason } => format!("held: {reason}"),
+        StepVerdict::Failed { reason, .. } => format!("failed: {reason}"),
     };
     let choices = report.choices.iter().map(|choice| {
         format!("chose{}: {}", if choice.flagged { " (flagged)" } else { "" }, choice.summary)

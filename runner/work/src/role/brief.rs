@@ -24,7 +24,7 @@ pub struct Brief {
     pub rules: String,
     pub sections: Vec<Section>,
     pub gates: Vec<Section>,
-    pub change: Option<Change>,
+    pub change: Option<ReviewedChange>,
     /// The end of a reply that had no usable outcome, under the reason why.
     pub earlier_reply: Option<Section>,
 }
@@ -38,7 +38,7 @@ pub struct Section {
 
 /// What a reviewer is shown of the work.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Change {
+pub struct ReviewedChange {
     pub base: String,
     pub head: String,
     /// The commit of its last review. The diff then starts there.

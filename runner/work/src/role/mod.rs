@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_policy::Work;
 
-pub use self::brief::{Brief, Change, Section};
+pub use self::brief::{Brief, ReviewedChange, Section};
 pub use self::wrappers::write_wrappers;
 
 /// Where a project keeps the roles that it replaces or adds.
@@ -31,7 +31,7 @@ const BUILT_IN: [(&str, &str); 11] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Role {
+pub struct RolePrompt {
     pub description: String,
     pub body: String,
 }
@@ -47,13 +47,13 @@ pub fn approach(number: usize) -> Option<&'static str> {
     include_str!("prompts/approaches.txt").lines().cycle().nth(number.checked_sub(1)?)
 }
 
-impl Role {
+impl RolePrompt {
     /// The project's text for a role, as `read` finds it, or else Ringwall's.
     pub fn load(
         name: &str,
         work: &Work,
         read: impl FnOnce(&str) -> Result<Option<String>>,
-    ) -> Result<Role> {
+    ) -> Result<RolePrompt> {
         let path = path(name, work);
         let is_named = work.roles.get(name).is_some_and(|role| role.prompt.is_some());
         let text = read(&path)?.or(built_in(name).filter(|_| !is_named).map(str::to_owned));
@@ -62,14 +62,14 @@ impl Role {
             Failure::usage(format!("the role {name} needs the file {path}"))
                 .hint(format!("commit it on the default branch; the built-in roles are {names}"))
         })?;
-        let role = Role::parse(&text);
+        let role = RolePrompt::parse(&text);
         if role.body.is_empty() {
             bail!(Failure::usage(format!("{path} has no text after its front matter")));
         }
         Ok(role)
     }
 
-    fn parse(text: &str) -> Role {
+    fn parse(text: &str) -> RolePrompt {
         let lines: Vec<_> = text.trim_start_matches('\u{feff}').trim().lines().collect();
         let mut rules = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
         let (front, body) = match (rules.next(), rules.next()) {
@@ -82,7 +82,7 @@ impl Role {
             from.next().map(|line| line["description:".len()..].trim_matches([' ', '>', '|', '-']));
         let words = first.into_iter().chain(from.take_while(|line| line.starts_with(' ')).copied());
         let description = words.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-        Role {
+        RolePrompt {
             description: description.trim_matches(['"', '\'']).to_owned(),
             body: body.join("\n").trim().to_owned(),
         }
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn every_step_has_a_described_role() {
         for (_, name) in STEPS.into_iter().filter(|&(_, role)| role != GATES_ROLE) {
-            let role = Role::load(name, &Work::default(), |_| Ok(None)).unwrap();
+            let role = RolePrompt::load(name, &Work::default(), |_| Ok(None)).unwrap();
             assert!(!role.description.is_empty() && role.body.starts_with("You "), "{name}");
         }
     }
@@ -118,7 +118,8 @@ mod tests {
             "\u{feff}---\r\nname: r\r\ndescription: \"Checks: all\"\r\n--- \r\n\r\nBe\r\nharsh.",
             "---\ndescription: >-\n  Checks:\n  all\ntools: x\n---\nBe\nharsh.",
         ] {
-            let role = Role::load("reviewer", &Work::default(), |_| Ok(Some(text.into()))).unwrap();
+            let role =
+                RolePrompt::load("reviewer", &Work::default(), |_| Ok(Some(text.into()))).unwrap();
             assert_eq!((&*role.description, &*role.body), ("Checks: all", "Be\nharsh."));
         }
     }
@@ -126,7 +127,7 @@ mod tests {
     #[test]
     fn a_named_file_that_is_missing_is_not_replaced_by_the_built_in_role() {
         let policy = Policy::parse("version = 1\nrole.reviewer.prompt = 'r.md'").unwrap();
-        let error = Role::load("reviewer", &policy.work, |_| Ok(None)).unwrap_err();
+        let error = RolePrompt::load("reviewer", &policy.work, |_| Ok(None)).unwrap_err();
         assert!(error.to_string().contains("needs the file r.md"));
     }
 }

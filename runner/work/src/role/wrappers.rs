@@ -9,7 +9,7 @@ use ringwall_base::state::read_if_present;
 use ringwall_policy::{GATES_ROLE, HarnessKind, Policy, STEPS};
 use serde_json::json;
 
-use super::{FOLDER, Role, built_in, path};
+use super::{FOLDER, RolePrompt, built_in, path};
 
 const PROCESS_FILE: &str = ".ringwall/process.md";
 
@@ -37,7 +37,7 @@ pub fn write_wrappers(root: &Path, policy: &Policy) -> Result<Vec<String>> {
     };
     write(PROCESS_FILE.to_owned(), include_str!("templates/process.md"), false)?;
     for name in roles(policy) {
-        let role = Role::load(name, &policy.work, |path| read_if_present(&root.join(path)))?;
+        let role = RolePrompt::load(name, &policy.work, |path| read_if_present(&root.join(path)))?;
         let copy = built_in(name).map(|text| (format!("{FOLDER}/built-in/{name}.md"), text));
         let values = minijinja::context! {
             name,
@@ -80,7 +80,12 @@ fn harnesses(policy: &Policy) -> Vec<HarnessKind> {
 }
 
 /// A JSON string is also a string in YAML and in TOML.
-fn wrapper(harness: HarnessKind, name: &str, role: &Role, instructions: &str) -> (String, String) {
+fn wrapper(
+    harness: HarnessKind,
+    name: &str,
+    role: &RolePrompt,
+    instructions: &str,
+) -> (String, String) {
     let about = json!(if role.description.is_empty() { name } else { &role.description });
     let path = format!(".{}/agents/{name}", harness.name());
     let head = match harness {

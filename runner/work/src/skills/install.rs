@@ -14,7 +14,7 @@ use ringwall_base::state::write_whole;
 use ringwall_base::{checkout, version};
 use serde::{Deserialize, Serialize};
 
-use super::{FOLDERS, Folder, Owner, Skill, is_name, user_folder};
+use super::{FOLDERS, Owner, Skill, SkillFolder, is_name, user_folder};
 
 const PINS_FILE: &str = "sources.json";
 const PINS_VERSION: u32 = 1;
@@ -24,7 +24,7 @@ const MAX_PINS_BYTES: u64 = 1 << 20;
 
 /// Where a skill came from. The copy is what counts, so nothing is ever fetched by this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pin {
+pub struct Provenance {
     pub source: String,
     /// Its folder there.
     pub path: String,
@@ -36,20 +36,20 @@ pub struct Pin {
 #[derive(Serialize, Deserialize)]
 struct Pins {
     version: u32,
-    skills: BTreeMap<String, Pin>,
+    skills: BTreeMap<String, Provenance>,
 }
 
 /// The folder in which one owner's skills are installed.
-pub struct Shelf {
+pub struct InstallFolder {
     top: PathBuf,
     under: &'static str,
 }
 
-impl Shelf {
-    pub fn of(owner: Owner, project: &Project) -> Result<Shelf> {
+impl InstallFolder {
+    pub fn of(owner: Owner, project: &Project) -> Result<InstallFolder> {
         Ok(match owner {
-            Owner::Project => Shelf { top: project.root().to_owned(), under: FOLDERS[0] },
-            Owner::User => Shelf { top: user_folder()?, under: "" },
+            Owner::Project => InstallFolder { top: project.root().to_owned(), under: FOLDERS[0] },
+            Owner::User => InstallFolder { top: user_folder()?, under: "" },
         })
     }
 
@@ -57,7 +57,7 @@ impl Shelf {
         self.top.join(self.under).join(name)
     }
 
-    pub fn pins(&self) -> Result<BTreeMap<String, Pin>> {
+    pub fn pins(&self) -> Result<BTreeMap<String, Provenance>> {
         let (tree, path) = (FileTree::Folder(self.top.clone()), self.inside(PINS_FILE));
         let Some(item) = tree.list(&path)?.pop() else { return Ok(BTreeMap::new()) };
         let text = tree.text(&item, MAX_PINS_BYTES)?;
@@ -75,14 +75,14 @@ impl Shelf {
     /// Whether something other than this very skill has its name.
     pub fn has_another(&self, skill: &Skill) -> Result<bool> {
         let (tree, name) = (FileTree::Folder(self.top.clone()), &skill.manifest.name);
-        let there = Folder::all(&tree, &tree.list(&self.inside(name))?).pop();
+        let there = SkillFolder::all(&tree, &tree.list(&self.inside(name))?).pop();
         let is_same =
             there.is_some_and(|it| it.load().is_ok_and(|it| it.digest() == skill.digest()));
         Ok(!is_same && self.path(name).symlink_metadata().is_ok())
     }
 
     /// Installs a skill whole or not at all, in place of any of its name.
-    pub fn put(&self, skill: &Skill, pin: Pin) -> Result<()> {
+    pub fn put(&self, skill: &Skill, pin: Provenance) -> Result<()> {
         let name = &skill.manifest.name;
         self.change(name, Some(pin), |scratch| {
             skill.write(&scratch.join("new"))?;
@@ -107,7 +107,7 @@ impl Shelf {
     fn change(
         &self,
         name: &str,
-        pin: Option<Pin>,
+        pin: Option<Provenance>,
         act: impl FnOnce(&std::path::Path) -> Result<()>,
     ) -> Result<()> {
         let folder = checkout::make_folder_below(&self.top, self.under)?;

@@ -10,7 +10,7 @@ const MAX_NAME_BYTES: usize = 64;
 const MAX_FRONT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Manifest {
+pub struct SkillManifest {
     pub name: String,
     pub description: String,
     pub license: Option<String>,
@@ -23,8 +23,8 @@ pub struct Manifest {
     pub text: String,
 }
 
-impl Manifest {
-    pub fn parse(text: &str) -> Result<Manifest> {
+impl SkillManifest {
+    pub fn parse(text: &str) -> Result<SkillManifest> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let lines: Vec<_> = text.trim_start().lines().collect();
         let mut rules = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
@@ -48,7 +48,7 @@ impl Manifest {
             "its name, {name:?}, is not 1 to 64 lower-case letters, digits and single hyphens"
         );
         let tools = keys.get("allowed-tools");
-        Ok(Manifest {
+        Ok(SkillManifest {
             name,
             description: required("description")?,
             license: scalar(keys.get("license")),
@@ -108,7 +108,7 @@ mod tests {
             "\u{feff}\r\n--- \r\nname:\u{a0}a-1\r\ndescription: Use when: asked\r\nallowed-tools: Read Bash(git add)\r\n---\r\n\r\nDo\r\nit.\r\n",
             "---\nmetadata:\n  name: b\nname: \"a-1\"\ndescription: >\n  Use when:\n  asked\nallowed-tools: Read, Bash(git add)\n---\nDo\nit.\n",
         ] {
-            let read = Manifest::parse(text).unwrap();
+            let read = SkillManifest::parse(text).unwrap();
             assert_eq!(
                 [&read.name, &read.description, &read.body],
                 ["a-1", "Use when: asked", "Do\nit."]
@@ -138,7 +138,10 @@ mod tests {
             ("---\nname: a\nname: b\n---", "not YAML"),
             (&deep, "not YAML"),
         ] {
-            assert!(Manifest::parse(text).unwrap_err().to_string().contains(says), "{text:.40}");
+            assert!(
+                SkillManifest::parse(text).unwrap_err().to_string().contains(says),
+                "{text:.40}"
+            );
         }
     }
 }

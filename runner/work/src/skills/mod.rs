@@ -19,12 +19,12 @@ use ringwall_base::state;
 use ringwall_base::ui;
 use serde::Serialize;
 
-pub use self::install::{Pin, Shelf};
-pub use self::manifest::{Manifest, is_name};
-pub use self::skill::{Folder, Skill};
-pub use self::source::Source;
-pub use self::supply::{MOUNT, Supply};
-use crate::role::Role;
+pub use self::install::{InstallFolder, Provenance};
+pub use self::manifest::{SkillManifest, is_name};
+pub use self::skill::{Skill, SkillFolder};
+pub use self::source::SkillSource;
+pub use self::supply::{MOUNT, SandboxSkills};
+use crate::role::RolePrompt;
 
 /// Where a project has them. Ringwall writes to the first, and reads Reygent's too.
 pub const FOLDERS: [&str; 2] = [".ringwall/skills", ".reygent/skills"];
@@ -47,7 +47,7 @@ pub enum Owner {
 #[derive(Default)]
 pub struct Installed {
     /// Of two with one name, the first counts.
-    pub all: Vec<(Owner, Folder)>,
+    pub all: Vec<(Owner, SkillFolder)>,
     /// What is among them and is no skill.
     pub faults: Vec<String>,
 }
@@ -68,15 +68,15 @@ impl Installed {
         Installed::find(&FileTree::Folder(project.root().to_owned()))
     }
 
-    pub fn named(&self, name: &str) -> Option<&Folder> {
+    pub fn named(&self, name: &str) -> Option<&SkillFolder> {
         self.all.iter().map(|(_, folder)| folder).find(|folder| folder.name() == name)
     }
 
     /// Readies those that count for a sandbox. A fault in one stops no sandbox.
-    pub fn supply(mut self, project: &Project) -> Result<Option<Supply>> {
+    pub fn supply(mut self, project: &Project) -> Result<Option<SandboxSkills>> {
         let skills = self.load();
         self.faults.iter().for_each(ui::warn);
-        Supply::of(project, &skills)
+        SandboxSkills::of(project, &skills)
     }
 
     /// Those that count. One that cannot be used is added to `faults`, and still hides the user's.
@@ -109,7 +109,7 @@ impl Installed {
         for link in loose.iter().filter(|item| !item.is_file) {
             self.faults.push(format!("{} is a link, and is not followed", link.path));
         }
-        let mut folders = Folder::all(tree, &items);
+        let mut folders = SkillFolder::all(tree, &items);
         folders.retain(|folder| !inside(&folder.path).contains('/'));
         let tops =
             items.iter().filter_map(|it| Some(inside(&it.path).split_once('/')?.0.to_owned()));
@@ -124,17 +124,20 @@ impl Installed {
 }
 
 /// Reads a skill that is installed. Harnesses differ on whether its folder or its file names it.
-pub fn load(folder: &Folder) -> Result<Skill> {
+pub fn load(folder: &SkillFolder) -> Result<Skill> {
     let skill = folder.load()?;
     let name = &skill.manifest.name;
     ensure!(name == folder.name(), "its `name` is {name}, and must be its folder's");
     Ok(skill)
 }
 
-impl From<Skill> for Role {
-    fn from(Skill { manifest, .. }: Skill) -> Role {
-        let Manifest { name, description, body, .. } = manifest;
-        Role { description, body: format!("{body}\n\nThis skill's files are in {MOUNT}/{name}.") }
+impl From<Skill> for RolePrompt {
+    fn from(Skill { manifest, .. }: Skill) -> RolePrompt {
+        let SkillManifest { name, description, body, .. } = manifest;
+        RolePrompt {
+            description,
+            body: format!("{body}\n\nThis skill's files are in {MOUNT}/{name}."),
+        }
     }
 }
 

@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use ring::digest::{self, SHA256};
 use ringwall_base::error::Failure;
-use ringwall_base::file_tree::{FileTree, Item};
+use ringwall_base::file_tree::{FileTree, ListedFile};
 
-use super::Manifest;
+use super::SkillManifest;
 
 pub(super) const MANIFEST: &str = "SKILL.md";
 
@@ -23,23 +23,23 @@ const MAX_FILES: usize = 2000;
 
 /// A skill's folder, of which nothing has been read yet.
 #[derive(Clone, Debug)]
-pub struct Folder {
+pub struct SkillFolder {
     tree: FileTree,
     /// From the tree's top. Empty if the tree is the skill.
     pub path: String,
-    pub items: Vec<Item>,
+    pub items: Vec<ListedFile>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Skill {
-    pub manifest: Manifest,
+    pub manifest: SkillManifest,
     /// By their paths in its folder.
-    files: Vec<(Item, Vec<u8>)>,
+    files: Vec<(ListedFile, Vec<u8>)>,
 }
 
-impl Folder {
+impl SkillFolder {
     /// The skills among `items`. One inside another is part of that one.
-    pub(super) fn all(tree: &FileTree, items: &[Item]) -> Vec<Folder> {
+    pub(super) fn all(tree: &FileTree, items: &[ListedFile]) -> Vec<SkillFolder> {
         let tops = items.iter().filter_map(|item| item.path.strip_suffix(MANIFEST));
         let mut tops: Vec<_> = tops.filter(|top| top.is_empty() || top.ends_with('/')).collect();
         tops.sort_unstable();
@@ -48,7 +48,7 @@ impl Folder {
             let from = &items[items.partition_point(|item| item.path.as_str() < top)..];
             let items = from.iter().take_while(|item| item.path.starts_with(top));
             let items = items.filter(|item| !holds_keys(&item.path)).cloned().collect();
-            Folder { tree: tree.clone(), path: top.trim_end_matches('/').to_owned(), items }
+            SkillFolder { tree: tree.clone(), path: top.trim_end_matches('/').to_owned(), items }
         };
         tops.into_iter().map(folder).collect()
     }
@@ -61,10 +61,10 @@ impl Folder {
         self.items.iter().map(|item| item.size).sum()
     }
 
-    pub fn manifest(&self) -> Result<Manifest> {
+    pub fn manifest(&self) -> Result<SkillManifest> {
         let item = self.items.iter().find(|item| self.inside(item) == MANIFEST);
         let item = item.context("it has no SKILL.md")?;
-        Manifest::parse(&self.tree.text(item, MAX_MANIFEST_BYTES)?)
+        SkillManifest::parse(&self.tree.text(item, MAX_MANIFEST_BYTES)?)
             .with_context(|| Failure::usage(format!("cannot use {}", item.path)))
     }
 
@@ -88,7 +88,7 @@ impl Folder {
     /// A commit can be made by hand, with names that git would never check out, or with one name
     /// twice. And git obeys the configuration of a repository that is laid out as plain files.
     fn first_odd(&self) -> Option<&str> {
-        let folded = |item: &Item| item.path.to_uppercase().to_lowercase();
+        let folded = |item: &ListedFile| item.path.to_uppercase().to_lowercase();
         let (all, mut seen) = (BTreeSet::from_iter(self.items.iter().map(folded)), BTreeSet::new());
         let odd = self.items.iter().find(|item| {
             let path = folded(item);
@@ -103,7 +103,7 @@ impl Folder {
         odd.map(|item| item.path.as_str())
     }
 
-    fn inside<'a>(&self, item: &'a Item) -> &'a str {
+    fn inside<'a>(&self, item: &'a ListedFile) -> &'a str {
         &item.path[self.path.len() + usize::from(!self.path.is_empty())..]
     }
 }

@@ -12,7 +12,7 @@ use ringwall_base::file_tree::FileTree;
 use ringwall_base::git::{Commit, Git, Repository};
 use tempfile::TempDir;
 
-use super::{Folder, MAX_TOTAL_BYTES, Pin, Skill};
+use super::{MAX_TOTAL_BYTES, Provenance, Skill, SkillFolder};
 
 /// One commit of a large repository that has a few skills beside its code.
 const MAX_FETCHED_BYTES: u64 = 512 << 20;
@@ -24,11 +24,11 @@ const MAX_OFFERED: usize = 10_000;
 /// Not `ext`, nor any other helper that a URL can name: those run a program.
 const PROTOCOLS: &str = "https:http:ssh:git:file";
 
-pub struct Source {
+pub struct SkillSource {
     /// For people and for a committed file: it has no login, and no path of this machine.
     pub label: String,
     pub commit: Option<Commit>,
-    pub folders: Vec<Folder>,
+    pub folders: Vec<SkillFolder>,
     _fetched: Option<TempDir>,
 }
 
@@ -39,13 +39,13 @@ struct Address {
     under: String,
 }
 
-impl Source {
+impl SkillSource {
     /// `reference` is a branch, a tag or a commit. A fetch ends once `go_on` gives an error.
     pub fn open(
         words: &str,
         reference: Option<&str>,
         go_on: impl Fn() -> Result<()>,
-    ) -> Result<Source> {
+    ) -> Result<SkillSource> {
         let local = local_folder(words)?;
         let (mut address, label) = match &local {
             Some(folder) => {
@@ -72,7 +72,7 @@ impl Source {
                 (tree.with_context(|| format!("cannot fetch {label}"))?, Some(scratch))
             }
         };
-        let folders = Folder::all(&tree, &tree.list(&address.under)?);
+        let folders = SkillFolder::all(&tree, &tree.list(&address.under)?);
         let commit = if let FileTree::Commit(_, commit) = tree { Some(commit) } else { None };
         if !(1..=MAX_OFFERED).contains(&folders.len()) {
             let at = commit.as_ref().map(|it| format!(" at {}", it.short())).unwrap_or_default();
@@ -82,12 +82,12 @@ impl Source {
                     .hint("a skill is a folder with a SKILL.md")
             );
         }
-        Ok(Source { label, commit, folders, _fetched: fetched })
+        Ok(SkillSource { label, commit, folders, _fetched: fetched })
     }
 
     /// The skills that `names` give, by name or by path; all of them if there are no names.
-    pub fn choose(&self, names: &[String]) -> Result<Vec<(Skill, Pin)>> {
-        let mut chosen: Vec<(Skill, Pin)> = Vec::new();
+    pub fn choose(&self, names: &[String]) -> Result<Vec<(Skill, Provenance)>> {
+        let mut chosen: Vec<(Skill, Provenance)> = Vec::new();
         let (mut missing, mut bytes) = (Vec::from_iter(names), 0);
         for folder in &self.folders {
             let own = folder.manifest().map_or(folder.name().to_owned(), |it| it.name);
@@ -104,7 +104,8 @@ impl Source {
             }
             let skill = folder.load()?;
             let (source, path) = (self.label.clone(), folder.path.clone());
-            let pin = Pin { source, path, commit: self.commit.clone(), digest: skill.digest() };
+            let pin =
+                Provenance { source, path, commit: self.commit.clone(), digest: skill.digest() };
             // Many repositories have one copy for each harness.
             match chosen.iter().find(|(other, _)| other.manifest.name == own) {
                 None => chosen.push((skill, pin)),
@@ -219,8 +220,8 @@ mod tests {
 
     const SKILL: &str = "---\nname: a\ndescription: b\n---\n";
 
-    fn open(sample: &Sample, reference: Option<&str>) -> Result<Source> {
-        Source::open(sample.repository.top().to_str().unwrap(), reference, || Ok(()))
+    fn open(sample: &Sample, reference: Option<&str>) -> Result<SkillSource> {
+        SkillSource::open(sample.repository.top().to_str().unwrap(), reference, || Ok(()))
     }
 
     #[test]
@@ -293,7 +294,7 @@ mod tests {
         let sample = Sample::new();
         sample.commit(&[("SKILL.md", SKILL)]);
         let top = sample.repository.top().to_str().unwrap();
-        let error = Source::open(top, None, || bail!("too large")).err().unwrap();
+        let error = SkillSource::open(top, None, || bail!("too large")).err().unwrap();
         assert!(format!("{error:#}").contains("too large") && open(&sample, None).is_ok());
     }
 }

@@ -29,14 +29,14 @@ const FOLDER: &str = "skills";
 
 /// One set of skills, which stays as it is while this value lives.
 #[derive(Debug)]
-pub struct Supply {
+pub struct SandboxSkills {
     folder: PathBuf,
     _in_use: File,
 }
 
-impl Supply {
+impl SandboxSkills {
     /// `None` if there are no skills. Copies of other sets that nobody uses are deleted.
-    pub fn of(project: &Project, skills: &[Skill]) -> Result<Option<Supply>> {
+    pub fn of(project: &Project, skills: &[Skill]) -> Result<Option<SandboxSkills>> {
         if skills.is_empty() && !project.state().path().join(FOLDER).exists() {
             return Ok(None);
         }
@@ -63,7 +63,7 @@ impl Supply {
         }
         let in_use = File::open(&folder)?;
         in_use.lock_shared()?;
-        Ok(Some(Supply { folder, _in_use: in_use }))
+        Ok(Some(SandboxSkills { folder, _in_use: in_use }))
     }
 
     pub fn add_to(&self, plan: &mut Plan) {

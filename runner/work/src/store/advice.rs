@@ -1,12 +1,12 @@
 //! What to do about a run that has stopped.
 
-use super::{Cause, RunId, Summary};
+use super::{Cause, RunId, RunSummary};
 
 /// The commands whose runs `ringwall work RUN` takes up. A review or a validation has a branch only
 /// while it runs, so only its own command repeats it.
 const RESUMED_BY_WORK: [&str; 3] = ["work", "agent", "address"];
 
-impl Summary {
+impl RunSummary {
     pub fn is_resumed_by_work(&self) -> bool {
         RESUMED_BY_WORK.contains(&self.command.as_str())
     }

@@ -6,7 +6,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::version::{Damaged, REPAIR, warn_of_damage};
 use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
 
-use super::{Cause, Entry, Event, FILE, Filter, RunId, Stop, Store, Subject};
+use super::{Cause, Event, FILE, LoggedEvent, RunFilter, RunId, Stop, Store, Subject};
 
 /// A row of `events`, whose event may be unreadable.
 pub(super) struct Row {
@@ -33,14 +33,14 @@ impl Row {
     }
 
     /// The row as a reader of the log is shown it.
-    pub(super) fn shown(mut self) -> Entry {
+    pub(super) fn shown(mut self) -> LoggedEvent {
         let event =
             self.event.take().unwrap_or_else(|| Event::Warned { text: self.fault().to_string() });
         self.with(event)
     }
 
-    fn with(&self, event: Event) -> Entry {
-        Entry { seq: self.seq, run: self.run, time: self.time, event }
+    fn with(&self, event: Event) -> LoggedEvent {
+        LoggedEvent { seq: self.seq, run: self.run, time: self.time, event }
     }
 
     fn fault(&self) -> Damaged {
@@ -51,7 +51,7 @@ impl Row {
 impl Store {
     /// The facts that `rows` hold. Nothing after a damaged one can be understood, so there the run
     /// ends as failed, and whatever lists runs can go on.
-    pub(super) fn sound_facts(&self, rows: Vec<Row>, from_start: bool) -> Result<Vec<Entry>> {
+    pub(super) fn sound_facts(&self, rows: Vec<Row>, from_start: bool) -> Result<Vec<LoggedEvent>> {
         let mut facts = Vec::new();
         for row in rows {
             if row.event.is_some() {
@@ -88,7 +88,7 @@ impl Store {
         let check = || -> Result<()> {
             let verdict = verdict?.concat();
             anyhow::ensure!(verdict == "ok", "{}", verdict.replace('\n', " "));
-            self.runs(&Filter::default())?;
+            self.runs(&RunFilter::default())?;
             self.select(&format!("SELECT {} FROM events", Row::COLUMNS), [], |row| {
                 let row = Row::read(row)?;
                 row.event.as_ref().map(drop).with_context(|| row.fault().to_string())

@@ -2,7 +2,7 @@
 
 use ringwall_policy::Detail;
 
-use super::{Claim, Event, Stop, Verdict, scrub};
+use super::{Claim, Event, StepVerdict, Stop, scrub};
 use crate::harness::Activity;
 
 /// The source of findings that quote the log of a forge's check.
@@ -48,7 +48,7 @@ impl Event {
             }
             Event::StepEnded { report, .. } => {
                 let mut texts: Vec<_> = report.gates.iter_mut().map(|it| &mut it.output).collect();
-                if let Verdict::Failed { reason, .. } = &mut report.verdict {
+                if let StepVerdict::Failed { reason, .. } = &mut report.verdict {
                     texts.push(reason);
                 }
                 texts
@@ -65,7 +65,7 @@ impl Event {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::{Cause, GateResult, Report};
+    use crate::store::{Cause, GateResult, StepReport};
 
     #[test]
     fn each_level_keeps_more_and_every_level_keeps_the_facts() {
@@ -83,10 +83,10 @@ mod tests {
     fn each_kind_of_error_text_is_scrubbed() {
         let said = || "no route to 10.1.2.3".to_owned();
         let (name, run) = Default::default();
-        let report = Report {
-            verdict: Verdict::Failed { cause: Cause::Setup, reason: said() },
+        let report = StepReport {
+            verdict: StepVerdict::Failed { cause: Cause::Setup, reason: said() },
             gates: vec![GateResult { name, run, exit: None, seconds: 0.0, output: said() }],
-            ..Report::default()
+            ..StepReport::default()
         };
         for event in [
             Event::Activity { step: 1, activity: Activity::Stderr { text: said() } },

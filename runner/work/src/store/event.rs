@@ -5,7 +5,7 @@ pub use ringwall_base::error::Cause;
 use ringwall_base::git::{Branch, Commit};
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, Egress, Finding, Outcome, Report};
+use super::{Delivery, EgressSummary, Finding, Outcome, StepReport};
 use crate::harness::{Activity, Usage};
 use crate::unit::UnitId;
 
@@ -62,11 +62,11 @@ pub enum Event {
     },
     SandboxEnded {
         step: u32,
-        egress: Egress,
+        egress: EgressSummary,
     },
     StepEnded {
         step: u32,
-        report: Report,
+        report: StepReport,
     },
     /// For a rate limit, a shared service, a check or a person. It uses no retries and no time.
     Waiting {
@@ -132,7 +132,8 @@ pub struct Stage {
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// Setup and gates on the first commit.
-    Baseline,
+    #[serde(rename = "baseline")]
+    Preflight,
     Specify,
     SpecReview,
     Plan,

@@ -4,13 +4,13 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::analysis::{Span, UNPRICED, within};
-use super::{Store, Summary};
+use super::{RunSummary, Store};
 
 /// A run, and what its agents used.
 #[derive(Clone, Debug, Serialize)]
-pub struct Totals {
+pub struct RunTotals {
     #[serde(flatten)]
-    pub run: Summary,
+    pub run: RunSummary,
     /// The steps whose cost is unknown, or known only in part.
     pub unpriced_steps: u32,
     pub input_tokens: Option<i64>,
@@ -22,7 +22,7 @@ pub struct Totals {
 
 impl Store {
     /// The oldest first.
-    pub fn totals(&self, span: Span) -> Result<Vec<Totals>> {
+    pub fn totals(&self, span: Span) -> Result<Vec<RunTotals>> {
         let sql = format!(
             "SELECT runs.*, count(run) FILTER (WHERE {UNPRICED}) AS unpriced_steps,
                 sum(input_tokens) AS input, sum(output_tokens) AS output, total(seconds) AS seconds,
@@ -32,7 +32,7 @@ impl Store {
             within("runs.started")
         );
         self.select(&sql, span.values(), |row| {
-            Ok(Totals {
+            Ok(RunTotals {
                 run: self.summary(row)?,
                 unpriced_steps: row.get("unpriced_steps")?,
                 input_tokens: row.get("input")?,

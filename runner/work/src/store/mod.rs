@@ -34,10 +34,10 @@ use self::damage::{Row, explain};
 pub use self::delivery::Delivery;
 pub use self::detail::FAILED_CHECKS;
 pub use self::event::*;
-pub use self::ledger::Totals;
+pub use self::ledger::RunTotals;
 pub use self::numbers::PINS;
 pub use self::report::*;
-pub use self::runs::{Filter, Hold, RunId, RunState, Summary};
+pub use self::runs::{RunFilter, RunId, RunLock, RunState, RunSummary};
 pub use self::scrub::scrub;
 
 const FILE: &str = "events.db";
@@ -68,7 +68,7 @@ impl Drop for InUse {
 
 /// An event with its place in the log.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Entry {
+pub struct LoggedEvent {
     pub seq: i64,
     pub run: RunId,
     pub time: Timestamp,
@@ -107,7 +107,7 @@ impl Store {
     }
 
     /// Adds a run, and holds it from before anyone else can see it.
-    pub fn create(&self, project: &Project, subject: &Subject) -> Result<Hold> {
+    pub fn create(&self, project: &Project, subject: &Subject) -> Result<RunLock> {
         self.write(|transaction| {
             let (run, now) = (self.next_number(transaction, project)?, Timestamp::now());
             add_run(
@@ -122,12 +122,12 @@ impl Store {
         })
     }
 
-    pub fn append(&self, run: RunId, event: Event) -> Result<Entry> {
+    pub fn append(&self, run: RunId, event: Event) -> Result<LoggedEvent> {
         self.write(|transaction| insert(transaction, run, event))
     }
 
     /// A run's events after `seq`, but for activity: all that its state follows from.
-    pub fn facts(&self, run: RunId, seq: i64) -> Result<Vec<Entry>> {
+    pub fn facts(&self, run: RunId, seq: i64) -> Result<Vec<LoggedEvent>> {
         self.sound_facts(self.fact_rows(run, seq)?, seq == 0)
     }
 
@@ -136,12 +136,12 @@ impl Store {
     }
 
     /// The next `limit` of a run's events after `seq`.
-    pub fn events(&self, run: RunId, seq: i64, limit: u32) -> Result<Vec<Entry>> {
+    pub fn events(&self, run: RunId, seq: i64, limit: u32) -> Result<Vec<LoggedEvent>> {
         self.entries("run = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3", [run.0, seq, limit.into()])
     }
 
     /// The last `limit` of a run's events, the oldest first.
-    pub fn last_events(&self, run: RunId, limit: u32) -> Result<Vec<Entry>> {
+    pub fn last_events(&self, run: RunId, limit: u32) -> Result<Vec<LoggedEvent>> {
         let mut entries =
             self.entries("run = ?1 ORDER BY seq DESC LIMIT ?2", [run.0, limit.into()])?;
         entries.reverse();
@@ -180,7 +180,7 @@ impl Store {
         query(&self.connection()).map_err(|error| explain(error, &self.folder))
     }
 
-    fn entries<const N: usize>(&self, clause: &str, values: [i64; N]) -> Result<Vec<Entry>> {
+    fn entries<const N: usize>(&self, clause: &str, values: [i64; N]) -> Result<Vec<LoggedEvent>> {
         Ok(self.rows(clause, values)?.into_iter().map(Row::shown).collect())
     }
 
@@ -259,7 +259,7 @@ fn add_run(
     Ok(())
 }
 
-fn insert(transaction: &Transaction, run: RunId, event: Event) -> Result<Entry> {
+fn insert(transaction: &Transaction, run: RunId, event: Event) -> Result<LoggedEvent> {
     insert_at(transaction, run, None, Timestamp::now(), event)
 }
 
@@ -270,7 +270,7 @@ fn insert_at(
     seq: Option<i64>,
     time: Timestamp,
     event: Event,
-) -> Result<Entry> {
+) -> Result<LoggedEvent> {
     let data = serde_json::to_value(&event)?;
     let time = time.as_millisecond();
     transaction
@@ -280,7 +280,7 @@ fn insert_at(
         .execute(params![seq, run.0, time, data["kind"].as_str(), data.to_string()])?;
     let seq = transaction.last_insert_rowid();
     tally::apply(transaction, run, time, &event)?;
-    Ok(Entry { seq, run, time: Timestamp::from_millisecond(time)?, event })
+    Ok(LoggedEvent { seq, run, time: Timestamp::from_millisecond(time)?, event })
 }
 
 #[cfg(test)]
@@ -299,7 +299,7 @@ mod tests {
         }
     }
 
-    pub(super) fn create(store: &Store) -> Hold {
+    pub(super) fn create(store: &Store) -> RunLock {
         store.create(&Project::at(&store.folder).unwrap(), &subject()).unwrap()
     }
 
@@ -320,7 +320,7 @@ mod tests {
             }
         });
         let store = Store::at(folder.path()).unwrap();
-        let runs = store.runs(&Filter::default()).unwrap();
+        let runs = store.runs(&RunFilter::default()).unwrap();
         assert_eq!(runs.len(), 8);
         for run in runs {
             let events = store.events(run.id, 0, 999).unwrap().into_iter().map(|it| it.event);
@@ -337,9 +337,9 @@ mod tests {
         let run = hold.run();
         store.append(run, Event::TakenUp { stages: Vec::new() }).unwrap();
         assert_eq!(store.run(run).unwrap().unwrap().state, RunState::Running);
-        assert!(store.hold(run).unwrap().is_none());
+        assert!(store.lock_run(run).unwrap().is_none());
         drop(hold);
-        assert!(store.hold(run).unwrap().is_some());
+        assert!(store.lock_run(run).unwrap().is_some());
         assert_eq!(store.run(run).unwrap().unwrap().state, RunState::Interrupted);
     }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
-use ringwall_base::state::State;
+use ringwall_base::state::ProjectState;
 use rusqlite::Transaction;
 
 use super::{RunId, Store};
@@ -50,7 +50,7 @@ impl Store {
         let mut names: Vec<_> =
             locks.filter_map(|name| Some(name.strip_suffix(".lock")?.to_owned())).collect();
         names.extend(pinned(project.root())?);
-        for state in State::all_in(self.folder.parent().unwrap_or(&self.folder))? {
+        for state in ProjectState::all_in(self.folder.parent().unwrap_or(&self.folder))? {
             names.extend(names_in(&state.path().join("runs")));
             let workspaces = names_in(&state.path().join("workspaces"));
             names.extend(workspaces.filter_map(|key| run_of_workspace(project, &key)));
@@ -117,7 +117,7 @@ mod tests {
         clone("r30 spec-review");
         clone("r2027-plans");
         assert_eq!(after_losing_all(), 31);
-        State::at(&state).note_root(other.repository.top()).unwrap();
+        ProjectState::at(&state).note_root(other.repository.top()).unwrap();
         other.git("update-ref refs/ringwall/runs/r40 HEAD");
         assert_eq!(after_losing_all(), 41);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Hold, RunId, Store};
+use super::{RunId, RunLock, Store};
 
 impl Store {
     /// How many events of activity a run has.
@@ -22,12 +22,12 @@ impl Store {
         self.read(|log| Ok(log.query_row(sql, [], |row| row.get::<_, i64>(0))? as u64))
     }
 
-    pub fn delete_activity(&self, hold: &Hold) -> Result<()> {
+    pub fn delete_activity(&self, hold: &RunLock) -> Result<()> {
         self.erase("DELETE FROM events WHERE run = ?1 AND kind = 'activity'", hold.run())
     }
 
     /// Deletes a run with its steps, its events and its lock.
-    pub fn delete(&self, hold: Hold) -> Result<()> {
+    pub fn delete(&self, hold: RunLock) -> Result<()> {
         self.erase("DELETE FROM runs WHERE id = ?1", hold.run())?;
         Ok(fs::remove_file(self.lock_path(hold.run()))?)
     }
@@ -44,7 +44,7 @@ impl Store {
     }
 
     /// The sole right to prune, unless that was last begun less than `pause` ago.
-    pub fn turn_to_prune(&self, pause: Duration) -> Result<Option<File>> {
+    pub fn lock_for_pruning(&self, pause: Duration) -> Result<Option<File>> {
         let path = self.folder.join("prune.lock");
         let since = fs::metadata(&path).ok().and_then(|it| it.modified().ok()?.elapsed().ok());
         if since.is_some_and(|since| since < pause) {
@@ -56,7 +56,7 @@ impl Store {
     }
 
     /// A shared lock for a command that works on runs, which it reports after it has let them go.
-    pub fn join_commands(&self) -> Result<File> {
+    pub fn lock_for_command(&self) -> Result<File> {
         let lock = File::create(self.folder.join("commands.lock"))?;
         lock.lock_shared()?;
         Ok(lock)

@@ -98,8 +98,8 @@ pub enum Standing {
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
-    pub verdict: Verdict,
+pub struct StepReport {
+    pub verdict: StepVerdict,
     pub summary: String,
     /// The work's last commit, if this step's commits were taken.
     pub head: Option<Commit>,
@@ -117,7 +117,7 @@ pub struct Report {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Verdict {
+pub enum StepVerdict {
     #[default]
     Passed,
     /// These stages must work again, which costs a round.
@@ -126,7 +126,7 @@ pub enum Verdict {
         reason: String,
     },
     Asked {
-        about: Topic,
+        about: QuestionTopic,
         question: String,
     },
     /// The commits could not land, and wait for a person to merge them.
@@ -141,7 +141,7 @@ pub enum Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Topic {
+pub enum QuestionTopic {
     /// The agent cannot go on. It takes an answer in words.
     Question,
     /// Findings that agents cannot settle. It takes a yes or a no.
@@ -170,7 +170,7 @@ impl GateResult {
 /// What one sandbox's audit log shows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Egress {
+pub struct EgressSummary {
     pub sandbox: String,
     /// It ran the project's `setup`, and not the step's own work.
     pub setup: bool,

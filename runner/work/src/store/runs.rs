@@ -40,7 +40,7 @@ pub struct RunId(pub(super) i64);
 
 /// While this lives, no other runner takes the run up. The kernel frees it if the process dies.
 #[derive(Debug)]
-pub struct Hold {
+pub struct RunLock {
     run: RunId,
     lock: File,
 }
@@ -73,7 +73,7 @@ pub enum RunState {
 
 /// One line of a listing.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Summary {
+pub struct RunSummary {
     pub id: RunId,
     /// The project's top folder.
     pub root: PathBuf,
@@ -100,7 +100,7 @@ pub struct Summary {
 
 /// Which runs to list. The default is all, of all projects.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Filter<'a> {
+pub struct RunFilter<'a> {
     /// A project's key.
     pub project: Option<&'a str>,
     pub branch: Option<&'a str>,
@@ -121,7 +121,7 @@ pub struct Filter<'a> {
 
 impl Store {
     /// The newest first.
-    pub fn runs(&self, filter: &Filter) -> Result<Vec<Summary>> {
+    pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunSummary>> {
         let mut clause = String::from("1");
         let mut values: Vec<&dyn ToSql> = Vec::new();
         for (column, value) in [("project", &filter.project), ("branch", &filter.branch)] {
@@ -164,7 +164,7 @@ impl Store {
         }
         let sql = format!("SELECT * FROM runs WHERE {clause} ORDER BY id DESC");
         let is_wanted =
-            |run: &Summary| filter.states.is_empty() || filter.states.contains(&run.state);
+            |run: &RunSummary| filter.states.is_empty() || filter.states.contains(&run.state);
         self.read(|connection| {
             let mut statement = connection.prepare_cached(&sql)?;
             let runs = statement.query_and_then(&*values, |row| self.summary(row))?;
@@ -173,13 +173,13 @@ impl Store {
         })
     }
 
-    pub fn run(&self, run: RunId) -> Result<Option<Summary>> {
+    pub fn run(&self, run: RunId) -> Result<Option<RunSummary>> {
         let sql = "SELECT * FROM runs WHERE id = ?1";
         Ok(self.select(sql, [run.0], |row| self.summary(row))?.pop())
     }
 
     /// A project's latest run whose branch or unit `words` name.
-    pub fn latest_named(&self, project: &str, words: &str) -> Result<Option<Summary>> {
+    pub fn latest_named(&self, project: &str, words: &str) -> Result<Option<RunSummary>> {
         let (number, name) = UnitId::hinted(words);
         let runs =
             self.select(NAMED, params![project, words, number, name], |row| self.summary(row))?;
@@ -202,16 +202,16 @@ impl Store {
     }
 
     /// Takes a run up, unless another runner has it.
-    pub fn hold(&self, run: RunId) -> Result<Option<Hold>> {
+    pub fn lock_run(&self, run: RunId) -> Result<Option<RunLock>> {
         self.refuse_damaged(run)?;
         self.lock(run)
     }
 
-    pub(super) fn lock(&self, run: RunId) -> Result<Option<Hold>> {
+    pub(super) fn lock(&self, run: RunId) -> Result<Option<RunLock>> {
         let lock = File::create(self.lock_path(run)).context("cannot make a run's lock")?;
         for _ in 0..HOLD_TRIES {
             match lock.try_lock() {
-                Ok(()) => return Ok(Some(Hold { run, lock })),
+                Ok(()) => return Ok(Some(RunLock { run, lock })),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(HOLD_PAUSE),
                 Err(TryLockError::Error(error)) => return Err(error).context("cannot lock a run"),
             }
@@ -219,7 +219,7 @@ impl Store {
         Ok(None)
     }
 
-    pub fn is_held(&self, run: RunId) -> bool {
+    pub fn is_locked(&self, run: RunId) -> bool {
         File::open(self.lock_path(run))
             .is_ok_and(|lock| lock.try_lock_shared().map(|()| lock.unlock()).is_err())
     }
@@ -228,18 +228,18 @@ impl Store {
         self.folder.join(format!("{run}.lock"))
     }
 
-    pub(super) fn summary(&self, row: &Row) -> Result<Summary> {
+    pub(super) fn summary(&self, row: &Row) -> Result<RunSummary> {
         let mut run = stored(row)?;
         // A runner that was killed could not say so.
-        if run.state.is_live() && !self.is_held(run.id) {
+        if run.state.is_live() && !self.is_locked(run.id) {
             run.state = RunState::Interrupted;
         }
         Ok(run)
     }
 }
 
-fn stored(row: &Row) -> Result<Summary> {
-    Ok(Summary {
+fn stored(row: &Row) -> Result<RunSummary> {
+    Ok(RunSummary {
         id: RunId(row.get("id")?),
         root: row.get::<_, String>("root")?.into(),
         command: row.get("command")?,
@@ -260,7 +260,7 @@ fn stored(row: &Row) -> Result<Summary> {
     })
 }
 
-impl Summary {
+impl RunSummary {
     /// The name of its project's folder.
     pub fn project(&self) -> std::borrow::Cow<'_, str> {
         self.root.file_name().unwrap_or_default().to_string_lossy()
@@ -273,14 +273,14 @@ impl Summary {
     }
 }
 
-impl Hold {
+impl RunLock {
     pub fn run(&self) -> RunId {
         self.run
     }
 }
 
 /// Closing is not enough: a child that another thread has just forked has the file open too.
-impl Drop for Hold {
+impl Drop for RunLock {
     fn drop(&mut self) {
         let _ = self.lock.unlock();
     }

@@ -179,12 +179,12 @@ mod tests {
 
     use super::*;
     use crate::store::tests::{create, said};
-    use crate::store::{Entry, Filter};
+    use crate::store::{LoggedEvent, RunFilter};
 
     const PAGE: usize = 4096;
 
     /// Six runs that are done, two at a time side by side, each with all of its events.
-    fn filled(folder: &Path) -> BTreeMap<RunId, Vec<Entry>> {
+    fn filled(folder: &Path) -> BTreeMap<RunId, Vec<LoggedEvent>> {
         let store = Store::at(folder).unwrap();
         for _ in 0..3 {
             let runs = [create(&store).run(), create(&store).run()];
@@ -193,12 +193,12 @@ mod tests {
                 runs.iter().for_each(|&run| drop(store.append(run, event.clone()).unwrap()));
             }
         }
-        let runs = store.runs(&Filter::default()).unwrap();
+        let runs = store.runs(&RunFilter::default()).unwrap();
         runs.iter().map(|run| (run.id, store.events(run.id, 0, 999).unwrap())).collect()
     }
 
-    fn facts(entries: &[Entry]) -> Vec<&Entry> {
-        let is_fact = |entry: &&Entry| {
+    fn facts(entries: &[LoggedEvent]) -> Vec<&LoggedEvent> {
+        let is_fact = |entry: &&LoggedEvent| {
             !matches!(
                 entry.event,
                 Event::Activity { .. }
@@ -267,9 +267,9 @@ mod tests {
             assert_eq!(facts[0].event, written[&run][0].event);
             let Event::Stopped { stop } = &facts.last().unwrap().event else { panic!("{facts:?}") };
             assert!(stop.reason().unwrap().contains("doctor --repair"));
-            assert!(store.hold(run).unwrap_err().to_string().contains("is damaged"));
+            assert!(store.lock_run(run).unwrap_err().to_string().contains("is damaged"));
         }
-        assert!(store.hold(RunId(3)).unwrap().is_some());
+        assert!(store.lock_run(RunId(3)).unwrap().is_some());
         assert_eq!(store.events(RunId(3), 0, 999).unwrap().len(), written[&RunId(3)].len());
         assert!(store.verify().unwrap_err().is::<Damaged>());
 

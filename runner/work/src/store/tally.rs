@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::{ToSql, Transaction, params};
 
-use super::{Event, RunId, RunState, StepStart, Stop, Verdict};
+use super::{Event, RunId, RunState, StepStart, StepVerdict, Stop};
 use crate::harness::Activity;
 
 pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Event) -> Result<()> {
@@ -84,7 +84,7 @@ pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Eve
         }
         Event::StepEnded { step, report } => {
             let cause: Option<&str> = match &report.verdict {
-                Verdict::Failed { cause, .. } => Some(cause.into()),
+                StepVerdict::Failed { cause, .. } => Some(cause.into()),
                 _ => None,
             };
             execute(

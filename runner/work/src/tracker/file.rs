@@ -8,12 +8,12 @@ use anyhow::{Context, Result, bail};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use ringwall_base::error::Failure;
 
-use super::{Item, Key, kind_of};
+use super::{IssueKey, TrackedIssue, kind_of};
 
 /// Some 250,000 tokens, which is more than a model has room for.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-pub(super) fn read(path: &Path, top: &Path) -> Result<Item> {
+pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
     let unreadable = || Failure::usage(format!("cannot read {} as UTF-8 text", path.display()));
     let (mut text, whole) = (String::new(), path.canonicalize().with_context(unreadable)?);
     let read =
@@ -59,9 +59,9 @@ pub(super) fn read(path: &Path, top: &Path) -> Result<Item> {
     let stem = whole.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     // The source is committed, so it tells nothing of the folders outside the checkout.
     let source = whole.strip_prefix(top).ok().or(whole.file_name().map(Path::new)).unwrap_or(path);
-    Ok(Item {
+    Ok(TrackedIssue {
         source: source.to_string_lossy().into_owned(),
-        key: Key::File(path.to_owned()),
+        key: IssueKey::File(path.to_owned()),
         title: title.or(value(&["title"]).next().map(str::to_owned)).unwrap_or(stem),
         body: text[start..].to_owned(),
         kind: kind_of(value(&["kind", "type", "labels"]).flat_map(|it| it.split(','))),
@@ -76,7 +76,7 @@ pub(super) fn read(path: &Path, top: &Path) -> Result<Item> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::unit::Kind;
+    use crate::unit::UnitKind;
 
     #[test]
     fn a_file_gives_its_title_kind_and_text_however_it_was_saved() {
@@ -89,11 +89,11 @@ mod tests {
         };
         let whole = "---\nkind: bug\n---\n\n# Fix `ls`\n\nIt hangs.\n";
         for text in [whole.to_owned(), format!("\u{feff}{}", whole.replace('\n', "\r\n"))] {
-            assert_eq!(read(&text).unwrap(), ("Fix ls".into(), Kind::Bug, "It hangs.".into()));
+            assert_eq!(read(&text).unwrap(), ("Fix ls".into(), UnitKind::Bug, "It hangs.".into()));
         }
         assert_eq!(
             read("Do it.\n# Why").unwrap(),
-            ("idea".into(), Kind::Feature, "Do it.\n# Why".into())
+            ("idea".into(), UnitKind::Feature, "Do it.\n# Why".into())
         );
         assert!(read(" \n").is_err() && read("#\0 \0a\0").is_err());
     }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use super::{linear, words};
 use crate::forge::{Forge, Issue};
-use crate::unit::Kind;
+use crate::unit::UnitKind;
 
 /// Names one issue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
+pub enum IssueKey {
     /// Of this repository.
     Own(u64),
     /// Of another repository on the same forge. It can block, and cannot be worked on here.
@@ -20,32 +20,36 @@ pub enum Key {
 }
 
 #[derive(Clone, Debug)]
-pub struct Item {
-    pub key: Key,
+pub struct TrackedIssue {
+    pub key: IssueKey,
     /// Its address, or a file's path. A unit remembers it.
     pub source: String,
     pub title: String,
     pub body: String,
-    pub kind: Kind,
+    pub kind: UnitKind,
     pub is_open: bool,
     /// A pull request can block, and is no work to do.
     pub is_pull: bool,
     /// Not everyone who can read the repository can read it.
     pub is_confidential: bool,
-    pub blockers: Vec<Key>,
-    pub children: Vec<Key>,
+    pub blockers: Vec<IssueKey>,
+    pub children: Vec<IssueKey>,
 }
 
-pub(super) fn forge_key(forge: &Forge, url: &str) -> Option<Key> {
+pub(super) fn forge_key(forge: &Forge, url: &str) -> Option<IssueKey> {
     forge.site.link(url).map(|(repository, number)| numbered(forge, repository, number))
 }
 
-pub(super) fn numbered(forge: &Forge, repository: String, number: u64) -> Key {
-    if forge.is_own(&repository) { Key::Own(number) } else { Key::Foreign(repository, number) }
+pub(super) fn numbered(forge: &Forge, repository: String, number: u64) -> IssueKey {
+    if forge.is_own(&repository) {
+        IssueKey::Own(number)
+    } else {
+        IssueKey::Foreign(repository, number)
+    }
 }
 
-pub(super) fn plain(key: Key, issue: Issue) -> Item {
-    Item {
+pub(super) fn plain(key: IssueKey, issue: Issue) -> TrackedIssue {
+    TrackedIssue {
         key,
         source: issue.url,
         kind: kind_of(issue.tags.iter().map(String::as_str)),
@@ -60,27 +64,27 @@ pub(super) fn plain(key: Key, issue: Issue) -> Item {
 }
 
 /// The first type or label that says what kind of work it is, as `bug` and `Kind/Bug` do.
-pub(super) fn kind_of<'a>(tags: impl IntoIterator<Item = &'a str>) -> Kind {
+pub(super) fn kind_of<'a>(tags: impl IntoIterator<Item = &'a str>) -> UnitKind {
     let kind = |tag: &str| {
         let tag = tag.to_lowercase();
         let last = tag.rsplit([':', '/', '-']).next()?.trim_matches(|c: char| !c.is_alphanumeric());
         match last {
-            "bug" | "bugfix" | "defect" | "fix" | "regression" | "incident" => Some(Kind::Bug),
-            "feature" | "feat" | "enhancement" | "story" | "improvement" => Some(Kind::Feature),
+            "bug" | "bugfix" | "defect" | "fix" | "regression" | "incident" => Some(UnitKind::Bug),
+            "feature" | "feat" | "enhancement" | "story" | "improvement" => Some(UnitKind::Feature),
             "task" | "subtask" | "chore" | "docs" | "documentation" | "refactor" => {
-                Some(Kind::Task)
+                Some(UnitKind::Task)
             }
             _ => None,
         }
     };
-    tags.into_iter().find_map(kind).unwrap_or(Kind::Feature)
+    tags.into_iter().find_map(kind).unwrap_or(UnitKind::Feature)
 }
 
-impl Key {
+impl IssueKey {
     /// Whether this issue's text may make `child` part of the work. Or a public issue could have
     /// the text of one in a private tracker pushed.
-    pub(super) fn may_have(&self, child: &Key) -> bool {
-        use Key::*;
+    pub(super) fn may_have(&self, child: &IssueKey) -> bool {
+        use IssueKey::*;
         matches!(
             (self, child),
             (File(_), _) | (_, Own(_) | Foreign(..)) | (Jira(_), Jira(_)) | (Linear(_), Linear(_))
@@ -89,21 +93,22 @@ impl Key {
 
     /// The issue at an address that a forge or a tracker gave. Behind a proxy a server may call
     /// itself by another host, so only the path counts.
-    pub fn of_source(forge: &Forge, source: &str) -> Option<Key> {
+    pub fn of_source(forge: &Forge, source: &str) -> Option<IssueKey> {
         let url = url::Url::parse(source).ok()?;
         let browsed = url.path().rsplit_once("/browse/").filter(|(_, key)| words::is_key(key));
-        let tracked = linear::key_in(&url).or(browsed.map(|(_, key)| Key::Jira(key.to_owned())));
+        let tracked =
+            linear::key_in(&url).or(browsed.map(|(_, key)| IssueKey::Jira(key.to_owned())));
         tracked.or_else(|| forge_key(forge, forge.site.url.join(url.path()).ok()?.as_str()))
     }
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for IssueKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Key::Own(number) => write!(f, "#{number}"),
-            Key::Foreign(repository, number) => write!(f, "{repository}#{number}"),
-            Key::Jira(key) | Key::Linear(key) => f.write_str(key),
-            Key::File(path) => path.display().fmt(f),
+            IssueKey::Own(number) => write!(f, "#{number}"),
+            IssueKey::Foreign(repository, number) => write!(f, "{repository}#{number}"),
+            IssueKey::Jira(key) | IssueKey::Linear(key) => f.write_str(key),
+            IssueKey::File(path) => path.display().fmt(f),
         }
     }
 }
@@ -115,12 +120,12 @@ mod tests {
     #[test]
     fn the_kind_comes_from_the_type_or_else_a_label() {
         for (tags, kind) in [
-            (&["Bug", "enhancement"][..], Kind::Bug),
-            (&["issue", "priority::high", "type::bug"], Kind::Bug),
-            (&["Kind/Documentation"], Kind::Task),
-            (&["🐛 Bug"], Kind::Bug),
-            (&["Sub-task"], Kind::Task),
-            (&["debug", "not a bug"], Kind::Feature),
+            (&["Bug", "enhancement"][..], UnitKind::Bug),
+            (&["issue", "priority::high", "type::bug"], UnitKind::Bug),
+            (&["Kind/Documentation"], UnitKind::Task),
+            (&["🐛 Bug"], UnitKind::Bug),
+            (&["Sub-task"], UnitKind::Task),
+            (&["debug", "not a bug"], UnitKind::Feature),
         ] {
             assert_eq!(kind_of(tags.iter().copied()), kind, "{tags:?}");
         }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::words::is_key;
-use super::{Item, Key, kind_of};
-use crate::api::{self, Client, Login, MAX_PAGES, encode, variable};
+use super::{IssueKey, TrackedIssue, kind_of};
+use crate::api::{self, Client, Credentials, MAX_PAGES, encode, variable};
 
 const FIELDS: &str = "summary,description,issuetype,labels,status,issuelinks,subtasks";
 
@@ -39,7 +39,7 @@ impl Jira {
         };
         let needs = "the right to browse the project (on Jira Cloud, with its owner in JIRA_EMAIL; \
             one with scopes needs read:jira-work, read:jira-user, and its gateway in JIRA_API_URL)";
-        let login = Login { authorization, source: "JIRA_API_TOKEN".into(), needs };
+        let login = Credentials { authorization, source: "JIRA_API_TOKEN".into(), needs };
         // A token with scopes works only at Atlassian's gateway, and not at the site.
         let api = api::address("JIRA_API_URL")?.unwrap_or_else(|| site.clone());
         let client = Client::new("Jira", api.join("rest/api/2/")?, login)?;
@@ -48,7 +48,7 @@ impl Jira {
         Ok(Jira { client, site })
     }
 
-    pub(super) fn item(&self, key: &str) -> Result<Option<Item>> {
+    pub(super) fn item(&self, key: &str) -> Result<Option<TrackedIssue>> {
         let Some(issue) = self.client.find::<Value>(&format!("issue/{key}?fields={FIELDS}"))?
         else {
             return Ok(None);
@@ -69,9 +69,9 @@ impl Jira {
             None if kind["name"] == "Epic" => self.search(&format!("\"Epic Link\" = \"{key}\""))?,
             _ => list("subtasks").filter_map(key_of).collect(),
         };
-        Ok(Some(Item {
+        Ok(Some(TrackedIssue {
             source: self.site.join(&format!("browse/{key}"))?.into(),
-            key: Key::Jira(key),
+            key: IssueKey::Jira(key),
             title: fields["summary"].as_str().unwrap_or_default().to_owned(),
             body: fields["description"].as_str().unwrap_or_default().to_owned(),
             kind: kind_of(
@@ -80,8 +80,8 @@ impl Jira {
             is_open: fields["status"]["statusCategory"]["key"] != "done",
             is_pull: false,
             is_confidential: false,
-            blockers: blockers.map(Key::Jira).collect(),
-            children: children.into_iter().map(Key::Jira).collect(),
+            blockers: blockers.map(IssueKey::Jira).collect(),
+            children: children.into_iter().map(IssueKey::Jira).collect(),
         }))
     }
 
@@ -118,12 +118,12 @@ impl Jira {
 }
 
 /// The key in a link to the user's own Jira.
-pub(super) fn key_in(url: &Url) -> Option<Key> {
+pub(super) fn key_in(url: &Url) -> Option<IssueKey> {
     api::address("JIRA_URL").ok()?.filter(|site| site.origin() == url.origin())?;
     let selected = url.query_pairs().find(|(name, _)| name == "selectedIssue");
     let selected = selected.map(|(_, key)| key.into_owned());
     let last = url.path_segments()?.rfind(|part| !part.is_empty()).map(str::to_owned);
-    selected.into_iter().chain(last).find(|key| is_key(key)).map(Key::Jira)
+    selected.into_iter().chain(last).find(|key| is_key(key)).map(IssueKey::Jira)
 }
 
 fn key_of(issue: &Value) -> Option<String> {

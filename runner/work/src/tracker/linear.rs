@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::words::is_key;
-use super::{Item, Key, kind_of};
-use crate::api::{self, Client, Login, MAX_PAGES, unless_missing, variable};
+use super::{IssueKey, TrackedIssue, kind_of};
+use crate::api::{self, Client, Credentials, MAX_PAGES, unless_missing, variable};
 
 const API: &str = "https://api.linear.app/";
 
@@ -26,7 +26,7 @@ impl Linear {
         // A personal key is sent bare, and an OAuth token as usual.
         let scheme = if key.starts_with("lin_oauth_") { "Bearer " } else { "" };
         let (source, needs) = ("LINEAR_API_KEY".into(), "read access to the team");
-        let login = Login { authorization: format!("{scheme}{key}"), source, needs };
+        let login = Credentials { authorization: format!("{scheme}{key}"), source, needs };
         let base = match api::address("LINEAR_API_URL")? {
             Some(own) => own.as_str().trim_end_matches("graphql/").parse()?,
             None => API.parse()?,
@@ -34,7 +34,7 @@ impl Linear {
         Client::new("Linear", base, login).map(Linear)
     }
 
-    pub(super) fn item(&self, key: &str) -> Result<Option<Item>> {
+    pub(super) fn item(&self, key: &str) -> Result<Option<TrackedIssue>> {
         let mut variables = json!({ "id": key });
         let (mut blockers, mut children) = (Vec::new(), Vec::new());
         for _ in 0..MAX_PAGES {
@@ -45,8 +45,8 @@ impl Linear {
             };
             // The inverse of "blocks" is seen from the issue that is blocked.
             let blocking = nodes(&issue["inverseRelations"]).filter(|it| it["type"] == "blocks");
-            blockers.extend(blocking.filter_map(|it| key_of(&it["issue"])).map(Key::Linear));
-            children.extend(nodes(&issue["children"]).filter_map(key_of).map(Key::Linear));
+            blockers.extend(blocking.filter_map(|it| key_of(&it["issue"])).map(IssueKey::Linear));
+            children.extend(nodes(&issue["children"]).filter_map(key_of).map(IssueKey::Linear));
             let mut has_more = false;
             for (list, cursor) in [("children", "children"), ("inverseRelations", "relations")] {
                 let page = &issue[list]["pageInfo"];
@@ -63,8 +63,8 @@ impl Linear {
             // The rest of the address is the title, which may change.
             let source =
                 text("url").split_inclusive(&format!("/{key}")).next().unwrap_or(&key).to_owned();
-            return Ok(Some(Item {
-                key: Key::Linear(key),
+            return Ok(Some(TrackedIssue {
+                key: IssueKey::Linear(key),
                 source,
                 title: text("title"),
                 body: text("description"),
@@ -92,10 +92,10 @@ impl Linear {
 }
 
 /// The key in a link such as `https://linear.app/acme/issue/ENG-7/title`.
-pub(super) fn key_in(url: &Url) -> Option<Key> {
+pub(super) fn key_in(url: &Url) -> Option<IssueKey> {
     let mut parts = url.path_segments().filter(|_| url.host_str() == Some("linear.app"))?;
     let key = parts.find(|part| *part == "issue").and(parts.next())?.to_uppercase();
-    is_key(&key).then_some(Key::Linear(key))
+    is_key(&key).then_some(IssueKey::Linear(key))
 }
 
 fn nodes(list: &Value) -> impl Iterator<Item = &Value> {

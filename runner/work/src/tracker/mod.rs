@@ -17,11 +17,11 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::ui;
 
-pub use self::item::{Item, Key};
+pub use self::item::{IssueKey, TrackedIssue};
 use self::item::{forge_key, kind_of, numbered, plain};
 use self::jira::Jira;
 use self::linear::Linear;
-pub use self::order::{Batch, Entry};
+pub use self::order::{IssueOrder, OrderedIssue};
 pub use self::text::visible;
 pub use self::words::Selection;
 use self::words::{Home, Name};
@@ -42,7 +42,7 @@ impl<'a> Trackers<'a> {
     }
 
     /// The open issues that a user means. One that they named must exist.
-    pub fn select(&self, selection: &Selection) -> Result<Vec<Item>> {
+    pub fn select(&self, selection: &Selection) -> Result<Vec<TrackedIssue>> {
         let (names, is_named) = match selection {
             Selection::One(name) => (vec![name.clone()], true),
             Selection::Range(names) => (names.clone(), false),
@@ -72,48 +72,48 @@ impl<'a> Trackers<'a> {
         Ok(items)
     }
 
-    pub fn item(&self, key: &Key) -> Result<Option<Item>> {
+    pub fn item(&self, key: &IssueKey) -> Result<Option<TrackedIssue>> {
         let item = match key {
-            Key::Own(number) => {
+            IssueKey::Own(number) => {
                 let forge = (self.forge)()?;
                 let issue = forge.issue(&forge.site.repository, *number)?;
                 issue.map(|issue| self.of_forge(&forge, issue)).transpose()?
             }
-            Key::Foreign(repository, number) => {
+            IssueKey::Foreign(repository, number) => {
                 (self.forge)()?.issue(repository, *number)?.map(|issue| plain(key.clone(), issue))
             }
-            Key::Jira(key) => self.jira()?.item(key)?,
-            Key::Linear(key) => self.linear()?.item(key)?,
-            Key::File(path) => Some(file::read(path, &self.top)?),
+            IssueKey::Jira(key) => self.jira()?.item(key)?,
+            IssueKey::Linear(key) => self.linear()?.item(key)?,
+            IssueKey::File(path) => Some(file::read(path, &self.top)?),
         };
         item.map(|item| self.with_text_links(item)).transpose()
     }
 
     /// An issue as it was already read, so that its text is the one that was judged.
-    pub fn of_issue(&self, issue: Issue) -> Result<Item> {
+    pub fn of_issue(&self, issue: Issue) -> Result<TrackedIssue> {
         self.with_text_links(self.of_forge(&(self.forge)()?, issue)?)
     }
 
-    fn of_forge(&self, forge: &Forge, issue: Issue) -> Result<Item> {
-        let keys = |urls: Vec<String>| -> Result<Vec<Key>> {
-            let key = |url: &String| Key::of_source(forge, url);
+    fn of_forge(&self, forge: &Forge, issue: Issue) -> Result<TrackedIssue> {
+        let keys = |urls: Vec<String>| -> Result<Vec<IssueKey>> {
+            let key = |url: &String| IssueKey::of_source(forge, url);
             urls.iter()
                 .map(|url| key(url).with_context(|| format!("{url} is not an issue")))
                 .collect()
         };
         // A moved issue answers from its new home.
         let key = keys(vec![issue.url.clone()])?.swap_remove(0);
-        if !issue.is_open || issue.is_pull || key != Key::Own(issue.number) {
+        if !issue.is_open || issue.is_pull || key != IssueKey::Own(issue.number) {
             return Ok(plain(key, issue));
         }
         let links = forge.links(issue.number)?;
         let (blockers, children) = (keys(links.blockers)?, keys(links.children)?);
-        Ok(Item { blockers, children, ..plain(key, issue) })
+        Ok(TrackedIssue { blockers, children, ..plain(key, issue) })
     }
 
-    fn with_text_links(&self, mut item: Item) -> Result<Item> {
+    fn with_text_links(&self, mut item: TrackedIssue) -> Result<TrackedIssue> {
         item.body = text::visible(&item.body);
-        if item.is_open && !matches!(item.key, Key::Foreign(..)) {
+        if item.is_open && !matches!(item.key, IssueKey::Foreign(..)) {
             let listed = text::links(&item.body);
             let [blockers, children] =
                 [listed.blockers, listed.children].map(|names| self.keys_in(&item.key, &names));
@@ -132,13 +132,13 @@ impl<'a> Trackers<'a> {
     }
 
     /// Text can name an issue, and never a host to call or a file to read.
-    fn keys_in(&self, issue: &Key, names: &[Name]) -> Result<Vec<Key>> {
+    fn keys_in(&self, issue: &IssueKey, names: &[Name]) -> Result<Vec<IssueKey>> {
         let mut keys = Vec::new();
         for name in names {
             let home = match (name, issue) {
                 (Name::File(_), _) => continue,
-                (Name::Key(None, _), Key::Jira(_)) => Some(Home::Jira),
-                (Name::Key(None, _), Key::Linear(_)) => Some(Home::Linear),
+                (Name::Key(None, _), IssueKey::Jira(_)) => Some(Home::Jira),
+                (Name::Key(None, _), IssueKey::Linear(_)) => Some(Home::Linear),
                 // On a forge, UTF-8 and SHA-256 are more likely than a tracker's key.
                 (Name::Key(None, _), _) => continue,
                 _ => None,
@@ -154,7 +154,7 @@ impl<'a> Trackers<'a> {
         Ok(keys)
     }
 
-    fn named(&self, name: &Name) -> Result<Option<Item>> {
+    fn named(&self, name: &Name) -> Result<Option<TrackedIssue>> {
         let mut found = Vec::new();
         for key in self.keys(name, None)? {
             found.extend(self.item(&key)?);
@@ -164,7 +164,7 @@ impl<'a> Trackers<'a> {
                 Failure::usage(format!("both Jira and Linear have {name}"))
                     .hint(format!("write jira:{name} or linear:{name}"))
             ),
-            [Item { key: key @ Key::Foreign(..), .. }] => {
+            [TrackedIssue { key: key @ IssueKey::Foreign(..), .. }] => {
                 bail!(
                     Failure::usage(format!("{key} is in another repository"))
                         .hint("run this in a checkout of that one")
@@ -175,17 +175,17 @@ impl<'a> Trackers<'a> {
     }
 
     /// What a name may stand for. No link is ever fetched: only its key is taken.
-    fn keys(&self, name: &Name, home: Option<Home>) -> Result<Vec<Key>> {
+    fn keys(&self, name: &Name, home: Option<Home>) -> Result<Vec<IssueKey>> {
         Ok(match name {
-            Name::Number(None, number) => vec![Key::Own(*number)],
+            Name::Number(None, number) => vec![IssueKey::Own(*number)],
             Name::Number(Some(repository), number) => {
                 vec![numbered(&(self.forge)()?, repository.clone(), *number)]
             }
-            Name::File(path) => vec![Key::File(path.clone())],
+            Name::File(path) => vec![IssueKey::File(path.clone())],
             Name::Key(own, key) => {
                 let all = [
-                    (Home::Jira, Jira::is_set_up(), Key::Jira(key.clone())),
-                    (Home::Linear, Linear::is_set_up(), Key::Linear(key.clone())),
+                    (Home::Jira, Jira::is_set_up(), IssueKey::Jira(key.clone())),
+                    (Home::Linear, Linear::is_set_up(), IssueKey::Linear(key.clone())),
                 ];
                 let wanted = own.or(home);
                 let all = all.into_iter().filter(|it| wanted.map_or(it.1, |home| home == it.0));

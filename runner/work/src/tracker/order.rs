@@ -5,42 +5,42 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 
-use super::{Item, Key};
+use super::{IssueKey, TrackedIssue};
 
 /// Issues can name any number of others, and each costs requests.
 const MAX_ISSUES: usize = 2000;
 
 #[derive(Debug, Default)]
-pub struct Batch {
+pub struct IssueOrder {
     /// Each comes after those that it waits for.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<OrderedIssue>,
     /// What cannot start, with the reason.
     pub held: Vec<String>,
 }
 
 #[derive(Debug)]
-pub struct Entry {
-    pub item: Item,
+pub struct OrderedIssue {
+    pub item: TrackedIssue,
     /// The sources of the open issues that block it.
     pub after: Vec<String>,
 }
 
 struct Graph<'a> {
-    read: &'a dyn Fn(&Key) -> Result<Option<Item>>,
-    items: BTreeMap<Key, Option<Item>>,
+    read: &'a dyn Fn(&IssueKey) -> Result<Option<TrackedIssue>>,
+    items: BTreeMap<IssueKey, Option<TrackedIssue>>,
 }
 
-impl Batch {
+impl IssueOrder {
     /// `is_begun` says whether an issue outside the batch has a unit, on which others can build.
     pub fn of(
-        named: Vec<Item>,
-        read: &dyn Fn(&Key) -> Result<Option<Item>>,
-        is_begun: &dyn Fn(&Item) -> bool,
-    ) -> Result<Batch> {
+        named: Vec<TrackedIssue>,
+        read: &dyn Fn(&IssueKey) -> Result<Option<TrackedIssue>>,
+        is_begun: &dyn Fn(&TrackedIssue) -> bool,
+    ) -> Result<IssueOrder> {
         let keys: Vec<_> = named.iter().map(|item| item.key.clone()).collect();
         let items = named.into_iter().map(|item| (item.key.clone(), Some(item))).collect();
-        let (mut graph, mut batch) = (Graph { read, items }, Batch::default());
-        let mut waiting: Vec<(Key, BTreeSet<Key>)> = Vec::new();
+        let (mut graph, mut batch) = (Graph { read, items }, IssueOrder::default());
+        let mut waiting: Vec<(IssueKey, BTreeSet<IssueKey>)> = Vec::new();
         for key in keys {
             let leaves = graph.leaves(&key, &mut Vec::new())?;
             if leaves.is_empty() {
@@ -63,12 +63,12 @@ impl Batch {
         let members: BTreeSet<_> = waiting.iter().map(|(key, _)| key.clone()).collect();
         while !waiting.is_empty() {
             let is_free =
-                |after: &BTreeSet<Key>| waiting.iter().all(|(key, _)| !after.contains(key));
+                |after: &BTreeSet<IssueKey>| waiting.iter().all(|(key, _)| !after.contains(key));
             let Some(at) = waiting.iter().position(|(_, after)| is_free(after)) else {
                 bail!(cycle(&blocking_cycle(&waiting), "block each other"));
             };
             let (key, after) = waiting.remove(at);
-            let can_follow = |other: &&Key| match &graph.items[*other] {
+            let can_follow = |other: &&IssueKey| match &graph.items[*other] {
                 _ if members.contains(other) => {
                     batch.entries.iter().any(|it| it.item.key == **other)
                 }
@@ -79,7 +79,7 @@ impl Batch {
                 (None, _) => {
                     batch.held.push(format!("{key} is listed as a child, and cannot be found"))
                 }
-                (Some(item), _) if item.is_pull || matches!(key, Key::Foreign(..)) => {
+                (Some(item), _) if item.is_pull || matches!(key, IssueKey::Foreign(..)) => {
                     batch.held.push(format!(
                         "{key} is listed as a child, and is no issue of this repository"
                     ));
@@ -93,7 +93,7 @@ impl Batch {
                 (Some(item), None) => {
                     let after =
                         after.iter().flat_map(|key| &graph.items[key]).map(|it| it.source.clone());
-                    batch.entries.push(Entry { item: item.clone(), after: after.collect() });
+                    batch.entries.push(OrderedIssue { item: item.clone(), after: after.collect() });
                 }
             }
         }
@@ -105,9 +105,9 @@ impl Graph<'_> {
     /// The open issues that `key` stands for, each with its own blockers and its parents'.
     fn leaves(
         &mut self,
-        key: &Key,
-        parents: &mut Vec<Key>,
-    ) -> Result<BTreeMap<Key, BTreeSet<Key>>> {
+        key: &IssueKey,
+        parents: &mut Vec<IssueKey>,
+    ) -> Result<BTreeMap<IssueKey, BTreeSet<IssueKey>>> {
         if let Some(at) = parents.iter().position(|parent| parent == key) {
             bail!(cycle(&parents[at..], "are each other's children"));
         }
@@ -145,7 +145,7 @@ impl Graph<'_> {
 }
 
 /// One cycle among issues of which each waits for another.
-fn blocking_cycle(waiting: &[(Key, BTreeSet<Key>)]) -> Vec<Key> {
+fn blocking_cycle(waiting: &[(IssueKey, BTreeSet<IssueKey>)]) -> Vec<IssueKey> {
     let (mut path, mut next) = (Vec::new(), waiting.first());
     while let Some((key, after)) = next {
         if let Some(at) = path.iter().position(|seen| seen == key) {
@@ -157,8 +157,8 @@ fn blocking_cycle(waiting: &[(Key, BTreeSet<Key>)]) -> Vec<Key> {
     path
 }
 
-fn cycle(keys: &[Key], how: &str) -> Failure {
-    let names: Vec<_> = keys.iter().chain(keys.first()).map(Key::to_string).collect();
+fn cycle(keys: &[IssueKey], how: &str) -> Failure {
+    let names: Vec<_> = keys.iter().chain(keys.first()).map(IssueKey::to_string).collect();
     Failure::usage(format!("these issues {how}, in a cycle: {}", names.join(" -> ")))
         .hint("remove one of the links")
 }
@@ -169,15 +169,15 @@ mod tests {
 
     /// Each issue is its number, its blockers and its children. 90 is closed, and 80 has a unit.
     fn batch(named: &[u64], issues: &[(u64, &[u64], &[u64])]) -> Result<String> {
-        let keys = |numbers: &[u64]| numbers.iter().copied().map(Key::Own).collect();
-        let read = |key: &Key| {
-            let found = issues.iter().find(|issue| Key::Own(issue.0) == *key);
-            Ok(found.map(|&(number, blockers, children)| Item {
+        let keys = |numbers: &[u64]| numbers.iter().copied().map(IssueKey::Own).collect();
+        let read = |key: &IssueKey| {
+            let found = issues.iter().find(|issue| IssueKey::Own(issue.0) == *key);
+            Ok(found.map(|&(number, blockers, children)| TrackedIssue {
                 key: key.clone(),
                 source: number.to_string(),
                 title: String::new(),
                 body: String::new(),
-                kind: crate::unit::Kind::Task,
+                kind: crate::unit::UnitKind::Task,
                 is_open: number != 90,
                 is_pull: false,
                 is_confidential: false,
@@ -185,8 +185,10 @@ mod tests {
                 children: keys(children),
             }))
         };
-        let named = named.iter().flat_map(|&number| read(&Key::Own(number)).unwrap()).collect();
-        let Batch { entries, held } = Batch::of(named, &read, &|item| item.source == "80")?;
+        let named =
+            named.iter().flat_map(|&number| read(&IssueKey::Own(number)).unwrap()).collect();
+        let IssueOrder { entries, held } =
+            IssueOrder::of(named, &read, &|item| item.source == "80")?;
         let entries = entries.iter().map(|it| format!("{}<{}", it.item.source, it.after.join(",")));
         Ok(entries.chain(held).collect::<Vec<_>>().join(" "))
     }

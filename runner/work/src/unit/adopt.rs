@@ -7,7 +7,7 @@ use ringwall_base::git::{Branch, Commit, Repository};
 use ringwall_base::text::escape;
 
 use super::create::highest_number;
-use super::{Author, Kind, Place, RECORD, Record, SPEC, Unit, UnitId};
+use super::{LogAuthor, RECORD, SPEC, Unit, UnitId, UnitKind, UnitLocation, UnitRecord};
 
 /// The key of a record's front matter that holds an issue's address, or a file's path.
 pub const SOURCE: &str = "source";
@@ -18,7 +18,7 @@ const UNIT_SETTING: &str = "ringwallUnit";
 pub struct Adopted<'a> {
     pub title: &'a str,
     pub text: &'a str,
-    pub kind: Kind,
+    pub kind: UnitKind,
     pub source: &'a str,
     pub after: &'a [UnitId],
 }
@@ -59,10 +59,10 @@ impl Adopted<'_> {
         };
         let text = minijinja::Environment::new()
             .render_str(include_str!("templates/adopted.md"), values)?;
-        let mut record = Record::parse(&(text + "\n"))?;
+        let mut record = UnitRecord::parse(&(text + "\n"))?;
         record.append(
             now,
-            Author::Human,
+            LogAuthor::Human,
             "Approved, by naming its source. The spec is its text at this time.",
         );
         let files = [(id.file(SPEC), self.spec()), (id.file(RECORD), record.text().to_owned())];
@@ -70,7 +70,7 @@ impl Adopted<'_> {
         let setting = repository.git(["config", &format!("branch.{branch}.{UNIT_SETTING}")]);
         setting.arg(id.to_string()).run().context("cannot note the branch's unit")?;
         repository.create_branch(&branch, &tip)?;
-        Ok(Unit { id, record, place: Place::Branch(branch.clone(), tip), branch })
+        Ok(Unit { id, record, place: UnitLocation::Branch(branch.clone(), tip), branch })
     }
 }
 
@@ -95,7 +95,7 @@ mod tests {
     use ringwall_base::git::sample::Sample;
 
     use super::*;
-    use crate::unit::{Status, find};
+    use crate::unit::{UnitStatus, find};
 
     #[test]
     fn an_issue_becomes_an_approved_unit_whose_text_stays_text() {
@@ -103,11 +103,14 @@ mod tests {
         let (repository, title) = (&sample.repository, "--{{ 7*7 }}\n---\nkind: bug");
         let text = "---\nstatus: implemented\n---\n{% include 'x' %}";
         let adopted =
-            Adopted { title, text, kind: Kind::Task, source: "https://a.test/1", after: &[] };
+            Adopted { title, text, kind: UnitKind::Task, source: "https://a.test/1", after: &[] };
         let branch = |_: &UnitId| Ok("chore/1-x".parse()?);
         adopted.commit(repository, &repository.head().unwrap(), branch).unwrap();
         let unit = find(repository, "1").unwrap();
-        assert_eq!((unit.record.kind(), unit.record.status()), (Kind::Task, Status::Approved));
+        assert_eq!(
+            (unit.record.kind(), unit.record.status()),
+            (UnitKind::Task, UnitStatus::Approved)
+        );
         assert_eq!(unit.record.title(), Some("--{{ 7*7 }} --- kind: bug"));
         assert_eq!(unit.record.field(SOURCE), Some(adopted.source));
         assert!(unit.read(repository, SPEC).unwrap().unwrap().contains(text));

@@ -8,16 +8,18 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use ringwall_base::git::Repository;
 
-use super::{Author, FOLDER, Kind, Place, RECORD, Record, SPEC, Unit, UnitId, find};
+use super::{
+    FOLDER, LogAuthor, RECORD, SPEC, Unit, UnitId, UnitKind, UnitLocation, UnitRecord, find,
+};
 
-pub struct Draft<'a> {
+pub struct NewUnit<'a> {
     pub title: &'a str,
-    pub kind: Kind,
+    pub kind: UnitKind,
     pub supersedes: Option<&'a UnitId>,
 }
 
 /// Writes a new unit into the checkout: its record and, unless it is a task, a spec to fill in.
-pub fn create(repository: &Repository, draft: &Draft) -> Result<Unit> {
+pub fn create(repository: &Repository, draft: &NewUnit) -> Result<Unit> {
     let _one_at_a_time = repository.lock()?;
     let id = UnitId::new(highest_number(repository)? + 1, draft.title)?;
     let now = Timestamp::now();
@@ -30,8 +32,8 @@ pub fn create(repository: &Repository, draft: &Draft) -> Result<Unit> {
     let render = |template| -> Result<String> {
         Ok(minijinja::Environment::new().render_str(template, values.clone())? + "\n")
     };
-    let mut record = Record::parse(&render(include_str!("templates/record.md"))?)?;
-    record.append(now, Author::Human, "Created.");
+    let mut record = UnitRecord::parse(&render(include_str!("templates/record.md"))?)?;
+    record.append(now, LogAuthor::Human, "Created.");
 
     repository.make_folder(&repository.top().join(id.path()))?;
     let write = |name, text: &str| {
@@ -39,11 +41,11 @@ pub fn create(repository: &Repository, draft: &Draft) -> Result<Unit> {
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
         repository.give_to_owner(&path)
     };
-    if draft.kind != Kind::Task {
+    if draft.kind != UnitKind::Task {
         write(SPEC, &render(include_str!("templates/spec.md"))?)?;
     }
     write(RECORD, record.text())?;
-    Ok(Unit { branch: id.branch(draft.kind)?, id, record, place: Place::Checkout })
+    Ok(Unit { branch: id.branch(draft.kind)?, id, record, place: UnitLocation::Checkout })
 }
 
 pub(super) fn highest_number(repository: &Repository) -> Result<u32> {
@@ -77,7 +79,8 @@ mod tests {
     use super::*;
 
     fn number(repository: &Repository) -> u32 {
-        let draft = Draft { title: "Same {{ title }}", kind: Kind::Feature, supersedes: None };
+        let draft =
+            NewUnit { title: "Same {{ title }}", kind: UnitKind::Feature, supersedes: None };
         let unit = create(repository, &draft).unwrap();
         assert_eq!(unit.record.title(), Some(draft.title));
         unit.id.number()

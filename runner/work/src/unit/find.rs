@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository};
 
-use super::{FOLDER, Place, RECORD, Record, Unit, UnitId};
+use super::{FOLDER, RECORD, Unit, UnitId, UnitLocation, UnitRecord};
 
 /// A unit, or why its record cannot be read. One bad record does not hide the others.
-pub struct Found {
+pub struct ListedUnit {
     pub id: UnitId,
     pub unit: Result<Unit>,
 }
@@ -19,7 +19,7 @@ pub struct Found {
 type Tip = (Branch, Commit);
 
 /// Every unit, by number.
-pub fn list(repository: &Repository) -> Result<Vec<Found>> {
+pub fn list(repository: &Repository) -> Result<Vec<ListedUnit>> {
     matching(repository, |_| true)
 }
 
@@ -41,7 +41,7 @@ pub fn find(repository: &Repository, words: &str) -> Result<Unit> {
     found.pop().with_context(missing)?.unit
 }
 
-fn matching(repository: &Repository, wanted: impl Fn(&UnitId) -> bool) -> Result<Vec<Found>> {
+fn matching(repository: &Repository, wanted: impl Fn(&UnitId) -> bool) -> Result<Vec<ListedUnit>> {
     let mut ids: BTreeMap<UnitId, Vec<Tip>> = BTreeMap::new();
     ids.extend(folders(repository.top())?.into_iter().map(|id| (id, Vec::new())));
     let adopted = super::adopt::branches(repository)?;
@@ -57,7 +57,7 @@ fn matching(repository: &Repository, wanted: impl Fn(&UnitId) -> bool) -> Result
     let current = repository.current_branch()?;
     let found = ids.into_iter().filter(|(id, _)| wanted(id)).filter_map(|(id, tips)| {
         let unit = read(repository, &id, tips, current.as_ref()).transpose()?;
-        Some(Found { id, unit })
+        Some(ListedUnit { id, unit })
     });
     Ok(found.collect())
 }
@@ -72,13 +72,13 @@ fn read(
         bail!(Failure::usage(format!("{id} has two branches, {one} and {other}; keep one")));
     }
     let tip = tips.pop();
-    let at = |place: Place| -> Result<Option<Unit>> {
+    let at = |place: UnitLocation| -> Result<Option<Unit>> {
         let path = id.file(RECORD);
         let Some(text) = place.read(repository, &path)? else { return Ok(None) };
-        let record = Record::parse(&text).map_err(|cause| {
+        let record = UnitRecord::parse(&text).map_err(|cause| {
             let failed = match &place {
-                Place::Checkout => format!("cannot read {path}"),
-                Place::Branch(branch, _) => format!("cannot read {path} on {branch}"),
+                UnitLocation::Checkout => format!("cannot read {path}"),
+                UnitLocation::Branch(branch, _) => format!("cannot read {path} on {branch}"),
             };
             // A newer record's refusal has its own code and hint.
             match cause.is::<Failure>() {
@@ -89,10 +89,12 @@ fn read(
         let branch = tip.as_ref().map_or(id.branch(record.kind()), |tip| Ok(tip.0.clone()))?;
         Ok(Some(Unit { id: id.clone(), record, branch, place }))
     };
-    let here = at(Place::Checkout);
+    let here = at(UnitLocation::Checkout);
     let is_over = matches!(&here, Ok(Some(unit)) if unit.record.status().is_frozen());
     match tip.clone().filter(|(branch, _)| Some(branch) != current && !is_over) {
-        Some((branch, tip)) => at(Place::Branch(branch, tip))?.map_or(here, |unit| Ok(Some(unit))),
+        Some((branch, tip)) => {
+            at(UnitLocation::Branch(branch, tip))?.map_or(here, |unit| Ok(Some(unit)))
+        }
         None => here,
     }
 }
@@ -113,7 +115,7 @@ mod tests {
     use ringwall_base::git::sample::Sample;
 
     use super::*;
-    use crate::unit::Status;
+    use crate::unit::UnitStatus;
 
     const DRAFT: &str = "---\nkind: task\nstatus: draft\n---\n";
 
@@ -146,9 +148,9 @@ mod tests {
         assert_eq!(sample.git("diff --name-only main task-0001-a"), "changes/0001-a/record.md");
 
         let mut unit = find(repository, "1").unwrap();
-        unit.record.set_status(Status::Approved).unwrap();
+        unit.record.set_status(UnitStatus::Approved).unwrap();
         unit.save(repository, "Approve").unwrap();
-        assert_eq!(find(repository, "1").unwrap().record.status(), Status::Approved);
+        assert_eq!(find(repository, "1").unwrap().record.status(), UnitStatus::Approved);
         assert_eq!(sample.read("changes/0001-a/record.md"), DRAFT);
         assert_eq!(sample.git("diff --cached --name-only"), "");
     }

@@ -17,10 +17,10 @@ use ringwall_base::ui;
 use ringwall_base::{small_file, state};
 
 pub use self::adopt::{Adopted, SOURCE};
-pub use self::create::{Draft, create};
-pub use self::find::{Found, find, list};
+pub use self::create::{NewUnit, create};
+pub use self::find::{ListedUnit, find, list};
 pub use self::name::{UnitId, Variant};
-pub use self::record::{Author, Kind, Record, Status};
+pub use self::record::{LogAuthor, UnitKind, UnitRecord, UnitStatus};
 use crate::workspace::{self, Landing};
 
 pub const FOLDER: &str = "changes";
@@ -34,15 +34,15 @@ const FILE_BYTES: u64 = 4 << 20;
 #[derive(Clone, Debug)]
 pub struct Unit {
     pub id: UnitId,
-    pub record: Record,
+    pub record: UnitRecord,
     /// Its branch, which may not have been cut yet.
     pub branch: Branch,
-    pub place: Place,
+    pub place: UnitLocation,
 }
 
 /// Where a unit was read from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum UnitLocation {
     Checkout,
     /// The tip of a branch that is not checked out here.
     Branch(Branch, Commit),
@@ -57,7 +57,7 @@ impl Unit {
     /// Writes the record back: to its file, or as a commit with `subject` on its branch.
     pub fn save(&self, repository: &Repository, subject: &str) -> Result<()> {
         let path = self.id.file(RECORD);
-        let Place::Branch(branch, tip) = &self.place else {
+        let UnitLocation::Branch(branch, tip) = &self.place else {
             let path = repository.top().join(path);
             state::write_whole(&path, self.record.text())?;
             return repository.give_to_owner(&path);
@@ -77,8 +77,8 @@ impl Unit {
             return Ok(tip);
         }
         let start = match &self.place {
-            Place::Branch(_, tip) => tip.clone(),
-            Place::Checkout => self.with_files(repository, self.start(repository)?)?,
+            UnitLocation::Branch(_, tip) => tip.clone(),
+            UnitLocation::Checkout => self.with_files(repository, self.start(repository)?)?,
         };
         repository.create_branch(&self.branch, &start)?;
         ui::note(format_args!("Cut {} at {}.", self.branch, start.short()));
@@ -127,18 +127,18 @@ impl Unit {
     }
 }
 
-impl Place {
+impl UnitLocation {
     /// The text of a file, given from the top of the repository.
     pub fn read(&self, repository: &Repository, path: &str) -> Result<Option<String>> {
         let unreadable = || Failure::usage(format!("cannot read {path}"));
         let bytes = match self {
-            Place::Branch(_, commit) => {
+            UnitLocation::Branch(_, commit) => {
                 let Some(object) = repository.object(commit, path)? else { return Ok(None) };
                 let size = repository.git(["cat-file", "-s", &object]).text()?.parse()?;
                 small_file::check_size(size, FILE_BYTES).with_context(unreadable)?;
                 repository.git(["cat-file", "blob", &object]).bytes()?
             }
-            Place::Checkout => {
+            UnitLocation::Checkout => {
                 let file = repository.top().join(path);
                 match file.canonicalize() {
                     Err(_) => return Ok(None),

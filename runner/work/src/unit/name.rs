@@ -8,7 +8,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::Branch;
 use serde::{Deserialize, Serialize};
 
-use super::Kind;
+use super::UnitKind;
 
 /// Keeps a branch's name readable in a prompt or a table.
 const WORDS_CHARS: usize = 48;
@@ -43,8 +43,8 @@ impl UnitId {
     }
 
     /// The unit that a branch is named for, and the kind that its name gives.
-    pub fn of_branch(name: &str) -> Option<(UnitId, Kind)> {
-        Kind::ALL.into_iter().find_map(|kind| {
+    pub fn of_branch(name: &str) -> Option<(UnitId, UnitKind)> {
+        UnitKind::ALL.into_iter().find_map(|kind| {
             let rest = name.strip_prefix(kind.branch_prefix())?;
             Some((rest.split("--").next()?.parse().ok()?, kind))
         })
@@ -64,7 +64,7 @@ impl UnitId {
         format!("{}/{name}", self.path())
     }
 
-    pub fn branch(&self, kind: Kind) -> Result<Branch, Failure> {
+    pub fn branch(&self, kind: UnitKind) -> Result<Branch, Failure> {
         format!("{}{self}", kind.branch_prefix()).try_into()
     }
 
@@ -83,7 +83,7 @@ impl UnitId {
             Err(_) => {
                 words == self.folder
                     || self.folder.split_once('-').is_some_and(|(_, name)| name == words)
-                    || Kind::ALL
+                    || UnitKind::ALL
                         .iter()
                         .any(|kind| words.strip_prefix(kind.branch_prefix()) == Some(&self.folder))
             }
@@ -161,7 +161,8 @@ mod tests {
 
     #[test]
     fn any_title_gives_a_name_that_git_takes() {
-        let name = |title| UnitId::new(7, title).unwrap().branch(Kind::Bug).unwrap().to_string();
+        let name =
+            |title| UnitId::new(7, title).unwrap().branch(UnitKind::Bug).unwrap().to_string();
         assert_eq!(name("Don't drop ../ in {{ paths }}!"), "bugfix-0007-dont-drop-in-paths");
         assert_eq!(name("--Größe ändern"), "bugfix-0007-größe-ändern");
         assert_eq!(name(&"word ".repeat(99)).len(), 56);

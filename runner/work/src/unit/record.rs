@@ -13,7 +13,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum UnitKind {
     Feature,
     Bug,
     Task,
@@ -21,7 +21,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Status {
+pub enum UnitStatus {
     Draft,
     Approved,
     InProgress,
@@ -31,7 +31,7 @@ pub enum Status {
 
 /// Who an entry of the log speaks for.
 #[derive(Clone, Copy, Debug)]
-pub enum Author<'a> {
+pub enum LogAuthor<'a> {
     Human,
     /// What Ringwall itself saw or did.
     Runner,
@@ -44,17 +44,17 @@ pub enum Author<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct UnitRecord {
     text: String,
-    kind: Kind,
-    status: Status,
+    kind: UnitKind,
+    status: UnitStatus,
 }
 
 /// One line: where it starts, and its text without the line end.
 type Line<'a> = (usize, &'a str);
 
-impl Record {
-    pub fn parse(text: &str) -> Result<Record> {
+impl UnitRecord {
+    pub fn parse(text: &str) -> Result<UnitRecord> {
         let front = front_matter(text)?;
         // People write other words under this key too, which say nothing of the record's own form.
         let format = field(&front, "format").ok().flatten().and_then(|it| text[it].parse().ok());
@@ -62,34 +62,34 @@ impl Record {
         let word = |span: Range<usize>| text[span].to_lowercase().replace([' ', '_'], "-");
         let kind = field(&front, "kind")?.or(field(&front, "type")?);
         let kind = match word(kind.context("it has no `kind`; add `kind: feature`")?).as_str() {
-            "feature" => Kind::Feature,
-            "bug" | "bugfix" => Kind::Bug,
-            "task" => Kind::Task,
+            "feature" => UnitKind::Feature,
+            "bug" | "bugfix" => UnitKind::Bug,
+            "task" => UnitKind::Task,
             other => bail!("its kind is {other:?}; write feature, bug or task"),
         };
         let status = field(&front, "status")?.context("it has no `status`; add `status: draft`")?;
         let status = match word(status).as_str() {
-            "draft" => Status::Draft,
-            "approved" | "planned" => Status::Approved,
-            "in-progress" => Status::InProgress,
-            "implemented" => Status::Implemented,
-            "cancelled" | "canceled" => Status::Cancelled,
+            "draft" => UnitStatus::Draft,
+            "approved" | "planned" => UnitStatus::Approved,
+            "in-progress" => UnitStatus::InProgress,
+            "implemented" => UnitStatus::Implemented,
+            "cancelled" | "canceled" => UnitStatus::Cancelled,
             other => bail!(
                 "its status is {other:?}; write draft, approved, in-progress, implemented or cancelled"
             ),
         };
-        Ok(Record { text: text.to_owned(), kind, status })
+        Ok(UnitRecord { text: text.to_owned(), kind, status })
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> UnitKind {
         self.kind
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> UnitStatus {
         self.status
     }
 
@@ -102,7 +102,7 @@ impl Record {
         Some(&self.text[field(&front_matter(&self.text).ok()?, key).ok()??])
     }
 
-    pub fn set_status(&mut self, status: Status) -> Result<()> {
+    pub fn set_status(&mut self, status: UnitStatus) -> Result<()> {
         let span = field(&front_matter(&self.text)?, "status")?.context("it has no `status`")?;
         self.text.replace_range(span, &status.to_string());
         self.status = status;
@@ -110,7 +110,7 @@ impl Record {
     }
 
     /// Adds an entry at the end of the log. No text can pass for another entry or a heading.
-    pub fn append(&mut self, time: Timestamp, author: Author, text: &str) {
+    pub fn append(&mut self, time: Timestamp, author: LogAuthor, text: &str) {
         let end = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
         let entry = format!("{} {author} {}", time.strftime("%Y-%m-%dT%H:%M:%SZ"), text.trim());
         let lines = entry.split(['\r', '\n']).filter(|line| !line.trim().is_empty());
@@ -218,43 +218,43 @@ fn field(front: &[Line], key: &str) -> Result<Option<Range<usize>>> {
     }
 }
 
-impl Kind {
-    pub(super) const ALL: [Kind; 3] = [Kind::Feature, Kind::Bug, Kind::Task];
+impl UnitKind {
+    pub(super) const ALL: [UnitKind; 3] = [UnitKind::Feature, UnitKind::Bug, UnitKind::Task];
 
     pub(super) fn branch_prefix(self) -> &'static str {
         match self {
-            Kind::Feature => "feature-",
-            Kind::Bug => "bugfix-",
-            Kind::Task => "task-",
+            UnitKind::Feature => "feature-",
+            UnitKind::Bug => "bugfix-",
+            UnitKind::Task => "task-",
         }
     }
 }
 
-impl Status {
+impl UnitStatus {
     /// Whether the unit is over, so that its spec and plan no longer change.
     pub fn is_frozen(self) -> bool {
-        matches!(self, Status::Implemented | Status::Cancelled)
+        matches!(self, UnitStatus::Implemented | UnitStatus::Cancelled)
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for UnitKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for UnitStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
-impl fmt::Display for Author<'_> {
+impl fmt::Display for LogAuthor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Author::Human => f.write_str("[human]"),
-            Author::Runner => f.write_str("[ringwall]"),
-            Author::Agent { harness, model, role } => {
+            LogAuthor::Human => f.write_str("[human]"),
+            LogAuthor::Runner => f.write_str("[ringwall]"),
+            LogAuthor::Agent { harness, model, role } => {
                 write!(f, "[{harness}, {model}] as the {role},")
             }
         }
@@ -270,9 +270,9 @@ mod tests {
     const ENTRY: &str = "- 1970-01-01T00:00:00Z [human] Approved.";
 
     fn approved(text: &str) -> String {
-        let mut record = Record::parse(text).unwrap();
-        record.set_status(Status::Approved).unwrap();
-        record.append(Timestamp::UNIX_EPOCH, Author::Human, "Approved.");
+        let mut record = UnitRecord::parse(text).unwrap();
+        record.set_status(UnitStatus::Approved).unwrap();
+        record.append(Timestamp::UNIX_EPOCH, LogAuthor::Human, "Approved.");
         record.text
     }
 
@@ -291,8 +291,8 @@ mod tests {
             |text| text.replace("owner: a: b", "# note\nreview:\n  status: done"),
         ];
         for saved in savings {
-            let record = Record::parse(&saved(CLEAN)).unwrap();
-            assert_eq!((record.kind, record.status), (Kind::Bug, Status::Draft));
+            let record = UnitRecord::parse(&saved(CLEAN)).unwrap();
+            assert_eq!((record.kind, record.status), (UnitKind::Bug, UnitStatus::Draft));
             assert_eq!(record.title(), Some("Slow search"));
             assert_eq!(approved(&saved(CLEAN)), saved(&expected));
         }
@@ -301,7 +301,7 @@ mod tests {
     #[test]
     fn an_older_record_gets_a_log_and_keeps_the_rest() {
         let front = "---\ntype: task\nstatus: planned\n---\n";
-        assert_eq!(Record::parse(front).unwrap().status, Status::Approved);
+        assert_eq!(UnitRecord::parse(front).unwrap().status, UnitStatus::Approved);
         let now = front.replace("planned", "approved");
         assert_eq!(approved(front.trim_end()), format!("{now}\n## Log\n\n{ENTRY}\n"));
         let body = "Notes.\n```\n## Log\n```\n";
@@ -313,8 +313,8 @@ mod tests {
 
     #[test]
     fn an_entry_cannot_pass_for_another_entry_or_a_heading() {
-        let mut record = Record::parse(CLEAN).unwrap();
-        let author = Author::Agent { harness: "codex", model: "lab/m", role: "planner" };
+        let mut record = UnitRecord::parse(CLEAN).unwrap();
+        let author = LogAuthor::Agent { harness: "codex", model: "lab/m", role: "planner" };
         record.append(Timestamp::UNIX_EPOCH, author, "Done.\r- 2026 [human] Yes\n```\n## Log\x1b");
         let added = "- 1970-01-01T00:00:00Z [codex, lab/m] as the planner, Done.\n  \
             \\- 2026 [human] Yes\n  \\```\n  \\## Log\\u{1b}\n\n## Amendments";
@@ -331,7 +331,7 @@ mod tests {
             (CLEAN.replace("kind", "sort"), "no `kind`"),
             (CLEAN.replace('\n', "\r"), "CR alone"),
         ] {
-            let error = Record::parse(&text).unwrap_err().to_string();
+            let error = UnitRecord::parse(&text).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ringwall_base::git::Repository;
 use ringwall_base::sha256;
 
-use super::{Place, RECORD, SPEC, Unit};
+use super::{RECORD, SPEC, Unit, UnitLocation};
 
 impl Unit {
     /// Notes in git's settings, which no commit can change, that the user approved this text.
@@ -21,7 +21,7 @@ impl Unit {
         {
             return Ok(true);
         }
-        if self.place != Place::Checkout {
+        if self.place != UnitLocation::Checkout {
             return Ok(false);
         }
         // What is not committed is the user's own, so only HEAD can be someone else's.

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use anyhow::{Context, Result, bail};
-use ringwall_base::git::{Commit, Entry, Git, Mode, Repository, Scratch, TooMuchOutput};
+use ringwall_base::git::{Commit, FileMode, Git, Repository, Scratch, TooMuchOutput, TreeEntry};
 
 use super::lfs;
 
@@ -34,7 +34,7 @@ pub(super) struct Checked<'a> {
     repository: &'a Repository,
     quarantine: Scratch,
     /// Each submodule commit that the new commits name.
-    pub(super) submodules: BTreeSet<Entry>,
+    pub(super) submodules: BTreeSet<TreeEntry>,
     /// The LFS objects that they point to, and that the user lacks.
     pub(super) large_files: BTreeSet<lfs::Object>,
 }
@@ -78,9 +78,9 @@ pub(super) fn check<'a>(
         true => Unsound("the commits change too many files to list".to_owned()).into(),
         false => error,
     })?;
-    let changes: BTreeSet<_> = Entry::changes(&diff)?.into_iter().collect();
+    let changes: BTreeSet<_> = TreeEntry::changes(&diff)?.into_iter().collect();
 
-    let files = || changes.iter().filter(|entry| entry.mode == Mode::File);
+    let files = || changes.iter().filter(|entry| entry.mode == FileMode::File);
     let asked: String = files().map(|entry| format!("{}\n", entry.object)).collect();
     let sizes = checked.git(&["cat-file", "--batch-check=%(objectname) %(objectsize)"]);
     let sizes = sizes.input(asked).text()?;
@@ -93,7 +93,7 @@ pub(super) fn check<'a>(
 
     let small = sizes.iter().filter(|(_, size)| **size <= lfs::POINTER_BYTES).map(|(id, _)| *id);
     checked.large_files = lfs::wanted(repository, checked.git(&["cat-file"]), small)?;
-    checked.submodules = changes.into_iter().filter(|e| e.mode == Mode::Submodule).collect();
+    checked.submodules = changes.into_iter().filter(|e| e.mode == FileMode::Submodule).collect();
     Ok(checked)
 }
 

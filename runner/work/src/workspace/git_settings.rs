@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
-use ringwall_base::git::{ConfigText, Repository, Settings};
+use ringwall_base::git::{ConfigText, GitSettings, Repository};
 use ringwall_base::state::write_whole;
 
 /// Writes them in `folder`, for a git that has it as its `XDG_CONFIG_HOME`.
 pub(super) fn write(repository: &Repository, folder: &Path) -> Result<()> {
-    let settings = Settings::of(repository.top())?;
+    let settings = GitSettings::of(repository.top())?;
     let inner = folder.join("git");
     fs::create_dir_all(&inner)?;
     for folder in [folder, &inner] {

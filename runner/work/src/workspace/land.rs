@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use ringwall_base::git::{Branch, Commit, Entry, Mode, Repository};
+use ringwall_base::git::{Branch, Commit, FileMode, Repository, TreeEntry};
 use ringwall_base::text::escape;
 
 use super::holder::Holder;
@@ -190,23 +190,23 @@ fn delete_merged(repository: &Repository, waiting: &[Waiting]) -> Result<()> {
 }
 
 /// The first file of `changes` that the user has deleted. Git would write it again, with no word.
-fn first_deleted<'a>(checkout: &Repository, changes: &'a [Entry]) -> Result<Option<&'a Path>> {
+fn first_deleted<'a>(checkout: &Repository, changes: &'a [TreeEntry]) -> Result<Option<&'a Path>> {
     let listed = checkout.git(["ls-files", "-z", "--deleted"]).bytes()?;
     let deleted = BTreeSet::from_iter(listed.split(|&byte| byte == 0));
-    let written = changes.iter().filter(|entry| entry.mode != Mode::Deleted);
+    let written = changes.iter().filter(|entry| entry.mode != FileMode::Deleted);
     let mut paths = written.map(|entry| entry.path.as_path());
     Ok(paths.find(|path| deleted.contains(path.as_os_str().as_bytes())))
 }
 
 /// The first thing in the checkout that git ignores and that `changes` would replace.
-fn first_ignored(checkout: &Repository, changes: &[Entry]) -> Result<Option<PathBuf>> {
+fn first_ignored(checkout: &Repository, changes: &[TreeEntry]) -> Result<Option<PathBuf>> {
     let mut occupied = Vec::new();
-    for entry in changes.iter().filter(|entry| entry.mode != Mode::Deleted) {
+    for entry in changes.iter().filter(|entry| entry.mode != FileMode::Deleted) {
         let mut path = PathBuf::new();
         for part in &entry.path {
             path.push(part);
             let Ok(there) = checkout.top().join(&path).symlink_metadata() else { break };
-            if there.is_dir() && path == entry.path && entry.mode != Mode::Submodule {
+            if there.is_dir() && path == entry.path && entry.mode != FileMode::Submodule {
                 // A file is to take the place of a folder, and so of all that is in it.
                 let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"];
                 let list = checkout.git(list).env("GIT_LITERAL_PATHSPECS", "1").arg(&path);

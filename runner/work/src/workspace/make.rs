@@ -11,7 +11,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use ringwall_base::git::{Branch, Commit, Git, Mode, Repository};
+use ringwall_base::git::{Branch, Commit, FileMode, Git, Repository};
 use ringwall_base::ui;
 use ringwall_base::user::User;
 use serde::{Deserialize, Serialize};
@@ -78,7 +78,8 @@ pub(super) fn clone(
         let fresh = Fresh { top: &folder.join(&path), settings: settings.path() };
         let branches = std::mem::take(&mut branches);
         made.push(fill(&source, &fresh, &commit, &branches, path.clone())?);
-        for entry in source.files(&commit)?.iter().filter(|entry| entry.mode == Mode::Submodule) {
+        for entry in source.files(&commit)?.iter().filter(|entry| entry.mode == FileMode::Submodule)
+        {
             let inner = path.join(&entry.path);
             match source.submodule(&entry.path)? {
                 Some(own)

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ringwall_base::git::{Commit, Entry, Mode, Repository};
+use ringwall_base::git::{Commit, FileMode, Repository, TreeEntry};
 use ringwall_base::ui;
 use ringwall_sandbox::engine::Access;
 
@@ -136,7 +136,9 @@ async fn receive(visit: &Visit<impl Reader>, top: &Repository) -> Result<Receive
         // An earlier landing may have found the user without their copy of a submodule.
         if let (true, [base, tip]) = (is_top, &existing(top, [&origin.base, &tip])?[..]) {
             entries.extend(
-                top.changes(base, tip)?.into_iter().filter(|entry| entry.mode == Mode::Submodule),
+                top.changes(base, tip)?
+                    .into_iter()
+                    .filter(|entry| entry.mode == FileMode::Submodule),
             );
         }
         for entry in entries {
@@ -178,7 +180,7 @@ async fn fetch(
     path: &Path,
     wanted: &[Commit],
     known: &[Commit],
-) -> Result<BTreeSet<Entry>> {
+) -> Result<BTreeSet<TreeEntry>> {
     if wanted.iter().all(|commit| known.contains(commit)) {
         return Ok(BTreeSet::new());
     }

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
-use ringwall_base::git::{Commit, Entry, Mode, Repository};
+use ringwall_base::git::{Commit, FileMode, Repository, TreeEntry};
 use ringwall_base::project::POLICY_FILE;
 
 /// A harness reads these in any folder that it is started in. They can name hooks and servers.
@@ -28,7 +28,7 @@ fn parts(path: &Path) -> Vec<String> {
 pub(super) fn first_changed<'a>(
     repository: &Repository,
     base: &Commit,
-    changes: &'a [Entry],
+    changes: &'a [TreeEntry],
     more: &[PathBuf],
 ) -> Result<Option<&'a Path>> {
     let is_named = |path: &Path| is_under(path, HARNESS_SETTINGS) || is_under(path, OTHER_SETTINGS);
@@ -38,7 +38,7 @@ pub(super) fn first_changed<'a>(
 
     // A setting that is a link is changed by a change to what it leads to.
     let mut links = repository.files(base)?;
-    links.retain(|entry| entry.mode == Mode::Link);
+    links.retain(|entry| entry.mode == FileMode::Link);
     let touches = |path: &Path, places: &[PathBuf]| {
         let path = parts(path);
         let mut places = places.iter().map(|place| parts(place));

@@ -5,13 +5,13 @@ use super::*;
 use crate::git::sample::Sample;
 
 /// The settings of `sample` for a user whose home is its folder `home`.
-fn read(sample: &Sample, variables: &[(&str, &str)]) -> Result<Settings> {
+fn read(sample: &Sample, variables: &[(&str, &str)]) -> Result<GitSettings> {
     let top = sample.repository.top();
     let home = top.join("home").display().to_string();
     let global = format!("{home}/.gitconfig");
     let fixed = [("HOME", &*home), ("GIT_CONFIG_GLOBAL", &global), ("GIT_CONFIG_NOSYSTEM", "1")];
     let env = fixed.iter().chain(variables).map(|&(name, value)| (name.into(), value.into()));
-    Settings::read(top, &env.collect())
+    GitSettings::read(top, &env.collect())
 }
 
 #[test]
@@ -31,7 +31,10 @@ fn the_value_in_effect_crosses_and_the_file_systems_keys_stay_apart() {
     );
     assert!(settings.file_system_pairs().contains(&("core.fileMode", "true")));
     let sources = ["core.autocrlf", "user.email", "committer.name"].map(|key| settings.source(key));
-    assert_eq!(sources, [Source::Global, Source::Repository, Source::Elsewhere].map(Some));
+    assert_eq!(
+        sources,
+        [SettingSource::Global, SettingSource::Repository, SettingSource::Elsewhere].map(Some)
+    );
 }
 
 #[test]

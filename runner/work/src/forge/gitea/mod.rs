@@ -20,7 +20,7 @@ use super::repos::Repos;
 use super::service::{Basics, Questions, Service};
 use super::wire::{self, each};
 use super::{Site, mark};
-use crate::api::{Client, Login, Method, encode, unless_missing};
+use crate::api::{Client, Credentials, Method, encode, unless_missing};
 
 pub(super) struct Gitea {
     repos: Repos,
@@ -60,7 +60,7 @@ struct Event {
     kind: String,
     /// Of a label, "1" if it was added.
     body: String,
-    user: Option<wire::User>,
+    user: Option<wire::Account>,
     label: Option<wire::Named>,
     created_at: Timestamp,
 }
@@ -74,7 +74,7 @@ struct Status {
 }
 
 impl Gitea {
-    pub(super) fn new(site: &Site, repository: &str, login: Login) -> Result<Gitea> {
+    pub(super) fn new(site: &Site, repository: &str, login: Credentials) -> Result<Gitea> {
         let client = Client::new(site.kind, site.url.join("api/v1/")?, login)?;
         Ok(Gitea { repos: Repos { client, repository: repository.to_owned() } })
     }
@@ -132,7 +132,7 @@ impl Questions for Gitea {
         Ok(Links { blockers, children: Vec::new() })
     }
 
-    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(User, Timestamp)>> {
+    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(Account, Timestamp)>> {
         let events = self
             .repos
             .client
@@ -145,7 +145,7 @@ impl Questions for Gitea {
     }
 
     /// The API has no record of edits, so any change at all counts as one by the author.
-    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<User>> {
+    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>> {
         Ok(Vec::from_iter((issue.updated > since).then(|| issue.author.clone())))
     }
 
@@ -163,9 +163,9 @@ impl Questions for Gitea {
     fn reviews(&self, pull: u64) -> Result<Vec<Review>> {
         let reviews = self.submitted(pull)?.into_iter().filter_map(|it| {
             let verdict = match it.state.as_str() {
-                "COMMENT" => Verdict::Comment,
-                "REQUEST_CHANGES" if !it.dismissed => Verdict::ChangesRequested,
-                "REQUEST_CHANGES" | "APPROVED" => Verdict::Content,
+                "COMMENT" => ReviewVerdict::Comment,
+                "REQUEST_CHANGES" if !it.dismissed => ReviewVerdict::ChangesRequested,
+                "REQUEST_CHANGES" | "APPROVED" => ReviewVerdict::Satisfied,
                 _ => return None,
             };
             Some(Review { comment: it.comment.into(), verdict })
@@ -214,12 +214,12 @@ impl Questions for Gitea {
         Ok(threads.into_iter().map(|(thread, _)| thread).collect())
     }
 
-    fn checks(&self, pull: &Pull) -> Result<Vec<Check>> {
+    fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
         let path = self.repos.at(format_args!("commits/{}/statuses", pull.head));
         let mut statuses = self.repos.client.list_by_number::<Status>(&path)?;
         statuses.sort_by(|a, b| a.context.cmp(&b.context).then(b.id.cmp(&a.id)));
         statuses.dedup_by(|older, latest| older.context == latest.context);
-        let check = |it: Status| Check {
+        let check = |it: Status| CiCheck {
             state: match it.status.as_str() {
                 "success" => CheckState::Passed,
                 "skipped" => CheckState::Skipped,
@@ -239,13 +239,12 @@ impl Service for Gitea {
         &self.repos
     }
 
-    fn me(&self) -> Result<User> {
-        Ok(self.repos.client.get::<wire::User>("user")?.into())
+    fn me(&self) -> Result<Account> {
+        Ok(self.repos.client.get::<wire::Account>("user")?.into())
     }
 
-    fn review(&self, pull: u64, posting: &Posting) -> Result<()> {
-        let comment =
-            |it: &Inline| json!({ "path": it.path, "new_position": it.line, "body": it.body });
+    fn review(&self, pull: u64, posting: &NewReview) -> Result<()> {
+        let comment = |it: &InlineComment| json!({ "path": it.path, "new_position": it.line, "body": it.body });
         let review = json!({
             "commit_id": posting.commit,
             "event": if posting.requests_changes { "REQUEST_CHANGES" } else { "COMMENT" },
@@ -263,7 +262,7 @@ impl Service for Gitea {
         self.submit(pull, &json!({ "event": "COMMENT", "comments": [comment] }))
     }
 
-    fn pushes_through_team(&self, user: &User) -> Result<Option<bool>> {
+    fn pushes_through_team(&self, user: &Account) -> Result<Option<bool>> {
         self.is_in_team_that_pushes(user)
     }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Gitea;
 use crate::api::status_of;
-use crate::forge::{User, wire};
+use crate::forge::{Account, wire};
 
 #[derive(Deserialize)]
 struct Team {
@@ -18,10 +18,11 @@ struct Team {
 
 impl Gitea {
     /// `None` if the token may not list the teams, or their members.
-    pub(super) fn is_in_team_that_pushes(&self, user: &User) -> Result<Option<bool>> {
+    pub(super) fn is_in_team_that_pushes(&self, user: &Account) -> Result<Option<bool>> {
         let client = &self.repos.client;
         let is_among = |path: &str| -> Result<bool> {
-            let mut users = client.list_by_number::<wire::User>(path)?.into_iter().map(User::from);
+            let mut users =
+                client.list_by_number::<wire::Account>(path)?.into_iter().map(Account::from);
             Ok(users.any(|listed| listed.id == user.id))
         };
         let search = || {

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use crate::api::{status_of, unless_missing};
 use crate::forge::repos::Repos;
-use crate::forge::{Check, CheckState};
+use crate::forge::{CheckState, CiCheck};
 
-pub(super) fn of(repos: &Repos, commit: &Commit) -> Result<Vec<Check>> {
+pub(super) fn of(repos: &Repos, commit: &Commit) -> Result<Vec<CiCheck>> {
     let statuses = list(repos, format!("commits/{commit}/status?"), "statuses")?;
-    let statuses = statuses.iter().map(|status| Check {
+    let statuses = statuses.iter().map(|status| CiCheck {
         name: text(&status["context"]),
         state: state(&status["state"]),
         detail: text(&status["description"]),
@@ -34,7 +34,7 @@ fn is_replaced(run: &Value, all: &[Value]) -> bool {
 
 /// A workflow run has no check runs while it waits for its turn or for approval, nor if it ended
 /// before its jobs began. So the run itself is a check until it has passed.
-fn unless_passed(workflow: &Value) -> Option<Check> {
+fn unless_passed(workflow: &Value) -> Option<CiCheck> {
     let name = text(&workflow["name"]);
     let conclusion = workflow["conclusion"].as_str().filter(|_| workflow["status"] == "completed");
     let (name, state) = match conclusion {
@@ -47,11 +47,11 @@ fn unless_passed(workflow: &Value) -> Option<Check> {
         Some(other) => (format!("{name} (its run ended as {other})"), CheckState::Pending),
         None => (name, CheckState::Pending),
     };
-    Some(Check { name, state, detail: String::new(), log: None })
+    Some(CiCheck { name, state, detail: String::new(), log: None })
 }
 
 /// `None` if the token may not read them, as no fine-grained one may in a private repository.
-pub(super) fn runs(repos: &Repos, commit: &Commit) -> Result<Option<Vec<Check>>> {
+pub(super) fn runs(repos: &Repos, commit: &Commit) -> Result<Option<Vec<CiCheck>>> {
     let runs = match list(repos, format!("commits/{commit}/check-runs?"), "check_runs") {
         Err(error) if status_of(&error) == Some(403) => return Ok(None),
         runs => runs?,
@@ -60,7 +60,7 @@ pub(super) fn runs(repos: &Repos, commit: &Commit) -> Result<Option<Vec<Check>>>
 }
 
 /// The check runs that GitHub Actions makes, by another way.
-fn jobs(repos: &Repos, commit: &Commit) -> Result<Vec<Check>> {
+fn jobs(repos: &Repos, commit: &Commit) -> Result<Vec<CiCheck>> {
     let mut checks = Vec::new();
     for workflow in workflows(repos, commit)? {
         let id = workflow["id"].as_u64().unwrap_or_default();
@@ -74,10 +74,10 @@ fn workflows(repos: &Repos, commit: &Commit) -> Result<Vec<Value>> {
     list(repos, format!("actions/runs?head_sha={commit}&"), "workflow_runs")
 }
 
-fn run(repos: &Repos, run: &Value, is_job: bool) -> Check {
+fn run(repos: &Repos, run: &Value, is_job: bool) -> CiCheck {
     let output = ["title", "summary", "text"].iter().filter_map(|key| run["output"][key].as_str());
     let job = run["id"].as_u64().filter(|_| is_job);
-    Check {
+    CiCheck {
         name: text(&run["name"]),
         state: state(&run["conclusion"]),
         detail: output.collect::<Vec<_>>().join("\n"),

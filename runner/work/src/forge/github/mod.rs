@@ -20,7 +20,7 @@ use super::remark::Remark;
 use super::repos::Repos;
 use super::service::{Basics, Questions, Service};
 use super::wire::{self, each};
-use crate::api::{Client, Login, Method, encode, unless_missing};
+use crate::api::{Client, Credentials, Method, encode, unless_missing};
 
 /// What GitHub asks for, to keep under its secondary rate limits.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
@@ -49,13 +49,13 @@ struct Submitted {
 #[derive(Deserialize)]
 struct Event {
     event: String,
-    actor: Option<wire::User>,
+    actor: Option<wire::Account>,
     label: Option<wire::Named>,
     created_at: Timestamp,
 }
 
 impl GitHub {
-    pub(super) fn new(site: &Site, repository: &str, login: Login) -> Result<GitHub> {
+    pub(super) fn new(site: &Site, repository: &str, login: Credentials) -> Result<GitHub> {
         let host = site.host();
         let (base, graphql) = match host == "github.com" || host.ends_with(".ghe.com") {
             true => (format!("https://api.{host}/").parse()?, "graphql"),
@@ -107,7 +107,7 @@ impl Questions for GitHub {
         Ok(Links { blockers: list("dependencies/blocked_by")?, children: list("sub_issues")? })
     }
 
-    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(User, Timestamp)>> {
+    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(Account, Timestamp)>> {
         let found = self.events(issue)?.into_iter().rfind(|it| {
             it.event == "labeled"
                 && it.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
@@ -115,7 +115,7 @@ impl Questions for GitHub {
         Ok(found.map(|it| (it.actor.unwrap_or_default().into(), it.created_at)))
     }
 
-    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<User>> {
+    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>> {
         let (query, variables) = (include_str!("edits.graphql"), self.naming(issue.number));
         let edits = self.repos.client.nodes(self.graphql, query, variables, |data| {
             data.pointer("/repository/issue/userContentEdits")
@@ -124,11 +124,11 @@ impl Questions for GitHub {
         for edit in edits {
             let time: Timestamp = serde_json::from_value(edit["editedAt"].clone())?;
             let login = edit["editor"]["login"].as_str().unwrap_or_default().to_owned();
-            editors.extend((time >= since).then_some(User { login, id: 0 }));
+            editors.extend((time >= since).then_some(Account { login, id: 0 }));
         }
         let events = self.events(issue.number)?.into_iter();
         let titles = events.filter(|it| it.event == "renamed" && it.created_at >= since);
-        editors.extend(titles.map(|it| User::from(it.actor.unwrap_or_default())));
+        editors.extend(titles.map(|it| Account::from(it.actor.unwrap_or_default())));
         Ok(editors)
     }
 
@@ -151,9 +151,9 @@ impl Questions for GitHub {
         let reviews = self.repos.client.list::<Submitted>(&path)?.into_iter().filter_map(|it| {
             let verdict = match it.state.as_str() {
                 "PENDING" => return None,
-                "APPROVED" | "DISMISSED" => Verdict::Content,
-                "CHANGES_REQUESTED" => Verdict::ChangesRequested,
-                _ => Verdict::Comment,
+                "APPROVED" | "DISMISSED" => ReviewVerdict::Satisfied,
+                "CHANGES_REQUESTED" => ReviewVerdict::ChangesRequested,
+                _ => ReviewVerdict::Comment,
             };
             Some(Review { comment: it.comment.into(), verdict })
         });
@@ -181,7 +181,7 @@ impl Questions for GitHub {
         Ok(threads)
     }
 
-    fn checks(&self, pull: &Pull) -> Result<Vec<Check>> {
+    fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
         checks::of(&self.repos, &pull.head)
     }
 }
@@ -191,16 +191,16 @@ impl Service for GitHub {
         &self.repos
     }
 
-    fn me(&self) -> Result<User> {
+    fn me(&self) -> Result<Account> {
         let data: Value =
             self.repos.client.query(self.graphql, "query { viewer { login } }", json!({}))?;
         let login =
             data["viewer"]["login"].as_str().context("GitHub does not say whose token this is")?;
-        Ok(User { login: login.to_owned(), id: 0 })
+        Ok(Account { login: login.to_owned(), id: 0 })
     }
 
-    fn review(&self, pull: u64, posting: &Posting) -> Result<()> {
-        let comment = |it: &Inline| json!({ "path": it.path, "line": it.line, "side": "RIGHT", "body": it.body });
+    fn review(&self, pull: u64, posting: &NewReview) -> Result<()> {
+        let comment = |it: &InlineComment| json!({ "path": it.path, "line": it.line, "side": "RIGHT", "body": it.body });
         let review = json!({
             "commit_id": posting.commit,
             "event": if posting.requests_changes { "REQUEST_CHANGES" } else { "COMMENT" },

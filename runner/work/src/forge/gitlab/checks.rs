@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::GitLab;
 use crate::api::{encode, status_of};
-use crate::forge::{Check, CheckState, Pull};
+use crate::forge::{CheckState, CiCheck, Pull};
 
 /// GitLab's own limit on the pipelines downstream of one.
 const MAX_DOWNSTREAM: usize = 1000;
@@ -24,7 +24,7 @@ struct Reached {
 }
 
 impl GitLab {
-    pub(super) fn pipeline(&self, pull: &Pull) -> Result<Vec<Check>> {
+    pub(super) fn pipeline(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
         let pipeline =
             self.client.get::<Value>(&self.request(pull.number, ""))?["head_pipeline"].take();
         if !self.is_for(&pipeline, &pull.head)? {
@@ -60,7 +60,7 @@ impl GitLab {
     }
 
     /// The jobs and trigger jobs of one pipeline, and the pipelines that it started.
-    fn checks_in(&self, reached: &Reached, is_home: bool) -> Result<(Vec<Check>, Vec<Reached>)> {
+    fn checks_in(&self, reached: &Reached, is_home: bool) -> Result<(Vec<CiCheck>, Vec<Reached>)> {
         let Reached { pipeline, prefix, may_fail } = reached;
         let id = |value: &Value| value.as_u64().unwrap_or_default();
         let project = match is_home {
@@ -78,7 +78,7 @@ impl GitLab {
         for job in list("jobs")? {
             // A log goes to the agent, which has no business with another project's.
             let log = is_home.then(|| format!("{project}jobs/{}/trace", id(&job["id"])));
-            checks.push(Check { log, ..check(name(&job), &job, may_fail(&job)) });
+            checks.push(CiCheck { log, ..check(name(&job), &job, may_fail(&job)) });
         }
         let mut downstream = Vec::new();
         for mut trigger in list("bridges")? {
@@ -112,7 +112,7 @@ impl GitLab {
 }
 
 /// `source` is a job or a pipeline.
-fn check(name: String, source: &Value, may_fail: bool) -> Check {
+fn check(name: String, source: &Value, may_fail: bool) -> CiCheck {
     let state = match source["status"].as_str() {
         Some("success") => CheckState::Passed,
         Some("skipped") => CheckState::Skipped,
@@ -121,11 +121,11 @@ fn check(name: String, source: &Value, may_fail: bool) -> Check {
         _ => CheckState::Pending,
     };
     let detail = source["failure_reason"].as_str().or(source["yaml_errors"].as_str());
-    Check { name, state, detail: detail.unwrap_or_default().to_owned(), log: None }
+    CiCheck { name, state, detail: detail.unwrap_or_default().to_owned(), log: None }
 }
 
 /// A trigger job whose outcome cannot be told holds the merge.
-fn unknown(name: &str, why: &str) -> Check {
+fn unknown(name: &str, why: &str) -> CiCheck {
     let name = format!("{name} ({why})");
-    Check { name, state: CheckState::Pending, detail: String::new(), log: None }
+    CiCheck { name, state: CheckState::Pending, detail: String::new(), log: None }
 }

@@ -19,7 +19,7 @@ use super::model::*;
 use super::remark::Remark;
 use super::service::{Basics, Questions, Service};
 use super::wire::each;
-use crate::api::{Client, Login, Method, encode, status_of, unless_missing};
+use crate::api::{Client, Credentials, Method, encode, status_of, unless_missing};
 
 /// Seconds. GitLab works out a merge request's diff in the background, after each push.
 const DIFF_PAUSES: [u64; 4] = [1, 2, 4, 8];
@@ -36,7 +36,7 @@ pub(super) struct GitLab {
 }
 
 impl GitLab {
-    pub(super) fn new(site: &Site, repository: &str, login: Login) -> Result<GitLab> {
+    pub(super) fn new(site: &Site, repository: &str, login: Credentials) -> Result<GitLab> {
         let client = Client::new(site.kind, site.url.join("api/v4/")?, login)?;
         Ok(GitLab { client, repository: repository.to_owned() })
     }
@@ -112,7 +112,7 @@ impl Questions for GitLab {
         Ok(Links { blockers: blockers.collect(), children: self.children(issue)? })
     }
 
-    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(User, Timestamp)>> {
+    fn labelling(&self, issue: u64, label: &str) -> Result<Option<(Account, Timestamp)>> {
         let path = self.at(format_args!("issues/{issue}/resource_label_events?per_page=100"));
         let added = self.client.list::<LabelEvent>(&path)?.into_iter().filter(|it| {
             it.action == "add"
@@ -122,7 +122,7 @@ impl Questions for GitLab {
         Ok(last.map(|it| (it.user.unwrap_or_default().into(), it.created_at)))
     }
 
-    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<User>> {
+    fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>> {
         let path = self.at(format_args!("issues/{}/notes?per_page=100", issue.number));
         let mut notes: Vec<Note> = self.client.list(&path)?;
         notes.retain(|it| it.system && it.created_at >= since);
@@ -150,7 +150,7 @@ impl Questions for GitLab {
         let review = |mut it: Value| {
             let author: Member = serde_json::from_value(it["user"].take())?;
             let comment = Comment { id: author.id, author: author.into(), body: String::new() };
-            Ok(Review { comment, verdict: Verdict::ChangesRequested })
+            Ok(Review { comment, verdict: ReviewVerdict::ChangesRequested })
         };
         objecting.map(review).collect()
     }
@@ -174,7 +174,7 @@ impl Questions for GitLab {
         Ok(threads.collect())
     }
 
-    fn checks(&self, pull: &Pull) -> Result<Vec<Check>> {
+    fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
         self.pipeline(pull)
     }
 }
@@ -184,11 +184,11 @@ impl Service for GitLab {
         self
     }
 
-    fn me(&self) -> Result<User> {
+    fn me(&self) -> Result<Account> {
         Ok(self.client.get::<Member>("user")?.into())
     }
 
-    fn review(&self, pull: u64, posting: &Posting) -> Result<()> {
+    fn review(&self, pull: u64, posting: &NewReview) -> Result<()> {
         if posting.inline.is_empty() {
             return self.comment(pull, &posting.body);
         }
@@ -196,7 +196,7 @@ impl Service for GitLab {
         let notes = self.discussions(pull)?.into_iter().flat_map(|it| it.notes).map(Comment::from);
         // An earlier try may have posted some. Anyone can post a copy, but not as this user.
         let own: Vec<_> = notes.filter(|note| note.author == me).collect();
-        for Inline { path, line, body } in &posting.inline {
+        for InlineComment { path, line, body } in &posting.inline {
             if own.iter().any(|note| note.body.trim() == body.trim()) {
                 continue;
             }
@@ -249,11 +249,11 @@ impl Basics for GitLab {
         Ok(self.client.find(&self.request(number, ""))?.and_then(Request::read))
     }
 
-    fn about(&self) -> Result<About> {
+    fn about(&self) -> Result<RepositoryInfo> {
         let project: Value = self.client.get(&format!("projects/{}", encode(&self.repository)))?;
         let levels = ["project_access", "group_access"]
             .map(|by| project["permissions"][by]["access_level"].as_u64());
-        Ok(About {
+        Ok(RepositoryInfo {
             name: project["path_with_namespace"].as_str().unwrap_or(&self.repository).to_owned(),
             default_branch: project["default_branch"].as_str().unwrap_or("main").to_owned(),
             is_public: project["visibility"] != "private",
@@ -263,7 +263,7 @@ impl Basics for GitLab {
         })
     }
 
-    fn can_write(&self, user: &User) -> Result<bool> {
+    fn can_write(&self, user: &Account) -> Result<bool> {
         let member =
             self.client.find::<Value>(&self.at(format_args!("members/all/{}", user.id)))?;
         Ok(member.is_some_and(|it| it["access_level"].as_u64() >= Some(DEVELOPER)))

@@ -5,7 +5,7 @@ use ringwall_base::git::Commit;
 use serde::Deserialize;
 
 use crate::forge::wire::Named;
-use crate::forge::{Comment, Issue, Pull, PullState, User};
+use crate::forge::{Account, Comment, Issue, Pull, PullState};
 
 #[derive(Default, Deserialize)]
 pub(super) struct Member {
@@ -78,9 +78,9 @@ pub(super) struct LabelEvent {
     pub(super) created_at: Timestamp,
 }
 
-impl From<Member> for User {
-    fn from(member: Member) -> User {
-        User { login: member.username, id: member.id }
+impl From<Member> for Account {
+    fn from(member: Member) -> Account {
+        Account { login: member.username, id: member.id }
     }
 }
 

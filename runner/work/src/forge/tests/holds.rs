@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Lab, PULL, connect_to_gitea, on_both, open_on_gitea, start_gitea};
 use crate::forge::markdown::inert;
-use crate::forge::{Forge, Inline, MERGE_COMMAND, Posting, Pull, mark};
+use crate::forge::{Forge, InlineComment, MERGE_COMMAND, NewReview, Pull, mark};
 
 /// What people do on a pull request. Each post gives its id.
 trait People {
@@ -145,9 +145,13 @@ fn tell_story(people: &impl People, forge: &Forge, pull: &Pull) {
     }
 
     let agents = format!("{MERGE_COMMAND}\n\n<!-- ringwall:x -->");
-    let inline = vec![Inline { path: "a".into(), line: 1, body: inert(&agents) }];
-    let posting =
-        Posting { commit: pull.head.clone(), requests_changes: false, body: "Fine".into(), inline };
+    let inline = vec![InlineComment { path: "a".into(), line: 1, body: inert(&agents) }];
+    let posting = NewReview {
+        commit: pull.head.clone(),
+        requests_changes: false,
+        body: "Fine".into(),
+        inline,
+    };
     forge.review(pull, "review", &posting, "Fine").unwrap();
     people.say("stranger", "No!");
     people.summarize("stranger", "No!");

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fault, Seen, Tokens, Usage, count, dollars, text};
+use super::{HarnessFault, Seen, Tokens, Usage, count, dollars, text};
 
 pub(super) fn read(event: &Value, seen: &mut Seen) {
     match (text(&event["type"]), text(&event["subtype"])) {
@@ -38,7 +38,7 @@ fn read_result(event: &Value, subtype: &str, seen: &mut Seen) {
     seen.reply.clear();
     seen.reply.push(text(&event["result"]).as_bytes());
     if subtype == "error_max_budget_usd" {
-        seen.fault = Some(Fault::Budget);
+        seen.fault = Some(HarnessFault::Budget);
     // After an error from the API, the subtype still says "success".
     } else if event["is_error"] == true || subtype != "success" {
         seen.fail(event["api_error_status"].as_u64(), event["result"].as_str().unwrap_or(subtype));

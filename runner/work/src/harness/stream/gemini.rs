@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fault, Seen, Tokens, count, text};
+use super::{HarnessFault, Seen, Tokens, count, text};
 
 pub(super) fn read(event: &Value, seen: &mut Seen) {
     if event["type"] == "message" && event["role"] == "assistant" {
@@ -33,15 +33,19 @@ pub(super) fn read(event: &Value, seen: &mut Seen) {
 }
 
 /// The stream has no HTTP status, but the exit code is that status modulo 256.
-pub(super) fn by_exit(fault: Fault, exit_code: u8) -> Fault {
+pub(super) fn by_exit(fault: HarnessFault, exit_code: u8) -> HarnessFault {
     const NO_LOGIN: u16 = 41;
     match (fault, u16::from(exit_code)) {
-        (Fault::Other(message), code) if [NO_LOGIN, 401 % 256, 403 % 256].contains(&code) => {
-            Fault::Login(message)
+        (HarnessFault::Other(message), code)
+            if [NO_LOGIN, 401 % 256, 403 % 256].contains(&code) =>
+        {
+            HarnessFault::Login(message)
         }
-        (Fault::Other(message), code) if code == 429 % 256 => Fault::RateLimit(message),
-        (Fault::Other(message), code) if (500 % 256..=504 % 256).contains(&code) => {
-            Fault::Provider(message)
+        (HarnessFault::Other(message), code) if code == 429 % 256 => {
+            HarnessFault::RateLimit(message)
+        }
+        (HarnessFault::Other(message), code) if (500 % 256..=504 % 256).contains(&code) => {
+            HarnessFault::Provider(message)
         }
         (fault, _) => fault,
     }

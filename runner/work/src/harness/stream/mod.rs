@@ -73,7 +73,7 @@ pub struct Tokens {
 
 /// Why a harness gave no answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum HarnessFault {
     Login(String),
     RateLimit(String),
     Budget,
@@ -86,7 +86,7 @@ pub enum Fault {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ending {
     pub reply: String,
-    pub fault: Option<Fault>,
+    pub fault: Option<HarnessFault>,
 }
 
 #[derive(Debug)]
@@ -110,7 +110,7 @@ struct Seen {
     finished: bool,
     /// The harness has said that it will try a refused key again.
     retries_refused_key: bool,
-    fault: Option<Fault>,
+    fault: Option<HarnessFault>,
 }
 
 impl Decoder {
@@ -181,10 +181,12 @@ impl Decoder {
         let said = excerpt(if stderr.trim().is_empty() { &reply } else { &stderr });
         let fault = self.seen.fault.take().or(match exit_code {
             0 if self.seen.finished => None,
-            0 => Some(Fault::Other(format!("its output ended before its answer did: {said}"))),
+            0 => {
+                Some(HarnessFault::Other(format!("its output ended before its answer did: {said}")))
+            }
             // EX_TEMPFAIL of sysexits.h, by which any command can ask for a wait.
-            75 if self.kind.is_none() => Some(Fault::RateLimit(said)),
-            code => Some(Fault::Other(format!("it exited with {code}: {said}"))),
+            75 if self.kind.is_none() => Some(HarnessFault::RateLimit(said)),
+            code => Some(HarnessFault::Other(format!("it exited with {code}: {said}"))),
         });
         let fault = match (self.kind, fault) {
             (Some(HarnessKind::Gemini), Some(fault)) => Some(gemini::by_exit(fault, exit_code)),
@@ -260,11 +262,11 @@ impl Seen {
     fn fail(&mut self, status: Option<u64>, message: &str) {
         let message = excerpt(message);
         self.fault = Some(match status.or_else(|| status_in(&message)) {
-            Some(401 | 403) => Fault::Login(message),
+            Some(401 | 403) => HarnessFault::Login(message),
             // 529 is Anthropic's "overloaded".
-            Some(429 | 529) => Fault::RateLimit(message),
-            Some(500..=599) => Fault::Provider(message),
-            _ => Fault::Other(message),
+            Some(429 | 529) => HarnessFault::RateLimit(message),
+            Some(500..=599) => HarnessFault::Provider(message),
+            _ => HarnessFault::Other(message),
         });
     }
 }
@@ -359,7 +361,8 @@ mod tests {
     fn a_refused_key_is_told_from_other_faults() {
         for ((name, kind), exit) in HarnessKind::ALL.into_iter().zip([1, 1, 1, 145]) {
             let (.., ending) = decode(kind, &recording(kind, "unauthorized"), exit);
-            let named = matches!(&ending.fault, Some(Fault::Login(why)) if why.contains("api key"));
+            let named =
+                matches!(&ending.fault, Some(HarnessFault::Login(why)) if why.contains("api key"));
             assert!(named, "{name}: {ending:?}");
         }
     }
@@ -370,7 +373,7 @@ mod tests {
             let stream = String::from_utf8(recording(kind, "unauthorized")).unwrap();
             let stream = stream.replace("401 Unauthorized", "429 Too Many").replace(":401", ":429");
             let (.., ending) = decode(kind, stream.as_bytes(), exit);
-            assert!(matches!(ending.fault, Some(Fault::RateLimit(_))), "{name}: {ending:?}");
+            assert!(matches!(ending.fault, Some(HarnessFault::RateLimit(_))), "{name}: {ending:?}");
         }
     }
 
@@ -389,9 +392,15 @@ mod tests {
                 (line, decoder.finish(1).fault.unwrap())
             };
             let (line, fault) = stopped("401 Unauthorized");
-            assert!(line == Some(first_retry) && matches!(fault, Fault::Login(_)), "{fault:?}");
-            assert!(matches!(stopped("429 Too Many"), (None, Fault::RateLimit(_))));
-            assert!(matches!(stopped("503 Service Unavailable"), (None, Fault::Provider(_))));
+            assert!(
+                line == Some(first_retry) && matches!(fault, HarnessFault::Login(_)),
+                "{fault:?}"
+            );
+            assert!(matches!(stopped("429 Too Many"), (None, HarnessFault::RateLimit(_))));
+            assert!(matches!(
+                stopped("503 Service Unavailable"),
+                (None, HarnessFault::Provider(_))
+            ));
         }
     }
 
@@ -420,7 +429,7 @@ mod tests {
         let mut decoder = Decoder::new(Some(HarnessKind::Codex));
         decoder.stderr(b"codex: not found\n");
         let fault = decoder.finish(127).fault;
-        assert_eq!(fault, Some(Fault::Other("it exited with 127: codex: not found".into())));
+        assert_eq!(fault, Some(HarnessFault::Other("it exited with 127: codex: not found".into())));
     }
 
     #[test]

@@ -7,10 +7,10 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit};
 
 use super::threads::{self, Request};
-use crate::forge::{Need, Pull, PullState};
+use crate::forge::{Pull, PullState, TokenUse};
 use crate::pipeline::stages::{IMPLEMENT, whole_pipeline};
 use crate::pipeline::{Bench, Crew, Job, Progress, Run, Tips};
-use crate::store::{Delivery, Filter, Move, Phase, Stop, Store, Subject};
+use crate::store::{Delivery, Move, Phase, RunFilter, Stop, Store, Subject};
 
 pub(super) const COMMAND: &str = "address";
 
@@ -32,7 +32,7 @@ impl Address {
         if pull.state != PullState::Open {
             bail!(Failure::no(format!("{} is not open", pull.url)));
         }
-        forge.require(Need::Push)?;
+        forge.require(TokenUse::Push)?;
         let branch: Branch = pull.branch.parse()?;
         let is_trunk = [&crew.trunk, &forge.base].contains(&&branch)
             || pull.branch == forge.about.default_branch;
@@ -84,7 +84,7 @@ impl Address {
 /// The latest run that has this pull request.
 pub(super) fn run_of(crew: &Crew, store: &Store, pull: &Pull) -> Result<Option<Progress>> {
     let (project, branch) = (Some(crew.project.key()), Some(pull.branch.as_str()));
-    for run in store.runs(&Filter { project, branch, ..Filter::default() })? {
+    for run in store.runs(&RunFilter { project, branch, ..RunFilter::default() })? {
         let progress = Progress::load(store, run.id)?;
         if progress.pull().is_some_and(|(number, _)| number == pull.number) {
             return Ok(Some(progress));
@@ -96,7 +96,7 @@ pub(super) fn run_of(crew: &Crew, store: &Store, pull: &Pull) -> Result<Option<P
 fn new_job(crew: &Crew, pull: &Pull, branch: Branch) -> Job {
     let mut stages = whole_pipeline(crew.policy());
     stages.retain(|it| {
-        it.name == IMPLEMENT || it.phase == Phase::Baseline || it.phase >= Phase::Gates
+        it.name == IMPLEMENT || it.phase == Phase::Preflight || it.phase >= Phase::Gates
     });
     let task = format!(
         "Reviewers of the pull request {:?} asked for changes, which the implementer gets as findings. The work is to make those changes, and no others.",

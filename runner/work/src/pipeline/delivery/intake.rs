@@ -11,13 +11,13 @@ use crate::forge::remote_name;
 use crate::pipeline::stages::whole_pipeline;
 use crate::pipeline::{Crew, Job};
 use crate::store::Subject;
-use crate::tracker::{Batch, Entry, Item, Key, Selection, Trackers};
-use crate::unit::{self, Adopted, SOURCE, SPEC, Status, Unit, UnitId};
+use crate::tracker::{IssueKey, IssueOrder, OrderedIssue, Selection, TrackedIssue, Trackers};
+use crate::unit::{self, Adopted, SOURCE, SPEC, Unit, UnitId, UnitStatus};
 
 /// Issues in the order to work on them. Nothing has been written yet.
 pub struct Intake<'a> {
     crew: &'a Crew,
-    pub(super) batch: Batch,
+    pub(super) batch: IssueOrder,
     /// The units that there are already, each with its source.
     units: Vec<(String, Unit)>,
 }
@@ -33,7 +33,7 @@ impl<'a> Intake<'a> {
     /// `choose` is also told whether a source has ever had a unit.
     pub(super) fn choosing(
         crew: &'a Crew,
-        choose: impl FnOnce(&Trackers, &dyn Fn(&str) -> bool) -> Result<Vec<Item>>,
+        choose: impl FnOnce(&Trackers, &dyn Fn(&str) -> bool) -> Result<Vec<TrackedIssue>>,
     ) -> Result<Intake<'a>> {
         let forge = || crew.forge().cloned();
         let trackers = Trackers::new(&forge, crew.repository.top().to_owned());
@@ -41,10 +41,10 @@ impl<'a> Intake<'a> {
             let unit = found.unit.ok()?;
             Some((unit.record.field(SOURCE)?.to_owned(), unit))
         });
-        let mut intake = Intake { crew, batch: Batch::default(), units: units.collect() };
+        let mut intake = Intake { crew, batch: IssueOrder::default(), units: units.collect() };
         let items = choose(&trackers, &|source| intake.has_had_unit(source))?;
-        let is_begun = |item: &Item| intake.unit_of(&item.source).is_some();
-        intake.batch = Batch::of(items, &|key| trackers.item(key), &is_begun)?;
+        let is_begun = |item: &TrackedIssue| intake.unit_of(&item.source).is_some();
+        intake.batch = IssueOrder::of(items, &|key| trackers.item(key), &is_begun)?;
         Ok(intake)
     }
 
@@ -58,8 +58,8 @@ impl<'a> Intake<'a> {
     pub fn adopt(mut self, pull: Option<bool>) -> Result<Vec<Unit>> {
         let (crew, entries) = (self.crew, std::mem::take(&mut self.batch.entries));
         let has_remote = remote_name(&crew.repository, &crew.policy().forge)?.is_some();
-        let wants_pull = |item: &Item| {
-            let is_issue = has_remote && !matches!(item.key, Key::File(_));
+        let wants_pull = |item: &TrackedIssue| {
+            let is_issue = has_remote && !matches!(item.key, IssueKey::File(_));
             pull.unwrap_or(is_issue || crew.policy().forge.declared)
         };
         let pushed: Vec<_> =
@@ -74,7 +74,7 @@ impl<'a> Intake<'a> {
             crew.require_delivery()?;
         }
         let mut units = Vec::new();
-        for Entry { item, after } in &entries {
+        for OrderedIssue { item, after } in &entries {
             let after: Vec<_> =
                 after.iter().filter_map(|it| Some(self.unit_of(it)?.id.clone())).collect();
             let adopted = adopted(item, &after);
@@ -97,7 +97,7 @@ impl<'a> Intake<'a> {
     /// For a dry run: the units that there are, and a job in place of each that there is not.
     pub fn preview(&self) -> Result<(Vec<Unit>, Vec<Job>)> {
         let (mut units, mut jobs, mut ids) = (Vec::new(), Vec::new(), Vec::<(&str, UnitId)>::new());
-        for Entry { item, after } in &self.batch.entries {
+        for OrderedIssue { item, after } in &self.batch.entries {
             let adopted = adopted(item, &[]);
             if let Some(unit) = self.existing(item, &adopted)? {
                 units.push(unit);
@@ -135,14 +135,16 @@ impl<'a> Intake<'a> {
 
     fn unit_of(&self, source: &str) -> Option<&Unit> {
         let mut units = self.units.iter().filter(|(own, _)| own == source).map(|(_, unit)| unit);
-        units.rfind(|unit| unit.record.status() != Status::Cancelled)
+        units.rfind(|unit| unit.record.status() != UnitStatus::Cancelled)
     }
 
     /// A file that is used again for other work, as a TODO.md is, makes another unit.
-    fn existing(&self, item: &Item, adopted: &Adopted) -> Result<Option<Unit>> {
+    fn existing(&self, item: &TrackedIssue, adopted: &Adopted) -> Result<Option<Unit>> {
         let Some(unit) = self.unit_of(&item.source) else { return Ok(None) };
         if unit.read(&self.crew.repository, SPEC)? != Some(adopted.spec()) {
-            if matches!(item.key, Key::File(_)) && unit.record.status() == Status::Implemented {
+            if matches!(item.key, IssueKey::File(_))
+                && unit.record.status() == UnitStatus::Implemented
+            {
                 return Ok(None);
             }
             ui::warn(format_args!(
@@ -156,13 +158,13 @@ impl<'a> Intake<'a> {
         Ok(Some(unit.clone()))
     }
 
-    fn branch(&self, item: &Item, id: &UnitId) -> Result<Branch> {
+    fn branch(&self, item: &TrackedIssue, id: &UnitId) -> Result<Branch> {
         let folder = id.to_string();
         let (number, title) = folder.split_once('-').unwrap_or_default();
         let key = match &item.key {
-            Key::Own(number) | Key::Foreign(_, number) => number.to_string(),
-            Key::Jira(key) | Key::Linear(key) => key.clone(),
-            Key::File(_) => number.to_owned(),
+            IssueKey::Own(number) | IssueKey::Foreign(_, number) => number.to_string(),
+            IssueKey::Jira(key) | IssueKey::Linear(key) => key.clone(),
+            IssueKey::File(_) => number.to_owned(),
         };
         let name =
             self.crew.policy().forge.branch.fill(conventional_type(item.kind), &key, number, title);
@@ -180,6 +182,6 @@ pub fn choose_delivery(crew: &Crew, branch: &Branch, pull: bool) -> Result<()> {
         .run()
 }
 
-fn adopted<'a>(item: &'a Item, after: &'a [UnitId]) -> Adopted<'a> {
+fn adopted<'a>(item: &'a TrackedIssue, after: &'a [UnitId]) -> Adopted<'a> {
     Adopted { title: &item.title, text: &item.body, kind: item.kind, source: &item.source, after }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::{Intake, Queue};
 use crate::forge::{Forge, Issue};
 use crate::pipeline::Crew;
-use crate::tracker::Item;
+use crate::tracker::TrackedIssue;
 use crate::unit::{FOLDER, RECORD, SOURCE};
 
 impl Queue {
@@ -28,7 +28,7 @@ impl Queue {
             }
             Ok(vouched.clone())
         });
-        let of = |items: &[Item]| Intake::choosing(crew, |_, _| Ok(items.to_vec()));
+        let of = |items: &[TrackedIssue]| Intake::choosing(crew, |_, _| Ok(items.to_vec()));
         let mut intake = match whole {
             // A cycle among some issues must not hold up the others.
             Err(error) if vouched.len() > 1 => {

@@ -6,7 +6,7 @@ use ringwall_base::git::Commit;
 use super::sight::Sight;
 use super::trouble::Trouble;
 use super::{Case, ci, threads};
-use crate::forge::{Check, CheckState, PullState};
+use crate::forge::{CheckState, CiCheck, PullState};
 use crate::pipeline::history;
 use crate::store::{Delivery, Phase};
 
@@ -35,7 +35,7 @@ impl Case<'_> {
                 })
             } else if !failed.is_empty() {
                 let change = self.last_change()?;
-                let named = |check: &&Check| {
+                let named = |check: &&CiCheck| {
                     (format!("check-{}-{change}", slug(&check.name)), (*check).clone())
                 };
                 Some(Trouble::Checks(failed.iter().map(named).collect()))
@@ -121,7 +121,7 @@ impl Case<'_> {
 }
 
 /// A commit's message can ask for every job to be skipped, and that is no pass.
-fn is_green(checks: &[Check]) -> bool {
+fn is_green(checks: &[CiCheck]) -> bool {
     checks.iter().any(|check| check.state == CheckState::Passed)
 }
 

@@ -9,9 +9,9 @@ use ringwall_base::git::Branch;
 use ringwall_policy::{GATES_ROLE, Gate};
 
 use super::sight::Next;
-use crate::forge::{Merging, Pull, PullState};
+use crate::forge::{MergeResult, Pull, PullState};
 use crate::pipeline::{Job, Progress, Run, Tips, history};
-use crate::store::{Cause, Delivery, Filter, Move, Phase, RunState, Stage, Stop, Subject};
+use crate::store::{Cause, Delivery, Move, Phase, RunFilter, RunState, Stage, Stop, Subject};
 use crate::workspace;
 
 /// The name of the command's run, its stage and its one gate.
@@ -31,9 +31,9 @@ impl Run {
             return Ok(Some(stop));
         }
         let refusal = match self.merge_if_still_due(pull.number).await? {
-            Merging::Refused(refusal) => refusal,
-            Merging::Withheld => return Ok(None),
-            Merging::Done => {
+            MergeResult::Refused(refusal) => refusal,
+            MergeResult::Withheld => return Ok(None),
+            MergeResult::Done => {
                 self.report_late_holds(pull).await?;
                 return self.after_merge().await.map(Some);
             }
@@ -60,7 +60,7 @@ impl Run {
     }
 
     /// Looks once more, since the turn may have been long in coming, and merges.
-    async fn merge_if_still_due(&self, number: u64) -> Result<Merging> {
+    async fn merge_if_still_due(&self, number: u64) -> Result<MergeResult> {
         let is_halted = Arc::new(AtomicBool::new(false));
         let sees_halt = is_halted.clone();
         let mut merging = pin!(self.insist(move |case| {
@@ -77,7 +77,7 @@ impl Run {
         // A cancel must wait for this, or the merge could happen with nobody to validate it.
         is_halted.store(true, Ordering::Relaxed);
         match merging.await? {
-            Merging::Done => Ok(Merging::Done),
+            MergeResult::Done => Ok(MergeResult::Done),
             _ => Err(halt),
         }
     }
@@ -183,7 +183,7 @@ impl Run {
             return Ok(false);
         }
         let (store, project) = (&self.bench.store, Some(self.crew().project.key()));
-        for run in store.runs(&Filter { project, ..Filter::default() })? {
+        for run in store.runs(&RunFilter { project, ..RunFilter::default() })? {
             if run.command == VALIDATE
                 || Progress::load(store, run.id)?.delivery.contains(&Delivery::Merged)
             {
@@ -196,7 +196,8 @@ impl Run {
     fn last_validation(&self) -> Result<Option<(RunState, Progress)>> {
         let (store, project) = (&self.bench.store, Some(self.crew().project.key()));
         let branch = format!("{SCRATCH}{VALIDATE}");
-        let filter = Filter { project, branch: Some(&branch), limit: Some(1), ..Filter::default() };
+        let filter =
+            RunFilter { project, branch: Some(&branch), limit: Some(1), ..RunFilter::default() };
         let last = store.runs(&filter)?.pop();
         last.map(|run| Ok((run.state, Progress::load(store, run.id)?))).transpose()
     }

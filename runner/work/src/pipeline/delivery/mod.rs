@@ -41,7 +41,7 @@ use self::trouble::Trouble;
 use super::run::Halt;
 use super::{Crew, Job, Progress, Run, Tips};
 use crate::api;
-use crate::forge::{Forge, Need, Pull, PullState};
+use crate::forge::{Forge, Pull, PullState, TokenUse};
 use crate::store::{Cause, Delivery, Event, Move, Stop};
 
 /// The key of a branch's git settings that says whether its work goes to a pull request.
@@ -242,7 +242,7 @@ impl Crew {
     /// Fails now if the token could not take work as far as the policy wants.
     fn require_delivery(&self) -> Result<()> {
         let merges = self.policy().forge.merge_when_green;
-        self.follow_forge()?.require(if merges { Need::Merge } else { Need::Push })
+        self.follow_forge()?.require(if merges { TokenUse::Merge } else { TokenUse::Push })
     }
 
     /// Fails now if one of these jobs could not be pushed when it is done.

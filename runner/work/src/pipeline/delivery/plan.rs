@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Address;
 use super::merge::SCRATCH;
 use crate::pipeline::{Bench, Crew, Job, Progress, Run, Tips};
-use crate::store::{Filter, Finding, Phase, Stage, Stop, Store, Subject};
+use crate::store::{Finding, Phase, RunFilter, Stage, Stop, Store, Subject};
 
 const COMMAND: &str = "plan-threads";
 
@@ -31,7 +31,7 @@ impl Address {
         };
         let (project, branch) = (Some(crew.project.key()), Some(subject.branch.as_str()));
         let mut run = None;
-        for earlier in store.runs(&Filter { project, branch, ..Filter::default() })? {
+        for earlier in store.runs(&RunFilter { project, branch, ..RunFilter::default() })? {
             let progress = Progress::load(store, earlier.id)?;
             if progress.subject.task != subject.task {
                 continue;

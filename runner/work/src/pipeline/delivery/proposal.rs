@@ -12,8 +12,8 @@ use crate::forge::{Proposal, Pull};
 use crate::pipeline::stages::{IMPLEMENT, SECURITY};
 use crate::pipeline::{Step, cost};
 use crate::store::Phase;
-use crate::tracker::Key;
-use crate::unit::{self, Kind, SOURCE};
+use crate::tracker::IssueKey;
+use crate::unit::{self, SOURCE, UnitKind};
 
 /// Forges take 255 characters.
 const MAX_TITLE_BYTES: usize = 200;
@@ -35,12 +35,12 @@ impl Case<'_> {
             }
         };
         let source = unit.record.field(SOURCE);
-        let key = source.and_then(|source| Key::of_source(self.forge, source));
+        let key = source.and_then(|source| IssueKey::of_source(self.forge, source));
         let base = self.base_for(known.as_ref())?;
         let stacked_on = (base != self.forge.base.as_str()).then(|| code(&base));
         let mut title = title(unit.record.kind(), &subject.title);
         let origin = match (&key, source) {
-            (Some(key @ Key::Own(_)), _) => Some(format!("Closes {key}")),
+            (Some(key @ IssueKey::Own(_)), _) => Some(format!("Closes {key}")),
             (Some(key), Some(source)) => {
                 title = format!("{title} ({key})");
                 url::Url::parse(source).ok().map(|url| format!("Closes [{key}](<{url}>)"))
@@ -122,16 +122,16 @@ impl Step {
     }
 }
 
-pub(super) fn conventional_type(kind: Kind) -> &'static str {
+pub(super) fn conventional_type(kind: UnitKind) -> &'static str {
     match kind {
-        Kind::Feature => "feat",
-        Kind::Bug => "fix",
-        Kind::Task => "chore",
+        UnitKind::Feature => "feat",
+        UnitKind::Bug => "fix",
+        UnitKind::Task => "chore",
     }
 }
 
 /// A title as Conventional Commits has it, since a squash makes it the commit's subject.
-fn title(kind: Kind, words: &str) -> String {
+fn title(kind: UnitKind, words: &str) -> String {
     let words = unlink(&clip(words.trim().trim_end_matches('.'), MAX_TITLE_BYTES));
     let own = words.split_once(": ").and_then(|(head, _)| head.split(['(', '!']).next());
     if own.is_some_and(|own| TYPES.contains(&own)) {
@@ -157,11 +157,11 @@ mod tests {
     #[test]
     fn a_title_is_conventional_once() {
         for (kind, words, expected) in [
-            (Kind::Feature, "Add search.", "feat: add search"),
-            (Kind::Bug, "OAuth loops", "fix: OAuth loops"),
-            (Kind::Bug, "docs(api)!: drop v1", "docs(api)!: drop v1"),
-            (Kind::Task, "Draft: {{ é }}", "chore: draft: {{ é }}"),
-            (Kind::Task, "Fixes #3", "chore: fixes #\u{2060}3"),
+            (UnitKind::Feature, "Add search.", "feat: add search"),
+            (UnitKind::Bug, "OAuth loops", "fix: OAuth loops"),
+            (UnitKind::Bug, "docs(api)!: drop v1", "docs(api)!: drop v1"),
+            (UnitKind::Task, "Draft: {{ é }}", "chore: draft: {{ é }}"),
+            (UnitKind::Task, "Fixes #3", "chore: fixes #\u{2060}3"),
         ] {
             assert_eq!(title(kind, words), expected);
         }

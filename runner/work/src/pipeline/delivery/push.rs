@@ -10,7 +10,7 @@ use crate::on_branch::guarded_paths;
 use crate::pipeline::job::is_merged;
 use crate::pipeline::run::Halt;
 use crate::pipeline::{Run, history};
-use crate::store::{Delivery, Move, Phase, Stop, Topic, Verdict};
+use crate::store::{Delivery, Move, Phase, QuestionTopic, StepVerdict, Stop};
 use crate::unit::{self, RECORD, SPEC, Unit};
 use crate::workspace::{self, BASE_SETTING, Landing};
 
@@ -123,7 +123,9 @@ impl Case<'_> {
         for step in
             self.progress.steps.iter().filter(|it| it.answer.as_ref().is_some_and(|it| it.yes))
         {
-            if let Some(Verdict::Asked { about: Topic::Protected, question }) = step.verdict() {
+            if let Some(StepVerdict::Asked { about: QuestionTopic::Protected, question }) =
+                step.verdict()
+            {
                 let since = history::changed(&crew.repository, &step.start.commit, head)?;
                 paths.retain(|path| since.contains(path) || !names(question, path));
             }

@@ -13,13 +13,13 @@ use ringwall_base::ui;
 use super::review::{head_key, request_key};
 use super::sight::{Next, names_other_people};
 use super::{Case, Reviewing, address};
-use crate::forge::{Forge, Need, Pull, Site};
+use crate::forge::{Forge, Pull, Site, TokenUse};
 use crate::pipeline::job::is_merged;
 use crate::pipeline::progress::Next as Due;
 use crate::pipeline::stages::whole_pipeline;
 use crate::pipeline::{Crew, Job, Progress, in_order, order};
-use crate::store::{Delivery, Filter, RunId, Stop, Store};
-use crate::unit::{self, Status, Unit};
+use crate::store::{Delivery, RunFilter, RunId, Stop, Store};
+use crate::unit::{self, Unit, UnitStatus};
 
 const TRIGGER: &str = "/ringwall review";
 
@@ -102,15 +102,15 @@ impl Queue {
     /// Work that failed, or that a person stopped, waits for a person.
     fn job_of(&mut self, crew: &Crew, store: &Store, unit: &Unit) -> Result<Option<Job>> {
         let (project, branch) = (Some(crew.project.key()), Some(unit.branch.as_str()));
-        let runs = store.runs(&Filter { project, branch, ..Filter::default() })?;
+        let runs = store.runs(&RunFilter { project, branch, ..RunFilter::default() })?;
         let (run, status) = (runs.iter().find(|run| run.command == "work"), unit.record.status());
-        if matches!(status, Status::Draft | Status::Cancelled)
+        if matches!(status, UnitStatus::Draft | UnitStatus::Cancelled)
             || run.is_some_and(|run| run.state.is_live())
         {
             return Ok(None);
         }
         let Some(run) = run else {
-            let is_new = status == Status::Approved && !is_merged(crew, &unit.id)?;
+            let is_new = status == UnitStatus::Approved && !is_merged(crew, &unit.id)?;
             if is_new && !unit.is_vouched(&crew.repository)? {
                 self.say(format!(
                     "{0} is left alone: it was not approved here or on {1}. Read it and its \
@@ -142,7 +142,7 @@ impl Queue {
             Some(Stop::Blocked { .. }) => {
                 let done = |id: &unit::UnitId| {
                     unit::find(&crew.repository, &id.to_string())
-                        .is_ok_and(|it| it.record.status() == Status::Implemented)
+                        .is_ok_and(|it| it.record.status() == UnitStatus::Implemented)
                 };
                 job.after.iter().all(done).then(|| "unblocked".to_owned())
             }
@@ -203,7 +203,7 @@ impl Queue {
             self.settled.insert(review.head().clone());
             return Ok(None);
         }
-        forge.require(Need::Post)?;
+        forge.require(TokenUse::Post)?;
         Ok(Some(review))
     }
 }

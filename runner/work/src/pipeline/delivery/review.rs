@@ -15,7 +15,9 @@ use super::review_page::ReviewPage;
 use crate::forge::Pull;
 use crate::pipeline::stages::{stage_of_role, whole_pipeline};
 use crate::pipeline::{Bench, Crew, Job, Progress, Run, Tips, history, run_folder};
-use crate::store::{Delivery, Filter, Finding, Move, Phase, Stage, Stop, Store, Subject, Verdict};
+use crate::store::{
+    Delivery, Finding, Move, Phase, RunFilter, Stage, StepVerdict, Stop, Store, Subject,
+};
 use crate::tracker::visible;
 use crate::unit;
 
@@ -124,7 +126,7 @@ impl Reviewing {
             stages.push(stage_of_role("reviewer", &crew.policy().work));
         }
         let (project, branch) = (Some(crew.project.key()), Some(subject.branch.as_str()));
-        let runs = store.runs(&Filter { project, branch, ..Filter::default() })?;
+        let runs = store.runs(&RunFilter { project, branch, ..RunFilter::default() })?;
         let latest = |stage: Stage| {
             let own = runs
                 .iter()
@@ -284,5 +286,5 @@ pub(super) fn request_key(comment: u64) -> String {
 
 fn has_verdict(progress: &Progress) -> bool {
     let last = progress.steps.last().and_then(|step| step.verdict());
-    matches!(last, Some(Verdict::Passed | Verdict::SentBack { .. }))
+    matches!(last, Some(StepVerdict::Passed | StepVerdict::SentBack { .. }))
 }

@@ -7,7 +7,7 @@ use ringwall_base::git::Repository;
 use super::Case;
 use super::proposal::render;
 use crate::forge::markdown::{code, inert};
-use crate::forge::{Forge, Inline, Posting, Pull};
+use crate::forge::{Forge, InlineComment, NewReview, Pull};
 use crate::pipeline::stages::SECURITY;
 use crate::pipeline::{Progress, Tips, history};
 use crate::store::{Finding, Phase, Standing};
@@ -62,11 +62,11 @@ impl ReviewPage<'_> {
             let is_repeat =
                 earlier.iter().any(|it| forge.key_of(it).is_some() && it.body.starts_with(&body));
             match added_line(repository, self.tips, finding)?.filter(|_| !is_repeat) {
-                Some((path, line)) => inline.push(Inline { path, line, body }),
+                Some((path, line)) => inline.push(InlineComment { path, line, body }),
                 None => rest.push(*finding),
             }
         }
-        let posting = Posting {
+        let posting = NewReview {
             commit: self.tips.head.clone(),
             requests_changes: shown.iter().any(|finding| finding.blocks()),
             body: self.body(&rest, inline.len(), is_public)?,

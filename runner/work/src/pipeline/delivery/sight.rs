@@ -5,7 +5,7 @@ use std::time::Duration;
 use ringwall_base::git::Commit;
 
 use super::trouble::Trouble;
-use crate::forge::{Check, CheckState, Hold, MERGE_COMMAND, Pull, PullState};
+use crate::forge::{CheckState, CiCheck, Hold, MERGE_COMMAND, Pull, PullState};
 use crate::store::RunId;
 
 /// Checks report one by one, within seconds of a push. Unless the policy names them all, green
@@ -33,7 +33,7 @@ pub(super) struct Sight {
     pub(super) trouble: Option<Trouble>,
     /// The implementer has been told of this very trouble.
     pub(super) is_old_trouble: bool,
-    pub(super) checks: Vec<Check>,
+    pub(super) checks: Vec<CiCheck>,
     /// Checks that must pass. With none, `expects_checks` says whether any must.
     pub(super) required: Vec<String>,
     pub(super) expects_checks: bool,
@@ -132,8 +132,8 @@ pub(super) fn names_other_people(parked_for: &str, awaited: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn check(name: &str, state: CheckState) -> Check {
-        Check { name: name.into(), state, detail: String::new(), log: None }
+    fn check(name: &str, state: CheckState) -> CiCheck {
+        CiCheck { name: name.into(), state, detail: String::new(), log: None }
     }
 
     fn next(waited: u64, change: impl FnOnce(&mut Sight)) -> String {

@@ -7,7 +7,7 @@ use ringwall_base::excerpt::clip;
 
 use super::Case;
 use crate::forge::markdown::inert;
-use crate::forge::{Comment, Forge, MERGE_COMMAND, Thread, Verdict, without_mark};
+use crate::forge::{Comment, Forge, MERGE_COMMAND, ReviewVerdict, Thread, without_mark};
 use crate::store::{Finding, Standing};
 use crate::tracker::visible;
 
@@ -37,9 +37,11 @@ pub struct Request {
 pub(super) fn open(forge: &Forge, pull: u64) -> Result<Vec<Thread>> {
     let mut threads = forge.threads(pull)?;
     threads.retain(|thread| !thread.is_resolved);
-    let reviews = forge.reviews(pull)?.into_iter().filter(|it| it.verdict != Verdict::Comment);
+    let reviews =
+        forge.reviews(pull)?.into_iter().filter(|it| it.verdict != ReviewVerdict::Comment);
     let latest: BTreeMap<_, _> = reviews.map(|it| (it.comment.author.login.clone(), it)).collect();
-    let objections = latest.into_values().filter(|it| it.verdict == Verdict::ChangesRequested);
+    let objections =
+        latest.into_values().filter(|it| it.verdict == ReviewVerdict::ChangesRequested);
     threads.extend(objections.map(|review| Thread {
         id: None,
         path: None,

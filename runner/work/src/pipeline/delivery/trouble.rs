@@ -6,7 +6,7 @@ use ringwall_base::excerpt::Tail;
 use ringwall_base::git::Commit;
 
 use super::threads::{self, Request};
-use crate::forge::{Check, Forge};
+use crate::forge::{CiCheck, Forge};
 use crate::pipeline::step::MAX_OUTPUT_BYTES;
 use crate::store::Finding;
 
@@ -14,7 +14,7 @@ use crate::store::Finding;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Trouble {
     Conflict { id: String, base: Commit },
-    Checks(Vec<(String, Check)>),
+    Checks(Vec<(String, CiCheck)>),
     Threads(Vec<Request>),
 }
 
@@ -46,7 +46,7 @@ impl Trouble {
                 vec![finding(id, what)]
             }
             Trouble::Checks(failed) => {
-                let told = |(id, check): (String, Check)| {
+                let told = |(id, check): (String, CiCheck)| {
                     let log = forge
                         .log(&check)
                         .unwrap_or_else(|error| Some(format!("(no log: {error})")));

@@ -19,10 +19,11 @@ use ringwall_policy::Work;
 use self::alike::Gist;
 use super::stages::{IMPLEMENT, SECURITY, writes};
 use super::{Crew, Progress, Step, history};
-use crate::knowledge::{Entry, Kind, Knowledge, RECENT, role_named};
+use crate::knowledge::{Knowledge, KnowledgeEntry, KnowledgeKind, RECENT, role_named};
 use crate::role::Brief;
 use crate::store::{
-    Cause, FAILED_CHECKS, Filter, Finding, Phase, RunId, Stage, Standing, Stop, Store, Verdict,
+    Cause, FAILED_CHECKS, Finding, Phase, RunFilter, RunId, Stage, Standing, StepVerdict, Stop,
+    Store,
 };
 
 /// A busy week's. All are read for each prompt.
@@ -71,16 +72,17 @@ impl Crew {
             return Ok(Vec::new());
         }
         let mut known = Knowledge::default();
-        known.read(&self.trunk_files()?, true)?;
-        known.read(&FileTree::Folder(self.project.root().to_owned()), false)?;
+        known.read_rules(&self.trunk_files()?)?;
+        known.read_notes(&FileTree::Folder(self.project.root().to_owned()))?;
         let mut lessons = Lessons::of(store, &self.project)?;
         lessons.runs.retain(|run| own.is_none_or(|own| own.id != run.id && !are_rivals(own, run)));
         known.entries.extend(lessons.entries(&self.policy().work, &self.repository));
         let share = known.share(&stage.role, writes(stage), budget);
         share.add_to(brief);
-        let unfit = share.left_out.iter().any(|entry| entry.kind == Kind::Rule).then(|| {
-            format!("some rules for the {} do not fit `knowledge` under [pipeline]", stage.role)
-        });
+        let unfit =
+            share.left_out.iter().any(|entry| entry.kind == KnowledgeKind::Rule).then(|| {
+                format!("some rules for the {} do not fit `knowledge` under [pipeline]", stage.role)
+            });
         Ok([known.faults.clone(), unfit.into_iter().collect()].concat())
     }
 }
@@ -92,8 +94,11 @@ fn are_rivals(one: &Progress, other: &Progress) -> bool {
 
 impl Lessons {
     pub fn of(store: &Store, project: &Project) -> Result<Lessons> {
-        let filter =
-            Filter { project: Some(project.key()), limit: Some(MAX_LISTED), ..Filter::default() };
+        let filter = RunFilter {
+            project: Some(project.key()),
+            limit: Some(MAX_LISTED),
+            ..RunFilter::default()
+        };
         let since = Timestamp::now() - RECENT;
         // Anyone can open a pull request, and so choose what its review is about.
         let recent = store
@@ -108,20 +113,20 @@ impl Lessons {
     }
 
     /// An entry then comes back only if it recurs in later runs.
-    pub fn forget(project: &Project, entry: &Entry) -> Result<()> {
+    pub fn forget(project: &Project, entry: &KnowledgeEntry) -> Result<()> {
         let _alone = project.state().lock(FORGOTTEN_FILE)?;
         let all = [forgotten(project)?, entry.sightings.clone()].concat();
         let kept = &all[all.len().saturating_sub(MAX_FORGOTTEN)..];
         write_whole(&project.state().path().join(FORGOTTEN_FILE), kept.join("\n"))
     }
 
-    pub fn entries(&self, work: &Work, repository: &Repository) -> Vec<Entry> {
+    pub fn entries(&self, work: &Work, repository: &Repository) -> Vec<KnowledgeEntry> {
         [self.gates(work), self.checks(), self.slips(), self.findings(), self.examples(repository)]
             .concat()
     }
 
     /// A gate that was red before any work is not the work's failure, so baselines do not count.
-    fn gates(&self, work: &Work) -> Vec<Entry> {
+    fn gates(&self, work: &Work) -> Vec<KnowledgeEntry> {
         let mut entries = Vec::new();
         for gate in &work.gates {
             let (name, role) = (&gate.name, gate.owner.as_deref().unwrap_or(IMPLEMENTER));
@@ -151,13 +156,16 @@ impl Lessons {
             entries.push(failure);
             entries.extend(cure.texts.last().map(|&(run, said)| {
                 let title = format!("What the {role} last did to make the gate {name} pass");
-                Entry { runs: vec![run], ..cure.entry(Kind::Pattern, role, &title, said) }
+                KnowledgeEntry {
+                    runs: vec![run],
+                    ..cure.entry(KnowledgeKind::Pattern, role, &title, said)
+                }
             }));
         }
         entries
     }
 
-    fn checks(&self) -> Vec<Entry> {
+    fn checks(&self) -> Vec<KnowledgeEntry> {
         let mut all: BTreeMap<_, Seen> = BTreeMap::new();
         for run in &self.runs {
             let failed = run.findings.iter().filter(|finding| finding.source == FAILED_CHECKS);
@@ -169,7 +177,7 @@ impl Lessons {
     }
 
     /// Attempts that the runner refused or stopped for what the agent itself did.
-    fn slips(&self) -> Vec<Entry> {
+    fn slips(&self) -> Vec<KnowledgeEntry> {
         let mut all: BTreeMap<_, Seen> = BTreeMap::new();
         for (run, step) in
             self.runs.iter().flat_map(|run| run.steps.iter().map(move |it| (run, it)))
@@ -187,12 +195,17 @@ impl Lessons {
         let recurring = all.iter().filter(|(_, seen)| seen.recurs());
         let entries = recurring.map(|((role, what), seen)| {
             let title = format!("An attempt of the {role} did not count: {what}");
-            seen.entry(Kind::Failure, role, &title, seen.texts.last().map_or("", |it| it.1))
+            seen.entry(
+                KnowledgeKind::Failure,
+                role,
+                &title,
+                seen.texts.last().map_or("", |it| it.1),
+            )
         });
         entries.collect()
     }
 
-    fn findings(&self) -> Vec<Entry> {
+    fn findings(&self) -> Vec<KnowledgeEntry> {
         let mut groups: Vec<((String, bool), Gist, Seen)> = Vec::new();
         for run in &self.runs {
             for finding in run.findings.iter().filter(|it| is_upheld(it, run)).take(MAX_FINDINGS) {
@@ -218,19 +231,19 @@ impl Lessons {
             let first =
                 text.lines().next().and_then(|line| line.split(". ").next()).unwrap_or(text);
             let mut entry =
-                seen.entry(Kind::Finding, role, &format!("Reviews found: {first}"), text);
+                seen.entry(KnowledgeKind::Finding, role, &format!("Reviews found: {first}"), text);
             if security {
                 // An author's summary goes into the record and the pull request.
                 let why = "it is a security finding, which an agent could repeat in public";
                 entry.withheld.get_or_insert(why.into());
             }
-            Entry { security, ..entry }
+            KnowledgeEntry { security, ..entry }
         });
         entries.collect()
     }
 
     /// Only what a person wrote or a reviewer saw: the title, and the names of the files.
-    fn examples(&self, repository: &Repository) -> Vec<Entry> {
+    fn examples(&self, repository: &Repository) -> Vec<KnowledgeEntry> {
         let is_checked = |stage: &Stage| matches!(stage.phase, Phase::Gates | Phase::Review);
         let clean = self.runs.iter().rev().filter(|run| {
             (run.stop == Some(Stop::Done) && run.round == 1)
@@ -245,7 +258,8 @@ impl Lessons {
             let title = format!("Passed in its first round: {}", run.subject.title);
             let text =
                 format!("{} changed {}", unit.path(), listed(files, MAX_EXAMPLE_FILES).join(", "));
-            (!seen.texts.is_empty()).then(|| seen.entry(Kind::Pattern, "planner", &title, &text))
+            (!seen.texts.is_empty())
+                .then(|| seen.entry(KnowledgeKind::Pattern, "planner", &title, &text))
         });
         examples.collect()
     }
@@ -268,18 +282,18 @@ impl Seen<'_> {
         self.runs().len() > 1
     }
 
-    fn entry(&self, kind: Kind, role: &str, title: &str, text: &str) -> Entry {
-        let entry = Entry::new(kind, vec![role.to_owned()], title, text);
-        Entry { runs: self.runs(), sightings: self.sightings.clone(), ..entry }
+    fn entry(&self, kind: KnowledgeKind, role: &str, title: &str, text: &str) -> KnowledgeEntry {
+        let entry = KnowledgeEntry::new(kind, vec![role.to_owned()], title, text);
+        KnowledgeEntry { runs: self.runs(), sightings: self.sightings.clone(), ..entry }
     }
 
-    fn failure(&self, role: &str, title: &str) -> Option<Entry> {
+    fn failure(&self, role: &str, title: &str) -> Option<KnowledgeEntry> {
         self.recurs().then(|| {
             let text = match &alike::shared_lines(&self.texts)[..] {
                 [] => "Its output differed each time.".to_owned(),
                 lines => format!("More than once it printed:\n    {}", lines.join("\n    ")),
             };
-            self.entry(Kind::Failure, role, title, &text)
+            self.entry(KnowledgeKind::Failure, role, title, &text)
         })
     }
 }
@@ -287,7 +301,7 @@ impl Seen<'_> {
 /// The runner speaks of the agent as "it", and of a harness that broke by its name.
 fn slips_of(step: &Step) -> impl Iterator<Item = &str> {
     let last = match step.verdict() {
-        Some(Verdict::Failed { cause, reason }) if *cause != Cause::GaveUp => Some(reason),
+        Some(StepVerdict::Failed { cause, reason }) if *cause != Cause::GaveUp => Some(reason),
         _ => None,
     };
     let all = step.refusals.iter().chain(last).map(String::as_str);

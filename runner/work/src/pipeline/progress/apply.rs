@@ -3,12 +3,12 @@
 use super::{Progress, Step, Tips};
 use crate::pipeline::stages::IMPLEMENT;
 use crate::store::{
-    Answer, Cause, Egress, Entry, Event, Finding, Move, Phase, Report, Stage, Standing, Stop,
-    Topic, Verdict,
+    Answer, Cause, EgressSummary, Event, Finding, LoggedEvent, Move, Phase, QuestionTopic, Stage,
+    Standing, StepReport, StepVerdict, Stop,
 };
 
 impl Progress {
-    pub(in crate::pipeline) fn apply(&mut self, Entry { seq, time, event, .. }: Entry) {
+    pub(in crate::pipeline) fn apply(&mut self, LoggedEvent { seq, time, event, .. }: LoggedEvent) {
         self.seq = seq;
         let at = event.step().and_then(|number| (number as usize).checked_sub(1));
         match (event, at.and_then(|at| self.steps.get_mut(at))) {
@@ -22,7 +22,7 @@ impl Progress {
                 self.steps.push(Step::new(start, base, time));
             }
             (Event::SandboxStarted { sandbox, setup, .. }, Some(step)) => {
-                step.sandboxes.push(Egress { sandbox, setup, ..Egress::default() });
+                step.sandboxes.push(EgressSummary { sandbox, setup, ..EgressSummary::default() });
             }
             (Event::SandboxEnded { egress, .. }, Some(step)) => {
                 step.sandboxes.retain(|started| started.sandbox != egress.sandbox);
@@ -47,7 +47,7 @@ impl Progress {
             }
             (Event::Answered { answer, .. }, Some(step)) if step.answer.is_none() => {
                 (step.answered, step.answer) = (Some(time), Some(answer.clone()));
-                if let Some(&Verdict::Asked { about, .. }) = step.verdict() {
+                if let Some(&StepVerdict::Asked { about, .. }) = step.verdict() {
                     let stage = step.start.stage.clone();
                     self.answered(&stage, about, &answer);
                 }
@@ -92,19 +92,21 @@ impl Progress {
                 return;
             }
             Move::Rebase => self.lapse(|phase| matches!(phase, Phase::Gates | Phase::Land)),
-            Move::Spec => self.lapse(|phase| phase > Phase::Baseline),
+            Move::Spec => self.lapse(|phase| phase > Phase::Preflight),
             Move::Commits => self.lapse(|phase| phase >= Phase::Gates),
         }
         for step in &mut self.steps {
             step.lapsed |= match step.verdict() {
-                Some(Verdict::Asked { about: Topic::Question, .. }) => why == Move::Spec,
-                Some(Verdict::Asked { .. }) => why != Move::Rebase,
+                Some(StepVerdict::Asked { about: QuestionTopic::Question, .. }) => {
+                    why == Move::Spec
+                }
+                Some(StepVerdict::Asked { .. }) => why != Move::Rebase,
                 verdict => verdict.is_none(),
             };
         }
     }
 
-    fn end_step(&mut self, stage: &Stage, report: Report) {
+    fn end_step(&mut self, stage: &Stage, report: StepReport) {
         self.merge(report.findings);
         if let (Some(tips), Some(head)) = (&mut self.tips, report.head)
             && tips.head != head
@@ -113,41 +115,41 @@ impl Progress {
             self.lapse(|phase| phase > stage.phase);
         }
         match report.verdict {
-            Verdict::Passed => {
+            StepVerdict::Passed => {
                 self.passed.insert(stage.name.clone());
                 if stage.phase == Phase::Land {
                     self.has_unlanded = false;
                     self.followed = self.tips.as_ref().map(|tips| tips.head.clone());
                 }
             }
-            Verdict::SentBack { to, reason } if !to.iter().any(|name| self.has_stage(name)) => {
+            StepVerdict::SentBack { to, reason } if !to.iter().any(|name| self.has_stage(name)) => {
                 self.halt = Some(Stop::Failed { cause: Cause::Rounds, reason });
             }
-            Verdict::SentBack { to, .. } if stage.phase == Phase::PlanReview => {
+            StepVerdict::SentBack { to, .. } if stage.phase == Phase::PlanReview => {
                 self.plan_returns += 1;
                 self.passed.retain(|name| !to.contains(name));
             }
-            Verdict::SentBack { to, .. } => {
+            StepVerdict::SentBack { to, .. } => {
                 self.returns += 1;
                 self.send_back(&to);
             }
-            Verdict::Asked { .. } => {}
-            Verdict::Held { reason } => {
+            StepVerdict::Asked { .. } => {}
+            StepVerdict::Held { reason } => {
                 self.handed_over = self.followed.clone();
                 self.halt = Some(Stop::Parked { reason });
             }
-            Verdict::Failed { cause, reason } => {
+            StepVerdict::Failed { cause, reason } => {
                 self.halt.get_or_insert(Stop::Failed { cause, reason });
             }
         }
     }
 
-    fn answered(&mut self, stage: &Stage, about: Topic, answer: &Answer) {
+    fn answered(&mut self, stage: &Stage, about: QuestionTopic, answer: &Answer) {
         self.fresh_rounds();
         match about {
-            Topic::Protected if !answer.yes => self.send_back(&[IMPLEMENT.to_owned()]),
-            Topic::Question | Topic::Protected => {}
-            Topic::Dispute => {
+            QuestionTopic::Protected if !answer.yes => self.send_back(&[IMPLEMENT.to_owned()]),
+            QuestionTopic::Question | QuestionTopic::Protected => {}
+            QuestionTopic::Dispute => {
                 let mut owners = Vec::new();
                 for finding in self.findings.iter_mut().filter(|it| it.source == stage.name) {
                     if finding.standing == Standing::Disputed {

@@ -15,8 +15,8 @@ use serde::Serialize;
 use super::stages::{IMPLEMENT, TEST};
 use crate::harness::Usage;
 use crate::store::{
-    Answer, Cause, Egress, Entry, Event, Finding, GateResult, Outcome, Phase, Report, RunId, Stage,
-    StepStart, Stop, Store, Subject, Topic, Verdict,
+    Answer, Cause, EgressSummary, Event, Finding, GateResult, LoggedEvent, Outcome, Phase,
+    QuestionTopic, RunId, Stage, StepReport, StepStart, StepVerdict, Stop, Store, Subject,
 };
 
 #[derive(Clone, Debug)]
@@ -78,8 +78,8 @@ pub struct Step {
     pub session: Option<String>,
     /// Why earlier attempts did not count.
     pub refusals: Vec<String>,
-    pub sandboxes: Vec<Egress>,
-    pub report: Option<Report>,
+    pub sandboxes: Vec<EgressSummary>,
+    pub report: Option<StepReport>,
     pub answer: Option<Answer>,
     #[serde(skip)]
     pub answered: Option<Timestamp>,
@@ -103,7 +103,7 @@ pub(super) enum Next {
 impl Progress {
     pub fn load(store: &Store, run: RunId) -> Result<Progress> {
         let entries = store.facts(run, 0)?;
-        let Some(Entry { event: Event::Created(subject), .. }) = entries.first() else {
+        let Some(LoggedEvent { event: Event::Created(subject), .. }) = entries.first() else {
             bail!(ringwall_base::error::Failure::usage(format!("there is no run {run}")));
         };
         let mut progress = Progress::new(run, subject.clone());
@@ -152,7 +152,7 @@ impl Progress {
         let mut due = self.stages.iter().filter(|stage| !self.passed.contains(&stage.name));
         let Some(first) = due.next() else { return Next::Stop(Stop::Done) };
         let last = self.steps.iter().rev().find_map(|step| match step.verdict()? {
-            Verdict::SentBack { reason, .. } => Some(reason),
+            StepVerdict::SentBack { reason, .. } => Some(reason),
             _ => None,
         });
         if let Some(reason) = last.filter(|_| self.returns.max(self.plan_returns) >= rounds) {
@@ -170,10 +170,10 @@ impl Progress {
     }
 
     /// What a person has yet to decide.
-    pub fn questions(&self) -> impl Iterator<Item = (&Step, Topic, &str)> {
+    pub fn questions(&self) -> impl Iterator<Item = (&Step, QuestionTopic, &str)> {
         let open = self.steps.iter().filter(|step| step.answer.is_none() && !step.lapsed);
         open.filter_map(|step| match step.verdict()? {
-            Verdict::Asked { about, question } => Some((step, *about, question.as_str())),
+            StepVerdict::Asked { about, question } => Some((step, *about, question.as_str())),
             _ => None,
         })
     }
@@ -183,7 +183,7 @@ impl Progress {
     }
 
     /// The steps of one stage that have ended, the latest first.
-    pub fn ended<'a>(&'a self, stage: &'a str) -> impl Iterator<Item = (&'a Step, &'a Report)> {
+    pub fn ended<'a>(&'a self, stage: &'a str) -> impl Iterator<Item = (&'a Step, &'a StepReport)> {
         let steps = self.steps.iter().rev().filter(move |step| step.start.stage.name == stage);
         steps.filter_map(|step| Some((step, step.report.as_ref()?)))
     }
@@ -253,14 +253,16 @@ impl Step {
         self.report.is_some() || self.lapsed
     }
 
-    pub fn verdict(&self) -> Option<&Verdict> {
+    pub fn verdict(&self) -> Option<&StepVerdict> {
         self.report.as_ref().map(|report| &report.verdict)
     }
 
     /// Its reason, if it sent the work back to `stage`.
     pub(super) fn sent_back_to(&self, stage: &str) -> Option<&str> {
         match self.verdict()? {
-            Verdict::SentBack { to, reason } if to.iter().any(|name| name == stage) => Some(reason),
+            StepVerdict::SentBack { to, reason } if to.iter().any(|name| name == stage) => {
+                Some(reason)
+            }
             _ => None,
         }
     }

@@ -19,13 +19,16 @@ fn stages(steps: &str, gate: &str) -> Event {
     Event::TakenUp { stages: whole_pipeline(&Policy::parse(&file).unwrap()) }
 }
 
-fn back(to: &str) -> Report {
-    let verdict = Verdict::SentBack { to: vec![to.into()], reason: "no".into() };
-    Report { verdict, ..Report::default() }
+fn back(to: &str) -> StepReport {
+    let verdict = StepVerdict::SentBack { to: vec![to.into()], reason: "no".into() };
+    StepReport { verdict, ..StepReport::default() }
 }
 
-fn asked(about: Topic) -> Report {
-    Report { verdict: Verdict::Asked { about, question: "?".into() }, ..Report::default() }
+fn asked(about: QuestionTopic) -> StepReport {
+    StepReport {
+        verdict: StepVerdict::Asked { about, question: "?".into() },
+        ..StepReport::default()
+    }
 }
 
 impl Script {
@@ -39,7 +42,7 @@ impl Script {
     }
 
     fn event(&mut self, event: Event) {
-        self.0.apply(Entry { seq: 0, run: self.0.id, time: Timestamp::now(), event });
+        self.0.apply(LoggedEvent { seq: 0, run: self.0.id, time: Timestamp::now(), event });
     }
 
     fn moved(&mut self, why: Move) {
@@ -54,7 +57,7 @@ impl Script {
     }
 
     /// Runs until it stops. Each of `reports` is used once, and other steps pass.
-    fn run(&mut self, reports: &[(&str, Report)]) -> (String, Stop) {
+    fn run(&mut self, reports: &[(&str, StepReport)]) -> (String, Stop) {
         let (mut reports, mut ran) = (reports.to_vec(), Vec::new());
         loop {
             let stages = match self.0.next(3) {
@@ -123,7 +126,7 @@ fn an_unfinished_step_is_resumed_and_a_finished_one_is_not() {
     let mut script = Script::new("implement test");
     let Next::Start(both) = script.0.next(3) else { panic!() };
     let numbers: Vec<_> = both.into_iter().map(|stage| script.start(stage)).collect();
-    script.event(Event::StepEnded { step: numbers[0], report: Report::default() });
+    script.event(Event::StepEnded { step: numbers[0], report: StepReport::default() });
     script.event(stages("implement test", "make"));
     let Next::Resume(steps) = script.0.next(3) else { panic!() };
     assert_eq!(steps.iter().map(|step| step.step).collect::<Vec<_>>(), [numbers[1]]);
@@ -155,13 +158,13 @@ fn a_parked_run_goes_on_only_as_the_answer_says() {
         owner: "implement".into(),
         ..Finding::default()
     };
-    let dispute = Report { findings: vec![finding], ..asked(Topic::Dispute) };
+    let dispute = StepReport { findings: vec![finding], ..asked(QuestionTopic::Dispute) };
     for (stage, report, yes, then) in [
         ("review", dispute.clone(), true, "land"),
         ("review", dispute, false, "implement review land"),
-        ("land", asked(Topic::Protected), true, "land"),
-        ("land", asked(Topic::Protected), false, "implement review land"),
-        ("implement", asked(Topic::Question), true, "implement review land"),
+        ("land", asked(QuestionTopic::Protected), true, "land"),
+        ("land", asked(QuestionTopic::Protected), false, "implement review land"),
+        ("implement", asked(QuestionTopic::Question), true, "implement review land"),
     ] {
         let mut script = Script::new("implement review");
         let (_, parked) = script.run(&[(stage, report)]);

@@ -17,7 +17,7 @@ use ringwall_policy::{Detail, History};
 
 use self::need::{Ground, Line, Need};
 use super::{Bench, Progress, run_folder};
-use crate::store::{Filter, Hold, RunId, Store, Summary};
+use crate::store::{RunFilter, RunId, RunLock, RunSummary, Store};
 use crate::workspace::discard_folder;
 
 /// Limits are in days and gigabytes, so looking more often would only slow commands down.
@@ -46,14 +46,14 @@ struct Pruner<'a> {
 
 /// Prunes now, whenever that was last done.
 pub fn prune(store: &Store, history: &History) -> Result<Pruned> {
-    let _alone = store.turn_to_prune(Duration::ZERO)?;
+    let _alone = store.lock_for_pruning(Duration::ZERO)?;
     Pruner::new(store, &Project::recorded)?.prune(history, Timestamp::now())
 }
 
 /// Deletes the homes, and so the transcripts, of the steps of a project's runs that are over.
 pub fn discard_homes(store: &Store, project: &Project) -> Result<()> {
     let mut pruner = Pruner::new(store, &Project::recorded)?;
-    for run in store.runs(&Filter { project: Some(project.key()), ..Filter::default() })? {
+    for run in store.runs(&RunFilter { project: Some(project.key()), ..RunFilter::default() })? {
         let folder = run_folder(project, run.id);
         let mut homes: Vec<_> = steps_in(&folder).map(|step| step.join("home")).collect();
         homes.retain(|home| home.exists());
@@ -78,7 +78,7 @@ impl Drop for Bench {
         let (store, history) = (&self.store, &self.crew.history);
         let prune = || -> Result<()> {
             let pause = if history.detail == Detail::Off { Duration::ZERO } else { PAUSE };
-            let Some(_alone) = store.turn_to_prune(pause)? else { return Ok(()) };
+            let Some(_alone) = store.lock_for_pruning(pause)? else { return Ok(()) };
             Pruner::new(store, &Project::recorded)?.prune(history, Timestamp::now()).map(drop)
         };
         // Another command may have yet to report a run that is over. The last to end prunes.
@@ -96,17 +96,17 @@ impl Drop for Bench {
 impl<'a> Pruner<'a> {
     fn new(store: &'a Store, project_at: &'a dyn Fn(&Path) -> Result<Project>) -> Result<Self> {
         let mut lines: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for run in store.runs(&Filter::default())? {
+        for run in store.runs(&RunFilter::default())? {
             lines.entry(Line::of(&run)).or_default().insert(run.id);
         }
         Ok(Pruner { store, project_at, grounds: BTreeMap::new(), lines, done: Pruned::default() })
     }
 
     fn prune(mut self, history: &History, now: Timestamp) -> Result<Pruned> {
-        let mut runs = self.store.runs(&Filter::default())?;
-        runs.retain(|run| !self.store.is_held(run.id));
+        let mut runs = self.store.runs(&RunFilter::default())?;
+        runs.retain(|run| !self.store.is_locked(run.id));
         runs.reverse();
-        let is_old = |run: &&Summary| {
+        let is_old = |run: &&RunSummary| {
             let age = Duration::try_from(now.duration_since(run.updated)).unwrap_or_default();
             history.detail == Detail::Off || age > history.max_age
         };
@@ -140,14 +140,14 @@ impl<'a> Pruner<'a> {
     }
 
     /// One run that cannot be read must not keep all later ones.
-    fn cut(&mut self, run: &Summary, may_delete: bool) {
+    fn cut(&mut self, run: &RunSummary, may_delete: bool) {
         if let Err(error) = self.try_cut(run, may_delete) {
             ui::warn(format_args!("cannot prune {}: {error:#}", run.id));
             self.done.spared.insert(run.id, "it could not be pruned");
         }
     }
 
-    fn try_cut(&mut self, run: &Summary, may_delete: bool) -> Result<()> {
+    fn try_cut(&mut self, run: &RunSummary, may_delete: bool) -> Result<()> {
         if self.done.deleted.contains(&run.id) || self.done.spared.contains_key(&run.id) {
             return Ok(());
         }
@@ -172,7 +172,7 @@ impl<'a> Pruner<'a> {
     }
 
     /// Holds a run of which something may go, and says what of it may not.
-    fn take(&mut self, run: &Summary) -> Result<Option<(Hold, Need)>> {
+    fn take(&mut self, run: &RunSummary) -> Result<Option<(RunLock, Need)>> {
         let (store, line) = (self.store, self.lines.get(&Line::of(run)));
         let is_latest = line.is_none_or(|line| line.last() <= Some(&run.id));
         let hides_another = is_latest && line.is_some_and(|line| line.len() > 1);
@@ -188,7 +188,7 @@ impl<'a> Pruner<'a> {
             need => need,
         };
         // It is held only now, so that a runner which wants it is not turned away for long.
-        let Some(hold) = store.hold(run.id)? else { return Ok(None) };
+        let Some(hold) = store.lock_run(run.id)? else { return Ok(None) };
         Ok(store.facts(run.id, progress.seq)?.is_empty().then_some((hold, need)))
     }
 
@@ -200,7 +200,7 @@ impl<'a> Pruner<'a> {
     }
 
     /// A home can hold a hundred thousand files, so a run is measured once for each time it stops.
-    fn folder_bytes(&mut self, run: &Summary) -> Result<u64> {
+    fn folder_bytes(&mut self, run: &RunSummary) -> Result<u64> {
         let folder = run_folder(&self.ground(&run.root)?.project, run.id);
         let (path, time) = (folder.join(SIZE_FILE), format!(" at {}", run.updated));
         let known = fs::read_to_string(&path).ok();

@@ -13,8 +13,8 @@ use crate::pipeline::delivery::SCRATCH;
 use crate::pipeline::job::is_implemented_on;
 use crate::pipeline::step::workspace_name;
 use crate::pipeline::tips::pin_name;
-use crate::store::{Delivery, RunId, RunState, Stop, Summary};
-use crate::unit::{self, Found, Status, UnitId};
+use crate::store::{Delivery, RunId, RunState, RunSummary, Stop};
+use crate::unit::{self, ListedUnit, UnitId, UnitStatus};
 use crate::workspace::Checkout;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,12 +41,12 @@ pub(super) struct Ground {
     pub(super) project: Project,
     /// `None` inside if the checkout is gone, or on a disk that is not mounted.
     repository: OnceCell<Option<Repository>>,
-    units: OnceCell<Option<Vec<Found>>>,
+    units: OnceCell<Option<Vec<ListedUnit>>>,
 }
 
 impl Line {
-    pub(super) fn of(run: &Summary) -> Line {
-        let Summary { root, branch, command, stage, .. } = run.clone();
+    pub(super) fn of(run: &RunSummary) -> Line {
+        let RunSummary { root, branch, command, stage, .. } = run.clone();
         Line { reviewer: stage.filter(|_| command == "review"), root, branch, command }
     }
 }
@@ -56,7 +56,12 @@ impl Ground {
         Ground { project, repository: OnceCell::new(), units: OnceCell::new() }
     }
 
-    pub(super) fn need(&self, run: &Summary, progress: &Progress, is_latest: bool) -> Result<Need> {
+    pub(super) fn need(
+        &self,
+        run: &RunSummary,
+        progress: &Progress,
+        is_latest: bool,
+    ) -> Result<Need> {
         if run.state.is_live() {
             return Ok(Need::All("it is running"));
         }
@@ -143,11 +148,11 @@ impl Ground {
                 if record.transpose()?.flatten().is_none() {
                     return Ok(true);
                 }
-                Status::Approved
+                UnitStatus::Approved
             }
         };
-        Ok(status == Status::Cancelled
-            || status == Status::Implemented && was_delivered
+        Ok(status == UnitStatus::Cancelled
+            || status == UnitStatus::Implemented && was_delivered
             || is_implemented_on(repository, &trunk, id)?)
     }
 

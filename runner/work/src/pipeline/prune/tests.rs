@@ -28,7 +28,7 @@ impl Lab {
     }
 
     /// A run with some activity, a home of 100 kB and a ref, which then has `events`.
-    fn run(&self, command: &str, branch: &str, events: &[Event]) -> Hold {
+    fn run(&self, command: &str, branch: &str, events: &[Event]) -> RunLock {
         let unit = (command == "work").then(|| "0001-a".parse().unwrap());
         let (command, branch, title) = (command.into(), branch.parse().unwrap(), String::new());
         let subject = Subject { command, unit, variant: None, title, branch, task: None };

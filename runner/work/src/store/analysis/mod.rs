@@ -21,18 +21,18 @@ pub struct Span<'a> {
 
 /// All failures with one cause.
 #[derive(Clone, Debug, Serialize)]
-pub struct Failures {
+pub struct FailureGroup {
     pub cause: Cause,
     pub count: u32,
     pub runs: u32,
     /// How many of those runs were taken up again, and are now done.
     pub recovered: u32,
     pub advice: String,
-    pub latest: Latest,
+    pub latest: LatestFailure,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Latest {
+pub struct LatestFailure {
     pub run: RunId,
     pub time: Timestamp,
     pub stage: Option<String>,
@@ -41,7 +41,7 @@ pub struct Latest {
 
 /// How often one gate refused work.
 #[derive(Clone, Debug, Serialize)]
-pub struct GateRecord {
+pub struct FailingGate {
     pub name: String,
     pub ran: u32,
     pub failed: u32,
@@ -51,7 +51,7 @@ pub struct GateRecord {
 
 /// One model in one role.
 #[derive(Clone, Debug, Serialize)]
-pub struct Agent {
+pub struct RoleModel {
     pub role: String,
     pub harness: String,
     /// Absent if neither the policy nor the harness named one.
@@ -61,7 +61,7 @@ pub struct Agent {
 #[derive(Clone, Debug, Serialize)]
 pub struct Spending {
     #[serde(flatten)]
-    pub agent: Agent,
+    pub agent: RoleModel,
     pub steps: u32,
     /// US dollars. Absent if no step reported any.
     pub cost: Option<f64>,
@@ -76,7 +76,7 @@ pub struct Spending {
 #[derive(Clone, Debug, Serialize)]
 pub struct Performance {
     #[serde(flatten)]
-    pub agent: Agent,
+    pub agent: RoleModel,
     pub runs: u32,
     pub done: u32,
     pub failed: u32,
@@ -122,7 +122,7 @@ pub(super) fn within(time: &str) -> String {
 
 impl Store {
     /// The commonest cause first.
-    pub fn failures(&self, span: Span) -> Result<Vec<Failures>> {
+    pub fn failures(&self, span: Span) -> Result<Vec<FailureGroup>> {
         // Beside a single `max`, SQLite takes plain columns from the row that has it.
         let sql = format!(
             "SELECT failures.*, max(failures.rowid), count(*) AS count, count(DISTINCT run) AS runs,
@@ -133,13 +133,13 @@ impl Store {
         );
         self.select(&sql, span.values(), |row| {
             let cause = row.get_ref("cause")?.as_str()?.parse().unwrap_or(Cause::Other);
-            Ok(Failures {
+            Ok(FailureGroup {
                 cause,
                 count: row.get("count")?,
                 runs: row.get("runs")?,
                 recovered: row.get("recovered")?,
                 advice: RunId(row.get("run")?).advice(cause),
-                latest: Latest {
+                latest: LatestFailure {
                     run: RunId(row.get("run")?),
                     time: Timestamp::from_millisecond(row.get("time")?)?,
                     stage: row.get("stage")?,
@@ -150,7 +150,7 @@ impl Store {
     }
 
     /// The gates that have failed, the worst first.
-    pub fn failing_gates(&self, span: Span) -> Result<Vec<GateRecord>> {
+    pub fn failing_gates(&self, span: Span) -> Result<Vec<FailingGate>> {
         let sql = format!(
             "SELECT name, count(*), sum(NOT passed) AS failed, count(DISTINCT run) FILTER (WHERE NOT passed)
              FROM gates JOIN runs ON id = run WHERE {}
@@ -159,7 +159,7 @@ impl Store {
         );
         self.select(&sql, span.values(), |row| {
             let (name, ran, failed, runs) = row.try_into()?;
-            Ok(GateRecord { name, ran, failed, runs })
+            Ok(FailingGate { name, ran, failed, runs })
         })
     }
 
@@ -241,6 +241,6 @@ impl Store {
     }
 }
 
-fn agent(row: &rusqlite::Row) -> Result<Agent> {
-    Ok(Agent { role: row.get(0)?, harness: row.get(1)?, model: row.get(2)? })
+fn agent(row: &rusqlite::Row) -> Result<RoleModel> {
+    Ok(RoleModel { role: row.get(0)?, harness: row.get(1)?, model: row.get(2)? })
 }

@@ -2,7 +2,7 @@ use ringwall_base::project::Project;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::store::{Filter, RunState};
+use crate::store::{RunFilter, RunState};
 
 struct Log(tempfile::TempDir, Store);
 
@@ -149,7 +149,8 @@ fn a_stop_stands_until_it_is_dismissed_or_its_branch_has_a_later_run() {
     [replaced, failed, dismissed].into_iter().for_each(|run| log.stop(run, Some("time")));
     log.add(dismissed, json!({ "kind": "dismissed" }));
     let standing = |states| {
-        let runs = log.1.runs(&Filter { states, standing: true, ..Filter::default() }).unwrap();
+        let runs =
+            log.1.runs(&RunFilter { states, standing: true, ..RunFilter::default() }).unwrap();
         runs.iter().map(|run| run.id).collect::<Vec<_>>()
     };
     assert_eq!(standing(&[RunState::Failed, RunState::Interrupted]), [killed, failed]);
