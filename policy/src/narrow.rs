@@ -1,74 +1,69 @@
-//! A role's share of a policy. Whatever the role says, the result allows no more than the whole.
+//! This module turns a project's policy into that of a role's sandbox, or of setup's.
+//!
+//! A sandbox's file holds the accepted policy and the name of its role. Whoever reads that file
+//! narrows the rules here, so the runner and the proxy cannot narrow them differently.
 
-use crate::{Entry, GATES_ROLE, Overlaps, Pattern, Settings};
+use std::sync::Arc;
 
-impl Settings {
-    /// The allow entries, cut down to the ceiling and without those that a deny rule covers.
-    pub fn allowed_entries(&self) -> Vec<Entry> {
-        let entries = self.network.allow.iter().map(|rule| &rule.entry);
-        let mut within = self.under_ceiling(entries);
-        let denials = Overlaps::of(self.network.deny.iter().map(|pattern| (pattern, ())));
-        within.retain(|entry| denials.covering(&entry.pattern).next().is_none());
-        within
+use ringwall_rules::{Rule, Share};
+
+use crate::policy::Policy;
+use crate::presets;
+use crate::settings::Settings;
+use crate::work::GATES_ROLE;
+
+impl Policy {
+    /// Returns the share of this policy that the role `name` gets.
+    pub(crate) fn for_role(self, name: &str) -> Self {
+        Self::new(self.into_share_of(name))
     }
 
-    /// What the ceiling leaves of `entries`.
-    fn under_ceiling<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Vec<Entry> {
-        let Some(ceiling) = &self.snapshot.ceiling else { return entries.cloned().collect() };
-        let ceiling = Overlaps::of_entries(ceiling);
-        let left = |entry: &'a Entry| {
-            ceiling.sharing(&entry.pattern).filter_map(move |above| common(above, entry))
-        };
-        entries.flat_map(left).collect()
+    /// Returns the policy of the sandbox that runs setup.
+    pub(crate) fn for_setup(self) -> Self {
+        let mut settings = self.settings;
+        let setup = settings.setup.clone().unwrap_or_default();
+        settings.network.allow.extend(setup.allow.iter().cloned().map(Rule::plain).map(Arc::new));
+        // Before a step, setup runs code that an agent wrote. So it gets the role's share of the
+        // network and its own hosts, and no secrets but its own.
+        if let Some(name) = settings.snapshot.role.clone() {
+            let role = settings.work.roles.get_mut(&name);
+            if let Some(hosts) = role.and_then(|role| role.allow.as_mut()) {
+                hosts.extend(setup.allow);
+            }
+            settings = Self::new(settings).into_share_of(&name);
+            keep_secrets(&mut settings, &[]);
+        }
+        settings.secrets.extend(setup.secrets);
+        settings.sandbox.publish.clear();
+        Self::new(settings)
     }
 
-    pub(crate) fn narrow_to(&mut self, name: &str) {
-        let role = self.work.roles.get(name).cloned().unwrap_or_default();
-        self.network.deny.extend(role.deny);
-        if let Some(names) = &role.services {
-            self.services.retain(|service| names.contains(&service.name));
-        }
-        if let Some(kept) = if name == GATES_ROLE { Some(Vec::new()) } else { role.secrets } {
-            self.keep_secrets(&kept);
-        }
-        if let Some(entries) = role.allow {
-            self.keep_hosts(entries);
-        }
-        if name == GATES_ROLE {
+    fn into_share_of(self, name: &str) -> Settings {
+        let Self { mut settings, index } = self;
+        let role = settings.work.roles.get(name).cloned().unwrap_or_default();
+        let is_gates = name == GATES_ROLE;
+        settings.set_rules(index.narrow(&Share {
+            allow: role.allow,
+            deny: role.deny,
+            services: role.services,
             // Gates run the agent's code and no harness, so a model's host would only be a way out.
-            self.network
-                .allow
-                .retain(|rule| rule.preset.as_deref().is_none_or(crate::presets::is_forge));
+            presets: is_gates.then(|| presets::OF_FORGES.map(String::from).into()),
+        }));
+        if let Some(kept) = if is_gates { Some(Vec::new()) } else { role.secrets } {
+            keep_secrets(&mut settings, &kept);
         }
-        // Many steps run at once, and nobody is there to look at a port.
-        self.sandbox.publish.clear();
-    }
-
-    pub(crate) fn keep_secrets(&mut self, kept: &[String]) {
-        // A secret with no hosts is the upstream proxy's login, which no agent can use.
-        let dropped = self
-            .secrets
-            .extract_if(.., |name, secret| !kept.contains(name) && !secret.hosts.is_empty());
-        self.withheld.extend(dropped.map(|(_, secret)| secret));
-    }
-
-    fn keep_hosts(&mut self, entries: Vec<Entry>) {
-        // A rule on another port stays, since its `requests` bind the name on every port.
-        let kept = Overlaps::of_entries(&entries);
-        self.network.allow.retain(|rule| kept.sharing(&rule.entry.pattern).next().is_some());
-        self.snapshot.ceiling = Some(self.under_ceiling(entries.iter()));
+        // Many steps run at once, and nobody is there to look at a published port.
+        settings.sandbox.publish.clear();
+        settings
     }
 }
 
-/// What both entries allow.
-pub(crate) fn common(a: &Entry, b: &Entry) -> Option<Entry> {
-    let pattern = narrower(&a.pattern, &b.pattern)?.clone();
-    ((a.port, a.protocol) == (b.port, b.protocol)).then_some(Entry { pattern, ..*a })
-}
-
-/// Two patterns share no name, or one covers the other.
-fn narrower<'a>(a: &'a Pattern, b: &'a Pattern) -> Option<&'a Pattern> {
-    a.covers(b).then_some(b).or(b.covers(a).then_some(a))
+fn keep_secrets(settings: &mut Settings, kept: &[String]) {
+    // A secret with no hosts is the upstream proxy's login, which no agent can use.
+    let dropped = settings
+        .secrets
+        .extract_if(.., |name, secret| !kept.contains(name) && !secret.hosts.is_empty());
+    settings.withheld.extend(dropped.map(|(_, secret)| secret));
 }
 
 #[cfg(test)]

@@ -1,11 +1,13 @@
-//! Maintained sets of hosts for harnesses and forges.
+//! This module holds the presets, which are maintained sets of hosts for harnesses and forges.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use ringwall_rules::Rule;
 use toml_edit::DocumentMut;
 
-use crate::Rule;
+/// These presets are for forges. The others are for models.
+pub(crate) const OF_FORGES: [&str; 2] = ["github", "gitlab"];
 
 static PRESETS: LazyLock<BTreeMap<String, Vec<Rule>>> = LazyLock::new(|| {
     let document: DocumentMut = include_str!("../presets/hosts.toml").parse().expect("valid TOML");
@@ -27,12 +29,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     PRESETS.keys().map(String::as_str)
 }
 
-/// The rules of the preset called `name`.
+/// Returns the rules of the preset called `name`.
 pub fn rules(name: &str) -> Option<&'static [Rule]> {
     PRESETS.get(name).map(Vec::as_slice)
-}
-
-/// Whether the preset is a forge's. The others are for models.
-pub(crate) fn is_forge(name: &str) -> bool {
-    matches!(name, "github" | "gitlab")
 }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::{IpNet, Ipv4Net};
-
-use crate::{Entry, HostName, Pattern, RequestRule};
+use ringwall_rules::{Entry, HostName, Mode, Pattern, Rule, Rules, Service};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -24,6 +23,41 @@ pub struct Settings {
     pub work: crate::Work,
     pub forge: crate::Forge,
     pub snapshot: Snapshot,
+}
+
+impl Settings {
+    /// Gathers the network rules from the tables in which they are written.
+    pub(crate) fn rules(&self) -> Rules {
+        let secrets = self.secrets.values().chain(&self.withheld);
+        Rules {
+            allow: self.network.allow.clone(),
+            deny: self.network.deny.clone(),
+            services: self.services.clone(),
+            secret_hosts: secrets.flat_map(|secret| &secret.hosts).cloned().collect(),
+            ceiling: self.snapshot.ceiling.clone(),
+            blocked: self.proof.blocked.clone(),
+            mode: self.network.mode,
+            learn: self.snapshot.learn,
+            private_ranges: self.network.private_ranges.clone(),
+            setup_allow: self.setup.iter().flat_map(|setup| &setup.allow).cloned().collect(),
+        }
+    }
+
+    /// Puts narrowed rules back into their tables. Narrowing leaves the two skipped fields alone.
+    pub(crate) fn set_rules(&mut self, rules: Rules) {
+        Rules {
+            allow: self.network.allow,
+            deny: self.network.deny,
+            services: self.services,
+            secret_hosts: _,
+            ceiling: self.snapshot.ceiling,
+            blocked: self.proof.blocked,
+            mode: self.network.mode,
+            learn: self.snapshot.learn,
+            private_ranges: self.network.private_ranges,
+            setup_allow: _,
+        } = rules;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,40 +105,6 @@ impl Default for Network {
     }
 }
 
-/// What happens to a host that no rule names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Enforce,
-    Ask,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rule {
-    pub entry: Entry,
-    /// The preset that it came from.
-    pub preset: Option<String>,
-    /// The start goes on when the host does not answer.
-    pub optional: bool,
-    pub inspect: bool,
-    /// The only requests that may go to these names, with `repositories` expanded.
-    pub requests: Option<Vec<RequestRule>>,
-    /// The most bytes that may be sent to these names.
-    pub upload_limit: Option<u64>,
-}
-
-impl Rule {
-    pub fn plain(entry: Entry) -> Self {
-        Self {
-            entry,
-            preset: None,
-            optional: false,
-            inspect: false,
-            requests: None,
-            upload_limit: None,
-        }
-    }
-}
-
 /// An HTTP proxy through which connections leave, by CONNECT.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Upstream {
@@ -117,26 +117,6 @@ pub struct Upstream {
     pub except: Vec<Pattern>,
     /// It is given names, so addresses are not vetted.
     pub resolves: bool,
-}
-
-/// One port outside the cell, or one container inside it, under a name of the policy's choice.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Service {
-    pub name: HostName,
-    pub port: u16,
-    pub to: Destination,
-    /// Makes it a plain HTTP service, with only these requests.
-    pub requests: Option<Vec<RequestRule>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Destination {
-    /// A port of the runner's machine.
-    Host(u16),
-    /// A port of a container on the proxy's network.
-    Sibling(HostName, u16),
-    /// A fresh copy of this Compose service, on the cell's loopback.
-    Compose(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -14,7 +14,6 @@ use toml_edit::{Array, DocumentMut, Item};
 
 pub use self::file::KEYS;
 use crate::diff::Diff;
-use crate::diff::names::Names;
 use crate::edit::{Editor, find};
 use crate::{Entry, Error, Pattern, Policy};
 
@@ -104,13 +103,11 @@ impl Baseline {
         let mut found: Vec<_> =
             widenings.map(|change| Violation::new(change.key, &change.text)).collect();
 
-        let names = Names::of(policy);
-        let allowed = policy.network.allow.iter().map(|rule| &rule.entry);
-        found
-            .extend(self.forbidden(allowed.filter(|entry| names.denial(&entry.pattern).is_none())));
-        let listed: BTreeSet<_> = policy.network.allow.iter().map(|it| &it.entry.pattern).collect();
+        found.extend(self.forbidden(undenied_entries(policy)));
+        let listed: BTreeSet<_> =
+            policy.network.allow.iter().map(|rule| &rule.entry.pattern).collect();
         for pattern in &self.widest.network.deny {
-            if names.reaches(pattern) && !listed.contains(pattern) {
+            if policy.index().covering(pattern).may_be_reached() && !listed.contains(pattern) {
                 let text = format!("could reach {pattern}, which must be in `deny`");
                 found.push(Violation::new("network.deny", text));
             }
@@ -131,9 +128,8 @@ impl Baseline {
     pub fn bind(&self, snapshot: &str) -> Result<Binding, Error> {
         let mut editor = Editor::open(Some(snapshot))?;
         let policy = editor.policy().with_setup_hosts();
-        let names = Names::of(&policy);
         let denials = self.widest.network.deny.iter();
-        editor.append("network.deny", denials.filter(|pattern| names.denial(pattern).is_none()))?;
+        editor.append("network.deny", denials.filter(|pattern| !denies(&policy, pattern)))?;
         let proved = BTreeSet::from_iter(&policy.proof.blocked);
         let blocked = self.widest.proof.blocked.iter();
         editor.append("proof.blocked", blocked.filter(|host| !proved.contains(host)))?;
@@ -150,8 +146,7 @@ impl Baseline {
         let bound = editor.finish()?;
 
         // The added denials would silence these entries, and their owner should know why.
-        let allowed = policy.network.allow.iter().map(|rule| &rule.entry);
-        let mut found = self.forbidden(allowed.filter(|it| names.denial(&it.pattern).is_none()));
+        let mut found = self.forbidden(undenied_entries(&policy));
         found.extend(self.violations(&Policy::parse_snapshot(&bound)?));
         Ok(if found.is_empty() { Binding::Bound(bound) } else { Binding::Refused(found) })
     }
@@ -164,9 +159,8 @@ impl Baseline {
     }
 
     fn forbidden<'a>(&self, entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Violation> {
-        let names = Names::of(&self.widest);
         let judge = |entry: &Entry| {
-            let denial: &Pattern = names.denial(&entry.pattern)?;
+            let denial = self.widest.index().covering(&entry.pattern).denial()?;
             let text = format!("allows {entry}, which the baseline denies as \"{denial}\"");
             Some(Violation::new("network.deny", text))
         };
@@ -196,6 +190,16 @@ impl Baseline {
             _ => writes(key),
         }
     }
+}
+
+fn denies(policy: &Policy, pattern: &Pattern) -> bool {
+    policy.index().covering(pattern).denial().is_some()
+}
+
+/// Returns the allow entries that no deny entry of the same policy covers.
+fn undenied_entries(policy: &Policy) -> impl Iterator<Item = &Entry> {
+    let entries = policy.network.allow.iter().map(|rule| &rule.entry);
+    entries.filter(|entry| !denies(policy, &entry.pattern))
 }
 
 impl Violation {

@@ -141,6 +141,13 @@ fn the_sandboxes_of_setup_roles_and_copies_start_under_a_baseline_that_permits_t
 }
 
 #[test]
+fn a_role_that_is_not_given_a_secret_starts_under_a_baseline_that_has_it() {
+    let shared = "network.allow = ['a.test']\nsecret.K.hosts = ['a.test']\n";
+    let bound = bind(&baseline(shared), &format!("{shared}snapshot.role = 'gates'")).unwrap();
+    assert!(matches!(decide(&bound, "a.test"), Decision::Allow(permit) if permit.is_inspected()));
+}
+
+#[test]
 fn a_projects_own_keys_are_free_until_written_and_others_are_bound_until_freed() {
     let project = "network.allow = ['a.test']\nsandbox = { image = 'node:22', cpus = 8 }\n\
                    secret.K = { hosts = ['a.test'], command = 'id' }";

@@ -1,9 +1,11 @@
-//! `[forge]`.
+//! This module compares `[forge]`.
 
-use super::{Diff, Effect, list};
+use ringwall_rules::Effect;
+
+use super::changes::{Changes, list};
 use crate::Forge;
 
-impl Diff {
+impl Changes {
     pub(super) fn forge(&mut self, old: &Forge, new: &Forge) {
         let Forge {
             declared,
@@ -46,8 +48,8 @@ impl Diff {
                 (Effect::Narrows, Effect::Widens),
             ),
             (old, new) => {
-                let [old, new] =
-                    [old, new].map(|it| it.as_ref().map(|it| format!("[{}]", list(it))));
+                let [old, new] = [old, new]
+                    .map(|checks| checks.as_ref().map(|checks| format!("[{}]", list(checks))));
                 self.any_change("forge.checks", "the checks that must report", (old, new));
             }
         }
@@ -58,41 +60,5 @@ impl Diff {
             let text = format!("waits {} for the forge", humantime::format_duration(*wait));
             self.note(Effect::Neutral, "forge.wait", text);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::Policy;
-    use crate::diff::Diff;
-
-    fn widens(old: &str, new: &str) -> bool {
-        let [old, new] = [old, new].map(|it| Policy::parse(&format!("version = 1\n{it}")).unwrap());
-        Diff::between(&old, &new).widens()
-    }
-
-    #[test]
-    fn whatever_sends_a_token_or_code_elsewhere_widens() {
-        assert!(widens("", "[forge]") && !widens("[forge]", ""));
-        for key in [
-            "url = 'https://a.test'",
-            "kind = 'github'",
-            "repository = 'a/b'",
-            "remote = 'other'",
-            "base = 'live'",
-            "branch = 'release/{id}'",
-            "merge = 'when-green'",
-            "checks = []",
-            "validate = 'true'",
-            "label = 'bug'",
-        ] {
-            assert!(widens("[forge]", &format!("[forge]\n{key}")), "{key}");
-        }
-        assert!(widens("forge.checks = ['a', 'b']", "forge.checks = ['a']"));
-        assert!(!widens("forge.checks = ['a']", "forge.checks = ['a', 'b']"));
-        assert!(!widens(
-            "forge.merge = 'when-green'",
-            "forge = { wait = '5m', method = 'squash' }"
-        ));
     }
 }

@@ -1,14 +1,15 @@
-//! `[sandbox]`, `[proof]` and `[snapshot]`.
+//! This module compares `[sandbox]`, `[proof]` and `[snapshot]`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ring::digest::{SHA256, digest};
+use ringwall_rules::Effect::Widens;
+use ringwall_rules::RuleChange;
 
-use super::Effect::{Narrows, Widens};
-use super::{Diff, Size, list};
-use crate::{Proof, Sandbox, Snapshot};
+use super::changes::{Changes, Size, list};
+use crate::{Proof, Sandbox, Setup, Snapshot};
 
-impl Diff {
+impl Changes {
     pub(super) fn sandbox(&mut self, old: &Sandbox, new: &Sandbox) {
         let Sandbox {
             image,
@@ -34,14 +35,15 @@ impl Diff {
             "installs a browser",
             "no longer installs a browser",
         );
-        let [was, now] = [&old.harnesses, harnesses].map(|all| all.as_ref().map(pinned));
+        let [was, now] = [&old.harnesses, harnesses].map(|pins| pins.as_ref().map(pinned));
         self.any_change("sandbox.harnesses", "the installed harnesses", (was, now));
         self.limit("sandbox.memory", "memory", (Size::Bytes(old.memory), Size::Bytes(*memory)));
         self.limit("sandbox.cpus", "the number of CPUs", (old.cpus, *cpus));
         self.limit("sandbox.pids", "the number of processes", (old.pids, *pids));
         // A variable can switch a tool's safeguard on as well as off, so its removal counts too.
         for name in old.env.keys().chain(env.keys()).collect::<BTreeSet<_>>() {
-            let [was, now] = [&old.env, env].map(|env| env.get(name).map(|it| format!("{it:?}")));
+            let [was, now] =
+                [&old.env, env].map(|env| env.get(name).map(|value| format!("{value:?}")));
             self.any_change("sandbox.env", &format!("the variable {name}"), (was, now));
         }
         self.grants("sandbox.publish", (&old.publish, publish), |port| {
@@ -55,10 +57,18 @@ impl Diff {
         );
     }
 
+    /// The changes to `setup_allow` are passed in, to be shown in the table's order.
+    pub(super) fn setup(&mut self, old: Option<&Setup>, new: Option<&Setup>, allow: &[RuleChange]) {
+        let [was, now] = [old, new].map(|setup| setup.map(|setup| format!("{:?}", setup.command)));
+        self.any_change("sandbox.setup", "the setup command", (was, now));
+        self.rules(allow);
+        let no_setup = Setup::default();
+        let Setup { command: _, allow: _, secrets } = new.unwrap_or(&no_setup);
+        self.secrets("setup", &old.unwrap_or(&no_setup).secrets, secrets);
+    }
+
     pub(super) fn proof(&mut self, old: &Proof, new: &Proof) {
-        let Proof { blocked, hosts_warn } = new;
-        let proves = |host: &_| format!("proves that {host} is blocked");
-        self.members("proof.blocked", (&old.blocked, blocked), proves, (Narrows, Widens));
+        let Proof { blocked: _, hosts_warn } = new;
         self.switch(
             "proof.hosts",
             (old.hosts_warn, *hosts_warn),
@@ -67,21 +77,22 @@ impl Diff {
         );
     }
 
-    pub(super) fn snapshot(&mut self, old: &Snapshot, new: &Snapshot) {
+    /// The changes to `learn` are passed in, to be shown in the table's order.
+    pub(super) fn snapshot(&mut self, old: &Snapshot, new: &Snapshot, learn: &[RuleChange]) {
         // The file's digest and the proof's warnings describe a policy, and permit nothing.
         let Snapshot {
             source: _,
             warnings: _,
             dockerfile_digest,
-            learn,
+            learn: _,
             setup,
-            ceiling,
+            ceiling: _,
             roots,
             copies,
             role,
         } = new;
         self.any_change("snapshot.role", "the role", (old.role.as_ref(), role.as_ref()));
-        let [was, now] = [&old.roots, roots].map(|all| all.as_deref().unwrap_or_default());
+        let [was, now] = [&old.roots, roots].map(|roots| roots.as_deref().unwrap_or_default());
         self.grants("snapshot.roots", (was, now), |pem| {
             let start = hex::encode(&digest(&SHA256, pem.as_bytes()).as_ref()[..8]);
             format!("trusts a file of root certificates whose SHA-256 starts with {start}")
@@ -98,24 +109,8 @@ impl Diff {
             let text = "builds from a Dockerfile with new contents, outside the wall";
             self.note(Widens, "snapshot.dockerfile_digest", text);
         }
-        self.switch(
-            "snapshot.learn",
-            (old.learn, *learn),
-            "allows every public host, to learn which are needed",
-            "stops learning",
-        );
+        self.rules(learn);
         self.switch("snapshot.setup", (old.setup, *setup), "runs setup", "does not run setup");
-        match (&old.ceiling, ceiling) {
-            (Some(was), Some(now)) => self.grants("snapshot.ceiling", (was, now), |entry| {
-                format!("has a baseline that permits {entry}")
-            }),
-            (was, now) => self.switch(
-                "snapshot.ceiling",
-                (was.is_none(), now.is_none()),
-                "is no longer held to a baseline's hosts",
-                "is held to a baseline's hosts",
-            ),
-        }
     }
 }
 

@@ -1,15 +1,18 @@
+//! These tests compare policy files, and read the words of the diff.
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
+use ringwall_rules::{Decision, Entry, Question, Route, Target};
 
+use super::changes::list;
 use super::*;
-use crate::{Decision, Question, Route, Target};
 
 fn policy(body: &str) -> Policy {
     Policy::parse_snapshot(&format!("version = 1\n{body}")).unwrap()
 }
 
-fn words(old: &str, new: &str) -> String {
+fn diff_text(old: &str, new: &str) -> String {
     Diff::between(&policy(old), &policy(new)).to_string()
 }
 
@@ -40,7 +43,7 @@ fn each_grant_widens_and_taking_it_back_does_not() {
         ("pipeline.rounds = 4", "rounds from 3 to 4"),
         ("pipeline.security_threshold = 'critical'", "from critical up"),
     ] {
-        let (forth, back) = (words("", grant), words(grant, ""));
+        let (forth, back) = (diff_text("", grant), diff_text(grant, ""));
         assert!(forth.starts_with("widens") && forth.contains(said), "{grant}: {forth}");
         assert!(back.starts_with("narrows"), "{grant}: {back}");
     }
@@ -56,7 +59,7 @@ fn losing_its_last_secret_widens_a_host_however_that_host_is_reached() {
         ("network.allow = ['a.test', 'b.test']", false),
         ("network.allow = ['x.a.test']\nsecret.L.hosts = ['*.a.test']", false),
     ] {
-        let said = words(&format!("{rest}\n{secret}"), rest);
+        let said = diff_text(&format!("{rest}\n{secret}"), rest);
         assert_eq!(said.contains("any credential"), is_reached, "{rest}: {said}");
     }
 }
@@ -78,8 +81,8 @@ fn removing_a_restriction_widens_and_adding_it_does_not() {
         rule("a.test", "requests = ['GET /**']"),
         rule("a.test", "upload_limit = '1 MiB'"),
     ] {
-        assert!(words(&restricted, plain).starts_with("widens"), "{restricted}");
-        assert!(words(plain, &restricted).starts_with("narrows"), "{restricted}");
+        assert!(diff_text(&restricted, plain).starts_with("widens"), "{restricted}");
+        assert!(diff_text(plain, &restricted).starts_with("narrows"), "{restricted}");
     }
 }
 
@@ -100,17 +103,17 @@ fn what_is_not_known_to_be_harmless_widens_both_ways() {
         "pipeline.steps = ['implement']",
         "pipeline.notify = 'id'",
     ] {
-        assert!(words("", setting).starts_with("widens"), "{setting}");
-        assert!(words(setting, "").starts_with("widens"), "{setting}");
+        assert!(diff_text("", setting).starts_with("widens"), "{setting}");
+        assert!(diff_text(setting, "").starts_with("widens"), "{setting}");
     }
 }
 
 #[test]
 fn order_spelling_and_a_covered_entry_widen_nothing() {
     let old = "network.allow = ['a.test', '*.b.test']";
-    assert_eq!(words(old, "network.allow = ['*.B.test.', 'https://a.test/']"), "");
+    assert_eq!(diff_text(old, "network.allow = ['*.B.test.', 'https://a.test/']"), "");
     assert_eq!(
-        words(old, "network.allow = ['a.test', '*.b.test', 'x.b.test']"),
+        diff_text(old, "network.allow = ['a.test', '*.b.test', 'x.b.test']"),
         "neutral  lists x.b.test, which \"*.b.test\" allowed"
     );
 }
@@ -118,15 +121,15 @@ fn order_spelling_and_a_covered_entry_widen_nothing() {
 #[test]
 fn removing_a_whole_rule_narrows_though_its_restrictions_go_with_it() {
     let old = rule("a.test", "requests = ['GET /**']\nupload_limit = '1 MiB'");
-    assert_eq!(words(&old, ""), "narrows  no longer allows a.test");
+    assert_eq!(diff_text(&old, ""), "narrows  no longer allows a.test");
     let setup = "sandbox = { setup = 'make', setup_allow = ['a.test'] }\n";
-    assert!(words(&format!("{setup}{old}"), setup).starts_with("widens"));
+    assert!(diff_text(&format!("{setup}{old}"), setup).starts_with("widens"));
 }
 
 #[test]
 fn a_more_specific_rule_that_lifts_a_wildcards_restriction_widens() {
     let old = rule("*.a.test", "requests = ['GET /docs/**']\nupload_limit = '2 MiB'");
-    let with = |rest| words(&old, &(old.clone() + &rule("x.a.test", rest)));
+    let with = |rest| diff_text(&old, &(old.clone() + &rule("x.a.test", rest)));
     assert!(with("requests = ['POST /x']").starts_with("widens   allows \"POST /x\" at x.a.test"));
     assert!(with("upload_limit = '1 MiB'").contains("limit of x.a.test, from 2 MiB to 3 MiB"));
     assert!(with("requests = ['GET /docs/a']").starts_with("narrows"));
@@ -135,16 +138,54 @@ fn a_more_specific_rule_that_lifts_a_wildcards_restriction_widens() {
 #[test]
 fn one_repository_is_within_its_owners_but_pushing_and_other_owners_are_not() {
     let all = rule("a.test", "repositories = ['acme/*']");
-    let to = |rest| words(&all, &rule("a.test", rest));
+    let to = |rest| diff_text(&all, &rule("a.test", rest));
     assert!(to("repositories = ['acme/app']").starts_with("narrows"));
     assert!(to("repositories = ['acme/app']\naccess = 'push'").starts_with("widens"));
     assert!(to("repositories = ['other/app']").starts_with("widens"));
 }
 
 #[test]
+fn whatever_sends_a_token_or_code_elsewhere_widens() {
+    let widens = |old: &str, new: &str| Diff::between(&policy(old), &policy(new)).widens();
+    assert!(widens("", "[forge]") && !widens("[forge]", ""));
+    for key in [
+        "url = 'https://a.test'",
+        "kind = 'github'",
+        "repository = 'a/b'",
+        "remote = 'other'",
+        "base = 'live'",
+        "branch = 'release/{id}'",
+        "merge = 'when-green'",
+        "checks = []",
+        "validate = 'true'",
+        "label = 'bug'",
+    ] {
+        assert!(widens("[forge]", &format!("[forge]\n{key}")), "{key}");
+    }
+    assert!(widens("forge.checks = ['a', 'b']", "forge.checks = ['a']"));
+    assert!(!widens("forge.checks = ['a']", "forge.checks = ['a', 'b']"));
+    assert!(!widens("forge.merge = 'when-green'", "forge = { wait = '5m', method = 'squash' }"));
+}
+
+#[test]
+fn a_secret_that_is_withheld_from_a_role_still_guards_its_host() {
+    let whole = "network.allow = ['a.test']\nsecret.K.hosts = ['a.test']\n";
+    let withheld = format!("{whole}snapshot.role = 'gates'");
+    assert_eq!(
+        diff_text(whole, &withheld),
+        "widens   sets the role to gates\nnarrows  no longer uses the secret K"
+    );
+    assert_eq!(
+        diff_text(&withheld, "network.allow = ['a.test']\nsnapshot.role = 'gates'"),
+        "widens   stops inspecting what is sent to a.test\n\
+         widens   lets the agent send any credential to a.test"
+    );
+}
+
+#[test]
 fn large_policies_are_compared_rule_by_rule() {
     let many = |from: usize| {
-        let hosts = list((from..from + 20_000).map(|n| format!("'h{n}.a.test'")));
+        let hosts = list((from..from + 20_000).map(|number| format!("'h{number}.a.test'")));
         policy(&format!("network.allow = [{hosts}]"))
     };
     let diff = Diff::between(&many(0), &many(1));
@@ -159,12 +200,12 @@ const NAMES: &[&str] =
     &["a.test", "x.a.test", "z.a.test", "y.x.a.test", "z.x.a.test", "b.test", "c.test"];
 const REQUESTS: &[&str] = &["GET /p/**", "* /p/q", "GET /p/q?r", "POST /**", "GET /p/*", "GET /p"];
 
-/// One statement of a policy: the list that it goes in, and its text.
+/// Generates one statement of a policy, as the list that it goes in and its text.
 fn statement() -> impl Strategy<Value = (&'static str, String)> {
     let host =
         (select(&["", "http://", "tcp://"][..]), select(PATTERNS), select(&[":443", ":81"][..]))
             .prop_map(|(scheme, name, port)| format!("{scheme}{name}{port}"))
-            .prop_filter("a valid entry", |entry| entry.parse::<crate::Entry>().is_ok());
+            .prop_filter("a valid entry", |entry| entry.parse::<Entry>().is_ok());
     let requests = || prop::collection::vec(select(REQUESTS), 0..3);
     let restriction = prop_oneof![
         Just(String::new()),
@@ -187,7 +228,9 @@ fn statement() -> impl Strategy<Value = (&'static str, String)> {
 fn assemble<'a>(
     statements: impl Iterator<Item = &'a (&'static str, String)> + Clone,
 ) -> Option<Policy> {
-    let of = |kind| statements.clone().filter(move |it| it.0 == kind).map(|it| it.1.as_str());
+    let of = |kind| {
+        statements.clone().filter(move |(list, _)| *list == kind).map(|(_, text)| text.as_str())
+    };
     let [rules, deny, services, secrets] =
         ["rule", "deny", "service", "secret"].map(|kind| list(of(kind)));
     let lines = of("line").collect::<Vec<_>>().join("\n");
@@ -219,7 +262,8 @@ fn assert_no_wider(old: &Policy, new: &Policy) {
             let Decision::Allow(was) = old.decide(question) else { panic!("{question:?} is new") };
             assert_eq!(was.route() == &Route::Named, now.route() == &Route::Named, "{question:?}");
             assert!(now.is_inspected() || !was.is_inspected(), "{question:?}");
-            let [was, now] = [was, now].map(|it| it.upload_limit().map_or(u64::MAX, |it| it.1));
+            let [was, now] = [was, now]
+                .map(|permit| permit.upload_limit().map_or(u64::MAX, |(_, bytes)| *bytes));
             assert!(now <= was, "{question:?}");
         }
     }

@@ -1,25 +1,26 @@
-//! Roles, harnesses, gates and the pipeline.
+//! This module compares roles, harnesses, gates and the pipeline.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::time::Duration;
 
 use humantime::format_duration;
+use ringwall_rules::Effect::{Narrows, Neutral, Widens};
 
-use super::Effect::{Narrows, Neutral, Widens};
-use super::{Diff, list};
+use super::changes::{Changes, list};
 use crate::{Gate, Harness, Pipeline, Role, Work};
 
-impl Diff {
+impl Changes {
     pub(super) fn work(&mut self, old: &Work, new: &Work) {
         let Work { roles, harnesses, gates, pipeline } = new;
         let plain = Role::default();
         for name in old.roles.keys().chain(roles.keys()).collect::<BTreeSet<_>>() {
-            let [was, now] = [&old.roles, roles].map(|all| all.get(name).unwrap_or(&plain));
+            let [was, now] = [&old.roles, roles].map(|roles| roles.get(name).unwrap_or(&plain));
             self.role(name, was, now);
         }
         for name in old.harnesses.keys().chain(harnesses.keys()).collect::<BTreeSet<_>>() {
-            let [was, now] = [&old.harnesses, harnesses].map(|all| all.get(name).map(describe));
+            let [was, now] =
+                [&old.harnesses, harnesses].map(|harnesses| harnesses.get(name).map(describe));
             self.any_change("harness", &format!("the harness {name}"), (was, now));
         }
         self.gates(&old.gates, gates);
@@ -56,11 +57,11 @@ impl Diff {
         self.share("role.services", &its("services"), &old.services, services);
         let withholds = |what: &dyn Display| format!("denies {what} to the role {name}");
         let restriction = (Narrows, Widens);
-        self.members("role.deny", (&old.deny, deny), |it| withholds(it), restriction);
+        self.members("role.deny", (&old.deny, deny), |hosts| withholds(hosts), restriction);
         self.members(
             "role.deny_tools",
             (&old.deny_tools, deny_tools),
-            |it| withholds(it),
+            |tool| withholds(tool),
             restriction,
         );
         // Without a cost of its own a role has the pipeline's, which may be higher or lower.
@@ -116,7 +117,8 @@ impl Diff {
         self.any_change("pipeline.steps", "the steps", (was, now));
         self.limit("pipeline.rounds", "the number of rounds", (old.rounds, *rounds));
         self.limit("pipeline.retries", "the number of retries", (old.retries, *retries));
-        // More gives a step more that earlier agents wrote, and less may drop a standing rule.
+        // A larger budget shows a step more of what earlier agents wrote, and a smaller one may
+        // drop a standing rule.
         let budgets = (Some(old.knowledge), Some(*knowledge));
         self.any_change("pipeline.knowledge", "the bytes of knowledge in a prompt", budgets);
         let [was, now] = [&old.protected, protected].map(|paths| texts(paths));
@@ -127,7 +129,8 @@ impl Diff {
         if old.security_threshold != *security_threshold {
             let effect =
                 if old.security_threshold < *security_threshold { Widens } else { Narrows };
-            let [was, now] = [old.security_threshold, *security_threshold].map(|it| it.name());
+            let [was, now] =
+                [old.security_threshold, *security_threshold].map(|severity| severity.name());
             let text = format!("blocks on security findings from {now} up, not from {was}");
             self.note(effect, "pipeline.security_threshold", text);
         }
@@ -136,8 +139,8 @@ impl Diff {
             "the harness",
             (old.harness.as_ref(), harness.as_ref()),
         );
-        let [was, now] =
-            [&old.notify, notify].map(|words| words.as_ref().map(|it| format!("{it:?}")));
+        let [was, now] = [&old.notify, notify]
+            .map(|command| command.as_ref().map(|command| format!("{command:?}")));
         self.any_change("pipeline.notify", "the notifier, run outside the sandbox,", (was, now));
         for (key, what, was, now) in [
             ("pipeline.step_cost", "the dollars for a step", old.step_cost, step_cost),
@@ -165,7 +168,7 @@ impl Diff {
         self.time("pipeline.batch_time", "a batch's time limit", (old.batch_time, *batch_time));
     }
 
-    /// A role's part of what the project has. With no list it has all of it.
+    /// Compares a role's share of something that the project has. With no list, it has the whole.
     fn share<T: Ord + Display>(
         &mut self,
         key: &'static str,
@@ -175,7 +178,7 @@ impl Diff {
     ) {
         match (old, new) {
             (Some(old), Some(new)) => {
-                self.grants(key, (old, new), |it| format!("has {it} among {what}"))
+                self.grants(key, (old, new), |member| format!("has {member} among {what}"))
             }
             (Some(_), None) => self.note(Widens, key, format!("no longer limits {what}")),
             (None, Some(new)) => {
@@ -185,6 +188,7 @@ impl Diff {
         }
     }
 
+    /// Compares a value of which no change widens or narrows.
     fn harmless<T: PartialEq + Display>(
         &mut self,
         key: &'static str,

@@ -54,7 +54,19 @@ pub(crate) enum Author {
     Runner,
 }
 
-pub(crate) fn read(text: &str, author: Author) -> Result<Policy, Error> {
+impl Policy {
+    /// Reads a project's file.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        read(text, Author::Project)
+    }
+
+    /// Reads a project's file or an accepted snapshot, which may also have a `[snapshot]` table.
+    pub fn parse_snapshot(text: &str) -> Result<Self, Error> {
+        read(text, Author::Runner)
+    }
+}
+
+fn read(text: &str, author: Author) -> Result<Policy, Error> {
     let document = document(text)?;
     // A newer file is told by its version, not by the first key that this one does not know.
     check_version(&document)?;
@@ -101,14 +113,10 @@ pub(crate) fn read(text: &str, author: Author) -> Result<Policy, Error> {
         network::check_raw_rules(table, &policy)?;
     }
     if policy.snapshot.setup {
-        let mut settings = policy.settings;
-        setup::enter(&mut settings);
-        return Ok(Policy::new(settings));
+        return Ok(policy.for_setup());
     }
     let Some(role) = policy.snapshot.role.clone() else { return Ok(policy) };
-    let mut settings = policy.settings;
-    settings.narrow_to(&role);
-    Ok(Policy::new(settings))
+    Ok(policy.for_role(&role))
 }
 
 pub(crate) fn document(text: &str) -> Result<Document<&str>, Error> {

@@ -4,12 +4,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use ipnet::{IpNet, Ipv4Net};
+use ringwall_rules::forbidden_range;
 
 use super::reader::{Table, Value, nearest};
 use super::secret;
 use crate::{
     Decision, Entry, Error, HostName, Mode, Network, Policy, Protocol, Question, Refusal,
-    RequestRule, Rule, Upstream, presets, reserved, vet,
+    RequestRule, Rule, Upstream, presets, reserved,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -72,7 +73,8 @@ pub(super) fn check_raw_rules(table: &Table, policy: &Policy) -> Result<(), Erro
     for value in written {
         let Some(target) = value.parse::<Entry>()?.target() else { continue };
         // A decision tries each of the host's ports, so it is asked for only where it can refuse.
-        let is_inspected = || policy.index.matching(&target.host).any(|node| node.inspected);
+        let is_inspected =
+            || policy.index().covering(&Entry::from(target.clone()).pattern).inspection().is_some();
         if target.protocol == Protocol::Tcp
             && is_inspected()
             && let Decision::Deny(Refusal::Inspected(pattern)) =
@@ -156,7 +158,7 @@ fn read_private_range(value: Value) -> Result<IpNet, Error> {
             "write it as in \"10.20.0.0/16\"",
         )
     })?;
-    if let Some(what) = vet::never(range) {
+    if let Some(what) = forbidden_range(range) {
         let fix = "remove it; for a port of this machine, write a [[service]]";
         return Err(
             value.error(format!("{text:?} is {what}, which `private_ranges` never opens"), fix)
@@ -177,7 +179,7 @@ fn read_synthetic_range(value: Value) -> Result<Ipv4Net, Error> {
     let range = value.text()?.trim().parse::<Ipv4Net>().ok().map(|range| range.trunc());
     range
         .filter(|range| {
-            (8..=24).contains(&range.prefix_len()) && vet::never((*range).into()).is_none()
+            (8..=24).contains(&range.prefix_len()) && forbidden_range((*range).into()).is_none()
         })
         .filter(|range| !range.contains(&reserved::ADDRESS))
         .ok_or_else(|| {

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use super::reader::{Table, Value, nearest};
 use super::secret::{read_command, variable_name};
-use crate::narrow::common;
 use crate::{
-    Entry, Error, GATES_ROLE, Harness, HarnessKind, HostName, Overlaps, Role, SPECIFIER_ROLE,
-    STEPS, Settings,
+    Entry, Error, GATES_ROLE, Harness, HarnessKind, HostName, Index, Role, SPECIFIER_ROLE, STEPS,
+    Settings,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -130,7 +129,7 @@ fn check_authority(name: &str, table: &Table) -> Result<(), Error> {
 
 fn read_role(table: &Table, settings: &Settings) -> Result<Role, Error> {
     let mut allow = table.read("allow", |_| {
-        let allowed = Overlaps::of_entries(settings.network.allow.iter().map(|rule| &rule.entry));
+        let allowed = Index::new(settings.rules());
         table.each("allow", |value| read_entry(value, &allowed))
     })?;
     if table.get("presets").is_some() {
@@ -163,10 +162,9 @@ fn read_role(table: &Table, settings: &Settings) -> Result<Role, Error> {
     })
 }
 
-fn read_entry(value: Value, allowed: &Overlaps<&Entry>) -> Result<Entry, Error> {
+fn read_entry(value: Value, allowed: &Index) -> Result<Entry, Error> {
     let entry: Entry = value.parse()?;
-    if allowed.covering(&entry.pattern).any(|wider| common(wider, &entry).as_ref() == Some(&entry))
-    {
+    if allowed.covering(&entry.pattern).allowance(entry.port, entry.protocol).is_some() {
         return Ok(entry);
     }
     Err(wider(value, &format!("\"{entry}\""), "add it to `allow` under [network] too"))

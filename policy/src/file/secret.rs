@@ -86,7 +86,7 @@ fn read_secret(table: &Table) -> Result<Secret, Error> {
                 "name the host without http://",
             ));
         }
-        value.parse::<Pattern>()?.owned().map_err(|invalid| value.locate(invalid))
+        value.parse::<Pattern>()?.refuse_public_suffix().map_err(|invalid| value.locate(invalid))
     })?;
     Ok(Secret { hosts, source, header: table.read("header", read_header)? })
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::network::read_requests;
 use super::reader::{Table, Value};
-use crate::entry::Written;
 use crate::{Destination, Error, HostName, Pattern, Service, reserved};
+use ringwall_rules::EntryParts;
 
 pub(super) const KEYS: &[&str] = &["name", "port", "to", "compose", "requests"];
 
@@ -71,8 +71,8 @@ fn read_service(table: &Table) -> Result<Service, Error> {
 
 fn read_destination(value: Value) -> Result<Destination, Error> {
     let text = value.text()?;
-    match Written::split(text) {
-        Ok(Written { pattern: Pattern::Exact(name), port: Some(port), .. })
+    match EntryParts::split(text) {
+        Ok(EntryParts { pattern: Pattern::Exact(name), port: Some(port), .. })
             if !text.contains('/') =>
         {
             Ok(match name.as_str() {

@@ -1,10 +1,8 @@
 //! The `setup` keys of `[sandbox]`.
 
-use std::sync::Arc;
-
 use super::reader::{Table, Value};
 use super::secret::read_command;
-use crate::{Error, Rule, Settings, Setup};
+use crate::{Error, Settings, Setup};
 
 /// Reads the keys, and takes setup's own secrets out of the agent's.
 pub(super) fn read(table: &Table, settings: &mut Settings) -> Result<(), Error> {
@@ -38,23 +36,6 @@ fn read_script(value: Value) -> Result<Vec<String>, Error> {
         Ok(script) => Ok(vec!["sh".into(), "-ec".into(), script.replace("\r\n", "\n")]),
         Err(_) => read_command(value),
     }
-}
-
-/// Turns the agent's settings into those of the sandbox that runs setup.
-pub(super) fn enter(settings: &mut Settings) {
-    let setup = settings.setup.clone().unwrap_or_default();
-    settings.network.allow.extend(setup.allow.iter().cloned().map(Rule::plain).map(Arc::new));
-    // Before a step, setup runs what an agent wrote. It gets the role's share of the network, its
-    // own hosts, and no secrets but its own.
-    if let Some(name) = settings.snapshot.role.clone() {
-        if let Some(hosts) = settings.work.roles.get_mut(&name).and_then(|it| it.allow.as_mut()) {
-            hosts.extend(setup.allow);
-        }
-        settings.narrow_to(&name);
-        settings.keep_secrets(&[]);
-    }
-    settings.secrets.extend(setup.secrets);
-    settings.sandbox.publish.clear();
 }
 
 #[cfg(test)]

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ringwall_policy::diff::names::Names;
-use ringwall_policy::{Destination, Entry, Overlaps, Policy, RequestRule, Secret, Service};
+use ringwall_policy::{Destination, Entry, PatternMap, Policy, RequestRule, Secret, Service};
 use serde::Serialize;
 
 use super::Activity;
@@ -34,26 +33,27 @@ pub(super) fn list(policy: &Policy, activity: &Activity) -> Vec<Egress> {
     for rule in &policy.network.allow {
         rules.entry(&rule.entry).or_default().push(rule.preset.as_ref());
     }
-    let names = Names::of(policy);
-    let ceiling = policy.snapshot.ceiling.as_ref().map(Overlaps::of_entries);
+    let index = policy.index();
     rules.retain(|entry, _| {
-        names.denial(&entry.pattern).is_none()
-            && ceiling.as_ref().is_none_or(|ceiling| is_under(ceiling, entry))
+        index.covering(&entry.pattern).denial().is_none() && !index.under_ceiling(entry).is_empty()
     });
-    let secrets = secrets(policy)
-        .flat_map(|(name, secret)| secret.hosts.iter().map(move |host| (host, name)));
-    let secrets = Overlaps::of(secrets);
+    let mut secrets_by_host = PatternMap::default();
+    for (name, secret) in secrets(policy) {
+        for host in &secret.hosts {
+            secrets_by_host.get_or_insert_with(host, Vec::new).push(name);
+        }
+    }
     let of_setup: BTreeSet<_> = policy.setup.iter().flat_map(|setup| &setup.allow).collect();
     let hosts = rules.into_iter().map(|(entry, presets)| {
-        let secrets: BTreeSet<_> = secrets.sharing(&entry.pattern).copied().collect();
+        let secrets: BTreeSet<_> =
+            secrets_by_host.overlapping(&entry.pattern).flatten().copied().collect();
+        let covering = index.covering(&entry.pattern);
         Egress {
             preset: presets.iter().copied().reduce(Option::and).flatten().cloned(),
             setup_only: presets.len() == 1 && of_setup.contains(entry),
-            inspected: names.inspects(&entry.pattern),
-            requests: names
-                .requests(&entry.pattern)
-                .map(|(_, rules)| rules.iter().cloned().collect()),
-            upload_limit: names.upload_limit(&entry.pattern).map(|(_, limit)| limit),
+            inspected: covering.inspection().is_some(),
+            requests: covering.requests().map(|(_, rules)| rules.iter().cloned().collect()),
+            upload_limit: covering.upload_limit().map(|(_, limit)| limit),
             secrets: secrets.into_iter().cloned().collect(),
             ..Egress::plain(entry.clone(), activity)
         }
@@ -69,11 +69,6 @@ pub(super) fn secrets(policy: &Policy) -> impl Iterator<Item = (&String, &Secret
     let setups =
         policy.setup.iter().filter(|_| !policy.snapshot.setup).flat_map(|setup| &setup.secrets);
     policy.secrets.iter().chain(setups)
-}
-
-fn is_under(ceiling: &Overlaps<&Entry>, entry: &Entry) -> bool {
-    let mut sharing = ceiling.sharing(&entry.pattern);
-    sharing.any(|above| (above.port, above.protocol) == (entry.port, entry.protocol))
 }
 
 impl Egress {

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use ringwall_base::policy_file;
 use ringwall_base::project::POLICY_FILE;
 use ringwall_policy::baseline::Baseline;
-use ringwall_policy::diff::names::Names;
 use ringwall_policy::{Entry, Policy};
 use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
@@ -112,13 +111,13 @@ impl Fleet {
 
 /// A repository has a mark wherever it can reach the entry, also through a wildcard of its own.
 fn rows(entries: BTreeMap<String, Entry>, columns: &[Column]) -> Vec<Row> {
-    let names: Vec<_> = columns.iter().map(|column| Names::of(&column.policy)).collect();
     let row = |(text, entry): (String, Entry)| {
-        let access = columns.iter().zip(&names).map(|(column, names)| {
-            let allowed = names
-                .allowance(&entry)
-                .map(|_| Access::of(names.requests(&entry.pattern).is_some()));
-            let denied = names.denial(&entry.pattern).map(|_| Access::Denied);
+        let access = columns.iter().map(|column| {
+            let covering = column.policy.index().covering(&entry.pattern);
+            let allowed = covering
+                .allowance(entry.port, entry.protocol)
+                .map(|_| Access::of(covering.requests().is_some()));
+            let denied = covering.denial().map(|_| Access::Denied);
             let unknown = (!column.is_known).then_some(Access::Unknown);
             unknown.or(denied).or(column.services.get(&entry).copied()).or(allowed)
         });

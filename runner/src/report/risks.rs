@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use ringwall_policy::diff::names::Names;
-use ringwall_policy::{HostName, Pattern, Policy, Protocol, Source};
+use ringwall_policy::{HostName, Index, Pattern, Policy, Protocol, Source};
 use ringwall_protocol::page::Status;
 use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
@@ -52,12 +51,11 @@ impl Found {
         for violation in violations {
             found.add("baseline", &violation.text);
         }
-        let names = Names::of(policy);
         for way in ways_out {
             match way.service {
                 Some(_) if way.requests.is_none() => found.add("open-service", &way.entry),
                 Some(_) => {}
-                None => found.add_host(way, &names),
+                None => found.add_host(way, policy.index()),
             }
         }
         found.add_settings(policy);
@@ -112,7 +110,7 @@ impl Found {
         risks
     }
 
-    fn add_host(&mut self, way: &Egress, names: &Names) {
+    fn add_host(&mut self, way: &Egress, index: &Index) {
         let pattern = &way.parsed.pattern;
         // The part of each known host that this entry lets through.
         let reached = |id: &'static str| {
@@ -121,7 +119,7 @@ impl Found {
                 true => Some(pattern),
                 false => pattern.covers(host).then_some(host),
             });
-            shared.filter(|shared| names.denial(shared).is_none())
+            shared.filter(|shared| index.covering(shared).denial().is_none())
         };
         // Reading a stranger's page tells the stranger nothing, but a write to any path does.
         let writes_anywhere = |rule: &String| {
@@ -129,7 +127,10 @@ impl Found {
             !["GET", "HEAD"].contains(&method) && path.starts_with("/*")
         };
         let is_open = |host: &Pattern| {
-            names.requests(host).is_none_or(|(_, rules)| rules.iter().any(writes_anywhere))
+            index
+                .covering(host)
+                .requests()
+                .is_none_or(|(_, rules)| rules.iter().any(writes_anywhere))
         };
         let is_wide = |name: &HostName| {
             let parent = name.parents().next().and_then(|parent| parent.parse::<HostName>().ok());

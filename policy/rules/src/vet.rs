@@ -1,14 +1,17 @@
-//! Which addresses an allowed name may lead to.
+//! This module decides which addresses an allowed name may lead to. No other module can make a
+//! vetted address.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
 
-use crate::{Permit, Policy, Route};
+use crate::decide::{Permit, Route};
+use crate::index::Index;
+use crate::rules::Destination;
 
-/// No setting opens these.
-static NEVER: LazyLock<Vec<(IpNet, &str)>> = LazyLock::new(|| {
+/// No setting opens these ranges.
+static FORBIDDEN: LazyLock<Vec<(IpNet, &str)>> = LazyLock::new(|| {
     let ranges = [
         ("0.0.0.0/8", "an address of this machine"),
         ("127.0.0.0/8", "a loopback address"),
@@ -33,7 +36,7 @@ static NEVER: LazyLock<Vec<(IpNet, &str)>> = LazyLock::new(|| {
     ranges.map(|(text, what)| (range(text), what)).into()
 });
 
-/// The rest of IANA's special-purpose registries. `private_ranges` can open these.
+/// These ranges are the rest of IANA's special-purpose registries. `private_ranges` can open them.
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let ranges = [
         "10.0.0.0/8",
@@ -47,7 +50,7 @@ static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
         "198.51.100.0/24",
         "203.0.113.0/24",
         "240.0.0.0/4",
-        // All that is outside 2000::/3, then the holes in it.
+        // The first three ranges are all that is outside 2000::/3, and the others are holes in it.
         "::/3",
         "4000::/2",
         "8000::/1",
@@ -62,22 +65,22 @@ fn range(text: &str) -> IpNet {
     text.parse().expect("a valid range")
 }
 
-/// An address at which a [`Permit`] may be dialled.
+/// A [`Permit`] may be dialled at this address.
 ///
-/// Only [`Policy::vet`] makes one:
+/// Only [`Index::vet`] makes one:
 ///
 /// ```
-/// # use ringwall_policy::*;
-/// fn vetted(policy: &Policy, permit: &Permit, address: std::net::SocketAddr) -> Option<VettedAddr> {
-///     policy.vet(permit, address.ip(), &[]).ok()
+/// # use ringwall_rules::*;
+/// fn vetted(index: &Index, permit: &Permit, address: std::net::SocketAddr) -> Option<VettedAddr> {
+///     index.vet(permit, address.ip(), &[]).ok()
 /// }
 /// ```
 ///
 /// Other code cannot wrap an address of its own:
 ///
 /// ```compile_fail,E0423
-/// # use ringwall_policy::*;
-/// fn vetted(policy: &Policy, permit: &Permit, address: std::net::SocketAddr) -> Option<VettedAddr> {
+/// # use ringwall_rules::*;
+/// fn vetted(index: &Index, permit: &Permit, address: std::net::SocketAddr) -> Option<VettedAddr> {
 ///     Some(VettedAddr(address))
 /// }
 /// ```
@@ -90,6 +93,7 @@ impl VettedAddr {
     }
 }
 
+/// This error says why an address may not be dialled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unfit {
     #[error(
@@ -101,7 +105,7 @@ pub enum Unfit {
 }
 
 impl Unfit {
-    /// A stable code for the audit log.
+    /// Returns a stable code for the audit log.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Private(_) => "private-address",
@@ -110,31 +114,31 @@ impl Unfit {
     }
 }
 
-impl Policy {
+impl Index {
     /// Checks an address that the permit's name resolved to. `nearby` holds the proxy's own
     /// addresses and the engine's gateway.
     pub fn vet(&self, permit: &Permit, ip: IpAddr, nearby: &[IpAddr]) -> Result<VettedAddr, Unfit> {
-        if let Some(what) = never(IpNet::from(ip)) {
+        if let Some(what) = forbidden_range(IpNet::from(ip)) {
             return Err(Unfit::Never(ip, what));
         }
         if nearby.contains(&ip) {
             return Err(Unfit::Never(ip, "the proxy itself or its gateway to the host"));
         }
         if let Route::Service(service) = permit.route()
-            && let crate::Destination::Sibling(_, port) = service.to
+            && let Destination::Sibling(_, port) = service.to
         {
             // A sibling container has a private address by nature.
             return Ok(VettedAddr(SocketAddr::new(ip, port)));
         }
         let is_in = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&ip));
-        if is_in(&NOT_PUBLIC) && !is_in(&self.network.private_ranges) {
+        if is_in(&NOT_PUBLIC) && !is_in(&self.rules().private_ranges) {
             return Err(Unfit::Private(ip));
         }
         Ok(VettedAddr(SocketAddr::new(ip, permit.target().port)))
     }
 }
 
-/// What `range` is, if no address in it can ever be dialled.
-pub(crate) fn never(range: IpNet) -> Option<&'static str> {
-    NEVER.iter().find(|(never, _)| never.contains(&range)).map(|&(_, what)| what)
+/// Describes `range` if no address in it can ever be dialled, as in "a loopback address".
+pub fn forbidden_range(range: IpNet) -> Option<&'static str> {
+    FORBIDDEN.iter().find(|(forbidden, _)| forbidden.contains(&range)).map(|&(_, what)| what)
 }

@@ -1,14 +1,17 @@
-//! Method and path rules, judged on the path as the origin will read it.
+//! This module matches a request against a method and path rule, reading the path as the origin
+//! will read it.
 
 use std::fmt;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Invalid, Pattern, Refusal};
+use crate::invalid::Invalid;
 
-/// `METHOD /path`, where a star stands for any method or for text inside one segment, and a last
-/// `**` for all that is below. With `?query`, the query must be exactly that.
+/// A request rule is written `METHOD /path`.
+///
+/// A star stands for any method, or for any text inside one segment. A last `**` stands for all
+/// that is below. If the rule ends in `?query`, the request's query must be exactly that.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RequestRule {
     text: String,
@@ -21,11 +24,11 @@ pub struct RequestRule {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Segment {
     Literal(Vec<u8>),
-    /// What stands before and after the star.
+    /// A starred segment holds the text before its star and the text after it.
     Starred(Vec<u8>, Vec<u8>),
 }
 
-/// Why two servers might take one path for different resources.
+/// An ambiguity says why two servers might take one path for different resources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Ambiguity {
     #[error("it does not start with a slash")]
@@ -44,28 +47,28 @@ pub enum Ambiguity {
     MethodOverride,
 }
 
-pub(crate) fn judge(
-    pattern: &Pattern,
-    rules: &[RequestRule],
-    method: &str,
-    path: &str,
-) -> Result<(), Refusal> {
-    let (path, query) = split_query(path);
-    let segments = read_query(query)
-        .and_then(|()| read_path(path))
-        .map_err(|ambiguity| Refusal::AmbiguousPath(pattern.clone(), ambiguity))?;
-    match rules.iter().any(|rule| rule.matches(method, &segments, query)) {
-        true => Ok(()),
-        false => Err(Refusal::Request(pattern.clone())),
+/// This is a request that every server reads in the same way.
+pub(crate) struct Request<'a> {
+    method: &'a str,
+    segments: Vec<Vec<u8>>,
+    query: Option<&'a str>,
+}
+
+impl<'a> Request<'a> {
+    /// Reads a request's method, and its path with any query.
+    pub(crate) fn read(method: &'a str, path: &'a str) -> Result<Self, Ambiguity> {
+        let (path, query) = split_query(path);
+        check_query(query)?;
+        Ok(Self { method, segments: read_path(path)?, query })
     }
 }
 
-fn split_query(path: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_query(path: &str) -> (&str, Option<&str>) {
     path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)))
 }
 
-/// Rails, Laravel and others take `_method` in place of the request's own.
-fn read_query(query: Option<&str>) -> Result<(), Ambiguity> {
+/// Rails, Laravel and others take a `_method` in the query in place of the request's own method.
+fn check_query(query: Option<&str>) -> Result<(), Ambiguity> {
     let mut keys =
         query.unwrap_or_default().split(['&', ';']).filter_map(|pair| pair.split('=').next());
     match keys.any(|key| percent_decode_str(key).eq(*b"_method")) {
@@ -74,7 +77,7 @@ fn read_query(query: Option<&str>) -> Result<(), Ambiguity> {
     }
 }
 
-/// The decoded segments. A final slash gives an empty last one.
+/// Returns the path's decoded segments. A final slash gives an empty last segment.
 fn read_path(path: &str) -> Result<Vec<Vec<u8>>, Ambiguity> {
     if path.contains("//") {
         return Err(Ambiguity::DoubledSlash);
@@ -86,7 +89,7 @@ fn read_segment(raw: &str) -> Result<Vec<u8>, Ambiguity> {
     let is_escape = |after: &str| {
         after.as_bytes().get(..2).is_some_and(|two| two.iter().all(u8::is_ascii_hexdigit))
     };
-    // Overlong UTF-8 has been read as dots and slashes.
+    // Some servers have read overlong UTF-8 as dots and slashes.
     let decoded = percent_decode_str(raw).decode_utf8().map_err(|_| Ambiguity::Character)?;
     if !raw.split('%').skip(1).all(is_escape) || decoded.split('%').skip(1).any(is_escape) {
         Err(Ambiguity::Escape)
@@ -104,9 +107,9 @@ fn read_segment(raw: &str) -> Result<Vec<u8>, Ambiguity> {
 }
 
 impl RequestRule {
-    /// The rules for one repository of a forge: git's smart HTTP, and reading it through the APIs
-    /// of GitHub and Gitea.
-    pub(crate) fn for_repository(repository: &str, push: bool) -> Result<Vec<Self>, Invalid> {
+    /// Returns the rules for one repository of a forge. They allow git's smart HTTP, and reading
+    /// the repository through the APIs of GitHub and Gitea.
+    pub fn for_repository(repository: &str, push: bool) -> Result<Vec<Self>, Invalid> {
         let name = repository.trim().trim_matches('/');
         let name = name.strip_suffix(".git").unwrap_or(name);
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./*".contains(c);
@@ -137,14 +140,14 @@ impl RequestRule {
         rules.iter().map(|rule| rule.parse()).collect()
     }
 
-    fn matches(&self, method: &str, segments: &[Vec<u8>], query: Option<&str>) -> bool {
+    pub(crate) fn matches(&self, Request { method, segments, query }: &Request<'_>) -> bool {
         let has_length = match self.open_ended {
             true => segments.len() > self.segments.len(),
             false => segments.len() == self.segments.len(),
         };
         has_length
             && self.method.as_ref().is_none_or(|own| own == method)
-            && self.query.as_deref().is_none_or(|own| Some(own) == query)
+            && self.query.as_deref().is_none_or(|own| Some(own) == *query)
             && self.segments.iter().zip(segments).all(|(own, segment)| own.matches(segment))
     }
 }

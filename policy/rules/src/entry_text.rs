@@ -1,66 +1,21 @@
-//! The text of an allow entry, such as `*.cdn.example.com` or `tcp://git.example.com:22`.
+//! This module reads and writes the text of an allow entry, such as `*.cdn.example.com` or
+//! `tcp://git.example.com:22`.
 
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{HostName, Invalid, NameError, reserved};
+use crate::entry::{Entry, Pattern, Protocol, Target};
+use crate::invalid::Invalid;
+use crate::name::{HostName, NameError};
+use crate::reserved;
 
-/// Ports whose usual protocol does not start with a TLS hello, so that a TLS rule would never match.
+/// The usual protocol of these ports does not start with a TLS hello, so a TLS rule would never match.
 const NOT_TLS_PORTS: [u16; 16] =
     [21, 22, 23, 25, 110, 143, 389, 587, 1433, 3306, 5432, 5672, 6379, 9418, 11211, 27017];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Protocol {
-    Tls,
-    Http,
-    Tcp,
-}
-
-/// The names that a rule covers.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Pattern {
-    Exact(HostName),
-    /// Any depth below the name, but not the name itself.
-    Below(HostName),
-}
-
-/// What one allow entry covers.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Entry {
-    pub pattern: Pattern,
-    pub port: u16,
-    pub protocol: Protocol,
-}
-
-/// What one connection asks for. It is written as the entry that would allow just that.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Target {
-    pub host: HostName,
-    pub port: u16,
-    pub protocol: Protocol,
-}
-
 impl Pattern {
-    /// The name that is written in the pattern.
-    pub fn name(&self) -> &HostName {
-        let (Self::Exact(name) | Self::Below(name)) = self;
-        name
-    }
-
-    pub fn matches(&self, host: &HostName) -> bool {
-        match self {
-            Self::Exact(name) => host == name,
-            Self::Below(name) => host.is_below(name.as_str()),
-        }
-    }
-
-    /// Whether every name that `other` matches is matched by this pattern.
-    pub fn covers(&self, other: &Pattern) -> bool {
-        self == other || matches!(self, Self::Below(_)) && self.matches(other.name())
-    }
-
     /// Refuses a wildcard under which strangers can register names.
-    pub(crate) fn owned(self) -> Result<Self, Invalid> {
+    pub fn refuse_public_suffix(self) -> Result<Self, Invalid> {
         match &self {
             Self::Below(name) if name.is_public_suffix() => Err(Invalid::new(
                 format!(
@@ -73,30 +28,11 @@ impl Pattern {
     }
 }
 
-impl Entry {
-    pub fn matches(&self, target: &Target) -> bool {
-        (self.port, self.protocol) == (target.port, target.protocol)
-            && self.pattern.matches(&target.host)
-    }
-
-    /// The one target that this entry allows, unless it is a wildcard.
-    pub fn target(&self) -> Option<Target> {
-        let Pattern::Exact(host) = &self.pattern else { return None };
-        Some(Target { host: host.clone(), port: self.port, protocol: self.protocol })
-    }
-}
-
-impl From<Target> for Entry {
-    fn from(Target { host, port, protocol }: Target) -> Self {
-        Self { pattern: Pattern::Exact(host), port, protocol }
-    }
-}
-
 impl FromStr for Entry {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let entry = Written::split(text)?.entry()?;
+        let entry = EntryParts::split(text)?.entry()?;
         let name = entry.pattern.name();
         if reserved::contains(name) {
             return Err(Invalid::new(
@@ -119,7 +55,7 @@ impl FromStr for Entry {
                 format!("write \"tcp://host.{name}:{}\" for each host", entry.port),
             ));
         }
-        Ok(Self { pattern: entry.pattern.owned()?, ..entry })
+        Ok(Self { pattern: entry.pattern.refuse_public_suffix()?, ..entry })
     }
 }
 
@@ -127,7 +63,7 @@ impl FromStr for Target {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let entry = Written::split(text)?.entry()?;
+        let entry = EntryParts::split(text)?.entry()?;
         entry.target().ok_or_else(|| {
             let fix = format!("name one host, as in \"host.{}\"", entry.pattern.name());
             Invalid::new(format!("{text:?} is a wildcard, not a target"), fix)
@@ -135,13 +71,13 @@ impl FromStr for Target {
     }
 }
 
-/// Reads names that count on every port, as in `deny`. A pasted `https://name/` is that name.
+/// Reads a pattern that counts on every port, as in `deny`. A pasted `https://name/` means that name.
 impl FromStr for Pattern {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let Written { pattern, port, path, .. } = Written::split(text)?;
-        if port.is_some() || path {
+        let EntryParts { pattern, port, has_path, .. } = EntryParts::split(text)?;
+        if port.is_some() || has_path {
             let cause = format!("{text:?} has a port or a path, but this list takes whole hosts");
             return Err(Invalid::new(
                 cause,
@@ -152,17 +88,17 @@ impl FromStr for Pattern {
     }
 }
 
-/// An entry's parts, before defaults.
-pub(crate) struct Written<'a> {
+/// These are the parts of an entry as it is written, before any default is filled in.
+pub struct EntryParts<'a> {
     text: &'a str,
     scheme: Option<String>,
-    pub(crate) pattern: Pattern,
-    pub(crate) port: Option<u16>,
-    path: bool,
+    pub pattern: Pattern,
+    pub port: Option<u16>,
+    has_path: bool,
 }
 
-impl<'a> Written<'a> {
-    pub(crate) fn split(text: &'a str) -> Result<Self, Invalid> {
+impl<'a> EntryParts<'a> {
+    pub fn split(text: &'a str) -> Result<Self, Invalid> {
         let (scheme, rest) = match text.trim().split_once("://") {
             Some((scheme, rest)) => (Some(scheme.to_ascii_lowercase()), rest),
             None => (None, text.trim()),
@@ -184,11 +120,17 @@ impl<'a> Written<'a> {
             Some((host, port)) => (host, Some(read_port(text, host, port)?)),
             None => (authority, None),
         };
-        Ok(Self { text, scheme, pattern: read_pattern(text, host)?, port, path: path.len() > 1 })
+        Ok(Self {
+            text,
+            scheme,
+            pattern: read_pattern(text, host)?,
+            port,
+            has_path: path.len() > 1,
+        })
     }
 
     fn entry(self) -> Result<Entry, Invalid> {
-        let Self { text, scheme, pattern, port, path } = self;
+        let Self { text, scheme, pattern, port, has_path } = self;
         let wrong = |cause: &str, right: String| {
             Err(Invalid::new(format!("{text:?} {cause}"), format!("write \"{right}\"")))
         };
@@ -215,7 +157,7 @@ impl<'a> Written<'a> {
             }
         };
         let entry = Entry { pattern, port, protocol };
-        if path {
+        if has_path {
             return Err(Invalid::new(
                 format!("{text:?} has a path, but an entry allows a whole host"),
                 format!(

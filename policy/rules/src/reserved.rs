@@ -1,14 +1,16 @@
-//! The names, address and ports that belong to the sandbox itself. No policy can use them.
+//! This module lists the names, address and ports that belong to the sandbox itself. No policy can
+//! use them.
 
 use std::net::Ipv4Addr;
 
-use crate::HostName;
+use crate::name::HostName;
 
-/// The cell's own. RFC 7335 sets its range aside for addresses that never appear on a wire.
+/// This is the cell's own address. RFC 7335 sets its range aside for addresses that never appear on
+/// a wire.
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 2);
 
-/// Where the wall listens. Both are above the kernel's range for outgoing ports, and far from any
-/// that servers pick.
+/// The wall listens on these two ports. Both are above the kernel's range for outgoing ports, and
+/// far from any that servers pick.
 pub const TCP_PORT: u16 = 61001;
 pub const DNS_PORT: u16 = 61053;
 
@@ -21,7 +23,7 @@ pub const CANARY_ALLOWED: &str = "allowed.canary.ringwall.internal";
 /// Names below this one lead to the canary too, and are inspected.
 pub const CANARY_INSPECTED: &str = "inspected.canary.ringwall.internal";
 
-/// Whether `host` belongs to the sandbox.
+/// Returns whether `host` belongs to the sandbox.
 pub fn contains(host: &HostName) -> bool {
     host.as_str() == ZONE || host.is_below(ZONE)
 }

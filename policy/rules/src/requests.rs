@@ -1,59 +1,75 @@
-//! Whether one list of request rules stays within another.
+//! This module holds a list of request rules, and finds whether one list stays within another.
 //!
-//! A rule counts as covered only where one rule of the other list is seen to cover it, which errs
-//! towards "widens".
+//! A rule counts as covered only where a single rule of the other list is seen to cover it. So the
+//! comparison errs towards saying that a change widens.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
-use crate::RequestRule;
+use crate::request::{RequestRule, split_query};
 
-/// Rules with a star in a segment are tried one by one. This many keep a comparison linear, and
-/// hold some twenty `owner/*` entries.
+/// Rules with a star in a segment are tried one by one. This limit keeps a comparison linear, and
+/// leaves room for some twenty `owner/*` entries.
 const MAX_STARRED: usize = 256;
 
-/// Request rules, as they are written.
-#[derive(Default)]
+/// These are the request rules of one pattern or one service.
+#[derive(Clone, Debug, Default)]
 pub struct Requests {
+    rules: Vec<RequestRule>,
+    /// No decision needs the texts, so they are made on first use.
+    texts: OnceLock<Texts>,
+}
+
+/// A comparison works on the rules as they are written.
+#[derive(Clone, Debug)]
+struct Texts {
     all: BTreeSet<String>,
     starred: Vec<String>,
 }
 
 struct Parts<'a> {
     method: &'a str,
-    /// Without a last `/**`.
+    /// The path leaves out a last `/**`.
     path: &'a str,
     is_open_ended: bool,
     query: Option<&'a str>,
 }
 
 impl Requests {
-    pub fn iter(&self) -> impl Iterator<Item = &String> {
-        self.all.iter()
+    /// Returns the text of each different rule, in alphabetical order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.texts().all.iter()
     }
 
-    pub(super) fn extend(&mut self, rules: &[RequestRule]) {
-        for rule in rules.iter().map(RequestRule::to_string) {
-            if self.starred.len() < MAX_STARRED && Parts::of(&rule).path.contains('*') {
-                self.starred.push(rule.clone());
-            }
-            self.all.insert(rule);
-        }
+    pub(crate) fn rules(&self) -> &[RequestRule] {
+        &self.rules
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.all.len()
+    pub(crate) fn extend(&mut self, rules: &[RequestRule]) {
+        self.texts.take();
+        self.rules.extend_from_slice(rules);
     }
 
-    /// The rules that may match a request which none of `other` does.
-    pub(super) fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
-        self.all
-            .iter()
-            .filter(|rule| !other.has_wider_spelling(rule) && !other.has_wider_star(rule))
+    /// Returns the rules that may match a request which no rule of `other` matches.
+    pub(crate) fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
+        let other = other.texts();
+        self.iter().filter(|rule| !other.has_wider_spelling(rule) && !other.has_wider_star(rule))
     }
 
+    fn texts(&self) -> &Texts {
+        self.texts.get_or_init(|| {
+            let texts = || self.rules.iter().map(RequestRule::to_string);
+            let starred = texts().filter(|rule| Parts::of(rule).path.contains('*'));
+            Texts { all: texts().collect(), starred: starred.take(MAX_STARRED).collect() }
+        })
+    }
+}
+
+impl Texts {
+    /// Looks for `rule` itself, and for its forms with any method, any query or a `**` above it.
     fn has_wider_spelling(&self, rule: &str) -> bool {
         let Some((method, whole)) = rule.split_once(' ') else { return false };
-        let path = whole.split_once('?').map_or(whole, |(path, _)| path);
+        let (path, _) = split_query(whole);
         let above = path.match_indices('/').map(|(slash, _)| format!("{}/**", &path[..slash]));
         let mut paths = [whole.to_owned(), path.to_owned()].into_iter().chain(above);
         paths.any(|path| {
@@ -70,8 +86,7 @@ impl Requests {
 impl<'a> Parts<'a> {
     fn of(rule: &'a str) -> Self {
         let (method, whole) = rule.split_once(' ').unwrap_or_default();
-        let (path, query) =
-            whole.split_once('?').map_or((whole, None), |(path, it)| (path, Some(it)));
+        let (path, query) = split_query(whole);
         let closed = path.strip_suffix("/**");
         Self { method, path: closed.unwrap_or(path), is_open_ended: closed.is_some(), query }
     }
@@ -86,10 +101,11 @@ impl<'a> Parts<'a> {
         let covers = |(own, theirs): (&str, &str)| match own.split_once('*') {
             None => own == theirs,
             Some((start, end)) => {
-                !theirs.is_empty() && theirs.strip_prefix(start).is_some_and(|it| it.ends_with(end))
+                !theirs.is_empty()
+                    && theirs.strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
             }
         };
-        // Segments are matched decoded, and these are compared as they are written.
+        // A request is matched after decoding, but this compares text, so an escape proves nothing.
         !self.path.contains('%')
             && !narrow.path.contains('%')
             && has_length
@@ -102,29 +118,32 @@ impl<'a> Parts<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Pattern, request};
+    use crate::request::Request;
 
     #[test]
     fn a_covered_rule_matches_no_request_that_the_wider_one_does_not() {
-        let words = ["a", "ab", "b", "*", "a*", "*b", "a*b", "*1", "%41", "**", ""];
-        let paths = words.iter().flat_map(|first| {
+        let segments = ["a", "ab", "b", "*", "a*", "*b", "a*b", "*1", "%41", "**", ""];
+        let paths = segments.iter().flat_map(|first| {
             let longer = ["", "/a", "/*", "/**", "/", "?q"];
             longer.map(|rest| format!("GET /{first}{rest}"))
         });
         let rules: Vec<RequestRule> = paths.flat_map(|rule| rule.parse()).collect();
         let asked = ["a", "ab", "b", "axb", "A", "x1", ""]
             .map(|first| ["", "/a", "/b", "/", "/a/b", "?q"].map(|rest| format!("/{first}{rest}")));
-        let host = Pattern::Exact("a.test".parse().unwrap());
         let lists = rules.chunks(1).map(|rule| {
             let mut list = Requests::default();
             list.extend(rule);
-            let is_allowed = |path: &&String| request::judge(&host, rule, "GET", path).is_ok();
+            let is_allowed = |path: &&String| {
+                Request::read("GET", path).is_ok_and(|request| rule[0].matches(&request))
+            };
             (list, BTreeSet::from_iter(asked.iter().flatten().filter(is_allowed)))
         });
         let lists: Vec<_> = lists.collect();
         for (wide, allowed) in &lists {
-            for (narrow, asked) in lists.iter().filter(|it| it.0.beyond(wide).next().is_none()) {
-                assert!(asked.is_subset(allowed), "{:?} in {:?}", narrow.all, wide.all);
+            for (narrow, asked) in
+                lists.iter().filter(|(list, _)| list.beyond(wide).next().is_none())
+            {
+                assert!(asked.is_subset(allowed), "{:?} in {:?}", narrow.rules, wide.rules);
             }
         }
     }

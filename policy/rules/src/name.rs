@@ -1,4 +1,4 @@
-//! Host names, in the one form in which they are compared.
+//! This module brings host names into the one form in which they are compared.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -6,11 +6,11 @@ use std::net::IpAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
-/// RFC 1035, section 2.3.4, less the length bytes at both ends.
+/// These are the limits of RFC 1035, section 2.3.4, less the length bytes at both ends of a name.
 const MAX_NAME_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
 
-/// A DNS name in lower-case ASCII, with no final dot. Never an address.
+/// A host name is a DNS name in lower-case ASCII, with no final dot. It is never an address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct HostName(Arc<str>);
 
@@ -65,19 +65,19 @@ impl HostName {
         &self.0
     }
 
-    /// The names above this one, nearest first.
+    /// Returns the names above this one, the nearest first.
     pub fn parents(&self) -> impl Iterator<Item = &str> {
         self.0.match_indices('.').map(|(dot, _)| &self.0[dot + 1..])
     }
 
-    /// Whether this name is below `parent`, by whole labels.
+    /// Returns whether this name is below `parent`, by whole labels.
     pub fn is_below(&self, parent: &str) -> bool {
         self.0.strip_suffix(parent).is_some_and(|start| start.ends_with('.'))
     }
 
-    /// Whether anyone can register a name directly below this one.
+    /// Returns whether anyone can register a name directly below this one.
     pub fn is_public_suffix(&self) -> bool {
-        // Asking about a child also finds the list's wildcard rules.
+        // Asking about a child also finds the wildcard rules of the public suffix list.
         let child = format!("ringwall-probe.{self}");
         psl::suffix_str(&child).is_some_and(|suffix| suffix.len() >= self.0.len())
     }
