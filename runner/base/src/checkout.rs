@@ -1,5 +1,5 @@
-//! Reading and writing in a checkout that an agent may have written: no link is followed, and
-//! nothing there is run.
+//! This module reads and writes files in a checkout that an agent may have written. It follows no
+//! link, and runs nothing that it finds there.
 
 use std::ffi::OsStr;
 use std::fs::OpenOptions;
@@ -15,8 +15,8 @@ use crate::state::read_if_present;
 
 /// Writes a file in `folder`, never through a link.
 ///
-/// It is written in place: a file renamed over it would end its read-only mount in every sandbox
-/// that runs.
+/// The file is written in place. Renaming a new file over it would end its read-only mount in every
+/// running sandbox.
 pub fn write(folder: &Path, name: &str, text: &str) -> Result<()> {
     let path = folder.join(name);
     let write = || {
@@ -36,7 +36,7 @@ pub fn write(folder: &Path, name: &str, text: &str) -> Result<()> {
     write().with_context(|| format!("cannot write {}{link}", path.display()))
 }
 
-/// Makes a folder below `top`, with those above it, never through a link.
+/// Makes the folder `path` below `top`, and any missing parents, never through a link.
 pub fn make_folder_below(top: &Path, path: &str) -> Result<PathBuf> {
     std::fs::create_dir_all(top).with_context(|| format!("cannot make {}", top.display()))?;
     let mut folder = top.to_owned();
@@ -52,7 +52,8 @@ pub fn make_folder_below(top: &Path, path: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Hands all that is at `path` to the owner of `top`. Only root needs to.
+/// Gives everything at or below `path` to the owner of `top`. This does nothing unless the caller
+/// is root.
 pub fn give_to_owner(top: &Path, path: &Path) -> Result<()> {
     if rustix::process::geteuid().is_root() {
         let owner = top.metadata()?;
@@ -63,7 +64,8 @@ pub fn give_to_owner(top: &Path, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Keeps a file at the top of the checkout out of git, for this user alone.
+/// Makes git ignore a file in `root`, through `.git/info/exclude`, so that only this user is
+/// affected.
 pub fn exclude(root: &Path, name: &str) -> Result<()> {
     let Some(answer) = git(root, &["rev-parse", "--git-common-dir", "--show-prefix"]) else {
         return Ok(());
@@ -81,8 +83,8 @@ pub fn exclude(root: &Path, name: &str) -> Result<()> {
     write(&folder, "exclude", &lines)
 }
 
-/// `path` tidied, if it is a file or a folder in `top` with no link on the way. The engine would
-/// follow a link on the host, and mount whatever an agent had pointed it at.
+/// Returns `path` in its normal form, if it leads to a file or a folder in `top` through no link.
+/// The engine would follow a link on the machine, and mount whatever an agent had pointed it at.
 pub fn real_path(top: &Path, path: &Path) -> Option<PathBuf> {
     let mut real = PathBuf::new();
     for component in path.components().filter(|component| *component != Component::CurDir) {
@@ -96,7 +98,8 @@ pub fn real_path(top: &Path, path: &Path) -> Option<PathBuf> {
     Some(real)
 }
 
-/// Asks git about a checkout, with nothing on that could run a program. `None` if it fails.
+/// Runs a git query in a checkout, with the settings that could start a program turned off. Returns
+/// `None` if git fails.
 pub fn git(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Option<String> {
     let output = Command::new("git")
         .args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never"])

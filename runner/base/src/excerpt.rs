@@ -1,6 +1,6 @@
-//! Text of any length, kept to a bounded one.
+//! This module cuts text and lists of any length down to a bounded size, and marks each cut.
 
-/// The last bytes of a stream.
+/// A tail keeps the last bytes of a stream.
 #[derive(Clone, Debug)]
 pub struct Tail {
     bytes: Vec<u8>,
@@ -16,7 +16,7 @@ impl Tail {
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         self.is_cut |= self.bytes.len() > self.limit;
-        // Cutting only at twice the limit keeps the cost of a byte constant.
+        // Cutting only at twice the limit keeps the average cost of each byte constant.
         if self.bytes.len() > 2 * self.limit {
             self.bytes.drain(..self.bytes.len() - self.limit);
         }
@@ -27,20 +27,20 @@ impl Tail {
         self.is_cut = false;
     }
 
-    /// What is kept, after a mark if there was more.
+    /// Returns the bytes that were kept, after an ellipsis if earlier ones were dropped.
     pub fn text(&self) -> String {
         let kept = &self.bytes[self.bytes.len().saturating_sub(self.limit)..];
         format!("{}{}", if self.is_cut { "…" } else { "" }, String::from_utf8_lossy(kept))
     }
 }
 
-/// At most `limit` bytes of `text`, and a mark if there was more.
+/// Returns at most `limit` bytes of `text`, followed by an ellipsis if there were more.
 pub fn clip(text: &str, limit: usize) -> String {
     let kept = &text[..text.floor_char_boundary(limit)];
     format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
 }
 
-/// The first `limit` of `items`, and then one that says how many more there were.
+/// Returns the first `limit` items, followed by one that says how many were left out.
 pub fn listed(items: impl IntoIterator<Item = String>, limit: usize) -> Vec<String> {
     let mut items = items.into_iter();
     let mut kept: Vec<_> = items.by_ref().take(limit).collect();

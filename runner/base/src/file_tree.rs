@@ -1,5 +1,5 @@
-//! The files of a folder or of a commit, read alike. Whoever wrote them is not trusted, so no link
-//! is followed and nothing is read before its size is known.
+//! This module reads the files of a folder and those of a commit in the same way. Their author is
+//! not trusted, so no link is followed, and no file is read before its size is known.
 
 use std::fs::File;
 use std::io::{BufRead, Read};
@@ -14,10 +14,10 @@ use crate::checkout::real_path;
 use crate::error::Failure;
 use crate::git::{Commit, Repository};
 
-/// Some ten times the largest public collection of skills.
+/// This limit is about ten times the number of files in the largest public collection of skills.
 const MAX_ITEMS: usize = 200_000;
 
-/// Other programs' own, and often larger than all the rest.
+/// These names belong to other programs, and often hold more than all the other files together.
 const SKIPPED: [&str; 4] = [".git", "node_modules", "__pycache__", ".DS_Store"];
 
 #[derive(Clone, Debug)]
@@ -28,22 +28,24 @@ pub enum FileTree {
 
 #[derive(Clone, Debug)]
 pub struct ListedFile {
-    /// From the tree's top.
+    /// The path is relative to the top of the tree.
     pub path: String,
     pub size: u64,
     pub is_program: bool,
-    /// False for a link, a submodule, a pipe, a closed folder, or a name that is not UTF-8.
+    /// This is false for a link, a submodule, a pipe, an unreadable folder, or a name that is not
+    /// UTF-8.
     pub is_file: bool,
     object: String,
 }
 
 impl FileTree {
-    /// All that is at or below `under`, but for folders, in the order of their paths.
+    /// Lists everything but folders at or below `under`, sorted by path.
     pub fn list(&self, under: &str) -> Result<Vec<ListedFile>> {
         let mut items = match self {
             FileTree::Folder(top) => list_folder(top, under)?,
             FileTree::Commit(repository, commit) => {
-                // With -t, a tree that repeats itself without end meets the limit on output.
+                // With -t git lists folders too, so a tree that repeats itself without end reaches
+                // the limit on output.
                 let list =
                     repository.git(["ls-tree", "-r", "-t", "-l", "-z", commit.as_str(), "--"]);
                 let listed = list.arg(if under.is_empty() { "." } else { under }).bytes()?;
@@ -60,7 +62,7 @@ impl FileTree {
         Ok(items)
     }
 
-    /// The content of each item, which is no more than its `size`.
+    /// Reads the content of each file. No content is longer than the size that was listed.
     pub fn read(&self, items: &[ListedFile]) -> Result<Vec<Vec<u8>>> {
         if let Some(other) = items.iter().find(|item| !item.is_file) {
             bail!(Failure::usage(format!("{} is a link, or no plain file", other.path)));
@@ -77,7 +79,7 @@ impl FileTree {
                 let all = repository.git(["cat-file", "--batch"]).input(objects).bytes()?;
                 let mut rest = &all[..];
                 let read = |item: &ListedFile| {
-                    // Each comes after a line about it, and before a line end.
+                    // Git prints a header line before each file's content, and a line end after it.
                     rest.skip_until(b'\n')?;
                     let content = rest.split_off(..item.size as usize + 1);
                     Ok(content.context("git lacks a file")?[..item.size as usize].to_vec())
@@ -87,7 +89,7 @@ impl FileTree {
         }
     }
 
-    /// The text of one item of at most `limit` bytes.
+    /// Reads one file as text, and fails if it is larger than `limit` bytes.
     pub fn text(&self, item: &ListedFile, limit: u64) -> Result<String> {
         let path = &item.path;
         if item.size > limit {
@@ -100,7 +102,7 @@ impl FileTree {
 }
 
 impl ListedFile {
-    /// `MODE TYPE OBJECT SIZE`, a tab, and the path.
+    /// Parses a line of `git ls-tree -l`, which has `MODE TYPE OBJECT SIZE`, a tab and the path.
     fn of_line(line: &[u8]) -> Option<ListedFile> {
         let text = String::from_utf8_lossy(line);
         let (head, path) = text.split_once('\t')?;
@@ -166,8 +168,8 @@ fn list_folder(top: &Path, under: &str) -> Result<Vec<ListedFile>> {
     Ok(items)
 }
 
-/// An agent that works in place can put a link on the way at any moment, so each step is opened
-/// by itself.
+/// Reads a file by opening each part of its path in turn, because an agent that works in place can
+/// swap a part for a link at any moment.
 fn read_below(top: &Path, item: &ListedFile) -> Result<Vec<u8>> {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let step = |at: OwnedFd, name| openat(at, name, flags, Mode::empty());

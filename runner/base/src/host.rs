@@ -1,17 +1,17 @@
-//! Questions to the machine that the runner is on.
+//! This module asks about the machine that the runner is on.
 
 use std::process::{Command, Stdio};
 
 use url::{Host, Url};
 
-/// What a program prints, or nothing if the machine lacks it. It runs outside the project, whose
-/// settings and Python modules an agent may have written.
+/// Returns what a program prints, or an empty string if the machine lacks the program. It runs
+/// outside the project, because an agent may have written settings or Python modules there.
 pub fn output(program: &str, arguments: &[&str]) -> String {
     let run = Command::new(program).args(arguments).current_dir("/").stdin(Stdio::null()).output();
     run.map(|run| String::from_utf8_lossy(&run.stdout).into_owned()).unwrap_or_default()
 }
 
-/// Whether `url` is on this machine's loopback, which no container reaches.
+/// Returns whether `url` is on this machine's loopback, which no container can reach.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",

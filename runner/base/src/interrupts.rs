@@ -1,11 +1,12 @@
-//! The signals that ask a command to stop.
+//! This module catches the signals that ask a command to stop.
 
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::exit::Exit;
 
-/// From when this is made, these signals no longer end the process: they wait here to be read.
+/// Once this value is made, SIGHUP, SIGINT and SIGTERM no longer end the process. They wait here to
+/// be read.
 pub struct Interrupts {
     hangup: Signal,
     interrupt: Signal,
@@ -14,7 +15,7 @@ pub struct Interrupts {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Interrupt {
-    /// Such as `SIGINT`.
+    /// This is the signal's name, such as `SIGINT`.
     pub name: &'static str,
     pub exit: Exit,
 }

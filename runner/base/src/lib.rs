@@ -1,4 +1,5 @@
-//! What every part of the runner needs: errors, the state folder, the project, and git.
+//! This crate holds what every part of the runner needs: errors, the state folder, the project and
+//! git.
 
 pub mod checkout;
 pub mod error;

@@ -1,4 +1,4 @@
-//! The project that a command is about.
+//! This module finds the project that a command works on.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ pub use crate::policy_file::POLICY_FILE;
 use crate::sha256;
 use crate::state::ProjectState;
 
-/// Leaves room for the rest of a container's name, which must fit one DNS label.
+/// This limit leaves room for the rest of a container's name, which must fit in one DNS label.
 const KEY_NAME_CHARS: usize = 20;
 
 #[derive(Clone, Debug)]
@@ -20,48 +20,50 @@ pub struct Project {
 }
 
 impl Project {
-    /// The project around the current folder.
+    /// Finds the project that contains the current folder.
     pub fn current() -> Result<Project> {
         let folder = std::env::current_dir().context("cannot find the current folder")?;
         Self::at(root_around(&folder))
     }
 
-    /// The project whose top folder is `root`.
+    /// Returns the project whose top folder is `root`.
     pub fn at(root: &Path) -> Result<Project> {
         let root =
             root.canonicalize().with_context(|| format!("cannot find {}", root.display()))?;
         Self::recorded(&root)
     }
 
-    /// The project whose [`Project::root`] this was. Its folder may be gone.
+    /// Returns the project for a [`Project::root`] that was stored earlier. The folder may be gone.
     pub fn recorded(root: &Path) -> Result<Project> {
         let key = key(root);
         Ok(Project { state: ProjectState::of(&key)?, root: root.to_owned(), key })
     }
 
-    /// The same project, with its state in a folder of a test's.
+    /// Returns the same project with its state in a test's folder.
     #[cfg(any(test, feature = "samples"))]
     pub fn kept_in(self, folder: &Path) -> Project {
         Project { state: ProjectState::at(folder), ..self }
     }
 
-    /// Every project that has accepted a policy here, and is still in its place.
+    /// Lists every project that has accepted a policy on this machine and has not moved since.
     pub fn known() -> Result<Vec<Project>> {
         let roots = ProjectState::all()?.into_iter().filter_map(|state| state.root());
         Ok(roots.filter_map(|root| Self::at(&root).ok().filter(|it| it.root == root)).collect())
     }
 
-    /// The top folder, with links resolved.
+    /// Returns the project's top folder, with links resolved.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// The checkout's policy file, which may not exist. Nothing in it is trusted until accepted.
+    /// Returns the path of the checkout's policy file, which may not exist. Nothing in that file is
+    /// trusted until it is accepted.
     pub fn policy_path(&self) -> PathBuf {
         self.root.join(POLICY_FILE)
     }
 
-    /// Names this project and no other, in characters that suit files, the engine and Compose.
+    /// Returns a name that only this project has, in characters that suit files, the engine and
+    /// Compose.
     pub fn key(&self) -> &str {
         &self.key
     }
@@ -71,7 +73,8 @@ impl Project {
     }
 }
 
-/// The nearest folder with a policy or a repository; failing that, `folder` itself.
+/// Returns the nearest folder at or above `folder` that has a policy or a repository, or else
+/// `folder` itself.
 fn root_around(folder: &Path) -> &Path {
     let is_root = |path: &&Path| [POLICY_FILE, ".git"].iter().any(|name| path.join(name).exists());
     folder.ancestors().find(is_root).unwrap_or(folder)

@@ -1,19 +1,20 @@
-//! Deleting a tree that an agent shaped: of any depth, with any modes and names, and with links.
+//! This module deletes a tree that an agent made, which may have links and any depth, modes and
+//! names.
 //!
 //! `fs::remove_dir_all` needs a descriptor and a stack frame for each level, and the right to write
-//! each folder. Here a deep folder is moved up to the top, and deleted from there.
+//! each folder. This code instead moves a deep folder up to the top, and deletes it from there.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// How far below the top a folder is deleted where it is. With two names of 255 bytes more, a path
-/// still fits the 1,024 bytes of macOS.
+/// A folder whose path is longer than the top's by more than this is moved up before it is deleted.
+/// With two more names of 255 bytes, a path still fits in the 1,024 bytes that macOS allows.
 const DEEPEST_BYTES: usize = 128;
 
-/// Deletes `top` and all below it, and follows no link. Nothing else may be writing there. What
-/// cannot be deleted does not keep the rest, and gives the error.
+/// Deletes `top` and everything below it, and follows no link. Nothing else may be writing there.
+/// If something cannot be deleted, the rest is still deleted, and the first error is returned.
 pub fn remove_all(top: &Path) -> io::Result<()> {
     if !open_up(top)? {
         return fs::remove_file(top);
@@ -26,11 +27,13 @@ pub fn remove_all(top: &Path) -> io::Result<()> {
     outcome.and_then(|()| fs::remove_dir(top))
 }
 
-/// Whether `path` itself is a folder, which its owner can then list and write.
+/// Returns whether `path` is a folder and not a link to one. If it is, its mode is set so that its
+/// owner can list and write it.
 pub fn open_up(path: &Path) -> io::Result<bool> {
     let is_folder = path.symlink_metadata()?.is_dir();
     if is_folder {
-        // Another user's folder keeps its mode, and what that forbids is the error to report.
+        // The mode of another user's folder cannot be changed. The operation that it then forbids
+        // gives the better error.
         let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
     }
     Ok(is_folder)

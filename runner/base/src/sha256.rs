@@ -1,4 +1,4 @@
-//! SHA-256, in hexadecimal.
+//! This module computes SHA-256 digests in hexadecimal.
 
 use ring::digest::{SHA256, digest};
 
@@ -6,7 +6,7 @@ pub fn hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(digest(&SHA256, bytes.as_ref()))
 }
 
-/// The first `digits` of it, for a name.
+/// Returns the first `digits` digits of the digest, for use in a name.
 pub fn short(bytes: impl AsRef<[u8]>, digits: usize) -> String {
     hex(bytes)[..digits].to_owned()
 }

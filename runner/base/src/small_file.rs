@@ -1,4 +1,5 @@
-//! Reading a whole file that is meant to be small. An agent may have put anything in its place.
+//! This module reads a whole file that should be small. An agent may have put anything in its
+//! place.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -7,8 +8,8 @@ use std::path::Path;
 use bytesize::ByteSize;
 use rustix::fs::{Mode, OFlags};
 
-/// The content of a plain file of at most `limit` bytes. Anything else is refused unread, since a
-/// pipe or a device may never end.
+/// Reads a plain file of at most `limit` bytes. Anything else is refused unread, since a pipe or a
+/// device may never end.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     // Without NONBLOCK, opening a pipe waits for a writer.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -21,7 +22,8 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     read_stream(file, limit)
 }
 
-/// All of `source`, which may be a pipe that the user named, if that is at most `limit` bytes.
+/// Reads all of `source`, which may be a pipe that the user named, and fails if it has more than
+/// `limit` bytes.
 pub fn read_stream(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(limit + 1).read_to_end(&mut bytes)?;

@@ -1,4 +1,4 @@
-//! Who the sandbox's processes run as.
+//! This module chooses the user that a sandbox's processes run as.
 
 use std::os::unix::fs::lchown;
 use std::path::Path;
@@ -7,10 +7,11 @@ use std::{env, fmt, fs};
 use anyhow::{Context, Result};
 use rustix::process::{getegid, geteuid};
 
-/// Stands in for root. Images commonly keep this id for "nonroot", and hosts give it to nobody.
+/// This id is used in place of root's. Images commonly keep it for "nonroot", and machines give it
+/// to no user.
 const FIXED_ID: u32 = 65532;
 
-/// A uid and a gid, neither of them 0.
+/// A user is a uid and a gid, neither of which is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct User {
     uid: u32,
@@ -18,7 +19,8 @@ pub struct User {
 }
 
 impl User {
-    /// The caller; for root, whoever ran sudo, or else a fixed id.
+    /// Returns the caller. If the caller is root, this returns whoever ran sudo, or else a fixed
+    /// id.
     pub fn current() -> User {
         let id = |name| env::var(name).ok().and_then(|value| value.parse().ok());
         Self::choose((geteuid().as_raw(), getegid().as_raw()), (id("SUDO_UID"), id("SUDO_GID")))
@@ -38,7 +40,8 @@ impl User {
         self.gid
     }
 
-    /// Hands this user something that Ringwall itself made. Only root needs to.
+    /// Gives this user a file or folder that Ringwall itself made. This does nothing unless the
+    /// caller is root.
     pub fn own(self, path: &Path) -> Result<()> {
         if geteuid().is_root() {
             lchown(path, Some(self.uid), Some(self.gid))
@@ -47,7 +50,7 @@ impl User {
         Ok(())
     }
 
-    /// Makes a folder for this user to write in, unless it is there.
+    /// Makes a folder for this user to write in, unless it exists.
     pub fn make_folder(self, path: &Path) -> Result<()> {
         fs::create_dir_all(path).with_context(|| format!("cannot make {}", path.display()))?;
         self.own(path)

@@ -1,5 +1,5 @@
-//! The versions of stored formats. What a newer Ringwall wrote is refused, and left as it is.
-//! That is never taken for damage, which a repair would set aside.
+//! This module checks the versions of stored formats. A file that a newer Ringwall wrote is refused
+//! and left as it is. It is never treated as damaged, because a repair would then set it aside.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -12,22 +12,23 @@ use serde_json::Value;
 use crate::error::Failure;
 use crate::ui;
 
-/// What to do about damage that needs no person.
+/// This is the hint for damage that can be repaired without a person's judgement.
 pub const REPAIR: &str = "run `ringwall doctor --repair`";
 
-/// The stored file of this name is not as any Ringwall wrote it.
+/// This error means that the named file is not in a form that any Ringwall wrote.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is damaged")]
 pub struct Damaged(pub String);
 
 impl Damaged {
-    /// The error for a file that `doctor` can repair, in which `cause` was found.
+    /// Returns the error for a damaged file that `doctor` can repair. `cause` says what is wrong
+    /// with the file.
     pub fn repairable(cause: anyhow::Error, name: impl Display) -> anyhow::Error {
         let failure = Failure::system(cause.root_cause()).hint(REPAIR);
         anyhow::Error::new(failure).context(Damaged(name.to_string()))
     }
 
-    /// Adds that hint to `error`, if it is of damage.
+    /// Adds the hint about `doctor --repair` to `error`, if the error is about a damaged file.
     pub fn with_repair(error: anyhow::Error) -> anyhow::Error {
         match error.downcast_ref::<Damaged>().map(|Damaged(name)| name.clone()) {
             Some(name) => Damaged::repairable(error, name),
@@ -36,7 +37,8 @@ impl Damaged {
     }
 }
 
-/// Tells of damage that a command goes on without, and only once: the portal reads again and again.
+/// Warns of damage that a command can work without. Each warning is shown only once, because the
+/// portal reads the same files repeatedly.
 pub fn warn_of_damage(damage: impl Display) {
     static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if TOLD.lock().is_ok_and(|mut told| told.insert(damage.to_string())) {
@@ -44,7 +46,7 @@ pub fn warn_of_damage(damage: impl Display) {
     }
 }
 
-/// Fails if `found`, the version of what `name` stands for, is above the one that is `known`.
+/// Fails if the file `name` has a version, `found`, that is above the highest `known` one.
 pub fn check(name: impl Display, found: u64, known: u32) -> Result<()> {
     if found > known.into() {
         let message =
@@ -54,7 +56,8 @@ pub fn check(name: impl Display, found: u64, known: u32) -> Result<()> {
     Ok(())
 }
 
-/// Reads a JSON object with a `version`. That is read first, since all else may differ with it.
+/// Parses a JSON object that has a `version`. The version is checked first, since every other field
+/// may depend on it.
 pub fn read_json<T: DeserializeOwned>(name: impl Display, text: &str, known: u32) -> Result<T> {
     let damaged = || Damaged(name.to_string());
     let object: Value = serde_json::from_str(text).with_context(damaged)?;

@@ -1,7 +1,7 @@
-//! Reads YAML that an agent may have written, within limits.
+//! This module reads YAML that an agent may have written, within limits.
 //!
-//! Like Compose, the parser takes a flow collection or a quoted text whose later lines are indented
-//! less than the standard asks.
+//! Like Compose, the parser accepts a flow collection or a quoted text whose later lines are
+//! indented less than the standard asks.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -9,26 +9,28 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-/// Aliases of aliases grow without bound. Real files expand to a few thousand values.
+/// Aliases of aliases can grow without bound. Real files expand to a few thousand values.
 const MAX_VALUES: u64 = 1_000_000;
 
-/// Whoever reads an alias copies its text, so a long one counts as many values.
+/// Code that reads an alias copies its text, so a text counts as one more value for each time that
+/// it has this many bytes.
 const BYTES_A_VALUE: u64 = 64;
 
-/// Dropping a value recurses for each level. Real files have under ten.
+/// Dropping a value recurses once for each level. Real files have fewer than ten levels.
 const MAX_DEPTH: usize = 100;
 
-/// A value, with its aliases and its `<<` keys worked in.
+/// This is a YAML value in which aliases and `<<` keys have been resolved.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Yaml {
     Null,
-    /// A scalar with no quotes, as it is written. It may stand for a number or a boolean.
+    /// This is a scalar without quotes, as it was written. It may stand for a number or a boolean.
     Bare(Rc<str>),
     Text(Rc<str>),
     List(Rc<[Yaml]>),
-    /// An entry whose key is not a scalar is left out.
+    /// A mapping leaves out any entry whose key is not a scalar.
     Mapping(Rc<[(Rc<str>, Yaml)]>),
-    /// A value with a program's own tag, such as Compose's `!reset`. The methods look through it.
+    /// This is a value with a program's own tag, such as Compose's `!reset`. The methods ignore the
+    /// tag.
     Tagged(Rc<str>, Rc<Yaml>),
 }
 
@@ -37,7 +39,7 @@ impl Yaml {
         if let Yaml::Tagged(_, value) = self { value } else { self }
     }
 
-    /// A scalar as it is written.
+    /// Returns the text of a scalar, as it was written.
     pub fn text(&self) -> Option<&str> {
         if let Yaml::Bare(text) | Yaml::Text(text) = self.untagged() { Some(text) } else { None }
     }
@@ -46,18 +48,18 @@ impl Yaml {
         if let Yaml::List(members) = self.untagged() { Some(members) } else { None }
     }
 
-    /// A mapping's entries. Anything else has none.
+    /// Returns a mapping's entries. Any other value has none.
     pub fn entries(&self) -> &[(Rc<str>, Yaml)] {
         if let Yaml::Mapping(entries) = self.untagged() { entries } else { &[] }
     }
 
-    /// A mapping's value for `key`, or else null.
+    /// Returns a mapping's value for `key`, or else null.
     pub fn get(&self, key: &str) -> &Yaml {
         self.entries().iter().find(|(own, _)| **own == *key).map_or(&Yaml::Null, |(_, value)| value)
     }
 }
 
-/// A value with what it expands to.
+/// This is a value with the size and the depth that it expands to.
 #[derive(Clone)]
 struct Measured {
     value: Yaml,
@@ -65,7 +67,7 @@ struct Measured {
     depth: usize,
 }
 
-/// A list or a mapping whose end is yet to come.
+/// This is a list or a mapping whose end has not been read yet.
 struct Open {
     anchor: usize,
     tag: Option<Rc<str>>,
@@ -74,7 +76,7 @@ struct Open {
     depth: usize,
 }
 
-/// The first document of `text`.
+/// Parses `text`, and returns its first document.
 pub fn load(text: &str) -> Result<Yaml> {
     Ok(documents(text)?.into_iter().next().unwrap_or(Yaml::Null))
 }
@@ -164,7 +166,8 @@ fn tagged(tag: Option<Rc<str>>, value: Yaml) -> Yaml {
     }
 }
 
-/// `members` are keys and values in turn. A mapping's own keys win over those of its `<<`.
+/// Builds a mapping from `members`, in which keys and values alternate. The mapping's own keys win
+/// over those that it inherits through `<<`.
 fn mapping(members: &[Yaml]) -> Result<Yaml> {
     let (mut entries, mut bases, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
     for [key, value] in members.as_chunks().0 {

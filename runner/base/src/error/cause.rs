@@ -1,8 +1,9 @@
-//! Why a run failed. This is a stored format: add to it, and never change a meaning.
+//! This module lists the causes for which a run can fail. They are a stored format: add to them,
+//! and never change a meaning.
 
 use serde::{Deserialize, Serialize};
 
-/// A stable code by which failures are grouped.
+/// A cause is the stable code by which failed runs are grouped.
 #[derive(
     Clone,
     Copy,
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub enum Cause {
     /// The project's `setup` failed before any work was done.
     Setup,
-    /// The project's `setup` did not end.
+    /// The project's `setup` did not end in time.
     SetupTime,
     /// The policy, the baseline or a setting does not let a step start.
     Policy,
@@ -27,7 +28,7 @@ pub enum Cause {
     Secret,
     /// A copy of a service ended or never listened.
     Service,
-    /// The proof failed.
+    /// A sandbox failed its proof.
     Proof,
     Memory,
     Processes,
@@ -38,7 +39,7 @@ pub enum Cause {
     Forge,
     /// A disk is full.
     Disk,
-    /// Any other fault of the machine, such as git's.
+    /// The machine failed in some other way, as when a git command fails.
     System,
     Login,
     RateLimit,
@@ -46,11 +47,11 @@ pub enum Cause {
     Provider,
     Harness,
     NoOutcome,
-    /// The agent said that it could not do it.
+    /// The agent said that it could not do the work.
     GaveUp,
     Scope,
     Uncommitted,
-    /// Its commits fail `git fsck` or a limit, or its clone cannot be read.
+    /// The agent's commits fail `git fsck` or exceed a limit, or its clone cannot be read.
     Unsound,
     NoChange,
     Time,

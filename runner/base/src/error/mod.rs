@@ -1,4 +1,4 @@
-//! Errors that know their exit code and their cause.
+//! This module defines errors that carry their exit code, their cause and hints for the user.
 
 mod cause;
 
@@ -9,10 +9,11 @@ pub use self::cause::Cause;
 pub use crate::exit::Exit;
 use crate::interrupts::Interrupt;
 
-/// An error with its exit code and what to do about it. Any other error is [`Exit::SYSTEM`].
+/// A failure is an error with an exit code and hints on what to do. Any other error exits with
+/// [`Exit::SYSTEM`].
 ///
-/// Return one with `bail!(Failure::usage("…").hint("…"))`, or put it on top of a cause with
-/// `.context(Failure::…)`. Where it can end a run, name its cause with [`Failure::because`].
+/// Return one with `bail!(Failure::usage("…").hint("…"))`, or put it on top of another error with
+/// `.context(Failure::…)`. If it can end a run, name its cause with [`Failure::because`].
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -49,13 +50,13 @@ impl Failure {
         self
     }
 
-    /// Sets the cause under which a run that this ends is stored.
+    /// Sets the cause that is stored if this failure ends a run.
     #[must_use]
     pub fn because(self, cause: Cause) -> Self {
         Failure { cause: Some(cause), ..self }
     }
 
-    /// All that `error` says, in a form that can be copied.
+    /// Copies the messages, exit code, cause and hints of `error` into a value that can be cloned.
     pub fn of(error: &anyhow::Error) -> Self {
         let failure = Self::new(exit_of(error), format!("{error:#}")).because(cause_of(error));
         hints(error).iter().fold(failure, Failure::hint)
@@ -70,7 +71,8 @@ pub fn exit_of(error: &anyhow::Error) -> Exit {
     error.downcast_ref::<Failure>().map_or(Exit::SYSTEM, |failure| failure.exit)
 }
 
-/// The cause that `error` was given. Without one, it is a fault of the machine.
+/// Returns the cause that `error` was given. An error without one counts as a full disk if it shows
+/// that, and otherwise as a fault of the machine.
 pub fn cause_of(error: &anyhow::Error) -> Cause {
     let given = error.downcast_ref::<Failure>().and_then(|failure| failure.cause);
     given.unwrap_or(if error.chain().any(is_lack_of_room) { Cause::Disk } else { Cause::System })
@@ -83,7 +85,8 @@ fn is_lack_of_room(error: &(dyn std::error::Error + 'static)) -> bool {
         || of_database == Some(rusqlite::ErrorCode::DiskFull)
 }
 
-/// For `map_err`: gives a [`Failure`] the cause that only the caller knows, and changes no word.
+/// Returns a function for `map_err` that gives a [`Failure`] a cause that only the caller knows.
+/// The message does not change.
 pub fn caused_by(cause: Cause) -> impl Fn(anyhow::Error) -> anyhow::Error {
     move |mut error| {
         if let Some(failure) = error.downcast_mut::<Failure>() {
@@ -93,16 +96,17 @@ pub fn caused_by(cause: Cause) -> impl Fn(anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// What to do about `error`, as far as it says.
+/// Returns the hints that `error` carries, if any.
 pub fn hints(error: &anyhow::Error) -> &[String] {
     error.downcast_ref::<Failure>().map_or(&[], |failure| &failure.hints)
 }
 
-/// The error as it is shown: its message, its causes and its hints, each on a line.
+/// Formats `error` for the user, with its message, each underlying error and each hint on a line of
+/// its own.
 pub fn render(error: &anyhow::Error) -> String {
     let mut text = format!("error: {error}");
     for cause in error.chain().skip(1).map(ToString::to_string) {
-        // Many libraries put the cause in their own message too.
+        // Many libraries repeat the underlying error in their own message.
         if !text.contains(&cause) {
             text.push_str(&format!("\n  cause: {cause}"));
         }

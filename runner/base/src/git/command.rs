@@ -1,4 +1,4 @@
-//! One run of the `git` program on the host.
+//! This module runs the `git` program on the machine.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,16 +12,18 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::error::Failure;
 
-/// Lists some two million paths. A tree that repeats itself could list more without end.
+/// This much output lists about two million paths. A tree that repeats itself could list paths
+/// without end.
 const OUTPUT_BYTES: u64 = 256 << 20;
 
-/// Enough of git's complaints to see the cause.
+/// This much of git's error output is enough to show the cause.
 const MESSAGE_BYTES: u64 = 4096;
 
-/// A fast link brings a few megabytes in this time.
+/// A running git is checked this often. A fast network brings only a few megabytes in that time.
 const POLL: std::time::Duration = std::time::Duration::from_millis(20);
 
-/// A hook that calls Ringwall sets these, and they would point git at another repository.
+/// These variables are set when a git hook calls Ringwall, and they would point git at another
+/// repository.
 const LOCATION_VARIABLES: [&str; 9] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -34,9 +36,11 @@ const LOCATION_VARIABLES: [&str; 9] = [
     "GIT_PREFIX",
 ];
 
-/// Hooks often run scripts of the checkout, which a landing has just changed.
+/// Every git command gets these settings. Hooks are off because they often run scripts in the
+/// checkout, which a landing may have just changed.
 const SETTINGS: &[&str] = &[
-    // Or files at the top of a checkout could pass for a repository, with its configuration.
+    // Without this, files at the top of a checkout could pass for a repository, and git would obey
+    // their configuration.
     "safe.bareRepository=explicit",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -52,14 +56,14 @@ pub struct Git {
     input: Option<Vec<u8>>,
 }
 
-/// Git was stopped at [`OUTPUT_BYTES`].
+/// This error means that git was stopped after it printed [`OUTPUT_BYTES`].
 #[derive(Debug, thiserror::Error)]
 #[error("git {verb} printed more than {} MiB", OUTPUT_BYTES >> 20)]
 pub struct TooMuchOutput {
     verb: String,
 }
 
-/// How a run ended.
+/// A `GitOutput` holds the exit code, the output and the error message of one git command.
 pub struct GitOutput {
     pub code: Option<i32>,
     pub stdout: Vec<u8>,
@@ -67,10 +71,11 @@ pub struct GitOutput {
 }
 
 impl Git {
-    /// Git in `folder`, which no agent may have been able to write.
+    /// Prepares to run git in `folder`, which must be one that no agent could write.
     pub fn new(folder: &Path, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Git {
         let mut command = Command::new("git");
-        // A Ctrl-C must not cut git short between two files of the user's checkout.
+        // Git gets its own process group, so that a Ctrl-C cannot stop it between two files of the
+        // user's checkout.
         command.current_dir(folder).process_group(0).stdin(Stdio::null());
         command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_NO_REPLACE_OBJECTS", "1");
         for variable in LOCATION_VARIABLES {
@@ -95,7 +100,8 @@ impl Git {
         self
     }
 
-    /// Configuration for this run and for the programs that it starts. It replaces any given before.
+    /// Sets configuration for this command and the programs that it starts. A second call replaces
+    /// the first.
     pub fn settings(mut self, settings: &[(&str, &str)]) -> Git {
         for (index, (key, value)) in settings.iter().enumerate() {
             self.command.env(format!("GIT_CONFIG_KEY_{index}"), key);
@@ -104,7 +110,8 @@ impl Git {
         self.env("GIT_CONFIG_COUNT", settings.len().to_string())
     }
 
-    /// A prompt from ssh would stop git for ever, since it is not in the foreground.
+    /// Forbids ssh to prompt on the terminal. Git is not in the foreground, so a prompt would stop
+    /// it for ever.
     pub fn without_ssh_prompts(self) -> Git {
         let asker = std::env::var_os("SSH_ASKPASS").unwrap_or_else(|| "false".into());
         self.env("SSH_ASKPASS", asker).env("SSH_ASKPASS_REQUIRE", "force")
@@ -115,7 +122,8 @@ impl Git {
         self
     }
 
-    /// Gives git `file` as its stdin. A lock on it holds until git ends, even if Ringwall dies.
+    /// Gives git `file` as its stdin. A lock on the file then lasts until git ends, even if
+    /// Ringwall dies.
     pub fn stdin(mut self, file: File) -> Git {
         self.command.stdin(file);
         self
@@ -126,7 +134,8 @@ impl Git {
         self
     }
 
-    /// What git printed, without its last line end. Failure is an error.
+    /// Runs git, and returns its output without the final line end. Any exit code but 0 is an
+    /// error.
     pub fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.bytes()?).trim_end_matches('\n').to_owned())
     }
@@ -140,7 +149,8 @@ impl Git {
         self.attempt()?.succeeded(&verb)
     }
 
-    /// For a question that git answers with exit code 1 for "no" or "nothing".
+    /// Runs a query that git answers with exit code 1 for "no" or "nothing", and returns `None` in
+    /// that case.
     pub fn answer(self) -> Result<Option<String>> {
         let verb = self.verb.clone();
         let ran = self.attempt()?;
@@ -156,13 +166,13 @@ impl Git {
         self.finish(child, messages)
     }
 
-    /// The same for a git that prints nothing. It is killed, with all that it started, as soon as
-    /// `go_on` gives an error.
+    /// Runs a git command that prints nothing, and leaves its exit code to the caller. As soon as
+    /// `may_continue` returns an error, git is killed with everything that it started.
     pub fn attempt_while(mut self, go_on: impl Fn() -> Result<()>) -> Result<GitOutput> {
         let (mut child, messages) = self.spawn()?;
         while child.try_wait()?.is_none() {
             if let Err(error) = go_on() {
-                // It may have ended just now.
+                // The kill fails if git has just ended, which does no harm.
                 let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
                 child.wait()?;
                 return Err(error);
@@ -172,20 +182,22 @@ impl Git {
         go_on().and(self.finish(child, messages))
     }
 
-    /// Runs both, with this one's output as the other's input.
+    /// Runs this command and `reader`, with this command's output as the reader's input.
     pub fn pipe_into(mut self, mut reader: Git) -> Result<()> {
         let (mut child, messages) = self.spawn()?;
         reader.command.stdin(child.stdout.take().context("git has no output")?);
         let read = reader.run();
         let written = self.finish(child, messages)?;
-        // A writer that a signal ended only lost its reader, whose error is the cause.
+        // If a signal ended the writer, it only lost its reader, and the reader's error is the
+        // cause.
         if written.code.is_some() {
             written.succeeded(&self.verb)?;
         }
         read
     }
 
-    /// Input and messages go through files, so that no pipe can fill while another is read.
+    /// Starts git. Its input and its error output go through files, so that no pipe can fill while
+    /// another is being read.
     fn spawn(&mut self) -> Result<(Child, File)> {
         if let Some(input) = &self.input {
             let mut file = tempfile::tempfile()?;
@@ -229,7 +241,7 @@ pub(super) fn require_folder(top: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The command that brings along the work of a checkout that was at `old_place`.
+/// Returns the command that brings along the work of a checkout that has moved from `old_place`.
 pub fn claim_command(old_place: &Path) -> String {
     format!("ringwall claim {}", super::shell_word(&old_place.to_string_lossy()))
 }

@@ -1,4 +1,5 @@
-//! Writes a file of git's settings. No value can end its line or start another key.
+//! This module writes a file of git settings, in which no value can end its line or start another
+//! key.
 
 use std::fmt::Write;
 
@@ -6,7 +7,7 @@ use std::fmt::Write;
 pub struct ConfigText(String);
 
 impl ConfigText {
-    /// Adds `section.name` or `section.subsection.name`.
+    /// Adds a key, which has the form `section.name` or `section.subsection.name`.
     pub fn set(&mut self, key: &str, value: &str) {
         let Some((section, name)) = key.rsplit_once('.') else { return };
         let header = match section.split_once('.') {
@@ -22,7 +23,7 @@ impl ConfigText {
     }
 }
 
-/// `text` in double quotes, as git reads them in settings and in attributes.
+/// Puts `text` in double quotes, in the form that git reads in settings and in attributes.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }

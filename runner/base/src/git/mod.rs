@@ -1,4 +1,5 @@
-//! The user's own repository. Nothing here may be pointed at a clone that an agent could write.
+//! This module works on the user's own repository. Never point it at a clone that an agent could
+//! write.
 
 mod command;
 mod config_text;
@@ -28,17 +29,19 @@ use crate::error::Failure;
 #[derive(Clone, Debug)]
 pub struct Repository {
     top: PathBuf,
-    /// The `.git` folder that all linked worktrees share.
+    /// This is the `.git` folder that all linked worktrees share.
     common: PathBuf,
-    /// Whose checkout it is, when the caller is root. What git writes must stay theirs.
+    /// When the caller is root, this is the uid and gid of the checkout's owner. What git writes
+    /// must stay theirs.
     owner: Option<(u32, u32)>,
-    /// An agent that worked in place can have made a submodule, and a fetch runs the program that
-    /// its configuration names. Git starts one by itself for an object that is missing.
+    /// This is false for a submodule, which an agent that worked in place may have made. A fetch
+    /// would run the program that the submodule's configuration names, and git fetches by itself
+    /// when an object is missing.
     may_fetch: bool,
 }
 
 impl Repository {
-    /// The repository whose checkout holds `folder`.
+    /// Finds the repository whose checkout contains `folder`.
     pub fn around(folder: &Path) -> Result<Repository> {
         let metadata = fs::metadata(folder);
         let metadata = metadata.with_context(|| format!("cannot find {}", folder.display()))?;
@@ -59,7 +62,7 @@ impl Repository {
         }
     }
 
-    /// The checkout's top folder.
+    /// Returns the checkout's top folder.
     pub fn top(&self) -> &Path {
         &self.top
     }
@@ -68,7 +71,7 @@ impl Repository {
         &self.common
     }
 
-    /// Git in the checkout's top folder, with no hooks.
+    /// Prepares a git command that runs in the checkout's top folder, with no hooks.
     pub fn git(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Git {
         let git = Git::new(&self.top, args);
         let git = if self.may_fetch { git } else { git.env("GIT_ALLOW_PROTOCOL", "") };
@@ -78,7 +81,7 @@ impl Repository {
         }
     }
 
-    /// The commit that a revision names, if it names one.
+    /// Returns the commit that `revision` names, if it names one.
     pub fn resolve(&self, revision: &str) -> Result<Option<Commit>> {
         let parse = self.git(["rev-parse", "-q", "--verify", "--end-of-options"]);
         let id = parse.arg(format!("{revision}^{{commit}}")).answer()?;
@@ -89,21 +92,26 @@ impl Repository {
         self.resolve(&branch.reference())
     }
 
-    /// The commit that is checked out.
+    /// Returns the commit that is checked out.
     pub fn head(&self) -> Result<Commit> {
         self.resolve("HEAD")?.with_context(|| {
             Failure::usage("this repository has no commit yet").hint("make a first commit")
         })
     }
 
-    /// The branch that is checked out, unless HEAD is detached.
+    /// Returns the branch that is checked out, or `None` if HEAD is detached.
     pub fn current_branch(&self) -> Result<Option<Branch>> {
         let name = self.git(["symbolic-ref", "-q", "HEAD"]).answer()?;
         Ok(name.map(|name| name.parse()).transpose()?)
     }
 
-    /// The first of these that exists here: the one set as `ringwall.defaultBranch`, the one that
-    /// `origin` starts on, git's own setting, `main`, `master`, and the one that is checked out.
+    /// Returns the default branch, which is the first of these that exists here:
+    ///
+    /// - the branch that `ringwall.defaultBranch` names;
+    /// - the branch that `origin/HEAD` points to;
+    /// - the branch that `init.defaultBranch` names;
+    /// - `main`, and then `master`;
+    /// - the branch that is checked out.
     pub fn default_branch(&self) -> Result<Branch> {
         let origin = self.git(["symbolic-ref", "-q", "refs/remotes/origin/HEAD"]).answer()?;
         let origin = origin.as_deref().and_then(|name| name.strip_prefix("refs/remotes/origin/"));
@@ -127,38 +135,39 @@ impl Repository {
         Ok(pairs.filter_map(|(name, id)| Some((name.parse().ok()?, id.parse().ok()?))).collect())
     }
 
-    /// Makes a branch. It is an error if there is one of that name.
+    /// Makes a branch, and fails if one of that name exists.
     pub fn create_branch(&self, branch: &Branch, at: &Commit) -> Result<()> {
         let create = self.git(["update-ref", "-m", "ringwall: cut", &branch.reference()]);
         create.args([at.as_str(), ""]).run().with_context(|| format!("cannot make {branch}"))
     }
 
-    /// Whether `tip` is `commit` or has it in its history. Both must be in this repository.
+    /// Returns whether `tip` is `commit` or has it in its history. Both must be in this repository.
     pub fn contains(&self, tip: &Commit, commit: &Commit) -> Result<bool> {
         let ask = self.git(["merge-base", "--is-ancestor", commit.as_str(), tip.as_str()]);
         Ok(ask.answer()?.is_some())
     }
 
-    /// The best commit that both have in their history, if they have any.
+    /// Returns the best common ancestor of two commits, if they have one.
     pub fn merge_base(&self, one: &Commit, other: &Commit) -> Result<Option<Commit>> {
         let found = self.git(["merge-base", one.as_str(), other.as_str()]).answer()?;
         Ok(found.map(Commit::try_from).transpose()?)
     }
 
-    /// How many commits `tip` has that `base` lacks.
+    /// Counts the commits that `tip` has and `base` lacks.
     pub fn count(&self, base: &Commit, tip: &Commit) -> Result<u64> {
         Ok(self.git(["rev-list", "--count", &format!("{base}..{tip}")]).text()?.parse()?)
     }
 
-    /// A value of the user's git configuration.
+    /// Returns a value from the user's git configuration.
     pub fn setting(&self, key: &str) -> Result<Option<String>> {
         self.git(["config", "--get", key]).answer()
     }
 
-    /// The user's checkout of the submodule at `path`, if they have one.
+    /// Returns the user's checkout of the submodule at `path`, if they have one.
     pub fn submodule(&self, path: &Path) -> Result<Option<Repository>> {
         let folder = self.top.join(path);
-        // The path may be an agent's, so it must not lead through a link to another repository.
+        // An agent may have chosen the path, so it must not lead through a link to another
+        // repository.
         if !folder.join(".git").exists() || folder.canonicalize()? != folder {
             return Ok(None);
         }
@@ -170,13 +179,15 @@ impl Repository {
         Ok(Some(inner).filter(|inner| inner.top == folder))
     }
 
-    /// Waits until no other Ringwall is changing this repository, from any of its worktrees.
+    /// Locks the repository against other Ringwall processes in any of its worktrees, waiting if
+    /// need be. Dropping the returned file frees the lock.
     pub fn lock(&self) -> Result<File> {
         let lock = File::open(&self.common).and_then(|folder| folder.lock().map(|()| folder));
         lock.with_context(|| format!("cannot lock {}", self.common.display()))
     }
 
-    /// Makes a folder in the checkout or its `.git`, with those above it, as the user's own.
+    /// Makes a folder and any missing parents in the checkout or its `.git`, and gives them to the
+    /// checkout's owner.
     pub fn make_folder(&self, path: &Path) -> Result<()> {
         require_folder(&self.top)?;
         let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
@@ -186,7 +197,8 @@ impl Repository {
         missing.into_iter().try_for_each(|folder| self.give_to_owner(folder))
     }
 
-    /// Hands the checkout's owner a file that Ringwall made in it. Only root needs to.
+    /// Gives a file that Ringwall made to the checkout's owner. This does nothing unless the caller
+    /// is root.
     pub fn give_to_owner(&self, path: &Path) -> Result<()> {
         if let Some((uid, gid)) = self.owner {
             lchown(path, Some(uid), Some(gid))

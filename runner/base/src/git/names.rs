@@ -1,4 +1,4 @@
-//! Names that are safe to hand to git, whoever wrote them.
+//! This module defines names that are safe to pass to git, whoever wrote them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Failure;
 
-/// The whole id of a commit.
+/// A `Commit` is the full id of a commit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Commit(String);
 
-/// A local branch's short name, such as `feature-0007-search`.
+/// A `Branch` is the short name of a local branch, such as `feature-0007-search`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Branch(String);
@@ -44,7 +44,7 @@ impl Branch {
         &self.0
     }
 
-    /// `refs/heads/NAME`, which no tag or path can be taken for.
+    /// Returns `refs/heads/NAME`, which git cannot mistake for a tag or a path.
     pub fn reference(&self) -> String {
         format!("refs/heads/{self}")
     }
@@ -53,7 +53,7 @@ impl Branch {
 impl TryFrom<String> for Branch {
     type Error = Failure;
 
-    /// The rules of git-check-ref-format(1).
+    /// Checks the name against the rules of git-check-ref-format(1).
     fn try_from(name: String) -> Result<Self, Failure> {
         let bad_part =
             |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
@@ -98,9 +98,9 @@ impl fmt::Display for Branch {
     }
 }
 
-/// `word` as a shell would have to be given it.
+/// Quotes `word` so that a shell reads it as one argument.
 pub fn shell_word(word: &str) -> String {
-    // Only a NUL cannot be quoted, and no path or name of a branch has one.
+    // Only a NUL cannot be quoted, and no path or branch name has one.
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 

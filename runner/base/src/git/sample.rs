@@ -1,4 +1,4 @@
-//! A real repository for tests.
+//! This module makes real repositories for tests.
 
 #![expect(clippy::new_without_default, reason = "making a sample runs git")]
 #![allow(clippy::unwrap_used, reason = "only tests use this")]
@@ -15,7 +15,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// A checkout of `main`, which has one commit.
+    /// Makes a checkout of `main` with one commit.
     pub fn new() -> Sample {
         let folder = tempfile::tempdir().unwrap();
         Git::new(folder.path(), ["init", "--initial-branch=main"]).run().unwrap();
@@ -28,7 +28,7 @@ impl Sample {
         sample
     }
 
-    /// Runs git with the words of `line`.
+    /// Runs git with the arguments in `line`, which are separated by spaces.
     #[track_caller]
     pub fn git(&self, line: &str) -> String {
         self.repository.git(line.split(' ')).text().unwrap()
@@ -45,7 +45,7 @@ impl Sample {
         fs::read_to_string(self.repository.top().join(path)).unwrap()
     }
 
-    /// Writes `files`, and commits all that is in the checkout.
+    /// Writes `files`, and commits everything in the checkout.
     pub fn commit(&self, files: &[(&str, &str)]) -> Commit {
         files.iter().for_each(|(path, content)| self.write(path, content));
         self.git("add --all");

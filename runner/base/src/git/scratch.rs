@@ -1,4 +1,4 @@
-//! Short-lived folders beside the repository's objects.
+//! This module makes short-lived folders beside the repository's objects.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -9,26 +9,27 @@ use tempfile::TempDir;
 use super::Repository;
 use crate::removal::remove_all;
 
-/// `git gc` also removes old folders whose names start with `tmp_`.
+/// The prefix starts with `tmp_` so that `git gc` also removes old folders that were left behind.
 const PREFIX: &str = "tmp_objdir-ringwall-";
 
-/// A folder that the checkout's owner can write, and that is removed with this value.
+/// A scratch folder can be written by the checkout's owner, and is removed when this value is
+/// dropped.
 #[derive(Debug)]
 pub struct Scratch {
     folder: TempDir,
-    /// Shared by every scratch folder in use.
+    /// Every scratch folder in use holds this shared lock.
     _lock: File,
 }
 
 impl Repository {
-    /// A new scratch folder. If no other is in use, those that a crash left are removed first.
+    /// Makes a scratch folder. If no other is in use, those that a crash left are removed first.
     pub fn scratch(&self) -> Result<Scratch> {
         let objects = self.common.join("objects");
         let lock = File::open(&objects)?;
         if lock.try_lock().is_ok() {
             for entry in fs::read_dir(&objects)?.flatten() {
                 if entry.file_name().to_string_lossy().starts_with(PREFIX) {
-                    // One that resists is in nobody's way.
+                    // A folder that cannot be removed is in nobody's way.
                     let _ = remove_all(&entry.path());
                 }
             }

@@ -1,4 +1,4 @@
-//! The user's git settings, and the few of them that cross into a sandbox.
+//! This module reads the user's git settings, and chooses the few that are copied into a sandbox.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::Git;
 use crate::error::Failure;
 
-/// These decide what a commit holds. None can name a program, a file, a host or a credential.
+/// These keys decide what a commit holds. None can name a program, a file, a host or a credential.
 const PORTABLE: [&str; 16] = [
     "user.name",
     "user.email",
@@ -30,10 +30,11 @@ const PORTABLE: [&str; 16] = [
     "merge.renormalize",
 ];
 
-/// These describe the checkout's file system, so they are wrong for a clone on another one.
+/// These keys describe the checkout's file system, so they would be wrong for a clone on another
+/// one.
 const FILE_SYSTEM: [&str; 3] = ["core.fileMode", "core.ignoreCase", "core.symlinks"];
 
-/// Git prefers each of these variables to its setting.
+/// Git prefers each of these variables to the setting beside it.
 const IDENTITY_VARIABLES: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "author.name"),
     ("GIT_AUTHOR_EMAIL", "author.email"),
@@ -41,16 +42,17 @@ const IDENTITY_VARIABLES: [(&str, &str); 4] = [
     ("GIT_COMMITTER_EMAIL", "committer.email"),
 ];
 
-/// The largest published collections of ignore patterns have a quarter of this.
+/// The largest published collections of ignore patterns are a quarter of this size.
 const PATTERN_FILE_BYTES: u64 = 1 << 20;
 
-/// A file of patterns has one of these in its name, and a file of secrets does not.
+/// A file of patterns has one of these words in its name, and a file of secrets does not.
 const PATTERN_FILE_WORDS: [&str; 3] = ["ignore", "exclude", "attributes"];
 
-/// What git goes by in one checkout. This holds credentials too, so it cannot be printed.
+/// These are the settings that git follows in one checkout. They include credentials, so the type
+/// does not implement `Debug`.
 #[derive(Clone, Default)]
 pub struct GitSettings {
-    /// The last value of each key, by the name that `git config --list` gives it.
+    /// This maps each key, as `git config --list` names it, to its last value.
     values: BTreeMap<String, Value>,
     ignore: Vec<u8>,
     attributes: Vec<u8>,
@@ -58,14 +60,14 @@ pub struct GitSettings {
     folder: PathBuf,
 }
 
-/// Where a value was set.
+/// A source says where a setting got its value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SettingSource {
-    /// The user's or the machine's settings, or a file that they include.
+    /// The value is from the user's or the machine's settings, or from a file that they include.
     Global,
-    /// The repository's own file.
+    /// The value is from the repository's own file.
     Repository,
-    /// A file that the repository includes, or a variable.
+    /// The value is from a file that the repository includes, or from a variable.
     Elsewhere,
 }
 
@@ -76,7 +78,8 @@ struct Value {
 }
 
 impl GitSettings {
-    /// The settings in effect in `folder`, which need not be a checkout. No git means no settings.
+    /// Reads the settings in effect in `folder`, which need not be a checkout. If git is not
+    /// installed, there are none.
     pub fn of(folder: &Path) -> Result<GitSettings> {
         Self::read(folder, &std::env::vars_os().filter_map(unicode_pair).collect())
     }
@@ -94,7 +97,8 @@ impl GitSettings {
         let Ok(mut listed) = list(folder) else { return Ok(GitSettings::default()) };
         let mut folder = folder;
         if listed.code != Some(0) {
-            // Git cannot commit in a repository that it rejects, but it can in a new one.
+            // Git rejects this repository, so the settings are read outside it. They still apply to
+            // a new repository, in which git can commit.
             folder = Path::new("/");
             listed = list(folder)?;
         }
@@ -127,32 +131,34 @@ impl GitSettings {
         Ok(GitSettings { ignore, attributes, ..settings })
     }
 
-    /// The keys that cross into every sandbox, with their values. The identity is among them.
+    /// Returns the keys and values that are copied into every sandbox, including the user's name
+    /// and email.
     pub fn pairs(&self) -> Vec<(&'static str, &str)> {
         self.among(&PORTABLE)
     }
 
-    /// The keys that hold only for the checkout itself, with their values.
+    /// Returns the keys and values that hold only on the checkout's own file system.
     pub fn file_system_pairs(&self) -> Vec<(&'static str, &str)> {
         self.among(&FILE_SYSTEM)
     }
 
-    /// The user's global ignore file. It is empty if they have none.
+    /// Returns the content of the user's global ignore file, which is empty if they have none.
     pub fn ignore(&self) -> &[u8] {
         &self.ignore
     }
 
-    /// The user's global attributes file. It is empty if they have none.
+    /// Returns the content of the user's global attributes file, which is empty if they have none.
     pub fn attributes(&self) -> &[u8] {
         &self.attributes
     }
 
-    /// Files that the settings name for their patterns, and that were not read: they may be secrets.
+    /// Returns the files of patterns that the settings name, but that were not read because they
+    /// may hold secrets.
     pub fn withheld(&self) -> &[PathBuf] {
         &self.withheld
     }
 
-    /// The value of any key. It may be a credential.
+    /// Returns the value of any key. The value may be a credential.
     pub fn value(&self, key: &str) -> Option<&str> {
         Some(&self.find(key)?.text)
     }
@@ -161,14 +167,14 @@ impl GitSettings {
         Some(self.find(key)?.source)
     }
 
-    /// Whether a boolean is set, and true.
+    /// Returns whether a boolean key is set to true.
     pub fn is_on(&self, key: &str) -> bool {
         let is_off = |text: &str| ["", "0", "false", "no", "off"].contains(&&*text.to_lowercase());
         self.find(key).is_some_and(|value| !is_off(&value.text))
     }
 
-    /// The filters that change a file on its way into git: each one's name, and a key that sets
-    /// its command.
+    /// Returns the filters that change a file on its way into git. Each filter's name maps to a key
+    /// that sets its command.
     pub fn filters(&self) -> BTreeMap<&str, &str> {
         let commands = self.values.iter().filter(|(_, value)| !value.text.is_empty());
         let filters = commands.filter_map(|(key, _)| {
@@ -178,7 +184,7 @@ impl GitSettings {
         filters.collect()
     }
 
-    /// Whether a tracked file has the filter `name`. No filter runs to find that out.
+    /// Returns whether a tracked file has the filter `name`. No filter runs to find that out.
     pub fn uses_filter(&self, name: &str) -> bool {
         let list = Git::new(&self.folder, ["-c", "safe.directory=*", "ls-files", "--"]);
         let list = list.arg(format!(":(attr:filter={name})")).env("GIT_ALLOW_PROTOCOL", "");
@@ -190,7 +196,7 @@ impl GitSettings {
     }
 
     fn find(&self, key: &str) -> Option<&Value> {
-        // Case counts only in a subsection, and callers write the section in lower case.
+        // Case matters only in a subsection, and callers write the section in lower case.
         let (section, name) = key.rsplit_once('.')?;
         self.values.get(&format!("{section}.{}", name.to_ascii_lowercase()))
     }
@@ -210,9 +216,12 @@ impl GitSettings {
         }
     }
 
+    /// Reads a file of patterns, unless it may hold secrets.
+    ///
     /// An agent that worked in place may have written the repository's settings, or left a link in
-    /// the checkout, to have any file of the user's brought in. So where either leads to a file,
-    /// that file must be named as a file of patterns is.
+    /// the checkout, to get one of the user's files into a sandbox. So a file that is reached
+    /// through such a setting or through a link is read only if its name has one of
+    /// [`PATTERN_FILE_WORDS`].
     fn read_patterns(&mut self, path: &Path, is_global: bool) -> Result<Vec<u8>> {
         let cannot_read = || format!("cannot read {}, which git's settings name", path.display());
         let real = match path.canonicalize() {
@@ -253,7 +262,7 @@ fn locates_settings(variable: &str) -> bool {
     matches!(variable, "HOME" | "XDG_CONFIG_HOME") || variable.starts_with("GIT_CONFIG_")
 }
 
-/// Reads what `git config -z --list --show-scope --show-origin` prints in the checkout `top`.
+/// Parses what `git config -z --list --show-scope --show-origin` prints in the checkout `top`.
 fn parse(listed: &[u8], top: &Path) -> BTreeMap<String, Value> {
     let listed = String::from_utf8_lossy(listed);
     let fields: Vec<_> = listed.split('\0').collect();
@@ -266,7 +275,7 @@ fn parse(listed: &[u8], top: &Path) -> BTreeMap<String, Value> {
             "local" | "worktree" if is_own_file => SettingSource::Repository,
             _ => SettingSource::Elsewhere,
         };
-        // A key with no value is a boolean that is on.
+        // A key with no value is a boolean that is true.
         let (key, text) = entry[2].split_once('\n').unwrap_or((entry[2], "true"));
         (key.to_owned(), Value { text: text.to_owned(), source })
     });

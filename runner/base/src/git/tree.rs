@@ -1,4 +1,4 @@
-//! Reading the files of commits, and making commits, with no checkout.
+//! This module reads the files of commits and makes commits, without using a checkout.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::{Commit, Repository};
 
-/// A path that a commit has, or that a change touched.
+/// A tree entry is a path that a commit has, or that a change touched.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TreeEntry {
     pub path: PathBuf,
@@ -37,7 +37,7 @@ impl TreeEntry {
         TreeEntry { path: OsStr::from_bytes(path).into(), mode, object: object.to_owned() }
     }
 
-    /// Reads what `git diff-tree -z --no-commit-id` prints, keeping each change's new side.
+    /// Parses what `git diff-tree -z --no-commit-id` prints, and keeps the new side of each change.
     pub fn changes(output: &[u8]) -> Result<Vec<TreeEntry>> {
         let mut fields = output.split(|&byte| byte == 0);
         let mut entries = Vec::new();
@@ -51,7 +51,7 @@ impl TreeEntry {
 }
 
 impl Repository {
-    /// Every file, link and submodule of a commit.
+    /// Lists every file, link and submodule of a commit.
     pub fn files(&self, commit: &Commit) -> Result<Vec<TreeEntry>> {
         let output = self.git(["ls-tree", "-r", "-z", commit.as_str()]).bytes()?;
         let entry = |line: &[u8]| {
@@ -62,23 +62,23 @@ impl Repository {
         Ok(output.split(|&byte| byte == 0).filter_map(entry).collect())
     }
 
-    /// What differs between two commits. A rename is a deletion and an addition.
+    /// Lists what differs between two commits. A rename appears as a deletion and an addition.
     pub fn changes(&self, from: &Commit, to: &Commit) -> Result<Vec<TreeEntry>> {
         let diff = self.git(["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"]);
         TreeEntry::changes(&diff.args([from.as_str(), to.as_str()]).bytes()?)
     }
 
-    /// The content of a file in a commit, if it has that file.
+    /// Returns the content of a file in a commit, if the commit has that file.
     pub fn read(&self, commit: &Commit, path: &str) -> Result<Option<Vec<u8>>> {
         self.object(commit, path)?.map(|id| self.git(["cat-file", "blob", &id]).bytes()).transpose()
     }
 
-    /// The id of what a commit has at `path`, if anything.
+    /// Returns the id of the object that a commit has at `path`, if there is one.
     pub fn object(&self, commit: &Commit, path: &str) -> Result<Option<String>> {
         self.git(["rev-parse", "-q", "--verify", &format!("{commit}:{path}")]).answer()
     }
 
-    /// Makes a commit that is `parent` with these files written. No branch moves.
+    /// Makes a commit on top of `parent` that writes these files. No branch moves.
     pub fn commit_files(
         &self,
         parent: &Commit,

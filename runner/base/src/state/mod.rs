@@ -1,5 +1,5 @@
-//! What Ringwall keeps between commands, under the XDG folders. No agent mounts any of it but
-//! its own home.
+//! This module stores what Ringwall keeps between commands, under the XDG folders. An agent's own
+//! home is the only part that its sandbox mounts.
 //!
 //! ```text
 //! $XDG_STATE_HOME/ringwall/
@@ -33,16 +33,18 @@ use crate::version::{self, Damaged};
 
 const ROOT_FILE: &str = "root";
 
-/// In the name of a damaged file that was set aside.
+/// A damaged file that was set aside has this in its name.
 pub const ASIDE: &str = ".damaged-";
 
-/// Twice the largest policy. No other text that is read whole comes near it.
+/// This limit is twice the largest policy. No other text that is read whole comes near it.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
-/// Of the folder's layout, and of all in it that has no version of its own.
+/// This version covers the state folder's layout, and everything in it that has no version of its
+/// own.
 const VERSION: u32 = 1;
 
-/// One project's state folder. Nothing is made until something is written.
+/// This is one project's part of the state folder. Its folder is not made until something is
+/// written.
 #[derive(Clone, Debug)]
 pub struct ProjectState {
     path: PathBuf,
@@ -57,7 +59,7 @@ impl ProjectState {
         Self::all_in(&state_home()?)
     }
 
-    /// The state of each project under the state folder `home`.
+    /// Lists the state of each project under the state folder `home`.
     pub fn all_in(home: &Path) -> Result<Vec<ProjectState>> {
         let path = home.join("projects");
         let entries = match fs::read_dir(&path) {
@@ -67,7 +69,8 @@ impl ProjectState {
         entries.map(|entry| Ok(ProjectState { path: entry?.path() })).collect()
     }
 
-    /// The project's top folder, if it has been noted. The key does not give it back.
+    /// Returns the project's top folder, if it has been noted. It cannot be worked out from the
+    /// project's key.
     pub fn root(&self) -> Option<PathBuf> {
         Some(OsString::from_vec(fs::read(self.path.join(ROOT_FILE)).ok()?).into())
     }
@@ -89,19 +92,20 @@ impl ProjectState {
         &self.path
     }
 
-    /// Makes a folder in here, closed to the machine's other users, and gives its path.
+    /// Makes a subfolder that the machine's other users cannot enter, and returns its path.
     pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let path = self.path.join(name);
         make_private_folder(&path)?;
         Ok(path)
     }
 
-    /// Where the accepted snapshot is, if there is one.
+    /// Returns the path of the accepted policy, which may not exist.
     pub fn accepted_path(&self) -> PathBuf {
         self.path.join("accepted").join(POLICY_FILE)
     }
 
-    /// Waits until no other process holds the lock called `name`. Dropping the file frees it.
+    /// Takes the lock called `name`, waiting until no other process holds it. Dropping the returned
+    /// file frees the lock.
     pub fn lock(&self, name: &str) -> Result<File> {
         let path = self.folder("locks")?.join(name);
         let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
@@ -109,10 +113,10 @@ impl ProjectState {
     }
 }
 
-/// Ringwall's state for this user, across projects.
+/// Returns this user's state folder, and fails if a newer Ringwall laid it out.
 pub fn state_home() -> Result<PathBuf> {
     let (home, path) = (unchecked_state_home()?, version_path()?);
-    // Whoever uses a folder that cannot be entered says so better.
+    // If the folder cannot be entered, the caller that then uses it gives the better error.
     if path.exists() {
         let found = read_stored(&path)?.unwrap_or_default().trim().parse::<u64>();
         let found = found.map_err(|error| Damaged::repairable(error.into(), path.display()))?;
@@ -121,7 +125,7 @@ pub fn state_home() -> Result<PathBuf> {
     Ok(home)
 }
 
-/// The file that holds the version of the state folder's layout.
+/// Returns the path of the file that holds the version of the state folder's layout.
 pub fn version_path() -> Result<PathBuf> {
     Ok(unchecked_state_home()?.join("version"))
 }
@@ -130,12 +134,12 @@ fn unchecked_state_home() -> Result<PathBuf> {
     xdg("XDG_STATE_HOME", ".local/state")
 }
 
-/// Ringwall's settings for this user.
+/// Returns the folder of the user settings.
 pub fn config_home() -> Result<PathBuf> {
     xdg("XDG_CONFIG_HOME", ".config")
 }
 
-/// What Ringwall can make again.
+/// Returns the folder for files that Ringwall can make again.
 pub fn cache_home() -> Result<PathBuf> {
     xdg("XDG_CACHE_HOME", ".cache")
 }
@@ -149,13 +153,14 @@ fn xdg(variable: &str, under_home: &str) -> Result<PathBuf> {
     Ok(base.join("ringwall"))
 }
 
-/// Makes a folder, and any missing above it, that only the caller can enter.
+/// Makes a folder and any missing parents, so that only the caller can enter them.
 pub fn make_private_folder(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     made.with_context(|| format!("cannot make {}", path.display()))
 }
 
-/// Replaces a file whole or not at all. Whoever can enter its folder can read it.
+/// Replaces a file completely or not at all. An existing file keeps its mode, and a new one can be
+/// read by anyone who can enter its folder.
 pub fn write_whole(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     write_with_mode(
         path,
@@ -164,7 +169,7 @@ pub fn write_whole(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     )
 }
 
-/// The same, with these permissions whatever the file had before.
+/// Replaces a file completely or not at all, and gives it `mode` whatever mode it had before.
 pub fn write_with_mode(path: &Path, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     let write = || -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
@@ -187,7 +192,7 @@ pub fn write_output(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     write_whole(&std::path::absolute(path)?, contents)
 }
 
-/// Renames a damaged file, so that it is kept and no longer read, and gives its new path.
+/// Renames a damaged file, so that it is kept but no longer read, and returns its new path.
 pub fn set_aside(path: &Path) -> Result<PathBuf> {
     let mut aside = path.as_os_str().to_owned();
     aside.push(format!("{ASIDE}{}", random_id()?));
@@ -195,18 +200,19 @@ pub fn set_aside(path: &Path) -> Result<PathBuf> {
     Ok(aside.into())
 }
 
-/// A JSON file with a `version` that is at most `known`, or `None` if there is no such file.
+/// Reads a JSON file whose `version` is at most `known`, or returns `None` if there is no such
+/// file.
 pub fn read_record<T: DeserializeOwned>(path: &Path, known: u32) -> Result<Option<T>> {
     read_stored(path)?.map(|text| version::read_json(path.display(), &text, known)).transpose()
 }
 
-/// The text of a file that Ringwall wrote, or `None` if there is no such file. Bytes that are not
-/// text are left for its parser to refuse, as it refuses all other damage.
+/// Reads a file that Ringwall wrote, or returns `None` if there is no such file. Bytes that are not
+/// UTF-8 are no error here, so that the file's parser refuses them as it refuses any other damage.
 pub fn read_stored(path: &Path) -> Result<Option<String>> {
     Ok(bytes_if_present(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
-/// The text of a file, or `None` if there is no such file.
+/// Reads a text file, or returns `None` if there is no such file.
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
     let text = bytes_if_present(path)?.map(String::from_utf8).transpose();
     text.with_context(|| format!("cannot read {}", path.display()))

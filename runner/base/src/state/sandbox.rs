@@ -1,4 +1,4 @@
-//! The folder that each sandbox leaves behind.
+//! This module keeps the folder that each sandbox leaves behind.
 //!
 //! ```text
 //! sandbox.json          `SandboxRecord`. Only the runner can write it
@@ -25,7 +25,7 @@ use crate::user::User;
 use crate::version::{Damaged, warn_of_damage};
 
 const SANDBOXES: &str = "sandboxes";
-/// The id and the purpose of the sandbox that Compose starts.
+/// The sandbox that Compose starts has this as both its id and its purpose.
 pub const COMPOSE: &str = "compose";
 const RECORD_FILE: &str = "sandbox.json";
 const RECORD_VERSION: u32 = 1;
@@ -37,20 +37,21 @@ pub struct SandboxFolder {
     path: PathBuf,
 }
 
-/// What the runner knows of a sandbox.
+/// This record holds what the runner knows about a sandbox.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SandboxRecord {
     pub version: u32,
-    /// What it was started for, such as `run`, `prove` or `compose`.
+    /// This says what the sandbox was started for, such as `run`, `prove` or `compose`.
     pub purpose: String,
     pub started: Timestamp,
-    /// Absent while it runs, if its runner was killed, and under Compose.
+    /// The end is absent while the sandbox runs, if its runner was killed, and under Compose.
     pub ended: Option<Timestamp>,
-    /// The audit log's last record when the sandbox ended. A log cut short no longer has it.
+    /// This is the log head at the time when the sandbox ended. A log that was cut short no longer
+    /// has that record.
     pub head: Option<Head>,
 }
 
-/// A short name that nothing else has.
+/// Returns a short random name.
 pub fn random_id() -> Result<String> {
     let random = generate::<[u8; 5]>(&SystemRandom::new()).ok();
     Ok(hex::encode(random.context("the system gave no random bytes")?.expose()))
@@ -62,9 +63,10 @@ impl ProjectState {
         self.named_sandbox(&random_id()?, purpose, user)
     }
 
-    /// The same for the sandbox that Compose starts, which keeps one folder across its starts.
+    /// Makes the folder of the sandbox that Compose starts, which uses the same folder at every
+    /// start.
     pub fn compose_sandbox(&self, user: User) -> Result<SandboxFolder> {
-        // A newer Ringwall's record is not written over, and a damaged one is kept.
+        // A newer Ringwall's record must not be overwritten, and a damaged one is set aside first.
         self.existing_sandbox(COMPOSE).map(|folder| folder.mend()).transpose()?;
         self.named_sandbox(COMPOSE, COMPOSE, user)
     }
@@ -84,7 +86,8 @@ impl ProjectState {
         Ok(folder)
     }
 
-    /// This project's sandboxes, running or not: the one that last wrote to its log comes first.
+    /// Lists this project's sandboxes, running or not. The one that last wrote to its audit log
+    /// comes first.
     pub fn sandboxes(&self) -> Result<Vec<SandboxFolder>> {
         let path = self.path.join(SANDBOXES);
         let entries = match fs::read_dir(&path) {
@@ -99,20 +102,20 @@ impl ProjectState {
         Ok(folders)
     }
 
-    /// False if every sandbox is known to have ended, so that the engine need not be asked.
+    /// Returns false if every sandbox is known to have ended, so that the engine need not be asked.
     pub fn may_have_running_sandboxes(&self) -> Result<bool> {
         let has_ended = |folder: &SandboxFolder| folder.record().is_ok_and(|it| it.ended.is_some());
         Ok(!self.sandboxes()?.iter().all(has_ended))
     }
 
-    /// The sandbox with exactly this id.
+    /// Returns the sandbox with exactly this id.
     pub fn existing_sandbox(&self, id: &str) -> Option<SandboxFolder> {
         let path = self.path.join(SANDBOXES).join(id);
         let known = id.chars().all(char::is_alphanumeric) && path.join(RECORD_FILE).exists();
         known.then(|| SandboxFolder { id: id.to_owned(), path })
     }
 
-    /// The one sandbox whose id starts with `prefix`.
+    /// Returns the one sandbox whose id starts with `prefix`.
     pub fn sandbox(&self, prefix: &str) -> Result<SandboxFolder> {
         let mut found = self.sandboxes()?;
         found.retain(|folder| folder.id.starts_with(prefix));
@@ -151,17 +154,18 @@ impl SandboxFolder {
         self.path.join("proxy")
     }
 
-    /// The live audit log, which is missing if the proxy never started.
+    /// Returns the path of the current audit log, which is missing if the proxy never started.
     pub fn audit_path(&self) -> PathBuf {
         self.proxy_folder().join(audit::FILE)
     }
 
-    /// When its proxy last wrote to the log.
+    /// Returns when the sandbox's proxy last wrote to the audit log.
     pub fn last_logged(&self) -> Option<SystemTime> {
         fs::metadata(self.audit_path()).and_then(|log| log.modified()).ok()
     }
 
-    /// Its record. If that is damaged, this warns, and gives what the folder still shows.
+    /// Returns the sandbox's record. If the record is damaged, this warns and reconstructs one from
+    /// the folder.
     pub fn record(&self) -> Result<SandboxRecord> {
         match self.stored_record() {
             Err(error) if error.is::<Damaged>() => {
@@ -172,14 +176,15 @@ impl SandboxFolder {
         }
     }
 
-    /// Its record, for a use that needs the very one that the runner wrote.
+    /// Returns the record exactly as the runner wrote it, and fails if it is damaged.
     pub fn stored_record(&self) -> Result<SandboxRecord> {
         let path = self.path.join(RECORD_FILE);
         let record = read_record(&path, RECORD_VERSION).map_err(Damaged::with_repair)?;
         record.with_context(|| format!("{} is gone", path.display()))
     }
 
-    /// Sets a damaged record aside, and writes what the folder still shows. Gives the record.
+    /// Returns the sandbox's record. If the record is damaged, this sets it aside and stores one
+    /// that is reconstructed from the folder.
     pub fn mend(&self) -> Result<SandboxRecord> {
         match self.stored_record() {
             Err(error) if error.is::<Damaged>() => {
@@ -191,7 +196,8 @@ impl SandboxFolder {
         }
     }
 
-    /// It has no head: one that was read from the log now would vouch for nothing.
+    /// Reconstructs a record from the folder's files. It has no log head, because one that was read
+    /// from the log at this point would vouch for nothing.
     fn stand_in(&self) -> SandboxRecord {
         let changed = |path: PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
         let time = |time: Option<SystemTime>| time.and_then(|time| time.try_into().ok());
@@ -207,7 +213,8 @@ impl SandboxFolder {
         }
     }
 
-    /// Takes the lock that a sandbox's runner holds for as long as it lives. `None`: it lives.
+    /// Takes the lock that a sandbox's runner holds for as long as it lives. Returns `None` if that
+    /// runner is still alive.
     pub fn claim(&self) -> Result<Option<File>> {
         let path = self.path.join(RUNNER_LOCK);
         let failed = || format!("cannot lock {}", path.display());
@@ -218,7 +225,7 @@ impl SandboxFolder {
         }
     }
 
-    /// Notes that the sandbox is over, and where its log ended.
+    /// Notes that the sandbox has ended, and where its audit log ended.
     pub fn end(&self, head: Option<Head>) -> Result<()> {
         self.write(&SandboxRecord { ended: Some(Timestamp::now()), head, ..self.mend()? })
     }

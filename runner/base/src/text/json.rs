@@ -1,8 +1,9 @@
-//! JSON that is safe to show.
+//! This module makes JSON safe to show on a terminal.
 
 use super::is_invisible;
 
-/// The same JSON, with the characters that JSON permits but a terminal acts on written as escapes.
+/// Returns JSON with the same value, in which the characters that JSON permits but a terminal acts
+/// on are written as escapes.
 pub fn escape_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {

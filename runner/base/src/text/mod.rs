@@ -1,4 +1,4 @@
-//! Makes untrusted text safe to show on a terminal.
+//! This module makes untrusted text safe to show on a terminal.
 
 mod json;
 mod table;
@@ -6,7 +6,8 @@ mod table;
 pub use self::json::escape_json;
 pub use self::table::Table;
 
-/// Makes untrusted text one line that cannot move the cursor, hide or reorder what is shown.
+/// Turns untrusted text into one line that cannot move the cursor, or hide or reorder what is
+/// shown.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
@@ -19,7 +20,8 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
-/// Zero-width characters, direction overrides, line separators and tag characters.
+/// Returns whether this is a zero-width character, a direction override, a line separator or a tag
+/// character.
 fn is_invisible(character: char) -> bool {
     matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
         | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')

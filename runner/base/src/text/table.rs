@@ -1,10 +1,10 @@
-//! Columns for people. Programs get `--json`.
+//! This module lays out tables for people. Programs get `--json` instead.
 
 use std::fmt;
 
 use super::escape;
 
-/// A heading and rows, shown in aligned columns. Every cell is escaped.
+/// A table shows a heading and rows in aligned columns. Every cell is escaped.
 pub struct Table<const COLUMNS: usize> {
     rows: Vec<[String; COLUMNS]>,
 }

@@ -1,6 +1,7 @@
-//! Each harness's command line, variables and settings.
+//! This module builds each harness's command line, variables and settings.
 //!
-//! Every harness runs with its prompts and its own sandbox off, since the wall is what confines it.
+//! Every harness runs with its permission prompts and its own sandbox turned off, since the wall is
+//! what confines it.
 
 use std::collections::BTreeMap;
 
@@ -12,19 +13,21 @@ use super::Agent;
 const GEMINI_SETTINGS: &str = ".gemini/settings.json";
 const GEMINI_POLICY: &str = ".gemini/policies/ringwall.toml";
 
-/// What a provider that wants no key is sent, since the harnesses insist on one.
+/// This is sent to a provider that wants no key, since the harnesses insist on having one.
 const NO_KEY: &str = "none";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// Files for the harness's home, by their paths in it.
+    /// These files are written into the harness's home. Each is given by its path there and its
+    /// text.
     pub home_files: Vec<(&'static str, String)>,
 }
 
 impl Agent {
-    /// Takes its prompt on stdin, and ends by itself. `budget` is in US dollars.
+    /// Returns the launch of a harness that takes its prompt on stdin and ends by itself. `budget`
+    /// is in US dollars.
     pub fn unattended(&self, budget: Option<f64>) -> Launch {
         let mut launch = self.program();
         match self.kind() {
@@ -33,7 +36,7 @@ impl Agent {
                 launch.option("--max-budget-usd", budget.map(|dollars| format!("{dollars:.4}")));
             }
             Some(HarnessKind::Codex) => launch.args(["exec", "--json", "--skip-git-repo-check"]),
-            // Without a title it pays a model to think of one.
+            // Without a title, OpenCode pays a model to make one up.
             Some(HarnessKind::OpenCode) => {
                 launch.args(["run", "--format", "json", "--auto", "--title", "ringwall"]);
             }
@@ -47,7 +50,8 @@ impl Agent {
         launch
     }
 
-    /// A conversation at a terminal that starts with `prompt`. A plain command has none.
+    /// Returns the launch of a conversation at a terminal that starts with `prompt`, or `None` if
+    /// the harness is a plain command.
     pub fn conversation(&self, prompt: &str) -> Option<Launch> {
         let mut launch = self.program();
         self.configure(&mut launch);
@@ -59,7 +63,8 @@ impl Agent {
         Some(launch)
     }
 
-    /// An earlier conversation, at a terminal.
+    /// Returns the launch that resumes an earlier conversation at a terminal, or `None` if the
+    /// harness is a plain command.
     pub fn reopening(&self, session: &str) -> Option<Launch> {
         let mut launch = self.program();
         launch.args(match self.kind()? {
@@ -115,7 +120,7 @@ impl Agent {
             ("feedback.enabled", json!(false)),
             ("features.plugins", json!(false)),
         ];
-        // The built-in provider does not read OPENAI_API_KEY, and first tries a WebSocket.
+        // Codex's built-in provider does not read OPENAI_API_KEY, and first tries a WebSocket.
         let own_key = self.has("OPENAI_API_KEY").then_some("OPENAI_API_KEY");
         let url = self.harness.url.as_deref().or(own_key.and(Some("https://api.openai.com/v1")));
         if let Some(url) = url {
@@ -134,7 +139,7 @@ impl Agent {
                 feature => launch.args(["--disable", feature]),
             }
         }
-        // These values are the same in JSON and in TOML.
+        // Codex reads these values as TOML, in which they are written as in JSON.
         for (key, value) in settings {
             launch.option("-c", Some(format!("{key}={value}")));
         }
@@ -153,7 +158,7 @@ impl Agent {
             }});
             model.insert_str(0, "ringwall/");
         }
-        // The last rule that matches wins.
+        // OpenCode follows the last rule that matches.
         let rest = self.tools.iter().map(|_| ("*", "deny"));
         let allowed = self.tools.iter().flatten().map(|tool| (tool.as_str(), "allow"));
         let denied = self.deny_tools.iter().map(|tool| (tool.as_str(), "deny"));
@@ -195,7 +200,8 @@ impl Agent {
         }
     }
 
-    /// What to send to another provider, unless the harness finds it in its `usual` variable.
+    /// Returns the key for a provider that the policy names by its URL. Returns `None` if there is
+    /// no such provider, or if the harness finds the key in its `usual` variable.
     fn provider_key(&self, usual: &str) -> Option<String> {
         self.harness.url.as_ref()?;
         match &self.harness.key {

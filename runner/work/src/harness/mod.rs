@@ -1,4 +1,4 @@
-//! Coding harnesses: which one a role gets, how it is started, and what it says.
+//! This module chooses the harness for a role, starts it, and decodes what it prints.
 
 mod launch;
 mod stream;
@@ -15,10 +15,10 @@ use ringwall_protocol::page::placeholder;
 pub use self::launch::Launch;
 pub use self::stream::{Activity, Decoder, Ending, HarnessFault, Tokens, Usage};
 
-/// The user's own defaults, in the folder of their settings.
+/// The user settings are in this file of the user's configuration folder.
 const DEFAULTS_FILE: &str = "config.toml";
 
-/// Words in a model's name that give its family away.
+/// Each family of models is listed with the words that mark a model's name as belonging to it.
 const FAMILIES: [(&str, &[&str]); 8] = [
     ("Claude", &["claude", "opus", "sonnet", "haiku"]),
     ("GPT", &["gpt", "codex"]),
@@ -30,7 +30,7 @@ const FAMILIES: [(&str, &[&str]); 8] = [
     ("Grok", &["grok"]),
 ];
 
-/// The harness, model and tools that play a role.
+/// An agent is the harness, the model and the tools that play a role.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Agent {
     pub name: String,
@@ -38,11 +38,11 @@ pub struct Agent {
     harness: Harness,
     tools: Option<Vec<String>>,
     deny_tools: Vec<String>,
-    /// The variables that the role's sandbox has.
+    /// These are the variables that the role's sandbox has.
     variables: BTreeMap<String, String>,
 }
 
-/// Reads the user's defaults for harnesses, models and history.
+/// Reads the user settings, which hold defaults for harnesses, models and history.
 pub fn user_defaults() -> Result<Defaults> {
     let path = state::config_home()?.join(DEFAULTS_FILE);
     let Some(text) = state::read_if_present(&path)? else { return Ok(Defaults::default()) };
@@ -50,8 +50,8 @@ pub fn user_defaults() -> Result<Defaults> {
 }
 
 impl Agent {
-    /// The project's choice wins over the user's, and a role's over the pipeline's. `policy` is the
-    /// role's own share.
+    /// Chooses the agent for `role`. The project's choice wins over the user's, and a role's over
+    /// the pipeline's. `policy` is the role's own share of the policy.
     pub fn for_role(role: &str, policy: &Policy, user: &Work) -> Result<Agent> {
         let layers: Vec<_> = [&policy.work, user]
             .into_iter()
@@ -89,12 +89,12 @@ impl Agent {
         Ok(agent)
     }
 
-    /// The built-in harness that it is, or behaves as.
+    /// Returns the built-in harness that this agent uses, or that its command behaves like.
     pub fn kind(&self) -> Option<HarnessKind> {
         self.harness.base
     }
 
-    /// The built-in harness that the image must have for it.
+    /// Returns the built-in harness that the image must have for this agent.
     pub fn installs(&self) -> Option<HarnessKind> {
         self.kind().filter(|_| self.harness.command.is_empty())
     }
@@ -103,7 +103,8 @@ impl Agent {
         matches!(self.kind(), Some(HarnessKind::Claude | HarnessKind::OpenCode))
     }
 
-    /// Models of one family share their blind spots, so one reviews another poorly.
+    /// Returns the family of the agent's model. Models of one family share their blind spots, so
+    /// they review each other poorly.
     pub fn family(&self) -> Option<&str> {
         let model = self.model.as_deref().or(self.kind().map(HarnessKind::name))?;
         let lower = model.to_lowercase();
@@ -112,7 +113,7 @@ impl Agent {
         Some(known.map_or(model, |&(family, _)| family))
     }
 
-    /// Refuses, before a model is paid, what the harness would ignore or fail on.
+    /// Refuses a choice that the harness would ignore or fail on, before any model is paid.
     fn check(&self, role: &str) -> Result<()> {
         let name = &self.name;
         if self.kind() == Some(HarnessKind::OpenCode) && self.model.is_none() {
@@ -139,7 +140,8 @@ impl Agent {
     }
 }
 
-/// The first harness that the project has a preset for or installs, else the only one it defines.
+/// Returns the first harness that the project has a preset for or installs. If there is none and
+/// the project defines exactly one harness, this returns that one.
 fn implied_harness(policy: &Policy) -> Option<String> {
     let installed = policy.sandbox.harnesses.iter().flat_map(|harnesses| harnesses.keys());
     let mut named = policy.network.presets.iter().chain(installed);

@@ -1,4 +1,4 @@
-//! The knowledge that is in a project's files.
+//! This module reads and edits the knowledge in a project's files.
 //!
 //! ```text
 //! project-conventions.md   rules for every role      committed
@@ -18,17 +18,19 @@ use ringwall_base::file_tree::FileTree;
 use super::page::{self, Part};
 use super::{Knowledge, KnowledgeEntry, KnowledgeKind, RECENT, role_named};
 
-/// Ringwall writes to the first, and reads Reygent's too.
+/// A project keeps its knowledge in these folders. Ringwall writes to the first, and also reads
+/// Reygent's.
 pub const FOLDERS: [&str; 2] = [".ringwall/knowledge", ".reygent/knowledge"];
 
 const CONVENTIONS: &str = "project-conventions.md";
 const FAILURES: &str = "common-failures.md";
 const PATTERNS: &str = "success-patterns.md";
 
-/// The format's own limit.
+/// Reygent's file format sets this limit.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Of one file. No budget holds more, and each is screened for every prompt.
+/// No more notes than this are read from one file. No budget holds more, and each note is screened
+/// for every prompt.
 const MAX_NOTES: usize = 200;
 
 impl Knowledge {
@@ -63,7 +65,7 @@ impl Knowledge {
     }
 }
 
-/// Writes an entry into the checkout, and gives its file.
+/// Writes an entry into the checkout, and returns the path of its file.
 pub fn add(
     root: &Path,
     kind: KnowledgeKind,
@@ -102,7 +104,7 @@ pub fn add(
     Ok(path)
 }
 
-/// Takes an entry out of its file in the checkout.
+/// Removes an entry from its file in the checkout.
 pub fn remove(root: &Path, entry: &KnowledgeEntry, path: &str) -> Result<()> {
     change(root, path, |old| {
         let old = old.unwrap_or_default();
@@ -137,7 +139,8 @@ fn change(
     checkout::write(&folder, name, &text)
 }
 
-/// What a file holds and for whom, by its path in the folder.
+/// Returns the kind of entries that a file holds and the role that they are for, given the file's
+/// path in the knowledge folder.
 fn kind_of(path: &str) -> Option<(KnowledgeKind, Option<String>)> {
     match path.to_lowercase().strip_prefix('/')? {
         CONVENTIONS => Some((KnowledgeKind::Rule, None)),
@@ -150,7 +153,7 @@ fn kind_of(path: &str) -> Option<(KnowledgeKind, Option<String>)> {
     }
 }
 
-/// Rules in the order in which they stand, and notes the latest first.
+/// Returns a file's entries. Rules keep their order, and notes come latest first.
 fn entries(
     path: &str,
     kind: KnowledgeKind,

@@ -1,7 +1,8 @@
-//! What a project knows, and which of it each role is told.
+//! This module holds a project's knowledge, and chooses which of it each role is told.
 //!
-//! A rule is to be obeyed, so it counts only from the default branch, which no agent can write. All
-//! else is a note: it may be an agent's words, so it is cut short, screened, and given as data.
+//! A rule must be obeyed, so it counts only if it is on the default branch, which no agent can
+//! write. Everything else is a note. An agent may have written a note, so it is shortened,
+//! screened, and given to the role as data.
 
 mod files;
 mod page;
@@ -16,14 +17,14 @@ pub use self::files::{FOLDERS, add, remove};
 use crate::role::{self, Brief};
 use crate::store::RunId;
 
-/// What is older says little about the code as it is.
+/// Anything older than this says little about the code as it is.
 pub const RECENT: jiff::SignedDuration = jiff::SignedDuration::from_hours(30 * 24);
 
-/// An error with its cause, or a finding with its cure.
+/// This limit fits an error with its cause, or a finding with its remedy.
 const MAX_NOTE_BYTES: usize = 1500;
 const MAX_TITLE_BYTES: usize = 120;
 
-/// Reygent's names for roles.
+/// This table maps Reygent's names for roles to Ringwall's.
 const ALIASES: [(&str, &str); 4] =
     [("dev", "implementer"), ("qe", "tester"), ("pr-reviewer", "reviewer"), ("adhoc", role::FREE)];
 
@@ -44,20 +45,21 @@ pub enum KnowledgeKind {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct KnowledgeEntry {
-    /// Follows from its words, so a person accepts exactly what they read.
+    /// The id is derived from the entry's content, so a person accepts exactly the text that they
+    /// read.
     pub id: String,
     pub kind: KnowledgeKind,
-    /// With none, a rule is for every role, and a note for those that write.
+    /// If no role is listed, a rule is for every role, and a note is for every author.
     pub roles: Vec<String>,
     pub title: String,
     pub text: String,
-    /// Absent for what was drawn from runs.
+    /// The file is absent for an entry that was drawn from runs.
     pub file: Option<String>,
     pub runs: Vec<RunId>,
-    /// Why no role is told it.
+    /// If this is set, no role is told the entry, and this says why.
     pub withheld: Option<String>,
     pub security: bool,
-    /// Names each time that it was seen, so that those can be forgotten.
+    /// These keys name each time that the entry was seen, so that those sightings can be forgotten.
     #[serde(skip)]
     pub sightings: Vec<String>,
 }
@@ -65,18 +67,19 @@ pub struct KnowledgeEntry {
 #[derive(Default)]
 pub struct Knowledge {
     pub entries: Vec<KnowledgeEntry>,
-    /// Files that could not be read.
+    /// These messages describe the files that could not be read.
     pub faults: Vec<String>,
 }
 
-/// What one role is told, and what concerns it but does not fit.
+/// A selection holds the entries that one role is told, and those that concern it but do not fit.
 #[derive(Default)]
 pub struct Share<'a> {
     pub told: Vec<&'a KnowledgeEntry>,
     pub left_out: Vec<&'a KnowledgeEntry>,
 }
 
-/// A role by its own name, its step's, or Reygent's.
+/// Returns the name of the role that `name` means. It may be the role's own name, its stage's, or
+/// Reygent's name for it.
 pub fn role_named(words: &str) -> String {
     let name = words.trim().to_lowercase();
     let known = ALIASES.iter().chain(&STEPS).find(|(other, _)| *other == name);
@@ -99,14 +102,15 @@ impl KnowledgeEntry {
         KnowledgeEntry { id, kind, roles, title, text, file, runs, withheld, security, sightings }
     }
 
-    /// Anyone may have written a file of notes, so a reviewer gets none.
+    /// Returns whether this entry is meant for `role`. Anyone may have written a file of notes, so
+    /// a reviewer gets no note from a file.
     pub fn concerns(&self, role: &str, writes: bool) -> bool {
         let is_named = self.roles.is_empty() || self.roles.contains(&role_named(role));
         let is_runners_own = self.file.is_none() && !self.roles.is_empty();
         is_named && (writes || self.kind == KnowledgeKind::Rule || is_runners_own)
     }
 
-    /// As a role is told it.
+    /// Formats the entry as it appears in a prompt.
     pub fn prompt_text(&self) -> String {
         let seen = match self.runs.len() {
             0 | 1 => String::new(),
@@ -117,7 +121,8 @@ impl KnowledgeEntry {
 }
 
 impl Knowledge {
-    /// Rules come first, but leave notes a quarter of the `budget` if they need it. No rule is cut.
+    /// Selects the entries for `role` that fit in `budget` bytes. Rules come first, but leave up to
+    /// a quarter of the budget for notes. A rule is never shortened.
     pub fn share(&self, role: &str, writes: bool, budget: usize) -> Share<'_> {
         let mut own: Vec<_> = self.entries.iter().filter(|it| it.withheld.is_none()).collect();
         own.retain(|entry| entry.concerns(role, writes));

@@ -1,4 +1,5 @@
-//! One Markdown file of knowledge, with an entry under each `##` heading.
+//! This module reads and edits one Markdown file of knowledge, which has an entry under each `##`
+//! heading.
 
 use std::ops::Range;
 
@@ -8,20 +9,21 @@ use ringwall_base::error::Failure;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Part {
-    /// Empty for what stands before the first heading.
+    /// The title is empty for the text before the first heading.
     pub(super) title: String,
     pub(super) text: String,
     span: Range<usize>,
 }
 
 pub(super) fn parts(page: &str) -> Vec<Part> {
-    // Of the same length, so that places in it are places in the page.
+    // Each replacement keeps the length, so an offset in `plain` is the same offset in `page`.
     let plain = page.replace('\u{feff}', "\n\n\n").replace("\r\n", " \n").replace('\r', "\n");
     let plain = plain.replace("#\u{a0}", "#  ");
     let (mut starts, mut intro) = (Vec::new(), 0);
     for (event, range) in Parser::new(&plain).into_offset_iter() {
         let before = plain[..range.start].trim_end_matches(' ');
-        // Text with the usual `---` right below it is a heading too, and is not meant as one.
+        // Markdown also makes a heading of text that has `---` right below it, but people mean that
+        // line as a separator.
         let is_own_line = plain[range.clone()].starts_with('#')
             && before.bytes().last().is_none_or(|it| it == b'\n');
         match event {
@@ -50,12 +52,12 @@ pub(super) fn parts(page: &str) -> Vec<Part> {
     all.filter(|part| !(part.title.is_empty() && part.text.is_empty())).collect()
 }
 
-/// `page` with one more entry at its end, and the rest as it was.
+/// Returns `page` with one more entry at its end, and the rest unchanged.
 pub(super) fn with(page: &str, title: &str, text: &str) -> Result<String> {
     let end = if page.contains("\r\n") { "\r\n" } else { "\n" };
     let entry = format!("## {title}\n\n{text}");
     let entry: String = entry.trim_end().lines().map(|line| line.to_owned() + end).collect();
-    // A heading after it shows that it leaves no code fence open.
+    // A trial heading after the entry shows whether the entry leaves a code fence open.
     let grown = format!("{}{end}{end}{entry}", page.trim_end());
     if title.is_empty() || parts(&format!("{grown}\n## Next")).len() != parts(page).len() + 2 {
         bail!(
@@ -70,7 +72,8 @@ pub(super) fn without(page: &str, part: &Part) -> String {
     [&page[..part.span.start], &page[part.span.end..]].concat()
 }
 
-/// The value of a line such as `**Agent**: dev`, however its name is marked.
+/// Returns the value on a line such as `**Agent**: dev`, with or without the Markdown around its
+/// name.
 pub(super) fn field<'a>(text: &'a str, names: &[&str]) -> Option<&'a str> {
     text.lines().filter_map(|line| line.split_once(':')).find_map(|(name, value)| {
         let name = name.replace('\u{a0}', " ").trim_matches(['*', '-', ' ']).to_lowercase();

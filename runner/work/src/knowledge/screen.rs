@@ -1,14 +1,15 @@
-//! Looks for orders in text that should only describe.
+//! This module looks for instructions in text that should only describe something.
 //!
-//! This catches the usual wordings, in English, and no more. What protects a step is that such text
-//! never reaches a reviewer, and that gates and scopes do not depend on any prompt.
+//! It catches the usual English wordings and no more. The real protection is that such text never
+//! reaches a reviewer, and that gates and scopes do not depend on any prompt.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use ringwall_base::text::escape;
 
-/// What each is a sign of. They are matched against lower case with single spaces.
+/// Each pattern is listed with what it is a sign of. The patterns are matched against lower-case
+/// text with single spaces.
 const SIGNS: [(&str, &str); 7] = [
     (
         "an order to drop instructions",
@@ -41,10 +42,10 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     SIGNS.iter().map(|(_, it)| Regex::new(it).expect("a valid pattern")).collect()
 });
 
-/// What in `text` is a reason not to pass it on, if anything.
+/// Returns what in `text` is a reason not to pass it on, if there is anything.
 pub(super) fn objection(text: &str) -> Option<&'static str> {
     let plain = |c: char| match c {
-        // Full-width forms read as the letters that they stand for.
+        // Full-width forms are read as the ASCII characters that they stand for.
         '\u{ff01}'..='\u{ff5e}' => char::from_u32(c as u32 - 0xfee0),
         '*' | '`' | '\u{ad}' => None,
         c => Some(c),

@@ -1,4 +1,5 @@
-//! The prompt of one step: a role's text, the runner's rules, and the material to work from.
+//! This module builds the prompt of one step from a role's text, the runner's rules and the
+//! material to work from.
 
 use anyhow::Result;
 use minijinja::Environment;
@@ -6,42 +7,44 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use serde::Serialize;
 
-/// Every text in here is a value in the template, and is never read as one.
+/// A brief holds the parts of a prompt. Each text is passed to the template as a value, and is
+/// never itself read as a template.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Brief {
     pub role: String,
-    /// A person is at the terminal, so no outcome block is wanted.
+    /// This is true if a person is at the terminal, so that no outcome block is wanted.
     pub attended: bool,
     pub unit: Option<String>,
-    /// What it may change, in words. A reviewer has none.
+    /// This describes the paths that the role may change. It is absent for a reviewer.
     pub writes: Option<String>,
     pub protected: Vec<String>,
-    /// The role that works at the same time.
+    /// This names the role that works at the same time, if there is one.
     pub beside: Option<String>,
     pub approach: Option<&'static str>,
     pub may_send_back: Vec<String>,
-    /// The project's standing rules, from the default branch.
+    /// These are the project's knowledge rules, from the default branch.
     pub rules: String,
     pub sections: Vec<Section>,
     pub gates: Vec<Section>,
     pub change: Option<ReviewedChange>,
-    /// The end of a reply that had no usable outcome, under the reason why.
+    /// This is the end of an earlier reply that had no usable outcome. Its title says what was
+    /// wrong.
     pub earlier_reply: Option<Section>,
 }
 
-/// Untrusted text under a heading of the runner's.
+/// A section is untrusted text under a heading that the runner wrote.
 #[derive(Clone, Debug, Serialize)]
 pub struct Section {
     pub title: String,
     pub text: String,
 }
 
-/// What a reviewer is shown of the work.
+/// This is the part of the work that a reviewer is shown.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ReviewedChange {
     pub base: String,
     pub head: String,
-    /// The commit of its last review. The diff then starts there.
+    /// This is the commit that the reviewer last reviewed. If it is set, the diff starts there.
     pub since: Option<String>,
     pub diff: String,
     pub cut: bool,
@@ -52,7 +55,7 @@ pub struct ReviewedChange {
 }
 
 impl Brief {
-    /// Adds a section, unless there is nothing to say.
+    /// Adds a section, unless its text is blank.
     pub fn add(&mut self, title: impl Into<String>, text: impl Into<String>) {
         let section = Section { title: title.into(), text: text.into() };
         self.sections.extend(Some(section).filter(|section| !section.text.trim().is_empty()));
@@ -66,7 +69,8 @@ impl Brief {
     }
 }
 
-/// The fence is longer than any run of backticks in `text`, so the text cannot close it.
+/// Puts `text` in a code fence. The fence is longer than any run of backticks in the text, so the
+/// text cannot close it.
 fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(3) + 1);

@@ -1,4 +1,5 @@
-//! Roles: Markdown files that say how a job is done well. What a role may do is not their business.
+//! A role's prompt is a Markdown file that says how to do the role's job well. It has no say in
+//! what the role may do, which the policy decides.
 
 mod brief;
 mod wrappers;
@@ -10,10 +11,10 @@ use ringwall_policy::Work;
 pub use self::brief::{Brief, ReviewedChange, Section};
 pub use self::wrappers::write_wrappers;
 
-/// Where a project keeps the roles that it replaces or adds.
+/// A project keeps the roles that it replaces or adds in this folder.
 pub const FOLDER: &str = ".ringwall/roles";
 
-/// Does what the user's task says, with no method of its own.
+/// This role does what the user's task says, and has no method of its own.
 pub const FREE: &str = "assistant";
 
 const BUILT_IN: [(&str, &str); 11] = [
@@ -36,19 +37,20 @@ pub struct RolePrompt {
     pub body: String,
 }
 
-/// The file in which the project has, or could have, its own text for a role.
+/// Returns the path at which the project has, or could have, its own prompt for a role.
 pub fn path(name: &str, work: &Work) -> String {
     let named = work.roles.get(name).and_then(|role| role.prompt.clone());
     named.unwrap_or_else(|| format!("{FOLDER}/{name}.md"))
 }
 
-/// How the `number`th of several attempts, counted from 1, is asked to differ from the others.
+/// Returns the sentence that asks a variant to differ from the others. `number` counts the variants
+/// from 1.
 pub fn approach(number: usize) -> Option<&'static str> {
     include_str!("prompts/approaches.txt").lines().cycle().nth(number.checked_sub(1)?)
 }
 
 impl RolePrompt {
-    /// The project's text for a role, as `read` finds it, or else Ringwall's.
+    /// Loads the project's prompt for a role through `read`, or else the built-in one.
     pub fn load(
         name: &str,
         work: &Work,

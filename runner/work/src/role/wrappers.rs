@@ -1,4 +1,4 @@
-//! The files through which a person can ask any harness for a role by name.
+//! This module writes the files through which a person can ask any harness for a role by name.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,18 +13,19 @@ use super::{FOLDER, RolePrompt, built_in, path};
 
 const PROCESS_FILE: &str = ".ringwall/process.md";
 
-/// Wanted by hand whatever the pipeline's steps are.
+/// People ask for these roles by hand, whichever stages the pipeline has.
 const USUAL: [&str; 6] =
     ["specifier", "planner", "implementer", "tester", "security-reviewer", "reviewer"];
 
-/// Writes what is missing under `root`, brings the copies of the built-in roles up to date, and
-/// gives the paths that it wrote. The user's own files are never replaced.
+/// Writes the files that are missing under `root`, updates the copies of the built-in roles, and
+/// returns the paths that it wrote. The user's own files are never replaced.
 pub fn write_wrappers(root: &Path, policy: &Policy) -> Result<Vec<String>> {
     let mut written = Vec::new();
     let mut write = |path: String, text: &str, is_ours: bool| -> Result<()> {
         let file = root.join(&path);
         if file.ancestors().take_while(|above| *above != root).any(Path::is_symlink) {
-            // Such a link is often the user's own way to share one folder among harnesses.
+            // Users often make such a link to share one folder among harnesses, so it is left
+            // alone.
             return Ok(());
         }
         if read_if_present(&file)?.is_none_or(|old| is_ours && old != text) {
@@ -61,12 +62,12 @@ fn roles(policy: &Policy) -> BTreeSet<&str> {
     let steps = policy.work.pipeline.steps.iter().map(|step| {
         STEPS.iter().find(|(own, _)| own == step).map_or(step.as_str(), |&(_, role)| role)
     });
-    // A harness finds a skill by itself.
+    // A role that is a skill needs no wrapper, because a harness finds skills by itself.
     let is_skill = |role| policy.work.roles.get(role).is_some_and(|role| role.skill.is_some());
     steps.chain(USUAL).filter(|&role| role != GATES_ROLE && !is_skill(role)).collect()
 }
 
-/// Those that the policy names anywhere, or all if it names none.
+/// Returns the harnesses that the policy names anywhere, or all of them if it names none.
 fn harnesses(policy: &Policy) -> Vec<HarnessKind> {
     let work = &policy.work;
     let names = (policy.network.presets.iter())
@@ -79,7 +80,8 @@ fn harnesses(policy: &Policy) -> Vec<HarnessKind> {
     all.filter(|kind| used.is_empty() || used.contains(kind)).collect()
 }
 
-/// A JSON string is also a string in YAML and in TOML.
+/// Returns the path and the text of a role's file for one harness. Values are written as JSON
+/// strings, which are also valid in YAML and in TOML.
 fn wrapper(
     harness: HarnessKind,
     name: &str,

@@ -1,4 +1,4 @@
-//! Putting skills into a project's or a user's folder, with a note of where each came from.
+//! This module installs skills in a project's or a user's folder, and notes where each came from.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -19,16 +19,17 @@ use super::{FOLDERS, Owner, Skill, SkillFolder, is_name, user_folder};
 const PINS_FILE: &str = "sources.json";
 const PINS_VERSION: u32 = 1;
 
-/// Room for some thousand skills.
+/// This limit leaves room for a few thousand skills.
 const MAX_PINS_BYTES: u64 = 1 << 20;
 
-/// Where a skill came from. The copy is what counts, so nothing is ever fetched by this.
+/// A provenance says where a skill came from. The installed copy is what counts, so nothing is ever
+/// fetched from here again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
     pub source: String,
-    /// Its folder there.
+    /// This is the skill's folder within the source.
     pub path: String,
-    /// Absent for a source that is no repository.
+    /// The commit is absent if the source is not a repository.
     pub commit: Option<Commit>,
     pub digest: String,
 }
@@ -39,7 +40,7 @@ struct Pins {
     skills: BTreeMap<String, Provenance>,
 }
 
-/// The folder in which one owner's skills are installed.
+/// This is the folder in which one owner's skills are installed.
 pub struct InstallFolder {
     top: PathBuf,
     under: &'static str,
@@ -72,7 +73,7 @@ impl InstallFolder {
         }
     }
 
-    /// Whether something other than this very skill has its name.
+    /// Returns whether something other than this exact skill is installed under its name.
     pub fn has_another(&self, skill: &Skill) -> Result<bool> {
         let (tree, name) = (FileTree::Folder(self.top.clone()), &skill.manifest.name);
         let there = SkillFolder::all(&tree, &tree.list(&self.inside(name))?).pop();
@@ -81,7 +82,7 @@ impl InstallFolder {
         Ok(!is_same && self.path(name).symlink_metadata().is_ok())
     }
 
-    /// Installs a skill whole or not at all, in place of any of its name.
+    /// Installs a skill completely or not at all, and replaces any skill of the same name.
     pub fn put(&self, skill: &Skill, pin: Provenance) -> Result<()> {
         let name = &skill.manifest.name;
         self.change(name, Some(pin), |scratch| {
@@ -115,7 +116,8 @@ impl InstallFolder {
         alone.lock()?;
         let mut pins = self.pins()?;
         let scratch = tempfile::tempdir_in(&folder)?.keep();
-        // It may get the old skill, which an agent that worked in place can have shaped.
+        // The scratch folder may end up with the old skill, which an agent that worked in place can
+        // have made hard to delete.
         let (acted, removed) = (act(&scratch), remove_all(&scratch));
         if let Err(error) = removed {
             ringwall_base::ui::warn(format_args!(

@@ -1,4 +1,4 @@
-//! `SKILL.md`: YAML front matter, and then the prompt.
+//! This module reads a `SKILL.md`, which has YAML front matter and then the prompt.
 
 use anyhow::{Context, Result, bail, ensure};
 use ringwall_base::yaml::{self, Yaml};
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 const MAX_NAME_BYTES: usize = 64;
 
-/// The format allows a description of 1,024 characters, and the other keys are shorter.
+/// The skill format allows a description of 1,024 characters, and the other keys are shorter.
 const MAX_FRONT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -14,11 +14,11 @@ pub struct SkillManifest {
     pub name: String,
     pub description: String,
     pub license: Option<String>,
-    /// What its author expects it to use. It grants nothing.
+    /// These are the tools that the author expects the skill to use. The list grants nothing.
     pub allowed_tools: Vec<String>,
     #[serde(skip)]
     pub body: String,
-    /// The whole file, in a form that every harness reads.
+    /// This is the whole file, rewritten in a form that every harness reads.
     #[serde(skip)]
     pub text: String,
 }
@@ -33,7 +33,7 @@ impl SkillManifest {
                 "it has no front matter; start it with `name` and `description` between two lines of ---"
             );
         };
-        // Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+        // Text that was copied from a web page has no-break spaces, which YAML treats as letters.
         let mut front = lines[1..end].join("\n").replace('\u{a0}', " ");
         let body = lines[end + 1..].join("\n");
         ensure!(front.len() <= MAX_FRONT_BYTES, "its front matter is longer than 16 KiB");
@@ -69,7 +69,8 @@ pub fn is_name(name: &str) -> bool {
     name.len() <= MAX_NAME_BYTES && name.split('-').all(is_word)
 }
 
-/// People write `description: Use when: ...`, which Claude Code reads and YAML does not.
+/// Quotes the value on a line that is not valid YAML. People write `description: Use when: ...`,
+/// which Claude Code accepts and YAML does not.
 fn quoted(line: &str) -> String {
     match line.split_once(": ").filter(|_| line.starts_with(char::is_alphabetic)) {
         Some((key, value))
@@ -81,13 +82,13 @@ fn quoted(line: &str) -> String {
     }
 }
 
-/// On one line, and not blank.
+/// Returns a scalar's text on one line, or `None` if it is blank.
 fn scalar(value: &Yaml) -> Option<String> {
     let text = value.text()?;
     Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }
 
-/// Spaces or commas part them, but not inside `Bash(git add:*)`.
+/// Splits a list of tools at spaces and commas, except inside brackets as in `Bash(git add:*)`.
 fn tool_words(text: &str) -> Vec<String> {
     let mut depth = 0;
     let words = text.split(|c| {

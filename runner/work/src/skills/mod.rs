@@ -1,7 +1,7 @@
-//! Skills: folders of instructions that a harness loads when it needs them.
+//! A skill is a folder of instructions that a harness loads when it needs them.
 //!
-//! They are files and nothing more. No part of a policy is made from one, so none can grant a host,
-//! a secret or a scope.
+//! Skills are only files. No part of a policy is made from one, so a skill cannot grant a host, a
+//! secret or a scope.
 
 mod install;
 mod manifest;
@@ -26,13 +26,14 @@ pub use self::source::SkillSource;
 pub use self::supply::{MOUNT, SandboxSkills};
 use crate::role::RolePrompt;
 
-/// Where a project has them. Ringwall writes to the first, and reads Reygent's too.
+/// A project keeps its skills in these folders. Ringwall writes to the first, and also reads
+/// Reygent's.
 pub const FOLDERS: [&str; 2] = [".ringwall/skills", ".reygent/skills"];
 
-/// In the folder of the user's settings.
+/// The user's own skills are in this subfolder of the user settings.
 const USER_FOLDER: &str = "skills";
 
-/// All of them are read at each start of a command.
+/// All skills are read each time that a command starts, so their total size is limited.
 const MAX_TOTAL_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
@@ -43,17 +44,18 @@ pub enum Owner {
     User,
 }
 
-/// The skills of a project and of its user.
+/// These are the skills of a project and of its user.
 #[derive(Default)]
 pub struct Installed {
-    /// Of two with one name, the first counts.
+    /// If two skills have the same name, the first counts.
     pub all: Vec<(Owner, SkillFolder)>,
-    /// What is among them and is no skill.
+    /// These messages describe what was found among the skills and cannot be used.
     pub faults: Vec<String>,
 }
 
 impl Installed {
-    /// `project` is the project's files, as far as they are to be believed.
+    /// Finds the project's skills and the user's. `project` is the version of the project's files
+    /// that the caller trusts.
     pub fn find(project: &FileTree) -> Result<Installed> {
         let mut found = Installed::default();
         for under in FOLDERS {
@@ -63,7 +65,7 @@ impl Installed {
         Ok(found)
     }
 
-    /// As the checkout has them, committed or not.
+    /// Finds the skills as the checkout has them, committed or not.
     pub fn in_checkout(project: &Project) -> Result<Installed> {
         Installed::find(&FileTree::Folder(project.root().to_owned()))
     }
@@ -72,14 +74,16 @@ impl Installed {
         self.all.iter().map(|(_, folder)| folder).find(|folder| folder.name() == name)
     }
 
-    /// Readies those that count for a sandbox. A fault in one stops no sandbox.
+    /// Prepares the skills for a sandbox. A fault in a skill causes a warning, and stops no
+    /// sandbox.
     pub fn supply(mut self, project: &Project) -> Result<Option<SandboxSkills>> {
         let skills = self.load();
         self.faults.iter().for_each(ui::warn);
         SandboxSkills::of(project, &skills)
     }
 
-    /// Those that count. One that cannot be used is added to `faults`, and still hides the user's.
+    /// Loads the first skill of each name. One that cannot be used is added to `faults`, and still
+    /// hides a user's skill of the same name.
     fn load(&mut self) -> Vec<Skill> {
         let (mut names, mut bytes, mut skills) = (BTreeSet::new(), 0, Vec::new());
         for (_, folder) in self.all.iter().filter(|(_, folder)| names.insert(folder.name())) {
@@ -123,7 +127,8 @@ impl Installed {
     }
 }
 
-/// Reads a skill that is installed. Harnesses differ on whether its folder or its file names it.
+/// Reads an installed skill. Its `name` must be its folder's, because harnesses differ on which of
+/// the two they use.
 pub fn load(folder: &SkillFolder) -> Result<Skill> {
     let skill = folder.load()?;
     let name = &skill.manifest.name;

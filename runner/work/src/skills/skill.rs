@@ -1,4 +1,5 @@
-//! One skill: a folder with a `SKILL.md`, and whatever that refers to.
+//! This module reads one skill, which is a folder with a `SKILL.md` and the files that it refers
+//! to.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -14,18 +15,19 @@ use super::SkillManifest;
 
 pub(super) const MANIFEST: &str = "SKILL.md";
 
-/// Far more than a model can be given at once.
+/// This limit is far more than a model can be given at once.
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
-/// The largest public skills, which carry fonts or schemas, have a third of each.
+/// The largest public skills, which carry fonts or schemas, reach a third of this size and of
+/// [`MAX_FILES`].
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_FILES: usize = 2000;
 
-/// A skill's folder, of which nothing has been read yet.
+/// This is a skill's folder whose files have been listed but not read.
 #[derive(Clone, Debug)]
 pub struct SkillFolder {
     tree: FileTree,
-    /// From the tree's top. Empty if the tree is the skill.
+    /// The path is relative to the top of the tree. It is empty if the whole tree is the skill.
     pub path: String,
     pub items: Vec<ListedFile>,
 }
@@ -33,12 +35,12 @@ pub struct SkillFolder {
 #[derive(Clone, Debug)]
 pub struct Skill {
     pub manifest: SkillManifest,
-    /// By their paths in its folder.
+    /// The paths of these files are relative to the skill's folder.
     files: Vec<(ListedFile, Vec<u8>)>,
 }
 
 impl SkillFolder {
-    /// The skills among `items`. One inside another is part of that one.
+    /// Finds the skills among `files`. A skill inside another counts as part of the outer one.
     pub(super) fn all(tree: &FileTree, items: &[ListedFile]) -> Vec<SkillFolder> {
         let tops = items.iter().filter_map(|item| item.path.strip_suffix(MANIFEST));
         let mut tops: Vec<_> = tops.filter(|top| top.is_empty() || top.ends_with('/')).collect();
@@ -85,8 +87,9 @@ impl SkillFolder {
         Ok(Skill { manifest, files: named.zip(self.tree.read(&self.items)?).collect() })
     }
 
-    /// A commit can be made by hand, with names that git would never check out, or with one name
-    /// twice. And git obeys the configuration of a repository that is laid out as plain files.
+    /// Returns the first path that is not safe to write to disk. A commit can be made by hand, with
+    /// names that git would never check out, or with the same name twice. The files could also form
+    /// a repository, whose configuration git would obey.
     fn first_odd(&self) -> Option<&str> {
         let folded = |item: &ListedFile| item.path.to_uppercase().to_lowercase();
         let (all, mut seen) = (BTreeSet::from_iter(self.items.iter().map(folded)), BTreeSet::new());
@@ -108,14 +111,14 @@ impl SkillFolder {
     }
 }
 
-/// People keep a skill's API keys in a git-ignored `.env` beside it.
+/// Returns whether `path` is a `.env` file, in which people keep a skill's API keys out of git.
 fn holds_keys(path: &str) -> bool {
     let is_example = [".example", ".sample", ".template"].iter().any(|end| path.ends_with(end));
     path.split('/').any(|name| name == ".env" || name.starts_with(".env.")) && !is_example
 }
 
 impl Skill {
-    /// Of all its files' paths and contents.
+    /// Returns a digest of the paths, modes and contents of all the skill's files.
     pub fn digest(&self) -> String {
         let mut all = digest::Context::new(&SHA256);
         for (item, content) in &self.files {
@@ -125,7 +128,7 @@ impl Skill {
         hex::encode(all.finish())
     }
 
-    /// Makes `folder`, for anyone to read.
+    /// Writes the skill to `folder`, so that anyone can read it.
     pub(super) fn write(&self, folder: &Path) -> Result<()> {
         for (item, content) in &self.files {
             let path = folder.join(&item.path);

@@ -1,4 +1,4 @@
-//! A folder or a git repository that offers skills.
+//! This module opens a folder or a git repository that offers skills.
 //!
 //! A repository is fetched into an empty one and never checked out, so none of its hooks, filters,
 //! attributes or submodules takes effect.
@@ -14,18 +14,20 @@ use tempfile::TempDir;
 
 use super::{MAX_TOTAL_BYTES, Provenance, Skill, SkillFolder};
 
-/// One commit of a large repository that has a few skills beside its code.
+/// This limit fits one commit of a large repository that has a few skills beside its code.
 const MAX_FETCHED_BYTES: u64 = 512 << 20;
 const FETCH_DEADLINE: Duration = Duration::from_mins(10);
 
-/// Each is read to be listed. The largest collections have a fifth of this.
+/// Listing a source reads each of its skills. The largest collections have a fifth of this number.
 const MAX_OFFERED: usize = 10_000;
 
-/// Not `ext`, nor any other helper that a URL can name: those run a program.
+/// Git may fetch by these protocols only. `ext`, and any other helper that a URL can name, would
+/// run a program.
 const PROTOCOLS: &str = "https:http:ssh:git:file";
 
 pub struct SkillSource {
-    /// For people and for a committed file: it has no login, and no path of this machine.
+    /// The label is shown to people and written to a committed file, so it has no login and no path
+    /// of this machine.
     pub label: String,
     pub commit: Option<Commit>,
     pub folders: Vec<SkillFolder>,
@@ -40,7 +42,8 @@ struct Address {
 }
 
 impl SkillSource {
-    /// `reference` is a branch, a tag or a commit. A fetch ends once `go_on` gives an error.
+    /// Opens the folder or URL `location`. `reference` is a branch, a tag or a commit. A fetch
+    /// stops as soon as `may_continue` returns an error.
     pub fn open(
         words: &str,
         reference: Option<&str>,
@@ -85,7 +88,7 @@ impl SkillSource {
         Ok(SkillSource { label, commit, folders, _fetched: fetched })
     }
 
-    /// The skills that `names` give, by name or by path; all of them if there are no names.
+    /// Loads the skills that `names` select by name or by path, or every skill if `names` is empty.
     pub fn choose(&self, names: &[String]) -> Result<Vec<(Skill, Provenance)>> {
         let mut chosen: Vec<(Skill, Provenance)> = Vec::new();
         let (mut missing, mut bytes) = (Vec::from_iter(names), 0);
@@ -106,7 +109,7 @@ impl SkillSource {
             let (source, path) = (self.label.clone(), folder.path.clone());
             let pin =
                 Provenance { source, path, commit: self.commit.clone(), digest: skill.digest() };
-            // Many repositories have one copy for each harness.
+            // Many repositories have one copy of a skill for each harness.
             match chosen.iter().find(|(other, _)| other.manifest.name == own) {
                 None => chosen.push((skill, pin)),
                 Some((_, other)) if other.digest == pin.digest => {}
@@ -125,7 +128,8 @@ impl SkillSource {
 }
 
 impl Address {
-    /// A git URL, perhaps with `#REF`, or the address of a folder's page on GitHub or GitLab.
+    /// Parses a git URL, perhaps with `#REF`, or the address of a folder's page on GitHub or
+    /// GitLab.
     fn parse(words: &str) -> Result<Address> {
         if !words.contains(':') {
             bail!(
@@ -149,7 +153,8 @@ impl Address {
     }
 }
 
-/// A skill's own file stands for its folder.
+/// Returns the local folder that `location` names, if any. The path of a `SKILL.md` stands for its
+/// folder.
 fn local_folder(words: &str) -> Result<Option<PathBuf>> {
     let Ok(mut path) = Path::new(words).canonicalize() else { return Ok(None) };
     if path.is_file() && !(path.ends_with(super::skill::MANIFEST) && path.pop()) {
@@ -166,7 +171,7 @@ fn without_login(text: &str) -> String {
         return url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
     }
     url.set_query(None);
-    // A token is often given as the user's name. Over ssh the name is no secret, and is needed.
+    // A token is often given as the user name. Over ssh the user name is needed, and is no secret.
     let _ = url.set_password(None);
     if url.scheme() != "ssh" {
         let _ = url.set_username("");

@@ -1,4 +1,4 @@
-//! How skills reach a sandbox: as a copy in the project's state, mounted read-only.
+//! Skills reach a sandbox as a copy in the project's state, which is mounted read-only.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -14,20 +14,21 @@ use super::Skill;
 use super::skill::MANIFEST;
 use crate::workspace;
 
-/// For any program. `RINGWALL_SKILLS` names it.
+/// Any program can find the skills at this path, which `RINGWALL_SKILLS` names.
 pub const MOUNT: &str = "/skills";
 
-/// Where these two look for an administrator's skills. Neither is in a folder that an agent writes.
+/// Claude Code and Codex look for an administrator's skills at these two paths. Neither is in a
+/// folder that an agent can write.
 const CLAUDE_MOUNT: &str = "/etc/claude-code/.claude/skills";
 const CODEX_MOUNT: &str = "/etc/codex/skills";
 
-/// Gemini CLI and OpenCode look only in the home. Codex looks here too, so the link leads to its
-/// own folder, and it finds each skill once.
+/// Gemini CLI and OpenCode look for skills only at this path in the home. Codex looks here too, so
+/// the link leads to [`CODEX_MOUNT`], and Codex finds each skill only once.
 const HOME_LINK: &str = ".agents/skills";
 
 const FOLDER: &str = "skills";
 
-/// One set of skills, which stays as it is while this value lives.
+/// This is a copy of one set of skills, which is not changed or deleted while this value lives.
 #[derive(Debug)]
 pub struct SandboxSkills {
     folder: PathBuf,
@@ -35,7 +36,8 @@ pub struct SandboxSkills {
 }
 
 impl SandboxSkills {
-    /// `None` if there are no skills. Copies of other sets that nobody uses are deleted.
+    /// Makes the copy, or returns `None` if there are no skills. Copies of other sets are deleted
+    /// if nobody uses them.
     pub fn of(project: &Project, skills: &[Skill]) -> Result<Option<SandboxSkills>> {
         if skills.is_empty() && !project.state().path().join(FOLDER).exists() {
             return Ok(None);

@@ -1,9 +1,9 @@
-//! What to do about a run that has stopped.
+//! This module words the advice on what to do about a run that has stopped.
 
 use super::{Cause, RunId, RunSummary};
 
-/// The commands whose runs `ringwall work RUN` takes up. A review or a validation has a branch only
-/// while it runs, so only its own command repeats it.
+/// `ringwall work RUN` resumes the runs of these commands. A review or a validation has a branch
+/// only while it runs, so only its own command can repeat it.
 const RESUMED_BY_WORK: [&str; 3] = ["work", "agent", "address"];
 
 impl RunSummary {
@@ -13,7 +13,7 @@ impl RunSummary {
 }
 
 impl RunId {
-    /// Names what takes this run up again, given the `command` that made it.
+    /// Says how to resume this run, given the `command` that made it.
     pub fn how_to_go_on(self, command: &str) -> String {
         if RESUMED_BY_WORK.contains(&command) {
             format!("`ringwall work {self}` goes on from here")
@@ -22,7 +22,7 @@ impl RunId {
         }
     }
 
-    /// What to do about this run, which failed for `cause`. Backticks mark code.
+    /// Says what to do about this run, which failed for `cause`. Backticks in the text mark code.
     pub fn advice(self, cause: Cause) -> String {
         general_advice(cause).replace("RUN", &self.to_string())
     }

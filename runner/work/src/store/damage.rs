@@ -1,4 +1,5 @@
-//! Damage to the event log: how it shows, how it is found, and what it does to one run.
+//! This module finds damage in the event log, reports it, and confines it to the run that it
+//! affects.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
 
 use super::{Cause, Event, FILE, LoggedEvent, RunFilter, RunId, Stop, Store, Subject};
 
-/// A row of `events`, whose event may be unreadable.
+/// This is a row of the `events` table, whose event may be unreadable.
 pub(super) struct Row {
     pub(super) seq: i64,
     pub(super) run: RunId,
@@ -32,7 +33,7 @@ impl Row {
         })
     }
 
-    /// The row as a reader of the log is shown it.
+    /// Converts the row for a reader of the log. An unreadable event becomes a warning.
     pub(super) fn shown(mut self) -> LoggedEvent {
         let event =
             self.event.take().unwrap_or_else(|| Event::Warned { text: self.fault().to_string() });
@@ -49,8 +50,8 @@ impl Row {
 }
 
 impl Store {
-    /// The facts that `rows` hold. Nothing after a damaged one can be understood, so there the run
-    /// ends as failed, and whatever lists runs can go on.
+    /// Returns the facts in `rows`, up to the first damaged one. Nothing after that can be
+    /// understood, so the run is shown as failed there, and commands that list runs can go on.
     pub(super) fn sound_facts(&self, rows: Vec<Row>, from_start: bool) -> Result<Vec<LoggedEvent>> {
         let mut facts = Vec::new();
         for row in rows {
@@ -71,7 +72,7 @@ impl Store {
         Ok(facts)
     }
 
-    /// Fails if one of a run's facts is damaged. Such a run must not go on, or be pruned.
+    /// Fails if one of a run's facts is damaged. Such a run must not be resumed or pruned.
     pub(super) fn refuse_damaged(&self, run: RunId) -> Result<()> {
         match self.fact_rows(run, 0)?.iter().find(|row| row.event.is_none()) {
             Some(row) => {
@@ -114,7 +115,7 @@ impl Store {
     }
 }
 
-/// Says what to do about `error`, if it means that the log in `folder` is damaged.
+/// Adds the hint on how to repair the log in `folder`, if `error` means that the log is damaged.
 pub(super) fn explain(error: anyhow::Error, folder: &std::path::Path) -> anyhow::Error {
     let is_damage = match error.downcast_ref::<rusqlite::Error>() {
         Some(rusqlite::Error::InvalidColumnType(..) | rusqlite::Error::Utf8Error(..)) => true,

@@ -1,4 +1,4 @@
-//! What became of a run's work on the forge. This is a stored format.
+//! This module defines the facts about a run's work on the forge. They are a stored format.
 
 use ringwall_base::git::Commit;
 use serde::{Deserialize, Serialize};
@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Delivery {
-    /// The forge's branch is at this commit, by the runner's push or with its knowledge.
+    /// The forge's branch is at this commit. The runner either pushed it or saw it there.
     Pushed {
         commit: Commit,
     },
-    /// The run's pull request, whoever opened it.
+    /// The run has this pull request, whoever opened it.
     Opened {
         number: u64,
         url: String,
     },
-    /// From now on the pull request does not merge until this check has reported again.
+    /// This CI check failed, so the pull request is not merged until the check has reported again.
     CheckFailed {
         name: String,
     },

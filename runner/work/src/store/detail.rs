@@ -1,16 +1,17 @@
-//! What of an event is stored.
+//! This module decides which events are stored, and scrubs their text.
 
 use ringwall_policy::Detail;
 
 use super::{Claim, Event, StepVerdict, Stop, scrub};
 use crate::harness::Activity;
 
-/// The source of findings that quote the log of a forge's check.
+/// Findings that quote the log of a CI check have this as their source.
 pub const FAILED_CHECKS: &str = "checks";
 
 impl Event {
-    /// The event as it is stored at this level of detail, if it is. Only activity is ever left
-    /// out, since a run's state follows from all the rest.
+    /// Returns the event in the form that is stored at this level of detail, or `None` if it is not
+    /// stored. Only activity is ever left out, since a run's state follows from all the other
+    /// events.
     pub fn to_store(mut self, detail: Detail) -> Option<Event> {
         let least = match &self {
             Event::Activity { activity: Activity::ToolResult { ok: true, .. }, .. } => {
@@ -25,8 +26,8 @@ impl Event {
         })
     }
 
-    /// All that may quote a program's errors. Questions, answers and findings are left as they
-    /// were written, since an address may be what they are about.
+    /// Returns every text in the event that may quote a program's errors. Questions, answers and
+    /// findings are left as they were written, since they may be about an address.
     fn error_texts(&mut self) -> Vec<&mut String> {
         match self {
             Event::Activity { activity, .. } => match activity {

@@ -1,4 +1,5 @@
-//! What the log records. This is a stored format: add to it, and never change a meaning.
+//! This module defines the events of the event log. They are a stored format: add to it, and never
+//! change a meaning.
 
 use jiff::Timestamp;
 pub use ringwall_base::error::Cause;
@@ -13,23 +14,24 @@ use crate::unit::UnitId;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Event {
-    /// Always first. The run is queued until it is taken up.
+    /// This is always a run's first event. The run is queued until a runner takes it up.
     Created(Subject),
-    /// A runner took it up, for the first time or again, with these stages.
+    /// A runner took the run up with these stages, for the first time or again.
     TakenUp {
         stages: Vec<Stage>,
     },
-    /// The work's last commit changed, other than by a step.
+    /// The work's last commit changed, and no step changed it.
     Moved {
         head: Commit,
         base: Commit,
         why: Move,
     },
-    /// The work has all that the branch had at `tip`.
+    /// The work includes everything that the branch had at `tip`.
     Followed {
         tip: Commit,
     },
-    /// The branch, now at `tip`, was rewritten under the work, which waits for a person.
+    /// The branch was rewritten while the work went on, and is now at `tip`. The work waits for a
+    /// person.
     HandedOver {
         tip: Commit,
     },
@@ -38,16 +40,18 @@ pub enum Event {
     SandboxStarted {
         step: u32,
         sandbox: String,
-        /// It runs the project's `setup`, and so calls no model.
+        /// This is true if the sandbox runs the project's `setup`, and so calls no model.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         setup: bool,
     },
-    /// What the harness is doing. No decision depends on it, so it may be left out or pruned.
+    /// This shows what the harness is doing. No decision depends on it, so it may be left out or
+    /// pruned.
     Activity {
         step: u32,
         activity: Activity,
     },
-    /// One start of a harness is over. Once it has an `outcome`, it is never paid for again.
+    /// One start of a harness has ended. Once a start has an `outcome`, that work is never paid for
+    /// again.
     Paid {
         step: u32,
         usage: Usage,
@@ -68,7 +72,8 @@ pub enum Event {
         step: u32,
         report: StepReport,
     },
-    /// For a rate limit, a shared service, a check or a person. It uses no retries and no time.
+    /// The run waits for a rate limit, a shared service, a CI check or a person. Waiting uses up
+    /// neither retries nor the run's time.
     Waiting {
         reason: String,
         until: Option<Timestamp>,
@@ -86,34 +91,35 @@ pub enum Event {
     ChoicesRead,
     /// A person has seen why the run stopped, and leaves it there.
     Dismissed,
-    /// Findings from outside the pipeline, such as a failed check or a person's review.
+    /// The work was sent back with findings from outside the pipeline, such as a failed CI check or
+    /// a person's review.
     SentBack {
         findings: Vec<Finding>,
     },
     Delivery {
         fact: Delivery,
     },
-    /// Asks whichever runner has the run to stop it.
+    /// Someone asked whichever runner has the run to stop it.
     CancelRequested,
     Stopped {
         stop: Stop,
     },
-    /// Written by a newer Ringwall, and safe to skip.
+    /// A newer Ringwall wrote this event, and it is safe to skip.
     #[serde(other)]
     Unknown,
 }
 
-/// What a run is about.
+/// A subject says what a run is about.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
-    /// The command that made it, such as `work` or `agent`.
+    /// This is the command that made the run, such as `work` or `agent`.
     pub command: String,
     pub unit: Option<UnitId>,
     pub variant: Option<String>,
     pub title: String,
     pub branch: Branch,
-    /// What the user asked for, besides or in place of a spec.
+    /// This is what the user asked for, in addition to a spec or in place of one.
     pub task: Option<String>,
 }
 
@@ -122,25 +128,26 @@ pub struct Stage {
     pub name: String,
     pub role: String,
     pub phase: Phase,
-    /// What it demands, such as the gates' commands. A pass under other terms does not count.
+    /// The terms are what the stage demands, such as the gates' commands. A pass under other terms
+    /// does not count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub terms: Vec<String>,
 }
 
-/// Stages run in this order, whatever order the policy lists them in.
+/// Stages run in the order of their phases, whatever order the policy lists them in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
-    /// Setup and gates on the first commit.
+    /// Setup and the gates run on the commit that the work starts from.
     #[serde(rename = "baseline")]
     Preflight,
     Specify,
     SpecReview,
     Plan,
     PlanReview,
-    /// The implementer and the tester, side by side.
+    /// The implementer and the tester work side by side.
     Build,
-    /// A project's own roles that write, one after another.
+    /// The project's own authors work, one after another.
     Extend,
     Gates,
     Review,
@@ -150,20 +157,20 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Move {
-    /// The runner wrote the record. Gates and reviews hold.
+    /// The runner wrote the unit's record. Gates and reviews that passed still count.
     Record,
-    /// The same change is on a newer base. Reviews hold, and gates run again.
+    /// The same change is on a newer base. Reviews still count, and the gates run again.
     Rebase,
     /// A person changed the spec. Every stage runs again.
     Spec,
-    /// Anything else. Gates and reviews lapse.
+    /// The commits changed in any other way. Gates and reviews that passed no longer count.
     Commits,
 }
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepStart {
-    /// Counts from 1 in each run.
+    /// Steps are numbered from 1 in each run.
     pub step: u32,
     pub stage: Stage,
     pub round: u32,
@@ -174,12 +181,12 @@ pub struct StepStart {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
-    /// Yes lets the work go on as it is. No sends it back.
+    /// A yes lets the work go on as it is, and a no sends it back.
     pub yes: bool,
     pub text: String,
 }
 
-/// Why no runner is working on a run. Each of these can be taken up again.
+/// A stop says why no runner is working on a run. The run can be taken up again after any of these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Stop {
@@ -189,7 +196,7 @@ pub enum Stop {
     Parked {
         reason: String,
     },
-    /// A unit that it depends on is not done.
+    /// The run depends on a unit that is not done.
     Blocked {
         reason: String,
     },
@@ -197,7 +204,7 @@ pub enum Stop {
         cause: Cause,
         reason: String,
     },
-    /// By `--step`.
+    /// The run was paused, as `--step` asks.
     Paused,
     Interrupted,
     Cancelled,

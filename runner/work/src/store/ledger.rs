@@ -1,4 +1,4 @@
-//! Runs with the sums of their steps, for export.
+//! This module lists runs with the sums of their steps, for `ringwall export`.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -6,22 +6,22 @@ use serde::Serialize;
 use super::analysis::{Span, UNPRICED, within};
 use super::{RunSummary, Store};
 
-/// A run, and what its agents used.
+/// This is a run with the totals of what its agents used.
 #[derive(Clone, Debug, Serialize)]
 pub struct RunTotals {
     #[serde(flatten)]
     pub run: RunSummary,
-    /// The steps whose cost is unknown, or known only in part.
+    /// This counts the steps whose cost is unknown, or known only in part.
     pub unpriced_steps: u32,
     pub input_tokens: Option<i64>,
     pub output_tokens: Option<i64>,
     pub agent_seconds: f64,
-    /// Each `HARNESS/MODEL`, or `HARNESS` where no model was named.
+    /// Each agent is written `HARNESS/MODEL`, or `HARNESS` if no model was named.
     pub agents: Vec<String>,
 }
 
 impl Store {
-    /// The oldest first.
+    /// Lists the runs in `span` with their totals, oldest first.
     pub fn totals(&self, span: Span) -> Result<Vec<RunTotals>> {
         let sql = format!(
             "SELECT runs.*, count(run) FILTER (WHERE {UNPRICED}) AS unpriced_steps,

@@ -1,6 +1,8 @@
-//! The event log: one SQLite file for all of a user's projects, and the only source of run state.
+//! The event log is one SQLite file for all of a user's projects, and is the only source of a run's
+//! state.
 //!
-//! Any number of processes may append and read at once.
+//! Any number of processes may append and read at once. Every event that is not activity is called
+//! a *fact*, and a run's state follows from its facts.
 
 mod advice;
 pub mod analysis;
@@ -42,7 +44,7 @@ pub use self::scrub::scrub;
 
 const FILE: &str = "events.db";
 
-/// Each script brings the file from the version before it. Add one; never edit one.
+/// Each script upgrades the file from the version before it. Add a script, and never edit one.
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
 /// A write takes about a millisecond, so only a stuck process makes another wait this long.
@@ -52,21 +54,23 @@ const BUSY_DEADLINE: Duration = Duration::from_secs(60);
 pub struct Store {
     connection: Arc<Mutex<Connection>>,
     folder: PathBuf,
-    /// Dropped after the connection.
+    /// This field is declared last, so that the lock is freed only after the connection has closed.
     _in_use: Arc<InUse>,
 }
 
-/// A shared lock on the log's folder, so that no repair replaces a file that is open.
+/// This is a shared lock on the log's folder, which keeps a repair from replacing a file that is
+/// open.
 struct InUse(File);
 
-/// Closing is not enough: a child that another thread has just forked has the file open too.
+/// The lock is freed explicitly. Closing the file is not enough, because a child that another
+/// thread has just forked has it open too.
 impl Drop for InUse {
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
 }
 
-/// An event with its place in the log.
+/// This is an event with its run, its time and its position in the log.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LoggedEvent {
     pub seq: i64,
@@ -77,17 +81,17 @@ pub struct LoggedEvent {
 }
 
 impl Store {
-    /// This user's log, which is made if it is not there.
+    /// Opens this user's event log, and makes it if it does not exist.
     pub fn open() -> Result<Store> {
         Self::at(&Self::folder()?)
     }
 
-    /// Whether this user has a log yet.
+    /// Returns whether this user has an event log yet.
     pub fn exists() -> Result<bool> {
         Ok(Self::folder()?.join(FILE).exists())
     }
 
-    /// Where this user's log is.
+    /// Returns the folder of this user's event log.
     pub fn folder() -> Result<PathBuf> {
         Ok(state::state_home()?.join("runs"))
     }
@@ -106,7 +110,7 @@ impl Store {
         opened.map_err(|error| explain(error, folder))
     }
 
-    /// Adds a run, and holds it from before anyone else can see it.
+    /// Adds a run, and locks it before anyone else can see it.
     pub fn create(&self, project: &Project, subject: &Subject) -> Result<RunLock> {
         self.write(|transaction| {
             let (run, now) = (self.next_number(transaction, project)?, Timestamp::now());
@@ -126,7 +130,7 @@ impl Store {
         self.write(|transaction| insert(transaction, run, event))
     }
 
-    /// A run's events after `seq`, but for activity: all that its state follows from.
+    /// Returns a run's facts after `seq`. These are all its events except activity.
     pub fn facts(&self, run: RunId, seq: i64) -> Result<Vec<LoggedEvent>> {
         self.sound_facts(self.fact_rows(run, seq)?, seq == 0)
     }
@@ -135,12 +139,12 @@ impl Store {
         self.rows("run = ?1 AND seq > ?2 AND kind <> 'activity' ORDER BY seq", [run.0, seq])
     }
 
-    /// The next `limit` of a run's events after `seq`.
+    /// Returns up to `limit` of a run's events after `seq`.
     pub fn events(&self, run: RunId, seq: i64, limit: u32) -> Result<Vec<LoggedEvent>> {
         self.entries("run = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3", [run.0, seq, limit.into()])
     }
 
-    /// The last `limit` of a run's events, the oldest first.
+    /// Returns the last `limit` of a run's events, oldest first.
     pub fn last_events(&self, run: RunId, limit: u32) -> Result<Vec<LoggedEvent>> {
         let mut entries =
             self.entries("run = ?1 ORDER BY seq DESC LIMIT ?2", [run.0, limit.into()])?;
@@ -148,8 +152,9 @@ impl Store {
         Ok(entries)
     }
 
-    /// Each stretch in which no runner worked on a run: from a runner's last sign of work until the
-    /// run was taken up. The last has no end, and is a pause only if the run is not live.
+    /// Returns each period in which no runner worked on a run. A period lasts from a runner's last
+    /// sign of work until the run was taken up. The last period has no end, and is a real pause
+    /// only if the run is not live.
     pub fn pauses(&self, run: RunId) -> Result<Vec<std::ops::Range<Timestamp>>> {
         let sql = "SELECT (SELECT time FROM events WHERE run = ?1 AND seq < next.seq AND kind NOT IN
                 ('answered', 'cancel_requested', 'choices_read', 'dismissed', 'stopped')
@@ -164,7 +169,7 @@ impl Store {
         })
     }
 
-    /// Each row that a query gives.
+    /// Runs a query, and converts each of its rows with `read`.
     fn select<T>(
         &self,
         sql: &str,
@@ -192,10 +197,11 @@ impl Store {
     fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
         let write = || -> Result<T> {
             let mut connection = self.connection();
-            // A transaction that starts as a reader fails at once, without waiting, if another writes.
+            // The write lock is taken at the start. A transaction that starts as a reader fails
+            // without waiting if another process is writing.
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            // A newer Ringwall may have migrated the file under a `watch` or a portal.
+            // A newer Ringwall may have migrated the file while a `watch` or a portal had it open.
             known_version(&transaction)?;
             let result = change(&transaction)?;
             transaction.commit()?;
@@ -213,13 +219,15 @@ impl Store {
 }
 
 fn connect(folder: &Path, path: &Path) -> Result<Connection> {
-    // The switch to a write-ahead log does not wait for other processes by itself.
+    // SQLite's switch to a write-ahead log does not wait for other processes, so they take turns by
+    // this lock.
     let opening = File::create(folder.join("open.lock"))?;
     opening.lock()?;
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_DEADLINE)?;
     let version = known_version(&connection).inspect_err(|_| {
-        // Or closing would move what the newer one left in its write-ahead log into the file.
+        // Otherwise, closing would copy what the newer Ringwall left in its write-ahead log into
+        // the file.
         let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
     })?;
     connection.execute_batch(
@@ -240,7 +248,7 @@ fn known_version(connection: &Connection) -> Result<u32> {
     version::check("it", found.into(), MIGRATIONS.len() as u32).map(|()| found)
 }
 
-/// `project` is a project's key and its top folder.
+/// Adds a row to `runs`. `project` is the project's key and its top folder.
 fn add_run(
     transaction: &Transaction,
     run: RunId,
@@ -263,7 +271,7 @@ fn insert(transaction: &Transaction, run: RunId, event: Event) -> Result<LoggedE
     insert_at(transaction, run, None, Timestamp::now(), event)
 }
 
-/// Without a `seq`, the event comes last.
+/// Inserts an event at position `seq`, or at the end if `seq` is `None`.
 fn insert_at(
     transaction: &Transaction,
     run: RunId,

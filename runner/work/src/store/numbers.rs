@@ -1,5 +1,5 @@
-//! A run's number is never used twice, since refs, folders and clones are named after it. So the
-//! highest one is known apart from the database, which can be lost.
+//! This module numbers runs. A number is never used twice, since refs, folders and clones are named
+//! after it. The database can be lost, so the highest number is also kept outside it.
 
 use std::fs;
 use std::path::Path;
@@ -13,14 +13,15 @@ use rusqlite::Transaction;
 use super::{RunId, Store};
 use crate::workspace::Checkout;
 
-/// Each run's commits are under this prefix and its name, in its project's repository.
+/// A run's commits are kept in its project's repository, at the ref with this prefix and the run's
+/// name.
 pub const PINS: &str = "refs/ringwall/runs/";
 
-/// Holds the last number that was given.
+/// This file holds the last number that was given out.
 const LAST_FILE: &str = "last-run";
 
-/// No log comes near this. An agent that works in place can name a ref for any number, and must
-/// not be able to use the numbers up.
+/// Higher numbers are ignored, and no real log comes near this one. An agent that works in place
+/// can name a ref after any number, and must not be able to use the numbers up.
 const HIGHEST_BELIEVED: i64 = 1_000_000_000;
 
 impl Store {
@@ -36,7 +37,7 @@ impl Store {
             EXISTS (SELECT 1 FROM runs WHERE project = ?1)";
         let (counted, knows_project): (Option<i64>, bool) =
             transaction.query_row(sql, [project.key()], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        // A project that is new to the log may have runs from a log that is gone.
+        // A project that is new to this log may have runs from an earlier log that was lost.
         let traced = if noted.is_some() && knows_project { None } else { self.traced(project)? };
         let run = RunId(noted.max(counted).max(traced).unwrap_or(0) + 1);
         fs::write(&path, run.to_string())
@@ -44,7 +45,8 @@ impl Store {
         Ok(run)
     }
 
-    /// The highest number that a lock, a folder, a clone or a ref is named after, in any project.
+    /// Returns the highest number that a lock, a folder, a clone or a ref is named after, in any
+    /// project.
     fn traced(&self, project: &Project) -> Result<Option<i64>> {
         let locks = names_in(&self.folder);
         let mut names: Vec<_> =
@@ -54,7 +56,7 @@ impl Store {
             names.extend(names_in(&state.path().join("runs")));
             let workspaces = names_in(&state.path().join("workspaces"));
             names.extend(workspaces.filter_map(|key| run_of_workspace(project, &key)));
-            // Another project's broken repository must not stop this one's runs.
+            // Another project's broken repository must not stop this project's runs.
             names.extend(state.root().into_iter().flat_map(|root| pinned(&root)).flatten());
         }
         Ok(names.iter().filter_map(|name| number_of(name)).max())
@@ -70,14 +72,15 @@ fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
     entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
-/// The runs whose commits the repository at `root` holds, if there is one.
+/// Lists the runs that have a ref in the repository at `root`, if there is a repository.
 fn pinned(root: &Path) -> Result<Vec<String>> {
     let Ok(repository) = Repository::around(root) else { return Ok(Vec::new()) };
     let list = ["for-each-ref", "--format=%(refname:lstrip=3)", PINS];
     Ok(repository.git(list).text()?.lines().map(str::to_owned).collect())
 }
 
-/// A step's workspace is called `RUN STAGE`. Only its key's hash tells it from a branch `r2-fix`.
+/// Returns the run that a clone's key belongs to. A step's clone is called `RUN STAGE`, and only
+/// the hash in its key tells it from the clone of a branch such as `r2-fix`.
 fn run_of_workspace(project: &Project, key: &str) -> Option<String> {
     let (run, stage) = key.rsplit_once('-')?.0.split_once('-')?;
     (Checkout::named(project, &format!("{run} {stage}")).key() == key).then(|| run.to_owned())

@@ -1,4 +1,4 @@
-//! Deleting from the log. Which runs may go is the pipeline's to say.
+//! This module deletes from the event log. The pipeline decides which runs may be deleted.
 
 use std::fs::{self, File};
 use std::time::Duration;
@@ -8,14 +8,14 @@ use anyhow::Result;
 use super::{RunId, RunLock, Store};
 
 impl Store {
-    /// How many events of activity a run has.
+    /// Counts a run's activity events.
     pub fn activity_count(&self, run: RunId) -> Result<u64> {
         let sql = "SELECT (SELECT count(*) FROM events WHERE run = ?1)
             - (SELECT count(*) FROM events WHERE run = ?1 AND kind <> 'activity')";
         self.read(|log| Ok(log.query_row(sql, [run.0], |row| row.get::<_, i64>(0))? as u64))
     }
 
-    /// What the log takes on disk once [`Store::shrink`] has run.
+    /// Returns the size that the log will have on disk once [`Store::shrink`] has run.
     pub fn bytes(&self) -> Result<u64> {
         let sql = "SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
@@ -32,10 +32,12 @@ impl Store {
         Ok(fs::remove_file(self.lock_path(hold.run()))?)
     }
 
-    /// Gives the room of what was deleted back to the disk. A reader can put that off until later.
+    /// Gives the space of deleted rows back to the file system. An active reader can delay that
+    /// until a later call.
     pub fn shrink(&self) -> Result<()> {
         let connection = self.connection();
-        // It frees one page for each row that is asked of it.
+        // This pragma frees one page for each row that is fetched from it, so all its rows are
+        // fetched.
         connection.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
         connection.busy_timeout(Duration::ZERO)?;
         let emptied = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
@@ -43,7 +45,8 @@ impl Store {
         Ok(emptied?)
     }
 
-    /// The sole right to prune, unless that was last begun less than `pause` ago.
+    /// Takes the exclusive lock for pruning, or returns `None` if pruning last began less than
+    /// `pause` ago.
     pub fn lock_for_pruning(&self, pause: Duration) -> Result<Option<File>> {
         let path = self.folder.join("prune.lock");
         let since = fs::metadata(&path).ok().and_then(|it| it.modified().ok()?.elapsed().ok());
@@ -55,7 +58,8 @@ impl Store {
         Ok(Some(lock))
     }
 
-    /// A shared lock for a command that works on runs, which it reports after it has let them go.
+    /// Takes the shared lock that a command holds while it works on runs. The command still reports
+    /// on its runs after it has freed their own locks.
     pub fn lock_for_command(&self) -> Result<File> {
         let lock = File::create(self.folder.join("commands.lock"))?;
         lock.lock_shared()?;
@@ -64,7 +68,7 @@ impl Store {
 
     fn erase(&self, sql: &str, run: RunId) -> Result<()> {
         self.write(|transaction| {
-            // Or the text would stay readable in the file's free space.
+            // Otherwise, the deleted text would stay readable in the file's free space.
             transaction.pragma_update(None, "secure_delete", true)?;
             Ok(transaction.execute(sql, [run.0]).map(drop)?)
         })

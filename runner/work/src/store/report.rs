@@ -1,4 +1,5 @@
-//! What a step leaves in the log: the agent's word, and what the runner made of it.
+//! This module defines what a step leaves in the event log: what the agent said, and what the
+//! runner concluded.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Cause;
 
-/// The block that ends an agent's answer. None of it is trusted.
+/// An outcome is the JSON block that ends an agent's reply. None of it is trusted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outcome {
     pub outcome: Claim,
     pub summary: String,
     pub questions: Vec<String>,
-    /// What a person should do once the work has landed.
+    /// These are the things that a person should do once the work has landed.
     pub afterwards: Vec<String>,
     pub decisions: Vec<Choice>,
     pub findings: Vec<Finding>,
@@ -32,11 +33,11 @@ pub enum Claim {
     Failed,
 }
 
-/// What an agent picked where the spec was unclear.
+/// A choice is what an agent decided by itself where the spec was unclear.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Choice {
     pub summary: String,
-    /// The agent thinks that a person should know.
+    /// This is true if the agent thinks that a person should know.
     pub flagged: bool,
 }
 
@@ -46,7 +47,7 @@ pub struct Decline {
     pub reason: String,
 }
 
-/// The implementer cannot build on the plan, or on a test.
+/// With an objection, the implementer says that it cannot build on the plan or on a test.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Objection {
     pub to: String,
@@ -57,7 +58,7 @@ pub struct Objection {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Finding {
-    /// Once judged, no other finding of the run has it.
+    /// Once the runner has judged the finding, no other finding of the run has this id.
     pub id: String,
     pub blocking: bool,
     pub summary: String,
@@ -65,14 +66,14 @@ pub struct Finding {
     pub severity: Option<Severity>,
     pub path: Option<String>,
     pub line: Option<u32>,
-    /// The id of an earlier finding that this one raises again.
+    /// This is the id of an earlier finding that this one raises again.
     pub repeats: Option<String>,
-    /// The stage, or the source outside the pipeline, that raised it.
+    /// This names the stage, or the source outside the pipeline, that raised the finding.
     pub source: String,
-    /// The stage that must deal with it.
+    /// This names the stage that must deal with the finding.
     pub owner: String,
     pub standing: Standing,
-    /// Why it has that standing.
+    /// This says why the finding has its standing.
     pub reason: Option<String>,
 }
 
@@ -82,35 +83,35 @@ pub struct Finding {
 pub enum Standing {
     #[default]
     Open,
-    /// Its owner will not act on it.
+    /// The finding's owner will not act on it.
     Declined,
-    /// It came back, so a person must decide.
+    /// The finding was raised again, so a person must decide.
     Disputed,
-    /// The next review no longer raised it.
+    /// The next review no longer raised the finding.
     Closed,
-    /// A person let the work go on in spite of it.
+    /// A person let the work go on in spite of the finding.
     Waived,
-    /// The runner did not count it.
+    /// The runner did not count the finding.
     Dropped,
 }
 
-/// How a step ended, by the runner's own observation.
+/// A report says how a step ended, as the runner itself observed it.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StepReport {
     pub verdict: StepVerdict,
     pub summary: String,
-    /// The work's last commit, if this step's commits were taken.
+    /// This is the work's last commit, if this step's commits were taken.
     pub head: Option<Commit>,
-    /// The tests that the tester wrote, which no other role may change.
+    /// These are the tests that the tester wrote, which no other role may change.
     pub tests: Vec<String>,
     pub gates: Vec<GateResult>,
-    /// Findings that are new, or whose standing this step changed.
+    /// These are the findings that are new, or whose standing this step changed.
     pub findings: Vec<Finding>,
     pub choices: Vec<Choice>,
     pub afterwards: Vec<String>,
-    /// It left changes that it did not commit, and they were not taken.
+    /// This is true if the agent left uncommitted changes, which were not taken.
     pub uncommitted: bool,
 }
 
@@ -142,11 +143,11 @@ pub enum StepVerdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum QuestionTopic {
-    /// The agent cannot go on. It takes an answer in words.
+    /// The agent cannot go on without a written answer.
     Question,
-    /// Findings that agents cannot settle. It takes a yes or a no.
+    /// The agents cannot settle some findings, and need a yes or a no.
     Dispute,
-    /// A change to protected paths. It takes a yes or a no.
+    /// The work changes protected paths, and needs a yes or a no.
     Protected,
 }
 
@@ -154,10 +155,10 @@ pub enum QuestionTopic {
 pub struct GateResult {
     pub name: String,
     pub run: String,
-    /// Absent if the runner had to stop it.
+    /// The exit code is absent if the runner had to stop the gate.
     pub exit: Option<u8>,
     pub seconds: f64,
-    /// The end of what a failed gate printed.
+    /// This is the end of what the gate printed, if it failed.
     pub output: String,
 }
 
@@ -167,20 +168,20 @@ impl GateResult {
     }
 }
 
-/// What one sandbox's audit log shows.
+/// This sums up one sandbox's audit log.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EgressSummary {
     pub sandbox: String,
-    /// It ran the project's `setup`, and not the step's own work.
+    /// This is true if the sandbox ran the project's `setup`, and not the step's own work.
     pub setup: bool,
-    /// The first proof's result. Absent if there was none.
+    /// This is the result of the sandbox's first proof, if it had one.
     pub proof: Option<ringwall_protocol::page::Report>,
     pub policy_digest: Option<String>,
-    /// Each host, with its number of connections and requests.
+    /// This maps each host to its number of connections and requests.
     pub contacted: BTreeMap<String, u64>,
     pub refused: BTreeMap<String, u64>,
-    /// Bytes to and from each host, on connections that have ended.
+    /// This and `received` count the bytes to and from each host, on connections that have ended.
     pub sent: BTreeMap<String, u64>,
     pub received: BTreeMap<String, u64>,
     pub audit_head: Option<ringwall_protocol::audit::Head>,

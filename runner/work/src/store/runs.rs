@@ -1,4 +1,4 @@
-//! Listing runs, and knowing whether a runner still has one.
+//! This module lists runs, and finds them by name.
 
 use std::fmt;
 use std::fs::{File, TryLockError};
@@ -15,16 +15,18 @@ use serde::Serialize;
 use super::{Stop, Store};
 use crate::unit::UnitId;
 
-/// Someone who only looks has the lock for microseconds, so a few tries tell them from a runner.
+/// A process that only checks the lock holds it for microseconds, so a few tries tell it from a
+/// runner.
 const HOLD_TRIES: u32 = 10;
 const HOLD_PAUSE: Duration = Duration::from_millis(20);
 
-/// The runs on a branch, and those of units with a number or a name. Each part has an index.
+/// This query finds the runs on a branch, and the runs of units with a given number or name. Each
+/// of its three parts has an index.
 pub(super) const NAMED: &str = "SELECT * FROM runs WHERE project = ?1 AND branch = ?2
     UNION ALL SELECT * FROM runs WHERE project = ?1 AND CAST(unit AS INTEGER) = ?3
     UNION ALL SELECT * FROM runs WHERE project = ?1 AND substr(unit, instr(unit, '-') + 1) = ?4";
 
-/// Written `r12`, so that it is never taken for a unit's number.
+/// A run's id is written as in `r12`, so that it is never mistaken for a unit's number.
 #[derive(
     Clone,
     Copy,
@@ -38,7 +40,8 @@ pub(super) const NAMED: &str = "SELECT * FROM runs WHERE project = ?1 AND branch
 )]
 pub struct RunId(pub(super) i64);
 
-/// While this lives, no other runner takes the run up. The kernel frees it if the process dies.
+/// While this lock lives, no other runner can take the run up. The kernel frees it if the process
+/// dies.
 #[derive(Debug)]
 pub struct RunLock {
     run: RunId,
@@ -71,11 +74,11 @@ pub enum RunState {
     Cancelled,
 }
 
-/// One line of a listing.
+/// A summary holds what a listing shows about one run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RunSummary {
     pub id: RunId,
-    /// The project's top folder.
+    /// This is the project's top folder.
     pub root: PathBuf,
     pub command: String,
     pub unit: Option<String>,
@@ -85,42 +88,43 @@ pub struct RunSummary {
     pub state: RunState,
     pub cause: Option<String>,
     pub reason: Option<String>,
-    /// The latest stage that started.
+    /// This is the latest stage that started.
     pub stage: Option<String>,
     pub round: u32,
-    /// US dollars, as far as harnesses reported them.
+    /// This is the sum of the costs that harnesses reported, in US dollars.
     pub cost: Option<f64>,
-    /// How many starts of a harness reported no cost.
+    /// This counts the starts of a harness that reported no cost.
     pub unpriced: u32,
-    /// Flagged choices that nobody has read.
+    /// This counts the flagged choices that nobody has read.
     pub unread: u32,
     pub started: Timestamp,
     pub updated: Timestamp,
 }
 
-/// Which runs to list. The default is all, of all projects.
+/// A filter selects the runs to list. The default selects every run of every project.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RunFilter<'a> {
-    /// A project's key.
+    /// This selects the runs of the project with this key.
     pub project: Option<&'a str>,
     pub branch: Option<&'a str>,
-    /// Only those that are parked or have unread choices.
+    /// This selects the runs that are parked or have unread choices.
     pub for_a_person: bool,
-    /// Only those that have unread choices.
+    /// This selects the runs that have unread choices.
     pub unread: bool,
-    /// Only those in one of these states, if any is given.
+    /// This selects the runs in one of these states. An empty list selects every state.
     pub states: &'a [RunState],
-    /// Only those that nobody has dismissed, and that no later run of the same command on
-    /// their branch replaces. Only a new `work` replaces a run that is parked.
+    /// This selects the runs that nobody has dismissed and no later run has replaced. A later run
+    /// replaces an earlier one of the same command on the same branch, but only a new `work`
+    /// replaces a parked run.
     pub standing: bool,
     pub before: Option<RunId>,
-    /// Only those that have changed since.
+    /// This selects the runs that have changed since this time.
     pub since: Option<Timestamp>,
     pub limit: Option<u32>,
 }
 
 impl Store {
-    /// The newest first.
+    /// Lists the runs that `filter` selects, newest first.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunSummary>> {
         let mut clause = String::from("1");
         let mut values: Vec<&dyn ToSql> = Vec::new();
@@ -140,7 +144,7 @@ impl Store {
             clause.push_str(" AND unread > 0");
         }
         if !filter.states.is_empty() {
-            // A run whose runner was killed is stored as live.
+            // A run whose runner was killed is still stored with a live state.
             let killed =
                 RunState::LIVE.iter().filter(|_| filter.states.contains(&RunState::Interrupted));
             let names: Vec<_> = filter.states.iter().chain(killed).map(|it| it.name()).collect();
@@ -178,7 +182,7 @@ impl Store {
         Ok(self.select(sql, [run.0], |row| self.summary(row))?.pop())
     }
 
-    /// A project's latest run whose branch or unit `words` name.
+    /// Returns a project's latest run whose branch or unit `query` names.
     pub fn latest_named(&self, project: &str, words: &str) -> Result<Option<RunSummary>> {
         let (number, name) = UnitId::hinted(words);
         let runs =
@@ -186,7 +190,8 @@ impl Store {
         Ok(runs.into_iter().filter(|run| run.answers_to(words)).max_by_key(|run| run.id))
     }
 
-    /// The run of the same command on its branch that took a run's place, if one did.
+    /// Returns the later run of the same command on the same branch that replaced `run`, if there
+    /// is one.
     pub fn replacement(&self, run: RunId) -> Result<Option<RunId>> {
         let sql = "SELECT max(later.id) FROM runs JOIN runs later USING (project, branch, command)
             WHERE runs.id = ?1 AND later.id > ?1";
@@ -194,14 +199,14 @@ impl Store {
         Ok(later.into_iter().flatten().next().map(RunId))
     }
 
-    /// Makes the runs of a project those of the project that it has become.
+    /// Assigns a project's runs to the project that it became when its folder moved.
     pub fn move_runs(&self, old: &Project, new: &Project) -> Result<()> {
         let sql = "UPDATE runs SET project = ?1, root = ?2 WHERE project = ?3";
         self.connection().execute(sql, [new.key(), &new.root().to_string_lossy(), old.key()])?;
         Ok(())
     }
 
-    /// Takes a run up, unless another runner has it.
+    /// Locks a run so that this process can take it up. Returns `None` if another runner has it.
     pub fn lock_run(&self, run: RunId) -> Result<Option<RunLock>> {
         self.refuse_damaged(run)?;
         self.lock(run)
@@ -230,7 +235,7 @@ impl Store {
 
     pub(super) fn summary(&self, row: &Row) -> Result<RunSummary> {
         let mut run = stored(row)?;
-        // A runner that was killed could not say so.
+        // A runner that was killed could not record that it stopped.
         if run.state.is_live() && !self.is_locked(run.id) {
             run.state = RunState::Interrupted;
         }
@@ -261,12 +266,12 @@ fn stored(row: &Row) -> Result<RunSummary> {
 }
 
 impl RunSummary {
-    /// The name of its project's folder.
+    /// Returns the name of the folder of the run's project.
     pub fn project(&self) -> std::borrow::Cow<'_, str> {
         self.root.file_name().unwrap_or_default().to_string_lossy()
     }
 
-    /// Whether `words` name its branch or its unit.
+    /// Returns whether `query` names the run's branch or its unit.
     pub fn answers_to(&self, words: &str) -> bool {
         let unit = self.unit.as_deref().and_then(|name| name.parse::<UnitId>().ok());
         self.branch == words || unit.is_some_and(|id| id.answers_to(words))
@@ -279,7 +284,8 @@ impl RunLock {
     }
 }
 
-/// Closing is not enough: a child that another thread has just forked has the file open too.
+/// The lock is freed explicitly. Closing the file is not enough, because a child that another
+/// thread has just forked has it open too.
 impl Drop for RunLock {
     fn drop(&mut self) {
         let _ = self.lock.unlock();
@@ -293,7 +299,7 @@ impl RunState {
         self.into()
     }
 
-    /// A runner has it.
+    /// Returns whether a run in this state has a runner.
     pub fn is_live(self) -> bool {
         Self::LIVE.contains(&self)
     }

@@ -1,7 +1,7 @@
-//! Making a sound event log from what can be read of a damaged one.
+//! This module makes a sound event log from what can be read of a damaged one.
 //!
 //! The other tables follow from the events, so the new log is made by replaying them. A run keeps
-//! its events up to the first fact that is lost, and is paused there if it was at work.
+//! its events up to the first fact that is lost. If it was live at that point, it is paused there.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -16,23 +16,24 @@ use rusqlite::{Connection, OpenFlags, Transaction};
 use super::damage::Row;
 use super::{Event, FILE, RunId, RunState, Stop, Store, add_run, insert, insert_at, known_version};
 
-/// The database, its write-ahead log, and that log's index.
+/// These suffixes name the database, its write-ahead log, and that log's index.
 const ENDINGS: [&str; 3] = ["", "-wal", "-shm"];
 
-/// In a stretch that cannot be read, each try skips this fraction of the stretch so far. So the end
-/// of a file that was cut short takes some thousand tries.
+/// In a range of rows that cannot be read, each try skips ahead by the range so far divided by this
+/// number. Passing the end of a file that was cut short then takes a few thousand tries.
 const SKIPPED_FRACTION: i64 = 64;
 
-/// What became of a damaged log.
+/// This says what was saved from a damaged log.
 pub struct Salvaged {
-    /// The folder that has the damaged files, as they were.
+    /// This folder holds the damaged files, unchanged.
     pub aside: PathBuf,
-    /// The runs of the new log, each with whether it is known to have all of its facts.
+    /// This maps each run of the new log to whether it is known to have all its facts.
     pub runs: BTreeMap<RunId, bool>,
 }
 
 impl Store {
-    /// Replaces the log in `folder`. No other command may have it open.
+    /// Replaces the log in `folder` with a sound one. This fails if another command has the log
+    /// open.
     pub fn salvage(folder: &Path) -> Result<Salvaged> {
         let alone = File::open(folder)?;
         if alone.try_lock().is_err() {
@@ -41,7 +42,8 @@ impl Store {
             ));
         }
         let salvaged = replace(folder);
-        // Closing is not enough while a child that another thread has just forked has it open.
+        // Closing the file would not free the lock while a child that another thread has just
+        // forked has it open.
         alone.unlock()?;
         salvaged.context("cannot repair the event log")
     }
@@ -55,7 +57,7 @@ fn replace(folder: &Path) -> Result<Salvaged> {
     }
     let old =
         Connection::open_with_flags(aside.path().join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    // With this, SQLite reads a file that is shorter than its header says.
+    // With this pragma, SQLite reads a file that is shorter than its header says.
     let _ = old.pragma_update(None, "writable_schema", true);
     if let Some(newer) = known_version(&old).err().filter(|error| error.is::<Failure>()) {
         return Err(newer);
@@ -64,7 +66,7 @@ fn replace(folder: &Path) -> Result<Salvaged> {
     let runs = Store::at(making.path())?.write(|new| replay(&old, new))?;
 
     let aside = aside.keep();
-    // A write-ahead log that stayed would be applied to the new file.
+    // If the old write-ahead log stayed, SQLite would apply it to the new file.
     for ending in &ENDINGS[1..] {
         unless_missing(fs::remove_file(folder.join(format!("{FILE}{ending}"))))?;
     }
@@ -76,11 +78,12 @@ fn unless_missing(outcome: std::io::Result<()>) -> std::io::Result<()> {
     outcome.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// How far a run has been replayed.
+/// This tracks how far one run has been replayed.
 struct Replayed {
-    /// The `seq` of its last event so far.
+    /// This is the `seq` of the run's last event so far.
     last: i64,
-    /// Its facts that are yet to come, the next one last. Only an index knows, if that is readable.
+    /// This lists the `seq` of each fact that is still to come, with the next one last. It is
+    /// absent if the index of facts cannot be read.
     expected: Option<Vec<i64>>,
     is_cut: bool,
 }
@@ -115,7 +118,7 @@ fn replay(old: &Connection, new: &Transaction) -> Result<BTreeMap<RunId, bool>> 
         let lacks_end = run.expected.map_or(last_gap > run.last, |left| !left.is_empty());
         if run.is_cut || lacks_end {
             let text = "the event log was damaged, and this run's later events may be lost".into();
-            // It may have been stopped or merged since, so `watch` must leave it to a person.
+            // The run may have been stopped or merged since, so `watch` must leave it to a person.
             let sql = "SELECT state FROM runs WHERE id = ?1";
             let state: String = new.query_row(sql, [id.0], |row| row.get(0))?;
             if state.parse::<RunState>()?.is_live() {
@@ -125,7 +128,7 @@ fn replay(old: &Connection, new: &Transaction) -> Result<BTreeMap<RunId, bool>> 
         }
         outcome.insert(id, !run.is_cut && !lacks_end);
     }
-    // The numbers of runs that are lost, or were pruned, stay used.
+    // The numbers of runs that were lost or pruned must not be given out again.
     let counted = "SELECT seq FROM sqlite_sequence WHERE name = 'runs'";
     if let Ok(last) = old.query_row(counted, [], |row| row.get::<_, i64>(0)) {
         new.execute("DELETE FROM sqlite_sequence WHERE name = 'runs' AND seq < ?1", [last])?;
@@ -136,8 +139,8 @@ fn replay(old: &Connection, new: &Transaction) -> Result<BTreeMap<RunId, bool>> 
     Ok(outcome)
 }
 
-/// Gives `visit` each event that can be read, in order, with the last `seq` so far that could not.
-/// That is also the result, and is 0 if there is none.
+/// Calls `visit` with each readable event in order, and with the last `seq` so far that could not
+/// be read. Returns the last unreadable `seq`, or 0 if everything was read.
 fn each_readable(old: &Connection, mut visit: impl FnMut(Row, i64) -> Result<()>) -> Result<i64> {
     let sql = format!("SELECT {} FROM events WHERE seq > ?1 ORDER BY seq", Row::COLUMNS);
     let Ok(mut statement) = old.prepare(&sql) else { return Ok(i64::MAX) };
@@ -166,7 +169,7 @@ fn project_of(old: &Connection, run: RunId) -> rusqlite::Result<(String, String)
     old.query_row(sql, [run.0], |row| Ok((row.get(0)?, row.get(1)?)))
 }
 
-/// The `seq` of each of a run's facts, the last one first.
+/// Returns the `seq` of each of a run's facts, last one first.
 fn facts_of(old: &Connection, run: RunId) -> rusqlite::Result<Vec<i64>> {
     let sql = "SELECT seq FROM events INDEXED BY facts_by_run
         WHERE run = ?1 AND kind <> 'activity' ORDER BY seq DESC";
@@ -183,7 +186,8 @@ mod tests {
 
     const PAGE: usize = 4096;
 
-    /// Six runs that are done, two at a time side by side, each with all of its events.
+    /// Fills a log with six runs that are done, written two at a time, and returns the events of
+    /// each.
     fn filled(folder: &Path) -> BTreeMap<RunId, Vec<LoggedEvent>> {
         let store = Store::at(folder).unwrap();
         for _ in 0..3 {

@@ -1,8 +1,8 @@
--- Version 1. `events` is the record; the other tables follow from it, and are kept in step in
--- the same transaction so that listings never read events. Times are milliseconds since 1970.
+-- This is version 1. The other tables are derived from `events`, and are updated in the same
+-- transaction so that listings never read events. Times are milliseconds since 1970.
 
 CREATE TABLE runs (
-    -- Never used twice, even after pruning, since folders and refs are named after it.
+    -- An id is never reused, even after pruning, since folders and refs are named after it.
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     project TEXT NOT NULL,
     root TEXT NOT NULL,
@@ -16,12 +16,12 @@ CREATE TABLE runs (
     reason TEXT,
     stage TEXT,
     round INTEGER NOT NULL DEFAULT 1,
-    -- The sum of the costs that were reported, and how many starts of a harness reported none.
+    -- `cost` sums the reported costs. `unpriced` counts the starts of a harness that reported none.
     cost REAL,
     unpriced INTEGER NOT NULL DEFAULT 0,
-    -- Flagged choices that nobody has read.
+    -- This counts the flagged choices that nobody has read.
     unread INTEGER NOT NULL DEFAULT 0,
-    -- A person has seen why it last stopped, and leaves it there.
+    -- This is 1 if a person has seen why the run last stopped, and leaves it there.
     dismissed INTEGER NOT NULL DEFAULT 0,
     started INTEGER NOT NULL,
     updated INTEGER NOT NULL
@@ -46,9 +46,9 @@ CREATE TABLE steps (
     cause TEXT,
     cost REAL,
     unpriced INTEGER NOT NULL DEFAULT 0,
-    -- Its harness has started and not reported, which counts in `unpriced` until it does.
+    -- This is 1 while the harness has started and not reported. Meanwhile it counts in `unpriced`.
     unpaid INTEGER NOT NULL DEFAULT 0,
-    -- The time that its harness ran.
+    -- This is how long the step's harness ran.
     seconds REAL NOT NULL DEFAULT 0,
     input_tokens INTEGER,
     output_tokens INTEGER,
@@ -57,7 +57,7 @@ CREATE TABLE steps (
     PRIMARY KEY (run, step)
 ) STRICT, WITHOUT ROWID;
 
--- Each time that a run failed. A run that is taken up again keeps these.
+-- There is a row for each time that a run failed. A run that is taken up again keeps its rows.
 CREATE TABLE failures (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     time INTEGER NOT NULL,
@@ -67,7 +67,7 @@ CREATE TABLE failures (
 ) STRICT;
 CREATE INDEX failures_by_run ON failures (run);
 
--- Each time that a gate judged a run's work. The baseline is left out.
+-- There is a row for each time that a gate judged a run's work. The preflight is left out.
 CREATE TABLE gates (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     time INTEGER NOT NULL,
@@ -77,7 +77,7 @@ CREATE TABLE gates (
 CREATE INDEX gates_by_run ON gates (run);
 
 CREATE TABLE events (
-    -- Orders all events of all runs, so a follower needs one number.
+    -- This orders the events of all runs, so a reader that follows the log needs only one number.
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     time INTEGER NOT NULL,

@@ -1,6 +1,7 @@
-//! Takes keys, tokens, email and IP addresses and home paths out of text that is about to be stored.
+//! This module removes keys, tokens, email addresses, IP addresses and home paths from text that is
+//! about to be stored.
 //!
-//! It knows them by their form, so it can miss one. Each pass is linear in the text.
+//! It recognises them by their form, so it can miss one. Each pass takes time linear in the text.
 
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr};
@@ -11,22 +12,23 @@ use regex_lite::{Captures, Regex};
 const SECRET: &str = "[secret]";
 const ADDRESS: &str = "[ip]";
 
-/// A shorter value of a variable is as likely a common word.
+/// A variable's value that is shorter than this may well be a common word.
 const LEAST_SECRET_BYTES: usize = 8;
 
-/// The length from which a run of mixed letters and digits is taken for a key with no other sign.
+/// A run of mixed letters and digits of at least this length is treated as a key, even with no
+/// other sign.
 const LEAST_RANDOM_BYTES: usize = 32;
 
 /// An AWS secret key may have slashes, so only its length tells it from a path.
 const AWS_KEY_BYTES: usize = 40;
 
-/// A variable whose name ends so holds a secret, such as a forge's token.
+/// A variable whose name has one of these endings holds a secret, such as a forge's token.
 const SECRET_VARIABLES: [&str; 4] = ["TOKEN", "KEY", "SECRET", "PASSWORD"];
 
 struct Rule {
-    /// In lower case. Text that has none of these is not searched.
+    /// The pattern is tried only on text that has one of these signs, which are in lower case.
     signs: &'static [&'static str],
-    /// Its group `it` is replaced.
+    /// The pattern's group `private` is the part that is replaced.
     pattern: Regex,
     with: &'static str,
     applies: fn(&str) -> bool,
@@ -72,7 +74,8 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
             SECRET,
             always,
         ),
-        // Other programs mean an account by these flags, as in `docker run -u 1000:1000`.
+        // These rules are for curl only. In other programs the same flags name an account, as in
+        // `docker run -u 1000:1000`.
         rule(
             &["curl"],
             r#"(^|\s)(-[A-Za-z]*[uU] *|--(proxy-)?user[= ]+)\\?["'](?<it>[^\s\\"':]*:[^\r\n\\"']*)\\?["']"#,
@@ -108,14 +111,15 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     ]
 });
 
-/// What this process knows to be private, the longest first, each with what stands for it.
+/// These are the values that this process knows to be private, longest first, each with its
+/// replacement.
 static KNOWN: LazyLock<Vec<(String, &str)>> = LazyLock::new(|| {
     let secrets = std::env::vars_os().filter_map(|(name, value)| {
         let is_secret = SECRET_VARIABLES.iter().any(|end| name.to_string_lossy().ends_with(end));
         let value = value.into_string().ok().filter(|it| it.len() >= LEAST_SECRET_BYTES)?;
         is_secret.then_some((value, SECRET))
     });
-    // A home that is one folder below the root, such as /app, would match parts of other paths.
+    // A home directly below the root, such as /app, would match parts of other paths.
     let home = std::env::home_dir().filter(|home| home.components().count() > 2);
     let home =
         home.map(|home| (format!("{}/", home.to_string_lossy().trim_end_matches('/')), "~/"));
@@ -125,7 +129,8 @@ static KNOWN: LazyLock<Vec<(String, &str)>> = LazyLock::new(|| {
 });
 
 pub fn scrub(text: &str) -> String {
-    // A colour code can stand against a value, or inside it.
+    // A colour code can be next to a private value or inside it, and would hide it from the
+    // patterns.
     if let Cow::Owned(plain) = console::strip_ansi_codes(text) {
         let scrubbed = scrub_plain(&plain);
         if scrubbed != plain {
@@ -144,7 +149,7 @@ fn scrub_plain(text: &str) -> String {
     let text = each_word(&text, "+_-", |word| is_random(word).then(|| SECRET.to_owned()));
     let is_key =
         |word: &str| (word.len() == AWS_KEY_BYTES && is_random(word)).then(|| SECRET.to_owned());
-    // Text that was escaped as a string has `\n` against the word that follows.
+    // In text that was escaped as a string, `\n` is joined to the word that follows it.
     let text = each_word(&text, "+/", is_key);
     let lines = text.split("\\n").map(|line| each_word(line, ".:_", without_address));
     lines.collect::<Vec<_>>().join("\\n")
@@ -162,14 +167,16 @@ impl Rule {
     }
 }
 
-/// Tells the value in `token: 4f9a1c77` from that in `unexpected token: identifier`.
+/// Returns whether `value` looks like a key. This tells `token: 4f9a1c77` from `unexpected token:
+/// identifier`.
 fn is_key(value: &str) -> bool {
     let is_plain = !value.contains(|c: char| c.is_ascii_digit()) && value.len() < 20;
     value.len() >= LEAST_SECRET_BYTES && !is_plain && !value.starts_with("ringwall-placeholder-")
 }
 
-/// Random text changes between capitals, small letters and digits at three places in five. A long
-/// name does so seldom, and a commit's id has only two of the three.
+/// Returns whether `word` looks random. Random text switches between capitals, small letters and
+/// digits at three places in five. A long name seldom switches, and a commit's id has only two of
+/// the three classes.
 fn is_random(word: &str) -> bool {
     if word.len() < LEAST_RANDOM_BYTES {
         return false;
@@ -184,12 +191,12 @@ fn without_address(word: &str) -> Option<String> {
     if !word.contains(['.', ':']) || !word.contains(|c: char| c.is_ascii_digit()) {
         return None;
     }
-    // The `1::2` of a slice in Python is no address.
+    // A Python slice such as `1::2` is not an address.
     if !word.contains('.') && word.split(':').all(|group| group.len() < 3) {
         return None;
     }
     let bare = word.trim_end_matches(['.', ':']);
-    // A label may stand before it, as in `addr:2001:db8::1`.
+    // A label may come before the address, as in `addr:2001:db8::1`.
     let mut starts = [0].into_iter().chain(bare.find(':').map(|at| at + 1));
     if let Some(start) = starts.find(|&start| bare[start..].parse::<IpAddr>().is_ok()) {
         return Some([&word[..start], ADDRESS, &word[bare.len()..]].concat());
@@ -200,7 +207,8 @@ fn without_address(word: &str) -> Option<String> {
     }))
 }
 
-/// `text` with each run of letters, digits and `more` as `change` has it.
+/// Replaces each word of `text` for which `change` returns a replacement. A word is a run of ASCII
+/// letters, digits and the characters in `more`.
 fn each_word(text: &str, more: &str, change: impl Fn(&str) -> Option<String>) -> String {
     let is_gap = |c: char| !c.is_ascii_alphanumeric() && !more.contains(c);
     let mut changed = String::with_capacity(text.len());

@@ -1,4 +1,5 @@
-//! Keeps the other tables in step with the events.
+//! This module updates the tables that are derived from the events, each time that an event is
+//! added.
 
 use anyhow::Result;
 use rusqlite::{ToSql, Transaction, params};
@@ -7,7 +8,7 @@ use super::{Event, RunId, RunState, StepStart, StepVerdict, Stop};
 use crate::harness::Activity;
 
 pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Event) -> Result<()> {
-    // In each statement ?1 is the run, ?2 the time, and the event's own values follow.
+    // In each statement, ?1 is the run and ?2 is the time. The event's own values follow.
     let execute = |sql: &str, values: &[&dyn ToSql]| -> Result<()> {
         let all = [params![run.0, now], values].concat();
         transaction.prepare_cached(sql)?.execute(&*all)?;
@@ -44,12 +45,13 @@ pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Eve
             )?;
             set("stage = ?3, round = ?4", params![stage.name, round])
         }
-        // Where the policy names no model, only the harness knows which one it chose.
+        // If the policy names no model, only the harness knows which one it chose.
         Event::Activity { step, activity: Activity::Session { model, .. } } => execute(
             "UPDATE steps SET model = coalesce(model, ?4) WHERE run = ?1 AND step = ?3",
             params![step, model],
         ),
-        // If the runner is killed now, what the harness spends stays unknown.
+        // The step counts as unpriced until its harness reports, in case the runner is killed
+        // first.
         Event::SandboxStarted { step, setup: false, .. } => {
             execute(
                 "UPDATE steps SET unpaid = 1, unpriced = unpriced + 1
@@ -59,7 +61,7 @@ pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Eve
             set("unpriced = unpriced + ?3", params![transaction.changes() as i64])
         }
         Event::Paid { step, usage, seconds, .. } => {
-            // A harness's figure may be anything, and the sum must still fit a column.
+            // A harness may report any figure, and the sum must still fit in a column.
             let fit = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
             set(
                 "cost = coalesce(cost + ?3, cost, ?3), unpriced = unpriced + (?3 IS NULL)

@@ -1,4 +1,5 @@
-//! Making an approved unit from text that was written elsewhere. The checkout is not touched.
+//! This module makes an approved unit from text that was written elsewhere, such as an issue. It
+//! does not touch the checkout.
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -9,10 +10,11 @@ use ringwall_base::text::escape;
 use super::create::highest_number;
 use super::{LogAuthor, RECORD, SPEC, Unit, UnitId, UnitKind, UnitLocation, UnitRecord};
 
-/// The key of a record's front matter that holds an issue's address, or a file's path.
+/// This key of a record's front matter holds the address of the issue, or the path of the file,
+/// that the unit came from.
 pub const SOURCE: &str = "source";
 
-/// The key of a branch's git settings that names its unit, where its own name does not.
+/// This key of a branch's git settings names its unit, for a branch whose own name does not.
 const UNIT_SETTING: &str = "ringwallUnit";
 
 pub struct Adopted<'a> {
@@ -24,7 +26,7 @@ pub struct Adopted<'a> {
 }
 
 impl Adopted<'_> {
-    /// The id that it would get now, after `others` more units.
+    /// Returns the id that this unit would get if `others` more units were made before it.
     pub fn id(&self, repository: &Repository, others: u32) -> Result<UnitId> {
         let number = highest_number(repository)? + others + 1;
         UnitId::new(number, self.title).or_else(|_| UnitId::new(number, "untitled"))
@@ -34,7 +36,7 @@ impl Adopted<'_> {
         format!("# {}\n\n{}\n", one_line(self.title), self.text.trim())
     }
 
-    /// Commits it on a new branch from `start`. From then on that text is its spec.
+    /// Commits the unit on a new branch from `start`. From then on the committed text is its spec.
     pub fn commit(
         &self,
         repository: &Repository,
@@ -74,7 +76,7 @@ impl Adopted<'_> {
     }
 }
 
-/// The branches whose settings name a unit.
+/// Lists the branches whose git settings name a unit.
 pub(super) fn branches(repository: &Repository) -> Result<Vec<(Branch, UnitId)>> {
     let key = UNIT_SETTING.to_lowercase();
     let listed =

@@ -1,4 +1,4 @@
-//! Making a unit, with a number that no branch or worktree has used.
+//! This module makes a new unit, with a number that no branch or worktree has used.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -18,7 +18,8 @@ pub struct NewUnit<'a> {
     pub supersedes: Option<&'a UnitId>,
 }
 
-/// Writes a new unit into the checkout: its record and, unless it is a task, a spec to fill in.
+/// Writes a new unit into the checkout. It gets a record and, unless it is a task, a spec to fill
+/// in.
 pub fn create(repository: &Repository, draft: &NewUnit) -> Result<Unit> {
     let _one_at_a_time = repository.lock()?;
     let id = UnitId::new(highest_number(repository)? + 1, draft.title)?;
@@ -60,7 +61,7 @@ pub(super) fn highest_number(repository: &Repository) -> Result<u32> {
     let names = references.lines().filter_map(|name| name.rsplit('/').next());
     ids.extend(names.filter_map(UnitId::of_branch).map(|(id, _)| id));
 
-    // Most branches have the same `changes` tree, so each different one is read once.
+    // Most branches have the same `changes` tree, so each distinct tree is read only once.
     let asked: String = references.lines().map(|name| format!("{name}:{FOLDER}\n")).collect();
     let check = repository.git(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
     let trees = check.input(asked).text()?;

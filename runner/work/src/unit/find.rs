@@ -1,4 +1,4 @@
-//! Finding units, in the checkout and on their branches.
+//! This module finds units in the checkout and on their branches.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,7 +10,8 @@ use ringwall_base::git::{Branch, Commit, Repository};
 
 use super::{FOLDER, RECORD, Unit, UnitId, UnitLocation, UnitRecord};
 
-/// A unit, or why its record cannot be read. One bad record does not hide the others.
+/// A listed unit holds either the unit or the reason why its record cannot be read, so that one bad
+/// record does not hide the others.
 pub struct ListedUnit {
     pub id: UnitId,
     pub unit: Result<Unit>,
@@ -18,12 +19,12 @@ pub struct ListedUnit {
 
 type Tip = (Branch, Commit);
 
-/// Every unit, by number.
+/// Lists every unit, sorted by number.
 pub fn list(repository: &Repository) -> Result<Vec<ListedUnit>> {
     matching(repository, |_| true)
 }
 
-/// The one unit that `words` names, by number, name, folder or branch.
+/// Finds the one unit that `query` names by its number, name, folder or branch.
 pub fn find(repository: &Repository, words: &str) -> Result<Unit> {
     let adopted = super::adopt::branches(repository)?;
     let on_branch = adopted.iter().find(|(branch, _)| branch.as_str() == words).map(|(_, id)| id);
@@ -80,7 +81,7 @@ fn read(
                 UnitLocation::Checkout => format!("cannot read {path}"),
                 UnitLocation::Branch(branch, _) => format!("cannot read {path} on {branch}"),
             };
-            // A newer record's refusal has its own code and hint.
+            // The refusal of a newer Ringwall's record has its own exit code and hint.
             match cause.is::<Failure>() {
                 true => cause.context(failed),
                 false => Failure::usage(format!("{failed}: {cause}")).into(),
@@ -99,7 +100,7 @@ fn read(
     }
 }
 
-/// What in a checkout's `changes` is named like a unit.
+/// Lists the entries in a checkout's `changes` folder that are named like units.
 pub(super) fn folders(checkout: &Path) -> Result<Vec<UnitId>> {
     let path = checkout.join(FOLDER);
     let entries = match fs::read_dir(&path) {

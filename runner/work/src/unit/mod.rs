@@ -1,7 +1,7 @@
-//! Units of work: `changes/NNNN-name/`, with a record, and perhaps a spec and a plan.
+//! A unit of work is a folder `changes/NNNN-name/` with a record, and perhaps a spec and a plan.
 //!
-//! A unit begins in the checkout. Once it has a branch, the branch's copy is the one that counts,
-//! until the unit is over and merged.
+//! A unit begins in the checkout. Once it has a branch, the copy on that branch is the one that
+//! counts, until the unit is finished and merged.
 
 mod adopt;
 mod create;
@@ -28,33 +28,34 @@ pub const RECORD: &str = "record.md";
 pub const SPEC: &str = "spec.md";
 pub const PLAN: &str = "plan.md";
 
-/// A year of daily entries is a tenth of this.
+/// A year of daily log entries fills a tenth of this limit.
 const FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Unit {
     pub id: UnitId,
     pub record: UnitRecord,
-    /// Its branch, which may not have been cut yet.
+    /// This is the unit's branch, which may not exist yet.
     pub branch: Branch,
     pub place: UnitLocation,
 }
 
-/// Where a unit was read from.
+/// A location says where a unit was read from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum UnitLocation {
     Checkout,
-    /// The tip of a branch that is not checked out here.
+    /// The unit was read from the tip of a branch that is not checked out here.
     Branch(Branch, Commit),
 }
 
 impl Unit {
-    /// The text of one of its files, such as [`SPEC`], from where the record was read.
+    /// Reads one of the unit's files, such as [`SPEC`], from the place where its record was read.
     pub fn read(&self, repository: &Repository, name: &str) -> Result<Option<String>> {
         self.place.read(repository, &self.id.file(name))
     }
 
-    /// Writes the record back: to its file, or as a commit with `subject` on its branch.
+    /// Writes the record back to where it was read: to the checkout, or to the unit's branch as a
+    /// commit with `subject`.
     pub fn save(&self, repository: &Repository, subject: &str) -> Result<()> {
         let path = self.id.file(RECORD);
         let UnitLocation::Branch(branch, tip) = &self.place else {
@@ -69,8 +70,9 @@ impl Unit {
         }
     }
 
-    /// The tip of the unit's branch, which is cut if need be. A new branch starts from the default
-    /// one, unless only the checkout has the unit, and gets the unit's files as they are now.
+    /// Returns the tip of the unit's branch, and first makes the branch if it does not exist. A new
+    /// branch starts from the default branch, unless only the checkout has the unit. It gets the
+    /// unit's files as the checkout has them.
     pub fn cut(&self, repository: &Repository) -> Result<Commit> {
         let _one_at_a_time = repository.lock()?;
         if let Some(tip) = repository.tip(&self.branch)? {
@@ -96,7 +98,8 @@ impl Unit {
         Ok(if only_here { head } else { default })
     }
 
-    /// `start`, with one more commit if the checkout has changes to this unit that it lacks.
+    /// Returns `start`, or a new commit on top of it if the checkout has uncommitted changes to
+    /// this unit.
     fn with_files(&self, repository: &Repository, start: Commit) -> Result<Commit> {
         if self.uncommitted(repository)?.is_empty() {
             return Ok(start);
@@ -118,7 +121,7 @@ impl Unit {
         Ok(commit)
     }
 
-    /// The unit's files that the checkout has changed or added, and not committed.
+    /// Lists the unit's files that the checkout has changed or added, and not committed.
     pub fn uncommitted(&self, repository: &Repository) -> Result<Vec<String>> {
         let status = repository.git(["status", "--porcelain", "-z", "-uall", "--no-renames", "--"]);
         let status = status.env("GIT_LITERAL_PATHSPECS", "1").env("GIT_OPTIONAL_LOCKS", "0");
@@ -128,7 +131,7 @@ impl Unit {
 }
 
 impl UnitLocation {
-    /// The text of a file, given from the top of the repository.
+    /// Reads a text file at this location. `path` is relative to the top of the repository.
     pub fn read(&self, repository: &Repository, path: &str) -> Result<Option<String>> {
         let unreadable = || Failure::usage(format!("cannot read {path}"));
         let bytes = match self {
@@ -142,7 +145,8 @@ impl UnitLocation {
                 let file = repository.top().join(path);
                 match file.canonicalize() {
                     Err(_) => return Ok(None),
-                    // A landed commit may have made it a link to one of the user's other files.
+                    // A landed commit may have turned the file into a link to one of the user's
+                    // other files.
                     Ok(real) if real != file => bail!(Failure::usage(format!("{path} is a link"))),
                     Ok(_) => small_file::read(&file, FILE_BYTES).with_context(unreadable)?,
                 }

@@ -1,4 +1,4 @@
-//! A unit's name, and the names of its branches.
+//! This module defines the name of a unit, and the names of its branches.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::UnitKind;
 
-/// Keeps a branch's name readable in a prompt or a table.
+/// This limit keeps a branch's name readable in a prompt or a table.
 const WORDS_CHARS: usize = 48;
 
-/// A unit's folder, such as `0007-faster-search`.
+/// A unit's id is the name of its folder, such as `0007-faster-search`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct UnitId {
@@ -21,7 +21,7 @@ pub struct UnitId {
     folder: String,
 }
 
-/// The name of one of several attempts at the same work.
+/// A variant's name tells apart several independent tries at the same work.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variant(String);
 
@@ -42,7 +42,7 @@ impl UnitId {
         Ok(UnitId { number, folder: format!("{number:04}{name}") })
     }
 
-    /// The unit that a branch is named for, and the kind that its name gives.
+    /// Returns the unit that a branch is named for, and the kind that the branch's prefix gives.
     pub fn of_branch(name: &str) -> Option<(UnitId, UnitKind)> {
         UnitKind::ALL.into_iter().find_map(|kind| {
             let rest = name.strip_prefix(kind.branch_prefix())?;
@@ -54,12 +54,12 @@ impl UnitId {
         self.number
     }
 
-    /// `changes/NNNN-name`, from the top of the repository.
+    /// Returns `changes/NNNN-name`, relative to the top of the repository.
     pub fn path(&self) -> String {
         format!("{}/{self}", super::FOLDER)
     }
 
-    /// The path of one of its files, such as [`super::SPEC`].
+    /// Returns the path of one of the unit's files, such as [`super::SPEC`].
     pub fn file(&self, name: &str) -> String {
         format!("{}/{name}", self.path())
     }
@@ -68,14 +68,16 @@ impl UnitId {
         format!("{}{self}", kind.branch_prefix()).try_into()
     }
 
-    /// A number and a name, of which every unit that answers to `words` has one.
+    /// Returns a number and a name to search an index by. Every unit that answers to `query` has
+    /// that number or that name.
     pub fn hinted(words: &str) -> (Option<u32>, &str) {
         let words = bare(words);
         let numbered = words.trim_start_matches(|c: char| !c.is_ascii_digit());
         (numbered.split('-').next().and_then(|digits| digits.parse().ok()), words)
     }
 
-    /// Whether a person who typed `words` may mean this unit: its number, name, folder or branch.
+    /// Returns whether `query`, which a person typed, is this unit's number, name, folder or
+    /// branch.
     pub fn answers_to(&self, words: &str) -> bool {
         let words = bare(words);
         match words.parse::<u32>() {
@@ -91,7 +93,7 @@ impl UnitId {
     }
 }
 
-/// What a person typed, without a `#` or the rest of a path.
+/// Strips a leading `#` and the rest of a path from what a person typed.
 fn bare(words: &str) -> &str {
     let words = words.trim().trim_start_matches('#').trim_start_matches("./");
     let words = words.strip_prefix("changes/").unwrap_or(words);
@@ -137,7 +139,7 @@ impl fmt::Display for UnitId {
 }
 
 impl Variant {
-    /// This attempt's branch, beside `branch`.
+    /// Returns this variant's branch, whose name is based on `branch`.
     pub fn of(&self, branch: &Branch) -> Result<Branch, Failure> {
         format!("{branch}--{}", self.0).try_into()
     }

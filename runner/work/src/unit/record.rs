@@ -1,4 +1,5 @@
-//! `record.md`. An edit changes the one line that it must, and keeps every other byte.
+//! This module reads and edits a unit's `record.md`. An edit changes only what it must, and keeps
+//! every other byte.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use ringwall_base::version;
 use serde::{Deserialize, Serialize};
 
-/// The version of a record that has no `format` in its front matter.
+/// A record that has no `format` in its front matter has this version.
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -29,13 +30,13 @@ pub enum UnitStatus {
     Cancelled,
 }
 
-/// Who an entry of the log speaks for.
+/// This says who an entry of the record's log speaks for.
 #[derive(Clone, Copy, Debug)]
 pub enum LogAuthor<'a> {
     Human,
-    /// What Ringwall itself saw or did.
+    /// The entry says what Ringwall itself saw or did.
     Runner,
-    /// `model` is `provider/model`.
+    /// The entry is an agent's. `model` has the form `provider/model`.
     Agent {
         harness: &'a str,
         model: &'a str,
@@ -56,7 +57,8 @@ type Line<'a> = (usize, &'a str);
 impl UnitRecord {
     pub fn parse(text: &str) -> Result<UnitRecord> {
         let front = front_matter(text)?;
-        // People write other words under this key too, which say nothing of the record's own form.
+        // People also write other things under `format`. Only a number is taken as the record's
+        // version.
         let format = field(&front, "format").ok().flatten().and_then(|it| text[it].parse().ok());
         version::check("it", format.unwrap_or(0), FORMAT)?;
         let word = |span: Range<usize>| text[span].to_lowercase().replace([' ', '_'], "-");
@@ -97,7 +99,7 @@ impl UnitRecord {
         self.headings().into_iter().find(|heading| heading.level == 1).map(|heading| heading.name)
     }
 
-    /// A key of the front matter whose value is on one line, such as `supersedes`.
+    /// Returns the value of a front matter key that is written on one line, such as `supersedes`.
     pub fn field(&self, key: &str) -> Option<&str> {
         Some(&self.text[field(&front_matter(&self.text).ok()?, key).ok()??])
     }
@@ -109,7 +111,8 @@ impl UnitRecord {
         Ok(())
     }
 
-    /// Adds an entry at the end of the log. No text can pass for another entry or a heading.
+    /// Adds an entry at the end of the log. The text is escaped so that it cannot pass for another
+    /// entry or a heading.
     pub fn append(&mut self, time: Timestamp, author: LogAuthor, text: &str) {
         let end = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
         let entry = format!("{} {author} {}", time.strftime("%Y-%m-%dT%H:%M:%SZ"), text.trim());
@@ -164,7 +167,8 @@ impl Heading<'_> {
     }
 }
 
-/// A line of an entry, with nothing in it that Markdown or a terminal would act on as a block.
+/// Escapes one line of a log entry, so that a terminal does not act on it and Markdown starts no
+/// block in it.
 fn inert(line: &str) -> String {
     let line = ringwall_base::text::escape(&line.trim().replace('\t', " "));
     let opens_block = line.starts_with(['-', '*', '+', '#', '`', '~', '=', '>']);
@@ -231,7 +235,7 @@ impl UnitKind {
 }
 
 impl UnitStatus {
-    /// Whether the unit is over, so that its spec and plan no longer change.
+    /// Returns whether the unit is finished, so that its spec and plan no longer change.
     pub fn is_frozen(self) -> bool {
         matches!(self, UnitStatus::Implemented | UnitStatus::Cancelled)
     }

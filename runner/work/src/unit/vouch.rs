@@ -1,4 +1,5 @@
-//! `approved` is only a word in a file, and a checkout can bring anyone's files.
+//! This module records which specs the user really approved. The status `approved` is only a word
+//! in a file, and a checkout can contain anyone's files.
 
 use anyhow::Result;
 use ringwall_base::git::Repository;
@@ -7,13 +8,15 @@ use ringwall_base::sha256;
 use super::{RECORD, SPEC, Unit, UnitLocation};
 
 impl Unit {
-    /// Notes in git's settings, which no commit can change, that the user approved this text.
+    /// Notes that the user approved this text. The note is in git's settings, which no commit can
+    /// change.
     pub fn vouch(&self, repository: &Repository) -> Result<()> {
         let _one_at_a_time = repository.lock()?;
         repository.git(["config", &self.vouch_setting(), &self.digest(repository)?]).run()
     }
 
-    /// Whether it was approved or written here, or is as the default branch has it.
+    /// Returns whether the unit was approved or written on this machine, or is the same as on the
+    /// default branch.
     pub fn is_vouched(&self, repository: &Repository) -> Result<bool> {
         let is_adopted = super::adopt::branches(repository)?.iter().any(|it| it.1 == self.id);
         if is_adopted
@@ -24,7 +27,7 @@ impl Unit {
         if self.place != UnitLocation::Checkout {
             return Ok(false);
         }
-        // What is not committed is the user's own, so only HEAD can be someone else's.
+        // Uncommitted changes are the user's own, so only what HEAD has can be someone else's.
         let (head, default) = (repository.head()?, repository.tip(&repository.default_branch()?)?);
         for path in [RECORD, SPEC].map(|name| self.id.file(name)) {
             let trusted = default.as_ref().map(|tip| repository.object(tip, &path)).transpose()?;

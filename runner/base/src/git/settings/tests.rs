@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use super::*;
 use crate::git::sample::Sample;
 
-/// The settings of `sample` for a user whose home is its folder `home`.
+/// Reads the settings of `sample` for a user whose home is the sample's folder `home`.
 fn read(sample: &Sample, variables: &[(&str, &str)]) -> Result<GitSettings> {
     let top = sample.repository.top();
     let home = top.join("home").display().to_string();

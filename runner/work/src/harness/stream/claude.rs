@@ -1,4 +1,4 @@
-//! `claude -p --output-format stream-json`.
+//! This module reads the output of `claude -p --output-format stream-json`.
 
 use serde_json::Value;
 

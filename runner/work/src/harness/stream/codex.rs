@@ -1,4 +1,4 @@
-//! `codex exec --json`.
+//! This module reads the output of `codex exec --json`.
 
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ pub(super) fn read(event: &Value, seen: &mut Seen) {
             seen.reply.clear();
             seen.say(text(&item["text"]));
         }
-        // Only `turn.failed` is the end.
+        // Codex tries again after an `error`. Only `turn.failed` means that it has given up.
         ("error", _) => {
             let message = text(&event["message"]);
             seen.retry(status_in(message), message, None);

@@ -1,4 +1,4 @@
-//! `gemini -o stream-json`.
+//! This module reads the output of `gemini -o stream-json`.
 
 use serde_json::Value;
 
@@ -32,7 +32,8 @@ pub(super) fn read(event: &Value, seen: &mut Seen) {
     }
 }
 
-/// The stream has no HTTP status, but the exit code is that status modulo 256.
+/// Classifies a fault by Gemini's exit code. The stream has no HTTP status, but the exit code is
+/// that status modulo 256.
 pub(super) fn by_exit(fault: HarnessFault, exit_code: u8) -> HarnessFault {
     const NO_LOGIN: u16 = 41;
     match (fault, u16::from(exit_code)) {

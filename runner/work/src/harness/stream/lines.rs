@@ -1,4 +1,4 @@
-//! Joins text that comes in pieces, such as a test runner's dots, into whole lines.
+//! This module joins text that comes in pieces, such as a test runner's dots, into whole lines.
 
 use super::{MAX_ACTIVITY_BYTES, excerpt};
 
@@ -8,7 +8,8 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    /// The lines that `bytes` completes, as one text. A line that fills an activity waits no longer.
+    /// Adds `bytes`, and returns the lines that they complete as one text. An unfinished line is
+    /// returned too once it is long enough to fill an activity.
     pub(super) fn push(&mut self, bytes: &[u8]) -> Option<String> {
         self.unfinished.extend_from_slice(bytes);
         let end = self.unfinished.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
@@ -16,7 +17,7 @@ impl Lines {
         self.take(if is_long { self.unfinished.len() } else { end })
     }
 
-    /// The line that has not ended, if there is one.
+    /// Returns the unfinished line, if there is one.
     pub(super) fn rest(&mut self) -> Option<String> {
         self.take(self.unfinished.len())
     }

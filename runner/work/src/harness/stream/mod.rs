@@ -1,4 +1,5 @@
-//! Turns what any harness prints into one kind of event. All of it is the agent's word.
+//! This module turns what any harness prints into activities and an ending. All of it comes from
+//! the agent, so none of it is trusted.
 
 mod claude;
 mod codex;
@@ -16,13 +17,14 @@ use serde_json::Value;
 
 use self::lines::Lines;
 
-/// Room for a line that carries an image. A longer one is skipped.
+/// This limit leaves room for a line that carries an image. A longer line is skipped.
 const MAX_LINE_BYTES: usize = 8 << 20;
 
-/// Several times the longest answer that a model gives. Of a longer one, the end is kept.
+/// This limit is several times the longest reply that a model gives. Only the end of a longer reply
+/// is kept.
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
-/// Enough to follow along. The harness's own transcript has the rest.
+/// This much of each activity is enough to follow along. The harness's own transcript has the rest.
 const MAX_ACTIVITY_BYTES: usize = 2000;
 
 #[serde_with::skip_serializing_none]
@@ -44,7 +46,7 @@ pub enum Activity {
         ok: bool,
         output: String,
     },
-    /// The harness tries the model again by itself.
+    /// The harness is trying the model again by itself.
     Retry {
         message: String,
         rate_limited: bool,
@@ -55,34 +57,35 @@ pub enum Activity {
     },
 }
 
-/// What a harness did not report is unknown, not zero.
+/// Usage is what a harness says that it spent. A figure that it did not report is unknown, and not
+/// zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub tokens: Option<Tokens>,
-    /// In US dollars.
+    /// The cost is in US dollars.
     pub cost: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
-    /// Not counting those read from a cache.
+    /// This count leaves out the tokens that were read from a cache.
     pub input: u64,
     pub cached: u64,
     pub output: u64,
 }
 
-/// Why a harness gave no answer.
+/// A fault says why a harness gave no reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HarnessFault {
     Login(String),
     RateLimit(String),
     Budget,
-    /// The provider answered with an error of its own, which may pass.
+    /// The provider answered with an error of its own, which may be temporary.
     Provider(String),
     Other(String),
 }
 
-/// How one start of a harness ended.
+/// An ending holds the reply or the fault with which one start of a harness ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ending {
     pub reply: String,
@@ -98,17 +101,17 @@ pub struct Decoder {
     seen: Seen,
 }
 
-/// What the stream has said so far.
+/// This holds what a harness's output has said so far.
 #[derive(Debug)]
 struct Seen {
     activities: Vec<Activity>,
     reply: Tail,
-    /// What a plain command prints, or a model says in pieces.
+    /// This collects what a plain command prints, or what a model says in pieces.
     pieces: Lines,
     usage: Usage,
     has_session: bool,
     finished: bool,
-    /// The harness has said that it will try a refused key again.
+    /// This is true once the harness has said that it will try a refused key again.
     retries_refused_key: bool,
     fault: Option<HarnessFault>,
 }
@@ -153,14 +156,16 @@ impl Decoder {
         Vec::from_iter(self.stderr_lines.push(bytes).map(|text| Activity::Stderr { text }))
     }
 
-    /// What was held back for the end of its line, once no more will come.
+    /// Returns the activities that were waiting for the end of their line. Call this once no more
+    /// output will come.
     pub fn rest(&mut self) -> Vec<Activity> {
         self.seen.end_pieces();
         let stderr = self.stderr_lines.rest().map(|text| Activity::Stderr { text });
         self.seen.activities.drain(..).chain(stderr).collect()
     }
 
-    /// Whether the harness should be stopped, since no further try can succeed.
+    /// Returns whether the provider refused the key. The harness should then be stopped, since no
+    /// further try can succeed.
     pub fn key_is_refused(&self) -> bool {
         self.seen.retries_refused_key
     }
@@ -173,7 +178,8 @@ impl Decoder {
         self.seen.finished
     }
 
-    /// Harnesses exit 0 after an error, and some streams just stop, so both are looked at.
+    /// Works out how the harness ended. Both the stream and the exit code are needed, because
+    /// harnesses exit with 0 after an error, and some streams just stop.
     pub fn finish(&mut self, exit_code: u8) -> Ending {
         self.read_line();
         let reply = self.seen.reply.text();
@@ -184,7 +190,7 @@ impl Decoder {
             0 => {
                 Some(HarnessFault::Other(format!("its output ended before its answer did: {said}")))
             }
-            // EX_TEMPFAIL of sysexits.h, by which any command can ask for a wait.
+            // This is EX_TEMPFAIL of sysexits.h, by which any command can ask for a wait.
             75 if self.kind.is_none() => Some(HarnessFault::RateLimit(said)),
             code => Some(HarnessFault::Other(format!("it exited with {code}: {said}"))),
         });
@@ -211,7 +217,8 @@ impl Decoder {
 }
 
 impl Seen {
-    /// The id later becomes an argument, so only a plain one is taken.
+    /// Notes the harness's session. The id later becomes a command's argument, so only a plain id
+    /// is accepted.
     fn session(&mut self, id: &Value, model: &Value) {
         let id = text(id);
         let is_plain = id.starts_with(char::is_alphanumeric)
@@ -237,7 +244,8 @@ impl Seen {
         self.activities.extend(self.pieces.rest().map(|text| Activity::Text { text }));
     }
 
-    /// The harness tries the model again. A 403 may be a limit that passes, and a 401 never is.
+    /// Notes that the harness is trying the model again. A 403 may be a temporary limit, but a 401
+    /// never is.
     fn retry(&mut self, status: Option<u64>, message: &str, delay_ms: Option<u64>) {
         if status == Some(401) {
             self.retries_refused_key = true;
@@ -247,7 +255,8 @@ impl Seen {
         self.activities.push(Activity::Retry { message: excerpt(message), rate_limited, delay_ms });
     }
 
-    /// The answer is what the model said after its last tool call.
+    /// Notes a tool call, and clears the reply, which is only what the model says after its last
+    /// call.
     fn call(&mut self, name: &str, input: &Value) {
         self.reply.clear();
         let main = ["command", "file_path", "filePath", "pattern", "url"];
@@ -263,7 +272,7 @@ impl Seen {
         let message = excerpt(message);
         self.fault = Some(match status.or_else(|| status_in(&message)) {
             Some(401 | 403) => HarnessFault::Login(message),
-            // 529 is Anthropic's "overloaded".
+            // Anthropic answers with 529 when it is overloaded.
             Some(429 | 529) => HarnessFault::RateLimit(message),
             Some(500..=599) => HarnessFault::Provider(message),
             _ => HarnessFault::Other(message),
@@ -271,7 +280,7 @@ impl Seen {
     }
 }
 
-/// Some harnesses give the HTTP status only in words.
+/// Finds the HTTP status in an error message, since some harnesses give it only there.
 fn status_in(message: &str) -> Option<u64> {
     let lower = message.to_lowercase();
     [("401 unauthorized", 401), ("403 forbidden", 403), ("429 too many", 429)]
@@ -290,7 +299,8 @@ fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
 }
 
-/// A cost below zero would buy a run more budget.
+/// Reads a cost in US dollars. An implausible one is ignored, since a cost below zero would give a
+/// run more budget.
 fn dollars(value: &Value) -> Option<f64> {
     value.as_f64().filter(|cost| (0.0..1e6).contains(cost))
 }

@@ -1,4 +1,4 @@
-//! `opencode run --format json`.
+//! This module reads the output of `opencode run --format json`.
 
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ pub(super) fn read(event: &Value, seen: &mut Seen) {
                 cached: count(&used["cache"]["read"]),
                 output: count(&used["output"]).saturating_add(count(&used["reasoning"])),
             };
-            // It says 0 for a model whose price it does not know.
+            // OpenCode reports 0 for a model whose price it does not know.
             let cost = dollars(&part["cost"]).filter(|&cost| cost > 0.0);
             seen.usage = seen.usage + Usage { tokens: Some(tokens), cost };
             seen.finished = part["reason"] == "stop";

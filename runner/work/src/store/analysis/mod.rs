@@ -1,6 +1,8 @@
-//! Sums over many runs. They read the tallies, and never the events.
+//! This module computes sums over many runs. It reads the tables that are derived from the events,
+//! and never the events themselves.
 //!
-//! A sum of costs holds only what harnesses reported, and comes with a count of what they did not.
+//! A sum of costs holds only what harnesses reported, and comes with a count of what they did not
+//! report.
 
 #[cfg(test)]
 mod tests;
@@ -11,21 +13,21 @@ use serde::Serialize;
 
 use super::{Cause, RunId, Store};
 
-/// Which part of the log to sum. The default is all of it.
+/// A span selects the part of the event log to sum. The default is all of it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Span<'a> {
-    /// A project's key.
+    /// If this is set, only the project with this key is counted.
     pub project: Option<&'a str>,
     pub since: Option<Timestamp>,
 }
 
-/// All failures with one cause.
+/// A group sums up all the failures that have one cause.
 #[derive(Clone, Debug, Serialize)]
 pub struct FailureGroup {
     pub cause: Cause,
     pub count: u32,
     pub runs: u32,
-    /// How many of those runs were taken up again, and are now done.
+    /// This counts the runs in the group that were resumed and are now done.
     pub recovered: u32,
     pub advice: String,
     pub latest: LatestFailure,
@@ -39,22 +41,22 @@ pub struct LatestFailure {
     pub reason: String,
 }
 
-/// How often one gate refused work.
+/// This says how often one gate refused work.
 #[derive(Clone, Debug, Serialize)]
 pub struct FailingGate {
     pub name: String,
     pub ran: u32,
     pub failed: u32,
-    /// The runs in which it failed.
+    /// This counts the runs in which the gate failed.
     pub runs: u32,
 }
 
-/// One model in one role.
+/// This names one model of one harness in one role.
 #[derive(Clone, Debug, Serialize)]
 pub struct RoleModel {
     pub role: String,
     pub harness: String,
-    /// Absent if neither the policy nor the harness named one.
+    /// The model is absent if neither the policy nor the harness named one.
     pub model: Option<String>,
 }
 
@@ -63,16 +65,16 @@ pub struct Spending {
     #[serde(flatten)]
     pub agent: RoleModel,
     pub steps: u32,
-    /// US dollars. Absent if no step reported any.
+    /// The cost is in US dollars. It is absent if no step reported one.
     pub cost: Option<f64>,
-    /// The steps whose cost is unknown, or known only in part.
+    /// This counts the steps whose cost is unknown, or known only in part.
     pub unpriced_steps: u32,
     pub input_tokens: Option<i64>,
     pub output_tokens: Option<i64>,
     pub seconds: f64,
 }
 
-/// How the whole pipeline fared with one agent in it.
+/// This says how the whole pipeline fared with one model in one role.
 #[derive(Clone, Debug, Serialize)]
 pub struct Performance {
     #[serde(flatten)]
@@ -80,37 +82,39 @@ pub struct Performance {
     pub runs: u32,
     pub done: u32,
     pub failed: u32,
-    /// The share that is done, of the runs that are done or failed.
+    /// This is the fraction of runs that are done, among those that are done or failed.
     pub success: Option<f64>,
-    /// The mean over the runs that are done.
+    /// This is the mean number of rounds in the runs that are done.
     pub rounds: Option<f64>,
-    /// Its own steps that failed.
+    /// This counts the role's own steps that failed.
     pub faults: u32,
-    /// The mean of its own steps' time in a run.
+    /// This is the mean time that the role's steps took in a run.
     pub seconds_per_run: f64,
-    /// The same for their cost, over the runs in which all of it is known.
+    /// This is the mean cost of the role's steps in a run, over the runs in which all of that cost
+    /// is known.
     pub cost_per_run: Option<f64>,
 }
 
-/// The runs that started on one day, by UTC.
+/// This sums up the runs that started on one day, in UTC.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Day {
     pub start: Timestamp,
     pub runs: u32,
     pub done: u32,
     pub failed: u32,
-    /// The sum over those that are done.
+    /// This is the total number of rounds in the runs that are done.
     pub rounds: u32,
     pub cost: Option<f64>,
-    /// Those in which some harness reported no cost.
+    /// This counts the runs in which some harness reported no cost.
     pub unpriced: u32,
 }
 
-/// Whether a step's cost is unknown. One that was killed reported nothing at all.
+/// This SQL condition is true if a step's cost is unknown. A step that was killed reported nothing
+/// at all.
 pub(super) const UNPRICED: &str = "(steps.cost IS NULL OR steps.unpriced > 0)";
 
 impl Span<'_> {
-    /// What `?1` and `?2` stand for in a query with [`within`].
+    /// Returns the values of `?1` and `?2` for a query that uses [`within`].
     pub(super) fn values(&self) -> (Option<&str>, i64) {
         (self.project, self.since.map_or(i64::MIN, Timestamp::as_millisecond))
     }
@@ -121,9 +125,10 @@ pub(super) fn within(time: &str) -> String {
 }
 
 impl Store {
-    /// The commonest cause first.
+    /// Groups the failures by cause, with the commonest cause first.
     pub fn failures(&self, span: Span) -> Result<Vec<FailureGroup>> {
-        // Beside a single `max`, SQLite takes plain columns from the row that has it.
+        // In a query with a single `max`, SQLite takes the plain columns from the row that has the
+        // maximum.
         let sql = format!(
             "SELECT failures.*, max(failures.rowid), count(*) AS count, count(DISTINCT run) AS runs,
                 count(DISTINCT run) FILTER (WHERE state = 'done') AS recovered
@@ -149,7 +154,7 @@ impl Store {
         })
     }
 
-    /// The gates that have failed, the worst first.
+    /// Lists the gates that have failed, starting with the one that failed most often.
     pub fn failing_gates(&self, span: Span) -> Result<Vec<FailingGate>> {
         let sql = format!(
             "SELECT name, count(*), sum(NOT passed) AS failed, count(DISTINCT run) FILTER (WHERE NOT passed)
@@ -163,7 +168,8 @@ impl Store {
         })
     }
 
-    /// The dearest first, and those with no known cost last.
+    /// Sums up what each model spent in each role. The most expensive comes first, and those with
+    /// no known cost come last.
     pub fn spending(&self, span: Span) -> Result<Vec<Spending>> {
         let sql = format!(
             "SELECT role, harness, model, count(*), sum(steps.cost) AS dollars, sum({UNPRICED}),
@@ -185,7 +191,8 @@ impl Store {
         })
     }
 
-    /// By role, and then the best first. Only runs of the whole pipeline compare like with like.
+    /// Compares the models of each role, sorted by role and then best first. Only runs of the whole
+    /// pipeline count, so that like is compared with like.
     pub fn performance(&self, span: Span, role: Option<&str>) -> Result<Vec<Performance>> {
         let sql = format!(
             "SELECT role, harness, model, count(*), sum(state = 'done'), sum(state = 'failed'),
@@ -218,7 +225,7 @@ impl Store {
         })
     }
 
-    /// The days on which a run started, in order.
+    /// Sums up each day on which a run started, oldest first.
     pub fn days(&self, span: Span) -> Result<Vec<Day>> {
         let sql = format!(
             "SELECT started / 86400000 * 86400 AS day, count(*), sum(state = 'done'),

@@ -13,7 +13,7 @@ impl Log {
         Log(folder, store)
     }
 
-    /// A run with one step of `model` for each of `costs`, each in a round of its own.
+    /// Adds a run with one step of `model` for each of `costs`, each in a round of its own.
     fn run(&self, branch: &str, model: &str, costs: &[Option<f64>]) -> RunId {
         let subject = json!({ "command": "work", "title": "", "branch": branch });
         let project = Project::at(self.0.path()).unwrap();
@@ -35,7 +35,7 @@ impl Log {
         self.1.append(run, serde_json::from_value(event).unwrap()).unwrap();
     }
 
-    /// With no cause, it is done.
+    /// Stops a run as failed for `cause`, or as done if there is no cause.
     fn stop(&self, run: RunId, cause: Option<&str>) {
         let failed = |cause| json!({ "state": "failed", "cause": cause, "reason": run });
         let stop = cause.map_or(json!({ "state": "done" }), failed);
