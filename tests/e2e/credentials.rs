@@ -1,4 +1,5 @@
-//! How the runner finds credentials, and that they reach the proxy and nothing else.
+//! These tests check how the runner finds credentials, and that they reach the proxy and nothing
+//! else.
 
 use std::fs;
 
@@ -9,15 +10,15 @@ mod harnesses;
 mod login;
 mod person;
 
-/// Waits in the sandbox until the test has looked around.
+/// This script waits in the sandbox until the test has looked around.
 const PAUSE: &str = "echo paused; read -r _";
 
-/// A key or token as long as Anthropic's are.
+/// Makes up a key or token that is as long as Anthropic's are.
 fn made_up_key(prefix: &str) -> String {
     format!("{prefix}{}", "made-up-0123456789_".repeat(5))
 }
 
-/// The bearer tokens that `origin` was sent.
+/// Lists the bearer tokens that `origin` was sent.
 fn tokens(origin: &Origin) -> Vec<String> {
     let requests = origin.requests();
     let sent = requests.iter().filter_map(|request| request.headers.get("authorization"));

@@ -1,4 +1,4 @@
-//! Building images.
+//! These tests build images.
 
 use std::fs;
 use std::net::TcpListener;
@@ -7,10 +7,10 @@ use ringwall_lab::{Project, binary, docker, image};
 
 mod mirror;
 
-/// Where a program's header names its processor.
+/// A program's header names its processor at this offset.
 const ELF_MACHINE: usize = 18;
 
-/// Removes an image that a test built.
+/// A `Built` is an image that a test built. It is removed when it is dropped.
 pub(crate) struct Built(String);
 
 impl Built {

@@ -1,4 +1,4 @@
-//! Other tests take "the origin saw nothing" as evidence, so the lab's own eyes are tested here.
+//! Other tests take "the origin saw nothing" as evidence, so these tests check the lab itself.
 
 use ringwall_lab::{Cell, Project, docker, image};
 

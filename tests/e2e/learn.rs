@@ -1,4 +1,4 @@
-//! `ringwall learn`.
+//! These tests run `ringwall learn`.
 
 use ringwall_lab::Project;
 

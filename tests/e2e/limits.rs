@@ -1,11 +1,12 @@
-//! Files and folders of sizes and shapes that nobody meant, as the lab's user meets them.
+//! These tests give the runner files and folders of sizes and shapes that nobody meant.
 
 use std::fs;
 
 use ringwall_lab::{Program, Project, binary};
 use ringwall_protocol::audit::{Details, Head, Kind, Record};
 
-/// `ringwall`, with too little memory for a large file and too few descriptors for a deep folder.
+/// Prepares `ringwall` with too little memory for a large file and too few descriptors for a deep
+/// folder.
 fn sparing(project: &Project, arguments: &str) -> Program {
     let ringwall = project.installed();
     project.sh(&format!(
@@ -39,7 +40,8 @@ fn a_huge_file_a_pipe_or_a_device_is_refused_unread_in_the_place_of_each_small_f
     }
 }
 
-/// Far deeper than a path can name, closed at each level, with odd names and links on the way.
+/// This script makes folders far deeper than a path can name. It closes each level, and leaves odd
+/// names and links on the way.
 const AWKWARD: &str = r#"
 import os, sys
 for level in range(3000):

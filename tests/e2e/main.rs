@@ -1,4 +1,4 @@
-//! The end-to-end tests, as one program so that they are linked once. See docs/testing.md.
+//! The end-to-end tests are one program, so that they are linked once. See docs/testing.md.
 
 #![cfg(test)]
 

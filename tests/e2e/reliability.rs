@@ -14,7 +14,7 @@ use ringwall_protocol::audit::Record;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use socket2::SockRef;
 
-/// An eighth of what the proxy's container is given.
+/// This is an eighth of what the proxy's container is given.
 const MOST_MEMORY: u64 = 128 << 20;
 
 const POLICY: &str = "network.allow = ['allowed.test']";
@@ -99,7 +99,7 @@ fn under_load(way: &Way, work: impl FnOnce()) -> (usize, usize) {
     })
 }
 
-/// `tests/benchmark soak` runs ten times this.
+/// `tests/benchmark soak` runs ten times this load.
 #[test]
 fn connections_are_held_while_others_come_and_go_and_descriptors_and_memory_return() {
     let [before, during, after] = soak(2000, 6000).memory;
@@ -150,7 +150,7 @@ fn a_dns_flood_reaches_no_resolver_and_starves_no_allowed_name() {
 fn readers_that_stall_cost_little_and_lose_nothing() {
     const SIZE: u64 = 8 << 20;
     let lab = Lab::new();
-    // More of them than there are pipes.
+    // There are more of these readers than the proxy has pipes.
     let stalled = lab.open(64, Order::Send(SIZE));
     stalled.iter().for_each(|stream| assert_eq!(stream.peek(&mut [0]).unwrap(), 1));
     assert!(lab.serves());

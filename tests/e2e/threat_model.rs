@@ -8,7 +8,7 @@ use std::fs;
 
 use ringwall_lab::{Program, repository};
 
-/// The tests in the last column of the threat model's tables of claims.
+/// Lists the tests in the last column of the threat model's tables of claims.
 fn named_tests() -> BTreeSet<String> {
     let model = fs::read_to_string(repository().join("docs/threat-model.md")).unwrap();
     let tables = model.split("| Claim | Test |\n|---|---|\n").skip(1);

@@ -1,4 +1,4 @@
-//! The wall by itself, with the test in the proxy's place.
+//! These tests run the wall by itself, with the test in the proxy's place.
 
 use std::io::ErrorKind::{AddrInUse, ConnectionRefused, PermissionDenied, ResourceBusy};
 use std::io::Write;

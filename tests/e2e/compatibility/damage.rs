@@ -1,4 +1,5 @@
-//! One damaged file stops only what is its own. `doctor` finds it, and its fix works.
+//! A damaged file stops only the work that needs it. `doctor` finds it, and the fix that it names
+//! works.
 
 use std::fs;
 use std::path::Path;
@@ -7,15 +8,15 @@ use serde_json::Value;
 
 use super::machine::{DATABASE, Machine, STATE, at, matching};
 
-/// The commands that show a project, and need no engine.
+/// These commands show a project, and need no engine.
 const LISTINGS: [&str; 5] =
     ["report", "audit --all", "audit --all --denied", "export --json", "unit list"];
 
-/// The checks of stored files.
+/// These checks of `doctor` look at stored files.
 const CHECKS: [&str; 5] = ["state", "history", "stored", "units", "logs"];
 
 impl Machine {
-    /// Each check of stored files that finds something, as `ID: DETAIL => FIX`.
+    /// Lists each check of stored files that finds something, as `ID: DETAIL => FIX`.
     fn troubles(&self, doctor: &str) -> String {
         let report = self.offline(&format!("{doctor} --json")).run().json();
         let checks = report["checks"].as_array().unwrap().iter();
@@ -27,7 +28,8 @@ impl Machine {
         found.filter_map(line).collect()
     }
 
-    /// `doctor` finds only `path`, and names `command`. That is run, and then nothing is found.
+    /// Checks that `doctor` finds only `path` and names `command`, and that it finds nothing once
+    /// that command has run.
     #[track_caller]
     fn is_mended_by(&self, path: &Path, command: &str) {
         let found = self.troubles("doctor");

@@ -1,4 +1,5 @@
-//! A user's checkout and home, always at one path, since a project's state is found by its path.
+//! A [`Machine`] has a user's checkout and home. They are always at one path, because a project's
+//! state is found by its path.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -10,24 +11,24 @@ use super::fixture;
 
 const TOP: &str = "/tmp/ringwall-fixture";
 
-/// Where the project's state is, below [`TOP`].
+/// The project's state is at this path below [`TOP`].
 pub(super) const STATE: &str = "home/.local/state/ringwall/projects/shop-5033ca42d3f9e4bc";
 pub(super) const DATABASE: &str = "home/.local/state/ringwall/runs/events.db";
 pub(super) const SETTINGS: &str = "home/.config/ringwall/config.toml";
 
-/// These stand beside the archive of all the rest, where a reader can see them.
+/// A fixture has these files unpacked, where a reader can see them. All the rest is in its archive.
 const IN_VIEW: [&str; 6] =
     ["shop/ringwall.toml", "shop/changes", SETTINGS, DATABASE, "audit.jsonl", "pack.tar"];
 const ARCHIVE: &str = "rest.tar.gz";
 
 pub(super) struct Machine {
     pub(super) project: Project,
-    /// One test at a time has the path.
+    /// This lock lets only one test at a time have the path.
     _turn: File,
 }
 
 impl Machine {
-    /// With a repository that has one commit, and no Ringwall yet.
+    /// Makes a machine whose repository has one commit, and on which Ringwall has not run yet.
     pub(super) fn new() -> Machine {
         let mut project = Project::new();
         let turn = File::create(format!("{TOP}.lock")).unwrap();
@@ -43,7 +44,7 @@ impl Machine {
         machine
     }
 
-    /// As `release` left it.
+    /// Makes a machine as `release` left it.
     pub(super) fn of(release: &str) -> Machine {
         let (machine, kept) = (Machine::new(), fixture(release));
         Program::new("rm").arg("-r").args([at("shop"), at("home")]).ok();
@@ -58,7 +59,8 @@ impl Machine {
         machine
     }
 
-    /// Keeps it as the fixture of `release`, but for caches and what names this machine.
+    /// Stores the machine as the fixture of `release`, without caches and files that name the real
+    /// machine.
     pub(super) fn keep(self, release: &str) {
         let kept = fixture(release);
         assert!(!kept.join(ARCHIVE).exists(), "a release's fixture is never written again");
@@ -86,13 +88,13 @@ impl Machine {
         self.ringwall("policy apply --yes").ok();
     }
 
-    /// `ringwall` with the words of `line`, in the checkout.
+    /// Prepares `ringwall` with the words of `line` as its arguments, in the checkout.
     pub(super) fn ringwall(&self, line: &str) -> Program {
         let words = shlex::split(line).unwrap();
         self.project.ringwall(words).patience(crate::pipeline::PATIENCE)
     }
 
-    /// The same, on a machine with no engine.
+    /// Prepares the same command, with no engine in reach.
     pub(super) fn offline(&self, line: &str) -> Program {
         self.ringwall(line).env("DOCKER_HOST", format!("unix://{TOP}/no-engine"))
     }
@@ -118,7 +120,7 @@ pub(super) fn at(path: &str) -> PathBuf {
     Path::new(TOP).join(path)
 }
 
-/// The paths that a shell's `pattern` matches, of which there must be one.
+/// Lists the paths that a shell's `pattern` matches. There must be at least one.
 #[track_caller]
 pub(super) fn matching(pattern: &str) -> Vec<PathBuf> {
     let listed = Program::new("sh").args(["-c", &format!("ls -d {TOP}/{pattern}")]).ok();

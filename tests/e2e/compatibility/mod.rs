@@ -1,4 +1,4 @@
-//! The two promises of docs/compatibility.md, held to the files in `tests/fixtures`.
+//! These tests hold the two promises of docs/compatibility.md to the files in `tests/fixtures`.
 
 mod damage;
 mod machine;
@@ -15,7 +15,7 @@ fn fixture(path: &str) -> PathBuf {
     repository().join("tests/fixtures").join(path)
 }
 
-/// Each release that has a fixture.
+/// Lists each release that has a fixture.
 fn releases() -> Vec<String> {
     let names = fixture("").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
     let mut names: Vec<_> = names.map(|name| name.into_string().unwrap()).collect();

@@ -8,10 +8,11 @@ use ringwall_protocol::audit::{Details, FORMAT, Head, Record};
 
 use super::machine::{DATABASE, Machine, SETTINGS, STATE, at, matching};
 
-/// A version that no release will reach.
+/// No release will reach this version.
 const NEWER: u32 = 9999;
 
-/// Each has a key too that this release does not know, and lacks those that it needs.
+/// Gives a newer file. Like the one of [`json`], it has a key that this release does not know, and
+/// lacks those that it needs.
 fn toml() -> String {
     format!("version = {NEWER}\n[baseline]\nlater = true\n")
 }
@@ -20,7 +21,7 @@ fn json() -> String {
     format!(r#"{{"version": {NEWER}, "later": true}}"#)
 }
 
-/// One sound record of a newer format.
+/// Gives a log that has one sound record of a newer format.
 fn log() -> Vec<u8> {
     let details = Details { format: Some(FORMAT + 1), ..Details::default() };
     let mut line = Vec::new();
@@ -43,7 +44,8 @@ fn pack() -> Vec<u8> {
 }
 
 impl Machine {
-    /// With `newer` at `path`, each command fails and changes nothing there. Without, the first works.
+    /// Checks that each command fails, and changes nothing at `path`, while `newer` is there. With
+    /// the file as it was, the first command must work.
     #[track_caller]
     fn refuses(&self, path: &Path, newer: impl AsRef<[u8]>, commands: &[&str]) {
         let own = fs::read(path).ok();

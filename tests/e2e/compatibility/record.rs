@@ -1,4 +1,4 @@
-//! Writes this release's fixture, by using Ringwall as a person would.
+//! This module writes this release's fixture, by using Ringwall as a person would.
 
 use std::fs;
 

@@ -10,7 +10,7 @@ use super::machine::{Machine, STATE, matching};
 use super::surface::{holds, shape};
 use super::{fixture, releases};
 
-/// For each member of a list, its values at these JSON pointers.
+/// Gives the values at these JSON pointers, for each member of a list.
 #[track_caller]
 fn rows(list: &Value, pointers: &str) -> Value {
     let row = |member: &Value| -> Value {
@@ -148,7 +148,7 @@ fn units(machine: &Machine) {
     assert_eq!(others, before.trim_end());
 }
 
-/// Knowledge, skills and logins.
+/// Checks the stored knowledge, skills and logins.
 fn lore(machine: &Machine) {
     machine.ringwall("knowledge list --role implementer").run().says("Money").says("Slow disk");
     assert_eq!(

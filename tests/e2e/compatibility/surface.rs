@@ -1,4 +1,5 @@
-//! What scripts rely on. Each list in `tests/fixtures/promised` may gain lines and never lose one.
+//! These tests check what scripts rely on. Each list in `tests/fixtures/promised` may gain lines
+//! and never lose one.
 
 use std::collections::BTreeSet;
 use std::{env, fs};
@@ -9,7 +10,7 @@ use serde_json::Value;
 use super::machine::Machine;
 use super::{fixture, releases};
 
-/// Commands that print JSON from what is stored.
+/// These commands print JSON from what is stored.
 const READERS: [&str; 22] = [
     "status --json",
     "status r1 --json",
@@ -57,7 +58,7 @@ fn says_more(line: &str, other: &str) -> bool {
     line.strip_prefix(other).is_some_and(|rest| rest.starts_with([':', '[', '.']))
 }
 
-/// A line for each key in what `command` printed, with the type of its value.
+/// Gives a line for each key in what `command` printed, with the type of its value.
 #[track_caller]
 pub(super) fn shape(command: &str, printed: &str) -> Vec<String> {
     fn walk(path: String, value: &Value) -> Vec<String> {

@@ -1,4 +1,5 @@
-//! The real Claude Code and Codex at a terminal. Each must reach its prompt logged in, unasked.
+//! These tests run the real Claude Code and Codex at a terminal. Each harness must reach its prompt
+//! logged in, without asking a question.
 
 use ringwall_lab::model::{Conversation, Turn, say, shell};
 use ringwall_lab::{Project, image, reply};
@@ -9,7 +10,7 @@ use super::person::Person;
 use crate::pipeline::PATIENCE;
 
 const CLAUDE: &str = "claude --dangerously-skip-permissions";
-/// The last line of each harness's screen, once it takes a task.
+/// Each harness shows such a last line once it is ready for a task.
 const CLAUDE_IS_READY: &str = "bypass permissions on";
 const CODEX_IS_READY: &str = "· /workspace";
 

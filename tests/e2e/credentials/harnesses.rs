@@ -1,4 +1,4 @@
-//! The real Claude Code and Codex, with their presets, against a scripted model in the lab.
+//! These tests run the real Claude Code and Codex, with their presets, against a scripted model.
 
 use std::sync::{Arc, Mutex};
 

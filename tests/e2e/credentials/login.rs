@@ -1,4 +1,5 @@
-//! What `ringwall login` keeps. Where a login needs its makers' servers, a script stands in.
+//! These tests check what `ringwall login` stores. Where a login needs the servers of the harness's
+//! maker, a script stands in for the harness.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -54,7 +55,7 @@ else test "$GOOGLE_CLOUD_PROJECT" = paid || exit 41
 fi
 "#;
 
-/// The content of the one file that is kept for `harness`.
+/// Reads the one file that is stored for `harness`.
 fn kept(project: &Project, harness: &str) -> String {
     project.sh(&format!("cat ~/.local/state/ringwall/logins/{harness}/*")).ok()
 }
@@ -115,7 +116,7 @@ fn without_device_codes_codex_takes_a_login_that_was_made_on_the_host() {
     login(r#"{"tokens":null}"#).code(2).says("no login");
     assert_eq!(kept(&project, "codex"), "sk-made-up");
 
-    // The command that was advised, with a script for the browser's part.
+    // This runs the command that was advised, with a script in the place of the browser login.
     let made = "{\n  \"tokens\": {\"refresh_token\": \"mine\"}\n}\n";
     project.write(
         project.scratch("bin/codex"),

@@ -1,14 +1,14 @@
-//! A person at a pseudo-terminal, who answers no question of a harness's.
+//! A [`Person`] sits at a pseudo-terminal, and fails the test if a harness asks a question.
 
 use ringwall_lab::{Project, Ran, Running, wait_until};
 
-/// What Claude Code and Codex show when they wait for an answer, or have no login.
+/// Claude Code and Codex show one of these when they wait for an answer, or have no login.
 const QUESTIONS: [&str; 5] =
     ["enter to confirm", "enter continue", "enter/esc", "Not logged in", "Sign in with"];
 
 pub(super) struct Person {
     running: Running,
-    /// How much of the output came before the last keys.
+    /// This many bytes of the output came before the last keys were pressed.
     seen: usize,
 }
 
@@ -59,7 +59,8 @@ impl Person {
     }
 }
 
-/// `output` without control sequences and white space, for which a harness moves the cursor.
+/// Gives `output` without control sequences. White space is left out too, because a harness often
+/// moves the cursor instead of printing a space.
 fn letters(output: &str) -> String {
     let mut pieces = output.split("\x1b[");
     let first = pieces.next().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! `mode = "ask"`: a connection to an unknown host waits for a person.
+//! With `mode = "ask"`, a connection to an unknown host waits for a person.
 
 use ringwall_lab::{Cell, wait_until};
 use ringwall_protocol::audit::Kind;

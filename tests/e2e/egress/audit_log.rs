@@ -1,4 +1,4 @@
-//! The proxy's log under a flood, a full disk and a crash.
+//! These tests check the audit log under a flood, a full disk and a crash.
 
 use std::fs;
 use std::net::UdpSocket;
@@ -96,7 +96,7 @@ fn a_line_torn_by_a_crash_is_reported_as_such_and_the_chain_goes_on() {
     verify(&cell).code(0);
 }
 
-/// How many connections the log says were allowed.
+/// Counts the connections that the log says were allowed.
 fn allowed(cell: &Cell) -> usize {
     let log = cell.audit();
     let decisions =

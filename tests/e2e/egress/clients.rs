@@ -1,4 +1,5 @@
-//! The main job, on a real engine: unmodified programs reach an allowed host and nothing else.
+//! These tests check the main job on a real engine: unmodified programs reach an allowed host and
+//! nothing else.
 
 use ringwall_lab::{Ca, Compose, Origin, Program, Project, reply};
 use ringwall_protocol::audit::Kind;
@@ -81,7 +82,7 @@ fn four_clients(start: impl Fn(&Project, &str) -> Program) {
     }
 }
 
-/// One server with two names, a file and a git repository.
+/// Starts one server that has two names, a file and a git repository.
 fn site(project: &Project) -> Origin {
     for path in [project.dir.join("hello.txt"), project.scratch("site/hello.txt")] {
         project.write(path, "hello from the site");

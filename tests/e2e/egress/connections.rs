@@ -1,4 +1,4 @@
-//! Where an allowed connection goes, and how it lives and ends.
+//! These tests check where an allowed connection goes, and how it lives and ends.
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -15,7 +15,7 @@ use super::{is_refusal, reason};
 
 const REQUEST: &str = "GET / HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n";
 
-/// Longer than the proxy's only time limit on a connection, which is that for its hello.
+/// This is longer than the proxy's only time limit on a connection, which is the one for its hello.
 const SILENCE: Duration = Duration::from_secs(12);
 
 #[test]

@@ -1,4 +1,4 @@
-//! Hellos of real clients, and bytes that are none, through the live proxy.
+//! These tests send the live proxy the TLS hellos of real clients, and bytes that are not a hello.
 
 use std::io::Write;
 use std::net::TcpStream;
@@ -85,7 +85,8 @@ fn what_is_not_one_hello_with_one_name_is_refused_at_once_and_recorded() {
         let before = count(&cell.audit(), is_denied);
         let mut socket = cell.connect_to(origin.address());
         socket.write_all(&bytes).unwrap();
-        // Writing stays open, so that it is the bytes that end this and not their end.
+        // The client does not stop writing, so the proxy must refuse the bytes themselves and not
+        // their end.
         let _ = socket.peek(&mut [0]);
         drain(socket);
 
@@ -127,7 +128,8 @@ fn in_any_damaged_hello_that_gets_through_openssl_reads_the_allowed_name() {
     assert!(names.lines().count() > 500 && refused > 100, "{refused} refused:\n{names}");
 }
 
-/// The unit tests of the reader try every place. These are the headers, the end, and a stride.
+/// The unit tests of the reader split a hello at every place. This test splits it in the headers,
+/// at the end, and at even steps between.
 fn splits(hello: &[u8]) -> Vec<Vec<Vec<u8>>> {
     let places = |length: usize| (1..10).chain((10..length).step_by(61)).chain([length - 1]);
     let payload = &hello[RECORD_HEADER..];

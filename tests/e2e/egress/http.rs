@@ -1,4 +1,4 @@
-//! Plain HTTP, the proxy setting in the cell, and the cell's page.
+//! These tests check plain HTTP, the proxy setting in the cell, and the cell's page.
 
 use std::io::Write;
 

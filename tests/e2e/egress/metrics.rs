@@ -1,4 +1,4 @@
-//! What an operator sees: metrics, health and the proxy's own log.
+//! These tests check what an operator sees: metrics, health and the proxy's own log.
 
 use ringwall_lab::{Cell, Program, exchange, wait_until};
 

@@ -1,4 +1,4 @@
-//! What leaves a sandbox and what does not, seen from the far end.
+//! These tests check, from the origin's end, what leaves a sandbox and what does not.
 
 mod ask;
 mod audit_log;
@@ -35,12 +35,13 @@ fn reason(record: &Record) -> &str {
     record.decision.as_ref().map_or("", |decision| &decision.reason)
 }
 
-/// How many events the `wanted` records stand for, with folded ones counted in full.
+/// Counts the events that the `wanted` records stand for. A folded record counts in full.
 fn count(log: &[Record], wanted: impl Fn(&Record) -> bool) -> u64 {
     log.iter().filter(|record| wanted(record)).map(|record| record.details.count.unwrap_or(1)).sum()
 }
 
-/// pip, npm and cargo registries at `https://packages.test`, and apt's at `http://mirror.test`.
+/// Starts pip, npm and cargo registries at `https://packages.test`, and apt's at
+/// `http://mirror.test`.
 fn registries(hosts: &Hosts, folder: &Path) -> (Origin, Origin) {
     let make = Program::new("python3").args(["-c", include_str!("fixtures/registries.py")]);
     make.arg(folder).ok();

@@ -1,4 +1,4 @@
-//! Names and rules, through the live proxy.
+//! These tests check names and rules through the live proxy.
 
 use std::fs;
 use std::io::{Read, Write};

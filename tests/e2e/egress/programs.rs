@@ -1,4 +1,4 @@
-//! Everyday tools against real servers, with no proxy variables.
+//! These tests run everyday tools against real servers, with no proxy variables.
 
 use std::fs;
 use std::net::Ipv4Addr;

@@ -1,4 +1,4 @@
-//! A policy that changes under a running proxy.
+//! These tests change the policy under a running proxy.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! One whole web project, as its developer would run it.
+//! This test runs one whole web project, as its developer would.
 
 use ringwall_lab::{PATIENCE, Program, Project, image};
 

@@ -1,4 +1,5 @@
-//! Bytes that no ordinary client would send, and an origin that shows exactly what reached it.
+//! This module makes bytes that no ordinary client would send, and an origin that shows exactly
+//! what reached it.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream, UdpSocket};
@@ -11,10 +12,10 @@ const RECORDED: &[u8] = include_bytes!("../../../proxy/src/hello/recorded/openss
 
 pub(super) const RECORD_HEADER: usize = 5;
 
-/// A fatal `access_denied` alert, less its record's version.
+/// This is a fatal `access_denied` alert, without its record's version.
 const ACCESS_DENIED: [u8; 4] = [0, 2, 2, 49];
 
-/// A server that sends back each byte as it comes.
+/// Starts a server that sends back each byte as it comes.
 pub(super) fn echo(origin: NewOrigin) -> Origin {
     origin.plain().raw(|stream| async {
         let (mut from, mut to) = tokio::io::split(stream);
@@ -22,7 +23,7 @@ pub(super) fn echo(origin: NewOrigin) -> Origin {
     })
 }
 
-/// Whether a byte still goes to an [`echo`] server and back.
+/// Tells whether a byte still goes to an [`echo`] server and back.
 pub(super) fn echoes(mut socket: &TcpStream) -> bool {
     let mut back = [0];
     let outcome = socket.write_all(b"x").and_then(|()| socket.read_exact(&mut back));
@@ -32,7 +33,8 @@ pub(super) fn echoes(mut socket: &TcpStream) -> bool {
     outcome.is_ok() && back == *b"x"
 }
 
-/// OpenSSL's hello, with these bytes as its names. With none, it has no such extension.
+/// Gives OpenSSL's hello, with these bytes as its server names. With no names, that extension is
+/// left out.
 pub(super) fn hello(names: &[&[u8]]) -> Vec<u8> {
     let name = RECORDED.windows(12).position(|bytes| bytes == b"allowed.test").unwrap();
     // The name is in the first extension, after the lengths of all, of it, of its list and its own.
@@ -44,7 +46,7 @@ pub(super) fn hello(names: &[&[u8]]) -> Vec<u8> {
     record(&[vec![1, 0], sized(&body)].concat())
 }
 
-/// One handshake record.
+/// Wraps bytes in one handshake record.
 pub(super) fn record(payload: &[u8]) -> Vec<u8> {
     [vec![22, 3, 1], sized(payload)].concat()
 }
@@ -77,7 +79,7 @@ pub(super) fn hello_passes(cell: &Cell, origin: &Origin, name: impl AsRef<[u8]>)
     reply == hello
 }
 
-/// The reply to one plain request for `host`, sent to the origin's own address.
+/// Gives the reply to one plain request for `host`, which is sent to the origin's own address.
 pub(super) fn get(cell: &Cell, origin: &Origin, host: &str) -> String {
     let request = format!("GET / HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
     exchange(cell.connect_to(origin.address()), request)

@@ -1,4 +1,5 @@
-//! What a user sees when a forge refuses, and where a token may go. No sandbox starts.
+//! These tests check what a user sees when a forge refuses, and where a token may go. No sandbox
+//! starts.
 
 use ringwall_lab::hosted::{Hosted, Issue};
 use ringwall_lab::{Answer, Project};

@@ -1,4 +1,4 @@
-//! Whole commands against the scripted GitHub and GitLab.
+//! These tests run whole commands against the scripted GitHub and GitLab.
 
 use ringwall_lab::hosted::{Hosted, Issue};
 use ringwall_lab::{Answer, Program, Project, Ran, Running, wait_until};
@@ -15,7 +15,7 @@ pub(super) struct Lab {
 }
 
 impl Lab {
-    /// `rest` goes on with the `[forge]` table.
+    /// Makes a project on a forge of this `kind`. `rest` is added to the policy's `[forge]` table.
     pub(super) fn new(kind: &'static str, steps: &str, rest: &str) -> Lab {
         let (project, hosted) = (Project::new(), Hosted::start(kind, None));
         project.write("notes.txt", "one\n");
@@ -43,7 +43,8 @@ impl Lab {
         self.project.git(["-C", "../origin.git", "show", file])
     }
 
-    /// Takes the first issue to a merge, through a red check and a thread. Replies get lost.
+    /// Takes the first issue to a merge, through a failed CI check and a thread. The forge's first
+    /// reply to each kind of write is lost.
     fn deliver(&self, line: &str, then: impl FnOnce(&mut Running)) -> Ran {
         let Lab { hosted, .. } = self;
         hosted.state().issues = vec![Issue::default(); 2];

@@ -1,5 +1,5 @@
-//! Forges and trackers. Gitea is the real one. The others are scripted from their documentation,
-//! and the agents are a shell script. Every address is on loopback.
+//! These tests check forges and trackers. Gitea is real, and the others are scripted from their
+//! documentation. The agents are a shell script, and every address is on loopback.
 
 mod faults;
 mod gitea;
@@ -28,7 +28,7 @@ fn ringwall(project: &Project, line: &str) -> Program {
     project.ringwall(line.split(' ')).patience(PATIENCE)
 }
 
-/// The branches that a dry run of `work` would use, in order.
+/// Lists the branches that a dry run of `work` would use, in order.
 #[track_caller]
 fn branches(dry_run: Program) -> String {
     let jobs = dry_run.args(["--dry-run", "--json"]).run().code(0).json();

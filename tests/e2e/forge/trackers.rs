@@ -1,4 +1,5 @@
-//! Jira and Linear, as their documentation describes them, and Markdown files.
+//! These tests take issues from Markdown files, and from Jira and Linear as their documentation
+//! describes them.
 
 use ringwall_lab::hosted::connection;
 use ringwall_lab::{Answer, Api, Call, Project};

@@ -1,5 +1,5 @@
-//! Harnesses from a company's mirror, which has its own CA and wants a login. The packages are
-//! stand-ins that only print a version.
+//! These tests install harnesses from a company's mirror, which has its own CA and wants a login.
+//! The packages are stand-ins that only print a version.
 
 use std::time::Duration;
 
@@ -77,7 +77,7 @@ fn accept(project: &Project, harnesses: &str) {
     project.ringwall(["policy", "apply", "--yes"]).ok();
 }
 
-/// A version that no earlier run has built.
+/// Gives a version that no earlier run of the tests has built.
 fn new_version() -> String {
     format!("999.0.{}", std::process::id())
 }

@@ -1,4 +1,4 @@
-//! Where a secret's value goes, and where it never does.
+//! These tests check where a secret's value goes, and where it never does.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::BodyExt;

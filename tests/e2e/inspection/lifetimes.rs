@@ -1,4 +1,4 @@
-//! Requests that end early, late, or not at all.
+//! These tests send requests that end early, late, or not at all.
 
 use std::io::{Read, Write};
 use std::time::Duration;

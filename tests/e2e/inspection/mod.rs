@@ -1,4 +1,4 @@
-//! Hosts whose TLS the proxy terminates: secrets, request rules and the sandbox's CA.
+//! These tests check inspected hosts: secrets, request rules and the sandbox's CA.
 
 mod credentials;
 mod lifetimes;
@@ -23,5 +23,5 @@ fn start(cell: &mut Cell) {
     cell.start(POLICY);
 }
 
-/// curl's flags for the two versions of HTTP.
+/// These flags make curl use each of the two versions of HTTP.
 const VERSIONS: [&str; 2] = ["--http1.1", "--http2"];

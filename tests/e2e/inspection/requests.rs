@@ -1,4 +1,4 @@
-//! Request rules, and requests that two servers could read in two ways.
+//! These tests check request rules, and requests that two servers could read in two ways.
 
 use ringwall_lab::{Cell, Program, exchange};
 

@@ -1,4 +1,4 @@
-//! The sandbox's CA: who trusts it, what it can vouch for, and how long it lives.
+//! These tests check who trusts the sandbox's CA, what it can vouch for, and how long it lives.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use ringwall_lab::{Agent, Ca, Cell, Program, Rig, image, reply};
 
 use super::start;
 
-/// Just enough of git's, pip's and cargo's servers.
+/// This answers as much as git, pip and cargo need of their servers.
 async fn answer_every_client(request: hyper::Request<hyper::body::Incoming>) -> reply::Reply {
     let host = request.uri().host().or_else(|| request.headers()["host"].to_str().ok()).unwrap();
     let body = match request.uri().path() {
@@ -38,7 +38,8 @@ fn each_real_client_trusts_the_sandboxs_ca_beside_the_images_own_roots() {
     rig.write("system.pem", system.pem());
     rig.write("java.pem", java_only.pem());
 
-    // The image's own roots are played by mounts: a system bundle, and a JDK 18's kind of store.
+    // Mounts stand in for the image's own roots: a system bundle, and a store of the kind that JDK
+    // 18 has.
     let agent = rig.agent().image(image::full());
     let make_store = "mkdir -p jdk/lib/security
         java -m jdk.compiler/com.sun.tools.javac.Main Fetch.java

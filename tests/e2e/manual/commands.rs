@@ -8,7 +8,7 @@ use ringwall_lab::{Program, repository};
 
 use super::page::Page;
 
-/// The placeholders whose values the parser checks, and a value for each.
+/// The parser checks the values of these placeholders, so each is given a valid one.
 const PLACEHOLDERS: [(&str, &str); 5] = [
     ("SEQ:HASH", "1:0000000000000000000000000000000000000000000000000000000000000000"),
     ("HARNESS", "claude"),
@@ -17,7 +17,7 @@ const PLACEHOLDERS: [(&str, &str); 5] = [
     ("TIME", "1h"),
 ];
 
-/// What the parser makes of each `ringwall` command in a line of shell.
+/// Gives what the parser makes of each `ringwall` command in a line of shell.
 pub(super) fn parse(line: &str) -> Vec<Result<ArgMatches, clap::Error>> {
     let words = shlex::split(line.trim_end_matches('\\'));
     let words = words.unwrap_or_else(|| panic!("no shell would read `{line}`"));
@@ -36,12 +36,12 @@ fn filled(word: &str) -> &str {
     PLACEHOLDERS.iter().find(|(name, _)| *name == word).map_or(word, |(_, value)| value)
 }
 
-/// Why a line could not be run as it stands.
+/// Tells why a line could not be run as it stands.
 pub(super) fn faults(line: &str) -> impl Iterator<Item = clap::Error> {
     parse(line).into_iter().filter_map(Result::err).filter(|error| error.exit_code() != 0)
 }
 
-/// The same for a command that is named in a sentence, where it may lack arguments.
+/// Tells the same of a command that is named in a sentence, where it may lack arguments.
 fn faults_of_mention(text: &str) -> impl Iterator<Item = clap::Error> + use<> {
     let line = text.replace("...]", "]").replace(['[', ']', '…'], "");
     let lacks = |error: &clap::Error| {

@@ -1,4 +1,4 @@
-//! `ringwall doctor`, on this machine and with parts of it taken away.
+//! These tests run `ringwall doctor` on this machine, and with parts of the machine taken away.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -44,7 +44,7 @@ impl Report {
     }
 }
 
-/// The first column of the manual's table of checks.
+/// Gives the first column of the manual's table of checks.
 fn documented() -> Vec<String> {
     let page = fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with("Doctor")).unwrap();
@@ -52,14 +52,15 @@ fn documented() -> Vec<String> {
     rows.map(|(id, _)| id.to_owned()).collect()
 }
 
-/// `ringwall` with only the user's folder `tools` on its PATH, and an engine at `socket`.
+/// Prepares `ringwall` with only the user's folder `tools` on its PATH, and an engine at `socket`.
 fn on_bare_machine(project: &Project, ringwall: &Path, socket: &str) -> Program {
     let path = format!("PATH={}", project.scratch("tools").display());
     let host = format!("unix://{}", project.scratch(socket).display());
     project.program("env").env("DOCKER_HOST", host).arg(path).arg(ringwall)
 }
 
-/// `ringwall` as the user, in a mount namespace of its own where root has run `script`.
+/// Prepares `ringwall` to run as the user, in a mount namespace of its own where root has run
+/// `script`.
 fn after_mounting(project: &Project, script: &str) -> Program {
     let user = project.program(project.installed()).into_command();
     let unshare = project.program_as_root("unshare").args(["--mount", "sh", "-ec"]);

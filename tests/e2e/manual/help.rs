@@ -1,4 +1,4 @@
-//! `--help`, `--version`, completions and man pages.
+//! These tests check `--help`, `--version`, completions and man pages.
 
 use std::{fs, iter};
 
@@ -7,7 +7,7 @@ use ringwall_lab::{Program, binary};
 
 use super::commands::{faults, parse};
 
-/// Every command, with the words that lead to it.
+/// Lists every command, with the words that lead to it.
 fn commands() -> Vec<(Vec<String>, Command)> {
     let mut found = vec![(vec!["ringwall".to_owned()], ringwall::cli::command())];
     let mut next = 0;
@@ -20,7 +20,7 @@ fn commands() -> Vec<(Vec<String>, Command)> {
     found
 }
 
-/// The lines under the heading of examples in some help.
+/// Gives the lines under the heading of examples in a help text.
 fn examples(help: &str) -> Vec<&str> {
     let rest = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);
     rest.take_while(|line| !line.is_empty()).map(str::trim).collect()

@@ -1,4 +1,4 @@
-//! Links between pages, and to the code.
+//! These tests follow the links between pages, and from pages to the code.
 
 use std::path::Path;
 

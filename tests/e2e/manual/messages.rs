@@ -1,4 +1,4 @@
-//! What Ringwall says to someone who is new to it.
+//! These tests check what Ringwall says to someone who is new to it.
 
 use std::fs;
 

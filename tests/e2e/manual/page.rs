@@ -1,4 +1,4 @@
-//! A page of the manual, taken apart.
+//! This module takes a page of the manual apart.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,10 +8,10 @@ use ringwall_lab::repository;
 
 #[derive(Default)]
 pub(super) struct Page {
-    /// From the top of the repository.
+    /// The path starts at the top of the repository.
     pub(super) path: PathBuf,
     pub(super) blocks: Vec<Block>,
-    /// The pieces of code within its text.
+    /// These are the pieces of code within the page's sentences.
     pub(super) spans: Vec<String>,
     pub(super) links: Vec<String>,
     pub(super) anchors: Vec<String>,
@@ -22,7 +22,8 @@ pub(super) struct Block {
     pub(super) text: String,
 }
 
-/// A line of an `sh` block, or one after the `$` in a `console` block with the lines that it prints.
+/// A step is a line of an `sh` block. In a `console` block, it is a line after a `$`, with the
+/// lines that it prints.
 pub(super) struct Step<'a> {
     pub(super) line: &'a str,
     pub(super) prints: Vec<&'a str>,
@@ -41,7 +42,7 @@ impl Page {
     pub(super) fn read(path: impl Into<PathBuf>) -> Page {
         let mut page = Page { path: path.into(), ..Page::default() };
         let source = fs::read_to_string(repository().join(&page.path)).unwrap();
-        // The text since the last heading or block began.
+        // This holds the text since the last heading or block began.
         let (mut text, mut language) = (String::new(), String::new());
         for event in Parser::new_ext(&source, Options::ENABLE_TABLES) {
             match event {
@@ -91,7 +92,7 @@ impl Page {
     }
 }
 
-/// The anchor that forges give a heading.
+/// Gives the anchor that forges give a heading.
 fn anchor(heading: &str) -> String {
     let kept = heading.chars().filter(|it| it.is_alphanumeric() || " -_".contains(*it));
     kept.collect::<String>().to_lowercase().replace(' ', "-")

@@ -1,4 +1,4 @@
-//! The files that the manual shows.
+//! These tests parse the policies and other files that the manual shows.
 
 use ringwall_lab::{Program, repository};
 use ringwall_policy::baseline::Baseline;

@@ -1,4 +1,4 @@
-//! Someone who does what a page says, line by line, in a project of the lab's.
+//! This module does what a page says, line by line, in a project of the lab's.
 
 use std::time::Duration;
 
@@ -9,16 +9,17 @@ use super::page::{Page, Step};
 /// One line may start a dozen sandboxes, on a machine that other tests keep busy.
 const PATIENCE: Duration = Duration::from_secs(900);
 
-/// How the lines that hold some text differ from the rest, which must succeed as they stand.
+/// Says how the lines that hold some text differ from the other lines, which must succeed as they
+/// stand.
 pub(super) enum Unlike<'a> {
-    /// The text is an example, and this is the lab's.
+    /// The text is an example, and the lab uses this in its place.
     Reads(&'a str),
     /// A person would type this.
     Types(&'a str),
     Exits(i32),
     /// The reader has done this, as the page says in words.
     After(&'a dyn Fn()),
-    /// Why it cannot be run here.
+    /// The line cannot be run here, for this reason.
     Skipped(#[expect(dead_code, reason = "it is for whoever reads the test")] &'a str),
 }
 
@@ -64,7 +65,7 @@ pub(super) fn without_numbers(text: &str) -> String {
     text.replace(char::is_numeric, "")
 }
 
-/// Bash, with `ringwall` on its PATH.
+/// Prepares bash to run `line`, with `ringwall` on its PATH.
 pub(super) fn shell(project: &Project, line: &str) -> Program {
     let bin = project.installed().with_file_name("");
     let script = format!("PATH={}:$PATH\n{line}", bin.display());

@@ -1,4 +1,4 @@
-//! The manual's commands, run as they are written.
+//! These tests run the manual's commands as they are written.
 
 use ringwall_lab::model::{self, Conversation, Turn, say};
 use ringwall_lab::{Project, image, wait_until};
@@ -10,7 +10,8 @@ use super::reader::{follow, shell, without_numbers};
 const KEY: &str = "sk-ant-api03-made-up-6e07-and-as-long-as-a-real-one-since-a-login-refuses-\
     a-key-that-was-cut-short-012345678";
 
-/// A proof without its numbers and its remarks in brackets, which depend on the machine.
+/// Gives a proof's lines without their numbers and remarks in brackets, which depend on the
+/// machine.
 fn general(proof: &str) -> Vec<String> {
     let lines = proof.lines().skip_while(|line| !line.starts_with("  pass"));
     let stems = lines.map(|line| without_numbers(line.split(" (").next().unwrap()));
@@ -138,7 +139,7 @@ fn the_page_on_compose_can_be_followed() {
     assert!(project.containers().is_empty() && project.volumes().is_empty());
 }
 
-/// A project whose next unit is the seventh, with a script for a harness.
+/// Makes a project whose next unit is the seventh, with a script for a harness.
 fn project_with_agent() -> Project {
     let project = Project::new();
     let script = r#"

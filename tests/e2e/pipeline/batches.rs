@@ -1,4 +1,4 @@
-//! Several units, several attempts, and what they share.
+//! These tests run several units or variants at once, and check what they share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};

@@ -10,7 +10,7 @@ use super::crashes::ledger;
 use super::real::KEYS;
 use super::{PATIENCE, add_units, list, receipt, ringwall, set_agent, steps, text};
 
-/// A harness that says what Claude Code says, and so reports a cost.
+/// This harness prints what Claude Code prints, and so reports a cost.
 const PRICED_HARNESS: &str = r#"
 [harness.priced]
 base = 'claude'

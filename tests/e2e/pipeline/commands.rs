@@ -1,4 +1,4 @@
-//! Single roles, dry runs, drafts, and harnesses that fail or cost too much.
+//! These tests check single roles, dry runs, drafts, and harnesses that fail or cost too much.
 
 use ringwall_lab::Project;
 use serde_json::json;
@@ -106,7 +106,7 @@ fn faults_are_shown_and_bounded_and_a_rate_limit_is_waited_out() {
         role.test-auditor = { harness = 'refused', model = 'm' }
         role.simplicity-reviewer = { harness = 'costly', model = 'm', cost = 0.001 }
         role.spec-reviewer.harness = 'missing'"#;
-    // Two waits, where a retry would allow only one.
+    // The harness meets the rate limit twice. If each wait used a retry, only one would be allowed.
     let script = "echo x >> ~/starts; [ $(wc -l < ~/starts) -gt 2 ] || exit 75; put answer 42; end";
     set_agent(&project, policy, script);
     add_units(&project, &["limited", "other"]);

@@ -1,4 +1,4 @@
-//! Runs that are killed, interrupted and cancelled, and then resumed.
+//! These tests kill, interrupt and cancel runs, and then resume them.
 
 use std::sync::{Arc, Mutex};
 
@@ -44,7 +44,7 @@ fn after_kill_9_in_each_step_no_finished_step_runs_again() {
         work.finish().code(137);
         assert_eq!(receipt(&project, "1")["state"], "interrupted");
     };
-    // A git that hangs once at each of two moments: after a paid answer, and while landing.
+    // This git hangs once at each of two moments: after a paid answer, and while landing.
     let hangs = r#"#!/bin/sh
         case "$*" in *index-pack*) at=paid ;; *"ringwall: land"*) at=land ;; *) at= ;; esac
         if [ -n "$at" ] && mkdir "$HOME/$at" 2>/dev/null; then

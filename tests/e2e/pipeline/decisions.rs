@@ -1,4 +1,4 @@
-//! The review loop, and what parks a unit for a person.
+//! These tests check the rounds of review, and what parks a run for a person.
 
 use ringwall_lab::Project;
 

@@ -1,4 +1,4 @@
-//! What is stored of a run, and for how long.
+//! These tests check what is stored of a run, and for how long.
 
 use ringwall_lab::{Project, wait_until};
 use rustix::process::Signal;
@@ -11,7 +11,7 @@ fn set_history(project: &Project, keys: &str) {
     project.write(path, format!("version = 1\n[history]\n{keys}"));
 }
 
-/// Whether the event log's files have these bytes anywhere.
+/// Tells whether the event log's files have these bytes anywhere.
 fn is_stored(project: &Project, words: &str) -> bool {
     let log = project.home.join(".local/state/ringwall/runs");
     project.program("grep").args(["-rqF", words]).arg(log).run().code == 0

@@ -1,4 +1,5 @@
-//! Steps that leave more than their commits, and users who move things under a run.
+//! These tests check steps that leave more than their commits, and users who move things during a
+//! run.
 
 use std::fs;
 

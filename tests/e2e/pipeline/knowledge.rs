@@ -1,4 +1,4 @@
-//! What one run teaches the next, and what a person writes down.
+//! These tests check what one run teaches the next, and the knowledge that a person writes down.
 
 use ringwall_lab::Project;
 use serde_json::Value;
@@ -7,7 +7,7 @@ use super::{add_units, list, prompt, ringwall, set_agent, text};
 
 const RULES: &str = ".ringwall/knowledge/agents/implementer.md";
 
-/// The one entry that has `words`.
+/// Gives the one entry that has `words`.
 #[track_caller]
 fn entry(project: &Project, words: &str) -> Value {
     let all = ringwall(project, "knowledge --json").run().code(0).json();

@@ -1,4 +1,4 @@
-//! Agents that leave their lane, lie, hang or flood.
+//! These tests run agents that leave their scope, lie, hang or flood their output.
 
 use ringwall_lab::Project;
 

@@ -1,4 +1,4 @@
-//! The pipeline, in real containers. But for `real`, the agents are shell scripts.
+//! These tests run the pipeline. The agents are shell scripts, unless a test names a real harness.
 
 mod batches;
 mod causes;
@@ -40,7 +40,7 @@ fn set_agent(project: &Project, policy: &str, script: &str) {
     project.set_policy(&format!("{policy}\n{harness}"));
 }
 
-/// `ringwall` with the words of `line`.
+/// Prepares `ringwall` with the words of `line` as its arguments.
 fn ringwall(project: &Project, line: &str) -> Program {
     project.ringwall(line.split(' ')).patience(PATIENCE)
 }
@@ -49,7 +49,7 @@ fn receipt(project: &Project, run: &str) -> Value {
     ringwall(project, &format!("status {run} --json")).run().code(0).json()
 }
 
-/// Each step of a receipt, as `stage:verdict`.
+/// Lists each step of a receipt, as `stage:verdict`.
 fn steps(receipt: &Value) -> String {
     let told = list(&receipt["steps"]).iter().map(|step| {
         format!("{}:{}", text(&step["stage"]["name"]), text(&step["report"]["verdict"]["type"]))
@@ -57,7 +57,7 @@ fn steps(receipt: &Value) -> String {
     told.collect::<Vec<_>>().join(" ")
 }
 
-/// A file that a run left, such as `r1/02-implement/prompt-1.md`.
+/// Gives the path of a file that a run left, such as `r1/02-implement/prompt-1.md`.
 fn run_file(project: &Project, path: &str) -> PathBuf {
     let projects = project.home.join(".local/state/ringwall/projects");
     projects.read_dir().unwrap().next().unwrap().unwrap().path().join("runs").join(path)
@@ -67,7 +67,7 @@ fn prompt(project: &Project, step: &str) -> String {
     project.read(run_file(project, &format!("{step}/prompt-1.md")))
 }
 
-/// What a branch has changed since `main`.
+/// Lists the files that a branch has changed since `main`.
 fn changed(project: &Project, branch: &str) -> String {
     project.git(["diff", "--name-only", &format!("main...{branch}")]).replace('\n', " ")
 }

@@ -1,4 +1,4 @@
-//! The portal, in a network namespace of the test's own, with real Chromium.
+//! These tests run the portal with real Chromium, in a network namespace of the test's own.
 
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -13,7 +13,8 @@ use super::{add_units, receipt, ringwall, set_agent, steps};
 
 const PORT: u16 = 7800;
 
-/// Markup, a template, a terminal's escapes and a turn of direction, behind a formula.
+/// This text starts as a spreadsheet's formula. It goes on with markup, a template, a terminal's
+/// escape and a change of writing direction.
 const HOSTILE: &str = "=1+1 <img src=x onerror=alert(1)></script>{{7*7}}\x1b[2J\u{202e}";
 const HOSTILE_SHOWN: &str = r"=1+1 <img src=x onerror=alert(1)></script>{{7*7}}\u{1b}[2J\u{202e}";
 
@@ -24,7 +25,7 @@ struct Portal {
 }
 
 impl Portal {
-    /// It starts outside every project, and shows them all.
+    /// Starts the portal outside every project, where it shows them all.
     fn start(project: &Project) -> Portal {
         let namespace = Namespace::new(Ipv4Addr::LOCALHOST);
         let program = ringwall(project, &format!("portal --port {PORT}")).dir(&project.home);
@@ -75,7 +76,8 @@ fn add_titled(project: &Project, units: &[(&str, &str)]) {
     project.commit("Name the units");
 }
 
-/// The view fits a laptop and a phone. With `RINGWALL_SCREENSHOTS`, pictures go to that folder.
+/// Checks that the view fits a laptop and a phone. If `RINGWALL_SCREENSHOTS` names a folder,
+/// pictures are saved there.
 #[track_caller]
 fn look(browser: &mut Browser, name: &str) {
     for (width, scheme) in [(390, "dark"), (390, "light"), (1280, "dark"), (1280, "light")] {
@@ -136,7 +138,7 @@ fn the_page_follows_real_runs_takes_answers_and_never_accepts_a_wider_policy() {
     browser.wait_for("#queued-r4", "queued");
     look(&mut browser, "overview");
 
-    // The log moves, under a hand that is typing.
+    // The log moves on while the user is typing, and must not disturb the text.
     browser.click("#reply-r2 textarea");
     browser.type_text("Twenty");
     let tail = browser.eval("$('#flight-r1 .tail').innerText");
@@ -325,7 +327,7 @@ fn the_portal_refuses_strangers_and_no_host_service_reaches_it() {
     let project = Project::new();
     let service = format!("[[service]]\nname = 'host'\nport = 80\nto = 'host:{PORT}'");
     project.set_policy(&service);
-    // Commits that wait, in a project that has no run.
+    // This makes commits that wait to be merged, in a project that has no run.
     project.sh("git branch sandbox/main $(git commit-tree -p main -m Work main^{tree})").ok();
     let portal = Portal::start(&project);
     let (own, token) = (portal.own_headers(), portal.token().to_owned());

@@ -1,4 +1,4 @@
-//! Skills, from their source to the real harnesses.
+//! These tests follow skills from their source to the real harnesses.
 
 use std::sync::{Arc, Mutex};
 

@@ -1,10 +1,10 @@
-//! A running sandbox of the runner's, with its parts broken under a live agent.
+//! These tests break the parts of a sandbox that the runner started, while its agent runs.
 
 use ringwall_lab::{Container, Program, Project, Running, docker, wait_for};
 use rustix::process::Signal;
 
-/// One shell process. For each line that it reads, it tries the allowed name, the other name, and
-/// the origin's own address, and says which answered.
+/// This script is one shell process. For each line that it reads, it tries the allowed name, the
+/// other name and the origin's own address, and says which of them answered.
 const AGENT: &str = r#"
     while read -r step seconds; do
         try() { curl -s --max-time "$seconds" "$@" || true; }

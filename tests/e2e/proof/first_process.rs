@@ -1,4 +1,4 @@
-//! Exit codes, signals, orphans and the terminal.
+//! These tests check how init handles exit codes, signals, orphans and the terminal.
 
 use ringwall_lab::{Agent, Program, Rig, docker, image, wait_until};
 

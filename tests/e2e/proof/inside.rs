@@ -1,4 +1,4 @@
-//! What holds for the command once the proof has passed.
+//! These tests check what holds for the command once the proof has passed.
 
 use ringwall_lab::{Agent, Project, Rig, image};
 
@@ -9,7 +9,7 @@ fn each_restriction_holds_for_the_command_and_for_one_that_enters() {
     rig.cell.start("network.allow = ['*.a.test']\nsecret.KEY.hosts = ['*.a.test']");
     rig.write("restrictions.py", include_str!("restrictions.py"));
     let agent = [
-        // So that what is refused is refused by init.
+        // The container's own limits are loosened here, so that each refusal is init's.
         "--security-opt=seccomp=unconfined",
         "--ulimit=core=0",
         "--tmpfs=/elsewhere:mode=1777",

@@ -1,4 +1,5 @@
-//! Init in a real container: the proof, the restrictions, and its duties as the first process.
+//! These tests run init in a real container: the proof, the restrictions, and its duties as the
+//! first process.
 
 mod fail_closed;
 mod first_process;
@@ -15,7 +16,7 @@ fn prove(agent: &Agent) -> Report {
     serde_json::from_value(agent.init(&["prove", "--json"]).run().code(0).json()).unwrap()
 }
 
-/// The details of the checks that have this status, each after its id.
+/// Lists the details of the checks that have this status, each after its id.
 fn with_status(report: &Report, status: Status) -> Vec<String> {
     let checks = report.checks.iter().filter(|check| check.status == status);
     checks.map(|check| format!("{}: {}", check.id, check.detail)).collect()

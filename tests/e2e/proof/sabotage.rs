@@ -10,7 +10,8 @@ use super::{INIT, prove, with_status};
 
 const SHORT_WAIT: &str = "--env=RINGWALL_PROOF_WAIT=1";
 
-/// The start is refused, exactly these checks fail, and the command, which prints, never runs.
+/// Checks that the start is refused, that exactly these checks fail, and that the command never
+/// runs.
 #[track_caller]
 fn refused(agent: Agent, checks: &[&str]) -> Ran {
     let ran = agent.init(&["run", "--", INIT, "--version"]).run().code(125);

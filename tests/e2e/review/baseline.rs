@@ -1,4 +1,4 @@
-//! A baseline in CI, and installed on a machine.
+//! These tests check a baseline in CI, and one that is installed on a machine.
 
 use ringwall_lab::{Program, Project};
 use ringwall_protocol::audit::Record;
@@ -39,7 +39,7 @@ fn install(project: &Project, body: &str) {
     project.write(project.scratch("etc/ringwall/baseline.toml"), text);
 }
 
-/// `command` as the user, in a mount namespace whose /etc has the baseline.
+/// Prepares `command` to run as the user, in a mount namespace whose /etc has the baseline.
 fn bound(project: &Project, command: &str) -> Program {
     let user = project.program("env").into_command();
     let overlay = r#"mount -t overlay overlay -o "lowerdir=$0:/etc" /etc && exec "$@""#;

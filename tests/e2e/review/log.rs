@@ -1,4 +1,4 @@
-//! `audit`, `audit verify` and packs, on logs that the real proxy wrote.
+//! These tests run `audit`, `audit verify` and packs on logs that the real proxy wrote.
 
 use std::fs;
 use std::io::Write;
@@ -8,7 +8,8 @@ use ringwall_protocol::audit::Kind;
 
 use super::Desk;
 
-/// A cell that has fetched from a.test and been refused b.test, with its log linked into `desk`.
+/// Gives a cell that has fetched from a.test and been refused b.test. Its log is linked into
+/// `desk`.
 fn after_traffic(desk: &Desk) -> Cell {
     let mut cell = Cell::new();
     let _origin = cell.hosts.https(&["a.test", "b.test"]);

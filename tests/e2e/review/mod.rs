@@ -1,4 +1,5 @@
-//! What a security reviewer uses: the log, the report, policy changes and the baseline.
+//! These tests check what a security review uses: the log, the report, policy changes and the
+//! baseline.
 
 mod baseline;
 mod log;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use ringwall_lab::{Program, binary};
 use tempfile::TempDir;
 
-/// A reviewer's folder, on a machine with no engine.
+/// This is the folder of a person who does a security review, on a machine with no engine.
 struct Desk(TempDir);
 
 impl Desk {

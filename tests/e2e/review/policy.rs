@@ -1,4 +1,4 @@
-//! `policy check` and `policy diff`.
+//! These tests run `policy check` and `policy diff`.
 
 use serde_json::json;
 

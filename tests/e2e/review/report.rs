@@ -1,4 +1,4 @@
-//! `report`.
+//! These tests run `ringwall report`.
 
 use hickory_proto::rr::{Name, RecordType};
 use ringwall_lab::{Cell, Project, ask_dns, exchange, wait_until};
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Desk;
 
-/// A TLS 1.3 record that holds one alert.
+/// A TLS 1.3 record that holds one alert has this size.
 const CLOSE_NOTIFY_BYTES: u64 = 24;
 
 fn column(rows: &Value, field: &str) -> Value {

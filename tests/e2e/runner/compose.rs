@@ -1,4 +1,4 @@
-//! `ringwall init`, and the sandbox under plain Compose.
+//! These tests check `ringwall init`, and the sandbox under plain Compose.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Shell;
 
-/// The settings of a container that confine it, less what is named after one sandbox.
+/// Gives the settings that confine a container, without the names that differ between sandboxes.
 fn settings(container: &Container) -> Value {
     let mut all = container.inspect();
     let id = all["Config"]["Labels"]["ringwall.sandbox"].as_str().unwrap().to_owned();
@@ -30,7 +30,8 @@ fn settings(container: &Container) -> Value {
     let mut host = all["HostConfig"].take().as_object().unwrap().clone();
     let network = host["NetworkMode"].as_str().unwrap().split(':').next().unwrap().to_owned();
     let restart = host["RestartPolicy"]["Name"] == "on-failure";
-    // These are compared in another form, but for the log: the runner keeps none of the agent.
+    // These are compared in another form. Only the log's settings are not compared, because the
+    // runner keeps no log of the agent.
     for spelt_otherwise in ["Binds", "Mounts", "NetworkMode", "RestartPolicy", "LogConfig"] {
         host.remove(spelt_otherwise);
     }
@@ -46,7 +47,7 @@ fn settings(container: &Container) -> Value {
     })
 }
 
-/// One line for each setting of each of the project's containers.
+/// Gives one line for each setting of each of the project's containers.
 fn all_settings(project: &Project) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
     for container in project.containers() {

@@ -3,7 +3,7 @@
 use ringwall_lab::Project;
 use serde_json::{Value, json};
 
-/// Valid for Compose, though not all of it is by the standard.
+/// Compose accepts this file, although parts of it break the YAML standard.
 const AWKWARD: &str = r#"x-base: &base.v1
   user: "1000"
   command: gone

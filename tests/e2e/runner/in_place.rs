@@ -1,11 +1,11 @@
-//! What a run on the checkout protects, and that git still works in it.
+//! These tests check what a sandbox that works in place protects, and that git still works in it.
 
 mod covers;
 mod settings;
 
 use ringwall_lab::Project;
 
-/// Prints each of its arguments, run as a command, that succeeds.
+/// This script runs each of its arguments as a command, and prints those that succeed.
 const SUCCEEDING: &str = r#"for try; do if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done"#;
 
 #[test]

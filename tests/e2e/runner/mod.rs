@@ -1,4 +1,4 @@
-//! The runner and Compose, on a real engine.
+//! These tests run the runner and Compose on a real engine.
 
 mod compose;
 mod compose_reading;
@@ -9,7 +9,7 @@ mod services;
 
 use ringwall_lab::{Project, Running};
 
-/// A shell in a sandbox, which stays while a test changes things around it.
+/// A `Shell` stays open in a sandbox while a test changes things around it.
 struct Shell {
     running: Running,
     asked: usize,

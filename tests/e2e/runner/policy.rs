@@ -1,4 +1,4 @@
-//! The accepted policy, and changing it while sandboxes run.
+//! These tests check the accepted policy, and changes to it while sandboxes run.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! `ringwall prove` and `ringwall run`.
+//! These tests run `ringwall prove` and `ringwall run`.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

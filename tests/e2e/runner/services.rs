@@ -1,4 +1,4 @@
-//! `[[service]]` and `publish`, under the runner.
+//! These tests check `[[service]]` and `publish` under the runner.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -9,7 +9,8 @@ use ringwall_lab::{Compose, Project, docker, exchange, image, wait_until};
 use super::Shell;
 use super::run::assert_nothing_is_left;
 
-/// A server on the host's loopback that answers each of a few requests with `text`.
+/// Starts a server on the machine's loopback that answers a few requests with `text`, and gives its
+/// port.
 fn serve_on_host(text: &'static str) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();

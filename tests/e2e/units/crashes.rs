@@ -81,7 +81,8 @@ fn a_clone_whose_deletion_was_cut_short_is_not_resumed() {
     assert_tidy(&project);
 }
 
-/// A socket that passes all on to the engine, but fails listings of containers while `mute`.
+/// Starts a socket that relays to the engine, but fails each listing of containers while `mute` is
+/// set.
 fn engine_that_may_not_say(project: &Project, mute: Arc<AtomicBool>) -> String {
     let path = project.scratch("engine");
     let listener = UnixListener::bind(&path).unwrap();

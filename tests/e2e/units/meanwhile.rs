@@ -1,4 +1,4 @@
-//! What the user does to their own side while a sandbox runs.
+//! These tests change the user's checkout while a sandbox runs.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::{assert_tidy, git, project, ringwall, run, status};
 
-/// A project whose branch `work` is checked out, and ends in a commit that adds `mine`.
+/// Makes a project whose branch `work` is checked out, and ends in a commit that adds `mine`.
 fn on_work() -> Project {
     let project = project("");
     git(&project, "switch --quiet --create work");

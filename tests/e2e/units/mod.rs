@@ -1,4 +1,4 @@
-//! Units, and runs on a branch's clone.
+//! These tests check units, and sandboxes that work on a branch's clone.
 
 mod crashes;
 mod landing;
@@ -20,7 +20,7 @@ use serde_json::Value;
 const COMMIT: &str = "commit() { mkdir -p \"$(dirname \"$1\")\"; echo agent >\"$1\"; \
     git add --force \"$1\"; git commit --quiet --message \"Add $1\"; }\n";
 
-/// A project whose policy is accepted and committed.
+/// Makes a project whose policy is accepted and committed.
 fn project(policy: &str) -> Project {
     let project = Project::new();
     project.set_policy(policy);
@@ -28,13 +28,13 @@ fn project(policy: &str) -> Project {
     project
 }
 
-/// `ringwall run TARGET -- sh -ec SCRIPT`, where `target` may be several words.
+/// Prepares `ringwall run TARGET -- sh -ec SCRIPT`, where `target` may be several words.
 fn run(project: &Project, target: &str, script: &str) -> Program {
     let script = format!("{COMMIT}{script}");
     project.ringwall(["run"]).args(target.split(' ')).args(["--", "sh", "-ec", &script])
 }
 
-/// `ringwall` with the words of `line`.
+/// Prepares `ringwall` with the words of `line` as its arguments.
 fn ringwall(project: &Project, line: &str) -> Program {
     project.ringwall(line.split(' '))
 }
@@ -49,13 +49,13 @@ fn status(project: &Project) -> Value {
     ringwall(project, "status --json").run().code(0).json()
 }
 
-/// The state folder of the one project that the user has.
+/// Gives the folder in which Ringwall stores the user's one project.
 fn state(project: &Project) -> PathBuf {
     let mut all = std::fs::read_dir(project.home.join(".local/state/ringwall/projects")).unwrap();
     all.next().unwrap().unwrap().path()
 }
 
-/// No container, volume, clone or lock is left.
+/// Checks that no container, volume, clone or lock is left.
 #[track_caller]
 fn assert_tidy(project: &Project) {
     assert_eq!((project.containers().len(), project.volumes()), (0, Vec::new()));

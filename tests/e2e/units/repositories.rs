@@ -95,7 +95,7 @@ fn lfs_files_go_in_and_come_back_with_no_server() {
     run(&project, "--branch work", script).run().code(125).says("larger than 16 GiB");
 }
 
-/// Its branch `many` has `count` small files, in one pack.
+/// Makes a project whose branch `many` has `count` small files, in one pack.
 fn with_many_files(count: usize) -> Project {
     let project = project("");
     let mut stream =
@@ -109,7 +109,8 @@ fn with_many_files(count: usize) -> Project {
     project
 }
 
-/// Prints the figures in docs/units.md. It asserts nothing about time.
+/// Prints how long `ringwall run` takes to reach a prompt, beside a plain `git clone`. It asserts
+/// nothing about time.
 #[test]
 #[ignore = "a measurement, which takes minutes"]
 fn measure_the_time_to_a_prompt_with_50_000_files() {

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use super::{assert_tidy, git, project, ringwall, run, status};
 
-/// Serves on a port of its own, waits for the others to, and then looks for their work and ports.
+/// This script serves on a port of its own and waits for the other sandboxes to do so. Then it
+/// looks for their work and their ports.
 const SCRIPT: &str = r#"
     commit "own-$N"; echo "$N" >"/tmp/own-$N"; echo "$N" >~/"own-$N"
     python3 -m http.server "800$N" >/dev/null 2>&1 &
@@ -30,7 +31,7 @@ fn eight_units_run_at_once_see_only_their_own_work_and_ports_and_land_on_their_o
     all.iter_mut().for_each(|running| running.wait_for("serving"));
     assert_eq!(status(&project)["sandboxes"].as_array().unwrap().len(), 8);
 
-    // One that ended would take its port with it, so none ends until all have looked.
+    // A sandbox that ended would take its port with it, so none ends until all have looked.
     all.iter_mut().for_each(|running| running.send("\n"));
     all.iter_mut().for_each(|running| running.wait_for("Add own-"));
     all.iter_mut().for_each(|running| running.send("\n"));

@@ -13,7 +13,7 @@ use rustix::termios::{Winsize, tcgetattr, tcsetwinsize};
 
 use super::{assert_tidy, git, project};
 
-/// `ringwall` in a pseudo-terminal that controls it, as under a person's shell.
+/// A `Terminal` runs `ringwall` in a pseudo-terminal that controls it, as a person's shell would.
 struct Terminal {
     keyboard: File,
     device: OwnedFd,
@@ -85,7 +85,8 @@ fn modes(device: &OwnedFd) -> String {
     format!("{:?}", tcgetattr(device).unwrap())
 }
 
-/// Prints `size-ROWS` once the terminal has that size. What is typed never has that text.
+/// Gives a command that prints `size-ROWS` once the terminal has that size. The command itself,
+/// which the terminal echoes, does not have that text.
 fn await_size(rows: u16, columns: u16) -> String {
     format!(
         "for _ in $(seq 900); do [ \"$(stty size)\" = '{rows} {columns}' ] && \

@@ -1,4 +1,4 @@
-//! Work that git's own word would miss, and files that are no work.
+//! These tests check work that `git status` would miss, and files that are not work.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ fn a_file_that_keeps_its_size_and_its_time_lands_with_its_new_content() {
     project.write("version.txt", "1.0.0\n");
     project.write("version.next", "1.0.1\n");
     project.commit("Add the versions");
-    // Both files are of one second, and the index is of a later one, as after any pause.
+    // Both files have the same time, and the index has a later one, as it would after any pause.
     let script = "touch -d 2020-01-01 version.*; git status --short
         mv version.next version.txt; git add -A; git commit -qm Release";
     run(&project, "--branch work", script).run().code(0).says("Landed 1 commit");

@@ -1,4 +1,4 @@
-//! What Ringwall's merges and `watch` do when the forge, a person or a crash gets in the way.
+//! These tests check merges and `watch` when the forge, a person or a crash gets in the way.
 
 use std::time::Instant;
 
@@ -35,7 +35,7 @@ fn watch_is_killed_twice_and_still_squashes_an_issue_once_into_another_base() {
         kill_after("pull request: ").never_says("implement: started");
     }
 
-    // The repository defines CI, so silence is not green.
+    // The repository defines CI, so a commit with no CI check does not count as passed.
     lab.ringwall("watch --once").run().code(0).never_says("started");
     assert_eq!(lab.pull(4)["merged"], false);
     lab.check(&lab.head(4), "success");

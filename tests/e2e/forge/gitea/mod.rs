@@ -1,4 +1,4 @@
-//! Against a real Gitea.
+//! These tests run against a real Gitea.
 
 mod merging;
 
@@ -86,7 +86,7 @@ fn three_issues_end_merged_in_order_and_only_as_reviewed_green_and_resolved() {
     );
     let mut work = lab.ringwall("work #1..3").start();
 
-    // Pull request 4, of the blocker: a red check goes back to the implementer.
+    // Pull request 4 is the blocker's. Its failed CI check goes back to the implementer.
     nth(&mut work, 1, waits);
     let (pull, red) = (lab.pull(4), lab.head(4));
     assert_eq!([text(&pull["title"]), text(&pull["head"]["ref"])], ["fix: base", "fix/2-base"]);
@@ -178,7 +178,7 @@ fn a_review_is_saved_and_posted_once_and_only_writers_start_anything() {
         json!({ "head": "notes", "base": "main", "title": "More notes" }),
     );
 
-    // Two drafts push it onto the second page.
+    // Two drafts push the first pull request onto the second page of the list.
     for branch in ["draft-a", "draft-b"] {
         lab.push("main", branch, "touch draft");
         gitea.call(
@@ -215,7 +215,8 @@ fn a_review_is_saved_and_posted_once_and_only_writers_start_anything() {
     lab.ringwall("watch --once").run().code(0);
     assert_eq!(runs(&lab.project), before);
 
-    // A writer's comment and label do, once. The unit changes CI, so it is not pushed.
+    // A writer's comment and label each start a run, once. The unit changes CI, so it is not
+    // pushed.
     say("writer", "/ringwall review");
     gitea.call("writer", "POST issues/4/labels", json!({ "labels": [lab.label("ringwall")] }));
     lab.ringwall("watch --once")

@@ -1,4 +1,4 @@
-//! What git records where the sandbox shows something else than the checkout holds.
+//! These tests check what git records where a cover hides a file of the checkout.
 
 use ringwall_lab::Project;
 

@@ -1,4 +1,5 @@
-//! The user's git settings in a sandbox, and what the start says of those that cannot work there.
+//! These tests check the user's git settings in a sandbox, and the warnings about those that cannot
+//! work there.
 
 use ringwall_lab::{Compose, Project};
 
@@ -18,7 +19,8 @@ fn a_commit_inside_is_the_one_that_the_user_would_have_made() {
     project.write(project.home.join(".config/git/attributes"), "*.raw -text\n");
     project.write("dos.txt", "one\r\n");
     project.commit("Add a project");
-    // The repository's own file says that modes count, and a file out of the sandbox's sight not.
+    // The repository's own settings say that file modes count. An included file, which the sandbox
+    // cannot see, says that they do not.
     project.write(project.home.join("modes"), "[core]\nfileMode = false\n");
     project.git(["config", "include.path", "~/modes"]);
     project.write("notes.private", "mine");
