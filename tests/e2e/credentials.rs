@@ -26,8 +26,9 @@ fn tokens(origin: &Origin) -> Vec<String> {
 }
 
 fn part(project: &Project, name: &str) -> Container {
-    let is_it = |it: &Container| it.inspect()["Name"].as_str().unwrap().ends_with(name);
-    project.containers().into_iter().find(is_it).unwrap()
+    let is_named =
+        |container: &Container| container.inspect()["Name"].as_str().unwrap().ends_with(name);
+    project.containers().into_iter().find(is_named).unwrap()
 }
 
 fn paused(program: Program) -> Running {

@@ -39,7 +39,7 @@ fn each_test_that_the_threat_model_names_exists() {
 #[test]
 fn the_threat_model_and_the_breaks_name_the_same_tests() {
     let breaks = list::read(repository()).unwrap();
-    let broken: BTreeSet<_> = breaks.iter().flat_map(|it| it.fails.keys().cloned()).collect();
+    let broken: BTreeSet<_> = breaks.iter().flat_map(|fault| fault.fails.keys().cloned()).collect();
     let named = named_tests();
     let in_only_one: Vec<_> = named.symmetric_difference(&broken).collect();
     assert!(in_only_one.is_empty(), "see tests/guards/rounds: {in_only_one:#?}");

@@ -39,7 +39,11 @@ fn database() -> Vec<u8> {
 fn pack() -> Vec<u8> {
     let members = [("manifest.json", json()), ("later.bin", String::new())];
     members.iter().for_each(|(name, text)| fs::write(at(name), text).unwrap());
-    Program::new("tar").args(["-cf", "newer.tar"]).args(members.map(|it| it.0)).dir(at("")).ok();
+    Program::new("tar")
+        .args(["-cf", "newer.tar"])
+        .args(members.map(|member| member.0))
+        .dir(at(""))
+        .ok();
     fs::read(at("newer.tar")).unwrap()
 }
 

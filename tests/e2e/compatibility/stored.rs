@@ -14,7 +14,10 @@ use super::{fixture, releases};
 #[track_caller]
 fn rows(list: &Value, pointers: &str) -> Value {
     let row = |member: &Value| -> Value {
-        pointers.split(' ').map(|it| member.pointer(it).cloned().unwrap_or_default()).collect()
+        pointers
+            .split(' ')
+            .map(|pointer| member.pointer(pointer).cloned().unwrap_or_default())
+            .collect()
     };
     list.as_array().unwrap().iter().map(row).collect()
 }
@@ -60,7 +63,8 @@ fn policies(machine: &Machine) {
 fn evidence(machine: &Machine) {
     let records = machine.json_lines("audit --file ../audit.jsonl --probes");
     assert_eq!(records.len(), machine.project.read("../audit.jsonl").lines().count());
-    let kinds: BTreeSet<_> = records.iter().map(|it| it["kind"].as_str().unwrap()).collect();
+    let kinds: BTreeSet<_> =
+        records.iter().map(|record| record["kind"].as_str().unwrap()).collect();
     let all = "approval close dns http log packets policy proof response tcp tls";
     assert_eq!(kinds, all.split(' ').collect());
 
@@ -144,7 +148,7 @@ fn units(machine: &Machine) {
     let before = record().replace("status: draft", "status: approved");
     machine.ringwall("unit approve 5 -m Later.").ok();
     let others =
-        record().lines().filter(|it| !it.ends_with("Later.")).collect::<Vec<_>>().join("\n");
+        record().lines().filter(|line| !line.ends_with("Later.")).collect::<Vec<_>>().join("\n");
     assert_eq!(others, before.trim_end());
 }
 

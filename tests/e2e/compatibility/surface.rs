@@ -41,12 +41,14 @@ const READERS: [&str; 22] = [
 pub(super) fn holds(name: &str, found: impl IntoIterator<Item = String>) {
     let (path, found) = (fixture(&format!("promised/{name}.txt")), BTreeSet::from_iter(found));
     let text = fs::read_to_string(&path).unwrap();
-    let is_kept = |line: &str| found.contains(line) || found.iter().any(|it| says_more(it, line));
+    let is_kept =
+        |line: &str| found.contains(line) || found.iter().any(|other| says_more(other, line));
     let lost: Vec<_> = text.lines().filter(|line| !is_kept(line)).collect();
     assert!(lost.is_empty(), "these were promised: {lost:#?}");
     if env::var_os("RINGWALL_PROMISE").is_some() {
         let all: BTreeSet<_> = text.lines().chain(found.iter().map(String::as_str)).collect();
-        let fullest = all.iter().copied().filter(|line| !all.iter().any(|it| says_more(it, line)));
+        let fullest =
+            all.iter().copied().filter(|line| !all.iter().any(|other| says_more(other, line)));
         fs::write(path, fullest.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
     } else {
         assert!(!text.is_empty(), "{name} promises nothing");
@@ -67,7 +69,7 @@ pub(super) fn shape(command: &str, printed: &str) -> Vec<String> {
                 map.iter().flat_map(|(key, it)| walk(format!("{path}.{key}"), it)).collect()
             }
             Value::Array(list) if !list.is_empty() => {
-                list.iter().flat_map(|it| walk(format!("{path}[]"), it)).collect()
+                list.iter().flat_map(|member| walk(format!("{path}[]"), member)).collect()
             }
             Value::String(_) => vec![format!("{path}: string")],
             Value::Number(_) => vec![format!("{path}: number")],
@@ -76,7 +78,7 @@ pub(super) fn shape(command: &str, printed: &str) -> Vec<String> {
         }
     }
     let words =
-        command.split(' ').take_while(|word| word.bytes().all(|it| it.is_ascii_lowercase()));
+        command.split(' ').take_while(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()));
     let name = words.collect::<Vec<_>>().join(" ");
     let values = serde_json::Deserializer::from_str(printed).into_iter();
     let lines = values.flat_map(|value| walk(format!("{name} "), &value.unwrap()));
@@ -93,10 +95,12 @@ fn no_command_flag_or_value_of_a_flag_is_lost() {
             let values = argument.get_possible_values();
             lines.push(format!("{path} <{}>", place + 1));
             lines.extend(
-                values.iter().map(|it| format!("{path} <{}>={}", place + 1, it.get_name())),
+                values.iter().map(|value| format!("{path} <{}>={}", place + 1, value.get_name())),
             );
         }
-        for flag in command.get_arguments().filter(|it| !it.is_hide_set() && !it.is_positional()) {
+        for flag in
+            command.get_arguments().filter(|flag| !flag.is_hide_set() && !flag.is_positional())
+        {
             let longs =
                 flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default());
             let names = longs.map(|long| format!("--{long}"));
@@ -109,7 +113,7 @@ fn no_command_flag_or_value_of_a_flag_is_lost() {
                 lines.push(format!("{path} --{}={}", flag.get_long().unwrap(), value.get_name()));
             }
         }
-        for inner in command.get_subcommands().filter(|it| !it.is_hide_set()) {
+        for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
             lines.extend(inner.get_all_aliases().map(|alias| format!("{path} {alias}")));
             lines.extend(walk(&format!("{path} {}", inner.get_name()), inner));
         }

@@ -43,10 +43,16 @@ fn finishes_a_task(harness: &str, key: &str, credit: impl Fn(&Project, Program) 
     let told = told.lock().unwrap();
     assert!(told.contains("=ringwall-placeholder-") && !told.contains(key));
     let audit = project.audit();
-    assert!(audit.iter().any(|it| it.details.secret.is_some() && it.details.proof.is_none()));
-    let decisions =
-        audit.iter().filter(|it| it.details.proof.is_none()).flat_map(|it| &it.decision);
-    let refused: Vec<_> = decisions.filter(|it| it.reason == "not-listed").collect();
+    assert!(
+        audit
+            .iter()
+            .any(|record| record.details.secret.is_some() && record.details.proof.is_none())
+    );
+    let decisions = audit
+        .iter()
+        .filter(|record| record.details.proof.is_none())
+        .flat_map(|record| &record.decision);
+    let refused: Vec<_> = decisions.filter(|decision| decision.reason == "not-listed").collect();
     assert!(refused.is_empty(), "the harness is not quiet: {refused:?}");
 }
 

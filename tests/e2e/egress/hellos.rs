@@ -128,7 +128,7 @@ fn in_any_damaged_hello_that_gets_through_openssl_reads_the_allowed_name() {
     assert!(names.lines().count() > 500 && refused > 100, "{refused} refused:\n{names}");
 }
 
-/// The unit tests of the reader split a hello at every place. This test splits it in the headers,
+/// The unit tests of the reader split a hello at every place. This splits it in the headers,
 /// at the end, and at even steps between.
 fn splits(hello: &[u8]) -> Vec<Vec<Vec<u8>>> {
     let places = |length: usize| (1..10).chain((10..length).step_by(61)).chain([length - 1]);

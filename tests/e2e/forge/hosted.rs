@@ -50,7 +50,7 @@ impl Lab {
         hosted.state().issues = vec![Issue::default(); 2];
         let github = ["POST /pulls", "POST /reviews", "POST /replies", "PUT /merge"];
         let gitlab = ["POST /merge_requests", "POST /discussions", "POST /notes", "PUT /merge"];
-        hosted.either(github, gitlab).iter().for_each(|it| hosted.twist(it, Answer::Lost));
+        hosted.either(github, gitlab).iter().for_each(|write| hosted.twist(write, Answer::Lost));
         let mut work = self.ringwall(line).start();
         nth(&mut work, 1, "waits for the check ci");
         hosted.state().check(101, false);
@@ -61,7 +61,11 @@ impl Lab {
         hosted.state().check(101, true);
         nth(&mut work, 1, "waits for a person to resolve");
         let mut state = hosted.state();
-        state.pull(101).notes.iter_mut().for_each(|it| it.is_resolved = it.author == "writer");
+        state
+            .pull(101)
+            .notes
+            .iter_mut()
+            .for_each(|note| note.is_resolved = note.author == "writer");
         drop(state);
         nth(&mut work, 1, "waits for writer to approve or comment `/ringwall merge`");
         hosted.approve(101, "writer", "Thanks.");
@@ -72,12 +76,12 @@ impl Lab {
         let mut state = hosted.state();
         assert_eq!((state.pulls.len(), &*state.pulls[0].title), (1, "chore: item1"));
         assert_eq!(state.posted(101, "Addressed in").len(), 1);
-        let own = state.pulls[0].notes.iter().filter(|it| it.author == "bot");
-        let inline = own.filter(|it| it.thread.is_some() && it.body.contains("advice"));
+        let own = state.pulls[0].notes.iter().filter(|note| note.author == "bot");
+        let inline = own.filter(|note| note.thread.is_some() && note.body.contains("advice"));
         assert_eq!(inline.count(), 1);
         // On GitLab, a line that starts with a slash is a command.
         let texts = [state.posted(101, ""), vec![state.pulls[0].body.clone()]].concat();
-        assert!(texts.iter().flat_map(|it| it.lines()).all(|line| !line.starts_with('/')));
+        assert!(texts.iter().flat_map(|text| text.lines()).all(|line| !line.starts_with('/')));
         assert!(hosted.elsewhere.calls().iter().all(|call| call.authorization.is_none()));
         ran
     }
@@ -241,7 +245,7 @@ fn watch_reviews_and_address_answers(kind: &'static str) {
     watch().says("The review is posted").never_says("started");
     assert_eq!((runs(&lab.project), reviews()), (1, 1));
     assert_eq!(
-        state().posted(101, "BLOCKER-inline").iter().filter(|it| it.starts_with("**")).count(),
+        state().posted(101, "BLOCKER-inline").iter().filter(|body| body.starts_with("**")).count(),
         1
     );
     assert_eq!(state().posted(101, "`other.txt:9` **Outside the change, low:** far-away").len(), 1);
@@ -267,7 +271,7 @@ fn watch_reviews_and_address_answers(kind: &'static str) {
     address.says("is left out").says("plan: Fix. SAID-plan").says("plan: Decline. It is right");
     assert_eq!(lab.show("notes:fixes.txt"), "SAID-plan\nSAID-writer");
     assert_eq!(
-        ["Addressed in ", "Declined. It is so", ""].map(|it| state().posted(101, it).len()),
+        ["Addressed in ", "Declined. It is so", ""].map(|text| state().posted(101, text).len()),
         [1, 1, 3]
     );
     watch().never_says("started");
@@ -311,7 +315,11 @@ fn review_takes_a_branch_or_a_fork_and_pays_once_for_a_commit() {
     assert_eq!((runs(&lab.project), posted()), (3, 2));
     let state = lab.hosted.state();
     assert!(
-        state.pulls[0].notes.iter().flat_map(|it| it.review).all(|it| it == "CHANGES_REQUESTED")
+        state.pulls[0]
+            .notes
+            .iter()
+            .flat_map(|note| note.review)
+            .all(|verdict| verdict == "CHANGES_REQUESTED")
     );
 }
 
@@ -334,7 +342,7 @@ fn a_review_just_after_a_push_never_gives_the_verdict_on_the_commit_before() {
     lab.ringwall("review 101").run().code(4).says("does not serve the latest commit");
     assert_eq!((runs(&lab.project), lab.hosted.state().posted(101, "").len()), (1, 0));
 
-    let looks = || lab.hosted.api.calls().iter().filter(|it| it.path.ends_with("/101")).count();
+    let looks = || lab.hosted.api.calls().iter().filter(|call| call.path.ends_with("/101")).count();
     let before = looks();
     let review = lab.ringwall("review 101").start();
     wait_until("a second look at the pull request", || looks() >= before + 2);

@@ -190,7 +190,8 @@ fn jira_and_linear_issues_become_units_and_stacked_pull_requests_that_name_them(
     work().run().code(0).never_says("started");
 
     let pulls = lab.hosted.state().pulls.clone();
-    let told: Vec<_> = pulls.iter().map(|it| format!("{}, into {}", it.title, it.base)).collect();
+    let told: Vec<_> =
+        pulls.iter().map(|pull| format!("{}, into {}", pull.title, pull.base)).collect();
     let stacked = "fix: item (APP-2), into feat/APP-3-item";
     assert_eq!(told, ["feat: item (APP-3), into main", stacked, "fix: item (ENG-3), into main"]);
     assert!(pulls[0].body.starts_with(&format!("Closes [APP-3](<{}/browse/APP-3>)", jira.url)));

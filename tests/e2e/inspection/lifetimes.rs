@@ -61,7 +61,7 @@ fn a_client_that_resets_while_the_origin_is_silent_ends_its_request() {
     let mut stream = cell.connect("a.test", 80);
     stream.write_all(GET).unwrap();
     wait_until("the request to arrive", || {
-        origin.connections().iter().any(|it| it.received > 0 && !it.closed)
+        origin.connections().iter().any(|connection| connection.received > 0 && !connection.closed)
     });
     SockRef::from(&stream).set_linger(Some(Duration::ZERO)).unwrap();
     drop(stream);

@@ -18,10 +18,14 @@ impl Report {
     fn of(doctor: Program) -> Report {
         let ran = doctor.args(["doctor", "--json"]).run();
         let report = Report(ran.json());
-        assert_eq!(report.checks().map(|it| it.0).collect::<Vec<_>>(), documented(), "{ran}");
+        assert_eq!(report.checks().map(|check| check.0).collect::<Vec<_>>(), documented(), "{ran}");
         for (id, check) in report.checks() {
             let is_trouble = check["status"] == "fail" || check["status"] == "warn";
-            assert_eq!(check["fix"].as_str().is_some_and(|it| !it.is_empty()), is_trouble, "{id}");
+            assert_eq!(
+                check["fix"].as_str().is_some_and(|fix| !fix.is_empty()),
+                is_trouble,
+                "{id}"
+            );
         }
         let ok = report.with("fail").is_empty();
         assert_eq!((ran.code, &report.0["ok"]), (i32::from(!ok), &ok.into()), "{ran}");
@@ -29,17 +33,21 @@ impl Report {
     }
 
     fn checks(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0["checks"].as_array().unwrap().iter().map(|it| (it["id"].as_str().unwrap(), it))
+        self.0["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|check| (check["id"].as_str().unwrap(), check))
     }
 
     fn with(&self, status: &str) -> Vec<&str> {
-        self.checks().filter(|it| it.1["status"] == status).map(|it| it.0).collect()
+        self.checks().filter(|check| check.1["status"] == status).map(|check| check.0).collect()
     }
 
     #[track_caller]
     fn names(&self, id: &str, detail: &str, fix: &str) {
         let check = self.checks().collect::<BTreeMap<_, _>>()[id];
-        let has = |key, text| check[key].as_str().is_some_and(|it: &str| it.contains(text));
+        let has = |key, text| check[key].as_str().is_some_and(|value: &str| value.contains(text));
         assert!(has("detail", detail) && has("fix", fix), "{check}");
     }
 }

@@ -45,7 +45,10 @@ fn each_command_has_an_example_of_itself_and_each_example_parses() {
             assert_eq!(faults(line).next().map(|error| error.to_string()), None, "{line}");
         }
         let mut shown = examples.iter().flat_map(|line| parse(line)).flatten();
-        assert!(shown.any(|it| path_of(&it).starts_with(&path)), "{path:?} has no example");
+        assert!(
+            shown.any(|example| path_of(&example).starts_with(&path)),
+            "{path:?} has no example"
+        );
     }
 }
 

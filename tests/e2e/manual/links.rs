@@ -7,10 +7,12 @@ use ringwall_lab::repository;
 use super::page::Page;
 
 fn leads_somewhere(page: &Page, link: &str) -> bool {
-    let (file, anchor) = link.split_once('#').map_or((link, None), |it| (it.0, Some(it.1)));
+    let (file, anchor) =
+        link.split_once('#').map_or((link, None), |parts| (parts.0, Some(parts.1)));
     let target = if file.is_empty() { page.path.clone() } else { page.path.with_file_name(file) };
     repository().join(&target).exists()
-        && anchor.is_none_or(|anchor| Page::read(target).anchors.iter().any(|it| it == anchor))
+        && anchor
+            .is_none_or(|anchor| Page::read(target).anchors.iter().any(|known| known == anchor))
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn each_message_that_troubleshooting_explains_is_in_one_of_the_programs() {
     let tables = page.split("\n\n").filter(|table| table.starts_with("| Ringwall says |"));
     let rows = tables.flat_map(|table| table.lines().skip(2));
     let messages = rows.map(|row| row.split('`').nth(1).unwrap());
-    let pieces: Vec<_> = messages.flat_map(|it| it.split('…')).map(str::trim).collect();
+    let pieces: Vec<_> = messages.flat_map(|message| message.split('…')).map(str::trim).collect();
     let lost: Vec<_> = pieces.iter().filter(|piece| !is_in_a_program(piece)).collect();
     assert!(!pieces.is_empty() && lost.is_empty(), "{lost:#?}");
     assert!(!is_in_a_program("the sandbox ran out of patience"));
@@ -58,7 +58,8 @@ fn programs_report_refusals_as_troubleshooting_says() {
         ("touch /usr/file", "Read-only file system"),
         ("apt-get install --no-download make", "are you root?"),
     ];
-    let script: Vec<_> = tried.iter().map(|it| format!("{} 2>&1 || true", it.0)).collect();
+    let script: Vec<_> =
+        tried.iter().map(|attempt| format!("{} 2>&1 || true", attempt.0)).collect();
     let said = project.sandbox(&script.join("; echo ----; ")).ok();
     let page = fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
     for ((command, words), said) in tried.iter().zip(said.split("----")) {

@@ -36,7 +36,10 @@ impl Page {
             entries.map(move |entry| Path::new(folder).join(entry.unwrap().file_name()))
         };
         let paths = ["", "compose", "docs"].into_iter().flat_map(in_folder);
-        paths.filter(|path| path.extension().is_some_and(|it| it == "md")).map(Page::read).collect()
+        paths
+            .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+            .map(Page::read)
+            .collect()
     }
 
     pub(super) fn read(path: impl Into<PathBuf>) -> Page {
@@ -73,7 +76,10 @@ impl Page {
     }
 
     pub(super) fn blocks_in(&self, language: &'static str) -> impl Iterator<Item = &str> {
-        self.blocks.iter().filter(move |it| it.language == language).map(|it| it.text.as_str())
+        self.blocks
+            .iter()
+            .filter(move |block| block.language == language)
+            .map(|block| block.text.as_str())
     }
 
     pub(super) fn steps(&self) -> Vec<Step<'_>> {
@@ -94,6 +100,8 @@ impl Page {
 
 /// Gives the anchor that forges give a heading.
 fn anchor(heading: &str) -> String {
-    let kept = heading.chars().filter(|it| it.is_alphanumeric() || " -_".contains(*it));
+    let kept = heading
+        .chars()
+        .filter(|character| character.is_alphanumeric() || " -_".contains(*character));
     kept.collect::<String>().to_lowercase().replace(' ', "-")
 }

@@ -93,7 +93,7 @@ fn the_pages_on_sandboxes_and_their_review_can_be_followed() {
 
     let own = [("pass show openai", Reads("echo sk-made-up"))];
     let makers =
-        ["login claude", "--device"].map(|it| (it, Skipped("it needs its maker's server")));
+        ["login claude", "--device"].map(|text| (text, Skipped("it needs its maker's server")));
     follow(&project, "docs/secrets.md", &own.into_iter().chain(makers).collect::<Vec<_>>());
 }
 
@@ -178,12 +178,12 @@ fn the_pages_on_units_and_roles_can_be_followed() {
 #[test]
 fn the_pages_on_the_pipeline_and_its_runs_can_be_followed() {
     let project = project_with_agent();
-    let many = ["--detach", "--variants"].map(|it| (it, Skipped("the pipeline's tests do")));
+    let many = ["--detach", "--variants"].map(|flag| (flag, Skipped("the pipeline's tests do")));
     follow(&project, "docs/pipeline.md", &many);
     follow(&project, "docs/runs.md", &[("r12", Reads("r1"))]);
     assert!(project.read("runs.csv").contains("Search should answer as I type"));
 
-    let served = ["# prints a link", "--port"].map(|it| (it, Skipped("it never ends")));
+    let served = ["# prints a link", "--port"].map(|text| (text, Skipped("it never ends")));
     follow(&project, "docs/portal.md", &served);
     assert!(project.read("runs.html").contains("Search should answer as I type"));
 }

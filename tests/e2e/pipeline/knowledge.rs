@@ -11,7 +11,8 @@ const RULES: &str = ".ringwall/knowledge/agents/implementer.md";
 #[track_caller]
 fn entry(project: &Project, words: &str) -> Value {
     let all = ringwall(project, "knowledge --json").run().code(0).json();
-    let found: Vec<_> = list(&all).iter().filter(|it| it.to_string().contains(words)).collect();
+    let found: Vec<_> =
+        list(&all).iter().filter(|entry| entry.to_string().contains(words)).collect();
     assert_eq!(found.len(), 1, "{all:#}");
     found[0].clone()
 }

@@ -245,8 +245,9 @@ udp.recv(512)";
     add_titled(&project, &[("hostile", HOSTILE)]);
     ringwall(&project, "work 1").run().code(1);
 
-    let has_controls =
-        |text: &str| text.contains(|it: char| it != '\n' && it.is_control() || it == '\u{202e}');
+    let has_controls = |text: &str| {
+        text.contains(|letter: char| letter != '\n' && letter.is_control() || letter == '\u{202e}')
+    };
     for line in
         ["status", "status --json", "status r1", "logs r1", "export", "export --format json"]
     {

@@ -59,9 +59,9 @@ fn a_skill_is_copied_at_one_commit_and_nothing_of_its_source_runs_or_is_followed
     project.sh("test -x .ringwall/skills/pdf/scripts/fill && ! test -e ~/ran").ok();
     let listed = || {
         let all = skills("list --json").code(0).json();
-        let row = |it: &serde_json::Value| {
+        let row = |skill: &serde_json::Value| {
             ["owner", "commit", "hidden", "edited"]
-                .map(|key| it[key].to_string())
+                .map(|key| skill[key].to_string())
                 .join(" ")
                 .replace('"', "")
         };

@@ -72,7 +72,8 @@ fn an_installed_baseline_binds_run_allow_learn_and_ask() {
     running.wait_for("fetched");
     let is_held = |record: &&Record| record.details.event.as_deref() == Some("held");
     let records = project.audit();
-    let held: Vec<_> = records.iter().filter(is_held).flat_map(|it| &it.details.target).collect();
+    let held: Vec<_> =
+        records.iter().filter(is_held).flat_map(|record| &record.details.target).collect();
     assert_eq!(held, ["y.a.test"]);
     let proof = records.iter().find_map(|record| record.details.seen.as_ref()).unwrap();
     assert!(proof.refused_dns.iter().any(|name| name == "up.a.test"));

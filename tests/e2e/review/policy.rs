@@ -17,8 +17,11 @@ fn check_names_the_rule_for_each_target_with_no_engine_and_no_git() {
     check("").run().code(0).says("is valid");
     check(" Y.a.test. https://b.test/").run().code(0).says("allowed by \"*.a.test\"");
     let answer = check(" --json y.a.test x.a.test y.a.test:9999").run().code(1).json();
-    let found =
-        answer["targets"].as_array().unwrap().iter().map(|it| json!([it["verdict"], it["rule"]]));
+    let found = answer["targets"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|target| json!([target["verdict"], target["rule"]]));
     assert_eq!(
         json!(Vec::from_iter(found)),
         json!([["allow", "*.a.test"], ["deny", "x.a.test"], ["deny", null]])

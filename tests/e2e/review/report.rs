@@ -45,7 +45,7 @@ fn the_reports_hosts_and_bytes_are_those_that_the_origins_counted() {
     }
     cell.curl("https://refused.test/").run().fails();
     wait_until("every close", || {
-        cell.audit().iter().filter(|it| it.kind == Kind::Close).count() == 8
+        cell.audit().iter().filter(|record| record.kind == Kind::Close).count() == 8
     });
 
     let report =
@@ -112,7 +112,9 @@ fn names_that_the_agent_chose_stay_text_in_the_log_the_terminal_and_the_page() {
     for output in [&desk.read("audit.jsonl"), &log, &lines, &denied, &markdown, &json, &page] {
         assert!(output.contains("alert(1)") && output.contains("{{7*7}}"), "{output}");
         assert!(
-            !output.contains(|it: char| it != '\n' && it.is_control() || it == '\u{202e}'),
+            !output.contains(
+                |letter: char| letter != '\n' && letter.is_control() || letter == '\u{202e}'
+            ),
             "{output}"
         );
     }

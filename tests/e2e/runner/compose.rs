@@ -14,18 +14,21 @@ fn settings(container: &Container) -> Value {
     let mut all = container.inspect();
     let id = all["Config"]["Labels"]["ringwall.sandbox"].as_str().unwrap().to_owned();
     let mut mounts: Vec<_> = (all["Mounts"].as_array().unwrap().iter())
-        .filter(|it| !it["Destination"].as_str().unwrap().starts_with("/required/"))
-        .map(|it| json!([it["Destination"], it["Type"], it["RW"], it["Source"]]).to_string())
-        .map(|it| it.replace(&format!("/{id}/"), "/ID/").replace(&format!("-{id}-"), "-ID-"))
+        .filter(|mount| !mount["Destination"].as_str().unwrap().starts_with("/required/"))
+        .map(|mount| {
+            json!([mount["Destination"], mount["Type"], mount["RW"], mount["Source"]]).to_string()
+        })
+        .map(|mount| mount.replace(&format!("/{id}/"), "/ID/").replace(&format!("-{id}-"), "-ID-"))
         .collect();
     mounts.sort();
     let mut env: Vec<String> = serde_json::from_value(all["Config"]["Env"].take()).unwrap();
     // Compose 1 lists a variable twice, and the process gets the last.
-    let last: BTreeMap<_, _> = env.iter().filter_map(|it| it.split_once('=')).collect();
+    let last: BTreeMap<_, _> = env.iter().filter_map(|variable| variable.split_once('=')).collect();
     env = last.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    let only_compose =
-        |it: &str| it.starts_with("RINGWALL_POLICY") || it.starts_with("RINGWALL_SERVICE");
-    env.retain(|it| !it.ends_with('=') && !only_compose(it));
+    let only_compose = |variable: &str| {
+        variable.starts_with("RINGWALL_POLICY") || variable.starts_with("RINGWALL_SERVICE")
+    };
+    env.retain(|variable| !variable.ends_with('=') && !only_compose(variable));
 
     let mut host = all["HostConfig"].take().as_object().unwrap().clone();
     let network = host["NetworkMode"].as_str().unwrap().split(':').next().unwrap().to_owned();
@@ -35,7 +38,7 @@ fn settings(container: &Container) -> Value {
     for spelt_otherwise in ["Binds", "Mounts", "NetworkMode", "RestartPolicy", "LogConfig"] {
         host.remove(spelt_otherwise);
     }
-    host.retain(|_, it| ![json!(null), json!([]), json!({}), json!(false)].contains(it));
+    host.retain(|_, value| ![json!(null), json!([]), json!({}), json!(false)].contains(value));
     // Later Compose spells a capability with a prefix.
     let host: Value = Value::from(host).to_string().replace("\"CAP_", "\"").parse().unwrap();
     let config = &all["Config"];
@@ -55,9 +58,11 @@ fn all_settings(project: &Project) -> BTreeSet<String> {
         let settings = settings(&container);
         for (name, value) in settings.as_object().unwrap() {
             lines.extend(match value {
-                Value::Object(map) => map.iter().map(|it| format!("{part} {it:?}")).collect(),
+                Value::Object(map) => {
+                    map.iter().map(|setting| format!("{part} {setting:?}")).collect()
+                }
                 Value::Array(list) if name != "arguments" => {
-                    list.iter().map(|it| format!("{part} {name} {it}")).collect()
+                    list.iter().map(|member| format!("{part} {name} {member}")).collect()
                 }
                 _ => vec![format!("{part} {name} {value}")],
             });

@@ -82,7 +82,8 @@ fn allow_and_inbox_widen_a_running_sandbox() {
     assert_eq!(project.ringwall(["inbox", "--json"]).ok().trim(), "[]");
     assert!(project.ringwall(["metrics"]).ok().contains("verdict=\"deny\""));
 
-    let proxy = project.containers().into_iter().find(|it| it.0.ends_with("-proxy")).unwrap();
+    let proxy =
+        project.containers().into_iter().find(|container| container.0.ends_with("-proxy")).unwrap();
     let check = proxy.inspect()["Config"]["Healthcheck"]["Test"].as_array().unwrap().clone();
     docker(["exec", &proxy.0]).args(check[1..].iter().map(|word| word.as_str().unwrap())).ok();
     docker(["kill", &proxy.0]).ok();

@@ -7,7 +7,8 @@ use ringwall_lab::{Compose, Program, Project, docker, image, wait_until};
 use rustix::process::Signal;
 
 pub(super) fn assert_nothing_is_left(project: &Project) {
-    let containers: Vec<_> = project.containers().into_iter().map(|it| it.0).collect();
+    let containers: Vec<_> =
+        project.containers().into_iter().map(|container| container.0).collect();
     assert_eq!((containers, project.volumes()), (vec![], vec![]));
 }
 
@@ -81,7 +82,8 @@ fn a_signal_reaches_the_command_and_a_killed_runner_is_cleared_up() {
     project.ringwall(["policy", "apply"]).ok();
     assert_eq!(project.containers().len(), 3);
 
-    let wall = project.containers().into_iter().find(|it| it.0.ends_with("-wall")).unwrap();
+    let wall =
+        project.containers().into_iter().find(|container| container.0.ends_with("-wall")).unwrap();
     docker(["kill", &wall.0]).ok();
     beside.finish().code(125).says("wall ended");
     assert_nothing_is_left(&project);
@@ -111,7 +113,8 @@ fn nothing_that_an_image_declares_runs_unconfined() {
     let mut running = project.ringwall(["run", "--", "sh", "-c", script]).interactive().start();
     running.wait_for("4321 kept");
     // A check would first run after the runner's own interval, so the engine is asked for it.
-    let agent = project.containers().into_iter().find(|it| it.0.ends_with("-agent")).unwrap();
+    let agent =
+        project.containers().into_iter().find(|container| container.0.ends_with("-agent")).unwrap();
     assert_eq!(agent.inspect()["Config"]["Healthcheck"]["Test"][0], "NONE");
     let ran = running.finish().code(1);
     // The loader complains of the missing library in each dynamic program, and init is not one.

@@ -55,7 +55,8 @@ fn one_port_of_the_host_is_reached_and_a_dev_server_is_published() {
     project.write_policy(&(sandbox + &service("models", 80, other)));
     project.ringwall(["policy", "apply", "--yes"]).ok();
     assert_eq!(shell.ask("curl -s http://models/ http://localhost:11434/"), "other");
-    let proxy = project.containers().into_iter().find(|it| it.0.ends_with("-proxy")).unwrap();
+    let proxy =
+        project.containers().into_iter().find(|container| container.0.ends_with("-proxy")).unwrap();
     docker(["kill", &proxy.0]).ok();
     wait_until("the tunnel's return", || shell.ask("curl -s http://models/") == "other");
     shell.end();
@@ -125,8 +126,12 @@ fn each_sandbox_gets_its_own_confined_copy_of_a_compose_service() {
     let said = one.ask("psql -h db -U postgres -Atq -f probe.sql");
     assert_eq!(said, "CapEff:\t0000000000000000\nSeccomp:\t2\nread-only\nLandlock\nno way out");
     assert!(origin.connections().is_empty());
-    let copy =
-        project.containers().into_iter().find(|it| it.0.ends_with("-copy0")).unwrap().inspect();
+    let copy = project
+        .containers()
+        .into_iter()
+        .find(|container| container.0.ends_with("-copy0"))
+        .unwrap()
+        .inspect();
     assert_eq!(
         (&copy["HostConfig"]["Privileged"], &copy["HostConfig"]["PidMode"]),
         (&false.into(), &"".into())

@@ -64,8 +64,10 @@ fn a_running_branch_refuses_a_second_run_takes_a_confined_shell_and_lands_when_s
     let joined = ringwall(&project, "connect work -- sh -c").arg(script).run().code(9).stdout;
     let first = running.stdout().replace("working\n", "");
     assert_eq!(joined, format!("agent\n{first}"));
-    let agent =
-        project.containers().into_iter().find(|it| it.sh("test -e /workspace/a").run().code == 0);
+    let agent = project
+        .containers()
+        .into_iter()
+        .find(|container| container.sh("test -e /workspace/a").run().code == 0);
     assert_ne!(agent.unwrap().sh(FILTERS).ok(), first);
     ringwall(&project, "connect nothing -- true").run().code(125).says("only for work");
 

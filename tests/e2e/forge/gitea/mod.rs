@@ -116,15 +116,16 @@ fn three_issues_end_merged_in_order_and_only_as_reviewed_green_and_resolved() {
     }
     nth_push(&mut work, 3);
     let comments = lab.line_comments(4);
-    let answers = comments.iter().filter(|it| text(&it["body"]).starts_with("Addressed in "));
-    assert_eq!(answers.map(|it| text(&it["path"])).collect::<Vec<_>>(), ["fixes.txt"]);
+    let answers =
+        comments.iter().filter(|comment| text(&comment["body"]).starts_with("Addressed in "));
+    assert_eq!(answers.map(|answer| text(&answer["path"])).collect::<Vec<_>>(), ["fixes.txt"]);
     let reviewed = lab.head(4);
     lab.check(&reviewed, "success");
     nth(&mut work, 1, "waits for a person to resolve");
     assert_eq!(lab.pull(4)["merged"], false);
     for body in ["SAID-stranger", "SAID-writer"] {
         assert_eq!(lab.pull(4)["merged"], false);
-        gitea.resolve(&comments.iter().find(|it| it["body"] == body).unwrap()["id"]);
+        gitea.resolve(&comments.iter().find(|comment| comment["body"] == body).unwrap()["id"]);
     }
     nth(&mut work, 1, "waits for writer to approve");
     gitea.call("writer", "POST pulls/4/reviews", json!({ "event": "APPROVED" }));
@@ -154,7 +155,8 @@ fn three_issues_end_merged_in_order_and_only_as_reviewed_green_and_resolved() {
 
     let git = |line: &str| lab.project.git(line.split(' '));
     let merges = git("log --first-parent --merges --reverse --format=%s origin/main");
-    let numbers: Vec<_> = merges.lines().map(|it| &it.split_once("(#").unwrap().1[..1]).collect();
+    let numbers: Vec<_> =
+        merges.lines().map(|merge| &merge.split_once("(#").unwrap().1[..1]).collect();
     assert_eq!(numbers, ["4", "5", "6"]);
     assert_eq!(git("show origin/main:fixes.txt"), "SAID-ci\nSAID-writer");
     assert_eq!(
@@ -236,8 +238,10 @@ fn a_review_is_saved_and_posted_once_and_only_writers_start_anything() {
         lab.project.git(["show", &format!("{}:fixes.txt", lab.head(1))]),
         "BLOCKER-inline\nSAID-plan"
     );
-    let answers =
-        lab.line_comments(1).into_iter().filter(|it| text(&it["body"]).starts_with("Addressed in"));
+    let answers = lab
+        .line_comments(1)
+        .into_iter()
+        .filter(|comment| text(&comment["body"]).starts_with("Addressed in"));
     assert_eq!(answers.count(), 1);
     lab.ringwall("address 1 --yes").run().code(0).says("no thread that waits");
     assert_eq!(lab.pull(1)["merged"], false);
