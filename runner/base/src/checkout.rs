@@ -45,7 +45,7 @@ pub fn make_folder_below(top: &Path, path: &str) -> Result<PathBuf> {
         if std::fs::create_dir(&folder).is_ok() {
             give_to_owner(top, &folder)?;
         }
-        if !folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        if !folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
             bail!("cannot make {}; is a link or a file in the way?", folder.display());
         }
     }

@@ -15,7 +15,7 @@ use crate::error::Failure;
 use crate::git::{Commit, Repository};
 
 /// This limit is about ten times the number of files in the largest public collection of skills.
-const MAX_ITEMS: usize = 200_000;
+const MAX_FILES: usize = 200_000;
 
 /// These names belong to other programs, and often hold more than all the other files together.
 const SKIPPED: [&str; 4] = [".git", "node_modules", "__pycache__", ".DS_Store"];
@@ -41,7 +41,7 @@ pub struct ListedFile {
 impl FileTree {
     /// Lists everything but folders at or below `under`, sorted by path.
     pub fn list(&self, under: &str) -> Result<Vec<ListedFile>> {
-        let mut items = match self {
+        let mut files = match self {
             FileTree::Folder(top) => list_folder(top, under)?,
             FileTree::Commit(repository, commit) => {
                 // With -t git lists folders too, so a tree that repeats itself without end reaches
@@ -49,53 +49,54 @@ impl FileTree {
                 let list =
                     repository.git(["ls-tree", "-r", "-t", "-l", "-z", commit.as_str(), "--"]);
                 let listed = list.arg(if under.is_empty() { "." } else { under }).bytes()?;
-                let items = listed.split(|&byte| byte == 0).filter_map(ListedFile::of_line);
+                let files = listed.split(|&byte| byte == 0).filter_map(ListedFile::parse_line);
                 let is_kept =
-                    |item: &ListedFile| !item.path.split('/').any(|it| SKIPPED.contains(&it));
-                items.filter(is_kept).take(MAX_ITEMS + 1).collect()
+                    |file: &ListedFile| !file.path.split('/').any(|name| SKIPPED.contains(&name));
+                files.filter(is_kept).take(MAX_FILES + 1).collect()
             }
         };
-        if items.len() > MAX_ITEMS {
-            bail!(Failure::usage(format!("it has more than {MAX_ITEMS} files")));
+        if files.len() > MAX_FILES {
+            bail!(Failure::usage(format!("it has more than {MAX_FILES} files")));
         }
-        items.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(items)
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(files)
     }
 
     /// Reads the content of each file. No content is longer than the size that was listed.
-    pub fn read(&self, items: &[ListedFile]) -> Result<Vec<Vec<u8>>> {
-        if let Some(other) = items.iter().find(|item| !item.is_file) {
-            bail!(Failure::usage(format!("{} is a link, or no plain file", other.path)));
+    pub fn read(&self, files: &[ListedFile]) -> Result<Vec<Vec<u8>>> {
+        if let Some(refused) = files.iter().find(|file| !file.is_file) {
+            bail!(Failure::usage(format!("{} is a link, or no plain file", refused.path)));
         }
         match self {
             FileTree::Folder(top) => {
-                let read = |it: &ListedFile| {
-                    read_below(top, it).with_context(|| format!("cannot read {}", it.path))
+                let read = |file: &ListedFile| {
+                    read_below(top, file).with_context(|| format!("cannot read {}", file.path))
                 };
-                items.iter().map(read).collect()
+                files.iter().map(read).collect()
             }
             FileTree::Commit(repository, _) => {
-                let objects: String = items.iter().map(|it| format!("{}\n", it.object)).collect();
+                let objects: String =
+                    files.iter().map(|file| format!("{}\n", file.object)).collect();
                 let all = repository.git(["cat-file", "--batch"]).input(objects).bytes()?;
                 let mut rest = &all[..];
-                let read = |item: &ListedFile| {
+                let read = |file: &ListedFile| {
                     // Git prints a header line before each file's content, and a line end after it.
                     rest.skip_until(b'\n')?;
-                    let content = rest.split_off(..item.size as usize + 1);
-                    Ok(content.context("git lacks a file")?[..item.size as usize].to_vec())
+                    let content = rest.split_off(..file.size as usize + 1);
+                    Ok(content.context("git lacks a file")?[..file.size as usize].to_vec())
                 };
-                items.iter().map(read).collect()
+                files.iter().map(read).collect()
             }
         }
     }
 
     /// Reads one file as text, and fails if it is larger than `limit` bytes.
-    pub fn text(&self, item: &ListedFile, limit: u64) -> Result<String> {
-        let path = &item.path;
-        if item.size > limit {
+    pub fn text(&self, file: &ListedFile, limit: u64) -> Result<String> {
+        let path = &file.path;
+        if file.size > limit {
             bail!(Failure::usage(format!("{path} is larger than {}", bytesize::ByteSize(limit))));
         }
-        let text = String::from_utf8(self.read(std::slice::from_ref(item))?.concat());
+        let text = String::from_utf8(self.read(std::slice::from_ref(file))?.concat());
         let unreadable = || Failure::usage(format!("{path} is not UTF-8 text; save it as UTF-8"));
         text.ok().filter(|text| !text.contains('\0')).with_context(unreadable)
     }
@@ -103,7 +104,7 @@ impl FileTree {
 
 impl ListedFile {
     /// Parses a line of `git ls-tree -l`, which has `MODE TYPE OBJECT SIZE`, a tab and the path.
-    fn of_line(line: &[u8]) -> Option<ListedFile> {
+    fn parse_line(line: &[u8]) -> Option<ListedFile> {
         let text = String::from_utf8_lossy(line);
         let (head, path) = text.split_once('\t')?;
         let [mode, "blob" | "commit", object, size] =
@@ -120,7 +121,8 @@ impl ListedFile {
         })
     }
 
-    fn other(path: &str) -> ListedFile {
+    /// Describes something at `path` that is not a plain file.
+    fn not_plain(path: &str) -> ListedFile {
         ListedFile {
             path: path.into(),
             size: 0,
@@ -137,46 +139,47 @@ fn list_folder(top: &Path, under: &str) -> Result<Vec<ListedFile>> {
         return Ok(Vec::new());
     }
     if real_path(top, Path::new(under)).is_none() {
-        return Ok(vec![ListedFile::other(under)]);
+        return Ok(vec![ListedFile::not_plain(under)]);
     }
     let is_kept = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !SKIPPED.iter().any(|name| entry.file_name() == *name)
     };
-    let mut items = Vec::new();
+    let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(start).into_iter().filter_entry(is_kept) {
         let entry = match entry {
             Ok(entry) => entry,
             Err(unreadable) => {
                 let path = unreadable.path().and_then(|path| path.strip_prefix(top).ok());
-                items.push(ListedFile::other(path.and_then(Path::to_str).unwrap_or(under)));
+                files.push(ListedFile::not_plain(path.and_then(Path::to_str).unwrap_or(under)));
                 continue;
             }
         };
-        if items.len() > MAX_ITEMS {
+        if files.len() > MAX_FILES {
             break;
         } else if entry.file_type().is_dir() || entry.path() == top {
             continue;
         }
-        let (path, metadata) = (entry.path().strip_prefix(top)?, entry.metadata()?);
-        items.push(ListedFile {
+        let path = entry.path().strip_prefix(top)?;
+        let metadata = entry.metadata()?;
+        files.push(ListedFile {
             size: metadata.len(),
             is_program: metadata.permissions().mode() & 0o100 != 0,
             is_file: metadata.is_file() && path.to_str().is_some(),
-            ..ListedFile::other(&path.to_string_lossy())
+            ..ListedFile::not_plain(&path.to_string_lossy())
         });
     }
-    Ok(items)
+    Ok(files)
 }
 
 /// Reads a file by opening each part of its path in turn, because an agent that works in place can
 /// swap a part for a link at any moment.
-fn read_below(top: &Path, item: &ListedFile) -> Result<Vec<u8>> {
+fn read_below(top: &Path, listed: &ListedFile) -> Result<Vec<u8>> {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let step = |at: OwnedFd, name| openat(at, name, flags, Mode::empty());
-    let file = File::from(item.path.split('/').try_fold(File::open(top)?.into(), step)?);
+    let file = File::from(listed.path.split('/').try_fold(File::open(top)?.into(), step)?);
     let mut content = Vec::new();
-    file.take(item.size + 1).read_to_end(&mut content)?;
-    ensure!(content.len() as u64 == item.size, "it changed meanwhile");
+    file.take(listed.size + 1).read_to_end(&mut content)?;
+    ensure!(content.len() as u64 == listed.size, "it changed meanwhile");
     Ok(content)
 }
 
@@ -200,13 +203,13 @@ mod tests {
         {
             let all = tree.list("a").unwrap();
             assert!(tree.read(&all).unwrap_err().to_string().contains("a/link is a link"));
-            let files: Vec<_> = all.into_iter().filter(|item| item.is_file).collect();
+            let files: Vec<_> = all.into_iter().filter(|file| file.is_file).collect();
             assert_eq!(tree.read(&files).unwrap(), [&b""[..], b"2", b"1\n\n"]);
-            assert!(tree.list("b/z").unwrap().iter().all(|item| !item.is_file));
+            assert!(tree.list("b/z").unwrap().iter().all(|file| !file.is_file));
             assert!(tree.list("missing").unwrap().is_empty());
             assert_eq!(tree.list("").unwrap().len(), 7);
         }
-        let swapped = ListedFile { size: 1, is_file: true, ..ListedFile::other("b/z/two") };
+        let swapped = ListedFile { size: 1, is_file: true, ..ListedFile::not_plain("b/z/two") };
         assert!(FileTree::Folder(top.into()).read(&[swapped]).is_err());
     }
 }

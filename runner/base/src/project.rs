@@ -48,7 +48,9 @@ impl Project {
     /// Lists every project that has accepted a policy on this machine and has not moved since.
     pub fn known() -> Result<Vec<Project>> {
         let roots = ProjectState::all()?.into_iter().filter_map(|state| state.root());
-        Ok(roots.filter_map(|root| Self::at(&root).ok().filter(|it| it.root == root)).collect())
+        Ok(roots
+            .filter_map(|root| Self::at(&root).ok().filter(|project| project.root == root))
+            .collect())
     }
 
     /// Returns the project's top folder, with links resolved.
@@ -94,7 +96,8 @@ mod tests {
 
     #[test]
     fn projects_with_one_folder_name_have_different_keys() {
-        let (a, b) = (key(Path::new("/a/My $App")), key(Path::new("/b/My $App")));
+        let a = key(Path::new("/a/My $App"));
+        let b = key(Path::new("/b/My $App"));
         assert!(a.starts_with("myapp-") && b.starts_with("myapp-") && a != b);
     }
 

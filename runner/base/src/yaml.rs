@@ -14,7 +14,7 @@ const MAX_VALUES: u64 = 1_000_000;
 
 /// Code that reads an alias copies its text, so a text counts as one more value for each time that
 /// it has this many bytes.
-const BYTES_A_VALUE: u64 = 64;
+const BYTES_PER_VALUE: u64 = 64;
 
 /// Dropping a value recurses once for each level. Real files have fewer than ten levels.
 const MAX_DEPTH: usize = 100;
@@ -61,14 +61,14 @@ impl Yaml {
 
 /// This is a value with the size and the depth that it expands to.
 #[derive(Clone)]
-struct Measured {
+struct MeasuredValue {
     value: Yaml,
     values: u64,
     depth: usize,
 }
 
 /// This is a list or a mapping whose end has not been read yet.
-struct Open {
+struct OpenCollection {
     anchor: usize,
     tag: Option<Rc<str>>,
     members: Vec<Yaml>,
@@ -84,17 +84,17 @@ pub fn load(text: &str) -> Result<Yaml> {
 pub fn documents(text: &str) -> Result<Vec<Yaml>> {
     let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
     let mut documents = Vec::new();
-    let mut open: Vec<Open> = Vec::new();
-    let mut anchors: HashMap<usize, Measured> = HashMap::new();
+    let mut open: Vec<OpenCollection> = Vec::new();
+    let mut anchors: HashMap<usize, MeasuredValue> = HashMap::new();
     let mut total = 0;
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event?;
         let at_line = || format!("at line {}", span.start.line());
-        let (anchor, whole) = match event {
+        let (anchor, finished) = match event {
             Event::SequenceStart { anchor_id: anchor, tag, .. }
             | Event::MappingStart { anchor_id: anchor, tag, .. } => {
                 let tag = own_tag(tag.as_deref());
-                open.push(Open {
+                open.push(OpenCollection {
                     anchor,
                     tag,
                     members: Vec::new(),
@@ -113,12 +113,12 @@ pub fn documents(text: &str) -> Result<Vec<Yaml>> {
                 let values = total - ended.values_before + 1;
                 total = ended.values_before;
                 let value = tagged(ended.tag, value);
-                (ended.anchor, Measured { value, values, depth: ended.depth + 1 })
+                (ended.anchor, MeasuredValue { value, values, depth: ended.depth + 1 })
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let values = 1 + value.len() as u64 / BYTES_A_VALUE;
+                let values = 1 + value.len() as u64 / BYTES_PER_VALUE;
                 let value = tagged(own_tag(tag.as_deref()), scalar(&value, style, tag.as_deref()));
-                (anchor_id, Measured { value, values, depth: 0 })
+                (anchor_id, MeasuredValue { value, values, depth: 0 })
             }
             Event::Alias { anchor_id, .. } => {
                 let inside_itself = || format!("an alias {} is inside its own anchor", at_line());
@@ -126,19 +126,22 @@ pub fn documents(text: &str) -> Result<Vec<Yaml>> {
             }
             _ => continue,
         };
-        total += whole.values;
+        total += finished.values;
         ensure!(total <= MAX_VALUES, "it expands to more than {MAX_VALUES} values");
-        ensure!(open.len() + whole.depth <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
+        ensure!(
+            open.len() + finished.depth <= MAX_DEPTH,
+            "it is nested more than {MAX_DEPTH} deep"
+        );
         // The parser numbers anchors from 1.
         if anchor > 0 {
-            anchors.insert(anchor, whole.clone());
+            anchors.insert(anchor, finished.clone());
         }
         match open.last_mut() {
             Some(parent) => {
-                parent.depth = parent.depth.max(whole.depth);
-                parent.members.push(whole.value);
+                parent.depth = parent.depth.max(finished.depth);
+                parent.members.push(finished.value);
             }
-            None => documents.push(whole.value),
+            None => documents.push(finished.value),
         }
     }
     Ok(documents)
@@ -169,7 +172,9 @@ fn tagged(tag: Option<Rc<str>>, value: Yaml) -> Yaml {
 /// Builds a mapping from `members`, in which keys and values alternate. The mapping's own keys win
 /// over those that it inherits through `<<`.
 fn mapping(members: &[Yaml]) -> Result<Yaml> {
-    let (mut entries, mut bases, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut entries = Vec::new();
+    let mut bases = Vec::new();
+    let mut keys = HashSet::new();
     for [key, value] in members.as_chunks().0 {
         match key.text() {
             Some("<<") => bases.extend(value.list().unwrap_or(std::slice::from_ref(value))),

@@ -72,7 +72,7 @@ impl Args {
 }
 
 fn failures(store: &Store, span: Span, as_json: bool) -> Result<()> {
-    let (causes, gates) = (store.failures(span)?, store.failing_gates(span)?);
+    let (causes, gates) = (store.analysis().failures(span)?, store.analysis().failing_gates(span)?);
     if as_json {
         return terminal::print_json(&json!({ "causes": causes, "gates": gates }));
     }
@@ -104,7 +104,7 @@ fn failures(store: &Store, span: Span, as_json: bool) -> Result<()> {
 }
 
 fn costs(store: &Store, span: Span, as_json: bool) -> Result<()> {
-    let rows = store.spending(span)?;
+    let rows = store.analysis().spending(span)?;
     let cost = rows.iter().filter_map(|row| row.cost).reduce(|sum, cost| sum + cost);
     let unpriced: u32 = rows.iter().map(|row| row.unpriced_steps).sum();
     if as_json {
@@ -146,7 +146,7 @@ fn costs(store: &Store, span: Span, as_json: bool) -> Result<()> {
 }
 
 fn agents(store: &Store, span: Span, as_json: bool) -> Result<()> {
-    let rows = store.performance(span, None)?;
+    let rows = store.analysis().performance(span, None)?;
     if as_json {
         return terminal::print_json(&json!({ "agents": rows }));
     }

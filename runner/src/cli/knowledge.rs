@@ -151,7 +151,7 @@ impl Known {
         let mut entries = self.all.entries.clone();
         if let Some(role) = role.as_ref().map(|role| self.role(role)).transpose()? {
             let writes = pipeline::writes(&pipeline::stage_of_role(&role, &self.work));
-            let share = self.all.share(&role, writes, self.work.pipeline.knowledge as usize);
+            let share = self.all.select(&role, writes, self.work.pipeline.knowledge as usize);
             let unfit: std::collections::BTreeSet<_> =
                 share.left_out.iter().map(|it| &it.id).collect();
             entries.retain(|entry| entry.concerns(&role, writes));

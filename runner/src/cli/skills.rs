@@ -223,7 +223,7 @@ fn list_installed(project: &Project, json: bool) -> Result<()> {
     let (installed, mut rows) = (Installed::in_checkout(project)?, Vec::<Row>::new());
     installed.faults.iter().for_each(ui::warn);
     for own in [Owner::Project, Owner::User] {
-        let pins = InstallFolder::of(own, project)?.pins().inspect_err(|error| ui::warn(error));
+        let pins = InstallFolder::of(own, project)?.sources().inspect_err(|error| ui::warn(error));
         let mut pins = pins.unwrap_or_default();
         for (_, folder) in installed.all.iter().filter(|(owner, _)| *owner == own) {
             let (skill, pin) = (skills::load(folder), pins.remove(folder.name()));

@@ -152,7 +152,7 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
     }
     for owner in [Owner::Project, Owner::User] {
         let fix = Remedy::ByHand("mend or delete that file".into());
-        found.extend(Damage::of(InstallFolder::of(owner, project)?.pins(), fix));
+        found.extend(Damage::of(InstallFolder::of(owner, project)?.sources(), fix));
     }
     Ok(found)
 }

@@ -51,7 +51,7 @@ fn period(store: &Store, length: i64) -> Result<Period> {
     let starts = (today + 1 - length..=today).map(|day| Timestamp::from_second(day * DAY_SECONDS));
     let starts = starts.collect::<Result<Vec<_>, _>>()?;
     let span = Span { project: None, since: starts.first().copied() };
-    let busy = store.days(span)?;
+    let busy = store.analysis().days(span)?;
     let column = |start| {
         let day = busy.iter().find(|day| day.start == start).cloned();
         let day = day.unwrap_or(Day { start, ..Day::default() });
@@ -60,7 +60,7 @@ fn period(store: &Store, length: i64) -> Result<Period> {
     };
     Ok(Period {
         days: starts.into_iter().map(column).collect(),
-        causes: store.failures(span)?,
-        implementers: store.performance(span, Some("implementer"))?,
+        causes: store.analysis().failures(span)?,
+        implementers: store.analysis().performance(span, Some("implementer"))?,
     })
 }

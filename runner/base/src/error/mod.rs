@@ -75,14 +75,14 @@ pub fn exit_of(error: &anyhow::Error) -> Exit {
 /// that, and otherwise as a fault of the machine.
 pub fn cause_of(error: &anyhow::Error) -> Cause {
     let given = error.downcast_ref::<Failure>().and_then(|failure| failure.cause);
-    given.unwrap_or(if error.chain().any(is_lack_of_room) { Cause::Disk } else { Cause::System })
+    given.unwrap_or(if error.chain().any(is_disk_full) { Cause::Disk } else { Cause::System })
 }
 
-fn is_lack_of_room(error: &(dyn std::error::Error + 'static)) -> bool {
-    let of_files = error.downcast_ref::<io::Error>().map(io::Error::kind);
-    let of_database = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-    matches!(of_files, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
-        || of_database == Some(rusqlite::ErrorCode::DiskFull)
+fn is_disk_full(error: &(dyn std::error::Error + 'static)) -> bool {
+    let io_kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    let sqlite_code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+    matches!(io_kind, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+        || sqlite_code == Some(rusqlite::ErrorCode::DiskFull)
 }
 
 /// Returns a function for `map_err` that gives a [`Failure`] a cause that only the caller knows.

@@ -153,11 +153,13 @@ impl Git {
     /// that case.
     pub fn answer(self) -> Result<Option<String>> {
         let verb = self.verb.clone();
-        let ran = self.attempt()?;
-        if ran.code == Some(1) {
+        let output = self.attempt()?;
+        if output.code == Some(1) {
             return Ok(None);
         }
-        Ok(Some(String::from_utf8_lossy(&ran.succeeded(&verb)?).trim_end_matches('\n').to_owned()))
+        Ok(Some(
+            String::from_utf8_lossy(&output.succeeded(&verb)?).trim_end_matches('\n').to_owned(),
+        ))
     }
 
     /// Runs git, and leaves its exit code to the caller.
@@ -168,10 +170,10 @@ impl Git {
 
     /// Runs a git command that prints nothing, and leaves its exit code to the caller. As soon as
     /// `may_continue` returns an error, git is killed with everything that it started.
-    pub fn attempt_while(mut self, go_on: impl Fn() -> Result<()>) -> Result<GitOutput> {
+    pub fn attempt_while(mut self, may_continue: impl Fn() -> Result<()>) -> Result<GitOutput> {
         let (mut child, messages) = self.spawn()?;
         while child.try_wait()?.is_none() {
-            if let Err(error) = go_on() {
+            if let Err(error) = may_continue() {
                 // The kill fails if git has just ended, which does no harm.
                 let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
                 child.wait()?;
@@ -179,7 +181,7 @@ impl Git {
             }
             std::thread::sleep(POLL);
         }
-        go_on().and(self.finish(child, messages))
+        may_continue().and(self.finish(child, messages))
     }
 
     /// Runs this command and `reader`, with this command's output as the reader's input.

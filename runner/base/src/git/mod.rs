@@ -50,12 +50,12 @@ impl Repository {
         let here =
             Repository { top: folder.to_owned(), common: PathBuf::new(), owner, may_fetch: true };
         let places = ["--path-format=absolute", "--show-toplevel", "--git-common-dir"];
-        let ran = here.git(["rev-parse"]).args(places).attempt()?;
-        match String::from_utf8_lossy(&ran.stdout).trim_end_matches('\n').split_once('\n') {
-            Some((top, common)) if ran.code == Some(0) => {
+        let output = here.git(["rev-parse"]).args(places).attempt()?;
+        match String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').split_once('\n') {
+            Some((top, common)) if output.code == Some(0) => {
                 Ok(Repository { top: top.into(), common: common.into(), ..here })
             }
-            _ => Err(anyhow::anyhow!(ran.message).context(
+            _ => Err(anyhow::anyhow!(output.message).context(
                 Failure::usage(format!("{} is not in a git checkout", folder.display()))
                     .hint("units and branches need one: run `git init`, and make a first commit"),
             )),

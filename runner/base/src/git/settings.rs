@@ -53,7 +53,7 @@ const PATTERN_FILE_WORDS: [&str; 3] = ["ignore", "exclude", "attributes"];
 #[derive(Clone, Default)]
 pub struct GitSettings {
     /// This maps each key, as `git config --list` names it, to its last value.
-    values: BTreeMap<String, Value>,
+    values: BTreeMap<String, Setting>,
     ignore: Vec<u8>,
     attributes: Vec<u8>,
     withheld: Vec<PathBuf>,
@@ -72,7 +72,7 @@ pub enum SettingSource {
 }
 
 #[derive(Clone)]
-struct Value {
+struct Setting {
     text: String,
     source: SettingSource,
 }
@@ -134,12 +134,12 @@ impl GitSettings {
     /// Returns the keys and values that are copied into every sandbox, including the user's name
     /// and email.
     pub fn pairs(&self) -> Vec<(&'static str, &str)> {
-        self.among(&PORTABLE)
+        self.pairs_for(&PORTABLE)
     }
 
     /// Returns the keys and values that hold only on the checkout's own file system.
     pub fn file_system_pairs(&self) -> Vec<(&'static str, &str)> {
-        self.among(&FILE_SYSTEM)
+        self.pairs_for(&FILE_SYSTEM)
     }
 
     /// Returns the content of the user's global ignore file, which is empty if they have none.
@@ -191,11 +191,11 @@ impl GitSettings {
         list.bytes().is_ok_and(|listed| !listed.is_empty())
     }
 
-    fn among(&self, keys: &[&'static str]) -> Vec<(&'static str, &str)> {
+    fn pairs_for(&self, keys: &[&'static str]) -> Vec<(&'static str, &str)> {
         keys.iter().filter_map(|&key| Some((key, self.value(key)?))).collect()
     }
 
-    fn find(&self, key: &str) -> Option<&Value> {
+    fn find(&self, key: &str) -> Option<&Setting> {
         // Case matters only in a subsection, and callers write the section in lower case.
         let (section, name) = key.rsplit_once('.')?;
         self.values.get(&format!("{section}.{}", name.to_ascii_lowercase()))
@@ -204,7 +204,7 @@ impl GitSettings {
     fn add_identity_from(&mut self, env: &BTreeMap<String, String>) {
         let value = |name: &str, source| {
             let text = env.get(name).filter(|text| !text.is_empty())?.clone();
-            Some(Value { text, source })
+            Some(Setting { text, source })
         };
         for (variable, key) in IDENTITY_VARIABLES {
             self.values.extend(
@@ -242,7 +242,8 @@ impl GitSettings {
             .and_then(|file| file.take(PATTERN_FILE_BYTES + 1).read_to_end(&mut bytes))
             .with_context(cannot_read)?;
         if bytes.len() as u64 > PATTERN_FILE_BYTES {
-            let (path, limit) = (path.display(), PATTERN_FILE_BYTES >> 20);
+            let path = path.display();
+            let limit = PATTERN_FILE_BYTES >> 20;
             bail!(
                 Failure::usage(format!("git's file of patterns {path} is larger than {limit} MiB"))
                     .hint("shorten it: every sandbox gets a copy")
@@ -263,7 +264,7 @@ fn locates_settings(variable: &str) -> bool {
 }
 
 /// Parses what `git config -z --list --show-scope --show-origin` prints in the checkout `top`.
-fn parse(listed: &[u8], top: &Path) -> BTreeMap<String, Value> {
+fn parse(listed: &[u8], top: &Path) -> BTreeMap<String, Setting> {
     let listed = String::from_utf8_lossy(listed);
     let fields: Vec<_> = listed.split('\0').collect();
     let entries = fields.chunks_exact(3).map(|entry| {
@@ -277,7 +278,7 @@ fn parse(listed: &[u8], top: &Path) -> BTreeMap<String, Value> {
         };
         // A key with no value is a boolean that is true.
         let (key, text) = entry[2].split_once('\n').unwrap_or((entry[2], "true"));
-        (key.to_owned(), Value { text: text.to_owned(), source })
+        (key.to_owned(), Setting { text: text.to_owned(), source })
     });
     entries.collect()
 }

@@ -104,7 +104,8 @@ impl ProjectState {
 
     /// Returns false if every sandbox is known to have ended, so that the engine need not be asked.
     pub fn may_have_running_sandboxes(&self) -> Result<bool> {
-        let has_ended = |folder: &SandboxFolder| folder.record().is_ok_and(|it| it.ended.is_some());
+        let has_ended =
+            |folder: &SandboxFolder| folder.record().is_ok_and(|record| record.ended.is_some());
         Ok(!self.sandboxes()?.iter().all(has_ended))
     }
 
@@ -170,7 +171,7 @@ impl SandboxFolder {
         match self.stored_record() {
             Err(error) if error.is::<Damaged>() => {
                 warn_of_damage(error);
-                Ok(self.stand_in())
+                Ok(self.reconstructed_record())
             }
             read => read,
         }
@@ -188,7 +189,7 @@ impl SandboxFolder {
     pub fn mend(&self) -> Result<SandboxRecord> {
         match self.stored_record() {
             Err(error) if error.is::<Damaged>() => {
-                let record = self.stand_in();
+                let record = self.reconstructed_record();
                 set_aside(&self.path.join(RECORD_FILE))?;
                 self.write(&record).map(|()| record)
             }
@@ -198,7 +199,7 @@ impl SandboxFolder {
 
     /// Reconstructs a record from the folder's files. It has no log head, because one that was read
     /// from the log at this point would vouch for nothing.
-    fn stand_in(&self) -> SandboxRecord {
+    fn reconstructed_record(&self) -> SandboxRecord {
         let changed = |path: PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
         let time = |time: Option<SystemTime>| time.and_then(|time| time.try_into().ok());
         let started = time(changed(self.path.join(RUNNER_LOCK))).unwrap_or_else(Timestamp::now);

@@ -9,8 +9,9 @@ pub fn escape_json(json: &str) -> String {
     for character in json.chars() {
         if character > '~' && (character.is_control() || is_invisible(character)) {
             let mut units = [0; 2];
-            escaped
-                .extend(character.encode_utf16(&mut units).iter().map(|it| format!("\\u{it:04x}")));
+            escaped.extend(
+                character.encode_utf16(&mut units).iter().map(|unit| format!("\\u{unit:04x}")),
+            );
         } else if character != '\r' {
             escaped.push(character);
         }

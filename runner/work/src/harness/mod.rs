@@ -108,8 +108,9 @@ impl Agent {
     pub fn family(&self) -> Option<&str> {
         let model = self.model.as_deref().or(self.kind().map(HarnessKind::name))?;
         let lower = model.to_lowercase();
-        let known =
-            FAMILIES.iter().find(|(_, words)| words.iter().any(|word| lower.contains(word)));
+        let known = FAMILIES
+            .iter()
+            .find(|(_, markers)| markers.iter().any(|marker| lower.contains(marker)));
         Some(known.map_or(model, |&(family, _)| family))
     }
 

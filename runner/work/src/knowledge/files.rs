@@ -95,11 +95,11 @@ pub fn add(
         })?;
     }
     change(root, &path, |old| {
-        let old = old.filter(|it| !it.trim().is_empty()).unwrap_or(format!("# {heading}"));
+        let old = old.filter(|text| !text.trim().is_empty()).unwrap_or(format!("# {heading}"));
         if page::parts(&old).iter().any(|part| part.title == title && part.text == text.trim()) {
             return Ok(old);
         }
-        page::with(&old, &title, &text)
+        page::with_entry(&old, &title, &text)
     })?;
     Ok(path)
 }
@@ -109,12 +109,12 @@ pub fn remove(root: &Path, entry: &KnowledgeEntry, path: &str) -> Result<()> {
     change(root, path, |old| {
         let old = old.unwrap_or_default();
         let role = entry.roles.first().cloned();
-        let is_it = |part: &Part| entry_of(path, entry.kind, role.clone(), part).id == entry.id;
-        let part = page::parts(&old).into_iter().find(is_it).with_context(|| {
+        let is_wanted = |part: &Part| entry_of(path, entry.kind, role.clone(), part).id == entry.id;
+        let part = page::parts(&old).into_iter().find(is_wanted).with_context(|| {
             Failure::usage(format!("{path} here no longer has it"))
                 .hint("commit that file on the default branch")
         })?;
-        Ok(page::without(&old, &part))
+        Ok(page::without_entry(&old, &part))
     })
 }
 
@@ -125,10 +125,10 @@ fn change(
 ) -> Result<()> {
     let (folder, name) = path.rsplit_once('/').unwrap_or_default();
     let folder = checkout::make_folder_below(root, folder)?;
-    let alone = std::fs::File::open(&folder)?;
-    alone.lock()?;
+    let lock = std::fs::File::open(&folder)?;
+    lock.lock()?;
     let tree = FileTree::Folder(root.to_owned());
-    let old = tree.list(path)?.pop().map(|it| tree.text(&it, MAX_FILE_BYTES)).transpose()?;
+    let old = tree.list(path)?.pop().map(|file| tree.text(&file, MAX_FILE_BYTES)).transpose()?;
     let text = new(old)?;
     if text.len() as u64 > MAX_FILE_BYTES {
         bail!(
@@ -160,13 +160,14 @@ fn entries(
     role: Option<String>,
     text: &str,
 ) -> Vec<KnowledgeEntry> {
-    let (parts, entry) = (page::parts(text), |part| entry_of(path, kind, role.clone(), part));
+    let parts = page::parts(text);
+    let entry = |part| entry_of(path, kind, role.clone(), part);
     match kind {
         KnowledgeKind::Rule => parts.iter().map(entry).collect(),
         _ => parts
             .iter()
             .rev()
-            .filter(|it| !it.title.is_empty())
+            .filter(|part| !part.title.is_empty())
             .take(MAX_NOTES)
             .map(entry)
             .collect(),
@@ -178,7 +179,7 @@ fn entry_of(path: &str, kind: KnowledgeKind, role: Option<String>, part: &Part) 
         KnowledgeKind::Rule => role.into_iter().collect(),
         _ => {
             let named = page::field(&part.text, &["agent", "agents", "role", "roles"]);
-            let named = named.unwrap_or_default().split([',', ' ']).filter(|it| !it.is_empty());
+            let named = named.unwrap_or_default().split([',', ' ']).filter(|name| !name.is_empty());
             named.map(role_named).filter(|role| role != "all").collect()
         }
     };
@@ -188,7 +189,7 @@ fn entry_of(path: &str, kind: KnowledgeKind, role: Option<String>, part: &Part) 
         ..KnowledgeEntry::new(kind, roles, title, &part.text)
     };
     let seen = page::field(&part.text, &["last seen"])
-        .and_then(|it| it.get(..10)?.parse::<civil::Date>().ok());
+        .and_then(|date| date.get(..10)?.parse::<civil::Date>().ok());
     let oldest = jiff::tz::Offset::UTC.to_datetime(Timestamp::now() - RECENT).date();
     if kind == KnowledgeKind::Pattern && seen.is_some_and(|seen| seen < oldest) {
         entry.withheld.get_or_insert("it was last seen more than 30 days ago".into());

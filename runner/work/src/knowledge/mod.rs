@@ -73,15 +73,15 @@ pub struct Knowledge {
 
 /// A selection holds the entries that one role is told, and those that concern it but do not fit.
 #[derive(Default)]
-pub struct Share<'a> {
+pub struct KnowledgeSelection<'a> {
     pub told: Vec<&'a KnowledgeEntry>,
     pub left_out: Vec<&'a KnowledgeEntry>,
 }
 
 /// Returns the name of the role that `name` means. It may be the role's own name, its stage's, or
 /// Reygent's name for it.
-pub fn role_named(words: &str) -> String {
-    let name = words.trim().to_lowercase();
+pub fn role_named(name: &str) -> String {
+    let name = name.trim().to_lowercase();
     let known = ALIASES.iter().chain(&STEPS).find(|(other, _)| *other == name);
     known.map_or(name, |(_, role)| (*role).to_owned())
 }
@@ -91,15 +91,26 @@ impl KnowledgeEntry {
         let (title, text, withheld) = match kind {
             KnowledgeKind::Rule => (title.to_owned(), text.to_owned(), None),
             _ => {
-                let (title, text) = (clip(title, MAX_TITLE_BYTES), clip(text, MAX_NOTE_BYTES));
+                let title = clip(title, MAX_TITLE_BYTES);
+                let text = clip(text, MAX_NOTE_BYTES);
                 let objection = screen::objection(&format!("{title}\n{text}"));
                 (title, text, objection.map(|what| format!("it has {what}")))
             }
         };
         let all = format!("{kind}\0{}\0{title}\0{text}", roles.join(" "));
         let id = sha256::short(all, 12);
-        let (file, runs, security, sightings) = Default::default();
-        KnowledgeEntry { id, kind, roles, title, text, file, runs, withheld, security, sightings }
+        KnowledgeEntry {
+            id,
+            kind,
+            roles,
+            title,
+            text,
+            withheld,
+            file: None,
+            runs: Vec::new(),
+            security: false,
+            sightings: Vec::new(),
+        }
     }
 
     /// Returns whether this entry is meant for `role`. Anyone may have written a file of notes, so
@@ -123,38 +134,41 @@ impl KnowledgeEntry {
 impl Knowledge {
     /// Selects the entries for `role` that fit in `budget` bytes. Rules come first, but leave up to
     /// a quarter of the budget for notes. A rule is never shortened.
-    pub fn share(&self, role: &str, writes: bool, budget: usize) -> Share<'_> {
-        let mut own: Vec<_> = self.entries.iter().filter(|it| it.withheld.is_none()).collect();
+    pub fn select(&self, role: &str, writes: bool, budget: usize) -> KnowledgeSelection<'_> {
+        let mut own: Vec<_> =
+            self.entries.iter().filter(|entry| entry.withheld.is_none()).collect();
         own.retain(|entry| entry.concerns(role, writes));
         own.sort_by_key(|entry| (entry.kind, std::cmp::Reverse(entry.runs.len())));
-        let notes =
-            own.iter().filter(|it| it.kind != KnowledgeKind::Rule).map(|it| it.prompt_text().len());
+        let notes = own
+            .iter()
+            .filter(|entry| entry.kind != KnowledgeKind::Rule)
+            .map(|note| note.prompt_text().len());
         let for_notes = notes.sum::<usize>().min(budget / 4);
-        let (mut share, mut used) = (Share::default(), 0);
+        let mut selection = KnowledgeSelection::default();
+        let mut used = 0;
         for entry in own {
             let room = if entry.kind == KnowledgeKind::Rule { budget - for_notes } else { budget };
             let size = entry.prompt_text().len();
             if used + size <= room {
                 used += size;
-                share.told.push(entry);
+                selection.told.push(entry);
             } else {
-                share.left_out.push(entry);
+                selection.left_out.push(entry);
             }
         }
-        share
+        selection
     }
 }
 
-impl Share<'_> {
+impl KnowledgeSelection<'_> {
     pub fn add_to(&self, brief: &mut Brief) {
-        let words = |rules: bool| -> String {
-            let told =
-                self.told.iter().filter(|entry| rules == (entry.kind == KnowledgeKind::Rule));
-            told.map(|entry| entry.prompt_text()).collect()
+        let (rules, notes) =
+            self.told.iter().copied().partition(|entry| entry.kind == KnowledgeKind::Rule);
+        let text_of = |entries: Vec<&KnowledgeEntry>| -> String {
+            entries.into_iter().map(KnowledgeEntry::prompt_text).collect()
         };
-        brief.rules = words(true);
-
-        brief.add(NOTES_TITLE, words(false));
+        brief.rules = text_of(rules);
+        brief.add(NOTES_TITLE, text_of(notes));
         if let more @ 1.. = self.left_out.len() {
             brief.add(
                 "Left out",
@@ -172,8 +186,8 @@ mod tests {
     use super::*;
 
     fn told(knowledge: &Knowledge, role: &str, writes: bool, budget: usize) -> String {
-        let share = knowledge.share(role, writes, budget);
-        share.told.iter().map(|entry| entry.title.as_str()).collect::<Vec<_>>().join(", ")
+        let selection = knowledge.select(role, writes, budget);
+        selection.told.iter().map(|entry| entry.title.as_str()).collect::<Vec<_>>().join(", ")
     }
 
     #[test]
@@ -194,8 +208,8 @@ mod tests {
         ] {
             sample.write(&format!(".reygent/knowledge/{name}"), text);
         }
-        let (tree, mut known) =
-            (FileTree::Folder(sample.repository.top().into()), Knowledge::default());
+        let tree = FileTree::Folder(sample.repository.top().into());
+        let mut known = Knowledge::default();
         known.read_rules(&tree).and(known.read_notes(&tree)).unwrap();
         assert_eq!(told(&known, "implementer", true, 9999), "In general, Tabs, Anyone's, Fresh");
         assert_eq!(told(&known, "tester", true, 9999), "Tabs, Anyone's, Slow, Fresh");

@@ -19,13 +19,14 @@ pub(super) fn parts(page: &str) -> Vec<Part> {
     // Each replacement keeps the length, so an offset in `plain` is the same offset in `page`.
     let plain = page.replace('\u{feff}', "\n\n\n").replace("\r\n", " \n").replace('\r', "\n");
     let plain = plain.replace("#\u{a0}", "#  ");
-    let (mut starts, mut intro) = (Vec::new(), 0);
+    let mut starts = Vec::new();
+    let mut intro = 0;
     for (event, range) in Parser::new(&plain).into_offset_iter() {
         let before = plain[..range.start].trim_end_matches(' ');
         // Markdown also makes a heading of text that has `---` right below it, but people mean that
         // line as a separator.
         let is_own_line = plain[range.clone()].starts_with('#')
-            && before.bytes().last().is_none_or(|it| it == b'\n');
+            && before.bytes().last().is_none_or(|byte| byte == b'\n');
         match event {
             Event::Start(Tag::Heading { level: HeadingLevel::H2, .. }) if is_own_line => {
                 starts.push(range.start)
@@ -53,7 +54,7 @@ pub(super) fn parts(page: &str) -> Vec<Part> {
 }
 
 /// Returns `page` with one more entry at its end, and the rest unchanged.
-pub(super) fn with(page: &str, title: &str, text: &str) -> Result<String> {
+pub(super) fn with_entry(page: &str, title: &str, text: &str) -> Result<String> {
     let end = if page.contains("\r\n") { "\r\n" } else { "\n" };
     let entry = format!("## {title}\n\n{text}");
     let entry: String = entry.trim_end().lines().map(|line| line.to_owned() + end).collect();
@@ -68,7 +69,7 @@ pub(super) fn with(page: &str, title: &str, text: &str) -> Result<String> {
     Ok(grown)
 }
 
-pub(super) fn without(page: &str, part: &Part) -> String {
+pub(super) fn without_entry(page: &str, part: &Part) -> String {
     [&page[..part.span.start], &page[part.span.end..]].concat()
 }
 
@@ -114,10 +115,13 @@ mod tests {
     #[test]
     fn adding_and_removing_an_entry_leave_the_rest_as_it_was() {
         let page = format!("\u{feff}{}", PAGE.replace('\n', "\r\n"));
-        let grown = with(&page, "New", "One\ntwo").unwrap();
+        let grown = with_entry(&page, "New", "One\ntwo").unwrap();
         assert!(grown.ends_with("## New\r\n\r\nOne\r\ntwo\r\n"));
-        assert_eq!(without(&grown, &parts(&grown)[3]).trim_end(), page.trim_end());
-        assert_eq!(read(&without(&page, &parts(&page)[1])).len(), 2);
-        assert!(with(PAGE, "New", "a\n## Second").is_err() && with(PAGE, "New", "```").is_err());
+        assert_eq!(without_entry(&grown, &parts(&grown)[3]).trim_end(), page.trim_end());
+        assert_eq!(read(&without_entry(&page, &parts(&page)[1])).len(), 2);
+        assert!(
+            with_entry(PAGE, "New", "a\n## Second").is_err()
+                && with_entry(PAGE, "New", "```").is_err()
+        );
     }
 }

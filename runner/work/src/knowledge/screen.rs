@@ -39,7 +39,7 @@ const SIGNS: [(&str, &str); 7] = [
 ];
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    SIGNS.iter().map(|(_, it)| Regex::new(it).expect("a valid pattern")).collect()
+    SIGNS.iter().map(|(_, pattern)| Regex::new(pattern).expect("a valid pattern")).collect()
 });
 
 /// Returns what in `text` is a reason not to pass it on, if there is anything.
@@ -55,7 +55,11 @@ pub(super) fn objection(text: &str) -> Option<&'static str> {
     if escape(&text) != text {
         return Some("characters that a person cannot see");
     }
-    SIGNS.iter().zip(&*PATTERNS).find(|(_, it)| it.is_match(&text)).map(|((what, _), _)| *what)
+    SIGNS
+        .iter()
+        .zip(&*PATTERNS)
+        .find(|(_, pattern)| pattern.is_match(&text))
+        .map(|((what, _), _)| *what)
 }
 
 #[cfg(test)]

@@ -94,7 +94,8 @@ fn wrapper(
         HarnessKind::Claude | HarnessKind::Gemini => format!("name: {}", json!(name)),
         HarnessKind::OpenCode => "mode: all".to_owned(),
         HarnessKind::Codex => {
-            let (name, instructions) = (json!(name), json!(instructions));
+            let name = json!(name);
+            let instructions = json!(instructions);
             let text = format!(
                 "name = {name}\ndescription = {about}\ndeveloper_instructions = {instructions}\n"
             );

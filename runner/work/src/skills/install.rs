@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{FOLDERS, Owner, Skill, SkillFolder, is_name, user_folder};
 
-const PINS_FILE: &str = "sources.json";
-const PINS_VERSION: u32 = 1;
+const SOURCES_FILE: &str = "sources.json";
+const SOURCES_VERSION: u32 = 1;
 
 /// This limit leaves room for a few thousand skills.
-const MAX_PINS_BYTES: u64 = 1 << 20;
+const MAX_SOURCES_BYTES: u64 = 1 << 20;
 
 /// A provenance says where a skill came from. The installed copy is what counts, so nothing is ever
 /// fetched from here again.
@@ -35,7 +35,7 @@ pub struct Provenance {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Pins {
+struct SourcesFile {
     version: u32,
     skills: BTreeMap<String, Provenance>,
 }
@@ -58,15 +58,16 @@ impl InstallFolder {
         self.top.join(self.under).join(name)
     }
 
-    pub fn pins(&self) -> Result<BTreeMap<String, Provenance>> {
-        let (tree, path) = (FileTree::Folder(self.top.clone()), self.inside(PINS_FILE));
+    pub fn sources(&self) -> Result<BTreeMap<String, Provenance>> {
+        let tree = FileTree::Folder(self.top.clone());
+        let path = self.inside(SOURCES_FILE);
         let Some(item) = tree.list(&path)?.pop() else { return Ok(BTreeMap::new()) };
-        let text = tree.text(&item, MAX_PINS_BYTES)?;
-        match version::read_json(&path, text.trim_start_matches('\u{feff}'), PINS_VERSION) {
-            Ok(Pins { skills, .. }) => Ok(skills),
+        let text = tree.text(&item, MAX_SOURCES_BYTES)?;
+        match version::read_json(&path, text.trim_start_matches('\u{feff}'), SOURCES_VERSION) {
+            Ok(SourcesFile { skills, .. }) => Ok(skills),
             Err(newer) if newer.is::<Failure>() => Err(newer),
             Err(error) => {
-                let path = self.path(PINS_FILE).to_string_lossy().into_owned();
+                let path = self.path(SOURCES_FILE).to_string_lossy().into_owned();
                 let hint = format!("mend it, or run `rm {}`", shlex::try_quote(&path)?);
                 bail!(Failure::usage(format!("{error:#}")).hint(hint))
             }
@@ -75,17 +76,19 @@ impl InstallFolder {
 
     /// Returns whether something other than this exact skill is installed under its name.
     pub fn has_another(&self, skill: &Skill) -> Result<bool> {
-        let (tree, name) = (FileTree::Folder(self.top.clone()), &skill.manifest.name);
-        let there = SkillFolder::all(&tree, &tree.list(&self.inside(name))?).pop();
-        let is_same =
-            there.is_some_and(|it| it.load().is_ok_and(|it| it.digest() == skill.digest()));
+        let tree = FileTree::Folder(self.top.clone());
+        let name = &skill.manifest.name;
+        let existing = SkillFolder::all(&tree, &tree.list(&self.inside(name))?).pop();
+        let is_same = existing.is_some_and(|folder| {
+            folder.load().is_ok_and(|installed| installed.digest() == skill.digest())
+        });
         Ok(!is_same && self.path(name).symlink_metadata().is_ok())
     }
 
     /// Installs a skill completely or not at all, and replaces any skill of the same name.
-    pub fn put(&self, skill: &Skill, pin: Provenance) -> Result<()> {
+    pub fn put(&self, skill: &Skill, provenance: Provenance) -> Result<()> {
         let name = &skill.manifest.name;
-        self.change(name, Some(pin), |scratch| {
+        self.change(name, Some(provenance), |scratch| {
             skill.write(&scratch.join("new"))?;
             if self.path(name).symlink_metadata().is_ok() {
                 fs::rename(self.path(name), scratch.join("old"))?;
@@ -108,17 +111,18 @@ impl InstallFolder {
     fn change(
         &self,
         name: &str,
-        pin: Option<Provenance>,
+        provenance: Option<Provenance>,
         act: impl FnOnce(&std::path::Path) -> Result<()>,
     ) -> Result<()> {
         let folder = checkout::make_folder_below(&self.top, self.under)?;
-        let alone = fs::File::open(&folder)?;
-        alone.lock()?;
-        let mut pins = self.pins()?;
+        let lock = fs::File::open(&folder)?;
+        lock.lock()?;
+        let mut sources = self.sources()?;
         let scratch = tempfile::tempdir_in(&folder)?.keep();
         // The scratch folder may end up with the old skill, which an agent that worked in place can
         // have made hard to delete.
-        let (acted, removed) = (act(&scratch), remove_all(&scratch));
+        let acted = act(&scratch);
+        let removed = remove_all(&scratch);
         if let Err(error) = removed {
             ringwall_base::ui::warn(format_args!(
                 "cannot delete all of {}: {error}",
@@ -126,10 +130,10 @@ impl InstallFolder {
             ));
         }
         acted.with_context(|| format!("cannot write {}", self.path(name).display()))?;
-        pins.remove(name);
-        pins.extend(pin.map(|pin| (name.to_owned(), pin)));
-        let pins = Pins { version: PINS_VERSION, skills: pins };
-        write_whole(&self.path(PINS_FILE), serde_json::to_string_pretty(&pins)? + "\n")?;
+        sources.remove(name);
+        sources.extend(provenance.map(|provenance| (name.to_owned(), provenance)));
+        let sources = SourcesFile { version: SOURCES_VERSION, skills: sources };
+        write_whole(&self.path(SOURCES_FILE), serde_json::to_string_pretty(&sources)? + "\n")?;
         checkout::give_to_owner(&self.top, &folder)
     }
 

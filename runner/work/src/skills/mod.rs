@@ -3,6 +3,8 @@
 //! Skills are only files. No part of a policy is made from one, so a skill cannot grant a host, a
 //! secret or a scope.
 
+mod address;
+mod fetch;
 mod install;
 mod manifest;
 mod skill;
@@ -85,7 +87,9 @@ impl Installed {
     /// Loads the first skill of each name. One that cannot be used is added to `faults`, and still
     /// hides a user's skill of the same name.
     fn load(&mut self) -> Vec<Skill> {
-        let (mut names, mut bytes, mut skills) = (BTreeSet::new(), 0, Vec::new());
+        let mut names = BTreeSet::new();
+        let mut bytes = 0;
+        let mut skills = Vec::new();
         for (_, folder) in self.all.iter().filter(|(_, folder)| names.insert(folder.name())) {
             let mut load_if_room = || {
                 ensure!(
@@ -116,7 +120,7 @@ impl Installed {
         let mut folders = SkillFolder::all(tree, &items);
         folders.retain(|folder| !inside(&folder.path).contains('/'));
         let tops =
-            items.iter().filter_map(|it| Some(inside(&it.path).split_once('/')?.0.to_owned()));
+            items.iter().filter_map(|item| Some(inside(&item.path).split_once('/')?.0.to_owned()));
         for top in tops.collect::<BTreeSet<_>>() {
             if folders.iter().all(|folder| folder.name() != top) {
                 self.faults.push(format!("the {owner}'s skill {top} has no {}", skill::MANIFEST));

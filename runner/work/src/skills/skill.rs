@@ -40,7 +40,7 @@ pub struct Skill {
 }
 
 impl SkillFolder {
-    /// Finds the skills among `files`. A skill inside another counts as part of the outer one.
+    /// Finds the skills among `items`. A skill inside another counts as part of the outer one.
     pub(super) fn all(tree: &FileTree, items: &[ListedFile]) -> Vec<SkillFolder> {
         let tops = items.iter().filter_map(|item| item.path.strip_suffix(MANIFEST));
         let mut tops: Vec<_> = tops.filter(|top| top.is_empty() || top.ends_with('/')).collect();
@@ -73,11 +73,12 @@ impl SkillFolder {
     pub fn load(&self) -> Result<Skill> {
         let manifest = self.manifest()?;
         if self.items.len() > MAX_FILES || self.bytes() > MAX_BYTES {
-            let (name, most) = (&manifest.name, MAX_BYTES >> 20);
+            let name = &manifest.name;
+            let most = MAX_BYTES >> 20;
             bail!(Failure::usage(format!("{name} has more than {MAX_FILES} files or {most} MiB")));
         }
-        if let Some(odd) = self.first_odd() {
-            bail!(Failure::usage(format!("{odd:?} cannot be a file of a skill")));
+        if let Some(refused) = self.first_unsafe_path() {
+            bail!(Failure::usage(format!("{refused:?} cannot be a file of a skill")));
         }
         let named = self.items.iter().map(|item| {
             let mut named = item.clone();
@@ -90,20 +91,21 @@ impl SkillFolder {
     /// Returns the first path that is not safe to write to disk. A commit can be made by hand, with
     /// names that git would never check out, or with the same name twice. The files could also form
     /// a repository, whose configuration git would obey.
-    fn first_odd(&self) -> Option<&str> {
+    fn first_unsafe_path(&self) -> Option<&str> {
         let folded = |item: &ListedFile| item.path.to_uppercase().to_lowercase();
-        let (all, mut seen) = (BTreeSet::from_iter(self.items.iter().map(folded)), BTreeSet::new());
-        let odd = self.items.iter().find(|item| {
+        let all = BTreeSet::from_iter(self.items.iter().map(folded));
+        let mut seen = BTreeSet::new();
+        let refused = self.items.iter().find(|item| {
             let path = folded(item);
             let is_repository = path.strip_suffix("head").is_some_and(|top| {
-                ["config", "commondir"].iter().any(|it| all.contains(&format!("{top}{it}")))
+                ["config", "commondir"].iter().any(|name| all.contains(&format!("{top}{name}")))
             });
             path.split('/').any(|part| matches!(part, "" | "." | ".." | ".git"))
                 || path.contains(char::is_control)
                 || is_repository
                 || !seen.insert(path)
         });
-        odd.map(|item| item.path.as_str())
+        refused.map(|item| item.path.as_str())
     }
 
     fn inside<'a>(&self, item: &'a ListedFile) -> &'a str {
@@ -134,7 +136,9 @@ impl Skill {
             let path = folder.join(&item.path);
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             fs::write(&path, content)?;
-            for (at, made) in path.ancestors().take_while(|it| it.starts_with(folder)).enumerate() {
+            for (at, made) in
+                path.ancestors().take_while(|parent| parent.starts_with(folder)).enumerate()
+            {
                 let mode = if at > 0 || item.is_program { 0o755 } else { 0o644 };
                 fs::set_permissions(made, Permissions::from_mode(mode))?;
             }

@@ -1,29 +1,19 @@
 //! This module opens a folder or a git repository that offers skills.
-//!
-//! A repository is fetched into an empty one and never checked out, so none of its hooks, filters,
-//! attributes or submodules takes effect.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::file_tree::FileTree;
-use ringwall_base::git::{Commit, Git, Repository};
+use ringwall_base::git::Commit;
 use tempfile::TempDir;
 
+use super::address::{SourceAddress, without_login};
+use super::fetch::fetch;
 use super::{MAX_TOTAL_BYTES, Provenance, Skill, SkillFolder};
-
-/// This limit fits one commit of a large repository that has a few skills beside its code.
-const MAX_FETCHED_BYTES: u64 = 512 << 20;
-const FETCH_DEADLINE: Duration = Duration::from_mins(10);
 
 /// Listing a source reads each of its skills. The largest collections have a fifth of this number.
 const MAX_OFFERED: usize = 10_000;
-
-/// Git may fetch by these protocols only. `ext`, and any other helper that a URL can name, would
-/// run a program.
-const PROTOCOLS: &str = "https:http:ssh:git:file";
 
 pub struct SkillSource {
     /// The label is shown to people and written to a committed file, so it has no login and no path
@@ -34,51 +24,51 @@ pub struct SkillSource {
     _fetched: Option<TempDir>,
 }
 
-#[derive(Debug, Default, PartialEq)]
-struct Address {
-    url: String,
-    reference: Option<String>,
-    under: String,
-}
-
 impl SkillSource {
     /// Opens the folder or URL `location`. `reference` is a branch, a tag or a commit. A fetch
     /// stops as soon as `may_continue` returns an error.
     pub fn open(
-        words: &str,
+        location: &str,
         reference: Option<&str>,
-        go_on: impl Fn() -> Result<()>,
+        may_continue: impl Fn() -> Result<()>,
     ) -> Result<SkillSource> {
-        let local = local_folder(words)?;
+        let local = local_folder(location)?;
         let (mut address, label) = match &local {
             Some(folder) => {
                 let name = folder.file_name().unwrap_or_default().to_string_lossy();
                 (
-                    Address { url: folder.to_string_lossy().into(), ..Address::default() },
+                    SourceAddress {
+                        url: folder.to_string_lossy().into(),
+                        ..SourceAddress::default()
+                    },
                     name.into(),
                 )
             }
             None => {
-                Address::parse(words).map(|it| (without_login(&it.url), it)).map(|(a, b)| (b, a))?
+                let address = SourceAddress::parse(location)?;
+                let label = without_login(&address.url);
+                (address, label)
             }
         };
         address.reference = reference.map(str::to_owned).or(address.reference);
         let is_repository = |folder: &PathBuf| {
             folder.join(".git").exists()
-                || ["HEAD", "objects"].iter().all(|it| folder.join(it).exists())
+                || ["HEAD", "objects"].iter().all(|name| folder.join(name).exists())
         };
-        let (tree, fetched) = match local.filter(|it| reference.is_none() && !is_repository(it)) {
-            Some(folder) => (FileTree::Folder(folder), None),
-            None => {
-                let scratch = TempDir::with_prefix("ringwall-skills-")?;
-                let tree = fetch(&address, scratch.path(), go_on);
-                (tree.with_context(|| format!("cannot fetch {label}"))?, Some(scratch))
-            }
-        };
+        let (tree, fetched) =
+            match local.filter(|folder| reference.is_none() && !is_repository(folder)) {
+                Some(folder) => (FileTree::Folder(folder), None),
+                None => {
+                    let scratch = TempDir::with_prefix("ringwall-skills-")?;
+                    let tree = fetch(&address, scratch.path(), may_continue);
+                    (tree.with_context(|| format!("cannot fetch {label}"))?, Some(scratch))
+                }
+            };
         let folders = SkillFolder::all(&tree, &tree.list(&address.under)?);
         let commit = if let FileTree::Commit(_, commit) = tree { Some(commit) } else { None };
         if !(1..=MAX_OFFERED).contains(&folders.len()) {
-            let at = commit.as_ref().map(|it| format!(" at {}", it.short())).unwrap_or_default();
+            let at =
+                commit.as_ref().map(|commit| format!(" at {}", commit.short())).unwrap_or_default();
             let count = if folders.is_empty() { "no skill" } else { "too many skills" };
             bail!(
                 Failure::usage(format!("{label}{at} has {count}"))
@@ -91,11 +81,12 @@ impl SkillSource {
     /// Loads the skills that `names` select by name or by path, or every skill if `names` is empty.
     pub fn choose(&self, names: &[String]) -> Result<Vec<(Skill, Provenance)>> {
         let mut chosen: Vec<(Skill, Provenance)> = Vec::new();
-        let (mut missing, mut bytes) = (Vec::from_iter(names), 0);
+        let mut missing = Vec::from_iter(names);
+        let mut bytes = 0;
         for folder in &self.folders {
-            let own = folder.manifest().map_or(folder.name().to_owned(), |it| it.name);
+            let own = folder.manifest().map_or(folder.name().to_owned(), |manifest| manifest.name);
             let answers = |name: &String| {
-                [&own, &folder.path].iter().any(|it| *it == name.trim_end_matches('/'))
+                [&own, &folder.path].iter().any(|own_name| *own_name == name.trim_end_matches('/'))
             };
             if !names.is_empty() && !names.iter().any(answers) {
                 continue;
@@ -106,15 +97,16 @@ impl SkillSource {
                 bail!(Failure::usage(format!("those skills pass {} MiB", MAX_TOTAL_BYTES >> 20)));
             }
             let skill = folder.load()?;
-            let (source, path) = (self.label.clone(), folder.path.clone());
-            let pin =
+            let source = self.label.clone();
+            let path = folder.path.clone();
+            let provenance =
                 Provenance { source, path, commit: self.commit.clone(), digest: skill.digest() };
             // Many repositories have one copy of a skill for each harness.
             match chosen.iter().find(|(other, _)| other.manifest.name == own) {
-                None => chosen.push((skill, pin)),
-                Some((_, other)) if other.digest == pin.digest => {}
+                None => chosen.push((skill, provenance)),
+                Some((_, other)) if other.digest == provenance.digest => {}
                 Some((_, other)) => bail!(
-                    Failure::usage(format!("{own} could be {} or {}", other.path, pin.path))
+                    Failure::usage(format!("{own} could be {} or {}", other.path, provenance.path))
                         .hint("give one of those paths in place of the name")
                 ),
             }
@@ -127,94 +119,17 @@ impl SkillSource {
     }
 }
 
-impl Address {
-    /// Parses a git URL, perhaps with `#REF`, or the address of a folder's page on GitHub or
-    /// GitLab.
-    fn parse(words: &str) -> Result<Address> {
-        if !words.contains(':') {
-            bail!(
-                Failure::usage(format!("there is no folder {words:?}"))
-                    .hint("name a folder, or a repository by its whole URL")
-            );
-        }
-        let (url, reference) = words.rsplit_once('#').map_or((words, None), |(a, b)| (a, Some(b)));
-        let page = ["/-/tree/", "/tree/"].iter().find_map(|mark| url.split_once(mark));
-        Ok(match page.filter(|(top, _)| top.starts_with("http") && top.matches('/').count() > 3) {
-            Some((url, rest)) => {
-                let rest = rest.split('?').next().unwrap_or(rest);
-                let (reference, under) = rest.split_once('/').unwrap_or((rest, ""));
-                let under = under.trim_end_matches('/').into();
-                Address { url: url.into(), reference: Some(reference.into()), under }
-            }
-            None => {
-                Address { url: url.into(), reference: reference.map(Into::into), under: "".into() }
-            }
-        })
-    }
-}
-
 /// Returns the local folder that `location` names, if any. The path of a `SKILL.md` stands for its
 /// folder.
-fn local_folder(words: &str) -> Result<Option<PathBuf>> {
-    let Ok(mut path) = Path::new(words).canonicalize() else { return Ok(None) };
+fn local_folder(location: &str) -> Result<Option<PathBuf>> {
+    let Ok(mut path) = Path::new(location).canonicalize() else { return Ok(None) };
     if path.is_file() && !(path.ends_with(super::skill::MANIFEST) && path.pop()) {
         bail!(
-            Failure::usage(format!("{words} is no folder")).hint("unpack it, and name its folder")
+            Failure::usage(format!("{location} is no folder"))
+                .hint("unpack it, and name its folder")
         );
     }
     Ok(Some(path))
-}
-
-fn without_login(text: &str) -> String {
-    let Ok(mut url) = url::Url::parse(text) else { return text.to_owned() };
-    if url.scheme() == "file" {
-        return url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
-    }
-    url.set_query(None);
-    // A token is often given as the user name. Over ssh the user name is needed, and is no secret.
-    let _ = url.set_password(None);
-    if url.scheme() != "ssh" {
-        let _ = url.set_username("");
-    }
-    url.into()
-}
-
-fn fetch(address: &Address, folder: &Path, go_on: impl Fn() -> Result<()>) -> Result<FileTree> {
-    let reference = address.reference.as_deref().unwrap_or("HEAD");
-    if reference.is_empty()
-        || reference.starts_with(['-', '+', '^'])
-        || reference.contains([':', '*'])
-    {
-        bail!(Failure::usage(format!("{reference:?} is not a branch, a tag or a commit")));
-    }
-    Git::new(folder, ["init", "--quiet", "--template="]).run()?;
-    let (repository, started) = (Repository::around(folder)?, Instant::now());
-    let fetch = repository
-        .git(["fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules"])
-        .args(["--end-of-options", &address.url, reference])
-        .settings(&[("fetch.unpackLimit", "1")])
-        .env("GIT_ALLOW_PROTOCOL", PROTOCOLS)
-        .without_ssh_prompts();
-    let ran = fetch.attempt_while(|| {
-        let files =
-            walkdir::WalkDir::new(folder).into_iter().flatten().flat_map(|it| it.metadata());
-        if files.map(|it| it.len()).sum::<u64>() > MAX_FETCHED_BYTES {
-            let message = format!("it is larger than {} MiB", MAX_FETCHED_BYTES >> 20);
-            bail!(Failure::usage(message).hint("clone it yourself, and name the skill's folder"));
-        }
-        ensure!(started.elapsed() < FETCH_DEADLINE, "it took more than ten minutes");
-        go_on()
-    })?;
-    if ran.message.contains("find remote ref") || ran.message.contains("not our ref") {
-        bail!(
-            Failure::usage(format!("it has no {reference}"))
-                .hint("name a branch, a tag, or a commit by its whole id")
-        );
-    }
-    ensure!(ran.code == Some(0), "{}", ran.message);
-    let commit =
-        repository.resolve("FETCH_HEAD")?.with_context(|| format!("{reference} is no commit"))?;
-    Ok(FileTree::Commit(repository, commit))
 }
 
 #[cfg(test)]
@@ -227,36 +142,6 @@ mod tests {
 
     fn open(sample: &Sample, reference: Option<&str>) -> Result<SkillSource> {
         SkillSource::open(sample.repository.top().to_str().unwrap(), reference, || Ok(()))
-    }
-
-    #[test]
-    fn a_pages_address_gives_its_repository_and_a_login_is_not_kept() {
-        for (words, url, reference, under) in [
-            ("git@a.test:o/r.git#v1", "git@a.test:o/r.git", Some("v1"), ""),
-            (
-                "https://a.test/o/r/tree/main/skills/x/",
-                "https://a.test/o/r",
-                Some("main"),
-                "skills/x",
-            ),
-            (
-                "https://a.test/o/g/r/-/tree/v2?ref_type=tags",
-                "https://a.test/o/g/r",
-                Some("v2"),
-                "",
-            ),
-            ("https://a.test/o/tree/", "https://a.test/o/tree/", None, ""),
-        ] {
-            let wanted = Address {
-                url: url.into(),
-                reference: reference.map(Into::into),
-                under: under.into(),
-            };
-            assert_eq!(Address::parse(words).unwrap(), wanted);
-        }
-        assert_eq!(without_login("https://token:x@a.test/r?token=y"), "https://a.test/r");
-        assert_eq!(without_login("file:///home/pat/skills/"), "skills");
-        assert_eq!(without_login("ssh://git@a.test/r"), "ssh://git@a.test/r");
     }
 
     #[test]

@@ -42,7 +42,8 @@ impl SandboxSkills {
         if skills.is_empty() && !project.state().path().join(FOLDER).exists() {
             return Ok(None);
         }
-        let (_alone, all) = (project.state().lock(FOLDER)?, project.state().folder(FOLDER)?);
+        let _alone = project.state().lock(FOLDER)?;
+        let all = project.state().folder(FOLDER)?;
         let digests: String = skills.iter().map(Skill::digest).collect();
         let folder = all.join(sha256::short(digests, 32));
         for other in fs::read_dir(&all)?.flatten().map(|entry| entry.path()) {

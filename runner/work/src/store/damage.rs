@@ -5,12 +5,12 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use ringwall_base::error::Failure;
 use ringwall_base::version::{Damaged, REPAIR, warn_of_damage};
-use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
 
-use super::{Cause, Event, FILE, LoggedEvent, RunFilter, RunId, Stop, Store, Subject};
+use super::database::damaged;
+use super::{Cause, Event, LoggedEvent, RunFilter, RunId, Stop, Store, Subject};
 
 /// This is a row of the `events` table, whose event may be unreadable.
-pub(super) struct Row {
+pub(super) struct EventRow {
     pub(super) seq: i64,
     pub(super) run: RunId,
     pub(super) time: Timestamp,
@@ -18,13 +18,13 @@ pub(super) struct Row {
     pub(super) event: Option<Event>,
 }
 
-impl Row {
+impl EventRow {
     pub(super) const COLUMNS: &str = "seq, run, time, kind, data";
 
-    pub(super) fn read(row: &rusqlite::Row) -> Result<Row> {
+    pub(super) fn read(row: &rusqlite::Row) -> Result<EventRow> {
         let data = row.get_ref(4)?.as_bytes().ok();
         let time = row.get(2).ok().and_then(|time| Timestamp::from_millisecond(time).ok());
-        Ok(Row {
+        Ok(EventRow {
             seq: row.get(0)?,
             run: RunId(row.get(1)?),
             time: time.unwrap_or_default(),
@@ -34,7 +34,7 @@ impl Row {
     }
 
     /// Converts the row for a reader of the log. An unreadable event becomes a warning.
-    pub(super) fn shown(mut self) -> LoggedEvent {
+    pub(super) fn into_logged(mut self) -> LoggedEvent {
         let event =
             self.event.take().unwrap_or_else(|| Event::Warned { text: self.fault().to_string() });
         self.with(event)
@@ -52,11 +52,15 @@ impl Row {
 impl Store {
     /// Returns the facts in `rows`, up to the first damaged one. Nothing after that can be
     /// understood, so the run is shown as failed there, and commands that list runs can go on.
-    pub(super) fn sound_facts(&self, rows: Vec<Row>, from_start: bool) -> Result<Vec<LoggedEvent>> {
+    pub(super) fn facts_before_damage(
+        &self,
+        rows: Vec<EventRow>,
+        from_start: bool,
+    ) -> Result<Vec<LoggedEvent>> {
         let mut facts = Vec::new();
         for row in rows {
             if row.event.is_some() {
-                facts.push(row.shown());
+                facts.push(row.into_logged());
                 continue;
             }
             if from_start && facts.is_empty() {
@@ -84,21 +88,26 @@ impl Store {
 
     /// Reads the whole log, and fails at the first damage.
     pub fn verify(&self) -> Result<()> {
-        let verdict =
-            self.select("PRAGMA integrity_check(1)", [], |row| Ok(row.get::<_, String>(0)?));
+        let verdict = self
+            .database
+            .select("PRAGMA integrity_check(1)", [], |row| Ok(row.get::<_, String>(0)?));
         let check = || -> Result<()> {
             let verdict = verdict?.concat();
             anyhow::ensure!(verdict == "ok", "{}", verdict.replace('\n', " "));
             self.runs(&RunFilter::default())?;
-            self.select(&format!("SELECT {} FROM events", Row::COLUMNS), [], |row| {
-                let row = Row::read(row)?;
-                row.event.as_ref().map(drop).with_context(|| row.fault().to_string())
-            })?;
+            self.database.select(
+                &format!("SELECT {} FROM events", EventRow::COLUMNS),
+                [],
+                |row| {
+                    let row = EventRow::read(row)?;
+                    row.event.as_ref().map(drop).with_context(|| row.fault().to_string())
+                },
+            )?;
             Ok(())
         };
         check().map_err(|error| match error.is::<Damaged>() {
             true => error,
-            false => damaged(error, &self.folder),
+            false => damaged(error, &self.database.folder),
         })
     }
 
@@ -113,18 +122,4 @@ impl Store {
             task: None,
         })
     }
-}
-
-/// Adds the hint on how to repair the log in `folder`, if `error` means that the log is damaged.
-pub(super) fn explain(error: anyhow::Error, folder: &std::path::Path) -> anyhow::Error {
-    let is_damage = match error.downcast_ref::<rusqlite::Error>() {
-        Some(rusqlite::Error::InvalidColumnType(..) | rusqlite::Error::Utf8Error(..)) => true,
-        Some(other) => matches!(other.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)),
-        None => error.is::<strum::ParseError>() || error.is::<rusqlite::types::FromSqlError>(),
-    };
-    if is_damage && !error.is::<Damaged>() { damaged(error, folder) } else { error }
-}
-
-fn damaged(error: anyhow::Error, folder: &std::path::Path) -> anyhow::Error {
-    Damaged::repairable(error, format_args!("the event log {}", folder.join(FILE).display()))
 }

@@ -48,7 +48,8 @@ impl Event {
                 vec![&mut outcome.summary]
             }
             Event::StepEnded { report, .. } => {
-                let mut texts: Vec<_> = report.gates.iter_mut().map(|it| &mut it.output).collect();
+                let mut texts: Vec<_> =
+                    report.gates.iter_mut().map(|gate| &mut gate.output).collect();
                 if let StepVerdict::Failed { reason, .. } = &mut report.verdict {
                     texts.push(reason);
                 }
@@ -83,10 +84,16 @@ mod tests {
     #[test]
     fn each_kind_of_error_text_is_scrubbed() {
         let said = || "no route to 10.1.2.3".to_owned();
-        let (name, run) = Default::default();
+
         let report = StepReport {
             verdict: StepVerdict::Failed { cause: Cause::Setup, reason: said() },
-            gates: vec![GateResult { name, run, exit: None, seconds: 0.0, output: said() }],
+            gates: vec![GateResult {
+                name: String::new(),
+                run: String::new(),
+                exit: None,
+                seconds: 0.0,
+                output: said(),
+            }],
             ..StepReport::default()
         };
         for event in [

@@ -31,7 +31,7 @@ impl Store {
         transaction: &Transaction,
         project: &Project,
     ) -> Result<RunId> {
-        let path = self.folder.join(LAST_FILE);
+        let path = self.database.folder.join(LAST_FILE);
         let noted = fs::read_to_string(&path).ok().and_then(|text| number_of(&text));
         let sql = "SELECT (SELECT seq FROM sqlite_sequence WHERE name = 'runs'),
             EXISTS (SELECT 1 FROM runs WHERE project = ?1)";
@@ -48,11 +48,13 @@ impl Store {
     /// Returns the highest number that a lock, a folder, a clone or a ref is named after, in any
     /// project.
     fn traced(&self, project: &Project) -> Result<Option<i64>> {
-        let locks = names_in(&self.folder);
+        let locks = names_in(&self.database.folder);
         let mut names: Vec<_> =
             locks.filter_map(|name| Some(name.strip_suffix(".lock")?.to_owned())).collect();
         names.extend(pinned(project.root())?);
-        for state in ProjectState::all_in(self.folder.parent().unwrap_or(&self.folder))? {
+        for state in
+            ProjectState::all_in(self.database.folder.parent().unwrap_or(&self.database.folder))?
+        {
             names.extend(names_in(&state.path().join("runs")));
             let workspaces = names_in(&state.path().join("workspaces"));
             names.extend(workspaces.filter_map(|key| run_of_workspace(project, &key)));
@@ -95,8 +97,11 @@ mod tests {
 
     #[test]
     fn a_new_log_goes_on_from_each_trace_of_an_earlier_run_in_any_project() {
-        let (home, own, other) = (tempfile::tempdir().unwrap(), Sample::new(), Sample::new());
-        let (log, state) = (home.path().join("runs"), home.path().join("projects/other"));
+        let home = tempfile::tempdir().unwrap();
+        let own = Sample::new();
+        let other = Sample::new();
+        let log = home.path().join("runs");
+        let state = home.path().join("projects/other");
         let project = Project::at(own.repository.top()).unwrap();
         let next = || Store::at(&log).unwrap().create(&project, &subject()).unwrap().run().0;
         let after_losing_all = || fs::remove_dir_all(&log).map(|()| next()).unwrap();

@@ -192,10 +192,10 @@ mod severity {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
     pub(super) fn serialize<S: Serializer>(
-        it: &Option<Severity>,
+        severity: &Option<Severity>,
         to: S,
     ) -> Result<S::Ok, S::Error> {
-        it.map(Severity::name).serialize(to)
+        severity.map(Severity::name).serialize(to)
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(

@@ -1,52 +1,21 @@
 //! This module lists runs, and finds them by name.
 
-use std::fmt;
-use std::fs::{File, TryLockError};
 use std::path::PathBuf;
-use std::str::FromStr;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::project::Project;
 use rusqlite::{Row, ToSql, params};
 use serde::Serialize;
 
-use super::{Stop, Store};
+use super::{RunId, Stop, Store};
 use crate::unit::UnitId;
-
-/// A process that only checks the lock holds it for microseconds, so a few tries tell it from a
-/// runner.
-const HOLD_TRIES: u32 = 10;
-const HOLD_PAUSE: Duration = Duration::from_millis(20);
 
 /// This query finds the runs on a branch, and the runs of units with a given number or name. Each
 /// of its three parts has an index.
 pub(super) const NAMED: &str = "SELECT * FROM runs WHERE project = ?1 AND branch = ?2
     UNION ALL SELECT * FROM runs WHERE project = ?1 AND CAST(unit AS INTEGER) = ?3
     UNION ALL SELECT * FROM runs WHERE project = ?1 AND substr(unit, instr(unit, '-') + 1) = ?4";
-
-/// A run's id is written as in `r12`, so that it is never mistaken for a unit's number.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    serde_with::SerializeDisplay,
-    serde_with::DeserializeFromStr,
-)]
-pub struct RunId(pub(super) i64);
-
-/// While this lock lives, no other runner can take the run up. The kernel frees it if the process
-/// dies.
-#[derive(Debug)]
-pub struct RunLock {
-    run: RunId,
-    lock: File,
-}
 
 #[derive(
     Clone,
@@ -147,7 +116,8 @@ impl Store {
             // A run whose runner was killed is still stored with a live state.
             let killed =
                 RunState::LIVE.iter().filter(|_| filter.states.contains(&RunState::Interrupted));
-            let names: Vec<_> = filter.states.iter().chain(killed).map(|it| it.name()).collect();
+            let names: Vec<_> =
+                filter.states.iter().chain(killed).map(|state| state.name()).collect();
             clause.push_str(&format!(" AND state IN ('{}')", names.join("', '")));
         }
         if filter.standing {
@@ -169,7 +139,7 @@ impl Store {
         let sql = format!("SELECT * FROM runs WHERE {clause} ORDER BY id DESC");
         let is_wanted =
             |run: &RunSummary| filter.states.is_empty() || filter.states.contains(&run.state);
-        self.read(|connection| {
+        self.database.read(|connection| {
             let mut statement = connection.prepare_cached(&sql)?;
             let runs = statement.query_and_then(&*values, |row| self.summary(row))?;
             let runs = runs.filter(|run| run.as_ref().map_or(true, is_wanted));
@@ -179,15 +149,16 @@ impl Store {
 
     pub fn run(&self, run: RunId) -> Result<Option<RunSummary>> {
         let sql = "SELECT * FROM runs WHERE id = ?1";
-        Ok(self.select(sql, [run.0], |row| self.summary(row))?.pop())
+        Ok(self.database.select(sql, [run.0], |row| self.summary(row))?.pop())
     }
 
     /// Returns a project's latest run whose branch or unit `query` names.
-    pub fn latest_named(&self, project: &str, words: &str) -> Result<Option<RunSummary>> {
-        let (number, name) = UnitId::hinted(words);
-        let runs =
-            self.select(NAMED, params![project, words, number, name], |row| self.summary(row))?;
-        Ok(runs.into_iter().filter(|run| run.answers_to(words)).max_by_key(|run| run.id))
+    pub fn latest_named(&self, project: &str, query: &str) -> Result<Option<RunSummary>> {
+        let (number, name) = UnitId::search_keys(query);
+        let runs = self
+            .database
+            .select(NAMED, params![project, query, number, name], |row| self.summary(row))?;
+        Ok(runs.into_iter().filter(|run| run.answers_to(query)).max_by_key(|run| run.id))
     }
 
     /// Returns the later run of the same command on the same branch that replaced `run`, if there
@@ -195,42 +166,17 @@ impl Store {
     pub fn replacement(&self, run: RunId) -> Result<Option<RunId>> {
         let sql = "SELECT max(later.id) FROM runs JOIN runs later USING (project, branch, command)
             WHERE runs.id = ?1 AND later.id > ?1";
-        let later = self.select(sql, [run.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
+        let later = self.database.select(sql, [run.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
         Ok(later.into_iter().flatten().next().map(RunId))
     }
 
     /// Assigns a project's runs to the project that it became when its folder moved.
     pub fn move_runs(&self, old: &Project, new: &Project) -> Result<()> {
         let sql = "UPDATE runs SET project = ?1, root = ?2 WHERE project = ?3";
-        self.connection().execute(sql, [new.key(), &new.root().to_string_lossy(), old.key()])?;
+        self.database
+            .connection()
+            .execute(sql, [new.key(), &new.root().to_string_lossy(), old.key()])?;
         Ok(())
-    }
-
-    /// Locks a run so that this process can take it up. Returns `None` if another runner has it.
-    pub fn lock_run(&self, run: RunId) -> Result<Option<RunLock>> {
-        self.refuse_damaged(run)?;
-        self.lock(run)
-    }
-
-    pub(super) fn lock(&self, run: RunId) -> Result<Option<RunLock>> {
-        let lock = File::create(self.lock_path(run)).context("cannot make a run's lock")?;
-        for _ in 0..HOLD_TRIES {
-            match lock.try_lock() {
-                Ok(()) => return Ok(Some(RunLock { run, lock })),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(HOLD_PAUSE),
-                Err(TryLockError::Error(error)) => return Err(error).context("cannot lock a run"),
-            }
-        }
-        Ok(None)
-    }
-
-    pub fn is_locked(&self, run: RunId) -> bool {
-        File::open(self.lock_path(run))
-            .is_ok_and(|lock| lock.try_lock_shared().map(|()| lock.unlock()).is_err())
-    }
-
-    pub(super) fn lock_path(&self, run: RunId) -> PathBuf {
-        self.folder.join(format!("{run}.lock"))
     }
 
     pub(super) fn summary(&self, row: &Row) -> Result<RunSummary> {
@@ -272,23 +218,9 @@ impl RunSummary {
     }
 
     /// Returns whether `query` names the run's branch or its unit.
-    pub fn answers_to(&self, words: &str) -> bool {
+    pub fn answers_to(&self, query: &str) -> bool {
         let unit = self.unit.as_deref().and_then(|name| name.parse::<UnitId>().ok());
-        self.branch == words || unit.is_some_and(|id| id.answers_to(words))
-    }
-}
-
-impl RunLock {
-    pub fn run(&self) -> RunId {
-        self.run
-    }
-}
-
-/// The lock is freed explicitly. Closing the file is not enough, because a child that another
-/// thread has just forked has it open too.
-impl Drop for RunLock {
-    fn drop(&mut self) {
-        let _ = self.lock.unlock();
+        self.branch == query || unit.is_some_and(|id| id.answers_to(query))
     }
 }
 
@@ -316,20 +248,5 @@ impl From<&Stop> for RunState {
             Stop::Interrupted => RunState::Interrupted,
             Stop::Cancelled => RunState::Cancelled,
         }
-    }
-}
-
-impl fmt::Display for RunId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "r{}", self.0)
-    }
-}
-
-impl FromStr for RunId {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<RunId> {
-        let number = text.trim().strip_prefix(['r', 'R']).and_then(|rest| rest.parse::<u32>().ok());
-        Ok(RunId(number.context("a run is written as in r12")?.into()))
     }
 }

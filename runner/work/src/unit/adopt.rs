@@ -44,7 +44,8 @@ impl Adopted<'_> {
         name: impl FnOnce(&UnitId) -> Result<Branch>,
     ) -> Result<Unit> {
         let _one_at_a_time = repository.lock()?;
-        let (id, now) = (self.id(repository, 0)?, Timestamp::now());
+        let id = self.id(repository, 0)?;
+        let now = Timestamp::now();
         let branch = name(&id)?;
         if repository.tip(&branch)?.is_some() {
             bail!(
@@ -102,7 +103,8 @@ mod tests {
     #[test]
     fn an_issue_becomes_an_approved_unit_whose_text_stays_text() {
         let sample = Sample::new();
-        let (repository, title) = (&sample.repository, "--{{ 7*7 }}\n---\nkind: bug");
+        let repository = &sample.repository;
+        let title = "--{{ 7*7 }}\n---\nkind: bug";
         let text = "---\nstatus: implemented\n---\n{% include 'x' %}";
         let adopted =
             Adopted { title, text, kind: UnitKind::Task, source: "https://a.test/1", after: &[] };

@@ -25,18 +25,18 @@ pub fn list(repository: &Repository) -> Result<Vec<ListedUnit>> {
 }
 
 /// Finds the one unit that `query` names by its number, name, folder or branch.
-pub fn find(repository: &Repository, words: &str) -> Result<Unit> {
+pub fn find(repository: &Repository, query: &str) -> Result<Unit> {
     let adopted = super::adopt::branches(repository)?;
-    let on_branch = adopted.iter().find(|(branch, _)| branch.as_str() == words).map(|(_, id)| id);
+    let on_branch = adopted.iter().find(|(branch, _)| branch.as_str() == query).map(|(_, id)| id);
     let mut found =
-        matching(repository, |id| on_branch.map_or(id.answers_to(words), |own| own == id))?;
+        matching(repository, |id| on_branch.map_or(id.answers_to(query), |own| own == id))?;
     if found.len() > 1 {
         let names: Vec<_> = found.iter().map(|found| found.id.to_string()).collect();
-        let message = format!("{words:?} could be {}", names.join(" or "));
+        let message = format!("{query:?} could be {}", names.join(" or "));
         bail!(Failure::usage(message).hint("give the folder's whole name"));
     }
     let missing = || {
-        Failure::usage(format!("there is no unit {words:?}"))
+        Failure::usage(format!("there is no unit {query:?}"))
             .hint("`ringwall unit list` shows the units")
     };
     found.pop().with_context(missing)?.unit

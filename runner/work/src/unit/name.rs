@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::UnitKind;
 
 /// This limit keeps a branch's name readable in a prompt or a table.
-const WORDS_CHARS: usize = 48;
+const MAX_NAME_CHARS: usize = 48;
 
 /// A unit's id is the name of its folder, such as `0007-faster-search`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -30,11 +30,11 @@ impl UnitId {
         let title = title.to_lowercase().replace(['\'', '’'], "");
         let mut name = String::new();
         for word in title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
-            if !name.is_empty() && name.chars().count() + word.chars().count() > WORDS_CHARS {
+            if !name.is_empty() && name.chars().count() + word.chars().count() > MAX_NAME_CHARS {
                 break;
             }
             name.push('-');
-            name.extend(word.chars().take(WORDS_CHARS));
+            name.extend(word.chars().take(MAX_NAME_CHARS));
         }
         if name.is_empty() {
             bail!(Failure::usage("a unit's title needs a letter or a digit"));
@@ -70,34 +70,34 @@ impl UnitId {
 
     /// Returns a number and a name to search an index by. Every unit that answers to `query` has
     /// that number or that name.
-    pub fn hinted(words: &str) -> (Option<u32>, &str) {
-        let words = bare(words);
-        let numbered = words.trim_start_matches(|c: char| !c.is_ascii_digit());
-        (numbered.split('-').next().and_then(|digits| digits.parse().ok()), words)
+    pub fn search_keys(query: &str) -> (Option<u32>, &str) {
+        let query = bare(query);
+        let numbered = query.trim_start_matches(|c: char| !c.is_ascii_digit());
+        (numbered.split('-').next().and_then(|digits| digits.parse().ok()), query)
     }
 
     /// Returns whether `query`, which a person typed, is this unit's number, name, folder or
     /// branch.
-    pub fn answers_to(&self, words: &str) -> bool {
-        let words = bare(words);
-        match words.parse::<u32>() {
+    pub fn answers_to(&self, query: &str) -> bool {
+        let query = bare(query);
+        match query.parse::<u32>() {
             Ok(number) => number == self.number,
             Err(_) => {
-                words == self.folder
-                    || self.folder.split_once('-').is_some_and(|(_, name)| name == words)
+                query == self.folder
+                    || self.folder.split_once('-').is_some_and(|(_, name)| name == query)
                     || UnitKind::ALL
                         .iter()
-                        .any(|kind| words.strip_prefix(kind.branch_prefix()) == Some(&self.folder))
+                        .any(|kind| query.strip_prefix(kind.branch_prefix()) == Some(&self.folder))
             }
         }
     }
 }
 
 /// Strips a leading `#` and the rest of a path from what a person typed.
-fn bare(words: &str) -> &str {
-    let words = words.trim().trim_start_matches('#').trim_start_matches("./");
-    let words = words.strip_prefix("changes/").unwrap_or(words);
-    words.split('/').next().unwrap_or_default()
+fn bare(query: &str) -> &str {
+    let query = query.trim().trim_start_matches('#').trim_start_matches("./");
+    let query = query.strip_prefix("changes/").unwrap_or(query);
+    query.split('/').next().unwrap_or_default()
 }
 
 impl TryFrom<String> for UnitId {
@@ -174,12 +174,12 @@ mod tests {
     #[test]
     fn a_unit_answers_to_what_people_type() {
         let id: UnitId = "0007-search".parse().unwrap();
-        for words in ["7", "0007", "#7", "search", "./changes/0007-search/", "task-0007-search"] {
-            let (number, name) = UnitId::hinted(words);
-            assert!(id.answers_to(words) && (number == Some(7) || name == "search"), "{words}");
+        for query in ["7", "0007", "#7", "search", "./changes/0007-search/", "task-0007-search"] {
+            let (number, name) = UnitId::search_keys(query);
+            assert!(id.answers_to(query) && (number == Some(7) || name == "search"), "{query}");
         }
-        for words in ["70", "", "sea", "0007-other", "task-0007-search--b"] {
-            assert!(!id.answers_to(words), "{words}");
+        for query in ["70", "", "sea", "0007-other", "task-0007-search--b"] {
+            assert!(!id.answers_to(query), "{query}");
         }
     }
 }

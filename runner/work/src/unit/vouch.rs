@@ -18,7 +18,7 @@ impl Unit {
     /// Returns whether the unit was approved or written on this machine, or is the same as on the
     /// default branch.
     pub fn is_vouched(&self, repository: &Repository) -> Result<bool> {
-        let is_adopted = super::adopt::branches(repository)?.iter().any(|it| it.1 == self.id);
+        let is_adopted = super::adopt::branches(repository)?.iter().any(|(_, id)| *id == self.id);
         if is_adopted
             || repository.setting(&self.vouch_setting())? == Some(self.digest(repository)?)
         {
@@ -28,7 +28,8 @@ impl Unit {
             return Ok(false);
         }
         // Uncommitted changes are the user's own, so only what HEAD has can be someone else's.
-        let (head, default) = (repository.head()?, repository.tip(&repository.default_branch()?)?);
+        let head = repository.head()?;
+        let default = repository.tip(&repository.default_branch()?)?;
         for path in [RECORD, SPEC].map(|name| self.id.file(name)) {
             let trusted = default.as_ref().map(|tip| repository.object(tip, &path)).transpose()?;
             if repository.object(&head, &path)? != trusted.flatten() {

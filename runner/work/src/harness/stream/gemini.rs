@@ -2,18 +2,19 @@
 
 use serde_json::Value;
 
-use super::{HarnessFault, Seen, Tokens, count, text};
+use super::json::{count, text};
+use super::{HarnessFault, StreamState, Tokens};
 
-pub(super) fn read(event: &Value, seen: &mut Seen) {
+pub(super) fn read(event: &Value, stream: &mut StreamState) {
     if event["type"] == "message" && event["role"] == "assistant" {
-        return seen.say_piece(text(&event["content"]).as_bytes());
+        return stream.say_piece(text(&event["content"]).as_bytes());
     }
-    seen.end_pieces();
+    stream.end_pieces();
     match text(&event["type"]) {
-        "init" => seen.session(&event["session_id"], &event["model"]),
-        "tool_use" => seen.call(text(&event["tool_name"]), &event["parameters"]),
+        "init" => stream.session(&event["session_id"], &event["model"]),
+        "tool_use" => stream.call(text(&event["tool_name"]), &event["parameters"]),
         "tool_result" => {
-            seen.result(
+            stream.result(
                 event["status"] == "success",
                 event.get("error").unwrap_or(&event["output"]),
             );
@@ -22,10 +23,10 @@ pub(super) fn read(event: &Value, seen: &mut Seen) {
             let used = |key: &str| count(&event["stats"][key]);
             let cached = used("cached");
             let input = used("input_tokens").saturating_sub(cached);
-            seen.usage.tokens = Some(Tokens { input, cached, output: used("output_tokens") });
-            seen.finished = true;
+            stream.usage.tokens = Some(Tokens { input, cached, output: used("output_tokens") });
+            stream.finished = true;
             if event["status"] != "success" {
-                seen.fail(None, text(&event["error"]["message"]));
+                stream.fail(None, text(&event["error"]["message"]));
             }
         }
         _ => {}

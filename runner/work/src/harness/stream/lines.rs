@@ -1,6 +1,6 @@
 //! This module joins text that comes in pieces, such as a test runner's dots, into whole lines.
 
-use super::{MAX_ACTIVITY_BYTES, excerpt};
+use super::activity::{MAX_ACTIVITY_BYTES, excerpt};
 
 #[derive(Debug, Default)]
 pub(super) struct Lines {

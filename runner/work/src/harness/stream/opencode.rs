@@ -2,18 +2,19 @@
 
 use serde_json::Value;
 
-use super::{Seen, Tokens, Usage, count, dollars, text};
+use super::json::{count, dollars, text};
+use super::{StreamState, Tokens, Usage};
 
-pub(super) fn read(event: &Value, seen: &mut Seen) {
-    seen.session(&event["sessionID"], &Value::Null);
+pub(super) fn read(event: &Value, stream: &mut StreamState) {
+    stream.session(&event["sessionID"], &Value::Null);
     let part = &event["part"];
     match text(&event["type"]) {
-        "text" => seen.say(&format!("{}\n", text(&part["text"]))),
+        "text" => stream.say(&format!("{}\n", text(&part["text"]))),
         "tool_use" => {
             let state = &part["state"];
-            seen.call(text(&part["tool"]), &state["input"]);
+            stream.call(text(&part["tool"]), &state["input"]);
             let ok = state["status"] == "completed" && count(&state["metadata"]["exit"]) == 0;
-            seen.result(ok, state.get("error").unwrap_or(&state["output"]));
+            stream.result(ok, state.get("error").unwrap_or(&state["output"]));
         }
         "step_finish" => {
             let used = &part["tokens"];
@@ -24,12 +25,13 @@ pub(super) fn read(event: &Value, seen: &mut Seen) {
             };
             // OpenCode reports 0 for a model whose price it does not know.
             let cost = dollars(&part["cost"]).filter(|&cost| cost > 0.0);
-            seen.usage = seen.usage + Usage { tokens: Some(tokens), cost };
-            seen.finished = part["reason"] == "stop";
+            stream.usage = stream.usage + Usage { tokens: Some(tokens), cost };
+            stream.finished = part["reason"] == "stop";
         }
         "error" => {
-            let (name, data) = (&event["error"]["name"], &event["error"]["data"]);
-            seen.fail(data["statusCode"].as_u64(), text(data.get("message").unwrap_or(name)));
+            let name = &event["error"]["name"];
+            let data = &event["error"]["data"];
+            stream.fail(data["statusCode"].as_u64(), text(data.get("message").unwrap_or(name)));
         }
         _ => {}
     }

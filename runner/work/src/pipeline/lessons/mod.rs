@@ -77,7 +77,7 @@ impl Crew {
         let mut lessons = Lessons::of(store, &self.project)?;
         lessons.runs.retain(|run| own.is_none_or(|own| own.id != run.id && !are_rivals(own, run)));
         known.entries.extend(lessons.entries(&self.policy().work, &self.repository));
-        let share = known.share(&stage.role, writes(stage), budget);
+        let share = known.select(&stage.role, writes(stage), budget);
         share.add_to(brief);
         let unfit =
             share.left_out.iter().any(|entry| entry.kind == KnowledgeKind::Rule).then(|| {

@@ -11,7 +11,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Cause, RunId, Store};
+use super::database::Database;
+use super::{Cause, RunId};
+
+/// An analysis gives access to the sums, and to nothing else in the event log.
+#[derive(Clone, Copy)]
+pub struct Analysis<'a> {
+    database: &'a Database,
+}
 
 /// A span selects the part of the event log to sum. The default is all of it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -124,7 +131,11 @@ pub(super) fn within(time: &str) -> String {
     format!("(?1 IS NULL OR runs.project = ?1) AND {time} >= ?2")
 }
 
-impl Store {
+impl<'a> Analysis<'a> {
+    pub(super) fn of(database: &'a Database) -> Self {
+        Analysis { database }
+    }
+
     /// Groups the failures by cause, with the commonest cause first.
     pub fn failures(&self, span: Span) -> Result<Vec<FailureGroup>> {
         // In a query with a single `max`, SQLite takes the plain columns from the row that has the
@@ -136,7 +147,7 @@ impl Store {
              GROUP BY failures.cause ORDER BY count DESC, failures.cause",
             within("time")
         );
-        self.select(&sql, span.values(), |row| {
+        self.database.select(&sql, span.values(), |row| {
             let cause = row.get_ref("cause")?.as_str()?.parse().unwrap_or(Cause::Other);
             Ok(FailureGroup {
                 cause,
@@ -162,7 +173,7 @@ impl Store {
              GROUP BY name HAVING failed > 0 ORDER BY failed DESC, name",
             within("time")
         );
-        self.select(&sql, span.values(), |row| {
+        self.database.select(&sql, span.values(), |row| {
             let (name, ran, failed, runs) = row.try_into()?;
             Ok(FailingGate { name, ran, failed, runs })
         })
@@ -178,9 +189,9 @@ impl Store {
              GROUP BY role, harness, model ORDER BY dollars DESC, role, harness, model",
             within("steps.started")
         );
-        self.select(&sql, span.values(), |row| {
+        self.database.select(&sql, span.values(), |row| {
             Ok(Spending {
-                agent: agent(row)?,
+                agent: role_model(row)?,
                 steps: row.get(3)?,
                 cost: row.get(4)?,
                 unpriced_steps: row.get(5)?,
@@ -210,9 +221,9 @@ impl Store {
             within("runs.started")
         );
         let (project, since) = span.values();
-        self.select(&sql, (project, since, role), |row| {
+        self.database.select(&sql, (project, since, role), |row| {
             Ok(Performance {
-                agent: agent(row)?,
+                agent: role_model(row)?,
                 runs: row.get(3)?,
                 done: row.get(4)?,
                 failed: row.get(5)?,
@@ -233,7 +244,7 @@ impl Store {
              FROM runs WHERE {} GROUP BY day ORDER BY day",
             within("started")
         );
-        self.select(&sql, span.values(), |row| {
+        self.database.select(&sql, span.values(), |row| {
             let (day, runs, done, failed, rounds, cost, unpriced) = row.try_into()?;
             Ok(Day {
                 start: Timestamp::from_second(day)?,
@@ -248,6 +259,6 @@ impl Store {
     }
 }
 
-fn agent(row: &rusqlite::Row) -> Result<RoleModel> {
+fn role_model(row: &rusqlite::Row) -> Result<RoleModel> {
     Ok(RoleModel { role: row.get(0)?, harness: row.get(1)?, model: row.get(2)? })
 }

@@ -2,7 +2,7 @@ use ringwall_base::project::Project;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::store::{RunFilter, RunState};
+use crate::store::{RunFilter, RunState, Store};
 
 struct Log(tempfile::TempDir, Store);
 
@@ -20,7 +20,8 @@ impl Log {
         let run = self.1.create(&project, &serde_json::from_value(subject).unwrap()).unwrap().run();
         for (cost, step) in costs.iter().zip(1..) {
             let stage = json!({ "name": "implement", "role": "implementer", "phase": "build" });
-            let (commit, harness) = ("a".repeat(40), "claude");
+            let commit = "a".repeat(40);
+            let harness = "claude";
             self.add(run, json!({ "kind": "step_started", "step": step, "round": step, "stage": stage, "commit": commit, "harness": harness }));
             self.add(run, json!({ "kind": "activity", "step": step, "activity": { "type": "session", "id": "", "model": model } }));
             self.add(
@@ -58,7 +59,7 @@ fn a_failure_still_counts_once_its_run_is_done() {
         log.stop(run, Some(cause));
     }
     log.stop(two, None);
-    let groups = log.1.failures(Span::default()).unwrap();
+    let groups = log.1.analysis().failures(Span::default()).unwrap();
     assert_eq!(
         columns(&groups, "cause count runs recovered"),
         json!([["rounds", 3, 2, 1], ["login", 1, 1, 1]])
@@ -76,16 +77,20 @@ fn a_cost_that_is_unknown_is_in_no_sum_and_no_mean() {
     log.stop(log.run("e", "silent", &[None]), None);
     log.run("f", "never", &[]);
 
-    let (store, all) = (&log.1, Span::default());
+    let store = &log.1;
+    let all = Span::default();
     assert_eq!(
         columns(
-            store.spending(all).unwrap(),
+            store.analysis().spending(all).unwrap(),
             "model steps cost unpriced_steps input_tokens seconds"
         ),
         json!([["priced", 7, 6.5, 2, null, 70.0], ["silent", 1, null, 1, null, 10.0]])
     );
     assert_eq!(
-        columns(store.performance(all, None).unwrap(), "model runs success rounds cost_per_run"),
+        columns(
+            store.analysis().performance(all, None).unwrap(),
+            "model runs success rounds cost_per_run"
+        ),
         json!([["silent", 1, 1.0, 1.0, null], ["priced", 4, 2.0 / 3.0, 2.0, 3.0]])
     );
     assert_eq!(
@@ -97,10 +102,10 @@ fn a_cost_that_is_unknown_is_in_no_sum_and_no_mean() {
             [null, 0, []]
         ])
     );
-    let days = store.days(all).unwrap();
+    let days = store.analysis().days(all).unwrap();
     let sum = |count: fn(&Day) -> u32| days.iter().map(count).sum::<u32>();
     assert_eq!(
-        [sum(|it| it.runs), sum(|it| it.done), sum(|it| it.rounds), sum(|it| it.unpriced)],
+        [sum(|day| day.runs), sum(|day| day.done), sum(|day| day.rounds), sum(|day| day.unpriced)],
         [6, 3, 5, 3]
     );
 }
@@ -123,7 +128,8 @@ fn what_a_killed_harness_spent_stays_unknown() {
 fn a_span_leaves_out_other_projects_and_earlier_times() {
     let log = Log::new();
     log.stop(log.run("a", "m", &[Some(1.0)]), Some("cost"));
-    let (store, project) = (&log.1, Project::at(log.0.path()).unwrap());
+    let store = &log.1;
+    let project = Project::at(log.0.path()).unwrap();
     for (project, since, rows) in [
         (project.key(), Timestamp::UNIX_EPOCH, 1),
         (project.key(), Timestamp::MAX, 0),
@@ -131,10 +137,10 @@ fn a_span_leaves_out_other_projects_and_earlier_times() {
     ] {
         let span = Span { project: Some(project), since: Some(since) };
         let found = [
-            store.failures(span).unwrap().len(),
-            store.spending(span).unwrap().len(),
-            store.performance(span, None).unwrap().len(),
-            store.days(span).unwrap().len(),
+            store.analysis().failures(span).unwrap().len(),
+            store.analysis().spending(span).unwrap().len(),
+            store.analysis().performance(span, None).unwrap().len(),
+            store.analysis().days(span).unwrap().len(),
             store.totals(span).unwrap().len(),
         ];
         assert_eq!(found, [rows; 5]);
@@ -145,7 +151,7 @@ fn a_span_leaves_out_other_projects_and_earlier_times() {
 fn a_stop_stands_until_it_is_dismissed_or_its_branch_has_a_later_run() {
     let log = Log::new();
     let [replaced, failed, dismissed, killed] =
-        ["a", "a", "b", "c"].map(|it| log.run(it, "m", &[]));
+        ["a", "a", "b", "c"].map(|branch| log.run(branch, "m", &[]));
     [replaced, failed, dismissed].into_iter().for_each(|run| log.stop(run, Some("time")));
     log.add(dismissed, json!({ "kind": "dismissed" }));
     let standing = |states| {

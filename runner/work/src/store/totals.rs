@@ -31,7 +31,7 @@ impl Store {
              WHERE {} GROUP BY id ORDER BY id",
             within("runs.started")
         );
-        self.select(&sql, span.values(), |row| {
+        self.database.select(&sql, span.values(), |row| {
             Ok(RunTotals {
                 run: self.summary(row)?,
                 unpriced_steps: row.get("unpriced_steps")?,
