@@ -7,6 +7,7 @@ pub mod forge;
 pub mod harness;
 pub mod in_place;
 pub mod knowledge;
+pub mod markdown;
 pub mod on_branch;
 pub mod pipeline;
 pub mod role;

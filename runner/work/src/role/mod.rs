@@ -10,6 +10,7 @@ use ringwall_policy::Work;
 
 pub use self::brief::{Brief, ReviewedChange, Section};
 pub use self::wrappers::write_wrappers;
+use crate::markdown::FrontMatter;
 
 /// A project keeps the roles that it replaces or adds in this folder.
 pub const FOLDER: &str = ".ringwall/roles";
@@ -71,23 +72,14 @@ impl RolePrompt {
         Ok(role)
     }
 
+    /// Reads a role's file. Front matter is optional, and only its `description` is used.
     fn parse(text: &str) -> RolePrompt {
-        let lines: Vec<_> = text.trim_start_matches('\u{feff}').trim().lines().collect();
-        let mut rules = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
-        let (front, body) = match (rules.next(), rules.next()) {
-            (Some(0), Some(end)) => (&lines[1..end], &lines[end + 1..]),
-            _ => (&[][..], &lines[..]),
-        };
-        // Only this key is read, since other tools' files hold values that YAML would refuse.
-        let mut from = front.iter().skip_while(|line| !line.starts_with("description:"));
-        let first =
-            from.next().map(|line| line["description:".len()..].trim_matches([' ', '>', '|', '-']));
-        let words = first.into_iter().chain(from.take_while(|line| line.starts_with(' ')).copied());
-        let description = words.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-        RolePrompt {
-            description: description.trim_matches(['"', '\'']).to_owned(),
-            body: body.join("\n").trim().to_owned(),
-        }
+        let text = text.trim_start_matches('\u{feff}');
+        let (front, body) = FrontMatter::split(text).unzip();
+        let description =
+            front.and_then(|front| Some(front.top_level("description").next()?.paragraph()));
+        let body = body.unwrap_or(text).lines().collect::<Vec<_>>().join("\n");
+        RolePrompt { description: description.unwrap_or_default(), body: body.trim().to_owned() }
     }
 }
 

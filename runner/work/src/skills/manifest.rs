@@ -4,6 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 use ringwall_base::yaml::{self, Yaml};
 use serde::Serialize;
 
+use crate::markdown::FrontMatter;
+
 const MAX_NAME_BYTES: usize = 64;
 
 /// The skill format allows a description of 1,024 characters, and the other keys are shorter.
@@ -26,19 +28,24 @@ pub struct SkillManifest {
 impl SkillManifest {
     pub fn parse(text: &str) -> Result<SkillManifest> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let lines: Vec<_> = text.trim_start().lines().collect();
-        let mut rules = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
-        let (Some(0), Some(end)) = (rules.next(), rules.next()) else {
+        let Some((front, body)) = FrontMatter::split(&text) else {
             bail!(
                 "it has no front matter; start it with `name` and `description` between two lines of ---"
             );
         };
         // Text that was copied from a web page has no-break spaces, which YAML treats as letters.
-        let mut front = lines[1..end].join("\n").replace('\u{a0}', " ");
-        let body = lines[end + 1..].join("\n");
+        let mut front = front
+            .lines()
+            .iter()
+            .map(|line| line.text)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .replace('\u{a0}', " ");
+        let body = body.lines().collect::<Vec<_>>().join("\n");
         ensure!(front.len() <= MAX_FRONT_BYTES, "its front matter is longer than 16 KiB");
+        // The harnesses read this front matter as YAML, so it is checked as YAML here.
         let keys = yaml::load(&front).or_else(|error| {
-            front = front.lines().map(quoted).collect::<Vec<_>>().join("\n");
+            front = front.lines().map(with_quoted_value).collect::<Vec<_>>().join("\n");
             yaml::load(&front).map_err(|_| error.context("its front matter is not YAML"))
         })?;
         let required = |key| scalar(keys.get(key)).with_context(|| format!("it has no `{key}`"));
@@ -54,7 +61,7 @@ impl SkillManifest {
             license: scalar(keys.get("license")),
             allowed_tools: match tools.list() {
                 Some(list) => list.iter().filter_map(scalar).collect(),
-                None => tool_words(&scalar(tools).unwrap_or_default()),
+                None => split_tools(&scalar(tools).unwrap_or_default()),
             },
             body: body.trim().to_owned(),
             text: format!("---\n{front}\n---\n{body}\n"),
@@ -63,15 +70,15 @@ impl SkillManifest {
 }
 
 pub fn is_name(name: &str) -> bool {
-    let is_word = |word: &str| {
-        !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+    let is_part = |part: &str| {
+        !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
     };
-    name.len() <= MAX_NAME_BYTES && name.split('-').all(is_word)
+    name.len() <= MAX_NAME_BYTES && name.split('-').all(is_part)
 }
 
 /// Quotes the value on a line that is not valid YAML. People write `description: Use when: ...`,
 /// which Claude Code accepts and YAML does not.
-fn quoted(line: &str) -> String {
+fn with_quoted_value(line: &str) -> String {
     match line.split_once(": ").filter(|_| line.starts_with(char::is_alphabetic)) {
         Some((key, value))
             if !value.trim().starts_with(['|', '>']) && yaml::load(line).is_err() =>
@@ -89,13 +96,13 @@ fn scalar(value: &Yaml) -> Option<String> {
 }
 
 /// Splits a list of tools at spaces and commas, except inside brackets as in `Bash(git add:*)`.
-fn tool_words(text: &str) -> Vec<String> {
+fn split_tools(text: &str) -> Vec<String> {
     let mut depth = 0;
-    let words = text.split(|c| {
+    let tools = text.split(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');
         depth == 0 && matches!(c, ' ' | ',')
     });
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    tools.filter(|tool| !tool.is_empty()).map(str::to_owned).collect()
 }
 
 #[cfg(test)]
@@ -122,7 +129,7 @@ mod tests {
     #[test]
     fn a_fault_is_named() {
         let deep = format!("---\na:\n {}x\n---", "- ".repeat(5000));
-        let many = |it: &str| [it; 99].join(",");
+        let many = |alias: &str| [alias; 99].join(",");
         let wide = format!(
             "---\na: &a {}\nb: &b [{}]\nc: [{}]\n---",
             "x".repeat(12_000),

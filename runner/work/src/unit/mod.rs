@@ -4,8 +4,10 @@
 //! counts, until the unit is finished and merged.
 
 mod adopt;
+mod blockers;
 mod create;
 mod find;
+mod kind;
 mod name;
 mod record;
 mod vouch;
@@ -17,10 +19,12 @@ use ringwall_base::ui;
 use ringwall_base::{small_file, state};
 
 pub use self::adopt::{Adopted, SOURCE};
+pub use self::blockers::blocker_names;
 pub use self::create::{NewUnit, create};
 pub use self::find::{ListedUnit, find, list};
+pub use self::kind::{UnitKind, UnitStatus};
 pub use self::name::{UnitId, Variant};
-pub use self::record::{LogAuthor, UnitKind, UnitRecord, UnitStatus};
+pub use self::record::{LogAuthor, UnitRecord};
 use crate::workspace::{self, Landing};
 
 pub const FOLDER: &str = "changes";
