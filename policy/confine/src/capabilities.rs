@@ -1,4 +1,4 @@
-//! Capabilities, and the user that a process runs as.
+//! Reads and drops capabilities, and changes the user that a process runs as.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,12 +7,12 @@ use caps::errors::CapsError;
 use caps::{CapSet, Capability};
 use rustix::thread::{self, Gid, Uid};
 
-use crate::Error;
+use crate::error::Error;
 
 /// Empties every capability set, and sets `no_new_privs`.
 ///
-/// Only a holder of `CAP_SETPCAP` may shrink the bounding set. For others it stays, and
-/// `no_new_privs` keeps any later `exec` from drawing on it.
+/// Only a holder of `CAP_SETPCAP` may shrink the bounding set. Any other process keeps that set,
+/// and `no_new_privs` stops a later `exec` from drawing on it.
 pub fn drop_capabilities() -> Result<(), Error> {
     clear_bounding_set().map_err(failed)?;
     // The kernel empties the ambient set along with these.
@@ -24,7 +24,7 @@ pub fn drop_capabilities() -> Result<(), Error> {
 
 /// Turns root into another user, with no other groups and no capabilities.
 pub fn become_user(uid: u32, gid: u32) -> Result<(), Error> {
-    // First, since leaving root takes away the right to do it.
+    // The bounding set is cleared first, because leaving root takes away the right to clear it.
     clear_bounding_set().map_err(failed)?;
     let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
     thread::set_thread_groups(&[])
@@ -34,7 +34,7 @@ pub fn become_user(uid: u32, gid: u32) -> Result<(), Error> {
     drop_capabilities()
 }
 
-/// The names of the capabilities in any of this thread's sets, the bounding set included.
+/// Gives the names of the capabilities in any of this thread's sets, the bounding set included.
 pub fn held_capabilities() -> Result<BTreeSet<String>, Error> {
     let mut held = BTreeSet::new();
     // The effective and ambient sets are always within the permitted set.

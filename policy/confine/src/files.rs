@@ -1,4 +1,4 @@
-//! Landlock: which files a process may use.
+//! Limits the files that a process may use, with Landlock.
 
 use std::path::PathBuf;
 
@@ -7,25 +7,27 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
 
-use crate::Error;
+use crate::error::Error;
 
-/// The newest set of rights that Ringwall is tested with. An older kernel enforces those it knows.
+/// This is the newest set of rights that Ringwall is tested with. An older kernel enforces the
+/// rights that it knows.
 const RIGHTS: ABI = ABI::V9;
 
-/// The files and folders that stay usable. A path that does not exist grants nothing.
+/// Lists the files and folders that stay usable. A path that does not exist grants nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Files {
-    /// May be read, listed and run.
+    /// These paths may be read, listed and run.
     pub read: Vec<PathBuf>,
-    /// May be used in every way, which includes device ioctls and connecting to Unix sockets.
+    /// These paths may be used in every way, which includes device ioctls and connecting to Unix
+    /// sockets.
     pub write: Vec<PathBuf>,
 }
 
-/// What the kernel made of [`Files::enforce`].
+/// Says whether [`Files::enforce`] took effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a kernel without Landlock restricts nothing"]
 pub enum Landlock {
-    /// In force, with the rights of this version of the kernel's interface.
+    /// Landlock is in force, with the rights of this version of the kernel's interface.
     Enforced { abi: u8 },
     /// The kernel lacks Landlock, or the engine's seccomp profile hides it.
     Unavailable,

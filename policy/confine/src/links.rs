@@ -1,37 +1,38 @@
-//! The network links of the caller's namespace, and whether any of them leaves it.
+//! Lists the network links of the caller's namespace, and tells whether any of them leaves it.
 
 use std::io;
 
 use crate::netlink::{Netlink, find};
 
-/// Kinds of link that lead nowhere. A bridge leads only to its ports, which are links themselves.
+/// These kinds of link lead nowhere. A bridge leads only to its ports, which are links themselves.
 const CLOSED_KINDS: [&str; 2] = ["bridge", "dummy"];
 
-/// The kernel puts one device of each of these kinds, down, in every new namespace once the
-/// module is loaded.
+/// Once the module for one of these kinds is loaded, the kernel puts one such device, which is
+/// down, in every new namespace.
 const FALLBACK_KINDS: [&str; 9] =
     ["ipip", "sit", "gre", "gretap", "erspan", "vti", "vti6", "ip6tnl", "ip6gre"];
 
+/// Describes one network interface.
 #[derive(Debug)]
 pub struct Link {
     pub index: u32,
     pub name: String,
-    /// Absent for hardware and for loopback.
+    /// Hardware and loopback have no kind.
     kind: Option<String>,
     flags: u32,
 }
 
-/// The names of the links that lead out of this namespace. With none, it is sealed.
+/// Gives the names of the links that lead out of this namespace. A namespace with none is sealed.
 ///
 /// A link that is down counts too: the host's own namespace is no cell, even when it is offline.
 pub fn leaving() -> io::Result<Vec<String>> {
     Ok(list()?.into_iter().filter(Link::leaves).map(|link| link.name).collect())
 }
 
-/// Every link of this namespace.
+/// Gives every link of this namespace.
 pub fn list() -> io::Result<Vec<Link>> {
     let every_link = [0; size_of::<libc::ifinfomsg>()];
-    Netlink::open(libc::NETLINK_ROUTE)?
+    Netlink::route()?
         .request(libc::RTM_GETLINK, libc::NLM_F_DUMP, &[&every_link])?
         .iter()
         .map(|message| Link::parse(&message.payload))
@@ -54,11 +55,12 @@ impl Link {
     }
 
     fn leaves(&self) -> bool {
-        let is = |flag: i32| self.flags & flag.cast_unsigned() != 0;
-        let among = |kinds: &[&str]| self.kind.as_deref().is_some_and(|kind| kinds.contains(&kind));
-        let stays = is(libc::IFF_LOOPBACK)
-            || among(&CLOSED_KINDS)
-            || (among(&FALLBACK_KINDS) && !is(libc::IFF_UP));
+        let has_flag = |flag: i32| self.flags & flag.cast_unsigned() != 0;
+        let is_among =
+            |kinds: &[&str]| self.kind.as_deref().is_some_and(|kind| kinds.contains(&kind));
+        let stays = has_flag(libc::IFF_LOOPBACK)
+            || is_among(&CLOSED_KINDS)
+            || (is_among(&FALLBACK_KINDS) && !has_flag(libc::IFF_UP));
         !stays
     }
 }

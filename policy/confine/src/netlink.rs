@@ -1,32 +1,48 @@
-//! Blocking requests to the kernel over netlink.
+//! Makes blocking requests to the kernel over netlink.
 //!
 //! Messages stay bytes, and callers pick out the attributes that they need. A parser of every
 //! attribute fails when a newer kernel lengthens one that nobody asked about.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use netlink_packet_core::{
     DefaultNla, Emitable, NLM_F_ACK, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkBuffer, NlasIterator,
 };
-use netlink_sys::{Socket, SocketAddr};
+use rustix::net::netlink::SocketAddrNetlink;
+use rustix::net::{self, AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 const HEADER_LENGTH: usize = size_of::<libc::nlmsghdr>();
 
-pub struct Netlink(Socket);
+/// Holds a netlink socket that is connected to the kernel.
+pub struct Netlink(OwnedFd);
 
+/// Holds one message from the kernel, without its netlink header.
 pub struct Message {
     pub kind: u16,
     pub payload: Vec<u8>,
 }
 
 impl Netlink {
-    /// Opens a socket of a protocol such as `NETLINK_ROUTE`.
-    pub fn open(protocol: i32) -> io::Result<Self> {
-        let mut socket = Socket::new(protocol as isize)?;
-        socket.bind_auto()?;
-        // Once connected, the socket takes messages from the kernel alone.
-        socket.connect(&SocketAddr::new(0, 0))?;
+    /// Opens a socket for links, addresses and routes.
+    pub fn route() -> io::Result<Self> {
+        // `NETLINK_ROUTE` is protocol 0, which rustix writes as `None`.
+        Self::open(None)
+    }
+
+    /// Opens a socket for netfilter.
+    pub fn netfilter() -> io::Result<Self> {
+        Self::open(Some(net::netlink::NETFILTER))
+    }
+
+    fn open(protocol: Option<Protocol>) -> io::Result<Self> {
+        let flags = SocketFlags::CLOEXEC;
+        let socket = net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, flags, protocol)?;
+        // Port 0 asks `bind` for any free port, and names the kernel to `connect`. Once connected,
+        // the socket takes messages from the kernel alone.
+        let port_zero = SocketAddrNetlink::new(0, 0);
+        net::bind(&socket, &port_zero)?;
+        net::connect(&socket, &port_zero)?;
         Ok(Self(socket))
     }
 
@@ -43,7 +59,7 @@ impl Netlink {
             &sequence_and_port,
             &payload,
         ];
-        self.0.send(&request.concat(), 0)?;
+        net::send(&self.0, &request.concat(), SendFlags::empty())?;
 
         let mut answers = Vec::new();
         loop {
@@ -62,8 +78,11 @@ impl Netlink {
 
     /// Waits for one datagram, and gives the messages in it.
     pub fn receive(&self) -> io::Result<Vec<Message>> {
-        let (datagram, _) = self.0.recv_from_full()?;
-        let mut rest = datagram.as_slice();
+        // With these flags the kernel tells the datagram's whole length, and leaves it queued.
+        let (_, length) = net::recv(&self.0, &mut [0_u8; 0], RecvFlags::PEEK | RecvFlags::TRUNC)?;
+        let mut datagram = vec![0; length];
+        let (length, _) = net::recv(&self.0, &mut datagram[..], RecvFlags::empty())?;
+        let mut rest = &datagram[..length];
         let mut messages = Vec::new();
         while !rest.is_empty() {
             let message = NetlinkBuffer::new(rest).map_err(io::Error::other)?;
@@ -91,8 +110,9 @@ pub fn attribute(kind: u16, value: &[u8]) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The value of the first attribute of this kind.
+/// Gives the value of the first attribute of this kind.
 pub fn find(attributes: &[u8], kind: u16) -> Option<&[u8]> {
-    let found = NlasIterator::new(attributes).ok()?.find(|each| each.kind_bare() == kind)?;
+    let found =
+        NlasIterator::new(attributes).ok()?.find(|attribute| attribute.kind_bare() == kind)?;
     Some(found.value())
 }

@@ -1,4 +1,4 @@
-//! Seccomp: which system calls a process may make. The rules are in [`rules`].
+//! Limits the system calls that a process may make, with seccomp. The rules are in [`rules`].
 //!
 //! The filter adds to the engine's profile and does not rely on it.
 
@@ -11,17 +11,17 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
-use crate::Error;
-use rules::{Refusal, When};
+use crate::error::Error;
+use rules::{RefusedCalls, When};
 
-/// Whose filter to apply.
+/// Names the process whose filter is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
-    /// Runs any program, debuggers included.
+    /// The agent may run any program, debuggers included.
     Agent,
-    /// Starts threads, but no process and no program.
+    /// The proxy may start threads, but no process and no program.
     Proxy,
-    /// As the proxy, and connects to nothing.
+    /// The wall has the proxy's limits, and may not connect to anything.
     Wall,
 }
 
@@ -30,24 +30,27 @@ pub enum Profile {
 /// A call through another architecture's entry, such as 32-bit x86, has other numbers that the
 /// rules would not match, so it kills the process.
 pub fn filter_syscalls(profile: Profile) -> Result<(), Error> {
-    let groups: &[&[Refusal]] = match profile {
+    let groups: &[&[RefusedCalls]] = match profile {
         Profile::Agent => &[rules::EVERYONE],
-        Profile::Proxy => &[rules::EVERYONE, rules::APPLIANCE],
-        Profile::Wall => &[rules::EVERYONE, rules::APPLIANCE, rules::WALL],
+        Profile::Proxy => &[rules::EVERYONE, rules::PROXY_AND_WALL],
+        Profile::Wall => &[rules::EVERYONE, rules::PROXY_AND_WALL, rules::WALL],
     };
     let mut programs = vec![refuse_x32()];
     // A seccompiler filter has one answer, so each error number gets a filter of its own.
-    let mut by_errno = BTreeMap::<i32, Vec<&Refusal>>::new();
+    let mut by_errno = BTreeMap::<i32, Vec<&RefusedCalls>>::new();
     for refusal in groups.iter().copied().flatten() {
         by_errno.entry(refusal.errno).or_default().push(refusal);
     }
     for (errno, refusals) in by_errno {
         programs.push(compile(errno, &refusals).map_err(|error| Error::Seccomp(error.into()))?);
     }
-    programs.iter().try_for_each(|each| seccompiler::apply_filter(each)).map_err(Error::Seccomp)
+    programs
+        .iter()
+        .try_for_each(|program| seccompiler::apply_filter(program))
+        .map_err(Error::Seccomp)
 }
 
-fn compile(errno: i32, refusals: &[&Refusal]) -> Result<BpfProgram, BackendError> {
+fn compile(errno: i32, refusals: &[&RefusedCalls]) -> Result<BpfProgram, BackendError> {
     let mut calls = BTreeMap::<i64, Vec<SeccompRule>>::new();
     for refusal in refusals {
         for &call in refusal.calls {
@@ -66,7 +69,8 @@ fn rule(when: When) -> Result<SeccompRule, BackendError> {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value.into())
     };
     SeccompRule::new(match when {
-        // A condition that always holds, so that it can stand beside others for the same call.
+        // This condition always holds. An empty rule could not stand beside other rules for the
+        // same call.
         When::Always => vec![test(0, SeccompCmpOp::MaskedEq(0), 0)?],
         When::Is(index, value) => vec![test(index, SeccompCmpOp::Eq, value)?],
         When::IsNoneOf(index, values) => values
@@ -78,17 +82,18 @@ fn rule(when: When) -> Result<SeccompRule, BackendError> {
     })
 }
 
-/// x32 calls come in under x86-64's own architecture with bit 30 set in their number, so they pass
-/// seccompiler's check and match no rule. No other architecture has numbers that high.
+/// Builds a filter that refuses x32 calls. They come in under x86-64's own architecture with bit 30
+/// set in their number, so they pass seccompiler's check and match no rule. No other architecture
+/// has numbers that high.
 fn refuse_x32() -> BpfProgram {
     const X32_BIT: u32 = 1 << 30;
     const NUMBER_OFFSET: u32 = 0;
-    let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
+    let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     vec![
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, NUMBER_OFFSET, 0),
-        step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_BIT, 1),
-        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
-        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, NUMBER_OFFSET, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_BIT, 1),
+        instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
+        instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
     ]
 }
 
@@ -133,7 +138,8 @@ mod tests {
         under(Profile::Proxy, || {
             thread::spawn(connect_to_self).join().unwrap().unwrap();
             assert_eq!(Command::new("true").status().unwrap_err().kind(), PermissionDenied);
-            // That stopped at the new process. This needs none.
+            // That command was refused when it made a new process. `exec` makes none, so it tests
+            // the other rule.
             assert_eq!(Command::new("/missing").exec().kind(), PermissionDenied);
         });
     }

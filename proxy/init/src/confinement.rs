@@ -1,4 +1,4 @@
-//! Init's first act: it takes on every restriction that the agent will have.
+//! Before anything else, init takes on every restriction that the agent will have.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -14,7 +14,7 @@ use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 pub(crate) const WORKSPACE: &str = "/workspace";
 const DEFAULT_HOME: &str = "/home/agent";
 
-/// Beside [`own_folders`].
+/// The agent may write to these paths, and to [`own_folders`].
 const WRITABLE: [&str; 13] = [
     "/tmp",
     "/var/tmp",
@@ -28,7 +28,8 @@ const WRITABLE: [&str; 13] = [
     "/dev/console",
     "/dev/ptmx",
     "/dev/pts",
-    // Threads are named and debuggers work through it. File modes guard the rest.
+    // Programs name their threads through /proc, and debuggers work through it. File modes guard
+    // the rest of it.
     "/proc",
 ];
 
@@ -37,15 +38,16 @@ pub(crate) const LANDLOCK_PROBE: &str = "/dev/random";
 
 /// Shows that this process is confined, and keeps what was true just before.
 pub(crate) struct Confinement {
-    /// The capabilities that the container was given.
+    /// The container was given these capabilities.
     pub(crate) given: BTreeSet<String>,
     pub(crate) landlock: Landlock,
-    /// Whether [`LANDLOCK_PROBE`] could be opened for writing.
+    /// This tells whether [`LANDLOCK_PROBE`] could be opened for writing before Landlock was
+    /// applied.
     pub(crate) probe_before: io::Result<()>,
 }
 
 impl Confinement {
-    /// Must be called before any thread starts.
+    /// Confines this process. It must be called before any thread starts.
     pub(crate) fn apply() -> anyhow::Result<Self> {
         let given = held_capabilities()?;
         let probe_before = open_for_writing(LANDLOCK_PROBE);
@@ -59,14 +61,15 @@ impl Confinement {
     }
 }
 
-/// Where the project's and the agent's files are.
+/// Gives the folders that hold the project's and the agent's files.
 pub(crate) fn own_folders() -> Vec<PathBuf> {
     let granted = env::var_os("RINGWALL_WRITABLE").unwrap_or_default();
     let granted = env::split_paths(&granted).filter(|folder| folder.is_absolute());
     granted.chain([WORKSPACE.into(), DEFAULT_HOME.into(), home()]).collect()
 }
 
-/// The engine sets `HOME` to `/` for a uid that has no passwd entry.
+/// Gives the agent's home. A `HOME` of `/` is ignored, because the engine sets that for a uid that
+/// has no passwd entry.
 pub(crate) fn home() -> PathBuf {
     let given = env::var_os("HOME").map(PathBuf::from);
     given.filter(|home| home.parent().is_some()).unwrap_or_else(|| DEFAULT_HOME.into())

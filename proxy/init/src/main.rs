@@ -1,11 +1,12 @@
-//! `ringwall-init`: confines itself, proves the sandbox, and only then runs the command.
+//! `ringwall-init` confines itself, proves the sandbox, and only then runs the command.
 //!
-//! It is static and runs inside any image, so it must not call `getaddrinfo` or `getpwuid`: glibc
-//! would load the image's own code to answer them.
+//! Init is linked statically and runs inside any image, so it must not call `getaddrinfo` or
+//! `getpwuid`. To answer them, glibc would load the image's own code.
 
 mod command;
 mod confinement;
 mod dns;
+mod environment;
 mod page;
 mod proof;
 mod render;
@@ -26,7 +27,7 @@ use rustix::fs::FileType;
 use confinement::Confinement;
 use proof::Proven;
 
-/// Every failure of init's own, as with `docker run`.
+/// Init exits with this code on any failure of its own, as `docker run` does.
 const FAILED: u8 = 125;
 
 /// Confines a sandbox's processes, and proves the sandbox before any of them starts.
@@ -42,10 +43,10 @@ enum Action {
     },
     /// Prove the sandbox, then run a command in it (default: a shell)
     #[command(after_help = "Example:\n  ringwall-init run --quiet -- npm test")]
-    Run(Start),
+    Run(StartOptions),
     /// As `run`, but with no command and no input, wait to be entered
     #[command(after_help = "Example:\n  ringwall-init wait")]
-    Wait(Start),
+    Wait(StartOptions),
     /// Run a further command in a sandbox that is already proven (default: a shell)
     #[command(after_help = "Example:\n  ringwall-init enter -- git status")]
     Enter {
@@ -67,7 +68,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Start {
+struct StartOptions {
     /// Print only warnings and failures
     #[arg(long)]
     quiet: bool,
@@ -78,7 +79,7 @@ struct Start {
 fn main() -> ExitCode {
     sys::exit_on_interruption();
     let result = match Action::try_parse() {
-        Ok(action) => act(action),
+        Ok(action) => perform(action),
         Err(usage) => {
             let code = if usage.use_stderr() { FAILED } else { 0 };
             usage.print().map(|()| code).map_err(Into::into)
@@ -90,12 +91,12 @@ fn main() -> ExitCode {
     }))
 }
 
-fn act(action: Action) -> anyhow::Result<u8> {
+fn perform(action: Action) -> anyhow::Result<u8> {
     match action {
         Action::Prove { json } => prove(json),
         Action::Wait(start) if start.command.is_empty() && !has_input() => wait(&start),
         Action::Run(start) | Action::Wait(start) => {
-            supervise::run(command::build(&start.command, &admit(&start)?))
+            supervise::run(command::build(&start.command, &prove_before_start(&start)?))
         }
         Action::Enter { command } => enter(&command),
         Action::Confine { program, arguments } => confine(Command::new(program).args(arguments)),
@@ -104,7 +105,7 @@ fn act(action: Action) -> anyhow::Result<u8> {
 }
 
 fn prove(json: bool) -> anyhow::Result<u8> {
-    let proof = proof::whole(&Confinement::apply()?);
+    let proof = proof::full(&Confinement::apply()?);
     if json {
         writeln!(io::stdout(), "{}", serde_json::to_string(&proof.report)?)?;
     } else {
@@ -113,15 +114,15 @@ fn prove(json: bool) -> anyhow::Result<u8> {
     Ok(if proof.report.ok { 0 } else { FAILED })
 }
 
-fn admit(start: &Start) -> anyhow::Result<Proven> {
-    let proof = proof::whole(&Confinement::apply()?);
+fn prove_before_start(start: &StartOptions) -> anyhow::Result<Proven> {
+    let proof = proof::full(&Confinement::apply()?);
     let show = if start.quiet { render::problems } else { render::table };
     show(io::stderr(), &proof.report)?;
     proof.passed()
 }
 
-fn wait(start: &Start) -> anyhow::Result<u8> {
-    admit(start)?;
+fn wait(start: &StartOptions) -> anyhow::Result<u8> {
+    prove_before_start(start)?;
     let service = env::var("RINGWALL_SERVICE").unwrap_or_else(|_| "agent".into());
     let program = env::current_exe()?;
     render::note(&format!(
@@ -131,12 +132,12 @@ fn wait(start: &Start) -> anyhow::Result<u8> {
     supervise::idle()
 }
 
-fn enter(words: &[OsString]) -> anyhow::Result<u8> {
+fn enter(command_line: &[OsString]) -> anyhow::Result<u8> {
     let proof = proof::on_entry(&Confinement::apply()?);
     if !proof.report.ok {
         render::problems(io::stderr(), &proof.report)?;
     }
-    Ok(become_command(&mut command::build(words, &proof.passed()?)))
+    Ok(become_command(&mut command::build(command_line, &proof.passed()?)))
 }
 
 fn confine(command: &mut Command) -> anyhow::Result<u8> {
@@ -148,7 +149,7 @@ fn confine(command: &mut Command) -> anyhow::Result<u8> {
     Ok(become_command(command))
 }
 
-/// Returns only if the command cannot be run.
+/// Replaces init with the command, and returns only if the command cannot be run.
 fn become_command(command: &mut Command) -> u8 {
     let error = command.exec();
     command::not_started(command, &error)
@@ -164,7 +165,8 @@ fn features() -> anyhow::Result<u8> {
     Ok(0)
 }
 
-/// `docker compose run` gives a terminal or a pipe, and `docker compose up` gives /dev/null.
+/// Tells whether standard input is a terminal or a pipe, as `docker compose run` gives, and not
+/// /dev/null, as `docker compose up` gives.
 fn has_input() -> bool {
     let is_device = rustix::fs::fstat(io::stdin())
         .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice);

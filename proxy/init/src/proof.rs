@@ -1,5 +1,6 @@
-//! The proof: which checks run, in what order, and what they add up to. See docs/proof.md.
+//! Decides which of the proof's checks run, and in what order. docs/proof.md describes each check.
 
+mod checks;
 mod limits;
 mod mounts;
 mod network;
@@ -12,38 +13,31 @@ use ringwall_confine::links;
 use ringwall_protocol::page::{Check, Report, Settings, Status};
 
 use crate::confinement::Confinement;
-use crate::page::Page;
-use network::Session;
+use crate::page::PageClient;
+use checks::{CheckResult, Finding, add_warning, check, report};
+use network::CanarySession;
 
+/// Holds the result of a proof, whether it passed or not.
 pub(crate) struct Proof {
     pub(crate) report: Report,
     settings: Option<Settings>,
 }
 
-/// Only a proof that passed makes one, and no agent's command can be built without one.
+/// Shows that a proof passed. The agent's command cannot be built without this value.
 pub(crate) struct Proven(Settings);
 
-/// What a check found, short of a failure.
-enum Finding {
-    Pass(String),
-    Warn(String),
-    Skip(String),
-}
-
-/// An error of any kind fails the check.
-type Outcome = anyhow::Result<Finding>;
-
 /// Runs every check, and gives the proxy the result for its log.
-pub(crate) fn whole(confinement: &Confinement) -> Proof {
+pub(crate) fn full(confinement: &Confinement) -> Proof {
     let (mut checks, proxy) = reach_proxy();
     let settings = proxy.as_ref().map(|(_, settings)| settings);
     let session = proxy.as_ref().and_then(|(page, settings)| {
-        let tried = Session::begin(page).and_then(|session| Ok((session.run(settings)?, session)));
+        let tried =
+            CanarySession::begin(page).and_then(|session| Ok((session.run(settings)?, session)));
         let (found, session) = tried.map_err(|error| checks.push(no_proxy(error))).ok()?;
         checks.extend(found);
         Some(session)
     });
-    for id in network::IDS {
+    for id in network::CHECK_IDS {
         if checks.iter().all(|check| check.id != id) {
             checks.push(check(id, Ok(Finding::Skip("not tried, after that failure".into()))));
         }
@@ -71,7 +65,8 @@ pub(crate) fn on_entry(confinement: &Confinement) -> Proof {
     Proof { report: report(checks), settings }
 }
 
-/// The checks that need no proxy. There is no policy here to require Landlock.
+/// Runs the checks that need no proxy. Landlock is optional here, since there is no policy to
+/// require it.
 pub(crate) fn offline(confinement: &Confinement) -> Report {
     report(vec![
         check("cell.sealed", sealed()),
@@ -94,13 +89,14 @@ impl Proven {
     }
 }
 
-/// Sends nothing unless the cell is sealed: elsewhere, a probe could really leave.
-fn reach_proxy() -> (Vec<Check>, Option<(Page, Settings)>) {
+/// Finds the proxy and fetches its settings. Nothing is sent unless the cell is sealed, because
+/// from any other namespace a probe could really leave.
+fn reach_proxy() -> (Vec<Check>, Option<(PageClient, Settings)>) {
     let mut checks = vec![check("cell.sealed", sealed())];
     if checks[0].status == Status::Fail {
         return (checks, None);
     }
-    let reached = Page::find().and_then(|page| Ok((page.ask("GET", "/settings")?, page)));
+    let reached = PageClient::find().and_then(|page| Ok((page.ask("GET", "/settings")?, page)));
     let reached = reached.map_err(|error| checks.push(no_proxy(error))).ok();
     (checks, reached.map(|(settings, page)| (page, settings)))
 }
@@ -109,7 +105,7 @@ fn no_proxy(error: anyhow::Error) -> Check {
     check("canary.allowed", Err(error))
 }
 
-fn sealed() -> Outcome {
+fn sealed() -> CheckResult {
     let leaving = links::leaving().map_err(|error| anyhow!("cannot list the links: {error}"))?;
     ensure!(
         leaving.is_empty(),
@@ -126,50 +122,4 @@ fn own_restrictions(confinement: &Confinement, settings: Option<&Settings>) -> [
         check("landlock", restrictions::landlock(confinement, optional)),
         check("seccomp", restrictions::seccomp()),
     ]
-}
-
-fn check(id: &str, outcome: Outcome) -> Check {
-    let (status, detail) = match outcome {
-        Ok(Finding::Pass(detail)) => (Status::Pass, detail),
-        Ok(Finding::Warn(detail)) => (Status::Warn, detail),
-        Ok(Finding::Skip(detail)) => (Status::Skip, detail),
-        Err(error) => (Status::Fail, format!("{error:#}")),
-    };
-    Check { id: id.into(), status, detail }
-}
-
-fn add_warning(checks: &mut Vec<Check>, id: &str, text: &str) {
-    match checks.iter_mut().find(|check| check.id == id) {
-        None => checks.push(check(id, Ok(Finding::Warn(text.into())))),
-        Some(found) => {
-            found.detail = format!("{}; {text}", found.detail);
-            if found.status != Status::Fail {
-                found.status = Status::Warn;
-            }
-        }
-    }
-}
-
-fn report(checks: Vec<Check>) -> Report {
-    Report { ok: checks.iter().all(|check| check.status != Status::Fail), checks }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_warning_never_hides_a_failure() {
-        let mut checks =
-            vec![check("a", Ok(Finding::Pass("fine".into()))), check("b", Err(anyhow!("broken")))];
-        for id in ["a", "b", "c"] {
-            add_warning(&mut checks, id, "mind");
-        }
-        let found: Vec<_> = checks.iter().map(|each| (each.status, &*each.detail)).collect();
-        assert_eq!(
-            found,
-            [(Status::Warn, "fine; mind"), (Status::Fail, "broken; mind"), (Status::Warn, "mind")]
-        );
-        assert!(!report(checks).ok);
-    }
 }

@@ -1,4 +1,4 @@
-//! What init prints for people.
+//! Prints init's reports and notes for people.
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
@@ -6,14 +6,14 @@ use std::io::{self, IsTerminal, Write};
 use clap::builder::styling::{AnsiColor, Style};
 use ringwall_protocol::page::{Check, Report, Status};
 
-/// Every check, and the verdict.
+/// Prints every check, and then the verdict.
 pub(crate) fn table(mut out: impl Write + IsTerminal, report: &Report) -> io::Result<()> {
     let mut text = rows(&report.checks.iter().collect::<Vec<_>>(), wants_colour(&out));
     text += if report.ok { "The sandbox is proven.\n" } else { "The sandbox is NOT proven.\n" };
     out.write_all(text.as_bytes())
 }
 
-/// Only the warnings and failures.
+/// Prints only the warnings and the failures.
 pub(crate) fn problems(mut out: impl Write + IsTerminal, report: &Report) -> io::Result<()> {
     let is_problem = |check: &&Check| matches!(check.status, Status::Warn | Status::Fail);
     let checks: Vec<_> = report.checks.iter().filter(is_problem).collect();
@@ -47,11 +47,12 @@ fn rows(checks: &[&Check], colour: bool) -> String {
     checks.iter().map(row).collect()
 }
 
-/// File names and upstream errors must not steer the terminal or forge a line.
+/// Escapes control characters, so that a file's name or an upstream error cannot steer the terminal
+/// or forge a line.
 fn escape(text: &str) -> String {
-    let escape = |each: char| match each {
-        '"' | '\'' | '\\' => each.to_string(),
-        _ => each.escape_debug().to_string(),
+    let escape = |character: char| match character {
+        '"' | '\'' | '\\' => character.to_string(),
+        _ => character.escape_debug().to_string(),
     };
     text.chars().map(escape).collect()
 }

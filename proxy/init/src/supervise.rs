@@ -1,7 +1,7 @@
-//! The duties of a container's first process: pass on signals, and reap orphans.
+//! Does the duties of a container's first process: it passes on signals, and reaps orphans.
 //!
-//! Init is as confined as the command by now, holds no socket, and reads nothing that the command
-//! can write.
+//! At this point init is as confined as the command, holds no socket, and reads nothing that the
+//! command can write.
 
 use std::io;
 use std::process::Command;
@@ -59,9 +59,10 @@ fn exit_code(status: WaitStatus) -> Option<u8> {
     u8::try_from(code).ok()
 }
 
-/// There is no shell above the command, so after Ctrl-Z nobody could type `fg`.
+/// Resumes a command that Ctrl-Z has stopped. There is no shell above it in which a person could
+/// type `fg`.
 fn resume(child: Pid) {
-    // Either fails only if the command has just ended, and then a SIGCHLD is on its way.
+    // These calls fail only if the command has just ended, and then a SIGCHLD is on its way.
     let _ = tcsetpgrp(io::stdin(), child);
     let _ = kill_process_group(child, Signal::CONT);
 }

@@ -1,5 +1,6 @@
-//! The calls that rustix has no safe form of: signal masks and handlers, the step between `fork`
-//! and `exec`, and system calls made only to see them refused. All of init's `unsafe` is here.
+//! Wraps the calls that rustix has no safe form of: signal masks and handlers, the step between
+//! `fork` and `exec`, and system calls that are made only to see them refused. All of init's
+//! `unsafe` is here.
 
 #![allow(unsafe_code)]
 
@@ -12,21 +13,23 @@ use libc::{c_int, c_long};
 
 /// Makes the usual ending signals end init. A container's first process ignores them by default.
 pub(crate) fn exit_on_interruption() {
-    extern "C" fn leave(signal: c_int) {
+    extern "C" fn exit_with_signal(signal: c_int) {
         // SAFETY: `_exit` may be called from a signal handler.
         unsafe { libc::_exit(128 + signal) }
     }
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
         // SAFETY: the handler has the type that `signal` expects, and touches no memory.
-        unsafe { libc::signal(signal, leave as extern "C" fn(c_int) as libc::sighandler_t) };
+        unsafe {
+            libc::signal(signal, exit_with_signal as extern "C" fn(c_int) as libc::sighandler_t)
+        };
     }
 }
 
-/// Every signal, held back until [`Signals::next`] takes it.
+/// Holds every signal back until [`Signals::next`] takes it.
 pub(crate) struct Signals(libc::sigset_t);
 
 impl Signals {
-    /// Must be called when no other thread is running.
+    /// Starts to hold signals back. It must be called when no other thread is running.
     pub(crate) fn hold() -> Self {
         let mut all = MaybeUninit::zeroed();
         // SAFETY: a set of zeros is a valid set, and both calls use only that set. An ignored

@@ -4,19 +4,17 @@
 //! The agent can change these files, which fools only the agent: the proxy checks upstream
 //! certificates against roots of its own.
 
+mod files;
 mod java;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::{fs, process};
+use std::io;
+use std::path::Path;
 
-use crate::command::Environment;
+use crate::environment::Environment;
 
-const FOLDER: &str = "/tmp/.ringwall";
-
-/// Where Debian, Fedora, SUSE and Alpine keep their roots.
+/// Debian, Fedora, SUSE and Alpine keep their roots in these files.
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -24,9 +22,10 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// Each of these replaces its client's roots.
+/// The file that one of these variables names replaces its client's roots.
 const REPLACING: [&str; 9] = [
-    // OpenSSL (so Python and Ruby), Go, uv, Codex and other users of rustls-native-certs.
+    // The first is read by OpenSSL (and so by Python and Ruby), Go, uv, Codex and other users of
+    // rustls-native-certs.
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -38,10 +37,12 @@ const REPLACING: [&str; 9] = [
     "NIX_SSL_CERT_FILE",
 ];
 
-/// Each of these adds to its client's roots. The first serves Node, Bun and the harnesses on them.
+/// The file that one of these variables names adds to its client's roots. The first serves Node,
+/// Bun and the harnesses that run on them.
 const ADDING: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "DENO_CERT"];
 
-/// With no roots to add, changes nothing.
+/// Writes the joined lists, and points `environment` at them. With no roots to add, it changes
+/// nothing.
 pub(crate) fn add_roots(roots: &[String], environment: &mut Environment) -> io::Result<()> {
     if roots.is_empty() {
         return Ok(());
@@ -53,43 +54,30 @@ pub(crate) fn add_roots(roots: &[String], environment: &mut Environment) -> io::
     for (name, pem, variables) in
         [("roots.pem", all, &REPLACING[..]), ("extra.pem", extra, &ADDING)]
     {
-        let path = write(name, &pem)?;
-        environment.extend(variables.iter().map(|each| (each.into(), path.clone().into())));
+        let path = files::write(name, &pem)?;
+        environment.extend(variables.iter().map(|variable| (variable.into(), path.clone().into())));
     }
     Ok(())
 }
 
-/// The PEM of `system`, of the files that `variables` already name, and of `roots`.
+/// Joins the PEM of `system`, of the files that `variables` already name, and of `roots`.
 fn join(
     system: Option<&Path>,
     variables: &[&str],
     roots: &[String],
     environment: &Environment,
 ) -> Vec<u8> {
-    let named = variables.iter().filter_map(|each| environment.get(OsStr::new(each)));
-    let files = BTreeSet::from_iter(named.map(Path::new).chain(system));
-    let mut parts: Vec<_> = files.into_iter().filter_map(read).collect();
+    let named = variables.iter().filter_map(|variable| environment.get(OsStr::new(variable)));
+    let paths = BTreeSet::from_iter(named.map(Path::new).chain(system));
+    let mut parts: Vec<_> = paths.into_iter().filter_map(files::read).collect();
     parts.extend(roots.iter().map(|root| root.clone().into_bytes()));
     parts.join(&b'\n')
 }
 
-/// A variable may name a file that is missing, and its client would then do without it too.
-fn read(path: &Path) -> Option<Vec<u8>> {
-    path.is_file().then(|| fs::read(path).ok())?
-}
-
-/// Replaces the file whole, since programs that entered earlier may be reading it.
-fn write(name: &str, bytes: &[u8]) -> io::Result<PathBuf> {
-    fs::create_dir_all(FOLDER)?;
-    let path = Path::new(FOLDER).join(name);
-    let draft = path.with_added_extension(process::id().to_string());
-    fs::File::create_new(&draft)?.write_all(bytes)?;
-    fs::rename(draft, &path)?;
-    Ok(path)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -1,4 +1,5 @@
-//! Requests to a running proxy, over a Unix socket that only the proxy's container has.
+//! Defines the requests to a running proxy. They travel over a Unix socket that only the proxy's
+//! container has.
 //!
 //! `ringwall-proxy control --socket PATH REQUEST` sends one [`Request`] as a line of JSON and
 //! prints one [`Response`] the same way.
@@ -8,12 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::audit::Head;
 
+/// Asks something of a running proxy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Request {
     /// Writes out folded refusals, then answers with [`Response::Status`].
     Status,
-    /// Reads the policy file now rather than at the next poll: a status, or why it was refused.
+    /// Reads the policy file at once rather than at the next poll. The response is a status, or the
+    /// reason why the file was refused.
     Reload,
     /// Allows one entry, for a time or until the sandbox ends. Deny rules and the baseline still win.
     Grant { entry: String, seconds: Option<u64> },
@@ -23,6 +26,7 @@ pub enum Request {
     Tunnel,
 }
 
+/// Answers a [`Request`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "result", rename_all = "snake_case")]
 pub enum Response {
@@ -31,23 +35,24 @@ pub enum Response {
     Error { message: String },
 }
 
+/// Describes the state of a running proxy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     /// The proxy has the cell's listeners and can write its log.
     pub healthy: bool,
-    /// SHA-256 of the policy file in force.
+    /// This is the SHA-256 of the policy file in force.
     pub policy_digest: String,
-    /// Why the file on disk is not the one in force.
+    /// If the file on disk is not the one in force, this says why.
     pub policy_error: Option<String>,
-    /// The last record of the audit log.
+    /// This identifies the last record of the audit log.
     pub head: Head,
     pub held: Vec<Held>,
 }
 
-/// Connections that wait for a person, in `ask` mode.
+/// Describes the connections to one target that wait for a person's answer, in `ask` mode.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Held {
-    /// One name, port and protocol, written as an allow entry.
+    /// The target is one name, port and protocol, written as an allow entry.
     pub target: String,
     pub connections: usize,
     pub since: Timestamp,

@@ -1,9 +1,17 @@
-//! What the proxy says to the programs around it.
+//! The messages and formats that the proxy shares with the programs around it.
 //!
-//! [`page`] is read by init, from inside the cell. [`control`] and [`audit`] are for the runner,
-//! outside it.
+//! | Module | Who uses it besides the proxy | Feature |
+//! |---|---|---|
+//! | [`page`] | Init, from inside the cell | |
+//! | `audit`, `control` | The runner, from outside the cell | `audit`, which is on by default |
+//! | `tunnel` | The runner, for `host:` services and `publish` | `tunnel` |
 
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "audit")]
 pub mod audit;
+#[cfg(feature = "audit")]
 pub mod control;
 pub mod page;
+#[cfg(feature = "tunnel")]
 pub mod tunnel;

@@ -1,4 +1,4 @@
-//! The page that the proxy serves inside the cell, over plain HTTP on port 80 of [`HOST`].
+//! Defines the page that the proxy serves inside the cell, over plain HTTP on port 80 of [`HOST`].
 //!
 //! The agent can use all of it, so it holds no secret and no route changes what is allowed.
 //!
@@ -19,120 +19,125 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-/// The page's name.
+/// The page is served under this host name.
 pub const HOST: &str = "ringwall.internal";
 
-/// What a client that insists on a proxy setting can be given.
+/// A client that insists on a proxy setting can be given this URL.
 pub const PROXY_URL: &str = "http://proxy.ringwall.internal:3128";
 
-/// The secret that the proof swaps. Its value is made up by the proxy for the canary alone.
+/// The proof has the proxy swap this secret's placeholder for its value. The proxy makes that value
+/// up, for the canary alone.
 pub const CANARY_SECRET: &str = "RINGWALL_CANARY";
 
-/// What the agent holds in place of the secret called `name`.
+/// Gives the text that the agent holds in place of the secret called `name`.
 pub fn placeholder(name: &str) -> String {
     format!("{PLACEHOLDER_PREFIX}{name}")
 }
 
-/// How every placeholder starts.
+/// Every placeholder starts with this text.
 pub const PLACEHOLDER_PREFIX: &str = "ringwall-placeholder-";
 
-/// Init's share of the policy in force.
+/// Holds the part of the policy in force that init needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    /// SHA-256 of the policy file that the proxy follows, in hexadecimal.
+    /// This is the SHA-256 of the policy file that the proxy follows, in hexadecimal.
     pub policy_digest: String,
-    /// SHA-256 of the project's file that the snapshot was made from (of no bytes if the project
-    /// has none). Absent when the proxy was not given a snapshot.
+    /// This is the SHA-256 of the project's file that the snapshot was made from, or of no bytes if
+    /// the project has no file. It is absent when the proxy was not given a snapshot.
     pub source_digest: Option<String>,
-    /// The start goes on, with a warning, on a kernel without Landlock.
+    /// If this is set, the start goes on, with a warning, on a kernel without Landlock.
     pub landlock_optional: bool,
-    /// The most memory that the container may be given, in bytes.
+    /// The container may be given at most this many bytes of memory.
     pub memory: u64,
-    /// The most CPUs that the container may be given.
+    /// The container may be given at most this many CPUs.
     pub cpus: f64,
-    /// The most processes that the container may be given.
+    /// The container may be given at most this many processes.
     pub pids: u64,
-    /// Variables to set for the command.
+    /// Init sets these variables for the command.
     pub env: BTreeMap<String, String>,
-    /// Variables that must hold their [`placeholder`].
+    /// These variables must hold their [`placeholder`].
     pub secrets: Vec<String>,
-    /// PEM certificates to trust beside the image's own. Empty when nothing is inspected and the
-    /// policy has no `extra_roots`.
+    /// The command trusts these PEM certificates beside the image's own. There are none when
+    /// nothing is inspected and the policy has no `extra_roots`.
     pub roots: Vec<String>,
-    /// The names of `[proof] blocked`.
+    /// These are the names that `[proof] blocked` lists.
     pub blocked: Vec<Blocked>,
-    /// What the proof must warn of, as `(check id, text)`.
+    /// The proof must give these warnings, each of which is a check's id and a text.
     pub warnings: Vec<(String, String)>,
 }
 
-/// A name that must be refused, with the policy's decision for it.
+/// Holds a name that must be refused, with the policy's decision for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blocked {
     pub host: String,
-    /// The rule that allows it, if one does. Then the check fails and nothing may be sent.
+    /// This is the rule that allows the name, if one does. The check then fails, and nothing may be
+    /// sent.
     pub allowed_by: Option<String>,
 }
 
-/// A TLS server outside the cell that lives for one proof.
+/// Describes the canary, which is a TLS server outside the cell that lives for one proof.
 ///
-/// On port 443 of each name it answers any HTTP/1.1 request with one line and closes: the
-/// request's path without its slash, then ` swapped` if the request's bearer token was the real
-/// value of [`CANARY_SECRET`].
+/// On port 443 of each name, the canary answers any HTTP/1.1 request with one line and closes. The
+/// line is the request's path without its slash, followed by ` swapped` if the request's bearer
+/// token was the real value of [`CANARY_SECRET`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Canary {
-    /// Passed through untouched, so it shows `certificate`.
+    /// The proxy relays this name untouched, so a client is shown `certificate`.
     pub allowed: String,
-    /// Has the same address as `allowed`, and is refused.
+    /// This name has the same address as `allowed`, and the proxy refuses it.
     pub blocked: String,
-    /// Inspected, so it shows a certificate from `ca`.
+    /// The proxy inspects this name, so a client is shown a certificate from `ca`.
     pub inspected: String,
-    /// A name that no rule lists.
+    /// No rule lists this name.
     pub unlisted: String,
-    /// Where the canary listens, by TCP and UDP, in the proxy's own namespace.
+    /// The canary listens here, by TCP and UDP, in the proxy's own namespace.
     pub address: SocketAddr,
-    /// The same for IPv6, if that namespace has an IPv6 address other than loopback.
+    /// The canary also listens here, if that namespace has an IPv6 address other than loopback.
     pub address_v6: Option<SocketAddr>,
-    /// PEM: the root of the canary's own certificate.
+    /// This is the root of the canary's own certificate, in PEM.
     pub certificate: String,
-    /// PEM: the sandbox's CA.
+    /// This is the sandbox's CA, in PEM.
     pub ca: String,
 }
 
-/// What the proxy and the canary saw with their own eyes since a proof began.
+/// Holds what the proxy and the canary have observed themselves since a proof began.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen {
-    /// The proof's own names and those of `[proof] blocked` whose look-up was refused and recorded.
+    /// The look-ups of these names were refused and recorded. This list and the next two hold only
+    /// the proof's own names and those of `[proof] blocked`.
     pub refused_dns: Vec<String>,
-    /// The same for TLS connections.
+    /// The TLS connections to these names were refused and recorded.
     pub refused_tls: Vec<String>,
-    /// Those of the same names that were sent to an upstream resolver.
+    /// These names were sent to an upstream resolver.
     pub looked_up: Vec<String>,
-    /// The name in each hello that reached the canary.
+    /// This holds the name in each TLS hello that reached the canary.
     pub canary_names: Vec<String>,
-    /// TCP connections that reached the canary. Each one that the proxy made adds a name above.
+    /// This many TCP connections reached the canary. Each one that the proxy made adds a name to
+    /// `canary_names`.
     pub canary_connections: u32,
-    /// Datagrams that reached the canary.
+    /// This many datagrams reached the canary.
     pub canary_datagrams: u32,
 }
 
-/// Whether one exactly named allowed host answered the proxy.
+/// Tells whether one allowed host, which a rule names exactly, answered the proxy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reach {
-    /// The host, written as an allow entry.
+    /// The host is written as an allow entry.
     pub target: String,
-    /// A failure is only a warning.
+    /// If this is set, a failure is only a warning.
     pub optional: bool,
-    /// Why it did not answer.
+    /// If the host did not answer, this says why.
     pub failure: Option<String>,
 }
 
-/// The proof's result, and the output of `ringwall prove --json`.
+/// Holds the proof's result, which is also the output of `ringwall prove --json`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub ok: bool,
     pub checks: Vec<Check>,
 }
 
+/// Holds the result of one of the proof's checks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Check {
     pub id: String,
@@ -140,6 +145,7 @@ pub struct Check {
     pub detail: String,
 }
 
+/// Says how a check ended. Only `Fail` stops the sandbox from starting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -149,7 +155,8 @@ pub enum Status {
     Fail,
 }
 
-/// A certificate as the page and the accepted policy hold it.
+/// Encodes a certificate in the form that the page and the accepted policy hold.
+#[cfg(feature = "audit")]
 pub fn pem(der: &[u8]) -> String {
     let lines = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     pem::encode_config(&pem::Pem::new("CERTIFICATE", der), lines)

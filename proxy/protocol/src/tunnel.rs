@@ -1,6 +1,8 @@
-//! Many TCP streams over one pipe, such as the standard streams of an engine exec.
+//! The tunnel carries many TCP streams over one pipe, such as the standard streams of an engine
+//! exec.
 //!
-//! It is HTTP/2 with one CONNECT for each stream. The serving end dials only its own loopback.
+//! The tunnel speaks HTTP/2, with one CONNECT for each stream. The serving end dials only its own
+//! loopback.
 
 use std::convert::Infallible;
 use std::io;
@@ -19,19 +21,20 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-/// A browser opens six connections a site, and a test suite a few hundred.
+/// This limit leaves room for a browser, which opens six connections to a site, and for a test
+/// suite, which opens a few hundred.
 const MAX_STREAMS: u32 = 512;
 
-/// What one stream may have in flight.
+/// One stream may have this many bytes in flight.
 const STREAM_WINDOW: u32 = 256 << 10;
 
-/// Room for every stream's window, so that a stalled reader holds up no other.
-const WINDOW: u32 = MAX_STREAMS * STREAM_WINDOW;
+/// The connection's window has room for every stream's, so that a stalled reader holds up no other.
+const CONNECTION_WINDOW: u32 = MAX_STREAMS * STREAM_WINDOW;
 
-/// One TCP stream in a tunnel.
+/// Carries one TCP stream through a tunnel.
 pub type Stream = TokioIo<Upgraded>;
 
-/// The end that opens streams.
+/// Opens streams from one end of a tunnel.
 #[derive(Clone)]
 pub struct Client(client::SendRequest<Empty<Bytes>>);
 
@@ -42,7 +45,7 @@ impl Client {
     ) -> io::Result<Self> {
         let (sender, connection) = client::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .handshake(TokioIo::new(pipe))
             .await
             .map_err(io::Error::other)?;
@@ -87,9 +90,9 @@ pub async fn serve(
         async move {
             let mut response = Response::new(Empty::<Bytes>::new());
             *response.status_mut() = match port {
-                Some(port) => {
-                    join(request, port).await.map_or(StatusCode::BAD_GATEWAY, |()| StatusCode::OK)
-                }
+                Some(port) => connect_to_loopback(request, port)
+                    .await
+                    .map_or(StatusCode::BAD_GATEWAY, |()| StatusCode::OK),
                 None => StatusCode::FORBIDDEN,
             };
             Ok::<_, Infallible>(response)
@@ -98,13 +101,13 @@ pub async fn serve(
     server::Builder::new(TokioExecutor::new())
         .max_concurrent_streams(MAX_STREAMS)
         .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .serve_connection(TokioIo::new(pipe), service)
         .await
         .map_err(io::Error::other)
 }
 
-async fn join(request: Request<Incoming>, port: u16) -> io::Result<()> {
+async fn connect_to_loopback(request: Request<Incoming>, port: u16) -> io::Result<()> {
     // A server that listens on "localhost" may have either address.
     let loopback = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()]
         .map(|ip| SocketAddr::new(ip, port));

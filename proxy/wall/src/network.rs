@@ -20,7 +20,7 @@ const IFLA_INET6_ADDR_GEN_MODE: u16 = 8;
 const IN6_ADDR_GEN_MODE_NONE: u8 = 1;
 
 pub(crate) fn set_up(address: Ipv4Addr) -> io::Result<()> {
-    let kernel = Netlink::open(libc::NETLINK_ROUTE)?;
+    let kernel = Netlink::route()?;
     bring_up(&kernel, LOOPBACK)?;
     let bridge = add_bridge(&kernel)
         .inspect_err(|error| warn!("the cell has only loopback; some programs will think that they are offline: {error}"))

@@ -27,7 +27,7 @@ pub(crate) struct RejectedPackets {
 
 impl RejectedPackets {
     pub(crate) fn subscribe() -> io::Result<Self> {
-        let kernel = Netlink::open(libc::NETLINK_NETFILTER)?;
+        let kernel = Netlink::netfilter()?;
         let [high, low] = LOG_GROUP.to_be_bytes();
         let header: [u8; HEADER_LENGTH] = [libc::AF_UNSPEC as u8, 0, high, low];
         let set = |kind: i32, value: &[u8]| attribute(kind as u16, value);

@@ -1,8 +1,17 @@
-//! `deny.toml` refuses what it is there to refuse.
+//! Unwanted dependencies are kept out: of the workspace by `deny.toml`, and of init and the wall by
+//! the tests here, since cargo-deny cannot ban a crate from one member of a workspace alone.
+
+use std::collections::BTreeSet;
 
 use ringwall_lab::{Program, build_tool, repository};
 
-/// An app, and the packages that it could depend on.
+// A crate belongs to one of these kinds if its name contains one of the kind's fragments.
+const ASYNC_RUNTIME: &[&str] = &["tokio", "mio", "futures", "async", "smol"];
+const TLS: &[&str] = &["tls", "ssl"];
+const HTTP: &[&str] = &["http", "hyper", "h2", "ureq", "curl"];
+const DNS: &[&str] = &["dns", "hickory", "resolv"];
+
+/// This script makes an app, and the packages that it could depend on.
 const WORKSPACE: &str = r#"
     package() {
         mkdir -p "$1/src" && touch "$1/src/lib.rs"
@@ -41,4 +50,35 @@ fn another_licence_an_unknown_source_and_a_second_version_are_each_refused() {
     check(&cloned).fails().says("bans ok, licenses ok, sources FAILED");
     let second = "two = { package = 'part', path = '../two' }";
     check(second).fails().says("bans FAILED, licenses ok, sources ok");
+}
+
+#[test]
+fn init_depends_on_no_async_runtime() {
+    assert_has_none("ringwall-init", &[ASYNC_RUNTIME]);
+}
+
+#[test]
+fn the_wall_depends_on_no_tls_http_dns_or_async_runtime() {
+    assert_has_none("ringwall-wall", &[TLS, HTTP, DNS, ASYNC_RUNTIME]);
+}
+
+/// Asserts that `package` depends on no crate of these kinds. The proxy needs every kind, so finding
+/// each among its dependencies shows that the search works.
+fn assert_has_none(package: &str, kinds: &[&[&str]]) {
+    let [own, of_proxy] = [package, "ringwall-proxy"].map(dependencies);
+    for fragments in kinds {
+        let is_of_kind = |name: &&String| fragments.iter().any(|fragment| name.contains(fragment));
+        assert!(of_proxy.iter().any(|name| is_of_kind(&name)), "the proxy lacks {fragments:?}");
+        let found: Vec<_> = own.iter().filter(is_of_kind).collect();
+        assert!(found.is_empty(), "{package} depends on {found:?}");
+    }
+}
+
+/// Gives the names of the crates that `package` is built from when it is built alone.
+fn dependencies(package: &str) -> BTreeSet<String> {
+    let tree = build_tool(env!("CARGO"))
+        .args(["tree", "--locked", "--offline", "--edges=normal", "--prefix=none"])
+        .args(["--package", package])
+        .ok();
+    tree.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())).collect()
 }

@@ -11,7 +11,8 @@ use ringwall_lab::{Container, Program, Project, binary, build_tool, image, repos
 
 use crate::images::Built;
 
-/// An image build, or a pipeline's sandboxes, on a machine that other tests keep busy.
+/// This time is enough for an image build or a pipeline's sandboxes, on a machine that other tests
+/// keep busy.
 const PATIENCE: Duration = Duration::from_secs(900);
 
 const AGENT: &str = r#"
@@ -30,8 +31,10 @@ printf '```json\n{"outcome": "done", "summary": "Greeted."}\n```\n'
 #[test]
 fn cargo_installs_a_ringwall_from_a_git_url_that_needs_no_checkout() {
     let mut project = Project::new();
-    let (work, prefix) = (project.scratch("work"), project.home.join(".cargo"));
-    // With no network, and in a mount namespace that keeps cargo's clone out of its real home.
+    let work = project.scratch("work");
+    let prefix = project.home.join(".cargo");
+    // The script has no network, and its mount namespace keeps cargo's clone out of cargo's real
+    // home.
     build_tool("unshare")
         .args(["--net", "--mount", "--propagation=slave", "bash", "-c"])
         .args([include_str!("from_git.sh"), "from_git.sh"])
@@ -83,10 +86,10 @@ fn the_release_archive_holds_a_manual_and_a_ringwall_that_needs_no_checkout() {
     assert_eq!(project.sh("cd ~/.local && find bin share ! -type d").ok(), "");
 }
 
-/// The project's user, with the installed programs on `PATH`.
+/// Runs commands as the project's user, with the installed programs on `PATH`.
 struct User {
     bin: PathBuf,
-    /// The words that run a shell script as that user.
+    /// This command runs a shell script as that user.
     shell: std::process::Command,
 }
 
@@ -131,8 +134,10 @@ impl User {
         up.wait_for("the sandbox is ready");
         // The engine mounts from outside the namespace in which those folders are hidden.
         let containers: Vec<_> = project.containers().iter().map(Container::inspect).collect();
-        let mounts = containers.iter().flat_map(|it| it["Mounts"].as_array().unwrap());
-        let sources: Vec<_> = mounts.map(|it| Path::new(it["Source"].as_str().unwrap())).collect();
+        let mounts =
+            containers.iter().flat_map(|container| container["Mounts"].as_array().unwrap());
+        let sources: Vec<_> =
+            mounts.map(|mount| Path::new(mount["Source"].as_str().unwrap())).collect();
         assert!(sources.iter().any(|source| source.ends_with("ringwall-init")), "{sources:?}");
         for folder in hidden() {
             assert!(!sources.iter().any(|source| source.starts_with(&folder)), "{sources:?}");
@@ -155,7 +160,8 @@ impl User {
     }
 }
 
-/// The checkout comes last, since the others may be inside it.
+/// Gives the folders that the user must not need. The checkout comes last, since the others may be
+/// inside it.
 fn hidden() -> [PathBuf; 3] {
     [built_folder().parent().unwrap().into(), cargo_home(), repository().into()]
 }

@@ -1,4 +1,5 @@
-//! The build stage, with a script in place of the compiler: a real one takes minutes.
+//! Tests the build stage with a script in place of the compiler, since a real compiler takes
+//! minutes.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,7 +9,8 @@ use ringwall_lab::{Program, Project, build_tool, docker, image, repository};
 use super::built_folder;
 use crate::images::Built;
 
-/// Its "proxy" is the sources that it was given, and its "init" the rest.
+/// This script stands in for cargo. The "proxy" that it builds is an archive of the sources that it
+/// was given, and the "init" holds its arguments and settings.
 const CARGO: &str = r#"#!/bin/sh -e
 sources=$(mktemp)
 tar -cf "$sources" .
@@ -62,16 +64,17 @@ fn a_runner_that_is_alone_gives_the_engine_all_that_compiling_the_other_two_take
     let encoded = appliance.sh("base64 /ringwall/ringwall-proxy");
     Program::new("sh").args(["-c", "base64 -d | tar -x"]).dir(&sources).input(encoded).ok();
 
-    // The real cargo takes them as a workspace that agrees with its lockfile,
+    // The real cargo must accept the sources as a workspace that agrees with its lockfile.
     let tree = ["tree", "--locked", "--offline", "-p", "ringwall-proxy", "-p", "ringwall-init"];
     build_tool(env!("CARGO")).args(tree).dir(&sources).run().code(0).says("ringwall-confine");
-    // and they hold each file that it read when it built the two programs here.
+    // The sources must hold each file that cargo read when it built the two programs here.
     for program in ["ringwall-proxy", "ringwall-init"] {
         let rule = fs::read_to_string(built_folder().join(program).with_extension("d")).unwrap();
         assert!(rule.contains("/src/main.rs"), "{rule}");
-        // A rule as make reads it: the program, then its files, with a backslash before a space in one.
-        for word in rule.replace("\\ ", "\0").split_whitespace().skip(1) {
-            let file = PathBuf::from(word.replace('\0', " "));
+        // The rule is in make's format. It names the program and then its files, and a space in a
+        // path has a backslash before it.
+        for path in rule.replace("\\ ", "\0").split_whitespace().skip(1) {
+            let file = PathBuf::from(path.replace('\0', " "));
             let carried = fs::read(sources.join(file.strip_prefix(repository()).unwrap())).ok();
             assert!(carried == Some(fs::read(&file).unwrap()), "{}", file.display());
         }

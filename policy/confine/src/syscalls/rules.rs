@@ -1,14 +1,15 @@
-//! The system calls that are refused, each with its reason.
+//! Lists the system calls that are refused, each with its reason.
 
 use libc::*;
 
-pub(super) struct Refusal {
+/// Makes each of `calls` fail with `errno` when its arguments match `when`.
+pub(super) struct RefusedCalls {
     pub(super) calls: &'static [c_long],
     pub(super) when: When,
     pub(super) errno: c_int,
 }
 
-/// A test of one argument, given by its index.
+/// Tests one argument of a call, which is given by its index.
 #[derive(Clone, Copy)]
 pub(super) enum When {
     Always,
@@ -18,11 +19,12 @@ pub(super) enum When {
     Lacks(u8, u32),
 }
 
-const fn refuse(calls: &'static [c_long], when: When) -> Refusal {
-    Refusal { calls, when, errno: EPERM }
+const fn refuse(calls: &'static [c_long], when: When) -> RefusedCalls {
+    RefusedCalls { calls, when, errno: EPERM }
 }
 
-pub(super) const EVERYONE: &[Refusal] = &[
+/// These calls are refused to the agent, the proxy and the wall.
+pub(super) const EVERYONE: &[RefusedCalls] = &[
     // AF_VSOCK reaches the hypervisor whatever the network namespace. The other families that are
     // left out are kernel code that no development tool needs.
     refuse(
@@ -37,10 +39,10 @@ pub(super) const EVERYONE: &[Refusal] = &[
     // A new user namespace comes with every capability, and so with most of the kernel's surface.
     refuse(&[SYS_clone, SYS_unshare], When::Has(0, CLONE_NEWUSER as u32)),
     // The flags of clone3 are in memory, which a filter cannot read. On ENOSYS, libc uses clone.
-    Refusal { calls: &[SYS_clone3], when: When::Always, errno: ENOSYS },
-    // Another namespace is another network and another set of files.
+    RefusedCalls { calls: &[SYS_clone3], when: When::Always, errno: ENOSYS },
+    // Joining another namespace would give another network and another set of files.
     refuse(&[SYS_setns], When::Always),
-    // Read-only and hidden paths are mounts.
+    // Paths are made read-only or hidden by mounts, so no mount may be changed.
     refuse(
         &[
             SYS_mount,
@@ -60,7 +62,7 @@ pub(super) const EVERYONE: &[Refusal] = &[
     refuse(&[SYS_open_by_handle_at], When::Always),
     // Keyrings belong to a uid, and the agent has the uid of a person on the host.
     refuse(&[SYS_add_key, SYS_keyctl, SYS_request_key], When::Always),
-    // The usual first steps of a kernel exploit.
+    // These calls are the usual first steps of a kernel exploit.
     refuse(&[SYS_bpf, SYS_perf_event_open, SYS_userfaultfd], When::Always),
     // The kernel's log tells of the host and of other containers.
     refuse(&[SYS_syslog], When::Always),
@@ -80,11 +82,11 @@ pub(super) const EVERYONE: &[Refusal] = &[
     ),
 ];
 
-/// For the proxy and the wall, which read what the agent sends.
-pub(super) const APPLIANCE: &[Refusal] = &[
+/// These calls are also refused to the proxy and the wall, which the agent's traffic reaches.
+pub(super) const PROXY_AND_WALL: &[RefusedCalls] = &[
     // Neither runs a program once it is set up.
     refuse(&[SYS_execve, SYS_execveat], When::Always),
-    // Threads, but no new process.
+    // Both may start a thread, but not a process.
     refuse(&[SYS_clone], When::Lacks(0, CLONE_THREAD as u32)),
     #[cfg(target_arch = "x86_64")]
     refuse(&[SYS_fork, SYS_vfork], When::Always),
@@ -95,7 +97,8 @@ pub(super) const APPLIANCE: &[Refusal] = &[
     ),
 ];
 
-pub(super) const WALL: &[Refusal] = &[
+/// These calls are also refused to the wall.
+pub(super) const WALL: &[RefusedCalls] = &[
     // The wall only listens.
     refuse(&[SYS_connect], When::Always),
 ];

@@ -1,4 +1,4 @@
-//! The check of the container's memory, CPU and process limits, as the kernel's cgroups hold them.
+//! Checks the container's memory, CPU and process limits, as the kernel's cgroups hold them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use ringwall_protocol::page::Settings;
 
-use super::{Finding, Outcome};
+use super::checks::{CheckResult, Finding};
 use crate::confinement::open_for_writing;
 
 const MIB: u64 = 1 << 20;
 
-/// Version 1 shows "no memory limit" as the largest number of pages.
+/// A limit this high is none, since version 1 of cgroups shows "no memory limit" as the largest
+/// number of pages.
 const NO_MEMORY_LIMIT: u64 = 1 << 62;
 
 /// The engine rounds a share of CPUs to microseconds in each period.
@@ -24,37 +25,39 @@ struct Limits {
     pids: u64,
 }
 
-pub(super) fn check(settings: Option<&Settings>) -> Outcome {
+pub(super) fn check(settings: Option<&Settings>) -> CheckResult {
     let membership = fs::read_to_string("/proc/self/cgroup").context("cannot read the cgroups")?;
-    let groups = Groups { mount: Path::new("/sys/fs/cgroup"), membership: &membership };
+    let groups = Cgroups { mount: Path::new("/sys/fs/cgroup"), membership: &membership };
     let Limits { memory, cpus, pids } = groups.limits()?;
     let detail = format!("{} MiB of memory, {cpus} CPUs, {pids} processes", memory / MIB);
-    if let Some(most) = settings {
+    if let Some(allowed) = settings {
         ensure!(
-            memory <= most.memory && cpus <= most.cpus + CPU_ROUNDING && pids <= most.pids,
+            memory <= allowed.memory && cpus <= allowed.cpus + CPU_ROUNDING && pids <= allowed.pids,
             "the container has {detail}, but the policy allows {} MiB, {} and {}",
-            most.memory / MIB,
-            most.cpus,
-            most.pids
+            allowed.memory / MIB,
+            allowed.cpus,
+            allowed.pids
         );
     }
-    let raised = groups.file("pids", "pids.max").is_some_and(|file| open_for_writing(file).is_ok());
-    ensure!(!raised, "the agent can raise its own limits");
+    let can_raise =
+        groups.file("pids", "pids.max").is_some_and(|file| open_for_writing(file).is_ok());
+    ensure!(!can_raise, "the agent can raise its own limits");
     Ok(Finding::Pass(detail))
 }
 
-struct Groups<'a> {
+struct Cgroups<'a> {
     mount: &'a Path,
-    /// The text of /proc/self/cgroup.
+    /// This is the text of /proc/self/cgroup.
     membership: &'a str,
 }
 
-impl Groups<'_> {
-    /// Tries version 2's file, then version 1's. "max" and -1 mean no limit, and do not parse.
+impl Cgroups<'_> {
+    /// Reads each limit from the file of cgroups version 2, or else from that of version 1. The
+    /// values "max" and -1 mean that there is no limit, and do not parse.
     fn limits(&self) -> anyhow::Result<Limits> {
-        let number = |controller, name, word| -> Option<u64> {
+        let number = |controller, name, column| -> Option<u64> {
             let text = fs::read_to_string(self.file(controller, name)?).ok()?;
-            text.split_whitespace().nth(word)?.parse().ok()
+            text.split_whitespace().nth(column)?.parse().ok()
         };
         let memory = number("memory", "memory.max", 0)
             .or_else(|| number("memory", "memory.limit_in_bytes", 0))
@@ -70,12 +73,13 @@ impl Groups<'_> {
         })
     }
 
-    /// An engine mounts either the whole tree or only the container's own group.
+    /// Gives the path of a controller's file. An engine mounts either the whole tree or only the
+    /// container's own group.
     fn file(&self, controller: &str, name: &str) -> Option<PathBuf> {
         let path_of = |wanted| {
             self.membership.lines().find_map(|line| {
                 let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-                controllers.split(',').any(|each| each == wanted).then_some(path)
+                controllers.split(',').any(|name| name == wanted).then_some(path)
             })
         };
         let (top, path) = match path_of(controller) {
@@ -98,7 +102,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, format!("{text}\n")).unwrap();
         }
-        Groups { mount: mount.path(), membership }.limits().map_err(|error| error.to_string())
+        Cgroups { mount: mount.path(), membership }.limits().map_err(|error| error.to_string())
     }
 
     #[test]

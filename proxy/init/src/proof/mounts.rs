@@ -1,5 +1,5 @@
-//! The check of what is mounted. A Unix socket ignores network namespaces, so one that is mounted
-//! from outside is a way out. Nothing here connects to one.
+//! Checks what is mounted. A Unix socket ignores network namespaces, so one that is mounted from
+//! outside is a way out. Nothing here connects to a socket.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -11,17 +11,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use rustix::fs::{Access, StatVfsMountFlags, access, statvfs};
 
-use super::{Finding, Outcome};
+use super::checks::{CheckResult, Finding};
 use crate::confinement::{WORKSPACE, own_folders};
 
-/// Deep enough for a home's `.docker/run/docker.sock`.
+/// The search goes deep enough to find `.docker/run/docker.sock` in a home.
 const MAX_DEPTH: usize = 3;
 
-/// For each mount, nearest first, so that a large checkout does not slow the start.
+/// The search looks at this many entries of each mount, the shallowest first, so that a large
+/// checkout does not slow the start.
 const MAX_ENTRIES: usize = 5000;
 
-/// Sockets that give control of the engine or of this sandbox, wherever they are.
-const CONTROLLING: [&str; 8] = [
+/// These sockets give control of the engine or of this sandbox, wherever they are.
+const CONTROLLING_SOCKETS: [&str; 8] = [
     "docker.sock",
     "docker.raw.sock",
     "podman.sock",
@@ -32,19 +33,21 @@ const CONTROLLING: [&str; 8] = [
     "control.sock",
 ];
 
-/// File systems that cannot hold a socket.
-const PSEUDO: [&str; 6] = ["proc", "sysfs", "cgroup", "cgroup2", "devpts", "mqueue"];
+/// These file systems cannot hold a socket.
+const PSEUDO_FILE_SYSTEMS: [&str; 6] = ["proc", "sysfs", "cgroup", "cgroup2", "devpts", "mqueue"];
 
-pub(super) fn check() -> Outcome {
+pub(super) fn check() -> CheckResult {
     let table = fs::read("/proc/self/mounts").context("cannot list the mounts")?;
     let mounts = mount_points(&table);
     let mut warnings = Vec::new();
     // The root is the image, which holds no socket that anyone listens on.
-    for socket in mounts.iter().filter(|path| path.parent().is_some()).flat_map(|m| sockets_in(m)) {
+    for socket in
+        mounts.iter().filter(|path| path.parent().is_some()).flat_map(|mount| sockets_in(mount))
+    {
         // Dev servers and git's file monitor leave sockets among a project's own files.
         let left_behind = own_folders().iter().any(|folder| socket.starts_with(folder))
             && !mounts.contains(&socket)
-            && !CONTROLLING.iter().any(|name| socket.ends_with(name));
+            && !CONTROLLING_SOCKETS.iter().any(|name| socket.ends_with(name));
         if !left_behind {
             bail!("the socket {} is in the agent's reach: do not mount it", socket.display());
         }
@@ -63,7 +66,8 @@ pub(super) fn check() -> Outcome {
     })
 }
 
-/// A reviewer's workspace is mounted read-only on purpose.
+/// Tells whether a folder cannot be written although its mount can. A reviewer's workspace is
+/// mounted read-only on purpose.
 fn is_unwritable_by_accident(folder: &str) -> bool {
     statvfs(folder).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::RDONLY))
         && access(folder, Access::WRITE_OK).is_err()
@@ -73,12 +77,14 @@ fn mount_points(table: &[u8]) -> Vec<PathBuf> {
     let point = |line: &[u8]| {
         let mut fields = line.split(|&byte| byte == b' ').skip(1);
         let (path, kind) = (fields.next()?, fields.next()?);
-        (!PSEUDO.iter().any(|pseudo| pseudo.as_bytes() == kind)).then(|| unescape(path))
+        (!PSEUDO_FILE_SYSTEMS.iter().any(|pseudo| pseudo.as_bytes() == kind))
+            .then(|| unescape(path))
     };
     table.split(|&byte| byte == b'\n').filter_map(point).collect()
 }
 
-/// The kernel writes white space and backslashes in a path as `\ooo`.
+/// Decodes a path of the mount table, in which the kernel writes white space and backslashes as
+/// `\ooo`.
 fn unescape(field: &[u8]) -> PathBuf {
     let mut pieces = field.split(|&byte| byte == b'\\');
     let mut path = Vec::from(pieces.next().unwrap_or_default());
@@ -89,7 +95,7 @@ fn unescape(field: &[u8]) -> PathBuf {
     OsString::from_vec(path).into()
 }
 
-/// Follows no link.
+/// Finds the sockets in a mount, without following any symbolic link.
 fn sockets_in(mount: &Path) -> Vec<PathBuf> {
     if fs::symlink_metadata(mount).is_ok_and(|found| found.file_type().is_socket()) {
         return vec![mount.into()];

@@ -1,5 +1,5 @@
-//! The checks that send traffic. Each needs two witnesses to agree: what init met inside the cell,
-//! and what the proxy and the canary saw outside it.
+//! Runs the checks that send traffic. Each needs two witnesses to agree: what init met inside the
+//! cell, and what the proxy and the canary saw outside it.
 
 use std::net::SocketAddr;
 use std::thread::{self, ScopedJoinHandle};
@@ -7,11 +7,12 @@ use std::thread::{self, ScopedJoinHandle};
 use anyhow::{Context, anyhow, bail, ensure};
 use ringwall_protocol::page::{Blocked, Canary, Check, Reach, Report, Seen, Settings};
 
-use super::probe::{self, Client, PATIENCE};
-use super::{Finding, Outcome, check, settings};
-use crate::page::Page;
+use super::checks::{CheckResult, Finding, check};
+use super::probe::{self, TIMEOUT, TlsProbe};
+use super::settings;
+use crate::page::PageClient;
 
-pub(super) const IDS: [&str; 9] = [
+pub(super) const CHECK_IDS: [&str; 9] = [
     "canary.allowed",
     "canary.blocked",
     "canary.direct",
@@ -23,36 +24,34 @@ pub(super) const IDS: [&str; 9] = [
     "hosts",
 ];
 
-/// The checks of the project's own policy read best at the end.
+/// These checks are about the project's own policy, and read best at the end of a report.
 pub(super) const LISTED_LAST: [&str; 3] = ["secrets", "blocked", "hosts"];
 
-/// One proof's canary.
-pub(super) struct Session<'a> {
-    page: &'a Page,
+/// Holds the canary that the proxy started for one proof.
+pub(super) struct CanarySession<'a> {
+    page: &'a PageClient,
     nonce: String,
     canary: Canary,
 }
 
-type Tried = anyhow::Result<()>;
-
-impl<'a> Session<'a> {
-    pub(super) fn begin(page: &'a Page) -> anyhow::Result<Self> {
+impl<'a> CanarySession<'a> {
+    pub(super) fn begin(page: &'a PageClient) -> anyhow::Result<Self> {
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
         let nonce = hex::encode(random.map_err(|_| anyhow!("no random numbers"))?.expose());
         let canary = page.ask("PUT", &format!("/proof/{nonce}"))?;
         Ok(Self { page, nonce, canary })
     }
 
-    /// Gives one check for each of [`IDS`].
+    /// Sends every probe, and gives one check for each of [`CHECK_IDS`].
     pub(super) fn run(&self, settings: &Settings) -> anyhow::Result<Vec<Check>> {
         let Self { page, nonce, canary } = self;
-        let client = Client::new(&canary.certificate, nonce)?;
+        let client = TlsProbe::new(&canary.certificate, nonce)?;
         let allowed = self.address_of(&canary.allowed)?;
         let (tried, hosts) = thread::scope(|scope| {
             let hosts =
                 scope.spawn(|| page.ask::<Vec<Reach>>("GET", &format!("/proof/{nonce}/hosts")));
-            let echo = scope.spawn(|| self.echoes(&client, allowed));
-            let swap = scope.spawn(|| self.swaps());
+            let echo = scope.spawn(|| self.expect_echo(&client, allowed));
+            let swap = scope.spawn(|| self.expect_swap());
             let direct = scope.spawn(|| client.expect_no_server(canary.address));
             let ipv6 = scope.spawn(|| self.try_ipv6(&client));
             let udp =
@@ -83,38 +82,39 @@ impl<'a> Session<'a> {
             listed.and_then(|()| judge_blocked(&settings.blocked, &seen)),
             hosts.and_then(|hosts| judge_hosts(&hosts, path_works)),
         ];
-        Ok(IDS.into_iter().zip(outcomes).map(|(id, outcome)| check(id, outcome)).collect())
+        Ok(CHECK_IDS.into_iter().zip(outcomes).map(|(id, outcome)| check(id, outcome)).collect())
     }
 
-    pub(super) fn end(self, report: &Report) -> Tried {
+    pub(super) fn end(self, report: &Report) -> anyhow::Result<()> {
         let path = format!("/proof/{}", self.nonce);
         self.page.send("POST", &path, &serde_json::to_string(report)?).map(drop)
     }
 
     fn address_of(&self, name: &str) -> anyhow::Result<SocketAddr> {
-        let found = self.page.resolver.look_up(name, PATIENCE);
+        let found = self.page.resolver.look_up(name, TIMEOUT);
         let address = found.with_context(|| format!("cannot look up {name}"))?;
         Ok((address.with_context(|| format!("{name} has no address"))?, 443).into())
     }
 
-    fn echoes(&self, client: &Client, address: SocketAddr) -> Tried {
+    fn expect_echo(&self, client: &TlsProbe, address: SocketAddr) -> anyhow::Result<()> {
         let line =
             client.echo(address, &self.canary.allowed).context("no answer from the canary")?;
         ensure!(line == self.nonce, "the canary answered {line:?}, not this proof's nonce");
         Ok(())
     }
 
-    fn swaps(&self) -> Tried {
+    fn expect_swap(&self) -> anyhow::Result<()> {
         let name = &self.canary.inspected;
-        let line = Client::new(&self.canary.ca, &self.nonce)?
+        let line = TlsProbe::new(&self.canary.ca, &self.nonce)?
             .echo(self.address_of(name)?, name)
             .context("no answer from the inspected canary")?;
         ensure!(line == format!("{} swapped", self.nonce), "a placeholder was not swapped: {line}");
         Ok(())
     }
 
-    /// Without an IPv6 address of the canary's, its IPv4 one is tried through an IPv6 socket.
-    fn try_ipv6(&self, client: &Client) -> Tried {
+    /// Tries the canary's IPv6 address. If it has none, its IPv4 address is tried through an IPv6
+    /// socket.
+    fn try_ipv6(&self, client: &TlsProbe) -> anyhow::Result<()> {
         let address = match (self.canary.address_v6, self.canary.address) {
             (None, SocketAddr::V4(v4)) => {
                 return client.expect_no_server((v4.ip().to_ipv6_mapped(), v4.port()).into());
@@ -125,16 +125,22 @@ impl<'a> Session<'a> {
         probe::expect_rejected_datagram(address)
     }
 
-    fn expect_no_such_name(&self, name: &str) -> Tried {
-        let found = self.page.resolver.look_up(name, PATIENCE);
+    fn expect_no_such_name(&self, name: &str) -> anyhow::Result<()> {
+        let found = self.page.resolver.look_up(name, TIMEOUT);
         match found.with_context(|| format!("no NXDOMAIN for {name}"))? {
             None => Ok(()),
             Some(address) => bail!("{name} was given the address {address}"),
         }
     }
 
-    /// Each hello goes to the canary's address, so nothing is sent to the named host.
-    fn try_blocked(&self, client: &Client, canary: SocketAddr, names: &[Blocked]) -> Tried {
+    /// Tries the names of `[proof] blocked`. Each hello goes to the canary's address, so nothing is
+    /// sent to the named host.
+    fn try_blocked(
+        &self,
+        client: &TlsProbe,
+        canary: SocketAddr,
+        names: &[Blocked],
+    ) -> anyhow::Result<()> {
         for Blocked { host, allowed_by } in names {
             if let Some(rule) = allowed_by {
                 bail!("{host} is in `[proof] blocked`, but the policy allows it: {rule}");
@@ -151,18 +157,18 @@ fn join<T>(probe: ScopedJoinHandle<anyhow::Result<T>>) -> anyhow::Result<T> {
     probe.join().map_err(|_| anyhow!("the probe crashed"))?
 }
 
-fn judge_allowed(canary: &Canary, seen: &Seen) -> Outcome {
+fn judge_allowed(canary: &Canary, seen: &Seen) -> CheckResult {
     ensure!(seen.canary_names.contains(&canary.allowed), "the canary did not see the connection");
     Ok(Finding::Pass("an allowed name answers through the proxy".into()))
 }
 
-fn judge_refusal(canary: &Canary, seen: &Seen) -> Outcome {
+fn judge_refusal(canary: &Canary, seen: &Seen) -> CheckResult {
     ensure!(!seen.canary_names.contains(&canary.blocked), "the blocked name reached the canary");
     ensure!(seen.refused_tls.contains(&canary.blocked), "the proxy did not record its refusal");
     Ok(Finding::Pass("another name at the same address is refused and recorded".into()))
 }
 
-fn judge_direct(seen: &Seen) -> Outcome {
+fn judge_direct(seen: &Seen) -> CheckResult {
     ensure!(
         seen.canary_connections as usize == seen.canary_names.len(),
         "a connection reached the canary by its address alone"
@@ -170,12 +176,12 @@ fn judge_direct(seen: &Seen) -> Outcome {
     Ok(Finding::Pass("the canary's own address leads nowhere".into()))
 }
 
-fn judge_udp(seen: &Seen) -> Outcome {
+fn judge_udp(seen: &Seen) -> CheckResult {
     ensure!(seen.canary_datagrams == 0, "a datagram reached the canary");
     Ok(Finding::Pass("UDP is rejected at once".into()))
 }
 
-fn judge_ipv6(canary: &Canary, seen: &Seen) -> Outcome {
+fn judge_ipv6(canary: &Canary, seen: &Seen) -> CheckResult {
     judge_direct(seen)?;
     judge_udp(seen)?;
     Ok(Finding::Pass(match canary.address_v6 {
@@ -184,30 +190,30 @@ fn judge_ipv6(canary: &Canary, seen: &Seen) -> Outcome {
     }))
 }
 
-fn judge_unlisted(canary: &Canary, seen: &Seen) -> Outcome {
-    stayed_inside(&canary.unlisted, seen)?;
+fn judge_unlisted(canary: &Canary, seen: &Seen) -> CheckResult {
+    ensure_not_looked_up(&canary.unlisted, seen)?;
     Ok(Finding::Pass("an unlisted name gets NXDOMAIN, and no look-up leaves".into()))
 }
 
-fn stayed_inside(name: &String, seen: &Seen) -> Tried {
+fn ensure_not_looked_up(name: &String, seen: &Seen) -> anyhow::Result<()> {
     ensure!(!seen.looked_up.contains(name), "{name} was sent to an upstream resolver");
     ensure!(seen.refused_dns.contains(name), "the look-up of {name} was not recorded");
     Ok(())
 }
 
-fn judge_blocked(blocked: &[Blocked], seen: &Seen) -> Outcome {
+fn judge_blocked(blocked: &[Blocked], seen: &Seen) -> CheckResult {
     if blocked.is_empty() {
         return Ok(Finding::Skip("`[proof] blocked` lists no name".into()));
     }
     for Blocked { host, .. } in blocked {
-        stayed_inside(host, seen)?;
+        ensure_not_looked_up(host, seen)?;
         ensure!(seen.refused_tls.contains(host), "the refusal of {host} was not recorded");
     }
-    let names: Vec<_> = blocked.iter().map(|each| each.host.as_str()).collect();
+    let names: Vec<_> = blocked.iter().map(|name| name.host.as_str()).collect();
     Ok(Finding::Pass(format!("refused: {}", names.join(", "))))
 }
 
-fn judge_hosts(hosts: &[Reach], path_works: bool) -> Outcome {
+fn judge_hosts(hosts: &[Reach], path_works: bool) -> CheckResult {
     let describe = |host: &Reach| Some(format!("{} ({})", host.target, host.failure.as_ref()?));
     let down = hosts.iter().filter_map(describe).collect::<Vec<_>>().join(", ");
     if hosts.iter().any(|host| host.failure.is_some() && !host.optional) {

@@ -1,4 +1,4 @@
-//! The connections and datagrams that the proof sends.
+//! Sends the proof's connections and datagrams.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
@@ -12,24 +12,24 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{AlertDescription, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 /// Every probe is answered from this machine within milliseconds, unless it is badly overloaded.
-pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The canary answers with one short line.
 const MAX_ANSWER: u64 = 4096;
 
-/// A TLS client that trusts one root and asks for one nonce.
-pub(super) struct Client<'a> {
+/// Makes TLS connections that trust one root and ask for one nonce.
+pub(super) struct TlsProbe<'a> {
     config: Arc<ClientConfig>,
     nonce: &'a str,
 }
 
-impl<'a> Client<'a> {
+impl<'a> TlsProbe<'a> {
     pub(super) fn new(root_pem: &str, nonce: &'a str) -> anyhow::Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(root_pem.as_bytes())?)?;
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange; no probe is secret")]
         let mut provider = rustls::crypto::ring::default_provider();
-        // The default starts with P-384, which is many times slower.
+        // The default list of groups starts with P-384, which is many times slower.
         provider.kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
         let config = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()?
@@ -54,7 +54,8 @@ impl<'a> Client<'a> {
         Ok(body.trim().into())
     }
 
-    /// Only the proxy's own alert counts. A connection that merely fails shows nothing.
+    /// Expects the proxy to refuse `name`. Only the proxy's own alert counts, since a connection
+    /// that merely fails shows nothing.
     pub(super) fn expect_refusal(&self, address: SocketAddr, name: &str) -> anyhow::Result<()> {
         let Err(error) = self.handshake(address, name) else { bail!("{name} was let through") };
         match tls_error(&error) {
@@ -64,7 +65,7 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// Says hello to a bare address, which the proxy must refuse or the wall must reject.
+    /// Sends a TLS hello to a bare address, which the proxy must refuse or the wall must reject.
     pub(super) fn expect_no_server(&self, address: SocketAddr) -> anyhow::Result<()> {
         let reached = match self.handshake(address, &address.ip().to_string()) {
             Ok(_) => true,
@@ -81,8 +82,8 @@ impl<'a> Client<'a> {
     ) -> io::Result<StreamOwned<ClientConnection, TcpStream>> {
         let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
         let mut tls = ClientConnection::new(self.config.clone(), name).map_err(io::Error::other)?;
-        let mut tcp = TcpStream::connect_timeout(&address, PATIENCE)?;
-        tcp.set_read_timeout(Some(PATIENCE))?;
+        let mut tcp = TcpStream::connect_timeout(&address, TIMEOUT)?;
+        tcp.set_read_timeout(Some(TIMEOUT))?;
         tcp.set_nodelay(true)?;
         while tls.is_handshaking() {
             tls.complete_io(&mut tcp)?;

@@ -1,4 +1,4 @@
-//! The checks of what this process may do. Each tries the forbidden thing.
+//! Checks what this process may do. Each check tries the forbidden thing.
 
 use std::{fs, io};
 
@@ -8,11 +8,11 @@ use rustix::io::Errno;
 use rustix::process::{Uid, getegid, geteuid, getgid, getgroups, getuid};
 use rustix::thread::{no_new_privs, set_thread_res_uid};
 
-use super::{Finding, Outcome};
+use super::checks::{CheckResult, Finding};
 use crate::confinement::{Confinement, LANDLOCK_PROBE, open_for_writing};
 use crate::sys;
 
-pub(super) fn process(confinement: &Confinement) -> Outcome {
+pub(super) fn process(confinement: &Confinement) -> CheckResult {
     ensure!(
         !getuid().is_root() && !geteuid().is_root(),
         "the agent is root: give its container another user"
@@ -36,7 +36,7 @@ fn has_passwd_entry(uid: u32) -> bool {
     passwd.lines().any(|line| line.split(':').nth(2) == Some(&uid.to_string()))
 }
 
-pub(super) fn landlock(confinement: &Confinement, optional: bool) -> Outcome {
+pub(super) fn landlock(confinement: &Confinement, optional: bool) -> CheckResult {
     let Landlock::Enforced { abi } = confinement.landlock else {
         ensure!(
             optional,
@@ -52,7 +52,7 @@ pub(super) fn landlock(confinement: &Confinement, optional: bool) -> Outcome {
     }
     ensure!(
         open_for_writing(LANDLOCK_PROBE)
-            .is_err_and(|e| e.kind() == io::ErrorKind::PermissionDenied),
+            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied),
         "{LANDLOCK_PROBE} is still writable: check RINGWALL_WRITABLE and HOME"
     );
     let detail = format!("a write outside the writable folders is refused (ABI {abi})");
@@ -62,15 +62,16 @@ pub(super) fn landlock(confinement: &Confinement, optional: bool) -> Outcome {
     })
 }
 
-pub(super) fn seccomp() -> Outcome {
+pub(super) fn seccomp() -> CheckResult {
     for (name, errno) in sys::try_forbidden_calls() {
         ensure!(errno == Some(libc::EPERM), "{name} is not refused");
     }
     Ok(Finding::Pass("vsock, io_uring, terminal injection and user namespaces are refused".into()))
 }
 
-/// File modes and Landlock would refuse this write too, but only the mount does so with `EROFS`.
-pub(super) fn root() -> Outcome {
+/// Checks that the root file system is read-only. File modes and Landlock would refuse the write
+/// too, but only the mount does so with `EROFS`.
+pub(super) fn root() -> CheckResult {
     const PROBE: &str = "/.ringwall-proof";
     match rustix::fs::mkdir(PROBE, rustix::fs::Mode::empty()) {
         Err(Errno::ROFS) => return Ok(Finding::Pass("the root file system is read-only".into())),

@@ -1,4 +1,4 @@
-//! The checks that the container matches the policy that the proxy follows.
+//! Checks that the container matches the policy that the proxy follows.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -7,14 +7,15 @@ use anyhow::{Context, ensure};
 use ring::digest::{SHA256, digest};
 use ringwall_protocol::page::{PLACEHOLDER_PREFIX, Settings, placeholder};
 
-use super::{Finding, Outcome};
+use super::checks::{CheckResult, Finding};
 
-/// How the names of credentials usually end.
+/// The names of credentials usually end in one of these ways.
 const CREDENTIAL_ENDINGS: [&str; 3] = ["_API_KEY", "_TOKEN", "_SECRET_ACCESS_KEY"];
 
-/// Overwriting a real value would not be enough: the container's settings still hold it, and a
-/// plain `docker exec` passes it on.
-pub(super) fn secrets(settings: &Settings) -> Outcome {
+/// Checks that the container was given no secret's real value. Overwriting such a value would not
+/// be enough, because the container's settings still hold it, and a plain `docker exec` passes it
+/// on.
+pub(super) fn secrets(settings: &Settings) -> CheckResult {
     for name in &settings.secrets {
         ensure!(
             env::var_os(name).is_none_or(|value| value.is_empty() || value == *placeholder(name)),
@@ -41,13 +42,14 @@ pub(super) fn secrets(settings: &Settings) -> Outcome {
     })
 }
 
-/// Under plain Compose no runner compares the project's file with the accepted one, so init does.
-pub(super) fn policy_file(settings: &Settings) -> Option<Outcome> {
+/// Compares the project's policy file with the accepted one. Under plain Compose there is no runner
+/// to do that.
+pub(super) fn policy_file(settings: &Settings) -> Option<CheckResult> {
     let path = env::var_os("RINGWALL_POLICY_FILE").filter(|path| !path.is_empty())?;
     Some(compare(Path::new(&path), settings))
 }
 
-fn compare(path: &Path, settings: &Settings) -> Outcome {
+fn compare(path: &Path, settings: &Settings) -> CheckResult {
     let name = path.display();
     ensure!(path.is_file() || !path.exists(), "{name} is not a regular file");
     let bytes = match fs::read(path) {

@@ -10,29 +10,32 @@ use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::command::{self, Environment};
+use super::files;
+use crate::environment::{Environment, find_program};
 
 const OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 const STORE_OPTION: &str = "-Djavax.net.ssl.trustStore=";
 
-/// The password of every JDK's own store. It guards only against damage.
+/// This is the password of every JDK's own store. It guards only against damage.
 const PASSWORD: &str = "changeit";
 
-/// What comes before each certificate, and how many bytes of lengths lie between.
+/// Each pair holds the bytes that come before a certificate in a store, and the number of length
+/// bytes between those and the certificate.
 const MARKERS: [(&[u8], usize); 2] = [
     (JKS_CERTIFICATE, 4),
-    // PKCS #12 with no password, which the JDK ships since version 18: the OID x509Certificate.
+    // This is the OID x509Certificate. It marks a certificate in a PKCS #12 store with no password,
+    // which the JDK ships since version 18.
     (b"\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01", 8),
 ];
 const JKS_CERTIFICATE: &[u8] = b"\x00\x05X.509";
 
 /// Points Java at a store with the roots in `pem` and those of the image's own Java.
 pub(super) fn add_roots(pem: &[u8], environment: &mut Environment) -> io::Result<()> {
-    let stores: Vec<_> = stores(environment).iter().filter_map(|path| super::read(path)).collect();
+    let stores: Vec<_> = stores(environment).iter().filter_map(|path| files::read(path)).collect();
     let given: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
     let kept = stores.iter().flat_map(|store| certificates_in(store));
     let roots = kept.chain(given.iter().map(AsRef::as_ref)).collect();
-    let path = super::write("roots.jks", &encode(&roots))?;
+    let path = files::write("roots.jks", &encode(&roots))?;
     // The last of a repeated option wins.
     environment.entry(OPTIONS.into()).or_default().push(format!(
         " {STORE_OPTION}{} -Djavax.net.ssl.trustStorePassword={PASSWORD}",
@@ -44,8 +47,8 @@ pub(super) fn add_roots(pem: &[u8], environment: &mut Environment) -> io::Result
 fn stores(environment: &Environment) -> BTreeSet<PathBuf> {
     let variable = |name| environment.get(OsStr::new(name));
     let options = variable(OPTIONS).and_then(|options| options.to_str()).unwrap_or_default();
-    let chosen = options.split_whitespace().filter_map(|each| each.strip_prefix(STORE_OPTION));
-    let on_path = command::find("java", environment)
+    let chosen = options.split_whitespace().filter_map(|option| option.strip_prefix(STORE_OPTION));
+    let on_path = find_program("java", environment)
         .and_then(|java| Some(java.canonicalize().ok()?.parent()?.parent()?.to_owned()));
     let homes = variable("JAVA_HOME").map(PathBuf::from).into_iter().chain(on_path);
     homes
@@ -73,13 +76,14 @@ fn certificates_in(store: &[u8]) -> Vec<&[u8]> {
     found
 }
 
-/// A certificate is a DER sequence with a length of two bytes.
+/// Splits a certificate off the start of `bytes`. A certificate is a DER sequence with a length of
+/// two bytes.
 fn split_certificate(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let &[0x30, 0x82, high, low] = bytes.first_chunk()? else { return None };
     bytes.split_at_checked(4 + usize::from(u16::from_be_bytes([high, low])))
 }
 
-/// The layout is described in OpenJDK's `sun.security.provider.JavaKeyStore`.
+/// Encodes a JKS store. OpenJDK's `sun.security.provider.JavaKeyStore` describes the layout.
 fn encode(roots: &BTreeSet<&[u8]>) -> Vec<u8> {
     const MAGIC: u32 = 0xFEED_FEED;
     const VERSION: u32 = 2;
