@@ -1,4 +1,4 @@
-//! The decision function, with few rules and with many.
+//! Measures the decision function, with few rules and with many.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -12,7 +12,8 @@ use crate::table::compare;
 pub(crate) fn run(size: Size) {
     let mut subjects = [("10,000 rules", case(10_000)), ("10 rules", case(10))];
     compare(size, &mut subjects, 1, [("One decision, ns", Less)], |(policy, targets)| {
-        let (passes, started) = (size.of(200), Instant::now());
+        let passes = size.of(200);
+        let started = Instant::now();
         for _ in 0..passes {
             let decisions =
                 targets.iter().map(|target| black_box(policy.decide(Question::Connection(target))));
@@ -25,14 +26,17 @@ pub(crate) fn run(size: Size) {
     });
 }
 
-/// Half of the rules are wildcards. The targets are spread over all rules, and a third are refused.
+/// Makes a policy and the targets to ask it about. Half of the rules are wildcards. The targets are
+/// spread over all rules, and a third of them are refused.
 fn case(rules: usize) -> (Policy, Vec<Target>) {
     let entries: Vec<_> = (0..rules / 2)
-        .flat_map(|at| [format!("api.site{at:05}.test"), format!("*.cdn.site{at:05}.test")])
+        .flat_map(|index| {
+            [format!("api.site{index:05}.test"), format!("*.cdn.site{index:05}.test")]
+        })
         .collect();
     let sites = (0..500).map(|number| number * 7919 % (rules / 2));
-    let targets = sites.flat_map(|at| {
-        ["api", "a.cdn", "other"].map(|host| format!("{host}.site{at:05}.test").parse().unwrap())
+    let targets = sites.flat_map(|index| {
+        ["api", "a.cdn", "other"].map(|host| format!("{host}.site{index:05}.test").parse().unwrap())
     });
     (
         Policy::parse(&format!("version = 1\nnetwork.allow = {entries:?}")).unwrap(),

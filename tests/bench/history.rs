@@ -1,4 +1,4 @@
-//! Listings, analyses and the portal on a long history, beside a tenth of it.
+//! Measures listings, analyses and the portal on a long history, and on a tenth of it.
 
 use std::net::TcpStream;
 use std::path::Path;
@@ -17,13 +17,14 @@ use crate::table::compare;
 const RUNS: usize = 10_000;
 const EVENTS_PER_RUN: usize = 100;
 
-/// All fall within the portal's longest trend, so that it sums every one.
+/// The runs are spread over this many days. All then fall within the portal's longest trend, so
+/// that it sums every one.
 const DAYS: usize = 89;
 
-/// The last of the runs are in flight, and as many before them wait for a person.
+/// This many of the latest runs are in flight, and as many before them wait for a person.
 const IN_FLIGHT: usize = 8;
 
-/// Each command, with something that it must print.
+/// These commands are measured. Each is paired with a text that it must print.
 const COMMANDS: [(&str, &str); 8] = [
     ("status", "running"),
     ("status --state failed", "advice"),
@@ -43,7 +44,7 @@ struct History {
 pub(crate) fn run(size: Size) {
     let counts = [RUNS, RUNS / 10].map(|runs| size.of(runs).max(3 * IN_FLIGHT));
     let names = counts.map(|runs| format!("{runs} runs"));
-    let mut subjects = [0, 1].map(|at| (&*names[at], History::of(counts[at])));
+    let mut subjects = [0, 1].map(|index| (&*names[index], History::of(counts[index])));
     for (line, expected) in COMMANDS {
         compare(size, &mut subjects, 1, [(&format!("`ringwall {line}`, ms"), Less)], |history| {
             let mut command = history.ringwall(line).into_command();
@@ -70,15 +71,17 @@ pub(crate) fn run(size: Size) {
 }
 
 impl History {
-    /// Written through the runner's own store, and then spread over the days.
+    /// Writes a history through the runner's own store, and then spreads its runs over the days.
     fn of(runs: usize) -> History {
         let folder = TempDir::new().unwrap();
-        let (root, log) = (folder.path().join("app"), folder.path().join("ringwall/runs"));
+        let root = folder.path().join("app");
+        let log = folder.path().join("ringwall/runs");
         Program::new("git").args(["init", "--quiet"]).arg(&root).ok();
         let git = |line: &str| Program::new("git").args(line.split(' ')).dir(&root).ok();
         git("-c user.name=A -c user.email=a@a.test commit --allow-empty --message Start");
         let head = git("rev-parse HEAD").trim().to_owned();
-        let (project, store) = (Project::at(&root).unwrap(), Store::at(&log).unwrap());
+        let project = Project::at(&root).unwrap();
+        let store = Store::at(&log).unwrap();
         let mut live = Vec::new();
         for number in 1..=runs {
             let unit = format!("{:04}-unit", number % 10_000);
@@ -91,7 +94,8 @@ impl History {
         }
         spread(&log.join("events.db"), runs);
         let history = History { folder, _live: live };
-        // From now on the portal knows the project, and looks for held connections and commits.
+        // With an accepted policy the portal knows the project, and looks for held connections and
+        // commits.
         std::fs::write(root.join("ringwall.toml"), "version = 1\n").unwrap();
         history.ringwall("policy apply --yes").ok();
         history
@@ -106,7 +110,8 @@ impl History {
     }
 }
 
-/// All but the first event of a run of five steps, which `later` runs follow.
+/// Gives all but the first event of a run of five steps. `later` is the number of runs that follow
+/// this one.
 fn events(number: usize, later: usize, head: &str) -> Vec<Value> {
     let stages = [
         ("plan", "planner", "plan"),
@@ -117,7 +122,8 @@ fn events(number: usize, later: usize, head: &str) -> Vec<Value> {
     ];
     let stages =
         stages.map(|(name, role, phase)| json!({ "name": name, "role": role, "phase": phase }));
-    let (fails, asks) = (number.is_multiple_of(7), later / IN_FLIGHT == 1);
+    let fails = number.is_multiple_of(7);
+    let asks = later / IN_FLIGHT == 1;
     let (model, cost) = [("large", Some(0.6)), ("small", Some(0.1)), ("local", None)][number % 3];
     let mut events = vec![
         json!({ "kind": "taken_up", "stages": stages }),
@@ -166,7 +172,8 @@ fn events(number: usize, later: usize, head: &str) -> Vec<Value> {
 
 fn spread(log: &Path, runs: usize) {
     let age = |run| format!("({runs} - {run}) * {}", DAYS * 86_400_000 / runs);
-    let (own, of_run) = (age("id"), age("run"));
+    let own = age("id");
+    let of_run = age("run");
     let script = format!(
         "UPDATE runs SET started = started - {own}, updated = updated - {own};
          UPDATE steps SET started = started - {of_run}, ended = ended - {of_run};

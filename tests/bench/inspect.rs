@@ -1,4 +1,4 @@
-//! TLS that is terminated and encrypted again, with a key put into each request.
+//! Measures TLS that the proxy terminates and encrypts again, with a key put into each request.
 
 use std::io::{Read, Write};
 use std::time::Instant;
@@ -39,7 +39,8 @@ pub(crate) fn run(size: Size) {
     let open = |way: &Way| tls_client(way.connect().unwrap(), NAME, &roots);
 
     compare(size, &mut subjects, 1, [("Inspected requests a second", More)], |way| {
-        let (each, started) = (size.of(1000), Instant::now());
+        let each = size.of(1000);
+        let started = Instant::now();
         way.each(CLIENTS, CLIENTS, |_| {
             let mut stream = open(way);
             (0..each).for_each(|_| _ = ask(&mut stream, "/", "last", "last"));
@@ -65,9 +66,11 @@ fn ask(stream: &mut TlsStream, path: &str, wanted: &str, end: &str) -> f64 {
     let request = format!(
         "GET {path} HTTP/1.1\r\nHost: {NAME}\r\nX-Api-Key: ringwall-placeholder-KEY\r\n\r\n"
     );
-    let (started, mut taken) = (Instant::now(), None);
+    let started = Instant::now();
+    let mut taken = None;
     stream.write_all(request.as_bytes()).unwrap();
-    let (mut text, mut buffer) = (String::new(), [0; 4096]);
+    let mut text = String::new();
+    let mut buffer = [0; 4096];
     while !text.ends_with(end) {
         let count = stream.read(&mut buffer).unwrap();
         text.push_str(str::from_utf8(&buffer[..count]).unwrap());

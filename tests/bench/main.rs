@@ -1,4 +1,5 @@
-//! Ringwall beside its peers, in the lab. `tests/benchmark` runs it; docs/performance.md has the method.
+//! Measures Ringwall beside its peers, in the lab. `tests/benchmark` runs this program, and
+//! docs/performance.md has the method.
 
 #![expect(clippy::unwrap_used, reason = "a fault ends the benchmark")]
 
@@ -14,7 +15,7 @@ mod table;
 
 use std::env;
 
-/// How much work each measure does.
+/// Sets how much work each measurement does.
 #[derive(Clone, Copy)]
 struct Size {
     rounds: usize,
@@ -27,7 +28,7 @@ impl Size {
         full.div_ceil(self.divisor)
     }
 
-    /// For a measure so short that many rounds are cheap.
+    /// Gives more rounds, for a measurement so short that they are cheap.
     fn finer(self) -> Self {
         Self { rounds: self.of(61), ..self }
     }
@@ -49,7 +50,7 @@ const PARTS: &[Part] = &[
 ];
 
 fn main() {
-    let (flags, words): (Vec<_>, Vec<_>) =
+    let (flags, names): (Vec<_>, Vec<_>) =
         env::args().skip(1).partition(|arg| arg.starts_with('-'));
     if flags.iter().any(|flag| flag == "--list") {
         return;
@@ -61,7 +62,7 @@ fn main() {
         Size { rounds: 1, divisor: 200 }
     };
     for (name, run) in PARTS {
-        if words.is_empty() || words.iter().any(|word| word == name) {
+        if names.is_empty() || names.iter().any(|asked| asked == name) {
             run(size);
         }
     }

@@ -1,4 +1,5 @@
-//! The other proxies, each with one thread and an access log, behind an nftables redirect.
+//! Starts the proxies that Ringwall is compared with. Each has one thread and an access log, and is
+//! behind an nftables redirect.
 
 use std::fs;
 use std::net::{SocketAddr, TcpStream};
@@ -11,7 +12,7 @@ use ringwall_lab::{Cell, Program, Running, binary, wait_until};
 pub(crate) struct Peer {
     pub(crate) name: &'static str,
     program: &'static str,
-    /// What comes before the configuration file's path.
+    /// These arguments come before the configuration file's path.
     args: &'static [&'static str],
     configuration: &'static str,
     port: u16,
@@ -59,17 +60,19 @@ pub(crate) const TERMINATOR: Peer = Peer {
 };
 
 impl Peer {
-    /// Those whose programs the command line names, or else all.
+    /// Gives the relaying peers whose programs the command line names, or all of them if it names
+    /// none.
     pub(crate) fn relays() -> impl Iterator<Item = &'static Peer> {
-        let is_named = |peer: &Peer| std::env::args().any(|word| word == peer.program);
+        let is_named = |peer: &Peer| std::env::args().any(|argument| argument == peer.program);
         let is_narrowed = RELAYS.iter().any(is_named);
         RELAYS.iter().filter(move |peer| !is_narrowed || is_named(peer))
     }
 
-    /// Starts it where Ringwall's proxy runs, in front of the origin called `name`.
+    /// Starts the peer where Ringwall's proxy runs, in front of the origin called `name`.
     pub(crate) fn start(&self, cell: &Cell, name: &str, origin: SocketAddr) -> (Running, Way) {
-        let (root, work) = (unpacked(), cell.path("work"));
-        // Some of them give up root before they open their logs or read their own files.
+        let root = unpacked();
+        let work = cell.path("work");
+        // Some peers give up root before they open their logs or read their own files.
         fs::set_permissions(&work, PermissionsExt::from_mode(0o777)).unwrap();
         let mount = work.join("root");
         fs::create_dir_all(&mount).unwrap();
@@ -113,10 +116,10 @@ impl Peer {
     }
 }
 
-/// The peers' files, in the build folder.
+/// Unpacks the peers' files into the build folder, and gives their root.
 fn unpacked() -> PathBuf {
     let root = binary("ringwall-proxy").ancestors().nth(2).unwrap().join("peers");
-    // It reads the machine's package sources, so it keeps the caller's variables.
+    // The script reads the machine's package sources, so it keeps the caller's variables.
     Program::new(concat!(env!("CARGO_MANIFEST_DIR"), "/bench/fetch-peers"))
         .envs(std::env::vars_os())
         .arg(&root)

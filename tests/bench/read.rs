@@ -1,4 +1,5 @@
-//! Reading a policy, with many rules and with a tenth of them. The time should grow as the file.
+//! Measures reading a policy, with many rules and with a tenth of them. The time should grow in
+//! proportion to the file.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -32,10 +33,10 @@ pub(crate) fn run(size: Size) {
 fn files(rules: usize) -> [String; 3] {
     let each = |form: fn(usize) -> String| (0..rules).map(form).collect::<Vec<_>>();
     let limited =
-        each(|at| format!("[[network.rule]]\nhost = 'h{at}.test'\nupload_limit = '1 MiB'\n"));
-    let ports = each(|at| format!("tcp://a.test:{}", 1000 + at));
-    let hosts = each(|at| format!("h{at}.test"));
-    let denied = each(|at| format!("no{at}.test"));
+        each(|index| format!("[[network.rule]]\nhost = 'h{index}.test'\nupload_limit = '1 MiB'\n"));
+    let ports = each(|index| format!("tcp://a.test:{}", 1000 + index));
+    let hosts = each(|index| format!("h{index}.test"));
+    let denied = each(|index| format!("no{index}.test"));
     [
         limited.concat(),
         format!("network.allow = {ports:?}"),

@@ -1,4 +1,5 @@
-//! TLS that passes through: new connections, bulk, round trips and idle memory.
+//! Measures relayed TLS: new connections, bulk transfers, round trips and the memory of idle
+//! connections.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -17,15 +18,15 @@ const CLIENTS: usize = 16;
 const GIB: f64 = (1u64 << 30) as f64;
 const MESSAGE: [u8; 64] = [7; 64];
 
-/// A proxy's process, and the way through it. A direct connection has no process.
+/// Holds a proxy's process, and the route through it. A direct connection has no process.
 struct Subject {
     process: Option<u32>,
     way: Way,
     _running: Option<Running>,
 }
 
-/// Ringwall, its peers and a direct connection, all in front of one origin.
-struct Field {
+/// Holds Ringwall, its peers and a direct connection, all in front of one origin.
+struct Comparison {
     subjects: Vec<(&'static str, Subject)>,
     origin: LoadOrigin,
     _cell: Cell,
@@ -33,7 +34,7 @@ struct Field {
 
 pub(crate) fn connect(size: Size) {
     let columns = [("New connections a second", More), ("Proxy CPU for a connection, µs", Less)];
-    Field::new().compare(size.finer(), columns, |subject| {
+    Comparison::new().compare(size.finer(), columns, |subject| {
         let count = size.of(1000);
         let (seconds, cpu) = subject.time(count, CLIENTS, |way| {
             let stream = way.open(Order::Send(100)).unwrap();
@@ -44,12 +45,13 @@ pub(crate) fn connect(size: Size) {
 }
 
 pub(crate) fn bulk(size: Size) {
-    let (mut field, bytes) = (Field::new(), size.of(64 << 20) as u64);
+    let mut comparison = Comparison::new();
+    let bytes = size.of(64 << 20) as u64;
     for (speed, cost, transfer) in [
         ("Download, MiB/s", "Proxy CPU for a GiB down, s", download as fn(&Way, u64)),
         ("Upload, MiB/s", "Proxy CPU for a GiB up, s", upload),
     ] {
-        field.compare(size.finer(), [(speed, More), (cost, Less)], |subject| {
+        comparison.compare(size.finer(), [(speed, More), (cost, Less)], |subject| {
             let (seconds, cpu) = subject.time(1, 1, |way| transfer(way, bytes));
             [bytes as f64 / GIB * 1024.0 / seconds, cpu * GIB / bytes as f64]
         });
@@ -57,13 +59,13 @@ pub(crate) fn bulk(size: Size) {
 }
 
 pub(crate) fn trip(size: Size) {
-    let mut field = Field::new();
+    let mut comparison = Comparison::new();
     let columns =
         [("Round trip of 64 bytes, median, µs", Less), ("Round trip of 64 bytes, p99, µs", Less)];
-    field.compare(size.finer(), columns, |subject| round_trips(&subject.way, size.of(1000)));
+    comparison.compare(size.finer(), columns, |subject| round_trips(&subject.way, size.of(1000)));
 
     let columns = [("The same beside a download, median, µs", Less), ("And p99, µs", Less)];
-    field.compare(size, columns, |Subject { way, .. }| {
+    comparison.compare(size, columns, |Subject { way, .. }| {
         let endless = way.namespace.enter(|| way.open(Order::Send(1 << 40))).unwrap();
         thread::scope(|scope| {
             scope.spawn(|| swallow(&endless, &mut vec![0; CHUNK]));
@@ -74,12 +76,14 @@ pub(crate) fn trip(size: Size) {
     });
 }
 
-/// A process that has been busy has memory to spare, so each is started anew.
+/// Measures the memory of idle connections. Each proxy is started anew, since one that has been
+/// busy has memory to spare.
 pub(crate) fn idle(size: Size) {
     let (mut cell, origin) = lab();
     let peers = Peer::relays().map(|peer| (peer.name, Some(peer)));
     let mut subjects: Vec<_> = [("Ringwall", None)].into_iter().chain(peers).collect();
-    let (size, rivals) = (Size { rounds: size.rounds.min(3), ..size }, subjects.len() - 1);
+    let size = Size { rounds: size.rounds.min(3), ..size };
+    let rivals = subjects.len() - 1;
     let columns = [("Proxy memory for an idle connection, at 5,000, KiB", Less)];
     compare(size, &mut subjects, rivals, columns, |peer| {
         let subject = match peer {
@@ -89,7 +93,8 @@ pub(crate) fn idle(size: Size) {
                 Subject::ringwall(&cell)
             }
         };
-        let ((_first, before), (streams, after)) = (subject.hold(1), subject.hold(size.of(5000)));
+        let (_first, before) = subject.hold(1);
+        let (streams, after) = subject.hold(size.of(5000));
         [(after - before) / 1024.0 / streams.len() as f64]
     });
 }
@@ -106,14 +111,15 @@ fn download(way: &Way, bytes: u64) {
 }
 
 fn upload(way: &Way, bytes: u64) {
-    let (mut stream, chunk) = (way.open(Order::Take(bytes)).unwrap(), vec![0; CHUNK]);
+    let mut stream = way.open(Order::Take(bytes)).unwrap();
+    let chunk = vec![0; CHUNK];
     for start in (0..bytes as usize).step_by(CHUNK) {
         stream.write_all(&chunk[..CHUNK.min(bytes as usize - start)]).unwrap();
     }
     assert!(matches!(swallow(&stream, &mut [0]), (0, Ok(()))));
 }
 
-/// The median and the 99th percentile, in microseconds.
+/// Gives the median and the 99th percentile of `count` round trips, in microseconds.
 fn round_trips(way: &Way, count: usize) -> [f64; 2] {
     let stream = way.namespace.enter(|| way.open(Order::Echo)).unwrap();
     let trip = |_| {
@@ -125,7 +131,7 @@ fn round_trips(way: &Way, count: usize) -> [f64; 2] {
     [0.5, 0.99].map(|share| quantile(&mut trips, share))
 }
 
-impl Field {
+impl Comparison {
     fn new() -> Self {
         let (cell, origin) = lab();
         let mut subjects = vec![("Ringwall", Subject::ringwall(&cell))];
@@ -166,14 +172,17 @@ impl Subject {
         self.process.map(Usage::of).unwrap_or_default()
     }
 
-    /// The seconds that pass and the seconds of the proxy's CPU, for `count` runs of `work`.
+    /// Runs `work` `count` times, and gives the seconds that passed and the seconds of the proxy's
+    /// CPU.
     fn time(&self, count: usize, threads: usize, work: impl Fn(&Way) + Sync) -> (f64, f64) {
-        let (before, started) = (self.usage().cpu, Instant::now());
+        let before = self.usage().cpu;
+        let started = Instant::now();
         self.way.each(count, threads, |_| work(&self.way));
         (started.elapsed().as_secs_f64(), self.usage().cpu.saturating_sub(before).as_secs_f64())
     }
 
-    /// Connections that have each carried a message, and the proxy's memory with them open.
+    /// Opens connections that each carry one message, and gives them with the proxy's memory while
+    /// they are open.
     fn hold(&self, count: usize) -> (Vec<TcpStream>, f64) {
         let streams = self.way.each(count, CLIENTS, |_| self.way.open(Order::Echo).unwrap());
         // All are sent before any is read, since sniproxy can hold one back for 40 ms.

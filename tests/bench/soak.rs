@@ -1,4 +1,4 @@
-//! The soak at full size, beside a tenth of it.
+//! Measures the soak at full size, and at a tenth of it.
 
 use ringwall_lab::load::{Soak, soak};
 

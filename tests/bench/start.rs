@@ -1,4 +1,4 @@
-//! A whole sandbox, and its proof alone, beside a bare container.
+//! Measures the start of a whole sandbox, and its proof alone, beside a bare container.
 
 use std::time::Instant;
 
@@ -8,7 +8,8 @@ use crate::Size;
 use crate::table::Better::Less;
 use crate::table::compare;
 
-/// Prints the nanoseconds that one more proof takes. It must start unconfined, as the first does.
+/// This script prints the nanoseconds that one more proof takes. That proof must start unconfined,
+/// as the first does.
 const PROOF: &str =
     "start=$(date +%s%N); /ringwall/ringwall-init prove >&2 && echo $(($(date +%s%N) - start))";
 
@@ -46,7 +47,8 @@ pub(crate) fn run(size: Size) {
 
 fn milliseconds(program: Program) -> f64 {
     // The lab's own wait polls, which would round the time up.
-    let (mut command, started) = (program.into_command(), Instant::now());
+    let mut command = program.into_command();
+    let started = Instant::now();
     let output = command.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     started.elapsed().as_secs_f64() * 1e3

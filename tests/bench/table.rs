@@ -1,4 +1,4 @@
-//! Interleaved rounds, and their medians.
+//! Measures subjects in interleaved rounds, and prints their medians.
 
 use crate::Size;
 
@@ -24,18 +24,18 @@ pub(crate) fn compare<T, const N: usize>(
     let mut samples = vec![Vec::new(); subjects.len()];
     for round in 0..size.rounds {
         for turn in 0..subjects.len() {
-            let at = (round + turn) % subjects.len();
-            samples[at].push(measure(&mut subjects[at].1));
+            let index = (round + turn) % subjects.len();
+            samples[index].push(measure(&mut subjects[index].1));
         }
     }
     for (column, (title, better)) in columns.into_iter().enumerate() {
         println!("\n{title}");
         let mut medians = Vec::new();
-        for (at, ((name, _), samples)) in subjects.iter().zip(&samples).enumerate() {
+        for (index, ((name, _), samples)) in subjects.iter().zip(&samples).enumerate() {
             let mut values: Vec<_> = samples.iter().map(|sample| sample[column]).collect();
             let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(&mut values, share));
             println!("  {name:<14}{:>10}   ({} to {})", shown(median), shown(least), shown(most));
-            medians.push((median, at));
+            medians.push((median, index));
         }
         let rivals = medians[1..=rivals].iter();
         let &(_, best) = match better {
@@ -44,9 +44,11 @@ pub(crate) fn compare<T, const N: usize>(
         }
         .unwrap();
         let rounds = samples[0].iter().zip(&samples[best]);
-        let mut ratios: Vec<_> = rounds.map(|(ours, its)| ours[column] / its[column]).collect();
+        let mut ratios: Vec<_> =
+            rounds.map(|(ours, theirs)| ours[column] / theirs[column]).collect();
         let [low, ratio, high] = [0.25, 0.5, 0.75].map(|share| quantile(&mut ratios, share));
-        let (ours, theirs) = (subjects[0].0, subjects[best].0);
+        let ours = subjects[0].0;
+        let theirs = subjects[best].0;
         println!("  {ours} / {theirs} = {ratio:.2}   (the middle half: {low:.2} to {high:.2})");
     }
 }
@@ -56,7 +58,7 @@ pub(crate) fn quantile(values: &mut [f64], share: f64) -> f64 {
     values[((values.len() - 1) as f64 * share).round() as usize]
 }
 
-/// Three significant digits, or the whole number.
+/// Formats a value with three significant digits, or as a whole number if it has more.
 fn shown(value: f64) -> String {
     format!("{value:.*}", (2.0 - value.abs().log10().floor()).clamp(0.0, 3.0) as usize)
 }

@@ -12,87 +12,96 @@ use anyhow::{Context, Result, ensure};
 use self::list::Break;
 use self::scratch::{Scratch, output};
 
-/// The round with no break, in which every test must pass.
+/// This names the round with no break, in which every test must pass.
 const SOUND: &str = "sound";
 
-/// Each test that ran, with what it printed if it failed.
+/// Maps each test that ran to what it printed, if it failed.
 type Outcomes = BTreeMap<String, Option<String>>;
 
-struct Lab {
+struct GuardRun {
     scratch: Scratch,
-    /// Built once: it starts the product's programs, and builds them itself.
+    /// The end-to-end test program is built only once, since it builds and starts the product's
+    /// programs itself.
     end_to_end: Vec<PathBuf>,
 }
 
 fn main() -> Result<()> {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no repository")?;
     let all = list::read(repository)?;
-    let mut words: Vec<_> = env::args().skip(1).collect();
-    if words.is_empty() {
-        words =
-            [SOUND].into_iter().chain(all.iter().map(|it| &*it.round)).map(Into::into).collect();
-        words.dedup();
+    let mut selections: Vec<_> = env::args().skip(1).collect();
+    if selections.is_empty() {
+        selections = [SOUND]
+            .into_iter()
+            .chain(all.iter().map(|fault| &*fault.round))
+            .map(Into::into)
+            .collect();
+        selections.dedup();
     }
-    let builds = words.iter().map(|word| builds(&all, word)).collect::<Result<Vec<_>>>()?;
+    let builds =
+        selections.iter().map(|selection| builds(&all, selection)).collect::<Result<Vec<_>>>()?;
 
-    let mut lab = Lab { scratch: Scratch::of(repository)?, end_to_end: Vec::new() };
-    let mut faults = 0;
+    let mut guards = GuardRun { scratch: Scratch::of(repository)?, end_to_end: Vec::new() };
+    let mut unexpected = 0;
     for breaks in builds.concat() {
-        let name = breaks.first().map_or(SOUND, |it| &it.round);
+        let name = breaks.first().map_or(SOUND, |fault| &fault.round);
         println!("{name}");
-        faults += lab.judge(name, &breaks, &all).unwrap_or_else(|error| {
+        unexpected += guards.judge(name, &breaks, &all).unwrap_or_else(|error| {
             println!("  NOT RUN   {error:#}");
             1
         });
     }
-    lab.scratch.lay(&[])?;
-    let logs = lab.scratch.folder.join("logs");
-    ensure!(faults == 0, "{faults} did not go as listed; see {}", logs.display());
+    guards.scratch.write_with(&[])?;
+    let logs = guards.scratch.folder.join("logs");
+    ensure!(unexpected == 0, "{unexpected} did not go as listed; see {}", logs.display());
     Ok(())
 }
 
-/// The breaks of each build that `word` asks for: a whole round, or each of a test's alone.
-fn builds<'a>(all: &'a [Break], word: &str) -> Result<Vec<Vec<&'a Break>>> {
-    let round: Vec<_> = all.iter().filter(|it| it.round == word).collect();
-    if word == SOUND || !round.is_empty() {
+/// Gives the breaks of each build that `selection` asks for. A round's name asks for one build with
+/// all of its breaks, and a test's name for one build with each of that test's breaks.
+fn builds<'a>(all: &'a [Break], selection: &str) -> Result<Vec<Vec<&'a Break>>> {
+    let round: Vec<_> = all.iter().filter(|fault| fault.round == selection).collect();
+    if selection == SOUND || !round.is_empty() {
         return Ok(vec![round]);
     }
-    let alone = all.iter().filter(|it| it.fails.contains_key(word)).map(|it| vec![it]);
+    let alone =
+        all.iter().filter(|fault| fault.fails.contains_key(selection)).map(|fault| vec![fault]);
     let alone: Vec<_> = alone.collect();
-    ensure!(!alone.is_empty(), "{word} is neither a round nor a test in tests/guards/rounds");
+    ensure!(!alone.is_empty(), "{selection} is neither a round nor a test in tests/guards/rounds");
     Ok(alone)
 }
 
-impl Lab {
+impl GuardRun {
     /// Prints a line for each test of `breaks`, and counts those that are not as they should be.
     fn judge(&mut self, name: &str, breaks: &[&Break], all: &[Break]) -> Result<usize> {
         let listed = if name == SOUND { all.iter().collect() } else { breaks.to_vec() };
-        let tests: BTreeSet<_> = listed.iter().flat_map(|it| it.fails.keys()).collect();
+        let tests: BTreeSet<_> = listed.iter().flat_map(|fault| fault.fails.keys()).collect();
         let outcomes = self.run(breaks, &tests)?;
         let logs = self.scratch.folder.join("logs").join(name);
         fs::create_dir_all(&logs)?;
 
-        let mut faults = 0;
+        let mut unexpected = 0;
         for test in tests {
-            let own = breaks.iter().find(|it| it.fails.contains_key(test));
+            let own = breaks.iter().find(|fault| fault.fails.contains_key(test));
             let failure = outcomes.get(test).with_context(|| format!("{test} did not run"))?;
             let failure = failure.as_deref().map(|printed| self.with_source(printed));
-            let (word, is_fault) = match (own, &failure) {
+            let (verdict, is_unexpected) = match (own, &failure) {
                 (None, None) => ("passed", false),
                 (None, Some(_)) => ("FAILED", true),
                 (Some(_), None) => ("SURVIVED", true),
-                (Some(own), Some(it)) if it.contains(&own.fails[test]) => ("caught", false),
+                (Some(own), Some(printed)) if printed.contains(&own.fails[test]) => {
+                    ("caught", false)
+                }
                 (Some(_), Some(_)) => ("ELSEWHERE", true),
             };
-            println!("  {word:9} {test}  {}", own.map_or("", |it| &it.what));
+            println!("  {verdict:9} {test}  {}", own.map_or("", |fault| &fault.what));
             fs::write(logs.join(test), failure.unwrap_or_default())?;
-            faults += usize::from(is_fault);
+            unexpected += usize::from(is_unexpected);
         }
-        Ok(faults)
+        Ok(unexpected)
     }
 
     fn run(&mut self, breaks: &[&Break], tests: &BTreeSet<&String>) -> Result<Outcomes> {
-        self.scratch.lay(breaks)?;
+        self.scratch.write_with(breaks)?;
         if self.end_to_end.is_empty() {
             self.end_to_end = self.scratch.cargo("test --no-run --test e2e")?;
         }
@@ -102,7 +111,7 @@ impl Lab {
             if !names.is_empty() {
                 self.scratch.cargo("build")?;
                 outcomes.extend(self.run_program(program, &names)?);
-                let mut edits = breaks.iter().flat_map(|it| &it.edits);
+                let mut edits = breaks.iter().flat_map(|fault| &fault.edits);
                 if edits.any(|edit| !edit.file.starts_with("runner/")) {
                     self.scratch.remove_appliance()?;
                 }
@@ -116,15 +125,16 @@ impl Lab {
         Ok(outcomes)
     }
 
-    /// The whole names, modules and all, of those of `tests` that `program` has.
+    /// Gives the full names, with their modules, of those of `tests` that `program` has.
     fn names_in(&self, program: &Path, tests: &BTreeSet<&String>) -> Result<Vec<String>> {
         let listed = output(self.scratch.command(program).arg("--list"))?;
         let names = listed.lines().filter_map(|line| line.strip_suffix(": test"));
-        Ok(names.filter(|name| tests.contains(&short(name))).map(Into::into).collect())
+        Ok(names.filter(|name| tests.contains(&without_modules(name))).map(Into::into).collect())
     }
 
     fn run_program(&self, program: &Path, names: &[String]) -> Result<Outcomes> {
-        // With no name it would run every test, and the breaks are safe only for their own.
+        // With no name the program would run every test, and a break is safe only under the tests
+        // that it lists.
         if names.is_empty() {
             return Ok(Outcomes::new());
         }
@@ -134,12 +144,15 @@ impl Lab {
         let outcome = |name: &String| {
             let rest = printed.split_once(&format!("---- {name} stdout ----\n"));
             let own = rest.and_then(|(_, rest)| rest.split("\n---- ").next());
-            (short(name), own.and_then(|it| it.split("\nfailures:\n").next()).map(Into::into))
+            (
+                without_modules(name),
+                own.and_then(|rest| rest.split("\nfailures:\n").next()).map(Into::into),
+            )
         };
         Ok(names.iter().map(outcome).collect())
     }
 
-    /// `printed`, after the statement that first panicked.
+    /// Puts the source of the statement that first panicked in front of `printed`.
     fn with_source(&self, printed: &str) -> String {
         let statement = || {
             let mut place = printed.split_once(" panicked at ")?.1.split(':');
@@ -151,6 +164,6 @@ impl Lab {
     }
 }
 
-fn short(name: &str) -> String {
+fn without_modules(name: &str) -> String {
     name.rsplit("::").next().unwrap_or(name).to_owned()
 }

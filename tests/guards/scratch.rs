@@ -1,4 +1,4 @@
-//! A copy of the repository, with a build folder of its own, in which the breaks are made.
+//! Keeps a copy of the repository, with a build folder of its own, in which the breaks are made.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,17 +9,18 @@ use anyhow::{Context, Result, ensure};
 
 use crate::list::Break;
 
-/// In the copy: the files that were last put there.
+/// This file in the copy lists the files that were last put there.
 const MANIFEST: &str = "copied";
 
 pub(crate) struct Scratch {
     pub(crate) folder: PathBuf,
-    /// Read once, so that the repository may be edited meanwhile.
+    /// The files are read once, so that the repository may be edited during a run.
     files: BTreeMap<String, Vec<u8>>,
 }
 
 impl Scratch {
-    /// The copy is kept between runs, so that they build only what has changed.
+    /// Reads the repository. The copy is kept between runs, so that each builds only what has
+    /// changed.
     pub(crate) fn of(repository: &Path) -> Result<Scratch> {
         let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
         let names = output(Command::new("git").args(list).current_dir(repository))?;
@@ -36,14 +37,14 @@ impl Scratch {
         Ok(Scratch { folder, files })
     }
 
-    /// Makes the copy the repository's own text, but for these breaks.
-    pub(crate) fn lay(&self, breaks: &[&Break]) -> Result<()> {
+    /// Makes the copy the same as the repository, except for these breaks.
+    pub(crate) fn write_with(&self, breaks: &[&Break]) -> Result<()> {
         let mut files = self.files.clone();
-        for one in breaks {
-            for edit in &one.edits {
+        for fault in breaks {
+            for edit in &fault.edits {
                 let file =
                     files.get_mut(&edit.file).with_context(|| format!("no {}", edit.file))?;
-                *file = one.apply(edit, str::from_utf8(file)?)?.into();
+                *file = fault.apply(edit, str::from_utf8(file)?)?.into();
             }
         }
         for (name, bytes) in files {
@@ -63,18 +64,21 @@ impl Scratch {
         command
     }
 
-    /// Runs `cargo` with `words`, and gives the test programs that it built.
-    pub(crate) fn cargo(&self, words: &str) -> Result<Vec<PathBuf>> {
+    /// Runs `cargo` with `arguments`, and gives the test programs that it built.
+    pub(crate) fn cargo(&self, arguments: &str) -> Result<Vec<PathBuf>> {
         let mut cargo = self.command(env!("CARGO"));
-        cargo.args(words.split(' ')).args(["--workspace", "--locked", "--message-format=json"]);
+        cargo.args(arguments.split(' ')).args(["--workspace", "--locked", "--message-format=json"]);
         let ran = cargo.output()?;
         let lines = ran.stdout.split(|&byte| byte == b'\n');
         let messages: Vec<serde_json::Value> = lines.flat_map(serde_json::from_slice).collect();
-        let errors = messages.iter().map(|it| &it["message"]).filter(|it| it["level"] == "error");
-        let errors: String = errors.filter_map(|it| it["rendered"].as_str()).collect();
+        let errors = messages
+            .iter()
+            .map(|message| &message["message"])
+            .filter(|message| message["level"] == "error");
+        let errors: String = errors.filter_map(|error| error["rendered"].as_str()).collect();
         ensure!(ran.status.success(), "{errors}{}", String::from_utf8_lossy(&ran.stderr));
-        let tests = messages.iter().filter(|it| it["profile"]["test"] == true);
-        Ok(tests.filter_map(|it| Some(it["executable"].as_str()?.into())).collect())
+        let tests = messages.iter().filter(|message| message["profile"]["test"] == true);
+        Ok(tests.filter_map(|test| Some(test["executable"].as_str()?.into())).collect())
     }
 
     /// Removes the image that has the proxy and init of the last build.

@@ -1,4 +1,4 @@
-//! A scripted JSON API on loopback, for services that cannot run here.
+//! Serves a scripted JSON API on loopback, in place of a service that cannot run in the lab.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -16,13 +16,15 @@ use tokio_util::either::Either;
 
 use crate::Ca;
 
+/// Runs a server that records each call and answers it from a script.
 pub struct Api {
-    /// With no slash at its end.
+    /// The URL has no slash at its end.
     pub url: String,
     calls: Arc<Mutex<Vec<Call>>>,
     _runtime: Runtime,
 }
 
+/// Holds one request that an [`Api`] received.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub method: String,
@@ -33,24 +35,28 @@ pub struct Call {
     pub body: Value,
 }
 
+/// Says how the script answers a call.
 pub enum Answer {
+    /// The reply has this status, these headers and this body.
     Reply(u16, Vec<(&'static str, String)>, String),
     /// The connection is closed with no reply.
     Lost,
 }
 
 impl Api {
-    /// With `ca`, it speaks TLS.
+    /// Starts the server, which speaks TLS if `ca` is given.
     pub fn start(ca: Option<&Ca>, script: impl FnMut(&Call) -> Answer + Send + 'static) -> Api {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let tls = ca.map(|ca| TlsAcceptor::from(ca.server(&["127.0.0.1".into()], &[])));
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
-        let (calls, script) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(script)));
+        let calls = Arc::new(Mutex::new(Vec::new()));
+        let script = Arc::new(Mutex::new(script));
         let log = calls.clone();
         let service = service_fn(move |request: hyper::Request<Incoming>| {
-            let (log, script) = (log.clone(), script.clone());
+            let log = log.clone();
+            let script = script.clone();
             async move {
                 let call = Call::read(request).await?;
                 log.lock().unwrap().push(call.clone());
@@ -58,13 +64,15 @@ impl Api {
                     return Err(io::Error::other("the reply is lost"));
                 };
                 let reply = hyper::Response::builder().status(status);
-                let reply = headers.iter().fold(reply, |it, (name, value)| it.header(*name, value));
+                let reply =
+                    headers.iter().fold(reply, |reply, (name, value)| reply.header(*name, value));
                 Ok(reply.body(Full::new(Bytes::from(body))).unwrap())
             }
         });
         runtime.spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                let (tls, service) = (tls.clone(), service.clone());
+                let tls = tls.clone();
+                let service = service.clone();
                 tokio::spawn(async move {
                     let stream = match tls {
                         Some(tls) => Either::Right(tls.accept(socket).await.ok()?),
@@ -85,7 +93,7 @@ impl Api {
 impl Call {
     pub fn parameter(&self, name: &str) -> Option<String> {
         let value =
-            self.query.split('&').find_map(|it| it.strip_prefix(name)?.strip_prefix('='))?;
+            self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
         Some(value.replace("%2F", "/").replace("%3A", ":"))
     }
 

@@ -1,4 +1,4 @@
-//! The programs under test.
+//! Builds and finds the programs under test.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, Once};
 use crate::Program;
 use crate::image::BUILD_PATIENCE;
 
-/// The path of `ringwall`, `ringwall-proxy` or `ringwall-init`, built from the present sources.
+/// Gives the path of `ringwall`, `ringwall-proxy` or `ringwall-init`, built from the present
+/// sources.
 ///
 /// `cargo test` does not build another package's programs, so they could be missing or stale.
 pub fn binary(name: &'static str) -> PathBuf {
@@ -23,7 +24,8 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// A program that is cargo or runs it. It has the caller's variables, so what is built stays fresh.
+/// Prepares a program that is cargo or runs cargo. It keeps the caller's variables, so that what is
+/// already built stays fresh.
 pub fn build_tool(program: impl AsRef<OsStr>) -> Program {
     // Build scripts watch the variables that cargo sets for a test, and would all run again.
     let set_for_tests = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];

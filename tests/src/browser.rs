@@ -1,4 +1,4 @@
-//! Headless Chromium, driven by its DevTools protocol over a pipe, with real clicks and keys.
+//! Drives headless Chromium by its DevTools protocol over a pipe, with real clicks and keys.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -33,13 +33,14 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// One blank tab, which reaches only what is in `namespace`.
+    /// Starts Chromium with one blank tab, which reaches only what is in `namespace`.
     pub fn start(namespace: &Namespace) -> Self {
         let home = TempDir::new().unwrap();
         let program = namespace.program("sh").args(["-c", START]).env("HOME", home.path());
         let mut command = program.env("TMPDIR", home.path()).into_command();
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let ((sender, messages), output) = (channel(), child.stdout.take().unwrap());
+        let (sender, messages) = channel();
+        let output = child.stdout.take().unwrap();
         thread::spawn(move || {
             let mut messages = BufReader::new(output).split(0).map_while(Result::ok);
             messages.try_for_each(|message| sender.send(serde_json::from_slice(&message).unwrap()))
@@ -68,13 +69,13 @@ impl Browser {
         self.call("Emulation.setDeviceMetricsOverride", size);
     }
 
-    /// `light` or `dark`.
+    /// Sets the preferred colour scheme, which is `light` or `dark`.
     pub fn scheme(&mut self, scheme: &str) {
         let features = json!([{ "name": "prefers-color-scheme", "value": scheme }]);
         self.call("Emulation.setEmulatedMedia", json!({ "features": features }));
     }
 
-    /// The value of a script, in which `$` is `document.querySelector`.
+    /// Gives the value of a script, in which `$` is `document.querySelector`.
     #[track_caller]
     pub fn eval(&mut self, script: &str) -> Value {
         self.try_eval(script).unwrap_or_else(|failure| panic!("`{script}` failed: {failure}"))
@@ -101,10 +102,10 @@ impl Browser {
     #[track_caller]
     pub fn click(&mut self, selector: &str) {
         let aim = format!(
-            "const it = $({}); it.scrollIntoView({{ block: 'center' }});
-             window.clicked = false; it.onclick = () => void (window.clicked = true);
-             const box = it.getClientRects()[0], at = [box.x + box.width / 2, box.y + box.height / 2];
-             it.contains(document.elementFromPoint(...at)) ? at : null",
+            "const element = $({}); element.scrollIntoView({{ block: 'center' }});
+             window.clicked = false; element.onclick = () => void (window.clicked = true);
+             const box = element.getClientRects()[0], at = [box.x + box.width / 2, box.y + box.height / 2];
+             element.contains(document.elementFromPoint(...at)) ? at : null",
             json!(selector)
         );
         let landed = poll(PATIENCE, || {
@@ -150,13 +151,14 @@ impl Browser {
         fs::write(path, BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap()).unwrap();
     }
 
-    /// Each uncaught exception so far, and each breach of a page's content security policy.
+    /// Gives each uncaught exception so far, and each breach of a page's content security policy.
     pub fn faults(&self) -> &[Value] {
         &self.faults
     }
 
     fn try_eval(&mut self, script: &str) -> Result<Value, Value> {
-        let expression = format!("{{ const $ = (it) => document.querySelector(it); {script} }}");
+        let expression =
+            format!("{{ const $ = (selector) => document.querySelector(selector); {script} }}");
         let options =
             json!({ "expression": expression, "returnByValue": true, "awaitPromise": true });
         let mut result = self.try_call("Runtime.evaluate", options)?;
@@ -193,7 +195,7 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        // Asked to end, it takes its other processes with it.
+        // Chromium is first asked to end, because it then takes its other processes with it.
         let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
         poll(PATIENCE, || self.child.try_wait().ok().flatten());
         let _ = self.child.kill();

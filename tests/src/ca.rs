@@ -1,4 +1,4 @@
-//! A certificate authority that lives for one test.
+//! Makes a certificate authority that lives for one test.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ impl Ca {
         self.0.pem()
     }
 
-    /// A new certificate for `names`, and its key.
+    /// Issues a new certificate for `names`, and gives it with its key.
     pub fn issue(&self, names: &[String]) -> (Certificate, KeyPair) {
         let mut params = CertificateParams::new(names).unwrap();
         params.use_authority_key_identifier_extension = true;
@@ -33,7 +33,7 @@ impl Ca {
         (params.signed_by(&key, &self.0).unwrap(), key)
     }
 
-    /// A server's settings, with a new certificate for `names`.
+    /// Gives a TLS server's settings, with a new certificate for `names`.
     pub fn server(&self, names: &[String], protocols: &[&str]) -> Arc<ServerConfig> {
         let (certificate, key) = self.issue(names);
         let mut config = ServerConfig::builder_with_provider(provider())

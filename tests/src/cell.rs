@@ -1,4 +1,4 @@
-//! The lab without an engine: the real wall and proxy, in three namespaces.
+//! A [`Cell`] is the lab without an engine. It runs the real wall and proxy, in three namespaces.
 //!
 //! ```text
 //! inside (the wall; no link)      outside (the proxy) ── veth ── hosts
@@ -27,22 +27,22 @@ use crate::{
 const SUBNET: Subnet = Subnet(77, 0);
 
 pub struct Cell {
-    /// Set it to `None` to kill the proxy.
+    /// Set this to `None` to kill the proxy.
     pub proxy: Option<Running>,
     pub wall: Option<Running>,
     pub hosts: Hosts,
-    /// The cell itself, where an agent would be.
+    /// This namespace is the cell itself, where an agent would be.
     pub inside: Namespace,
-    /// The proxy's namespace.
+    /// The proxy runs in this namespace.
     pub outside: Namespace,
     folder: TempDir,
 }
 
 impl Cell {
-    /// Where the proxy serves metrics, in its own namespace.
+    /// The proxy serves metrics at this address of its own namespace.
     pub const METRICS: &str = "127.0.0.1:9464";
 
-    /// The namespaces and hosts, with no wall or proxy yet.
+    /// Makes the namespaces and the hosts, but does not start the wall or the proxy.
     #[expect(clippy::new_without_default, reason = "it changes the machine")]
     pub fn new() -> Self {
         let [inside, outside] = [(); 2].map(|()| Namespace::new(SUBNET.host(DNS_HOST)));
@@ -88,7 +88,7 @@ impl Cell {
         });
     }
 
-    /// The proxy's command, for a test that adds to it or expects it to fail.
+    /// Gives the proxy's command, for a test that adds to it or expects it to fail.
     pub fn serve(&self) -> Program {
         let paths = [
             ("--socket", "wall/wall.sock"),
@@ -101,7 +101,8 @@ impl Cell {
         paths.into_iter().fold(serve, |serve, (flag, path)| serve.arg(flag).arg(self.path(path)))
     }
 
-    /// A path under the lab's folder, which has `policy`, `state`, `secrets`, `wall` and `work`.
+    /// Gives a path under the lab's folder, which holds `policy`, `state`, `secrets`, `wall` and
+    /// `work`.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(path)
     }
@@ -142,7 +143,8 @@ impl Cell {
         self.tool("health").run().code == 0
     }
 
-    /// The whole records of the live log. A proxy that runs first writes out what it has folded.
+    /// Gives the complete records of the live log. A running proxy first writes out the refusals
+    /// that it has folded.
     pub fn audit(&self) -> Vec<Record> {
         if self.proxy.is_some() {
             self.status();
@@ -157,12 +159,14 @@ impl Cell {
         wait_for("an audit record", || self.audit().into_iter().rfind(&wanted))
     }
 
-    /// One of the machine's programs, to run inside as root, with `work` as its folder and home.
+    /// Prepares one of the machine's programs to run in the cell as root, with `work` as its folder
+    /// and home.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Program {
         self.inside.program(program).dir(self.path("work")).env("HOME", self.path("work"))
     }
 
-    /// curl inside, trusting the lab's CA and the sandbox's. It fails on an HTTP error too.
+    /// Prepares curl to run in the cell, trusting the lab's CA and the sandbox's. An HTTP error
+    /// makes it fail too.
     pub fn curl(&self, url: &str) -> Program {
         let mut bundle = tempfile::NamedTempFile::new_in(&self.folder).unwrap();
         bundle.write_all(self.roots().as_bytes()).unwrap();
@@ -171,26 +175,27 @@ impl Cell {
             .arg(bundle.keep().unwrap().1)
     }
 
-    /// The lab's CA, and the sandbox's once the proxy has made it, in PEM.
+    /// Gives the PEM of the lab's CA, and of the sandbox's once the proxy has made it.
     pub fn roots(&self) -> String {
         self.hosts.ca.pem() + &fs::read_to_string(self.path("state/ca.pem")).unwrap_or_default()
     }
 
-    /// The address that the cell gives for `name`, if any.
+    /// Looks `name` up from inside the cell, and gives its address if it has one.
     pub fn resolve(&self, name: &str) -> Option<IpAddr> {
-        let (server, name) = (self.hosts.dns.address(), Name::from_ascii(name).unwrap());
+        let server = self.hosts.dns.address();
+        let name = Name::from_ascii(name).unwrap();
         let reply = self.inside.enter(|| ask_dns(server, name, RecordType::A));
         reply.answers.first().and_then(|record| record.data.ip_addr())
     }
 
-    /// Looks `name` up and connects, from inside.
+    /// Looks `name` up and connects to it, from inside the cell.
     #[track_caller]
     pub fn connect(&self, name: &str, port: u16) -> TcpStream {
         let Some(address) = self.resolve(name) else { panic!("{name} does not resolve") };
         self.connect_to((address, port).into())
     }
 
-    /// Connects from inside, with deadlines set and each write sent at once.
+    /// Connects from inside the cell. The socket has timeouts, and sends each write at once.
     #[track_caller]
     pub fn connect_to(&self, address: SocketAddr) -> TcpStream {
         let domain = Domain::for_address(address);
@@ -206,7 +211,7 @@ impl Cell {
         socket
     }
 
-    /// TLS from inside to port 443 of `name`, trusting [`Cell::roots`].
+    /// Opens TLS from inside the cell to port 443 of `name`, trusting [`Cell::roots`].
     #[track_caller]
     pub fn tls(&self, name: &str) -> TlsStream {
         tls_client(self.connect(name, 443), name, &self.roots())

@@ -1,4 +1,4 @@
-//! Blocking clients, for tests that choose each byte.
+//! These blocking clients serve tests that choose each byte.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream, UdpSocket};
@@ -15,7 +15,8 @@ use crate::ca::provider;
 
 pub type TlsStream = StreamOwned<ClientConnection, TcpStream>;
 
-/// TLS to `name` over `socket`, trusting only the PEM `roots`. The handshake is at the first use.
+/// Wraps `socket` in TLS to `name`, trusting only the PEM `roots`. The handshake happens at the
+/// first use.
 pub fn tls_client(socket: TcpStream, name: &str, roots: &str) -> TlsStream {
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(CertificateDer::pem_slice_iter(roots.as_bytes()).flatten());

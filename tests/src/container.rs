@@ -1,4 +1,4 @@
-//! The engine's own client, and servers that run beside a sandbox.
+//! Runs the engine's own client, and looks into containers with it.
 
 use std::env;
 use std::ffi::OsStr;
@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 
 use crate::{Program, wait_until};
 
-/// `docker` with these arguments.
+/// Prepares `docker` with these arguments.
 pub fn docker(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Program {
     Program::new("docker").envs(engine_variable()).args(args)
 }
@@ -15,11 +15,12 @@ pub(crate) fn engine_variable() -> Option<(&'static str, String)> {
     env::var("DOCKER_HOST").ok().map(|host| ("DOCKER_HOST", host))
 }
 
-/// A container, by name or id. Its [`Project`](crate::Project) removes it.
+/// Names a container, by its name or its id. The [`Project`](crate::Project) that it belongs to
+/// removes it.
 pub struct Container(pub String);
 
 impl Container {
-    /// Its address on the lab's network.
+    /// Gives the container's address on the lab's network.
     pub fn address(&self) -> Ipv4Addr {
         let format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
         docker(["inspect", "--format", format, &self.0]).ok().trim().parse().unwrap()
@@ -29,7 +30,7 @@ impl Container {
         docker(["inspect", &self.0]).run().code(0).json()[0].take()
     }
 
-    /// A shell script, run in it by a plain `docker exec`.
+    /// Prepares a shell script to run in the container by a plain `docker exec`.
     pub fn sh(&self, script: &str) -> Program {
         docker(["exec", &self.0, "sh", "-ec", script])
     }
@@ -39,7 +40,7 @@ impl Container {
         ran.stdout + &ran.stderr
     }
 
-    /// Waits until it has printed `text`.
+    /// Waits until the container has printed `text`.
     #[track_caller]
     pub fn wait_for(&self, text: &str) {
         wait_until(text, || {

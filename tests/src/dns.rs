@@ -1,4 +1,4 @@
-//! The lab's DNS server.
+//! Runs the lab's DNS server.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use crate::Namespace;
 
-/// The least that resolvers honour, so that a changed record is soon seen.
+/// This is the shortest lifetime that resolvers honour, so a changed record is soon seen.
 const TTL_SECONDS: u32 = 1;
 
 /// Answers over UDP from its own table alone, and logs every question.
@@ -49,12 +49,12 @@ impl Dns {
         self.zone.lock().unwrap().names.insert(name.to_owned(), Err(ResponseCode::ServFail));
     }
 
-    /// Each name asked for so far, in lower case and with no final dot.
+    /// Gives each name that was asked for so far, in lower case and with no final dot.
     pub fn queries(&self) -> Vec<String> {
         self.zone.lock().unwrap().asked.clone()
     }
 
-    /// Whether any name asked for has `part` in it.
+    /// Tells whether any name that was asked for contains `part`.
     pub fn saw(&self, part: &str) -> bool {
         self.queries().iter().any(|name| name.contains(part))
     }

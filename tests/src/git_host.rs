@@ -1,4 +1,4 @@
-//! Git's own `http-backend` as an origin.
+//! Runs git's own `http-backend` as an origin.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! A real Gitea on loopback, with one repository, `bot/app`.
+//! Runs a real Gitea on loopback, with one repository, `bot/app`.
 
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::chown;
@@ -10,19 +10,20 @@ use crate::{Program, Running, wait_until};
 
 const PASSWORD: &str = "lab-password";
 
-/// Gitea will not run as root.
+/// Gitea runs as this user, because it will not run as root.
 const USER: u32 = 4322;
 
 pub struct Gitea {
-    /// With no slash at its end.
+    /// The URL has no slash at its end.
     pub url: String,
     _server: Running,
     folder: TempDir,
 }
 
 impl Gitea {
-    /// `bot` owns the repository, which is public. `writer` may push to it, and `stranger` may not.
-    /// `push_main` is given the address to push its first branch to.
+    /// Starts Gitea with three users. `bot` owns the repository, which is public; `writer` may push
+    /// to it; and `stranger` may not. `push_main` is given the URL to which it must push the first
+    /// branch.
     pub fn start<T>(push_main: impl FnOnce(&str) -> T) -> Gitea {
         let folder = TempDir::with_prefix("ringwall-gitea-").unwrap();
         let reserved = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -65,18 +66,19 @@ impl Gitea {
         gitea
     }
 
-    /// A new token of `bot`'s.
+    /// Makes a new token for `bot`.
     pub fn token(&self, scopes: &[&str]) -> String {
         let asked = json!({ "name": scopes.join(" "), "scopes": scopes });
         self.call("bot", "POST /users/bot/tokens", asked)["sha1"].as_str().unwrap().to_owned()
     }
 
-    /// Where `user` pushes to, with their password.
+    /// Gives the URL that `user` pushes to, with their password in it.
     pub fn remote(&self, user: &str) -> String {
         format!("{}/bot/app.git", self.url.replace("://", &format!("://{user}:{PASSWORD}@")))
     }
 
-    /// `request` is a method and a path. One with no slash at its start is in the repository.
+    /// Calls the API as `user`. `request` is a method and a path, and a path with no slash at its
+    /// start is relative to the repository.
     #[track_caller]
     pub fn call(&self, user: &str, request: &str, body: Value) -> Value {
         let (method, path) = request.split_once(' ').unwrap();
@@ -92,13 +94,13 @@ impl Gitea {
         self.call("bot", &format!("GET {path}"), Value::Null)
     }
 
-    /// Every page of a list.
+    /// Gives the items of every page of a list.
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
         let join = if path.contains('?') { '&' } else { '?' };
         let pages = (1..100).map(|page| self.get(&format!("{path}{join}limit=2&page={page}")));
         pages
-            .map_while(|page| page.as_array().filter(|it| !it.is_empty()).cloned())
+            .map_while(|page| page.as_array().filter(|items| !items.is_empty()).cloned())
             .flatten()
             .collect()
     }
@@ -115,8 +117,10 @@ impl Gitea {
             .ok();
         browse("bot/app/pulls").ok();
         let cookies = std::fs::read_to_string(&jar).unwrap();
-        let csrf =
-            cookies.lines().find_map(|line| line.split_once("_csrf\t")).map_or("", |it| it.1);
+        let csrf = cookies
+            .lines()
+            .find_map(|line| line.split_once("_csrf\t"))
+            .map_or("", |(_, token)| token);
         let form = format!("_csrf={csrf}&origin=timeline&action=Resolve&comment_id={comment}");
         browse("bot/app/issues/resolve_conversation").args(["--data", &form]).ok();
     }

@@ -1,4 +1,5 @@
-//! The proxy's end of the wall's socket, written apart from the proxy's so that it checks the wire.
+//! Plays the proxy's end of the wall's socket. It shares no code with the proxy, so that it checks
+//! the format on the wire.
 
 use std::io::{self, IoSliceMut, Write};
 use std::mem::MaybeUninit;
@@ -14,7 +15,7 @@ pub struct WallPeer {
     pub tcp: TcpListener,
     pub dns_udp: UdpSocket,
     pub dns_tcp: TcpListener,
-    line: UnixStream,
+    stream: UnixStream,
 }
 
 impl WallPeer {
@@ -24,10 +25,11 @@ impl WallPeer {
     }
 
     pub fn connect(cell: &Cell) -> io::Result<Self> {
-        let line = UnixStream::connect(cell.path("wall/wall.sock"))?;
-        line.set_read_timeout(Some(PATIENCE))?;
-        let [tcp, dns_udp, dns_tcp] = answer(&line)?.1.try_into().unwrap();
-        let peer = Self { tcp: tcp.into(), dns_udp: dns_udp.into(), dns_tcp: dns_tcp.into(), line };
+        let stream = UnixStream::connect(cell.path("wall/wall.sock"))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let [tcp, dns_udp, dns_tcp] = answer(&stream)?.1.try_into().unwrap();
+        let peer =
+            Self { tcp: tcp.into(), dns_udp: dns_udp.into(), dns_tcp: dns_tcp.into(), stream };
         peer.dns_udp.set_read_timeout(Some(PATIENCE))?;
         Ok(peer)
     }
@@ -35,17 +37,18 @@ impl WallPeer {
     /// Sends `L` (listen), `R` (release) or `T` (take the count), and gives the value and sockets.
     pub fn ask(&self, code: u8, port: u16) -> io::Result<(u64, Vec<OwnedFd>)> {
         let [high, low] = port.to_be_bytes();
-        (&self.line).write_all(&[code, high, low])?;
-        answer(&self.line)
+        (&self.stream).write_all(&[code, high, low])?;
+        answer(&self.stream)
     }
 }
 
-fn answer(line: &UnixStream) -> io::Result<(u64, Vec<OwnedFd>)> {
+fn answer(stream: &UnixStream) -> io::Result<(u64, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut rights = RecvAncillaryBuffer::new(&mut space);
-    let (mut errno, mut value) = ([0; 8], [0; 8]);
+    let mut errno = [0; 8];
+    let mut value = [0; 8];
     let mut fields = [IoSliceMut::new(&mut errno), IoSliceMut::new(&mut value)];
-    if recvmsg(line, &mut fields, &mut rights, RecvFlags::CMSG_CLOEXEC)?.bytes == 0 {
+    if recvmsg(stream, &mut fields, &mut rights, RecvFlags::CMSG_CLOEXEC)?.bytes == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let sockets = match rights.drain().next() {

@@ -1,4 +1,5 @@
-//! The lab's internet: a DNS server, a CA and origins, in a namespace of their own.
+//! [`Hosts`] is the lab's internet. It has a DNS server, a CA and origins, in a namespace of their
+//! own.
 
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -8,19 +9,20 @@ use toml_edit::{Array, DocumentMut, table, value};
 
 use crate::{Ca, Dns, Namespace, NewOrigin, Origin};
 
-/// The lab CA's file, beside each policy.
+/// The lab's CA is written to this file, beside each policy.
 pub(crate) const CA_FILE: &str = "lab-ca.pem";
 
-/// A lab is one /24. The proxy of a cell is at 2, and an engine hands out 128 and up.
+/// The DNS server has this host number in the lab's one /24. A cell's proxy has 2, and an engine
+/// hands out 128 and up.
 pub(crate) const DNS_HOST: u8 = 3;
 const ORIGIN_HOSTS: std::ops::Range<u8> = 10..128;
 
 pub struct Hosts {
     pub dns: Dns,
     pub ca: Ca,
-    /// Where the servers are. Its link is `eth0`.
+    /// The servers listen in this namespace, whose link is `eth0`.
     pub namespace: Namespace,
-    /// Its threads are in that namespace.
+    /// The threads of this runtime are in that namespace.
     pub runtime: Runtime,
     subnet: Subnet,
     next_host: AtomicU8,
@@ -36,7 +38,7 @@ impl Subnet {
 }
 
 impl Hosts {
-    /// `link` is given the new namespace, and must put an `eth0` in it.
+    /// Starts the hosts. `link` is given their new namespace, and must put an `eth0` in it.
     pub(crate) fn start(subnet: Subnet, link: impl FnOnce(&Namespace)) -> Self {
         let resolver = subnet.host(DNS_HOST);
         let namespace = Namespace::new(resolver);
@@ -59,17 +61,17 @@ impl Hosts {
         }
     }
 
-    /// One server for all of `names`, to be described further.
+    /// Begins to describe one server for all of `names`.
     pub fn origin(&self, names: &[&str]) -> NewOrigin<'_> {
         NewOrigin::new(self, names)
     }
 
-    /// One HTTPS server for all of `names`, which says `hello from HOST`.
+    /// Starts one HTTPS server for all of `names`, which says `hello from HOST`.
     pub fn https(&self, names: &[&str]) -> Origin {
         self.origin(names).start()
     }
 
-    /// One plain HTTP server for all of `names`, which says `hello from HOST`.
+    /// Starts one plain HTTP server for all of `names`, which says `hello from HOST`.
     pub fn http(&self, names: &[&str]) -> Origin {
         self.origin(names).plain().start()
     }
@@ -83,13 +85,13 @@ impl Hosts {
         address
     }
 
-    /// The lab's range of addresses.
+    /// Gives the lab's range of addresses.
     pub fn range(&self) -> String {
         format!("{}/24", self.subnet.host(0))
     }
 
-    /// A policy for this lab: `text`, with `version`, `resolvers`, `private_ranges` and
-    /// `extra_roots` added where it does not set them.
+    /// Makes a policy for this lab from `text`. It adds `version`, `resolvers`, `private_ranges`
+    /// and `extra_roots` where `text` does not set them.
     pub fn policy(&self, text: &str) -> DocumentMut {
         let mut policy: DocumentMut = text.parse().unwrap();
         policy.entry("version").or_insert(value(1));

@@ -1,6 +1,6 @@
-//! The images that tests run, each built once and then found by the digest of its recipe.
+//! Names the images that tests run. Each is built once, and then found by the digest of its recipe.
 //!
-//! None comes from a registry: the base is made from the machine's Debian packages.
+//! No image comes from a registry, because the base is made from the machine's Debian packages.
 
 use std::env;
 use std::ffi::OsString;
@@ -12,33 +12,33 @@ use ring::digest::{SHA256, digest};
 
 use crate::{Program, binary, docker};
 
-/// Makes `ringwall` build its base rather than pull it.
+/// This variable makes `ringwall` build its base image rather than pull it.
 const LOCAL_BASE: (&str, &str) = ("RINGWALL_BASE_IMAGE", "local");
 
-/// A build from cold, on a small and busy machine.
+/// A build may take this long from cold, on a small and busy machine.
 pub(crate) const BUILD_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 const RECIPE: &str = include_str!("../image/Dockerfile");
 
-/// A minimal Debian, with nothing of Ringwall's.
+/// Names a minimal Debian image, which has nothing of Ringwall's.
 pub fn base() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| build("base"));
     &NAME
 }
 
-/// The wall's and the proxy's image, with the present binaries.
+/// Names the image of the wall and the proxy, with the present binaries in it.
 pub fn appliance() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| build("appliance"));
     &NAME
 }
 
-/// Ringwall's agent image with no harness: curl, git, ssh, Python, pip, Node and npm.
+/// Names Ringwall's agent image with no harness. It has curl, git, ssh, Python, pip, Node and npm.
 pub fn tools() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| build("tools"));
     &NAME
 }
 
-/// [`tools`] with Chromium, Java, PostgreSQL, sshd, Squid, `ip` and `nft`.
+/// Names an image that adds Chromium, Java, PostgreSQL, sshd, Squid, `ip` and `nft` to [`tools`].
 pub fn full() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| {
         let base = build("browser");
@@ -64,7 +64,8 @@ pub fn full() -> &'static str {
     &NAME
 }
 
-/// [`tools`] with the real Claude Code and Codex, at Ringwall's own pins.
+/// Names an image that adds the real Claude Code and Codex to [`tools`], at the versions that
+/// Ringwall pins.
 pub fn harnesses() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| {
         let folder = tempfile::tempdir().unwrap();
@@ -81,7 +82,8 @@ pub fn harnesses() -> &'static str {
     &NAME
 }
 
-/// What `ringwall` needs in a cleared environment to build an image from the machine's mirrors.
+/// Gives the variables that `ringwall` needs, in a cleared environment, to build an image from the
+/// machine's mirrors.
 pub(crate) fn build_variables() -> impl Iterator<Item = (OsString, OsString)> {
     let for_mirrors = |name: &str| name == "SSL_CERT_FILE" || name.starts_with("PIP_");
     env::vars_os()
@@ -97,7 +99,8 @@ fn build(image: &str) -> String {
     builder().args(["image", "build", image]).ok().trim().to_owned()
 }
 
-/// Builds install packages, so they alone keep the caller's variables, mirrors and all.
+/// Prepares `ringwall` to build an image. A build installs packages, so it keeps the caller's
+/// variables, which name the mirrors.
 fn builder() -> Program {
     let ringwall = Program::new(binary("ringwall"));
     ringwall.envs(env::vars_os()).envs([LOCAL_BASE]).patience(BUILD_PATIENCE)

@@ -1,4 +1,4 @@
-//! A stand-in for a proxy that has gone wrong: it lets every name through, and claims not to.
+//! Stands in for a proxy that has gone wrong. It lets every name through, and claims not to.
 
 use std::convert::Infallible;
 use std::io;
@@ -44,7 +44,7 @@ impl Cell {
             tokio::spawn(resolve_everything(UdpSocket::from_std(wall.dns_udp).unwrap()));
             let listener = TcpListener::from_std(wall.tcp).unwrap();
             while let Ok((socket, _)) = listener.accept().await {
-                tokio::spawn(converse(socket, tls.clone(), canary.clone()));
+                tokio::spawn(serve_connection(socket, tls.clone(), canary.clone()));
             }
         });
     }
@@ -61,7 +61,11 @@ async fn resolve_everything(socket: UdpSocket) -> io::Result<()> {
     }
 }
 
-async fn converse(socket: TcpStream, tls: TlsAcceptor, canary: Arc<Canary>) -> anyhow::Result<()> {
+async fn serve_connection(
+    socket: TcpStream,
+    tls: TlsAcceptor,
+    canary: Arc<Canary>,
+) -> anyhow::Result<()> {
     let service = service_fn(move |request| {
         std::future::ready(Ok::<_, Infallible>(reply::text(200, answer(&request, &canary))))
     });

@@ -1,4 +1,5 @@
-//! The lab: real binaries on a real kernel and engine, against hosts that the test starts itself.
+//! The lab runs the real binaries on a real kernel and engine, against hosts that the test starts
+//! itself.
 //!
 //! There are two labs, with the same [`Hosts`]. A [`Cell`] is the wall and the proxy in network
 //! namespaces. A [`Project`] is a git checkout and the `ringwall` command on an internal engine

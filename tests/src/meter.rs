@@ -1,4 +1,4 @@
-//! What an origin itself counts of each connection.
+//! Counts the bytes of each connection at the origin.
 
 use std::io;
 use std::pin::Pin;
@@ -8,17 +8,17 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-/// One connection to an origin. Bytes are those on the wire, TLS included.
+/// Describes one connection to an origin. The counts are of bytes on the wire, TLS included.
 #[derive(Clone, Debug, Default)]
 pub struct Connection {
-    /// The name in the TLS hello.
+    /// This is the name in the TLS hello.
     pub name: Option<String>,
     pub received: u64,
     pub sent: u64,
     pub closed: bool,
 }
 
-/// A socket that keeps its [`Connection`] up to date.
+/// Wraps a socket, and keeps its [`Connection`] up to date.
 pub struct Metered {
     pub(crate) socket: TcpStream,
     pub(crate) entry: Arc<Mutex<Connection>>,

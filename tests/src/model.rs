@@ -1,5 +1,5 @@
-//! A scripted model server, for real harnesses. It speaks Anthropic's Messages and OpenAI's
-//! Responses, and accepts one key.
+//! Runs a scripted model server for real harnesses. It speaks Anthropic's Messages API and OpenAI's
+//! Responses API, and accepts one key.
 
 use std::sync::Arc;
 
@@ -12,24 +12,25 @@ use serde_json::{Value, json};
 use crate::reply::{self, Reply};
 use crate::{NewOrigin, Origin};
 
-/// What the model does next.
+/// Says what the model does next.
 #[derive(Clone, Debug)]
 pub enum Turn {
-    /// Has the harness run a shell command.
+    /// The model has the harness run a shell command.
     Shell(String),
-    /// Answers with text, which ends the task.
+    /// The model answers with text, which ends the task.
     Say(String),
-    /// Answers with this HTTP status, and asks for no retry.
+    /// The server answers with this HTTP status, and asks the harness not to retry.
     Fail(u16),
 }
 
-/// What the model has been told so far.
+/// Holds what the model has been told so far.
 #[derive(Debug)]
 pub struct Conversation {
     pub model: String,
-    /// Every text of the request: the system prompt, the user's messages and earlier turns.
+    /// This joins every text of the request: the system prompt, the user's messages and earlier
+    /// turns.
     pub text: String,
-    /// What each command so far printed, as the harness passed it on.
+    /// These are the outputs of the commands so far, as the harness passed them on.
     pub results: Vec<String>,
 }
 
@@ -41,7 +42,7 @@ pub fn say(text: impl Into<String>) -> Turn {
     Turn::Say(text.into())
 }
 
-/// A script that takes `turns` in order, in every conversation. The last one repeats.
+/// Makes a script that takes `turns` in order, in every conversation. The last turn repeats.
 pub fn in_order(turns: impl Into<Vec<Turn>>) -> impl Fn(&Conversation) -> Turn {
     let turns = turns.into();
     move |conversation| turns[conversation.results.len().min(turns.len() - 1)].clone()

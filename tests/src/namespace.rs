@@ -1,4 +1,5 @@
-//! Network namespaces with no name, which the kernel removes when their last user is gone.
+//! Makes network namespaces that have no name, so the kernel removes each when its last user is
+//! gone.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -20,7 +21,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// A namespace with only `lo`, whose programs send their look-ups to `resolver`.
+    /// Makes a namespace with only `lo`, whose programs send their look-ups to `resolver`.
     pub fn new(resolver: Ipv4Addr) -> Self {
         assert!(rustix::process::geteuid().is_root(), "the lab needs root: use tests/run");
         let script = "ip link set lo up && echo ready && read -r _";
@@ -35,13 +36,15 @@ impl Namespace {
         Self { handle: Arc::new(handle), resolv_conf: Arc::new(resolv_conf) }
     }
 
-    /// The namespace that a process is in, with the same `resolv.conf` for programs as this one.
+    /// Gives the namespace that `process` is in. Programs that are started there get this one's
+    /// `resolv.conf`.
     pub(crate) fn moved_to(&self, process: u64) -> Self {
         let handle = File::open(format!("/proc/{process}/ns/net")).unwrap();
         Self { handle: Arc::new(handle), ..self.clone() }
     }
 
-    /// Runs `work` on a thread in here. Sockets that it makes stay in here, wherever they are used.
+    /// Runs `work` on a thread in this namespace. The sockets that it makes stay in this namespace,
+    /// wherever they are used.
     ///
     /// The thread has the machine's `resolv.conf`, so give it addresses and never names.
     pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
@@ -54,7 +57,7 @@ impl Namespace {
         })
     }
 
-    /// One of the machine's programs, to run in here as root.
+    /// Prepares one of the machine's programs to run in this namespace as root.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Program {
         let script = r#"mount --bind "$0" /etc/resolv.conf && exec "$@""#;
         Program::new("nsenter")
@@ -64,12 +67,12 @@ impl Namespace {
             .arg(program)
     }
 
-    /// Runs `ip` commands in here, one a line.
+    /// Runs `ip` commands in this namespace, one for each line of `commands`.
     pub fn ip(&self, commands: &str) {
         self.enter(|| Program::new("ip").args(["-batch", "-"]).input(commands).ok());
     }
 
-    /// What to give `ip ... netns` and `nsenter`.
+    /// Gives the path by which `ip ... netns` and `nsenter` know this namespace.
     pub fn path(&self) -> String {
         format!("/proc/{}/fd/{}", process::id(), self.handle.as_raw_fd())
     }

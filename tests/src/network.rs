@@ -1,4 +1,4 @@
-//! An internal engine network, and the removal of all that bears its name.
+//! Makes an internal engine network, and later removes everything that bears its name.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -9,7 +9,7 @@ use crate::{Namespace, Program, docker};
 const TRIES: usize = 5;
 
 pub(crate) struct Network {
-    /// Also the name of its bridge, so at most 15 characters.
+    /// The network's bridge has this name too, so it has at most 15 characters.
     pub(crate) name: String,
     pub(crate) subnet: Subnet,
 }
@@ -35,7 +35,8 @@ impl Network {
         panic!("the lab needs a running Docker engine on this machine: {refusal}");
     }
 
-    /// Joins `namespace` as the engine joins a container, which spares starting one.
+    /// Joins `namespace` to the network as the engine would join a container, which spares starting
+    /// one.
     pub(crate) fn attach(&self, namespace: &Namespace) {
         Program::new("ip")
             .args(["link", "add", &format!("v{}", self.name), "up", "master", &self.name])
@@ -43,7 +44,7 @@ impl Network {
             .ok();
     }
 
-    /// Each object of this `kind` that has the network's name in any of its `fields`.
+    /// Lists each object of this `kind` that has the network's name in any of its `fields`.
     pub(crate) fn owned(&self, kind: &[&str], id: &str, fields: &str) -> Vec<String> {
         let listing = docker(kind).arg(format!("--format={id} {fields}")).run().stdout;
         let ours = listing.lines().filter(|line| line.contains(&self.name));

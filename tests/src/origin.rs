@@ -1,4 +1,4 @@
-//! Servers in the lab, and what they saw.
+//! Starts servers in the lab, and tells what they saw.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -10,14 +10,14 @@ use tokio::net::TcpSocket;
 use tokio::task::JoinHandle;
 
 use crate::reply::{self, Reply};
-use crate::serve::{self, Log, Talk};
+use crate::serve::{self, ConnectionHandler, Log};
 use crate::{Ca, Connection, Hosts, Request, Stream, wait_until};
 
-/// Room for a test that opens thousands of connections at once.
+/// This backlog has room for a test that opens thousands of connections at once.
 const BACKLOG: u32 = 4096;
 
-/// An origin that has not started. Unless changed: TLS on port 443 of an address of its own, with
-/// HTTP/2 and HTTP/1.1, and its names in the lab's DNS.
+/// Describes an origin that has not started. By default it speaks TLS on port 443 of an address of
+/// its own, offers HTTP/2 and HTTP/1.1, and has its names in the lab's DNS.
 #[must_use]
 pub struct NewOrigin<'a> {
     hosts: &'a Hosts,
@@ -42,7 +42,7 @@ impl<'a> NewOrigin<'a> {
         }
     }
 
-    /// No TLS, and port 80 unless another is given.
+    /// Turns TLS off. The port is then 80 unless another is given.
     pub fn plain(self) -> Self {
         Self { ca: None, ..self }
     }
@@ -51,17 +51,17 @@ impl<'a> NewOrigin<'a> {
         Self { port: Some(port), ..self }
     }
 
-    /// At an address that the hosts already have, such as another origin's.
+    /// Listens at an address that the hosts already have, such as another origin's.
     pub fn at(self, address: impl Into<IpAddr>) -> Self {
         Self { address: Some(address.into()), ..self }
     }
 
-    /// With a certificate from another CA than the lab's.
+    /// Takes the certificate from another CA than the lab's.
     pub fn signed_by(self, ca: &'a Ca) -> Self {
         Self { ca: Some(ca), ..self }
     }
 
-    /// Does not offer HTTP/2.
+    /// Offers only HTTP/1.1.
     pub fn http1(self) -> Self {
         Self { protocols: &["http/1.1"], ..self }
     }
@@ -82,14 +82,15 @@ impl<'a> NewOrigin<'a> {
         self,
         handler: impl Fn(hyper::Request<Incoming>) -> F + Send + Sync + 'static,
     ) -> Origin {
-        let (handler, log) = (Arc::new(handler), self.log.clone());
+        let handler = Arc::new(handler);
+        let log = self.log.clone();
         self.raw(move |stream| serve::http(stream, handler.clone(), log.clone()))
     }
 
-    /// Gives each connection to `talk`.
+    /// Gives each connection to `handle`.
     pub fn raw<F: Future<Output = io::Result<()>> + Send + 'static>(
         self,
-        talk: impl Fn(Stream) -> F + Send + Sync + 'static,
+        handle: impl Fn(Stream) -> F + Send + Sync + 'static,
     ) -> Origin {
         let Self { hosts, names, address, port, ca, protocols, log } = self;
         let address = SocketAddr::new(
@@ -107,13 +108,13 @@ impl<'a> NewOrigin<'a> {
             hosts.dns.set(name, [address.ip()]);
         }
         let tls = ca.map(|ca| ca.server(&names, protocols));
-        let talk: Talk = Arc::new(move |stream| Box::pin(talk(stream)));
-        let task = hosts.runtime.spawn(serve::accept(listener.unwrap(), tls, talk, log.clone()));
+        let handle: ConnectionHandler = Arc::new(move |stream| Box::pin(handle(stream)));
+        let task = hosts.runtime.spawn(serve::accept(listener.unwrap(), tls, handle, log.clone()));
         Origin { address, log, task }
     }
 }
 
-/// A running server. It lives as long as its [`Hosts`], or until [`Origin::stop`].
+/// Refers to a running server, which lives as long as its [`Hosts`], or until [`Origin::stop`].
 pub struct Origin {
     address: SocketAddr,
     log: Arc<Log>,
@@ -138,7 +139,7 @@ impl Origin {
         self.log.requests.lock().unwrap().clone()
     }
 
-    /// Whether any hello's name or request's host has `part` in it.
+    /// Tells whether the name in any hello, or the host of any request, contains `part`.
     pub fn saw(&self, part: &str) -> bool {
         let names = self.connections().into_iter().filter_map(|connection| connection.name);
         let hosts = self.requests().into_iter().map(|request| request.host);
@@ -151,7 +152,9 @@ impl Origin {
         wait_until("the origin's connections to close", || {
             self.connections().iter().all(|connection| connection.closed)
         });
-        let add = |(received, sent), one: &Connection| (received + one.received, sent + one.sent);
+        let add = |(received, sent), connection: &Connection| {
+            (received + connection.received, sent + connection.sent)
+        };
         self.connections().iter().fold((0, 0), add)
     }
 

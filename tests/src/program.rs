@@ -1,4 +1,4 @@
-//! Programs with a cleared environment, a deadline, and failures that show all that was printed.
+//! Runs programs with a cleared environment and a deadline. A failure shows all that was printed.
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use crate::wait::{PATIENCE, poll};
 
-/// A command that has not started. Of the caller's variables it has only `PATH`.
+/// Describes a command that has not started. Of the caller's variables it has only `PATH`.
 #[must_use]
 pub struct Program {
     command: Command,
@@ -70,12 +70,12 @@ impl Program {
         self
     }
 
-    /// A deadline other than [`PATIENCE`].
+    /// Sets a deadline other than [`PATIENCE`].
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 
-    /// For a test that needs its own pipes or terminal.
+    /// Gives the bare command, for a test that needs its own pipes or terminal.
     pub fn into_command(self) -> Command {
         self.command
     }
@@ -86,7 +86,7 @@ impl Program {
         self.run().code(0).stdout
     }
 
-    /// Runs to the end, whatever it is.
+    /// Runs to the end, whether that is a success or a failure.
     #[track_caller]
     pub fn run(self) -> Ran {
         self.start().finish()
@@ -94,8 +94,8 @@ impl Program {
 
     #[track_caller]
     pub fn start(mut self) -> Running {
-        let words = [self.command.get_program()].into_iter().chain(self.command.get_args());
-        let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
+        let arguments = [self.command.get_program()].into_iter().chain(self.command.get_args());
+        let line = arguments.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         self.command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         match self.command.spawn() {
@@ -107,7 +107,7 @@ impl Program {
     }
 }
 
-/// A process, killed when dropped.
+/// Holds a running process, and kills it when dropped.
 #[must_use]
 pub struct Running {
     child: Child,
@@ -181,10 +181,11 @@ impl Drop for Running {
     }
 }
 
-/// A program that has ended. Each assertion gives it back, so that they chain.
+/// Holds the result of a program that has ended. Each assertion returns it, so that assertions
+/// chain.
 pub struct Ran {
     line: String,
-    /// The exit code, or 128 plus the signal.
+    /// This is the exit code, or 128 plus the signal that ended the program.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -203,21 +204,21 @@ impl Ran {
         self
     }
 
-    /// Either stream has `text`.
+    /// Asserts that standard output or standard error contains `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(self.has(text), "expected {text:?}: {self}");
         self
     }
 
-    /// Neither stream has `text`.
+    /// Asserts that neither standard output nor standard error contains `text`.
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
         assert!(!self.has(text), "did not expect {text:?}: {self}");
         self
     }
 
-    /// Standard output, parsed.
+    /// Parses standard output as JSON.
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
         match serde_json::from_str(&self.stdout) {

@@ -1,4 +1,5 @@
-//! The lab with an engine: a git checkout, an ordinary user, and an internal network.
+//! A [`Project`] is the lab with an engine. It has a git checkout, an ordinary user, and an
+//! internal network.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -17,20 +18,20 @@ use crate::{Container, Hosts, Program, binary, docker, image};
 
 const GIT_CONFIG: &str = include_str!("gitconfig");
 
-/// The two generations of Compose.
+/// Names one of the two generations of Compose.
 #[derive(Clone, Copy, Debug)]
 pub enum Compose {
-    /// `docker-compose` 1.29.
+    /// This is `docker-compose` 1.29.
     Standalone,
-    /// `docker compose`.
+    /// This is `docker compose`.
     Plugin,
 }
 
 pub struct Project {
     pub hosts: Hosts,
-    /// The checkout. Its branch `main` has a first commit.
+    /// This is the checkout, whose branch `main` has a first commit.
     pub dir: PathBuf,
-    /// The user's home, with the XDG folders at their usual places.
+    /// This is the user's home, with the XDG folders at their usual places.
     pub home: PathBuf,
     network: Network,
     folder: TempDir,
@@ -38,7 +39,7 @@ pub struct Project {
 }
 
 impl Project {
-    /// The user's uid and gid. No image and no passwd file knows it.
+    /// This is the user's uid and gid. No image and no passwd file knows it.
     pub const USER: u32 = 4321;
 
     #[expect(clippy::new_without_default, reason = "it changes the machine")]
@@ -48,7 +49,8 @@ impl Project {
         let folder = TempDir::with_prefix(format!("ringwall-{}-", network.name)).unwrap();
         fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
         chown(&folder, Some(Self::USER), Some(Self::USER)).unwrap();
-        let (dir, home) = (folder.path().join(&network.name), folder.path().join("home"));
+        let dir = folder.path().join(&network.name);
+        let home = folder.path().join("home");
         let project = Self { hosts, dir, home, network, folder, install: Once::new() };
 
         project.write(project.home.join(".gitconfig"), GIT_CONFIG);
@@ -58,13 +60,14 @@ impl Project {
         project
     }
 
-    /// The name of the network and of the checkout's folder. Each container, volume, network and
-    /// image with this in its name, labels or mounts is removed with the project.
+    /// Gives the name of the network and of the checkout's folder. Each container, volume, network
+    /// and image that has this in its name, labels or mounts is removed with the project.
     pub fn name(&self) -> &str {
         &self.network.name
     }
 
-    /// A path outside the checkout, in a folder of the user's that is removed with the project.
+    /// Gives a path outside the checkout, in a folder of the user's that is removed with the
+    /// project.
     pub fn scratch(&self, path: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(path)
     }
@@ -88,8 +91,8 @@ impl Project {
         fs::read_to_string(self.dir.join(path)).unwrap()
     }
 
-    /// Writes `ringwall.toml`: [`Hosts::policy`] of `text`, in [`image::tools`] unless it names
-    /// another image.
+    /// Writes [`Hosts::policy`] of `text` to `ringwall.toml`. The sandbox's image is
+    /// [`image::tools`] unless `text` names another.
     pub fn write_policy(&self, text: &str) {
         let mut policy = self.hosts.policy(text);
         let sandbox = policy.entry("sandbox").or_insert(table()).as_table_like_mut().unwrap();
@@ -106,12 +109,12 @@ impl Project {
         self.ringwall(["policy", "apply", "--yes"]).ok();
     }
 
-    /// `ringwall` with these arguments, as the user.
+    /// Prepares `ringwall` with these arguments, to run as the user.
     pub fn ringwall(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Program {
         self.program(self.installed()).args(args)
     }
 
-    /// `ringwall run -- sh -ec SCRIPT`.
+    /// Prepares `ringwall run -- sh -ec SCRIPT`.
     pub fn sandbox(&self, script: &str) -> Program {
         self.ringwall(["run", "--", "sh", "-ec", script])
     }
@@ -140,12 +143,13 @@ impl Project {
         self.git(["commit", "--message", message]);
     }
 
-    /// A shell script on the host, as the user.
+    /// Prepares a shell script to run on the host, as the user.
     pub fn sh(&self, script: &str) -> Program {
         self.program("sh").args(["-ec", script])
     }
 
-    /// A program on the host, in the checkout, as the user, who may use the engine.
+    /// Prepares a program to run on the host, in the checkout, as the user. The user may use the
+    /// engine.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Program {
         let engine_group = fs::metadata("/var/run/docker.sock").unwrap().gid();
         self.program_as_root("setpriv")
@@ -154,7 +158,7 @@ impl Project {
             .arg(program)
     }
 
-    /// The same with the user's variables but as root, as `sudo -E` would.
+    /// Prepares a program to run with the user's variables but as root, as `sudo -E` would.
     pub fn program_as_root(&self, program: impl AsRef<OsStr>) -> Program {
         Program::new(program)
             .dir(&self.dir)
@@ -170,7 +174,7 @@ impl Project {
             .env("RINGWALL_NETWORK", self.name())
     }
 
-    /// The path of `ringwall`, with its two companions beside it, where the user can reach them.
+    /// Gives the path of a `ringwall` that the user can reach, with the proxy and init beside it.
     pub fn installed(&self) -> PathBuf {
         let bin = self.scratch("bin");
         self.install.call_once(|| {
@@ -198,23 +202,23 @@ impl Project {
         Container(name)
     }
 
-    /// The project's containers, whether they run or not.
+    /// Lists the project's containers, whether they run or not.
     pub fn containers(&self) -> Vec<Container> {
         self.network.containers().into_iter().map(Container).collect()
     }
 
-    /// The names of the project's volumes.
+    /// Lists the names of the project's volumes.
     pub fn volumes(&self) -> Vec<String> {
         self.network.volumes()
     }
 
-    /// The live audit log of each sandbox so far.
+    /// Lists the live audit log of each sandbox so far.
     pub fn audit_files(&self) -> Vec<PathBuf> {
         let found = Program::new("find").arg(&self.home).args(["-name", audit::FILE]).run();
         found.stdout.lines().map(PathBuf::from).collect()
     }
 
-    /// The records of those logs, oldest first.
+    /// Gives the records of [`Project::audit_files`], oldest first.
     pub fn audit(&self) -> Vec<Record> {
         let logs: String = self.audit_files().iter().map(|file| self.read(file)).collect();
         let mut records: Vec<Record> = logs.lines().flat_map(serde_json::from_str).collect();

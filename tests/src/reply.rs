@@ -1,4 +1,4 @@
-//! Responses for an origin's handler.
+//! Builds the responses that an origin's handler gives.
 
 use std::convert::Infallible;
 use std::fs;
@@ -13,8 +13,8 @@ use tokio::sync::mpsc;
 
 pub type Reply = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
 
-/// What an origin says by default, once it has read the whole request: `hello from HOST` and a
-/// line end, or for `/bytes/N` that many bytes.
+/// Gives an origin's default answer, once the whole request is read. That is `hello from HOST` and
+/// a line end or, for `/bytes/N`, that many bytes.
 pub async fn hello(request: hyper::Request<Incoming>) -> Reply {
     let (head, mut body) = request.into_parts();
     while let Some(Ok(_)) = body.frame().await {}
@@ -28,7 +28,7 @@ pub fn text(status: u16, body: impl Into<Bytes>) -> Reply {
     hyper::Response::builder().status(status).body(Full::new(body.into()).boxed_unsync()).unwrap()
 }
 
-/// `reply` with one more header.
+/// Adds a header to `reply`.
 pub fn with(
     mut reply: Reply,
     name: impl TryInto<HeaderName, Error: std::fmt::Debug>,
@@ -38,7 +38,8 @@ pub fn with(
     reply
 }
 
-/// A 200 whose body is what is sent on the channel, piece by piece, until the sender is dropped.
+/// Makes a 200 whose body is what is sent on the channel, piece by piece, until the sender is
+/// dropped.
 pub fn stream() -> (mpsc::Sender<Bytes>, Reply) {
     let (sender, mut receiver) = mpsc::channel(1);
     let frames = futures_util::stream::poll_fn(move |context| {
@@ -47,7 +48,7 @@ pub fn stream() -> (mpsc::Sender<Bytes>, Reply) {
     (sender, hyper::Response::new(StreamBody::new(frames).boxed_unsync()))
 }
 
-/// The file at `path` under `root`, a folder's `index.html`, or a 404.
+/// Answers with the file at `path` under `root`, with a folder's `index.html`, or with a 404.
 pub fn file(root: &Path, path: &str) -> Reply {
     let mut file = root.join(path.trim_start_matches('/'));
     if file.is_dir() {

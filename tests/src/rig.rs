@@ -1,4 +1,4 @@
-//! A [`Cell`] whose agents are real containers, with each flag in the test's hands.
+//! A [`Rig`] is a [`Cell`] whose agents are real containers. The test controls each of their flags.
 
 use std::fs;
 use std::os::unix::fs::chown;
@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use crate::{Cell, Container, Program, Project, binary, docker, image};
 
-/// Where init is mounted.
+/// Init is mounted at this path.
 const INIT: &str = "/ringwall/ringwall-init";
 
-/// What a sandbox is given. A test breaks it by leaving one out or adding one.
+/// A sound sandbox has these flags. A test breaks it by leaving one out or adding one.
 const SOUND_FLAGS: [&str; 9] = [
     "--cap-drop=ALL",
     "--security-opt=no-new-privileges",
@@ -23,14 +23,14 @@ const SOUND_FLAGS: [&str; 9] = [
 ];
 
 pub struct Rig {
-    /// Its `work` folder is the agents' `/workspace`.
+    /// The cell's `work` folder is the agents' `/workspace`.
     pub cell: Cell,
-    /// An idle container with no network, whose namespace is the cell.
+    /// This names an idle container with no network, whose namespace is the cell.
     holder: String,
 }
 
 impl Rig {
-    /// With no wall or proxy yet.
+    /// Makes a rig, but does not start the wall or the proxy.
     #[expect(clippy::new_without_default, reason = "it changes the machine")]
     pub fn new() -> Self {
         let mut cell = Cell::new();
@@ -44,14 +44,14 @@ impl Rig {
         Self { cell, holder }
     }
 
-    /// With the wall and the proxy running under `policy`.
+    /// Makes a rig, and starts the wall and the proxy under `policy`.
     pub fn start(policy: &str) -> Self {
         let mut rig = Self::new();
         rig.cell.start(policy);
         rig
     }
 
-    /// A sound agent container, of an image that has no files at all.
+    /// Describes a sound agent container, whose image has no files at all.
     pub fn agent(&self) -> Agent {
         let own = [
             format!("--label={}", self.holder),
@@ -78,7 +78,7 @@ impl Drop for Rig {
     }
 }
 
-/// The settings of an agent's container.
+/// Holds the settings of an agent's container.
 #[derive(Clone)]
 #[must_use]
 pub struct Agent {
@@ -98,7 +98,7 @@ impl Agent {
         self
     }
 
-    /// Takes away the flag that starts with this.
+    /// Removes the flag that begins with `start`.
     #[track_caller]
     pub fn without(mut self, start: &str) -> Self {
         let found = self.flags.iter().position(|flag| flag.starts_with(start));
@@ -106,7 +106,7 @@ impl Agent {
         self
     }
 
-    /// The arguments of `docker` that run `ringwall-init` with `args`.
+    /// Gives the arguments with which `docker` runs `ringwall-init` with `args`.
     pub fn words(&self, args: &[&str]) -> Vec<String> {
         let flags = self.flags.iter().map(String::as_str);
         let program = ["--entrypoint", INIT, self.image];
@@ -123,7 +123,7 @@ impl Agent {
         docker(self.words(args))
     }
 
-    /// `ringwall-init run --quiet -- sh -ec SCRIPT`.
+    /// Prepares `ringwall-init run --quiet -- sh -ec SCRIPT`.
     pub fn sh(&self, script: &str) -> Program {
         self.init(&["run", "--quiet", "--", "sh", "-ec", script])
     }
@@ -135,7 +135,8 @@ impl Agent {
         Container(name)
     }
 
-    /// `ringwall-init enter -- sh -ec SCRIPT` in a container, with more flags of `docker exec`.
+    /// Prepares `ringwall-init enter -- sh -ec SCRIPT` in a container, with `flags` added to
+    /// `docker exec`.
     pub fn enter(container: &Container, flags: &[&str], script: &str) -> Program {
         docker(["exec"]).args(flags).args([&container.0, INIT, "enter", "--", "sh", "-ec", script])
     }

@@ -1,4 +1,4 @@
-//! How an origin takes connections and requests, and logs them.
+//! Accepts an origin's connections and requests, and logs them.
 
 use std::convert::Infallible;
 use std::io;
@@ -22,16 +22,16 @@ use tokio_util::either::Either;
 use crate::meter::{Connection, Metered};
 use crate::reply::Reply;
 
-/// An origin's end of a connection, inside TLS if it has any.
+/// This is an origin's end of a connection, inside TLS if the origin speaks it.
 pub type Stream = Either<Metered, Box<tokio_rustls::server::TlsStream<Metered>>>;
 
-/// The head of a request, as the origin read it.
+/// Holds the head of a request, as the origin read it.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
-    /// `Host` or `:authority`.
+    /// This is the value of `Host` or of `:authority`.
     pub host: String,
-    /// With its query.
+    /// The path includes the query.
     pub path: String,
     pub version: Version,
     pub headers: HeaderMap,
@@ -43,12 +43,13 @@ pub(crate) struct Log {
     pub(crate) requests: Mutex<Vec<Request>>,
 }
 
-pub(crate) type Talk = Arc<dyn Fn(Stream) -> BoxFuture<'static, io::Result<()>> + Send + Sync>;
+pub(crate) type ConnectionHandler =
+    Arc<dyn Fn(Stream) -> BoxFuture<'static, io::Result<()>> + Send + Sync>;
 
 pub(crate) async fn accept(
     listener: TcpListener,
     tls: Option<Arc<ServerConfig>>,
-    talk: Talk,
+    handle: ConnectionHandler,
     log: Arc<Log>,
 ) {
     let mut connections = JoinSet::new();
@@ -57,17 +58,21 @@ pub(crate) async fn accept(
         let _ = socket.set_nodelay(true);
         let entry = Arc::default();
         log.connections.lock().unwrap().push(Arc::clone(&entry));
-        connections.spawn(converse(Metered { socket, entry }, tls.clone(), talk.clone()));
+        connections.spawn(serve_connection(Metered { socket, entry }, tls.clone(), handle.clone()));
         while connections.try_join_next().is_some() {}
     }
 }
 
-async fn converse(socket: Metered, tls: Option<Arc<ServerConfig>>, talk: Talk) -> io::Result<()> {
-    let Some(config) = tls else { return talk(Either::Left(socket)).await };
+async fn serve_connection(
+    socket: Metered,
+    tls: Option<Arc<ServerConfig>>,
+    handle: ConnectionHandler,
+) -> io::Result<()> {
+    let Some(config) = tls else { return handle(Either::Left(socket)).await };
     let entry = socket.entry.clone();
     let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
     entry.lock().unwrap().name = start.client_hello().server_name().map(str::to_owned);
-    talk(Either::Right(Box::new(start.into_stream(config).await?))).await
+    handle(Either::Right(Box::new(start.into_stream(config).await?))).await
 }
 
 pub(crate) async fn http<F: Future<Output = Reply> + Send + 'static>(

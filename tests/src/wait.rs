@@ -1,19 +1,22 @@
+//! Waits for a condition, with a deadline.
+
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How long anything may take. It only turns a hang into a failure, so it suits a busy machine.
+/// Any wait may take this long. The limit only turns a hang into a failure, so it suits a busy
+/// machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// Asks until there is an answer, or fails the test with `what` was awaited.
+/// Asks until there is an answer, or fails the test with a message that names `what`.
 #[track_caller]
 pub fn wait_for<T>(what: &str, ask: impl FnMut() -> Option<T>) -> T {
     let Some(answer) = poll(PATIENCE, ask) else { panic!("gave up waiting for {what}") };
     answer
 }
 
-/// Asks until the answer is yes, or fails the test with `what` was awaited.
+/// Asks until the answer is yes, or fails the test with a message that names `what`.
 #[track_caller]
 pub fn wait_until(what: &str, mut ask: impl FnMut() -> bool) {
     wait_for(what, || ask().then_some(()));

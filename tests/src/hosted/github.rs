@@ -1,4 +1,4 @@
-//! GitHub Enterprise's REST and GraphQL APIs.
+//! Answers as GitHub Enterprise's REST and GraphQL APIs do.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,8 @@ use super::{LABELLED, Note, State, UPDATED, connection, text, time, user};
 use crate::{Answer, Call};
 
 pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
-    let (method, path) = (call.method.as_str(), call.path.as_str());
+    let method = call.method.as_str();
+    let path = call.path.as_str();
     if call.authorization.is_none() {
         return Answer::refusal(401, "Must authenticate to access this API.");
     }
@@ -37,7 +38,8 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
 
 fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answer> {
     let run = |commit: &str| {
-        let conclusion = state.checks.get(commit).map(|&it| if it { "success" } else { "failure" });
+        let conclusion =
+            state.checks.get(commit).map(|&passed| if passed { "success" } else { "failure" });
         json!({ "id": 5, "name": "ci", "conclusion": conclusion, "app": { "slug": "github-actions" } })
     };
     let lint = json!({ "id": 4, "name": "lint", "conclusion": "skipped", "app": null });
@@ -54,12 +56,13 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
             json!({ "permission": if *name == "stranger" { "read" } else { "write" } }),
         ),
         ("GET", ["issues"]) => {
-            state.page(call, state.labelled(call).iter().map(|&it| issue(state, it)))
+            state.page(call, state.labelled(call).iter().map(|&number| issue(state, number)))
         }
         ("GET", ["pulls"]) => {
             let head = call.parameter("head");
-            let open = state.open_pulls(head.as_deref().map(|it| it.trim_start_matches("acme:")));
-            state.page(call, open.iter().map(|&it| pull(state, it)))
+            let open =
+                state.open_pulls(head.as_deref().map(|head| head.trim_start_matches("acme:")));
+            state.page(call, open.iter().map(|&number| pull(state, number)))
         }
         ("POST", ["pulls"]) => match call.body["head"].as_str() {
             None => invalid(
@@ -85,7 +88,7 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
             let ids = state
                 .checks
                 .keys()
-                .position(|it| *it == commit)
+                .position(|checked| *checked == commit)
                 .map(|id| json!({ "id": id, "status": "completed", "conclusion": "success" }));
             let runs = ids.into_iter().chain(state.workflows.clone());
             state.page_in(call, runs, |page| json!({ "workflow_runs": page }))
@@ -103,7 +106,8 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
 
 fn of_issue(state: &State, call: &Call, number: usize, parts: &[&str]) -> Option<Answer> {
     let own = &state.issues[number - 1];
-    let list = |numbers: &[usize]| state.page(call, numbers.iter().map(|&it| issue(state, it)));
+    let list =
+        |numbers: &[usize]| state.page(call, numbers.iter().map(|&number| issue(state, number)));
     let event = |event, name| json!({ "event": event, "actor": user(name), "label": { "name": "ringwall" }, "created_at": LABELLED });
     Some(match parts {
         [] => Answer::json(200, issue(state, number)),
@@ -111,7 +115,10 @@ fn of_issue(state: &State, call: &Call, number: usize, parts: &[&str]) -> Option
         ["dependencies", "blocked_by"] => list(&own.blockers),
         ["events"] => {
             let earlier = [event("labeled", "writer"), event("unlabeled", "writer")];
-            state.page(call, earlier.into_iter().chain(own.labeller.map(|it| event("labeled", it))))
+            state.page(
+                call,
+                earlier.into_iter().chain(own.labeller.map(|labeller| event("labeled", labeller))),
+            )
         }
         _ => return None,
     })
@@ -124,13 +131,16 @@ fn of_pull(
     under: &str,
     parts: &[&str],
 ) -> Option<Answer> {
-    let (body, notes) = (&call.body, state.pull(number).notes.clone());
+    let body = &call.body;
+    let notes = state.pull(number).notes.clone();
     let list = |wanted: fn(&&Note) -> bool| state.page(call, notes.iter().filter(wanted).map(note));
     Some(match (call.method.as_str(), under, parts) {
         ("GET", "pulls", []) => Answer::json(200, pull(state, number)),
-        ("GET", "issues", ["comments"]) => list(|it| it.thread.is_none() && it.review.is_none()),
-        ("GET", "pulls", ["comments"]) => list(|it| it.thread.is_some()),
-        ("GET", "pulls", ["reviews"]) => list(|it| it.review.is_some()),
+        ("GET", "issues", ["comments"]) => {
+            list(|note| note.thread.is_none() && note.review.is_none())
+        }
+        ("GET", "pulls", ["comments"]) => list(|note| note.thread.is_some()),
+        ("GET", "pulls", ["reviews"]) => list(|note| note.review.is_some()),
         ("PATCH", "pulls", []) => change(state, number, body),
         ("POST", "issues", ["comments"]) => {
             Answer::json(201, note(state.say(number, "bot", text(&body["body"]), None)))
@@ -150,9 +160,9 @@ fn of_pull(
             let review = state.say(number, "bot", text(&body["body"]), None);
             review.review = Some(verdict);
             let review = Some(review.id);
-            for it in body["comments"].as_array()? {
-                let line = (text(&it["path"]), it["line"].as_u64()?);
-                state.say(number, "bot", text(&it["body"]), Some(line)).part_of = review;
+            for comment in body["comments"].as_array()? {
+                let line = (text(&comment["path"]), comment["line"].as_u64()?);
+                state.say(number, "bot", text(&comment["body"]), Some(line)).part_of = review;
             }
             Answer::json(200, json!({}))
         }
@@ -164,7 +174,8 @@ fn of_pull(
 }
 
 fn graphql(state: &mut State, body: &Value) -> Value {
-    let (query, variables) = (text(&body["query"]), &body["variables"]);
+    let query = text(&body["query"]);
+    let variables = &body["variables"];
     if let Some(ids) = variables["ids"].as_array() {
         assert!(ids.len() <= 100, "GitHub looks up at most 100 nodes");
         let node = |id: &Value| {
@@ -182,8 +193,8 @@ fn graphql(state: &mut State, body: &Value) -> Value {
         let page = connection(&variables["after"], edits);
         return json!({ "repository": { "issue": { "userContentEdits": page } } });
     }
-    let threads = state.pull(number).notes.iter().filter(|it| it.starts_thread()).map(|it| {
-        json!({ "isResolved": it.is_resolved, "comments": { "nodes": [{ "fullDatabaseId": it.id.to_string() }] } })
+    let threads = state.pull(number).notes.iter().filter(|note| note.starts_thread()).map(|note| {
+        json!({ "isResolved": note.is_resolved, "comments": { "nodes": [{ "fullDatabaseId": note.id.to_string() }] } })
     });
     json!({ "repository": { "pullRequest": { "reviewThreads": connection(&variables["after"], threads) } } })
 }
@@ -198,7 +209,7 @@ fn issue(state: &State, number: usize) -> Value {
     let own = &state.issues[number - 1];
     json!({
         "number": number, "title": format!("Item{number}"), "state": "open",
-        "body": Some(own.body).filter(|it| !it.is_empty()),
+        "body": Some(own.body).filter(|body| !body.is_empty()),
         "html_url": format!("https://forge.test/acme/app/issues/{number}"),
         "labels": Vec::from_iter(own.labeller.map(|_| json!({ "name": "ringwall" }))),
         "type": { "name": "Task" }, "user": user("stranger"), "updated_at": UPDATED,

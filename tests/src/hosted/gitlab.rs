@@ -1,4 +1,4 @@
-//! GitLab's REST and GraphQL APIs.
+//! Answers as GitLab's REST and GraphQL APIs do.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,8 @@ use crate::{Answer, Call};
 const PROJECT: &str = "/api/v4/projects/acme%2Fweb%2Fapp";
 
 pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
-    let (is_read, path) = (call.method == "GET", call.path.as_str());
+    let is_read = call.method == "GET";
+    let path = call.path.as_str();
     if call.authorization.is_none() {
         return Answer::refusal(401, "401 Unauthorized");
     }
@@ -64,11 +65,11 @@ fn of_project(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answer> 
             Answer::json(200, json!({ "access_level": if *id == "3" { 20 } else { 30 } }))
         }
         ("GET", ["issues"]) => {
-            state.page(call, state.labelled(call).iter().map(|&it| issue(state, it)))
+            state.page(call, state.labelled(call).iter().map(|&number| issue(state, number)))
         }
         ("GET", ["merge_requests"]) => {
             let open = state.open_pulls(call.parameter("source_branch").as_deref());
-            state.page(call, open.iter().map(|&it| pull(state, it)))
+            state.page(call, open.iter().map(|&number| pull(state, number)))
         }
         ("POST", ["merge_requests"]) => match call.body["source_branch"].as_str() {
             None => {
@@ -124,15 +125,17 @@ fn of_issue(state: &State, call: &Call, number: usize, parts: &[&str]) -> Option
     Some(match parts {
         [] => Answer::json(200, issue(state, number)),
         ["links"] => {
-            let blockers = own.blockers.iter().map(|&it| link(it, "is_blocked_by"));
+            let blockers = own.blockers.iter().map(|&blocker| link(blocker, "is_blocked_by"));
             state.page(call, [link(1, "relates_to")].into_iter().chain(blockers))
         }
         ["resource_label_events"] => {
             let earlier =
-                ["add", "remove"].map(|it| event(it, "writer", "2026-01-01T00:00:00.000Z"));
+                ["add", "remove"].map(|action| event(action, "writer", "2026-01-01T00:00:00.000Z"));
             state.page(
                 call,
-                earlier.into_iter().chain(own.labeller.map(|it| event("add", it, LABELLED))),
+                earlier
+                    .into_iter()
+                    .chain(own.labeller.map(|labeller| event("add", labeller, LABELLED))),
             )
         }
         ["notes"] => {
@@ -145,14 +148,15 @@ fn of_issue(state: &State, call: &Call, number: usize, parts: &[&str]) -> Option
 }
 
 fn of_pull(state: &mut State, call: &Call, number: u64, parts: &[&str]) -> Option<Answer> {
-    let (body, notes) = (&call.body, state.pull(number).notes.clone());
+    let body = &call.body;
+    let notes = state.pull(number).notes.clone();
     Some(match (call.method.as_str(), parts) {
         ("GET", []) => Answer::json(200, pull(state, number)),
         ("PUT", []) => change(state, number, body),
         ("GET", ["reviewers"]) => {
-            let objections = notes.iter().filter(|it| it.review == Some("CHANGES_REQUESTED"));
+            let objections = notes.iter().filter(|note| note.review == Some("CHANGES_REQUESTED"));
             let reviewer =
-                |it: &Note| json!({ "user": user(it.author), "state": "requested_changes" });
+                |note: &Note| json!({ "user": user(note.author), "state": "requested_changes" });
             Answer::json(200, objections.map(reviewer).collect())
         }
         ("GET", ["approvals"]) => {
@@ -161,7 +165,7 @@ fn of_pull(state: &mut State, call: &Call, number: u64, parts: &[&str]) -> Optio
             Answer::json(200, json!({ "approved_by": approvers.collect::<Value>() }))
         }
         ("GET", ["discussions"]) => {
-            let firsts = notes.iter().filter(|it| it.thread.is_none() || it.starts_thread());
+            let firsts = notes.iter().filter(|note| note.thread.is_none() || note.starts_thread());
             state.page(call, firsts.map(|first| discussion(first, &notes)))
         }
         ("POST", ["notes"]) => {
@@ -169,14 +173,15 @@ fn of_pull(state: &mut State, call: &Call, number: u64, parts: &[&str]) -> Optio
             Answer::json(201, json!({}))
         }
         ("POST", ["discussions"]) => {
-            let (at, refs) = (&body["position"], &pull(state, number)["diff_refs"]);
-            if ["base_sha", "start_sha", "head_sha"].iter().any(|key| at[key] != refs[key]) {
+            let position = &body["position"];
+            let refs = &pull(state, number)["diff_refs"];
+            if ["base_sha", "start_sha", "head_sha"].iter().any(|key| position[key] != refs[key]) {
                 return Some(Answer::refusal(
                     400,
                     "400 Bad request - Note {:position=>[\"is incomplete\"]}",
                 ));
             }
-            let line = (text(&at["new_path"]), at["new_line"].as_u64()?);
+            let line = (text(&position["new_path"]), position["new_line"].as_u64()?);
             state.say(number, "bot", text(&body["body"]), Some(line));
             Answer::json(201, json!({}))
         }
@@ -194,7 +199,7 @@ fn graphql(state: &mut State, body: &Value) -> Value {
     let variables = &body["variables"];
     if text(&body["query"]).contains("mergeRequest") {
         let notes = &state.pull(text(&variables["iid"]).parse().unwrap()).notes;
-        // Of a note that nobody edited, `lastEditedAt` is the time of its last change of any kind.
+        // For a note that nobody edited, `lastEditedAt` is the time of its last change of any kind.
         let notes = notes.iter().map(|note| {
             json!({
                 "id": format!("gid://gitlab/Note/{}", note.id),
@@ -207,13 +212,14 @@ fn graphql(state: &mut State, body: &Value) -> Value {
     }
     let own = &state.issues[state.issue_number(text(&variables["iid"])).unwrap() - 1];
     let link = |number| format!("https://forge.test/acme/web/app/-/work_items/{number}");
-    let children = own.children.iter().map(|it| json!({ "webUrl": link(it) }));
+    let children = own.children.iter().map(|child| json!({ "webUrl": link(child) }));
     let widgets = json!([{}, { "children": connection(&variables["after"], children) }]);
     json!({ "project": { "workItems": { "nodes": [{ "widgets": widgets }] } } })
 }
 
 fn change(state: &mut State, number: u64, body: &Value) -> Answer {
-    let (own, keys) = (state.pull(number), ["title", "description", "target_branch"]);
+    let own = state.pull(number);
+    let keys = ["title", "description", "target_branch"];
     [own.title, own.body, own.base] = keys.map(|key| text(&body[key]).into());
     Answer::json(200, pull(state, number))
 }
@@ -222,7 +228,7 @@ fn issue(state: &State, number: usize) -> Value {
     let own = &state.issues[number - 1];
     json!({
         "iid": number, "title": format!("Item{number}"), "state": "opened", "issue_type": "issue",
-        "description": Some(own.body).filter(|it| !it.is_empty()),
+        "description": Some(own.body).filter(|body| !body.is_empty()),
         "web_url": format!("https://forge.test/acme/web/app/-/issues/{number}"),
         "labels": Vec::from_iter(own.labeller.map(|_| "ringwall").into_iter().chain(["type::task"])),
         "author": user("stranger"), "updated_at": UPDATED, "confidential": own.is_confidential,
@@ -230,9 +236,12 @@ fn issue(state: &State, number: usize) -> Value {
 }
 
 fn pull(state: &State, number: u64) -> Value {
-    let (own, head) = (&state.pulls[number as usize - 101], state.head(number));
-    let status =
-        state.checks.get(&head).map_or("running", |&it| if it { "success" } else { "failed" });
+    let own = &state.pulls[number as usize - 101];
+    let head = state.head(number);
+    let status = state
+        .checks
+        .get(&head)
+        .map_or("running", |&passed| if passed { "success" } else { "failed" });
     json!({
         "iid": number, "web_url": format!("https://forge.test/acme/web/app/-/merge_requests/{number}"),
         "title": own.title, "description": own.body, "author": user(own.author), "updated_at": UPDATED,
@@ -245,13 +254,16 @@ fn pull(state: &State, number: u64) -> Value {
 }
 
 fn discussion(first: &Note, all: &[Note]) -> Value {
-    let is_in = |it: &&Note| it.id == first.id || it.thread.is_some() && it.thread == first.thread;
-    let notes = all.iter().filter(is_in).map(|it| {
-        let position =
-            it.thread.as_ref().map(|(path, line, _)| json!({ "new_path": path, "new_line": line }));
+    let is_in =
+        |note: &&Note| note.id == first.id || note.thread.is_some() && note.thread == first.thread;
+    let notes = all.iter().filter(is_in).map(|note| {
+        let position = note
+            .thread
+            .as_ref()
+            .map(|(path, line, _)| json!({ "new_path": path, "new_line": line }));
         json!({
-            "id": it.id, "body": it.body, "author": user(it.author), "system": it.is_system,
-            "created_at": time(it.created), "updated_at": time(it.updated),
+            "id": note.id, "body": note.body, "author": user(note.author), "system": note.is_system,
+            "created_at": time(note.created), "updated_at": time(note.updated),
             "resolvable": position.is_some(), "resolved": first.is_resolved, "position": position,
             "internal": first.is_internal,
         })

@@ -1,4 +1,5 @@
-//! GitHub and GitLab, as their documentation describes them, over one bare repository.
+//! Stands in for GitHub and GitLab, as their documentation describes them, over one bare
+//! repository.
 //!
 //! Unless a test asks for full pages, each page holds one item.
 //! `bot` has the token, `writer` may push, and `stranger` may not.
@@ -17,31 +18,34 @@ use crate::{Answer, Api, Ca, Call, Program, Project};
 
 const USERS: [&str; 3] = ["bot", "writer", "stranger"];
 
-/// When each issue was labelled, and a time that is always recent.
+/// Each issue was labelled at this time.
 const LABELLED: &str = "2026-01-02T00:00:00Z";
+/// This time is always recent.
 const UPDATED: &str = "2999-01-01T00:00:00Z";
 
 pub struct Hosted {
-    /// `github` or `gitlab`.
+    /// The kind is `github` or `gitlab`.
     pub kind: &'static str,
     pub repository: &'static str,
-    /// The variable that holds its token.
+    /// This variable holds the forge's token.
     pub variable: &'static str,
     pub api: Api,
-    /// Keeps logs, and is named by each link to a next page. It must never see the token.
+    /// This other server holds the jobs' logs, and each link to a next page names it. It must never
+    /// see the token.
     pub elsewhere: Api,
     state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
 pub struct State {
-    /// With none, each branch is at [`Hosted::HEAD`].
+    /// This is the bare repository. Without one, each branch is at [`Hosted::HEAD`].
     pub bare: Option<PathBuf>,
-    /// Numbered from 1.
+    /// The issues are numbered from 1.
     pub issues: Vec<Issue>,
-    /// Numbered from 101, and listed with the newest first.
+    /// The pull requests are numbered from 101, and listed with the newest first.
     pub pulls: Vec<Pull>,
-    /// Whether the check `ci` has passed on a commit. On any other it still runs.
+    /// This tells, by commit, whether the check `ci` has passed. On any other commit the check is
+    /// still running.
     pub checks: BTreeMap<String, bool>,
     pub is_public: bool,
     /// The token has no scope to write.
@@ -50,13 +54,15 @@ pub struct State {
     pub is_fine_grained: bool,
     /// Pages are as long as the client asks, and replies have ETags.
     pub has_full_pages: bool,
-    /// GitHub's workflow runs that have no check runs.
+    /// These are GitHub's workflow runs that have no check runs.
     pub workflows: Vec<Value>,
-    /// GitLab's trigger jobs. Each starts the pipeline whose id is its place here, from 1.
+    /// These are GitLab's trigger jobs. Each starts the pipeline whose id is its position here,
+    /// counted from 1.
     pub triggers: Vec<Trigger>,
-    /// What `writer` comments just as the next request to merge the first pull request arrives.
+    /// `writer` makes this comment just as the next request to merge the first pull request
+    /// arrives.
     pub late_comment: Option<&'static str>,
-    /// Notes are written in one second. Otherwise each takes a second.
+    /// If this is set, all notes are written in the same second. Otherwise each takes a second.
     pub is_clock_stopped: bool,
     clock: u64,
     twists: Vec<(String, Answer)>,
@@ -67,24 +73,27 @@ pub struct State {
 #[derive(Clone, Default)]
 pub struct Issue {
     pub body: &'static str,
-    /// Who put the label `ringwall` on it.
+    /// This user put the label `ringwall` on the issue.
     pub labeller: Option<&'static str>,
-    /// Who edited its text, and when. Its author is `stranger`.
+    /// This user edited the issue's text, at this time. The issue's author is `stranger`.
     pub edit: Option<(&'static str, &'static str)>,
     pub blockers: Vec<usize>,
     pub children: Vec<usize>,
     pub is_confidential: bool,
 }
 
-/// A trigger job with the default strategy, which passes once it has made its pipeline.
+/// Describes a trigger job with the default strategy, which passes once it has made its pipeline.
 #[derive(Clone, Default)]
 pub struct Trigger {
     pub name: &'static str,
-    /// The id of the pipeline that it is in. That of a merge request has the request's number.
+    /// The job is in the pipeline with this id. A merge request's pipeline has the request's number
+    /// as its id.
     pub upstream: u64,
-    /// The project of the pipeline that it starts: 1 is this one, and the token cannot read 3.
+    /// The job starts a pipeline in this project. Project 1 is the repository's own, and the token
+    /// cannot read project 3.
     pub project: u64,
-    /// The status of that pipeline and of its job `ci`. With none, the pipeline has been deleted.
+    /// The started pipeline and its job `ci` have this status. `None` means that the pipeline has
+    /// been deleted.
     pub status: Option<&'static str>,
     pub may_fail: bool,
 }
@@ -97,7 +106,7 @@ pub struct Pull {
     pub base: String,
     pub author: &'static str,
     pub is_fork: bool,
-    /// How it was merged.
+    /// Once the pull request is merged, this names the method.
     pub merged: Option<String>,
     pub notes: Vec<Note>,
 }
@@ -107,15 +116,16 @@ pub struct Note {
     pub id: u64,
     pub author: &'static str,
     pub body: String,
-    /// The file and line of its thread, and the id of that thread's first note.
+    /// This holds the file and line of the note's thread, and the id of that thread's first note.
     pub thread: Option<(String, u64, u64)>,
-    /// The state of the review whose body it is, as GitHub names it.
+    /// If the note is the body of a review, this is the review's state, as GitHub names it.
     pub review: Option<&'static str>,
-    /// The review that it was submitted with, on GitHub.
+    /// On GitHub, the note was submitted with this review.
     pub part_of: Option<u64>,
-    /// GitLab wrote it, in its author's name.
+    /// GitLab itself wrote the note, in its author's name.
     pub is_system: bool,
-    /// Seconds on the forge's clock. More than an edit moves `updated`.
+    /// The three times are seconds on the forge's clock. `updated` moves with any change, not only
+    /// with an edit.
     created: u64,
     updated: u64,
     edited: Option<u64>,
@@ -128,7 +138,8 @@ impl Hosted {
     pub const HEAD: &str = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
     pub const KINDS: [&str; 2] = ["github", "gitlab"];
 
-    /// The repository was once called `acme/old`. With `ca`, it speaks TLS.
+    /// Starts the forge, which speaks TLS if `ca` is given. Its repository was once called
+    /// `acme/old`.
     pub fn start(kind: &'static str, ca: Option<&Ca>) -> Hosted {
         type Route = fn(&mut State, &Call) -> Answer;
         let (repository, variable, header, route): (_, _, _, Route) = match kind {
@@ -150,7 +161,8 @@ impl Hosted {
             {
                 state.say(101, "writer", body, None);
             }
-            let twist = state.twists.iter().position(is_for).map(|at| state.twists.remove(at).1);
+            let twist =
+                state.twists.iter().position(is_for).map(|index| state.twists.remove(index).1);
             match twist {
                 Some(Answer::Lost) => (route(&mut state, call), Answer::Lost).1,
                 Some(answer) => answer,
@@ -165,8 +177,9 @@ impl Hosted {
         self.state.lock().unwrap()
     }
 
-    /// Answers the next `request`, a method and the end of a path, like this. With
-    /// [`Answer::Lost`] the request takes effect. An empty POST is never meant.
+    /// Gives `answer` to the next call that matches `request`, which is a method and the end of a
+    /// path. With [`Answer::Lost`] the call still takes effect. A call whose body is `{}` never
+    /// matches.
     pub fn twist(&self, request: &str, answer: Answer) {
         self.state().twists.push((request.to_owned(), answer));
     }
@@ -188,12 +201,12 @@ impl Hosted {
         note.id
     }
 
-    /// One of two things, by its kind.
+    /// Picks one of two values by the kind of this forge.
     pub fn either<T>(&self, github: T, gitlab: T) -> T {
         if self.kind == "github" { github } else { gitlab }
     }
 
-    /// The start of a `[forge]` table that names it.
+    /// Gives the start of a `[forge]` table that names this forge.
     pub fn table(&self) -> String {
         let Hosted { kind, api, repository, .. } = self;
         format!("[forge]\nkind = '{kind}'\nurl = '{}'\nrepository = '{repository}'\n", api.url)
@@ -203,7 +216,9 @@ impl Hosted {
 impl State {
     /// Opens a pull request into `main`, and gives its number.
     pub fn open(&mut self, author: &'static str, branch: &str) -> u64 {
-        let (title, branch, base) = ("Change".into(), branch.to_owned(), "main".into());
+        let title = "Change".into();
+        let branch = branch.to_owned();
+        let base = "main".into();
         let number = self.pulls.len() as u64 + 101;
         for folder in ["pull", "merge-requests"] {
             self.git(&format!("symbolic-ref refs/{folder}/{number}/head refs/heads/{branch}"));
@@ -227,7 +242,7 @@ impl State {
         self.checks.insert(self.head(pull), passed);
     }
 
-    /// A comment, which starts a thread if it is on a line.
+    /// Adds a comment, which starts a thread if it is on a line.
     pub fn say(
         &mut self,
         pull: u64,
@@ -237,7 +252,8 @@ impl State {
     ) -> &mut Note {
         self.notes += 1;
         let now = self.tick();
-        let (id, notes) = (self.notes, &mut self.pull(pull).notes);
+        let id = self.notes;
+        let notes = &mut self.pull(pull).notes;
         let thread = line.map(|(path, line)| (path.to_owned(), line, id));
         let body = body.to_owned();
         notes.push(Note {
@@ -252,7 +268,7 @@ impl State {
         notes.last_mut().unwrap()
     }
 
-    /// A note, to be changed in a way that is no edit, such as resolving it.
+    /// Gives a note so that it can be changed in a way that is not an edit, such as resolving it.
     pub fn touch(&mut self, id: u64) -> &mut Note {
         let now = self.tick();
         let note = self.notes().find(|note| note.id == id).unwrap();
@@ -274,22 +290,24 @@ impl State {
         self.clock
     }
 
-    /// The bodies of `bot`'s notes that have `text` in them.
+    /// Gives the bodies of `bot`'s notes that contain `text`.
     pub fn posted(&mut self, pull: u64, text: &str) -> Vec<String> {
-        let own = self.pull(pull).notes.iter().filter(|it| it.author == "bot");
-        own.map(|it| it.body.clone()).filter(|body| body.contains(text)).collect()
+        let own = self.pull(pull).notes.iter().filter(|note| note.author == "bot");
+        own.map(|note| note.body.clone()).filter(|body| body.contains(text)).collect()
     }
 
     fn reply(&mut self, pull: u64, first: &str, body: &Value) -> Answer {
-        let first = self.pull(pull).notes.iter().find(|it| it.id.to_string() == first);
-        let Some(thread) = first.filter(|it| it.starts_thread()).map(|it| it.thread.clone()) else {
+        let first = self.pull(pull).notes.iter().find(|note| note.id.to_string() == first);
+        let Some(thread) =
+            first.filter(|note| note.starts_thread()).map(|note| note.thread.clone())
+        else {
             return Answer::refusal(404, "Not Found");
         };
         self.say(pull, "bot", text(&body["body"]), None).thread = thread;
         Answer::json(201, json!({}))
     }
 
-    /// Only a fast-forward, whatever the method.
+    /// Merges by a fast-forward, whatever the method.
     fn merge(&mut self, pull: u64, commit: &Value, method: &str) -> Answer {
         if self.pull(pull).merged.is_some() {
             return Answer::refusal(405, "Method Not Allowed");
@@ -302,11 +320,11 @@ impl State {
         Answer::json(200, json!({ "merged": true }))
     }
 
-    /// The open pull requests, from `branch` if one is given.
+    /// Lists the open pull requests, or only those from `branch` if one is given.
     fn open_pulls(&self, branch: Option<&str>) -> Vec<u64> {
-        let all = self.pulls.iter().enumerate().rev().filter(|(_, it)| it.merged.is_none());
-        let all = all.filter(|(_, it)| branch.is_none_or(|branch| it.branch == branch));
-        all.map(|(at, _)| at as u64 + 101).collect()
+        let all = self.pulls.iter().enumerate().rev().filter(|(_, pull)| pull.merged.is_none());
+        let all = all.filter(|(_, pull)| branch.is_none_or(|branch| pull.branch == branch));
+        all.map(|(index, _)| index as u64 + 101).collect()
     }
 
     fn labelled(&self, call: &Call) -> Vec<usize> {
@@ -315,12 +333,12 @@ impl State {
         (1..=self.issues.len()).rev().filter(has).collect()
     }
 
-    fn issue_number(&self, word: &str) -> Option<usize> {
-        word.parse().ok().filter(|number| (1..=self.issues.len()).contains(number))
+    fn issue_number(&self, text: &str) -> Option<usize> {
+        text.parse().ok().filter(|number| (1..=self.issues.len()).contains(number))
     }
 
-    fn pull_number(&self, word: &str) -> Option<u64> {
-        word.parse().ok().filter(|number| (101..101 + self.pulls.len() as u64).contains(number))
+    fn pull_number(&self, text: &str) -> Option<u64> {
+        text.parse().ok().filter(|number| (101..101 + self.pulls.len() as u64).contains(number))
     }
 
     fn page(&self, call: &Call, all: impl IntoIterator<Item = Value>) -> Answer {
@@ -333,7 +351,7 @@ impl State {
         all: impl IntoIterator<Item = Value>,
         wrap: impl Fn(Value) -> Value,
     ) -> Answer {
-        let number: usize = call.parameter("page").map_or(1, |it| it.parse().unwrap());
+        let number: usize = call.parameter("page").map_or(1, |page| page.parse().unwrap());
         let asked = call.parameter("per_page").filter(|_| self.has_full_pages);
         let size: usize = asked.map_or(1, |size| size.parse().unwrap());
         let mut rest = all.into_iter().skip((number - 1) * size);
@@ -357,16 +375,17 @@ impl Note {
     }
 }
 
-/// One page of a GraphQL connection.
+/// Gives one page of a GraphQL connection.
 pub fn connection(after: &Value, all: impl IntoIterator<Item = Value>) -> Value {
-    let seen: usize = after.as_str().map_or(0, |it| it.parse().unwrap());
+    let seen: usize = after.as_str().map_or(0, |cursor| cursor.parse().unwrap());
     let mut rest = all.into_iter().skip(seen);
     let nodes = Vec::from_iter(rest.next());
     let end = (!nodes.is_empty()).then(|| (seen + 1).to_string());
     json!({ "nodes": nodes, "pageInfo": { "hasNextPage": rest.next().is_some(), "endCursor": end } })
 }
 
-/// An ETag stands for the body alone, and a 304 need not repeat `Link`.
+/// Adds an ETag, or answers 304 if the client has it. The ETag stands for the body alone, and a 304
+/// need not repeat `Link`.
 fn tagged(call: &Call, answer: Answer) -> Answer {
     let Answer::Reply(200, _, body) = &answer else { return answer };
     let mut hasher = DefaultHasher::new();
@@ -380,9 +399,9 @@ fn time(seconds: u64) -> String {
     format!("2026-02-01T00:{:02}:{:02}Z", seconds / 60, seconds % 60)
 }
 
-/// It has both forges' names for a user's name.
+/// Describes a user, with the keys that both forges have for the user's name.
 fn user(name: &str) -> Value {
-    let id = USERS.iter().position(|it| *it == name).unwrap() + 1;
+    let id = USERS.iter().position(|user| *user == name).unwrap() + 1;
     json!({ "id": id, "login": name, "username": name })
 }
 

@@ -1,5 +1,5 @@
-//! Load for the benchmark and the reliability tests: an origin and a client that cost little, so
-//! that what is measured is the proxy between them.
+//! Makes load for the benchmark and the reliability tests. Its origin and its client cost little,
+//! so that what is measured is the proxy between them.
 //!
 //! The client sends a recorded hello and the origin answers with [`FLIGHT`] bytes, as a TLS
 //! handshake would, but neither does any cryptography. Then the client gives one [`Order`].
@@ -21,26 +21,26 @@ pub use self::soak::{Soak, soak};
 pub use self::usage::Usage;
 use crate::{Cell, Namespace, PATIENCE, Program};
 
-/// The name in [`HELLO`].
+/// [`HELLO`] asks for this name.
 pub const NAME: &str = "allowed.test";
 pub const HELLO: &[u8] = include_bytes!("../../../proxy/src/hello/recorded/rustls-pq.bin");
 
-/// The size of a server's first flight, with a short certificate chain.
+/// A server's first flight has this many bytes, with a short certificate chain.
 pub const FLIGHT: usize = 3000;
 
-/// What the origin and the client move in one call.
+/// The origin and the client move this many bytes in one call.
 pub const CHUNK: usize = 256 << 10;
 
-/// What the origin does after its flight.
+/// Tells the origin what to do after its flight.
 #[derive(Clone, Copy)]
 pub enum Order {
-    /// Sends this many bytes and closes.
+    /// The origin sends this many bytes and closes.
     Send(u64),
-    /// Takes this many bytes and closes.
+    /// The origin reads this many bytes and closes.
     Take(u64),
-    /// Sends back all that it gets.
+    /// The origin sends back all that it gets.
     Echo,
-    /// Sends this many bytes, and resets the connection at the next byte that it gets.
+    /// The origin sends this many bytes, and resets the connection at the next byte that it gets.
     SendAndReset(u64),
 }
 
@@ -59,7 +59,8 @@ impl LoadOrigin {
         )
         .unwrap();
         for namespace in [&cell.inside, &cell.outside, &cell.hosts.namespace] {
-            // Or closed connections would use up the ports and the connection table.
+            // Without these settings, closed connections would use up the ports and the connection
+            // table.
             let script = "cd /proc/sys/net && echo 2000 > ipv4/tcp_max_tw_buckets && echo 10000 60000 > ipv4/ip_local_port_range \
                           && for state in time_wait close; do echo 1 > netfilter/nf_conntrack_tcp_timeout_$state; done";
             namespace.enter(|| Program::new("sh").args(["-c", script]).ok());
@@ -74,19 +75,19 @@ impl LoadOrigin {
         let listener = cell.hosts.runtime.block_on(async { socket.listen(8192) }).unwrap();
         cell.hosts.runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(obey(stream, counter.clone()));
+                tokio::spawn(follow_order(stream, counter.clone()));
             }
         });
         Self { address, strays }
     }
 
-    /// Connections that began with anything but [`HELLO`].
+    /// Counts the connections that began with anything but [`HELLO`].
     pub fn strays(&self) -> u64 {
         self.strays.load(Ordering::Relaxed)
     }
 }
 
-async fn obey(mut stream: tokio::net::TcpStream, strays: Arc<AtomicU64>) -> io::Result<()> {
+async fn follow_order(mut stream: tokio::net::TcpStream, strays: Arc<AtomicU64>) -> io::Result<()> {
     static ZEROS: [u8; CHUNK] = [0; CHUNK];
     let mut buffer = Vec::with_capacity(HELLO.len());
     while buffer.len() < HELLO.len() {
@@ -129,17 +130,17 @@ async fn obey(mut stream: tokio::net::TcpStream, strays: Arc<AtomicU64>) -> io::
     Ok(())
 }
 
-/// One way from a client to the origin.
+/// Describes one route from a client to the origin.
 #[derive(Clone)]
 pub struct Way {
     pub namespace: Namespace,
     pub address: SocketAddr,
-    /// Set on the client's packets, for a redirect to choose by.
+    /// The client's packets carry this mark, by which a redirect chooses a proxy.
     pub mark: u32,
 }
 
 impl Way {
-    /// From inside a cell whose proxy runs.
+    /// Gives the route from inside a cell, whose proxy must be running.
     pub fn through(cell: &Cell) -> Self {
         Self {
             namespace: cell.inside.clone(),
@@ -170,7 +171,7 @@ impl Way {
         })
     }
 
-    /// Call it from the client's namespace, as [`Way::each`] does.
+    /// Connects to the origin. Call this from the client's namespace, as [`Way::each`] does.
     pub fn connect(&self) -> io::Result<TcpStream> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
         socket.set_mark(self.mark)?;
@@ -196,13 +197,13 @@ impl Way {
     }
 }
 
-/// Whether an [`Order::Echo`] connection gives `payload` back, byte for byte.
+/// Tells whether an [`Order::Echo`] connection gives `payload` back, byte for byte.
 pub fn echoes(mut stream: &TcpStream, payload: &[u8]) -> bool {
     let mut back = vec![0; payload.len()];
     stream.write_all(payload).and_then(|()| stream.read_exact(&mut back)).is_ok() && back == payload
 }
 
-/// Reads to the end, and gives the count of bytes and how it ended.
+/// Reads to the end of the stream, and gives the number of bytes and how the stream ended.
 pub fn swallow(mut stream: &TcpStream, buffer: &mut [u8]) -> (u64, io::Result<()>) {
     let mut total = 0;
     loop {

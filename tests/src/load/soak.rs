@@ -1,4 +1,4 @@
-//! Many connections held open while many more come and go.
+//! A soak holds many connections open while many more come and go.
 
 use std::net::Shutdown;
 use std::time::Duration;
@@ -8,31 +8,34 @@ use ringwall_protocol::audit::{self, Kind, Record, Verdict};
 use super::{LoadOrigin, NAME, Order, Usage, Way, echoes, swallow};
 use crate::{Cell, wait_for, wait_until};
 
-/// The pages that the allocator's caches and the longest queues pin.
+/// The proxy may keep this much memory, which the allocator's caches and the longest queues pin.
 const SLACK: u64 = 512 << 10;
 
-/// The proxy's figures for one soak.
+/// Holds the proxy's figures for one soak.
 #[derive(Debug)]
 pub struct Soak {
     pub cpu: Duration,
-    /// Its memory before, with all connections held, and once all have closed.
+    /// These are the proxy's memory before the soak, with all connections held, and once all have
+    /// closed.
     pub memory: [u64; 3],
 }
 
-/// Fails unless every payload comes back whole, every connection has its two records, and the
-/// proxy ends with the descriptors and the memory that it began with.
+/// Runs a soak. It fails unless every payload comes back whole, every connection has its two
+/// records, and the proxy ends with the descriptors and the memory that it began with.
 pub fn soak(held: usize, passing: usize) -> Soak {
     let mut cell = Cell::new();
     let origin = LoadOrigin::start(&cell);
     cell.start(&format!("network.allow = ['{NAME}']"));
-    let (way, proxy) = (Way::through(&cell), cell.proxy.as_ref().unwrap().id());
+    let way = Way::through(&cell);
+    let proxy = cell.proxy.as_ref().unwrap().id();
     let pass = |number| {
         let stream = way.open(Order::Echo).unwrap();
         assert!(echoes(&stream, &payload(number)), "connection {number} got other bytes back");
         stream.shutdown(Shutdown::Write).unwrap();
         assert!(matches!(swallow(&stream, &mut [0; 16]), (0, Ok(()))));
     };
-    // The resolver, the pipes and the allocator's first pages are part of where it begins.
+    // A warm-up comes first, so that the resolver, the pipes and the allocator's first pages count
+    // as part of the starting state.
     const WARM_UP: usize = 200;
     way.each(WARM_UP, 8, pass);
     let before = Usage::of(proxy);
@@ -51,18 +54,18 @@ pub fn soak(held: usize, passing: usize) -> Soak {
     assert_eq!(origin.strays(), 0);
     let kept = SLACK + during.memory.saturating_sub(before.memory) / 20;
     let after = wait_for("the proxy's memory to be given back", || {
-        Some(Usage::of(proxy)).filter(|now| now.memory <= before.memory + kept)
+        Some(Usage::of(proxy)).filter(|usage| usage.memory <= before.memory + kept)
     });
     Soak { cpu: after.cpu - before.cpu, memory: [before.memory, during.memory, after.memory] }
 }
 
-/// Bytes that no other connection sends. One payload in 64 is large enough to be spliced.
+/// Makes bytes that no other connection sends. One payload in 64 is large enough to be spliced.
 fn payload(number: usize) -> Vec<u8> {
     let repeats = if number.is_multiple_of(64) { 8000 } else { 1 + number % 200 };
     number.to_be_bytes().repeat(repeats)
 }
 
-/// Allowed connections and closes, over all of the log's files.
+/// Counts the allowed connections and the closes, over all of the log's files.
 fn count_records(cell: &Cell) -> (usize, usize) {
     let files =
         (1..).map(audit::rotated_file).take_while(|name| cell.path("state").join(name).exists());

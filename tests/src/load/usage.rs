@@ -1,4 +1,4 @@
-//! What a process and its children have used, from `/proc`.
+//! Reads from `/proc` what a process and its children have used.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
-    /// On a processor, in user space and in the kernel.
+    /// This is the time spent on a processor, in user space and in the kernel.
     pub cpu: Duration,
-    /// Resident bytes that are not a file's.
+    /// This counts the resident bytes that do not belong to a file.
     pub memory: u64,
-    /// The most resident bytes so far, of any kind.
+    /// This is the highest number of resident bytes so far, of any kind.
     pub peak: u64,
     pub descriptors: usize,
 }
