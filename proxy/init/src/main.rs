@@ -7,6 +7,7 @@ mod command;
 mod confinement;
 mod dns;
 mod environment;
+mod keeper;
 mod page;
 mod proof;
 mod render;
@@ -50,6 +51,8 @@ enum Action {
     /// Run a further command in a sandbox that is already proven (default: a shell)
     #[command(after_help = "Example:\n  ringwall-init enter -- git status")]
     Enter {
+        #[command(flatten)]
+        output: OutputOptions,
         #[arg(trailing_var_arg = true)]
         command: Vec<OsString>,
     },
@@ -58,6 +61,8 @@ enum Action {
         after_help = "Example:\n  ringwall-init confine -- git bundle create work.bundle HEAD"
     )]
     Confine {
+        #[command(flatten)]
+        output: OutputOptions,
         program: OsString,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -65,6 +70,16 @@ enum Action {
     /// Print, as JSON, which kinds of confinement work in this container
     #[command(after_help = "Example:\n  ringwall-init features")]
     Features,
+    /// Join the runner again to a command that was started with --keep-output
+    #[command(hide = true)]
+    Resume { name: String },
+}
+
+#[derive(clap::Args)]
+struct OutputOptions {
+    /// Keep the command's output under this name until the runner has confirmed it
+    #[arg(long, hide = true, value_name = "NAME")]
+    keep_output: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -98,9 +113,14 @@ fn perform(action: Action) -> anyhow::Result<u8> {
         Action::Run(start) | Action::Wait(start) => {
             supervise::run(command::build(&start.command, &prove_before_start(&start)?))
         }
-        Action::Enter { command } => enter(&command),
-        Action::Confine { program, arguments } => confine(Command::new(program).args(arguments)),
+        Action::Enter { output, command } => output.start(enter(&command)?),
+        Action::Confine { output, program, arguments } => {
+            let mut command = Command::new(program);
+            command.args(arguments);
+            confine(&output, command)
+        }
         Action::Features => features(),
+        Action::Resume { name } => Confinement::apply().and_then(|_| keeper::resume(&name)),
     }
 }
 
@@ -132,27 +152,32 @@ fn wait(start: &StartOptions) -> anyhow::Result<u8> {
     supervise::idle()
 }
 
-fn enter(command_line: &[OsString]) -> anyhow::Result<u8> {
+fn enter(command_line: &[OsString]) -> anyhow::Result<Command> {
     let proof = proof::on_entry(&Confinement::apply()?);
     if !proof.report.ok {
         render::problems(io::stderr(), &proof.report)?;
     }
-    Ok(become_command(&mut command::build(command_line, &proof.passed()?)))
+    Ok(command::build(command_line, &proof.passed()?))
 }
 
-fn confine(command: &mut Command) -> anyhow::Result<u8> {
+fn confine(output: &OutputOptions, command: Command) -> anyhow::Result<u8> {
     let report = proof::offline(&Confinement::apply()?);
     if !report.ok {
         render::problems(io::stderr(), &report)?;
         return Ok(FAILED);
     }
-    Ok(become_command(command))
+    output.start(command)
 }
 
-/// Replaces init with the command, and returns only if the command cannot be run.
-fn become_command(command: &mut Command) -> u8 {
-    let error = command.exec();
-    command::not_started(command, &error)
+impl OutputOptions {
+    /// Runs the command under the keeper, or else replaces init with it.
+    fn start(&self, mut command: Command) -> anyhow::Result<u8> {
+        if let Some(name) = &self.keep_output {
+            return keeper::run(name, command);
+        }
+        let error = command.exec();
+        Ok(command::not_started(&command, &error))
+    }
 }
 
 fn features() -> anyhow::Result<u8> {

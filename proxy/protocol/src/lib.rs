@@ -5,6 +5,8 @@
 //! | [`page`] | Init, from inside the cell | |
 //! | `audit`, `control` | The runner, from outside the cell | `audit`, which is on by default |
 //! | `tunnel` | The runner, for `host:` services and `publish` | `tunnel` |
+//!
+//! [`resumable`] is between init and the runner alone.
 
 #![forbid(unsafe_code)]
 
@@ -13,5 +15,6 @@ pub mod audit;
 #[cfg(feature = "audit")]
 pub mod control;
 pub mod page;
+pub mod resumable;
 #[cfg(feature = "tunnel")]
 pub mod tunnel;
