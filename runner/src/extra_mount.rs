@@ -12,7 +12,7 @@ use ringwall_base::project::Project;
 use ringwall_base::state::{cache_home, config_home, state_home};
 use ringwall_base::ui;
 use ringwall_base::user::User;
-use ringwall_sandbox::engine::{Access, Mount, utf8};
+use ringwall_sandbox::engine::{Access, Share, utf8};
 
 /// Files and folders in which common tools keep keys and tokens.
 const KEY_NAMES: &str = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .npmrc \
@@ -46,8 +46,8 @@ impl FromStr for ExtraMount {
 }
 
 /// Checks each of `wanted`, makes those that are missing, and says where the agent has them.
-pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Mount>> {
-    let mut mounts: Vec<Mount> = Vec::new();
+pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Share>> {
+    let mut mounts: Vec<Share> = Vec::new();
     for extra in wanted {
         let source = resolved(&extra.path)?;
         extra.refuse_link_in(project)?;
@@ -55,7 +55,7 @@ pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Mount>> {
         let name = source.file_name().unwrap_or_default();
         // Init reads the writable folders from a list with colons between.
         let target = format!("/mnt/{}", utf8(name.as_ref())?.replace(':', "-"));
-        if mounts.iter().any(|other| other.target() == target) {
+        if mounts.iter().any(|other| other.target == target) {
             bail!(Failure::usage(format!("two mounts would both be at {target}")));
         }
         if let Some(key) = first_key(&source) {
@@ -67,7 +67,7 @@ pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Mount>> {
         }
         make_missing(&source)?;
         ui::note(format_args!("{} is at {target}.", source.display()));
-        mounts.push(Mount::bind(source, target, extra.access));
+        mounts.push(Share::new(source, target, extra.access));
     }
     Ok(mounts)
 }

@@ -9,8 +9,8 @@ use ringwall_base::policy_file;
 use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_protocol::control::Request;
+use ringwall_sandbox::Live;
 use ringwall_sandbox::baseline;
-use ringwall_sandbox::sandbox::{self, Live};
 use ringwall_work::pipeline::{self, Decision};
 use ringwall_work::store::{Event, RunId, Store};
 use ringwall_work::workspace::{self, Parked};
@@ -56,7 +56,7 @@ pub async fn list(project: &Project) -> Result<Vec<Item>> {
 }
 
 async fn held_connections(project: &Project) -> Result<Vec<Item>> {
-    let running = sandbox::running_if_any(project).await?;
+    let running = ringwall_sandbox::running_if_any(&*crate::engine::chosen(), project).await?;
     let held = join_all(running.iter().map(held_by)).await;
     // One sandbox that is starting or ending must not hide what waits in the others.
     let warn = |error: &anyhow::Error| ui::warn(format_args!("{error:#}"));

@@ -8,6 +8,7 @@ pub mod cli;
 mod compose;
 mod discover;
 mod doctor;
+mod engine;
 mod export;
 mod extra_mount;
 mod import;

@@ -11,7 +11,6 @@ use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::state::ProjectState;
 use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::sandbox;
 use ringwall_work::on_branch;
 use ringwall_work::pipeline::Progress;
 use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
@@ -66,7 +65,7 @@ pub fn find(project: &Project, place: &Path) -> Result<Project> {
 
 /// Makes the clones, runs, logs and accepted policy of `old` those of `project`. Nothing that
 /// `project` has is replaced, and a claim that is cut short can be made again.
-pub async fn claim(engine: &Engine, old: &Project, project: &Project) -> Result<()> {
+pub async fn claim(engine: &dyn Engine, old: &Project, project: &Project) -> Result<()> {
     let in_use = || {
         Failure::no(format!("a Ringwall that was started in {} still runs", old.root().display()))
             .hint("wait for it to end, or press Ctrl-C in its terminal")
@@ -78,8 +77,8 @@ pub async fn claim(engine: &Engine, old: &Project, project: &Project) -> Result<
     let workspaces =
         Checkout::all(old)?.into_iter().map(|found| found.take()?.with_context(in_use));
     let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
-    sandbox::remove_abandoned(engine, old).await?;
-    if !sandbox::running(engine, old).await?.is_empty() {
+    ringwall_sandbox::remove_abandoned(engine, old).await?;
+    if !ringwall_sandbox::running(engine, old).await?.is_empty() {
         bail!(in_use());
     }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use ringwall_base::project::Project;
 use ringwall_base::state::{read_if_present, write_with_mode};
 use ringwall_base::ui;
-use ringwall_sandbox::engine::{Access, Mount};
+use ringwall_sandbox::engine::{Access, Share};
 use serde_json::{Value, json};
 
 /// Claude Code merges every file of this folder into its settings.
@@ -20,7 +20,7 @@ const SCRIPT_BYTES: u64 = 1 << 20;
 const SCRIPT_ENDINGS: [&str; 8] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb"];
 
 /// Read-only copies of the setting and of its script. A fault in them stops no sandbox.
-pub fn mounts(project: &Project) -> Vec<Mount> {
+pub fn mounts(project: &Project) -> Vec<Share> {
     let Some(home) = std::env::home_dir() else { return Vec::new() };
     copy(project, &home).unwrap_or_else(|error| {
         ui::warn(format_args!("your Claude Code status line is left out: {error:#}"));
@@ -28,7 +28,7 @@ pub fn mounts(project: &Project) -> Vec<Mount> {
     })
 }
 
-fn copy(project: &Project, home: &Path) -> Result<Vec<Mount>> {
+fn copy(project: &Project, home: &Path) -> Result<Vec<Share>> {
     let folder = std::env::var_os("CLAUDE_CONFIG_DIR").map_or(home.join(".claude"), PathBuf::from);
     let Some(text) = read_if_present(&folder.join("settings.json"))? else { return Ok(Vec::new()) };
     let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
@@ -53,7 +53,7 @@ fn copy(project: &Project, home: &Path) -> Result<Vec<Mount>> {
         if fs::read(&path).ok().as_ref() != Some(&content) {
             write_with_mode(&path, content, 0o755)?;
         }
-        Ok(Mount::bind(path, target, Access::Read))
+        Ok(Share::new(path, target, Access::Read))
     };
     files.into_iter().map(mount).collect()
 }

@@ -1,13 +1,44 @@
-//! What a sandbox is: the policy that it follows, its secrets, its start and end, and its audit log.
-
-#![expect(unreachable_pub, reason = "a module's `pub` items are its interface to the others")]
+//! What a sandbox is, whichever engine runs it.
+//!
+//! A [`Launcher`] is made once, and starts any number of [`Sandbox`]es from [`Plan`]s, side by side.
+//! It gives each to an [`Engine`] as one description. This crate binds the policy, reads the secrets,
+//! waits for the proof, and keeps a running sandbox in step with the accepted policy.
 
 pub mod accept;
 pub mod audit;
 pub mod baseline;
+pub mod build_context;
 pub mod compose_files;
+mod disk;
+pub mod dockerfile;
 pub mod engine;
-pub mod image;
+mod faults;
+mod find;
+mod follow;
+mod git;
+mod image_facts;
+pub mod labels;
+mod launcher;
+mod live;
+mod options;
+pub mod paths;
 pub mod portal_port;
-pub mod sandbox;
+mod running;
 pub mod secrets;
+pub mod services;
+#[cfg(feature = "stand-in")]
+pub mod stand_in;
+mod start;
+
+pub use self::disk::check_room;
+pub use self::engine::Engine;
+pub use self::faults::{failed_proof, is_from_outside, killed};
+pub use self::find::{chosen, remove_abandoned, running, running_if_any};
+pub use self::follow::Adjust;
+pub use self::git::{CHECKOUT_CONFIG, GitSetup, define_filter};
+pub use self::image_facts::image_folder;
+pub use self::launcher::{Launcher, Plan};
+pub use self::live::Live;
+pub use self::options::Options;
+pub use self::paths::WORKSPACE;
+pub use self::running::Sandbox;

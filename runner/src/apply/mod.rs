@@ -8,11 +8,10 @@ use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_sandbox::accept::Snapshot;
-use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::sandbox;
 
 pub use self::edit::{allow, write};
 use crate::compose;
+use crate::engine;
 
 /// Brings `accepted` to the project's Compose file and to every running sandbox.
 pub async fn put_in_force(project: &Project, accepted: &Snapshot) -> Result<()> {
@@ -25,10 +24,10 @@ pub async fn reload_running(project: &Project, accepted: &Snapshot) -> Result<()
     if !project.state().may_have_running_sandboxes()? {
         return Ok(());
     }
-    let engine = Engine::connect().await?;
+    let engine = engine::chosen();
     // Nobody would bring these the new policy.
-    sandbox::remove_abandoned(&engine, project).await?;
-    let running = sandbox::running(&engine, project).await?;
+    ringwall_sandbox::remove_abandoned(&*engine, project).await?;
+    let running = ringwall_sandbox::running(&*engine, project).await?;
     let results = join_all(running.iter().map(|live| live.reload(accepted))).await;
 
     let mut refusals = Vec::new();

@@ -5,14 +5,15 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::text::escape;
 use ringwall_base::ui;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::Consent;
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::api::blocking;
 use ringwall_work::pipeline::{Address, Bench, Crew, Receipt, Request};
 use ringwall_work::store::{Stop, Store};
 
 use super::opening::open;
 use super::review::pull_number;
+use crate::engine;
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -67,7 +68,8 @@ impl Args {
             return terminal::print(plan(&address)).map(|()| Exit::SUCCESS);
         }
         let jobs: Vec<_> = planning.iter().chain([&address.job]).cloned().collect();
-        let bench = Bench::new(crew, self.options, &jobs, false).await?;
+        let launcher = engine::launcher(&crew.project, self.options);
+        let bench = Bench::new(crew, launcher, &jobs, false).await?;
         let mut interrupts = Interrupts::catch()?;
         if let Some(job) = planning {
             let stop = address.make_plan(&bench, job).await?;

@@ -7,12 +7,13 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::git::Branch;
 use ringwall_base::text::escape;
 use ringwall_policy::{SPECIFIER_ROLE, STEPS};
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::Consent;
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Bench, Crew, Job, Receipt, Run};
 use ringwall_work::{role, unit};
 
 use super::opening::open;
+use crate::engine;
 use crate::terminal;
 
 /// A long issue with its comments. More would not leave a model room to work.
@@ -66,9 +67,10 @@ impl Args {
                 Failure::usage("the specifier needs a unit")
                     .hint("or run `ringwall unit new --draft IDEA`"),
             )?;
+            let launcher = engine::launcher(&crew.project, self.options);
             return pipeline::draft(
                 crew,
-                self.options,
+                launcher,
                 &unit,
                 &task.unwrap_or_default(),
                 terminal::attend_quietly,
@@ -83,7 +85,8 @@ impl Args {
                 Job::of_role(&crew, &store, &role, Err(branch), task)
             }
         }?;
-        let bench = Bench::new(crew, self.options, std::slice::from_ref(&job), false).await?;
+        let launcher = engine::launcher(&crew.project, self.options);
+        let bench = Bench::new(crew, launcher, std::slice::from_ref(&job), false).await?;
         let run = Run::queue(&bench, job)?;
         let (stop, progress) = (run.drive().await?, run.progress());
         if self.json {

@@ -10,10 +10,10 @@ use ringwall_base::ui::note;
 use ringwall_policy::Entry;
 use ringwall_protocol::control::Request;
 use ringwall_sandbox::accept::Consent;
-use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::{baseline, sandbox};
+use ringwall_sandbox::baseline;
 
 use crate::apply;
+use crate::engine;
 
 const EXAMPLES: &str = "Examples:
   ringwall allow docs.example.com          # in ringwall.toml, and in running sandboxes
@@ -51,8 +51,8 @@ impl Args {
         if time.as_secs() == 0 {
             bail!(Failure::usage("--for needs a second or more"));
         }
-        let engine = Engine::connect().await?;
-        for live in sandbox::chosen(&engine, project, self.sandbox.as_deref()).await? {
+        let engine = engine::chosen();
+        for live in ringwall_sandbox::chosen(&*engine, project, self.sandbox.as_deref()).await? {
             let policy = policy_file::read(&live.folder.policy_path())?;
             for entry in &self.entries {
                 baseline::permit(&policy, entry)?;

@@ -6,8 +6,8 @@ use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
 use ringwall_base::ui;
-use ringwall_sandbox::engine::Engine;
 
+use crate::engine;
 use crate::moved;
 
 /// Bring a project's runs, logs and kept clones along, after its folder was moved
@@ -25,9 +25,9 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
         let old = moved::find(&project, &self.old_folder)?;
-        let engine = Engine::connect().await?;
-        moved::claim(&engine, &old, &project).await?;
-        super::clean::clean_shared(&engine, &old).await?;
+        let engine = engine::chosen();
+        moved::claim(&*engine, &old, &project).await?;
+        super::clean::clean_shared(&*engine, &old).await?;
         ui::note("Claimed. `ringwall status` shows what waits, and how to go on.");
         Ok(Exit::SUCCESS)
     }

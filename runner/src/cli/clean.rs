@@ -7,11 +7,12 @@ use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::sandbox::{self, labels};
 use ringwall_work::on_branch::{HOMES, TRANSCRIPTS, choose_clone};
 use ringwall_work::store::Store;
 use ringwall_work::workspace::{self, Checkout, Kept, Workspace, discard_folder};
 use ringwall_work::{harness, pipeline, setup};
+
+use crate::engine;
 
 /// Remove what Ringwall made for this project and no longer needs
 ///
@@ -35,20 +36,20 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (project, engine) = (Project::current()?, Engine::connect().await?);
-        sandbox::remove_abandoned(&engine, &project).await?;
+        let (project, engine) = (Project::current()?, engine::chosen());
+        ringwall_sandbox::remove_abandoned(&*engine, &project).await?;
         workspace::empty_trash(&project)?;
         let checkouts = match &self.target {
             Some(words) => vec![choose_clone(Kept::all(&project)?, Some(words))?.checkout],
             None => {
-                clean_shared(&engine, &project).await?;
+                clean_shared(&*engine, &project).await?;
                 all_checkouts(&project)?
             }
         };
         let mut spared = false;
         for checkout in checkouts {
             spared |= match checkout.take()? {
-                Some(workspace) => !self.clean(&engine, &project, &workspace).await?,
+                Some(workspace) => !self.clean(&*engine, &project, &workspace).await?,
                 None => {
                     ui::note(format_args!("{} is in use, and stays.", checkout.key()));
                     true
@@ -82,7 +83,7 @@ impl Args {
     /// False if the clone may hold work, and so stays.
     async fn clean(
         &self,
-        engine: &Engine,
+        engine: &dyn Engine,
         project: &Project,
         workspace: &Workspace,
     ) -> Result<bool> {
@@ -107,13 +108,8 @@ impl Args {
     }
 }
 
-pub(super) async fn clean_shared(engine: &Engine, project: &Project) -> Result<()> {
-    let ours = [(labels::PROJECT, project.key())];
-    if engine.containers(&ours).await?.is_empty() {
-        for network in engine.networks(&ours).await? {
-            engine.remove_network(&network).await?;
-        }
-    }
+pub(super) async fn clean_shared(engine: &dyn Engine, project: &Project) -> Result<()> {
+    engine.clean_up(project).await?;
     let _not_being_copied = project.state().lock(setup::CACHE_FOLDER)?;
     discard_folder(project, &project.state().path().join(setup::CACHE_FOLDER))
 }

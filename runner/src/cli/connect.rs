@@ -4,11 +4,11 @@ use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
-use ringwall_sandbox::engine::{Engine, Stdio};
-use ringwall_sandbox::sandbox;
+use ringwall_sandbox::engine::{Command, Stdio};
 use ringwall_work::on_branch::{choose, names};
 use ringwall_work::setup;
 
+use crate::engine;
 use crate::terminal::{self, RawMode};
 
 /// Open another shell, or run another command, in a running sandbox
@@ -30,22 +30,22 @@ impl Args {
     }
 
     async fn enter(self) -> Result<Exit> {
-        let (project, engine) = (Project::current()?, Engine::connect().await?);
-        let mut running = sandbox::running(&engine, &project).await?;
-        let purpose = sandbox::labels::PURPOSE;
+        let (project, engine) = (Project::current()?, engine::chosen());
+        let mut running = ringwall_sandbox::running(&*engine, &project).await?;
+        let purpose = ringwall_sandbox::labels::PURPOSE;
         running.retain(|live| live.labels.get(purpose).is_none_or(|own| own != setup::PURPOSE));
         let live = choose(running, self.target.as_deref(), "running sandbox", names)?;
 
         let (stdio, mut interrupts) = (terminal::stdio(), Interrupts::catch()?);
-        let (process, streams) =
-            live.enter(&self.command, terminal::terminal_env(stdio), stdio).await?;
+        let command = Command { env: terminal::terminal_env(stdio), ..Command::new(&self.command) };
+        let (process, streams) = live.instance.enter(command, stdio).await?;
         let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;
-        let sizes = terminal::follow_size(|size| engine.resize_exec(&process, size));
+        let sizes = terminal::follow_size(|size| process.resize(size));
         tokio::select! {
             relayed = terminal::relay(streams) => relayed?,
             interrupt = interrupts.next() => return Ok(interrupt.exit),
             Err(error) = sizes, if raw.is_some() => return Err(error),
         }
-        engine.wait_exec(&process).await.map(Exit)
+        process.wait().await.map(Exit)
     }
 }

@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
+use ringwall_docker::Docker;
+use ringwall_docker::image::Builder;
 use ringwall_sandbox::accept::{self, Consent};
-use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::image::Builder;
 use serde::Serialize;
 
 use crate::terminal;
@@ -67,9 +67,8 @@ struct Built {
 impl Command {
     pub(super) async fn run(self) -> Result<Exit> {
         let Command::Build(args) = self;
-        let engine = Engine::connect().await?;
-        let builder =
-            if args.refresh { Builder::refreshing(&engine) } else { Builder::new(&engine) };
+        let docker = Docker::default();
+        let builder = docker.builder(args.refresh).await?;
         let mut built = Vec::new();
         for image in args.images {
             built.push(Built { image, name: image.build(&builder, args.consent).await? });

@@ -5,7 +5,7 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::text::Table;
 use ringwall_base::ui;
-use ringwall_sandbox::sandbox::Options;
+use ringwall_sandbox::Options;
 use ringwall_work::pipeline;
 use ringwall_work::store::Store;
 

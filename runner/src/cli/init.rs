@@ -6,8 +6,8 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::ui::note;
 use ringwall_policy::presets;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::in_place;
 use ringwall_work::role;
 

@@ -4,12 +4,12 @@ use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Snapshot};
-use ringwall_sandbox::image;
-use ringwall_sandbox::sandbox::{Launcher, Options};
 use ringwall_work::on_branch::{Courier, choose_clone};
 use ringwall_work::workspace::{Kept, Landing};
 
+use crate::engine;
 use crate::moved;
 
 /// Bring a sandbox's commits back now, whether it still runs or not
@@ -36,11 +36,11 @@ impl Args {
         clones.retain(|kept| kept.own_branch().is_some());
         let kept = choose_clone(clones, self.target.as_deref())?;
 
-        let launcher = Launcher::new(&project, self.options).await?;
+        let launcher = engine::prepared_launcher(&project, self.options).await?;
         let accepted = accept::accepted(&project)?;
         let accepted = accepted.map_or_else(|| Snapshot::of(&project, None), Ok)?;
         let policy = accepted.policy();
-        let image = image::ensure_agent(launcher.engine(), project.root(), policy).await?;
+        let image = launcher.engine().agent_image(project.root(), policy).await?;
         let courier = Courier::new(&launcher, repository, &image, policy);
         let landing = match kept.checkout.take()? {
             Some(workspace) => {

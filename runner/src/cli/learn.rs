@@ -10,13 +10,14 @@ use ringwall_base::policy_file;
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::ui;
 use ringwall_policy::edit;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::audit;
-use ringwall_sandbox::sandbox::{Launcher, Options};
 use ringwall_work::in_place::InPlace;
 use similar::TextDiff;
 use toml_edit::value;
 
+use crate::engine;
 use crate::learn::Learned;
 use crate::terminal;
 
@@ -57,7 +58,7 @@ impl Args {
         let accepted = accept::load(&project, self.consent)?;
         // Read now, since a command can leave a file where there was none.
         let file = policy_file::read_if_present(&project.policy_path())?;
-        let launcher = Launcher::new(&project, self.options).await?;
+        let launcher = engine::prepared_launcher(&project, self.options).await?;
         let (checkout, mut plan) = InPlace::plan(&launcher, "learn", accepted).await?;
         plan.working_dir = checkout.current_folder()?;
         plan.adjust =

@@ -10,11 +10,12 @@ use ringwall_base::error::{self, Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent};
-use ringwall_sandbox::engine::{Access, Mount};
-use ringwall_sandbox::sandbox::{Launcher, Options, WORKSPACE};
+use ringwall_sandbox::engine::{Access, Share};
 use ringwall_sandbox::secrets::login::{self, Harness, Kept};
+use ringwall_sandbox::{Options, WORKSPACE};
 use ringwall_work::workspace::discard_folder;
 
+use crate::engine;
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -100,7 +101,7 @@ impl Args {
 
     async fn log_in_at(&self, project: &Project, folder: &Path, harness: &Harness) -> Result<Kept> {
         let accepted = accept::load(project, self.consent)?;
-        let launcher = Launcher::new(project, self.options.clone()).await?;
+        let launcher = engine::prepared_launcher(project, self.options.clone()).await?;
         let (home, workspace) = (folder.join("home"), folder.join("workspace"));
         launcher.user().make_folder(&workspace)?;
 
@@ -109,7 +110,7 @@ impl Args {
             launcher.plan("login", login::policy(&name, &accepted)?, home.clone()).await?;
         plan.accepted = accepted;
         plan.adjust = Arc::new(move |accepted| login::policy(&name, &accepted));
-        plan.mounts.push(Mount::bind(workspace, WORKSPACE, Access::Write));
+        plan.shares.push(Share::new(workspace, WORKSPACE, Access::Write));
 
         let command = harness.command()?;
         let exit = terminal::attend_quietly(&launcher, plan, &command).await?;

@@ -3,9 +3,8 @@
 use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::sandbox;
 
+use crate::engine;
 use crate::terminal;
 
 /// Print a running sandbox's Prometheus metrics
@@ -19,14 +18,14 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (engine, project) = (Engine::connect().await?, Project::current()?);
-        let running = sandbox::chosen(&engine, &project, self.sandbox.as_deref()).await?;
+        let (engine, project) = (engine::chosen(), Project::current()?);
+        let running = ringwall_sandbox::chosen(&*engine, &project, self.sandbox.as_deref()).await?;
         let [live] = &running[..] else {
             let ids: Vec<_> = running.iter().map(|live| live.folder.id()).collect();
             let hint = format!("pass --sandbox with one of {}", ids.join(", "));
             bail!(Failure::usage("several sandboxes run").hint(hint));
         };
-        terminal::print(sandbox::services::metrics(live).await?.trim_end())?;
+        terminal::print(ringwall_sandbox::services::metrics(live).await?.trim_end())?;
         Ok(Exit::SUCCESS)
     }
 }

@@ -7,7 +7,7 @@ use ringwall_base::error::Exit;
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::state;
 use ringwall_base::ui;
-use ringwall_sandbox::sandbox::Options;
+use ringwall_sandbox::Options;
 
 use crate::portal::{self, Server};
 use crate::terminal;

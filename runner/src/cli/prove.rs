@@ -8,9 +8,10 @@ use ringwall_base::text::Table;
 use ringwall_protocol::page::Report;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::{Stdio, Streams};
-use ringwall_sandbox::sandbox::{Launcher, Options, Sandbox};
+use ringwall_sandbox::{Options, Sandbox};
 use ringwall_work::in_place::InPlace;
 
+use crate::engine;
 use crate::terminal;
 
 /// Room for a report that names a hundred thousand hosts.
@@ -33,7 +34,7 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
         let accepted = accept::load(&project, self.consent)?;
-        let launcher = Launcher::new(&project, self.options).await?;
+        let launcher = engine::prepared_launcher(&project, self.options).await?;
         // No agent starts here, and the proof holds for clones too.
         let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, "prove", accepted).await?;
         if let Some(refusal) = refusal {

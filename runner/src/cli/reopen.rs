@@ -4,13 +4,14 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Bench, Crew, Job, Progress};
 use ringwall_work::store::Store;
 use ringwall_work::workspace::Workspace;
 
+use crate::engine;
 use crate::terminal;
 
 /// Continue a step's conversation in its own harness, to ask it why
@@ -72,7 +73,8 @@ impl Args {
             after: Vec::new(),
             run: None,
         };
-        let bench = Bench::new(crew, self.options, &[job], false).await?;
+        let launcher = engine::launcher(&crew.project, self.options);
+        let bench = Bench::new(crew, launcher, &[job], false).await?;
         let workspace = Workspace::named(
             &bench.crew.project,
             &format!("{} reopened {}", progress.id, start.step),

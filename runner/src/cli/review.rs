@@ -5,14 +5,15 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::text::escape;
 use ringwall_base::ui;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::Consent;
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::forge::TokenUse;
 use ringwall_work::pipeline::{Bench, Crew, Reviewed, Reviewing};
 use ringwall_work::store::Store;
 use serde_json::json;
 
 use super::opening::open;
+use crate::engine;
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -58,7 +59,8 @@ impl Args {
             if reviewing.pull.is_some() && !self.no_post {
                 crew.forge()?.require(TokenUse::Post)?;
             }
-            let bench = Bench::new(crew.clone(), self.options, &jobs, false).await?;
+            let launcher = engine::launcher(&crew.project, self.options);
+            let bench = Bench::new(crew.clone(), launcher, &jobs, false).await?;
             if let Some(stop) = reviewing.run(&bench).await? {
                 return Ok(bench.signal().unwrap_or(stop.exit()));
             }

@@ -9,14 +9,16 @@ use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
-use ringwall_sandbox::sandbox::{self, Launcher, Options, Plan};
+use ringwall_sandbox::engine::Feature;
 use ringwall_sandbox::secrets::{Lacking, login};
+use ringwall_sandbox::{Launcher, Options, Plan};
 use ringwall_work::in_place::InPlace;
 use ringwall_work::on_branch::{OnBranch, Target};
 use ringwall_work::setup::{self, Ground};
 use ringwall_work::skills::Installed;
 use ringwall_work::unit::Variant;
 
+use crate::engine;
 use crate::extra_mount::{self, ExtraMount};
 use crate::moved;
 use crate::status_line;
@@ -78,12 +80,16 @@ impl Args {
         self.warn_of_missing_login(&project, &accepted).await;
         let mut mounts = extra_mount::mounts(&project, &self.mount)?;
         mounts.extend(status_line::mounts(&project));
-        let launcher = Launcher::new(&project, self.options.clone()).await?;
+        let launcher = engine::prepared_launcher(&project, self.options.clone()).await?;
+
+        if !self.mount.is_empty() {
+            launcher.require(Feature::ExtraMounts)?;
+        }
 
         if let Some((repository, target)) = target {
             let (branch, mut plan) =
                 OnBranch::plan(&launcher, repository, &target, accepted).await?;
-            plan.mounts.extend(mounts);
+            plan.shares.extend(mounts);
             let exit = self.attend(&launcher, plan, Some(&branch)).await;
             let exit = exit.unwrap_or_else(|error| terminal::report_own(&error));
             return branch.finish().await.map(|()| exit);
@@ -93,7 +99,7 @@ impl Args {
         }
         let (checkout, mut plan) = InPlace::plan(&launcher, "run", accepted).await?;
         plan.working_dir = checkout.current_folder()?;
-        plan.mounts.extend(mounts);
+        plan.shares.extend(mounts);
         if !self.quiet {
             checkout.warn_before();
         }
@@ -171,7 +177,8 @@ impl Args {
                         .hint("--no-setup starts without it")
                 ),
                 Err(interrupt) => {
-                    sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;
+                    ringwall_sandbox::remove_abandoned(launcher.engine(), launcher.project())
+                        .await?;
                     return Ok(interrupt.exit);
                 }
             }

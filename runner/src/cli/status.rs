@@ -7,7 +7,7 @@ use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
 use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
-use ringwall_sandbox::sandbox::{self, Live};
+use ringwall_sandbox::Live;
 use ringwall_work::on_branch::BRANCH_LABEL;
 use ringwall_work::pipeline::{self, Errors, Progress, Receipt};
 use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
@@ -84,7 +84,7 @@ impl Args {
             ..RunFilter::default()
         })?;
         let newest = runs.first().map(|run| Progress::load(&store, run.id)).transpose()?;
-        let running = sandbox::running_if_any(&project).await?;
+        let running = ringwall_sandbox::running_if_any(&*crate::engine::chosen(), &project).await?;
         let repository = Repository::around(project.root()).ok();
         let status = Status {
             errors: newest.as_ref().and_then(Errors::of),

@@ -7,13 +7,14 @@ use futures_util::future::try_join_all;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
-use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::sandbox::{self, Live};
+use ringwall_sandbox::Live;
 use ringwall_work::on_branch::{BRANCH_LABEL, choose, names};
 use ringwall_work::pipeline;
 use ringwall_work::store::{RunFilter, RunId, RunState, RunSummary, Store};
 use ringwall_work::workspace::Checkout;
 use tokio::time::{sleep, timeout};
+
+use crate::engine;
 
 /// How long a command has to end by itself. A shell ignores the request, so this is short.
 const GRACE: Duration = Duration::from_secs(3);
@@ -38,8 +39,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (project, engine) = (Project::current()?, Engine::connect().await?);
-        let mut running = sandbox::running(&engine, &project).await?;
+        let (project, engine) = (Project::current()?, engine::chosen());
+        let mut running = ringwall_sandbox::running(&*engine, &project).await?;
         let store = Store::open()?;
         let runs = self.runs(&store, &project, &running)?;
         try_join_all(runs.iter().map(|run| cancel(&store, run))).await?;
@@ -47,7 +48,7 @@ impl Args {
             if !self.all {
                 return Ok(Exit::SUCCESS);
             }
-            running = sandbox::running(&engine, &project).await?;
+            running = ringwall_sandbox::running(&*engine, &project).await?;
         }
         if running.extract_if(.., |live| live.folder.is_compose()).count() > 0 {
             ui::note("The sandbox that Compose started ends with `docker compose down`.");
@@ -58,7 +59,7 @@ impl Args {
             running = vec![choose(running, self.target.as_deref(), "running sandbox", names)?];
         }
         try_join_all(running.iter().map(|live| stop(&project, live))).await?;
-        sandbox::remove_abandoned(&engine, &project).await?;
+        ringwall_sandbox::remove_abandoned(&*engine, &project).await?;
         Ok(Exit::SUCCESS)
     }
 
@@ -106,9 +107,9 @@ async fn cancel(store: &Store, run: &RunSummary) -> Result<()> {
 }
 
 async fn stop(project: &Project, live: &Live) -> Result<()> {
-    live.engine.signal(&live.agent, "SIGTERM").await?;
-    if timeout(GRACE, live.engine.wait(&live.agent)).await.is_err() {
-        live.engine.signal(&live.agent, "SIGKILL").await?;
+    live.instance.signal("SIGTERM").await?;
+    if timeout(GRACE, live.instance.init().wait()).await.is_err() {
+        live.instance.signal("SIGKILL").await?;
     }
     let name = names(live).swap_remove(0);
     let checkout = live.labels.get(BRANCH_LABEL).map(|branch| Checkout::named(project, branch));

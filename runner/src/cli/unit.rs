@@ -8,8 +8,8 @@ use ringwall_base::project::Project;
 use ringwall_base::text::Table;
 use ringwall_base::ui;
 use ringwall_policy::SPECIFIER_ROLE;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Crew};
 use ringwall_work::unit::{
     self, ListedUnit, LogAuthor, NewUnit, Unit, UnitKind, UnitLocation, UnitStatus,
@@ -17,6 +17,7 @@ use ringwall_work::unit::{
 use ringwall_work::workspace::Workspace;
 use serde::Serialize;
 
+use crate::engine;
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -113,7 +114,8 @@ impl Command {
                 let unit = unit::create(&repository, &NewUnit { title, kind, supersedes })?;
                 show_new(unit.clone(), json)?;
                 let Some(crew) = crew else { return Ok(Exit::SUCCESS) };
-                return pipeline::draft(crew, options, &unit, title, terminal::attend_quietly)
+                let launcher = engine::launcher(&crew.project, options);
+                return pipeline::draft(crew, launcher, &unit, title, terminal::attend_quietly)
                     .await;
             }
             Command::List { status, json } => list(&repository, &status, json),

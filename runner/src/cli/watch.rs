@@ -9,11 +9,13 @@ use ringwall_base::interrupts::Interrupts;
 use ringwall_base::policy_file;
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::ui;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Snapshot};
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::api::blocking;
 use ringwall_work::pipeline::{self, Bench, Crew, Queue};
 use ringwall_work::store::Store;
+
+use crate::engine;
 
 const EXAMPLES: &str = "Examples:
   ringwall watch
@@ -95,7 +97,15 @@ impl Args {
             reviews.iter().flat_map(|it| it.jobs()).chain(jobs.iter().cloned()).collect();
         let bench = match all.is_empty() {
             true => None,
-            false => Some(Bench::new(crew.clone(), self.options.clone(), &all, false).await?),
+            false => Some(
+                Bench::new(
+                    crew.clone(),
+                    engine::launcher(&crew.project, self.options.clone()),
+                    &all,
+                    false,
+                )
+                .await?,
+            ),
         };
         let mut exit = Exit::SUCCESS;
         // Reviews are short, and someone is waiting for them.

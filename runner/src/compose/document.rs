@@ -1,9 +1,11 @@
-//! A sandbox's description, in the words that both Compose 1.29 and later ones know.
+//! A sandbox's containers, in the words that both Compose 1.29 and later ones know.
 
 use anyhow::Result;
 use ringwall_base::project::POLICY_FILE;
-use ringwall_sandbox::engine::{Access, Container, Mount, Network, utf8};
-use ringwall_sandbox::sandbox::{Description, WORKSPACE};
+use ringwall_docker::containers::Containers;
+use ringwall_docker::{Container, Mount, Network};
+use ringwall_sandbox::WORKSPACE;
+use ringwall_sandbox::engine::{Access, utf8};
 use serde_json::{Map, Value, json};
 
 /// Compose gives containers these from the user's Docker settings, login and all, unless set.
@@ -26,18 +28,18 @@ impl Layout<'_> {
         format!("{}{part}", self.prefix)
     }
 
-    pub(super) fn sandbox(&self, description: &Description) -> Result<Value> {
-        let mut agent = self.container(&description.agent)?;
+    pub(super) fn sandbox(&self, containers: &Containers) -> Result<Value> {
+        let mut agent = self.container(&containers.agent)?;
         agent["depends_on"] = json!([self.service("wall"), self.service("proxy")]);
         let env = &mut agent["environment"];
         env["RINGWALL_POLICY_FILE"] = json!(format!("{WORKSPACE}/{POLICY_FILE}"));
         env["RINGWALL_SERVICE"] = json!(self.service("agent"));
         let mut document = self.document(json!({
-            self.service("wall"): self.container(&description.wall)?,
-            self.service("proxy"): self.container(&description.proxy)?,
+            self.service("wall"): self.container(&containers.wall)?,
+            self.service("proxy"): self.container(&containers.proxy)?,
             self.service("agent"): agent,
         }));
-        for volume in &description.volumes {
+        for volume in &containers.volumes {
             document["volumes"][&volume.name] = without_empty(
                 json!({ "name": volume.name, "labels": volume.labels, "driver_opts": volume.options }),
             );
@@ -49,12 +51,12 @@ impl Layout<'_> {
     }
 
     /// A file whose agent only says why it cannot start. The project's own services still can.
-    pub(super) fn refusal(&self, description: &Description, reason: &str) -> Value {
+    pub(super) fn refusal(&self, containers: &Containers, reason: &str) -> Value {
         self.document(json!({ self.service("agent"): {
-            "image": description.proxy.image,
+            "image": containers.proxy.image,
             "pull_policy": "never",
             "entrypoint": ["sh", "-c", "echo \"ringwall: $0\" >&2; exit 125", reason],
-            "user": description.proxy.user,
+            "user": containers.proxy.user,
             "network_mode": "none",
             "cap_drop": ["ALL"],
             "read_only": true,

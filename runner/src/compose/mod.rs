@@ -1,10 +1,12 @@
 //! Plain Compose: the file that starts a project's sandbox with no runner.
 
 mod document;
+mod mount_points;
 mod secret;
 mod yaml;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ringwall_base::checkout;
@@ -13,13 +15,14 @@ use ringwall_base::project::Project;
 use ringwall_base::state::{self, COMPOSE, write_whole};
 use ringwall_base::ui;
 use ringwall_base::version::Damaged;
+use ringwall_docker::Docker;
 use ringwall_policy::{Destination, Policy, Source};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::compose_files::{has_service, place};
 use ringwall_sandbox::engine::Stdio;
-use ringwall_sandbox::sandbox::{Launcher, Options};
 use ringwall_sandbox::secrets::Secrets;
-use ringwall_work::in_place::{self, InPlace};
+use ringwall_sandbox::{Launcher, Options};
+use ringwall_work::in_place::InPlace;
 use serde::{Deserialize, Serialize};
 
 use self::document::Layout;
@@ -58,14 +61,17 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
         checked => checked?,
     }
     let place = place::choose(root)?;
-    let launcher = Launcher::new(project, options).await?;
+    // A Compose file lists Docker's containers, whichever engine runs the other sandboxes.
+    let docker = Arc::new(Docker::default());
+    let launcher = Launcher::new(docker.clone(), project, options);
+    launcher.prepare().await?;
     let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, COMPOSE, accepted.clone()).await?;
     let folder = project.state().compose_sandbox(launcher.user())?;
     let policy = accepted.bound()?;
-    let mut description =
-        launcher.describe(&plan, &policy, &folder, &["wait"], Stdio::Logged).await?;
-    in_place::protect_new_file(&mut description.agent, root, place.file);
-    in_place::require_mount_points(&mut description, root, folder.path())?;
+    let description = launcher.describe(&plan, &policy, &folder, &["wait"], Stdio::Logged)?;
+    let mut containers = docker.containers(&description).await?;
+    mount_points::protect_new_file(&mut containers.agent, root, place.file);
+    mount_points::require_mount_points(&mut containers, root, folder.path())?;
 
     let layout = Layout {
         // An override must leave the project's name alone, or its volumes would be orphaned.
@@ -86,11 +92,11 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
     let document = match files {
         Err(reason) => {
             ui::warn(format_args!("Compose cannot start this policy: {reason}"));
-            layout.refusal(&description, &reason)
+            layout.refusal(&containers, &reason)
         }
         Ok(files) => {
-            secret::remove_volume(&mut description);
-            let mut document = layout.sandbox(&description)?;
+            secret::remove_volume(&mut containers);
+            let mut document = layout.sandbox(&containers)?;
             secret::add(&mut document, &layout.service("proxy"), &files);
             document
         }

@@ -5,10 +5,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ringwall_docker::Mount;
+use ringwall_docker::containers::Containers;
 use ringwall_policy::{Policy, Source};
-use ringwall_sandbox::engine::{Mount, utf8};
-use ringwall_sandbox::sandbox::Description;
-use ringwall_sandbox::secrets::{FOLDER, locate};
+use ringwall_sandbox::engine::utf8;
+use ringwall_sandbox::paths::SECRETS;
+use ringwall_sandbox::secrets::locate;
 use serde_json::{Value, json};
 
 /// Each secret's file by its name, or why Compose cannot have one of them.
@@ -32,11 +34,11 @@ pub(super) fn files(root: &Path, policy: &Policy) -> Result<BTreeMap<String, Str
 }
 
 /// Takes out the volume that a runner would fill.
-pub(super) fn remove_volume(description: &mut Description) {
-    for container in [&mut description.wall, &mut description.proxy] {
-        for mount in container.mounts.extract_if(.., |mount| mount.target() == FOLDER) {
+pub(super) fn remove_volume(containers: &mut Containers) {
+    for container in [&mut containers.wall, &mut containers.proxy] {
+        for mount in container.mounts.extract_if(.., |mount| mount.target() == SECRETS) {
             if let Mount::Volume { name, .. } = mount {
-                description.volumes.retain(|volume| volume.name != name);
+                containers.volumes.retain(|volume| volume.name != name);
             }
         }
     }

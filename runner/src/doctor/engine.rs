@@ -1,7 +1,6 @@
 //! Whether the engine can be reached, and what its own description says about sandboxes on it.
 
-use anyhow::Result;
-use ringwall_sandbox::engine::{Engine, Features, Info};
+use ringwall_docker::{Docker, Features, Info, probes};
 
 use super::Finding;
 
@@ -9,9 +8,10 @@ const USE_ROOTFUL: &str = "use an engine that runs as root and maps no users, su
                            `docker context use default`";
 
 /// Gives the engine too, if it answers.
-pub(super) async fn examine() -> (Vec<Finding>, Option<Engine>) {
-    match describe().await {
-        Ok((findings, engine)) => (findings.into(), Some(engine)),
+pub(super) async fn examine() -> (Vec<Finding>, Option<Docker>) {
+    let docker = Docker::default();
+    match probes::description(&docker).await {
+        Ok((info, features)) => (of_description(&info, &features).into(), Some(docker)),
         Err(error) => {
             let skipped = ["users", "selinux", "limits"].map(|id| Finding::skip(id, "the engine"));
             let failed =
@@ -19,11 +19,6 @@ pub(super) async fn examine() -> (Vec<Finding>, Option<Engine>) {
             ([failed].into_iter().chain(skipped).collect(), None)
         }
     }
-}
-
-async fn describe() -> Result<([Finding; 4], Engine)> {
-    let engine = Engine::connect().await?;
-    Ok((of_description(&engine.info().await?, &engine.features().await?), engine))
 }
 
 fn of_description(info: &Info, features: &Features) -> [Finding; 4] {

@@ -1,29 +1,22 @@
 //! Whether the proxy can have an engine network to dial out from.
 
 use anyhow::Result;
-use ringwall_base::state;
-use ringwall_sandbox::engine::{Engine, Labels};
+use ringwall_docker::{Docker, probes};
 
 use super::Finding;
 
 const ID: &str = "network";
 
 /// `named` is the network that the user chose, in place of the project's own.
-pub(super) async fn examine(engine: Option<&Engine>, named: Option<&str>) -> Finding {
+pub(super) async fn examine(engine: Option<&Docker>, named: Option<&str>) -> Finding {
     let Some(engine) = engine else { return Finding::skip(ID, "the engine") };
-    let Some(name) = named else { return of_trial(make_one(engine).await) };
+    let Some(name) = named else { return of_trial(probes::network(engine).await) };
     let fix = "name one that `docker network ls` lists, or unset RINGWALL_NETWORK";
-    match engine.has_network(name).await {
+    match probes::has_network(engine, name).await {
         Ok(true) => Finding::pass(ID, name),
         Ok(false) => Finding::fail(ID, format!("the engine has no network called `{name}`"), fix),
         Err(error) => Finding::fail(ID, error, fix),
     }
-}
-
-async fn make_one(engine: &Engine) -> Result<()> {
-    let name = format!("ringwall-doctor-{}", state::random_id()?);
-    engine.create_network(&name, Labels::new()).await?;
-    engine.remove_network(&name).await
 }
 
 /// Only a warning: the project may have its network already, and a start frees idle ones.

@@ -2,7 +2,7 @@
 
 use ringwall_base::project::Project;
 use ringwall_base::{checkout, host};
-use ringwall_sandbox::image;
+use ringwall_docker::image;
 
 use super::Finding;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
-use ringwall_sandbox::sandbox::Options;
+use ringwall_sandbox::Options;
 use ringwall_work::pipeline::{self, Progress};
 use ringwall_work::store::{Event, RunId, RunSummary, Store};
 use serde::Deserialize;

@@ -1,6 +1,7 @@
 //! What waits for a person outside the event log: held connections and parked commits.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,15 +9,15 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use ringwall_base::project::Project;
 use ringwall_protocol::audit::Kind;
+use ringwall_sandbox::Live;
 use ringwall_sandbox::audit::Reader;
-use ringwall_sandbox::engine::Engine;
-use ringwall_sandbox::sandbox::{self, Live, labels};
 use ringwall_work::on_branch::BRANCH_LABEL;
 use serde::Serialize;
 use tokio::sync::{Notify, watch};
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
+use crate::engine;
 use crate::inbox::{self, Item};
 
 /// Between looks, while a page is open.
@@ -57,8 +58,8 @@ pub(super) struct Lookout {
 
 #[derive(Default)]
 pub(super) struct Surveyor {
-    /// By proxy container.
-    logs: HashMap<String, Watched>,
+    /// Each is found by its sandbox's folder.
+    logs: HashMap<PathBuf, Watched>,
     commits: Option<(Instant, Survey)>,
 }
 
@@ -123,11 +124,11 @@ impl Surveyor {
         let asked = running.iter().map(|(_, live)| {
             let new =
                 || Watched { reader: Reader::open(&live.folder.audit_path()), may_hold: false };
-            let mut watched = earlier.remove(&live.proxy.to_string()).unwrap_or_else(new);
+            let mut watched = earlier.remove(live.folder.path()).unwrap_or_else(new);
             async move { (timeout(PROXY_DEADLINE, watched.held(live)).await, watched) }
         });
         for ((project, live), (held, watched)) in running.iter().zip(join_all(asked).await) {
-            self.logs.insert(live.proxy.to_string(), watched);
+            self.logs.insert(live.folder.path().to_owned(), watched);
             let silent = || format!("the proxy of sandbox {} does not answer", live.folder.id());
             match held.with_context(silent).flatten() {
                 Ok(items) => {
@@ -146,13 +147,13 @@ async fn running(projects: &[Project]) -> Result<Vec<(&Project, Live)>> {
     if projects.is_empty() {
         return Ok(Vec::new());
     }
-    let engine = Engine::connect().await?;
-    let agents = engine.containers(&[(labels::PART, "agent")]).await?;
-    let busy: BTreeSet<_> = agents.iter().filter_map(|it| it.labels.get(labels::PROJECT)).collect();
+    let engine = engine::chosen();
+    let busy = engine.busy_projects().await?;
     let mut running = Vec::new();
-    for project in projects.iter().filter(|project| busy.contains(&project.key().to_owned())) {
-        running
-            .extend(sandbox::running(&engine, project).await?.into_iter().map(|it| (project, it)));
+    for project in projects.iter().filter(|project| busy.contains(project.key())) {
+        running.extend(
+            ringwall_sandbox::running(&*engine, project).await?.into_iter().map(|it| (project, it)),
+        );
     }
     Ok(running)
 }

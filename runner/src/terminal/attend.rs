@@ -12,8 +12,8 @@ use ringwall_base::ui;
 use ringwall_protocol::audit::{Kind, Record};
 use ringwall_sandbox::audit::{Reader, Refusals};
 use ringwall_sandbox::engine::{Stdio, Streams};
-use ringwall_sandbox::sandbox::services::Published;
-use ringwall_sandbox::sandbox::{Launcher, Plan, Sandbox, remove_abandoned};
+use ringwall_sandbox::services::Published;
+use ringwall_sandbox::{Launcher, Plan, Sandbox, remove_abandoned};
 use tokio::time::{sleep, timeout};
 
 use crate::terminal::{self, RawMode};
@@ -47,14 +47,14 @@ pub async fn attend(
     let mut init = if quiet { vec!["run", "--quiet", "--"] } else { vec!["run", "--"] };
     init.extend(command.iter().map(String::as_str));
 
-    let published = Published::bind(&plan.accepted.policy().sandbox.publish).await?;
+    let published = Published::bind(launcher, &plan.accepted.policy().sandbox.publish).await?;
     let (sandbox, streams) = tokio::select! {
         started = launcher.start(plan, &init, stdio) => started?,
         interrupt = interrupts.next() => return Err(abandon_start(launcher, interrupt).await),
     };
     let exit = tokio::select! {
         exit = join(&sandbox, streams, stdio, interrupts) => exit,
-        Err(error) = published.serve(&sandbox) => Err(error),
+        Err(error) = published.serve(sandbox.instance()) => Err(error),
     };
     let policy = sandbox.policy();
     let folder = sandbox.stop().await?;
@@ -83,7 +83,7 @@ async fn join(
     stdio: Stdio,
     interrupts: &mut Interrupts,
 ) -> Result<Exit> {
-    let (engine, agent) = (&sandbox.engine, &sandbox.agent);
+    let instance = sandbox.instance();
     let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;
     let command = async {
         super::relay(streams).await?;
@@ -91,22 +91,22 @@ async fn join(
     };
     let interrupted = async {
         let interrupt = interrupts.next().await;
-        engine.signal(agent, interrupt.name).await?;
+        instance.signal(interrupt.name).await?;
         let _ = timeout(GRACE, interrupts.next()).await;
         anyhow::Ok(interrupt.exit)
     };
-    let sizes = terminal::follow_size(|size| engine.resize(agent, size));
+    let sizes = terminal::follow_size(|size| instance.init().resize(size));
     let exit = tokio::select! {
         exit = command => exit?,
         exit = interrupted => return exit,
         Err(error) = sizes, if raw.is_some() => return Err(error),
-        Err(error) = announce_held(&sandbox.folder) => return Err(error),
+        Err(error) = announce_held(sandbox.folder()) => return Err(error),
     };
     drop(raw);
     if exit == Exit::SANDBOX {
         sandbox.explain_failed_start().await?;
     }
-    if exit != Exit::SUCCESS && engine.ran_out_of_memory(agent).await? {
+    if exit != Exit::SUCCESS && instance.ran_out_of_memory().await? {
         ui::warn("the sandbox ran out of memory; `memory` under [sandbox] sets its limit");
     }
     Ok(exit)

@@ -11,7 +11,7 @@ use ringwall_protocol::page;
 use toml_edit::{Array, DocumentMut, InlineTable, value};
 
 use crate::compose_files;
-use crate::image::ProjectRecipe;
+use crate::dockerfile::ProjectRecipe;
 
 /// The keys of `[snapshot]` that come from other files, in the order that they are written.
 const READ_FROM_DISK: [&str; 3] = ["copies", "roots", "dockerfile_digest"];

@@ -1,138 +1,199 @@
-//! The container engine. No other module names bollard or the engine's API.
+//! The engine boundary: all that the runner needs of whatever runs its sandboxes.
+//!
+//! The unit here is a whole sandbox, not a container. An [`Engine`] starts one from a
+//! [`Description`], finds it again, and removes it. An [`Instance`] is one that it has started.
 
-mod build;
-mod container;
-mod endpoint;
-mod features;
-mod lifecycle;
-mod output;
-mod resources;
-mod stream;
+mod description;
+mod process;
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::fmt::Debug;
+use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use bollard::{ClientVersion, Docker};
-use ringwall_base::error::Failure;
+use anyhow::Result;
+use async_trait::async_trait;
+use ringwall_base::project::Project;
+use ringwall_policy::Policy;
+use ringwall_protocol::control::{Request, Response};
+use tokio::sync::watch;
 
-pub use self::build::Build;
-pub use self::container::{Access, Container, Limits, Mount, Names, Network, Stdio, utf8};
-use self::endpoint::Endpoint;
-pub use self::features::Features;
-pub use self::lifecycle::Listed;
-pub use self::output::{Chunk, Output};
-pub use self::resources::ImageInfo;
-pub use self::stream::{Exec, ExecId, Input, Streams};
+pub use self::description::{Access, Description, Labels, Limits, OfflineDescription, Share, utf8};
+pub use self::process::{
+    Attached, Chunk, Command, Finished, Input, Output, Pipe, Process, Stdio, Streams, TooMuchOutput,
+};
+use crate::accept::Snapshot;
+use crate::secrets::Secrets;
 
-/// Docker Engine 20.10, the oldest that Ringwall is tested on.
-const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
+/// Something that runs sandboxes, such as Docker.
+#[async_trait]
+pub trait Engine: Debug + Send + Sync {
+    /// Whether this engine has `feature`. Nothing that it lacks is ever asked of it.
+    fn offers(&self, feature: Feature) -> bool;
 
-pub type Labels = BTreeMap<String, String>;
+    /// Whether `error` came from talking to this engine, and if so, how that failed.
+    fn fault_of(&self, error: &anyhow::Error) -> Option<Fault>;
 
-#[derive(Clone, Debug)]
-pub struct Engine {
-    docker: Docker,
-    endpoint: Endpoint,
+    /// Fails unless sandboxes can run here, and gets the image of the wall and the proxy.
+    async fn prepare(&self) -> Result<()>;
+
+    /// Gets the agent's image for the project at `root`, and gives its name.
+    async fn agent_image(&self, root: &Path, policy: &Policy) -> Result<String>;
+
+    /// An id that changes whenever the contents of `image` do.
+    async fn image_id(&self, image: &str) -> Result<String>;
+
+    /// The regular file at `path` in `image`, if there is one. No code of the image runs.
+    async fn read_image_file(
+        &self,
+        project: &Project,
+        image: &str,
+        path: &str,
+    ) -> Result<Option<Vec<u8>>>;
+
+    /// Starts the wall, the proxy, any copies of services, and last the agent's init. Copies start
+    /// only after a proof of their own. `secrets` must reach the proxy alone, and never a disk.
+    ///
+    /// The streams are init's, and are empty for [`Stdio::Logged`]. After an error, parts of the
+    /// sandbox may be left for [`Engine::remove`].
+    async fn start(
+        &self,
+        description: &Description,
+        secrets: &Secrets,
+    ) -> Result<(Arc<dyn Instance>, Streams)>;
+
+    /// Starts a confined place with no network and no proxy, for Ringwall's own scripts.
+    async fn start_offline(&self, description: OfflineDescription) -> Result<Box<dyn Offline>>;
+
+    /// The project's sandboxes whose agent runs, whichever process started them.
+    async fn running(&self, project: &Project) -> Result<Vec<Found>>;
+
+    /// The ids of the project's sandboxes of which any part is left, running or not.
+    async fn remains(&self, project: &Project) -> Result<BTreeSet<String>>;
+
+    /// The keys of the projects that may have a running sandbox.
+    async fn busy_projects(&self) -> Result<BTreeSet<String>>;
+
+    /// Ends and removes every part of a sandbox. After success, its audit log on this machine is
+    /// complete, and each writable [`Share`] holds what the sandbox wrote.
+    async fn remove(&self, project: &Project, sandbox: &str) -> Result<()>;
+
+    /// Kills all that carries a label with this value. Success means that none of it still runs.
+    async fn remove_labelled(&self, label: &str, value: &str) -> Result<()>;
+
+    /// Removes what the project's sandboxes have in common, unless one of them is left.
+    async fn clean_up(&self, project: &Project) -> Result<()>;
 }
 
-/// What the engine says of itself and of the machine that its containers run on.
-#[derive(Clone, Debug)]
-pub struct Info {
-    pub version: String,
-    pub kernel: String,
-    /// As `uname -m` gives it.
-    pub architecture: String,
-    pub cpus: u64,
-    /// Such as `rootless`, `selinux`, `userns` and `seccomp`.
-    pub security: Vec<String>,
+/// A sandbox that an engine has started.
+///
+/// While it runs, the engine keeps the audit log in [`Description::folder`] up to date. A local
+/// engine can let the proxy write there, and another copies what is new.
+#[async_trait]
+pub trait Instance: Debug + Send + Sync {
+    /// The agent's first process, which is init.
+    fn init(&self) -> &dyn Attached;
+
+    /// Sends init a signal, such as `SIGTERM`. It is no error if init has ended.
+    async fn signal(&self, signal: &str) -> Result<()>;
+
+    /// Starts a command that is confined as the agent is. A cut connection to the engine must
+    /// neither end it nor lose any of its output.
+    async fn run(&self, command: Command) -> Result<Box<dyn Process>>;
+
+    /// Starts such a command for a person. An empty one is a shell. Its input comes from the streams.
+    async fn enter(&self, command: Command, stdio: Stdio) -> Result<(Box<dyn Attached>, Streams)>;
+
+    /// Hands the proxy the text of a new policy, which it follows from the next [`Request::Reload`].
+    async fn take_policy(&self, text: &str) -> Result<()>;
+
+    /// Sends the proxy a control message, and gives its answer.
+    async fn control(&self, request: &Request) -> Result<Response>;
+
+    /// Opens a pipe that carries [`ringwall_protocol::tunnel`].
+    async fn tunnel(&self, tunnel: Tunnel) -> Result<Box<dyn Pipe>>;
+
+    /// Keeps the proxy running and its siblings in reach. It fails when the sandbox is beyond
+    /// repair, as when its wall has ended. Only the runner that started the sandbox calls this.
+    async fn supervise(&self, policy: watch::Receiver<Snapshot>) -> Result<Infallible>;
+
+    /// The code with which the proxy last ended, if [`Instance::supervise`] has had to restart it.
+    fn proxy_exit(&self) -> Option<u8>;
+
+    /// The last lines that a part printed, if the engine has kept them.
+    async fn last_lines(&self, part: Part) -> Result<String>;
+
+    /// Whether the kernel killed one of the agent's processes for lack of memory.
+    async fn ran_out_of_memory(&self) -> Result<bool>;
+
+    /// How many processes and threads the agent has.
+    async fn process_count(&self) -> Result<u64>;
+
+    /// How a copy of a service was killed, if one was. A copy that ended by itself does not count.
+    async fn killed_copy(&self) -> Result<Option<Kill>>;
 }
 
-/// The engine's own id of a container: hexadecimal, so it is safe in a request's path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ContainerId(String);
+/// A confined place with no network, in which a clone that an agent has had can be read. It must not
+/// outlive the runner.
+#[async_trait]
+pub trait Offline: Send + Sync {
+    /// Runs a command to its end. It fails with [`TooMuchOutput`] if that prints more than `limit`
+    /// bytes. After a cut connection the engine may run the command again from its start.
+    async fn run(&self, command: Command, limit: u64) -> Result<Finished>;
 
-impl Engine {
-    /// Connects to the engine that the `docker` command would use.
-    pub async fn connect() -> Result<Engine> {
-        let endpoint = Endpoint::find()?;
-        let unreachable = |error| endpoint.unreachable(anyhow::Error::new(error));
-        let docker = Docker::connect_with_host(&endpoint.to_string()).map_err(unreachable)?;
-        let docker = docker.negotiate_version().await.map_err(unreachable)?;
-        let api = docker.client_version();
-        if api < OLDEST_API {
-            let message = format!("the engine speaks API {api}, and Ringwall needs {OLDEST_API}");
-            bail!(Failure::system(message).hint("upgrade to Docker Engine 20.10 or later"));
-        }
-        Ok(Engine { docker, endpoint })
-    }
-
-    pub async fn info(&self) -> Result<Info> {
-        let info = self.docker.info().await.context("the engine did not describe itself")?;
-        let name = |option: &String| Some(option.strip_prefix("name=")?.split(',').next()?.into());
-        Ok(Info {
-            version: info.server_version.unwrap_or_default(),
-            kernel: info.kernel_version.unwrap_or_default(),
-            architecture: info.architecture.unwrap_or_default(),
-            cpus: info.ncpu.unwrap_or(1).unsigned_abs(),
-            security: info.security_options.iter().flatten().filter_map(name).collect(),
-        })
-    }
+    /// Removes the place. After success, each writable [`Share`] holds what was written there.
+    async fn stop(self: Box<Self>) -> Result<()>;
 }
 
-impl fmt::Display for ContainerId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
+/// A running sandbox, as an engine finds it again.
+pub struct Found {
+    pub id: String,
+    pub labels: Labels,
+    pub instance: Arc<dyn Instance>,
 }
 
-/// Checks a name that goes into a request's path, because bollard does not escape it.
-fn path_safe(name: &str) -> Result<&str> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "_.-:@".contains(c);
-    let sound = |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(plain);
-    if !name.split('/').all(sound) {
-        bail!(Failure::usage(format!("`{name}` is not a name that the engine can have")));
-    }
-    Ok(name)
+/// What only an engine on the user's own machine can be expected to have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Feature {
+    #[strum(to_string = "work in place")]
+    InPlace,
+    #[strum(to_string = "`--mount`")]
+    ExtraMounts,
+    #[strum(to_string = "`publish`")]
+    Publish,
+    #[strum(to_string = "a `host:` service")]
+    HostServices,
 }
 
-/// Whether `error` comes from a call to the engine.
-pub fn is_from_call(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| cause.is::<bollard::errors::Error>())
+/// How a call to an engine failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The engine answered with an error.
+    Refused,
+    /// The connection broke, so the call may or may not have had its effect.
+    Cut,
 }
 
-/// Turns the engine's "no such thing" into `None`.
-fn found<T>(result: Result<T, bollard::errors::Error>) -> Result<Option<T>> {
-    match result {
-        Err(error) if status(&error) == Some(404) => Ok(None),
-        result => Ok(Some(result?)),
-    }
+/// Where the far end of a tunnel is.
+#[derive(Clone, Copy, Debug)]
+pub enum Tunnel {
+    /// The proxy asks the runner for ports of this machine.
+    HostPorts,
+    /// The runner opens ports of the cell's loopback, from where the agent cannot interfere.
+    Cell,
+    /// The runner opens ports of the proxy's own loopback.
+    Proxy,
 }
 
-fn status(error: &bollard::errors::Error) -> Option<u16> {
-    match error {
-        bollard::errors::Error::DockerResponseServerError { status_code, .. } => Some(*status_code),
-        _ => None,
-    }
+#[derive(Clone, Copy, Debug)]
+pub enum Part {
+    Agent,
+    Proxy,
 }
 
-/// A filter for things that have all of `labels`.
-fn label_filter(labels: &[(&str, &str)]) -> Option<HashMap<String, Vec<String>>> {
-    let wanted = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    Some(HashMap::from([("label".to_owned(), wanted)]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_change_which_request_is_made() {
-        for name in ["node:22", "registry.test:5000/team/app@sha256:ab", "app_default"] {
-            assert!(path_safe(name).is_ok(), "{name}");
-        }
-        for name in ["", "../containers/x", "a/../b", "a?force=1", "a#b", "a b", "%2e", "/a"] {
-            assert!(path_safe(name).is_err(), "{name}");
-        }
-    }
+#[derive(Clone, Copy, Debug)]
+pub enum Kill {
+    OutOfMemory,
+    FromOutside,
 }

@@ -1,7 +1,6 @@
 //! Credentials. Values are read on the host and go to the proxy alone; the agent gets placeholders.
 
 mod additions;
-mod deliver;
 mod home;
 mod lacking;
 pub mod login;
@@ -23,7 +22,6 @@ use ringwall_policy::{Policy, Secret, Source};
 use ringwall_protocol::page::placeholder;
 
 pub use self::additions::Additions;
-pub use self::deliver::FOLDER;
 pub use self::home::Home;
 pub use self::lacking::Lacking;
 use self::preset::Preset;
@@ -33,7 +31,7 @@ use self::store::Store;
 use self::value::Value;
 pub use self::value::locate;
 use crate::accept::Snapshot;
-use crate::engine::Mount;
+use crate::engine::Share;
 
 /// The credentials of one sandbox.
 #[derive(Default)]
@@ -121,10 +119,21 @@ impl Secrets {
         self.additions.clone()
     }
 
-    /// Fails if one of the agent's `mounts` would show it a secret's file.
-    pub fn check_hidden_from(&self, mounts: &[Mount]) -> Result<()> {
-        for mount in mounts {
-            let Mount::Bind { source, target, .. } = mount else { continue };
+    /// A tar file with one member for each secret, for an engine to hand to the proxy.
+    pub fn archive(&self) -> std::io::Result<Vec<u8>> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (name, value) in &self.values {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(value.expose().len() as u64);
+            header.set_mode(0o400);
+            archive.append_data(&mut header, name, value.expose().as_bytes())?;
+        }
+        archive.into_inner()
+    }
+
+    /// Fails if one of the agent's `shares` would show it a secret's file.
+    pub fn check_hidden_from(&self, shares: &[Share]) -> Result<()> {
+        for Share { source, target, .. } in shares {
             let source = source.canonicalize().unwrap_or(source.clone());
             if let Some(file) = self.files.iter().find(|file| file.starts_with(&source)) {
                 let message = format!(

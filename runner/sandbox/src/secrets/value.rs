@@ -19,11 +19,11 @@ pub const MAX_BYTES: u64 = 16 << 10;
 const COMMAND_DEADLINE: Duration = Duration::from_secs(5 * 60);
 
 /// It has no `Debug` and no `Display`, so that no message can hold it.
-pub struct Value(String);
+pub(super) struct Value(String);
 
 impl Value {
     /// Drops what editors and `echo` put around a value.
-    pub fn new(bytes: &[u8]) -> Result<Value> {
+    pub(super) fn new(bytes: &[u8]) -> Result<Value> {
         ensure!(bytes.len() as u64 <= MAX_BYTES, "it is longer than {} KiB", MAX_BYTES >> 10);
         let Ok(text) = str::from_utf8(bytes) else { bail!("it is not UTF-8 text") };
         let text = text.trim_start_matches('\u{feff}').trim();
@@ -32,7 +32,7 @@ impl Value {
         Ok(Value(text.into()))
     }
 
-    pub fn read(source: impl Read) -> Result<Value> {
+    pub(super) fn read(source: impl Read) -> Result<Value> {
         let mut bytes = Vec::new();
         source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
         Value::new(&bytes)

@@ -8,14 +8,15 @@ use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
+use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
-use ringwall_sandbox::sandbox::Options;
 use ringwall_work::pipeline::{self, Bench, Crew, Intake, Job};
 use ringwall_work::store::{RunId, Store};
 use ringwall_work::tracker::Selection;
 use ringwall_work::unit;
 
 use super::opening::{open, open_under};
+use crate::engine;
 
 /// Each attempt is paid for in full, and few people compare more.
 const MAX_VARIANTS: i64 = 16;
@@ -99,7 +100,8 @@ impl Args {
         if jobs.is_empty() {
             return summary::show(&store, Vec::new(), self.json).map(unless_held);
         }
-        let bench = Bench::new(crew, self.options, &jobs, self.step).await?;
+        let launcher = engine::launcher(&crew.project, self.options);
+        let bench = Bench::new(crew, launcher, &jobs, self.step).await?;
         if self.detach {
             return detach::start(&bench, jobs, self.parallel, self.json).await;
         }
@@ -174,7 +176,8 @@ pub(super) async fn go_on(
         accept::accepted(project)?.map_or_else(|| accept::Snapshot::of(project, None), Ok)
     })?;
     let jobs = vec![Job::resuming(&crew, &store, run)?];
-    let bench = Bench::new(crew, options, &jobs, false).await?;
+    let launcher = engine::launcher(&crew.project, options);
+    let bench = Bench::new(crew, launcher, &jobs, false).await?;
     if detach {
         return detach::start(&bench, jobs, 1, false).await;
     }

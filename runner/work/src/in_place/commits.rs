@@ -10,7 +10,7 @@ use ringwall_base::git::{ConfigText, GitSettings, SettingSource};
 use ringwall_base::ui;
 use ringwall_base::{checkout, sha256};
 use ringwall_sandbox::engine::utf8;
-use ringwall_sandbox::sandbox::{CHECKOUT_CONFIG, Launcher, Plan, WORKSPACE, define_filter};
+use ringwall_sandbox::{CHECKOUT_CONFIG, Launcher, Plan, WORKSPACE, define_filter};
 
 use super::covers::{self, Cover, FILTERS};
 use super::mounts::Mounts;
@@ -109,7 +109,7 @@ impl Commits<'_> {
     fn add_patterns(&mut self, config: &mut ConfigText, key: &str, patterns: &[u8]) -> Result<()> {
         let target = format!("/ringwall/git/patterns-{}", sha256::short(patterns, 32));
         config.set(key, &target);
-        self.plan.mounts.retain(|mount| mount.target() != target);
+        self.plan.shares.retain(|mount| mount.target != target);
         self.launcher.add_file(self.plan, &target, patterns)
     }
 

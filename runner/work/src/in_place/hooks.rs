@@ -8,8 +8,8 @@ use anyhow::Result;
 use ringwall_base::checkout;
 use ringwall_base::git::{ConfigText, GitSettings, SettingSource};
 use ringwall_base::ui::warn;
+use ringwall_sandbox::Launcher;
 use ringwall_sandbox::engine::utf8;
-use ringwall_sandbox::sandbox::Launcher;
 
 use super::repositories::{Repository, View, tidy};
 use super::script;

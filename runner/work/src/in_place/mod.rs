@@ -8,7 +8,6 @@ mod commits;
 mod covers;
 mod git;
 mod hooks;
-mod later;
 mod mounts;
 mod repositories;
 mod scan;
@@ -30,12 +29,11 @@ use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::compose_files;
-use ringwall_sandbox::engine::{Access, utf8};
-use ringwall_sandbox::sandbox::{Launcher, Plan, WORKSPACE};
+use ringwall_sandbox::engine::{Access, Feature, utf8};
+use ringwall_sandbox::{Launcher, Plan, WORKSPACE};
 
 use self::commits::Commits;
 use self::covers::{Cover, Shows};
-pub use self::later::{protect_new_file, require_mount_points};
 use self::mounts::Mounts;
 use self::survey::Survey;
 use crate::{knowledge, skills};
@@ -75,6 +73,7 @@ impl InPlace {
         accepted: Snapshot,
     ) -> Result<(InPlace, Plan, Option<Failure>)> {
         let (project, user) = (launcher.project(), launcher.user());
+        launcher.require(Feature::InPlace)?;
         refuse_too_wide(project)?;
         let kept = project.state().folder("in-place")?;
         let dockerfile = accepted.policy().sandbox.dockerfile.clone();
@@ -126,7 +125,7 @@ impl InPlace {
         let mut absent = Vec::new();
         for mounts in mounts {
             absent.extend(mounts.absent().iter().cloned());
-            plan.mounts.extend(mounts.finish()?);
+            plan.shares.extend(mounts.finish()?);
         }
         let Survey { nested: repositories, tracked, .. } = found;
         Ok((InPlace { root: root.to_owned(), user, absent, repositories, tracked }, plan, refusal))
@@ -191,7 +190,7 @@ fn make_mount_point(path: &Path, user: User) -> Result<bool> {
 }
 
 /// One file name that stands for a whole path.
-fn flat_name(path: &Path) -> String {
+pub fn flat_name(path: &Path) -> String {
     sha256::short(path.as_os_str().as_encoded_bytes(), 32)
 }
 

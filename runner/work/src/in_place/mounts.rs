@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use ringwall_base::checkout::real_path;
-use ringwall_sandbox::engine::{Access, Mount, utf8};
+use ringwall_sandbox::engine::{Access, Share, utf8};
 
 pub(super) struct Mounts {
     source: PathBuf,
@@ -79,13 +79,13 @@ impl Mounts {
         fixed.map(|(path, _)| path.as_path())
     }
 
-    pub(super) fn finish(self) -> Result<Vec<Mount>> {
+    pub(super) fn finish(self) -> Result<Vec<Share>> {
         if let Some(path) = &self.closed {
             bail!(super::scan::closed(path));
         }
         let mount = |(path, (source, access)): (PathBuf, (PathBuf, Access))| {
             let target: PathBuf = self.target.join(path).components().collect();
-            Ok(Mount::bind(source.components().collect::<PathBuf>(), utf8(&target)?, access))
+            Ok(Share::new(source.components().collect::<PathBuf>(), utf8(&target)?, access))
         };
         self.inner.into_iter().map(mount).collect()
     }
@@ -141,10 +141,10 @@ mod tests {
         assert_eq!(
             mounts.finish().unwrap(),
             [
-                Mount::bind(&root, "/workspace", Access::Write),
-                Mount::bind(root.join("a"), "/workspace/a", Access::Write),
-                Mount::bind(root.join("a/b"), "/workspace/a/b", Access::Write),
-                Mount::bind(root.join("a/b/file"), "/workspace/a/b/file", Access::Read),
+                Share::new(&root, "/workspace", Access::Write),
+                Share::new(root.join("a"), "/workspace/a", Access::Write),
+                Share::new(root.join("a/b"), "/workspace/a/b", Access::Write),
+                Share::new(root.join("a/b/file"), "/workspace/a/b/file", Access::Read),
             ]
         );
     }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use ringwall_base::checkout::{self, real_path};
 use ringwall_base::error::Failure;
 use ringwall_base::git::Git;
-use ringwall_sandbox::sandbox::WORKSPACE;
+use ringwall_sandbox::WORKSPACE;
 
 use super::git::{REPOSITORY, linked_repository};
 

@@ -10,13 +10,13 @@ use ringwall_base::git::{Branch, Repository};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_policy::Policy;
-use ringwall_sandbox::sandbox::Launcher;
+use ringwall_sandbox::Launcher;
 
-use crate::workspace::{Checkout, Containers, Landing, Leftover, Workspace};
+use crate::workspace::{Checkout, Landing, Leftover, Readers, Workspace};
 
 /// All that it takes to bring a clone's commits back.
 pub struct Courier {
-    pub(super) readers: Containers,
+    pub(super) readers: Readers,
     pub(super) repository: Repository,
     /// These are relative to the top of the checkout, so that they hold wherever it is.
     guarded: Vec<PathBuf>,
@@ -44,7 +44,7 @@ impl Courier {
     ) -> Courier {
         let relative = |path: &PathBuf| path.strip_prefix(repository.top()).unwrap_or(path).into();
         Courier {
-            readers: Containers { launcher: launcher.clone(), image: image.to_owned() },
+            readers: Readers { launcher: launcher.clone(), image: image.to_owned() },
             guarded: guarded_paths(launcher.project(), policy).iter().map(relative).collect(),
             folder: identity(repository.top()),
             repository,

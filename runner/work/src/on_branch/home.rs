@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ringwall_base::project::Project;
 use ringwall_base::user::User;
-use ringwall_sandbox::engine::{Access, Mount};
+use ringwall_sandbox::engine::{Access, Share};
 
 /// In the project's state folder, each with a folder for every workspace's key.
 pub const HOMES: &str = "homes";
@@ -52,8 +52,8 @@ impl Home {
         })
     }
 
-    pub(super) fn logs_mount(&self) -> Mount {
-        Mount::bind(&self.transcripts, LOGS_MOUNT, Access::Write)
+    pub(super) fn logs_mount(&self) -> Share {
+        Share::new(&self.transcripts, LOGS_MOUNT, Access::Write)
     }
 }
 

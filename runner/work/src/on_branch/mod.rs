@@ -10,8 +10,8 @@ use anyhow::Result;
 use ringwall_base::git::{Commit, Repository};
 use ringwall_base::ui;
 use ringwall_sandbox::accept::Snapshot;
-use ringwall_sandbox::engine::{Access, Mount};
-use ringwall_sandbox::sandbox::{Launcher, Live, Plan};
+use ringwall_sandbox::engine::{Access, Share};
+use ringwall_sandbox::{Launcher, Live, Plan};
 
 pub use self::courier::{Courier, guarded_paths};
 use self::home::Home;
@@ -56,8 +56,8 @@ impl OnBranch {
         waiting.iter().filter(|parked| parked.branch == target.branch).for_each(ui::warn);
         let is_new_home = home.make(launcher.user())?;
 
-        plan.mounts.extend([workspace.mount(Access::Write), home.logs_mount()]);
-        plan.mounts.extend(target.unit().and_then(|id| reviews(&courier.repository, &id)));
+        plan.shares.extend([workspace.share(Access::Write), home.logs_mount()]);
+        plan.shares.extend(target.unit().and_then(|id| reviews(&courier.repository, &id)));
         let (variable, database) = home::OPENCODE_DATABASE;
         plan.env.insert(variable.to_owned(), database.to_owned());
         plan.labels.extend(workspace.labels());
@@ -123,7 +123,7 @@ async fn ready_clone(
 }
 
 /// The unit's reviews, to read. Made if missing, so that one written during the run is seen.
-fn reviews(repository: &Repository, id: &UnitId) -> Option<Mount> {
+fn reviews(repository: &Repository, id: &UnitId) -> Option<Share> {
     let all = repository.top().join(workspace::REVIEWS);
     let own = all.join(id.to_string());
     // A landed commit can make either a link to any folder of the user's.
@@ -132,7 +132,7 @@ fn reviews(repository: &Repository, id: &UnitId) -> Option<Mount> {
         return None;
     }
     let made = repository.make_folder(&own).inspect_err(|error| ui::warn(error));
-    made.ok().map(|()| Mount::bind(own, format!("{REVIEWS_MOUNT}/{id}"), Access::Read))
+    made.ok().map(|()| Share::new(own, format!("{REVIEWS_MOUNT}/{id}"), Access::Read))
 }
 
 /// What people call a running sandbox: its branch, if it has one, and its id.

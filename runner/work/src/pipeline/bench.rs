@@ -10,7 +10,7 @@ use ringwall_base::interrupts::Interrupts;
 use ringwall_base::state;
 use ringwall_policy::{Destination, GATES_ROLE, Service};
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::sandbox::{Launcher, Options, Plan};
+use ringwall_sandbox::{Launcher, Plan};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -18,7 +18,7 @@ use super::board::Board;
 use super::{Crew, Job};
 use crate::skills::SandboxSkills;
 use crate::store::Store;
-use crate::workspace::{Containers, Workspace};
+use crate::workspace::{Readers, Workspace};
 
 pub struct Bench {
     pub crew: Crew,
@@ -44,7 +44,7 @@ impl Bench {
     /// Readies the engine and the image for `jobs`. From here on, a signal stops runs in order.
     pub async fn new(
         crew: Crew,
-        options: Options,
+        launcher: Launcher,
         jobs: &[Job],
         stepwise: bool,
     ) -> Result<Arc<Bench>> {
@@ -54,7 +54,7 @@ impl Bench {
         tokio::task::block_in_place(|| crew.check_forge(jobs))?;
         crew.check(&stages)?;
         let (store, skills) = (Store::open()?, crew.skills()?);
-        let launcher = Launcher::new(&crew.project, options).await?;
+        launcher.prepare().await?;
         let mut plan = launcher.plan("work", crew.for_image(&stages)?, PathBuf::new()).await?;
         plan.accepted = crew.accepted.clone();
         let mut interrupts = Interrupts::catch()?;
@@ -95,7 +95,7 @@ impl Bench {
     pub fn plan(&self, role: &str, workspace: &Workspace, access: Access, home: PathBuf) -> Plan {
         let mut plan = Plan { home, adjust: Crew::narrowing(role), ..self.plan.clone() };
         plan.purpose = role.to_owned();
-        plan.mounts.push(workspace.mount(access));
+        plan.shares.push(workspace.share(access));
         plan.labels.extend(workspace.labels());
         plan.env.insert("RINGWALL_ROLE".to_owned(), role.to_owned());
         self.skills.iter().filter(|_| role != GATES_ROLE).for_each(|it| it.add_to(&mut plan));
@@ -103,8 +103,8 @@ impl Bench {
     }
 
     /// What reads a step's clone.
-    pub(super) fn readers(&self) -> Containers {
-        Containers { launcher: self.launcher.clone(), image: self.plan.image.clone() }
+    pub(super) fn readers(&self) -> Readers {
+        Readers { launcher: self.launcher.clone(), image: self.plan.image.clone() }
     }
 
     /// Adds to what the batch has cost, and gives the sum.

@@ -10,8 +10,8 @@ use ringwall_base::file_tree::FileTree;
 use ringwall_base::git::{Branch, Commit, Repository};
 use ringwall_base::project::Project;
 use ringwall_policy::{Defaults, History, Pipeline, Policy, Work};
+use ringwall_sandbox::Adjust;
 use ringwall_sandbox::accept::Snapshot;
-use ringwall_sandbox::sandbox::Adjust;
 use ringwall_sandbox::secrets::Secrets;
 
 use super::Tips;

@@ -9,7 +9,7 @@ use ringwall_base::state;
 use ringwall_base::ui;
 use ringwall_policy::SPECIFIER_ROLE;
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::sandbox::{Launcher, Options, Plan};
+use ringwall_sandbox::{Launcher, Plan};
 
 use super::launch::make_home;
 use super::release::{keep_if_needed, read_anew};
@@ -26,7 +26,7 @@ const BRIEF_MOUNT: &str = "/run/brief.md";
 /// `attend` runs a command in a sandbox on the user's terminal.
 pub async fn draft(
     crew: Crew,
-    options: Options,
+    launcher: Launcher,
     unit: &Unit,
     idea: &str,
     attend: impl AsyncFnOnce(&Launcher, Plan, &[String]) -> Result<Exit>,
@@ -55,7 +55,7 @@ pub async fn draft(
     let input = if conversation.is_some() { "/dev/tty" } else { BRIEF_MOUNT };
     let launch = conversation.unwrap_or_else(|| player.agent.unattended(crew.pipeline().step_cost));
 
-    let bench = Bench::new(crew, options, &[job], false).await?;
+    let bench = Bench::new(crew, launcher, &[job], false).await?;
     let (crew, launcher) = (&bench.crew, &bench.launcher);
     let workspace = Workspace::named(&crew.project, &format!("{} draft", unit.id))?;
     workspace.vacate(launcher.engine()).await?;
@@ -84,7 +84,7 @@ pub async fn draft(
     state::write_whole(&workspace.beside("brief.md"), brief.render()?)?;
     let mut plan = bench.plan(SPECIFIER_ROLE, &workspace, Access::Write, workspace.beside("home"));
     make_home(&plan.home, &launch, launcher.user())?;
-    plan.mounts.push(ringwall_sandbox::engine::Mount::bind(
+    plan.shares.push(ringwall_sandbox::engine::Share::new(
         workspace.beside("brief.md"),
         BRIEF_MOUNT,
         Access::Read,

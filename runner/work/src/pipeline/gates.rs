@@ -7,7 +7,7 @@ use ringwall_base::error::{self, Failure};
 use ringwall_base::excerpt::Tail;
 use ringwall_policy::Gate;
 use ringwall_sandbox::engine::{Access, Chunk};
-use ringwall_sandbox::sandbox::{Plan, Sandbox};
+use ringwall_sandbox::{Plan, Sandbox};
 
 use super::stages::IMPLEMENT;
 use super::step::{Failed, MAX_OUTPUT_BYTES, Turn};

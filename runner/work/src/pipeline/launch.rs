@@ -8,8 +8,8 @@ use ringwall_base::excerpt::Tail;
 use ringwall_base::state::write_whole;
 use ringwall_base::user::User;
 use ringwall_policy::Detail;
+use ringwall_sandbox::Plan;
 use ringwall_sandbox::engine::Chunk;
-use ringwall_sandbox::sandbox::Plan;
 
 use super::step::{Failed, MAX_OUTPUT_BYTES, Turn};
 use super::{Player, notes, outcome};

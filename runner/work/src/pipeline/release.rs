@@ -5,7 +5,7 @@ use ringwall_base::git::{Commit, Repository};
 
 use super::Run;
 use crate::store::RunId;
-use crate::workspace::{Containers, Kept, Leftover, Received, Unsound, Workspace};
+use crate::workspace::{Kept, Leftover, Readers, Received, Unsound, Workspace};
 
 impl Run {
     /// Empties the workspace of a step that writes. `read` is what the clone was found to hold, if
@@ -50,7 +50,7 @@ impl Run {
 
 /// Reads a clone whose last sandbox may have been cut short.
 pub(super) async fn read_anew(
-    readers: &Containers,
+    readers: &Readers,
     repository: &Repository,
     workspace: &Workspace,
 ) -> Result<Received> {
@@ -61,7 +61,7 @@ pub(super) async fn read_anew(
 
 /// Sets a clone aside if it holds anything but commits that are taken, or could not be read.
 pub(super) fn keep_if_needed(
-    readers: &Containers,
+    readers: &Readers,
     repository: &Repository,
     workspace: &Workspace,
     read: Result<Received>,

@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use ringwall_base::error::{self, Exit, Failure};
 use ringwall_base::git::{Branch, shell_word};
 use ringwall_base::ui;
-use ringwall_sandbox::engine;
-use ringwall_sandbox::sandbox::check_room;
+use ringwall_sandbox::Engine;
+use ringwall_sandbox::check_room;
 use tokio::time::{Instant, sleep};
 
 use super::progress::Next;
@@ -275,7 +275,7 @@ impl Run {
             Err(error) => error,
         };
         // Git and the engine tell of a full disk only in words.
-        let error = match (cause_of(&error), self.check_disks()) {
+        let error = match (cause_of(&error, self.bench.launcher.engine()), self.check_disks()) {
             (Cause::System | Cause::Engine | Cause::Proof | Cause::Disk, Err(full)) => {
                 if error.to_string() == full.to_string() { error } else { error.context(full) }
             }
@@ -284,7 +284,7 @@ impl Run {
         let reason = error::render(&error).trim_start_matches("error: ").to_owned();
         match error::exit_of(&error) {
             Exit::DECIDE => Stop::Parked { reason },
-            _ => Stop::Failed { cause: cause_of(&error), reason },
+            _ => Stop::Failed { cause: cause_of(&error, self.bench.launcher.engine()), reason },
         }
     }
 
@@ -301,9 +301,9 @@ impl Run {
 }
 
 /// The clients of the engine and of forges each have a type of error, which is as good as a cause.
-fn cause_of(error: &anyhow::Error) -> Cause {
+fn cause_of(error: &anyhow::Error, engine: &dyn Engine) -> Cause {
     match error::cause_of(error) {
-        Cause::System if engine::is_from_call(error) => Cause::Engine,
+        Cause::System if engine.fault_of(error).is_some() => Cause::Engine,
         Cause::System if error.is::<api::RequestError>() => Cause::Forge,
         cause => cause,
     }

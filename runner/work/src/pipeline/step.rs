@@ -10,7 +10,7 @@ use ringwall_base::excerpt::Tail;
 use ringwall_base::git::Commit;
 use ringwall_policy::Detail;
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::sandbox::{self, Plan, Sandbox};
+use ringwall_sandbox::{Plan, Sandbox};
 use tokio::time::sleep;
 
 use super::egress::EgressTally;
@@ -188,7 +188,7 @@ impl Turn<'_> {
         let ran = setup::run(launcher, plan, ground, started, |bytes| output.push(bytes));
         let code = self.run.unless_halted(ran).await;
         if code.is_err() {
-            sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;
+            ringwall_sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;
         }
         self.close_logs()?;
         Ok(Some((code?, output.text())).filter(|&(code, _)| code != 0))
@@ -198,7 +198,7 @@ impl Turn<'_> {
     pub(super) async fn occupy(&self, plan: &Plan) -> Result<Occupied> {
         let services = self.take_services().await?;
         let (sandbox, _) = self.run.bench.launcher.hold(plan.clone()).await?;
-        let id = sandbox.folder.id().to_owned();
+        let id = sandbox.folder().id().to_owned();
         if let Err(error) = self.run.record(Event::SandboxStarted {
             step: self.start.step,
             sandbox: id,

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use humantime::format_duration;
-use ringwall_sandbox::engine::{Chunk, Stdio, Streams};
-use ringwall_sandbox::sandbox::Sandbox;
-use tokio::io::AsyncWriteExt;
+use ringwall_sandbox::Sandbox;
+use ringwall_sandbox::engine::{Chunk, Command};
 use tokio::time::{Instant, timeout};
 
 use super::step::{Failed, Turn};
@@ -66,14 +65,12 @@ impl Turn<'_> {
         limits: &Limits,
         mut read: impl FnMut(Chunk) -> Result<Vec<Activity>>,
     ) -> Result<u8> {
-        let (process, Streams { input: mut stdin, mut output }) =
-            sandbox.enter(&launch.command, launch.env.clone(), Stdio::Pipes).await?;
-        let write = async {
-            // A command need not read its input.
-            let _ = stdin.write_all(input.as_bytes()).await;
-            let _ = stdin.shutdown().await;
-            std::future::pending().await
+        let command = Command {
+            arguments: launch.command.clone(),
+            env: launch.env.clone(),
+            input: input.into(),
         };
+        let mut process = sandbox.run(command).await?;
         let (started, mut excused, mut printed, mut kept) = (Instant::now(), Duration::ZERO, 0, 0);
         let late = || Failed(Cause::Time, format!("it reached {}, and was stopped", limits.key));
         let watched = async {
@@ -82,7 +79,7 @@ impl Turn<'_> {
                 let left =
                     (limits.time + excused).checked_sub(started.elapsed()).ok_or_else(late)?;
                 let patience = limits.silence.map_or(left, |silence| left.min(silence + pause));
-                let chunk = match timeout(patience, output.next()).await {
+                let chunk = match timeout(patience, process.output()).await {
                     Ok(chunk) => chunk?,
                     Err(_) if patience == left => bail!(late()),
                     Err(_) => {
@@ -94,7 +91,7 @@ impl Turn<'_> {
                     }
                 };
                 let Some(chunk) = chunk else {
-                    let code = timeout(left, sandbox.engine.wait_exec(&process)).await;
+                    let code = timeout(left, process.exit_code()).await;
                     return code.map_err(|_| late())?;
                 };
                 let (Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = &chunk;
@@ -122,10 +119,6 @@ impl Turn<'_> {
                 }
             }
         };
-        self.run
-            .unless_halted(async {
-                tokio::select! { code = watched => code, never = write => never }
-            })
-            .await
+        self.run.unless_halted(watched).await
     }
 }

@@ -13,7 +13,7 @@ use ringwall_base::project::Project;
 use ringwall_base::state::{read_stored, write_whole};
 use ringwall_base::ui;
 use ringwall_base::user::User;
-use ringwall_sandbox::sandbox::Launcher;
+use ringwall_sandbox::Launcher;
 use tokio::task::spawn_blocking;
 
 use crate::unit;

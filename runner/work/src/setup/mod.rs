@@ -12,9 +12,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ringwall_base::error::{Cause, Failure};
 use ringwall_base::git::{Commit, Repository};
-use ringwall_sandbox::engine::{Chunk, Stdio, Streams};
-use ringwall_sandbox::sandbox::{Launcher, Plan, Sandbox, WORKSPACE};
-use tokio::io::AsyncWriteExt;
+use ringwall_sandbox::engine::{Chunk, Command};
+use ringwall_sandbox::{Launcher, Plan, Sandbox, WORKSPACE};
 
 pub use self::cache::FOLDER as CACHE_FOLDER;
 
@@ -36,7 +35,7 @@ pub enum Ground<'a> {
 
 /// Runs setup for `plan`, if the policy has one, and gives its exit code. `started` gets its
 /// sandbox's id before anything runs there, and `show` its output.
-/// If this is cancelled, [`ringwall_sandbox::sandbox::remove_abandoned`] ends the sandbox.
+/// If this is cancelled, [`ringwall_sandbox::remove_abandoned`] ends the sandbox.
 pub async fn run(
     launcher: &Launcher,
     plan: &Plan,
@@ -60,7 +59,7 @@ pub async fn run(
     };
     let (sandbox, _) = launcher.hold(own).await?;
     let work = async {
-        started(sandbox.folder.id())?;
+        started(sandbox.folder().id())?;
         let code = execute(&sandbox, &setup.command, show).await;
         if !matches!(code, Ok(0)) {
             sandbox.check_machine().await?;
@@ -87,13 +86,11 @@ async fn within(deadline: Duration, work: impl Future<Output = Result<u8>>) -> R
 }
 
 async fn execute(sandbox: &Sandbox, command: &[String], mut show: impl FnMut(&[u8])) -> Result<u8> {
-    let (process, Streams { mut input, mut output }) =
-        sandbox.enter(command, Default::default(), Stdio::Pipes).await?;
-    input.shutdown().await?;
-    while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await? {
+    let mut process = sandbox.run(Command::new(command)).await?;
+    while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = process.output().await? {
         show(&bytes);
     }
-    sandbox.engine.wait_exec(&process).await
+    process.exit_code().await
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use ringwall_base::project::Project;
 use ringwall_base::sha256;
-use ringwall_sandbox::engine::{Access, Mount};
-use ringwall_sandbox::sandbox::Plan;
+use ringwall_sandbox::Plan;
+use ringwall_sandbox::engine::{Access, Share};
 
 use super::Skill;
 use super::skill::MANIFEST;
@@ -70,8 +70,8 @@ impl SandboxSkills {
     }
 
     pub fn add_to(&self, plan: &mut Plan) {
-        let mount = |target| Mount::bind(&self.folder, target, Access::Read);
-        plan.mounts.extend([MOUNT, CLAUDE_MOUNT, CODEX_MOUNT].map(mount));
+        let mount = |target| Share::new(&self.folder, target, Access::Read);
+        plan.shares.extend([MOUNT, CLAUDE_MOUNT, CODEX_MOUNT].map(mount));
         plan.env.insert("RINGWALL_SKILLS".to_owned(), MOUNT.to_owned());
         plan.home_links.push((HOME_LINK, CODEX_MOUNT));
     }

@@ -40,8 +40,8 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository, shell_word};
 use ringwall_base::project::Project;
 use ringwall_base::{sha256, state};
-use ringwall_sandbox::engine::{Access, Engine, Labels, Mount};
-use ringwall_sandbox::sandbox::WORKSPACE;
+use ringwall_sandbox::WORKSPACE;
+use ringwall_sandbox::engine::{Access, Engine, Labels, Share};
 
 pub use self::bundle::Unsound;
 pub use self::kept::Kept;
@@ -49,7 +49,7 @@ pub use self::land::{Landing, land, land_after};
 pub use self::origin::Origin;
 pub use self::parked::{Parked, parked};
 pub use self::prepare::setup_in_words;
-pub use self::reader::Containers;
+pub use self::reader::Readers;
 pub use self::receive::Received;
 pub use self::settings::{HARNESS_SETTINGS, is_under};
 pub use self::start::Given;
@@ -111,16 +111,12 @@ impl Workspace {
 
     /// Removes every container that still has this workspace mounted, such as one whose runner
     /// was killed. Without the engine's word that none is left, this is an error.
-    pub async fn vacate(&self, engine: &Engine) -> Result<()> {
+    pub async fn vacate(&self, engine: &dyn Engine) -> Result<()> {
         let unsure = || {
             Failure::system("the engine cannot say whether the last sandbox here has stopped")
                 .hint("nothing was started, landed or deleted; try again when the engine answers")
         };
-        let label = self.label();
-        for container in engine.containers(&[(LABEL, &label)]).await.with_context(unsure)? {
-            engine.remove(&container.id).await.with_context(unsure)?;
-        }
-        Ok(())
+        engine.remove_labelled(LABEL, &self.label()).await.with_context(unsure)
     }
 
     /// Makes the clone, with `branch` checked out at `commit`. There must be none yet.
@@ -139,7 +135,7 @@ impl Workspace {
     }
 
     /// Deletes the clone, with whatever is in it. The workspace stays taken.
-    pub async fn discard(&self, engine: &Engine) -> Result<()> {
+    pub async fn discard(&self, engine: &dyn Engine) -> Result<()> {
         self.vacate(engine).await?;
         let _reading = self.lock_reading().await?;
         self.empty()
@@ -266,8 +262,8 @@ impl Checkout {
         self.folder.join(name)
     }
 
-    pub fn mount(&self, access: Access) -> Mount {
-        Mount::bind(self.path(), WORKSPACE, access)
+    pub fn share(&self, access: Access) -> Share {
+        Share::new(self.path(), WORKSPACE, access)
     }
 
     pub fn label(&self) -> String {

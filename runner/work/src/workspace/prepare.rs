@@ -10,7 +10,7 @@ use ringwall_base::git::Repository;
 use ringwall_sandbox::engine::Access;
 use serde::{Deserialize, Serialize};
 
-use super::reader::{Reader, Readers};
+use super::reader::Readers;
 use super::survey::{Survey, UNKNOWN_MARK};
 use super::visit::Visit;
 use super::{Origin, Unsound, Workspace};
@@ -40,7 +40,7 @@ impl SetupFiles {
 
 impl Workspace {
     /// Readies a clone that an earlier sandbox had, which may have been killed at any moment.
-    pub async fn resume(&self, readers: &impl Readers, repository: &Repository) -> Result<()> {
+    pub async fn resume(&self, readers: &Readers, repository: &Repository) -> Result<()> {
         self.after_setup(readers, repository).await?;
         let visit = self.visit(readers, repository, Access::Write).await?;
         let unlocked = unlock(&visit).await;
@@ -53,7 +53,7 @@ impl Workspace {
     /// A clone that `is_new` holds none.
     pub async fn before_setup(
         &self,
-        readers: &impl Readers,
+        readers: &Readers,
         repository: &Repository,
         is_new: bool,
     ) -> Result<()> {
@@ -75,7 +75,7 @@ impl Workspace {
     /// a setup has begun since the last call.
     pub async fn after_setup(
         &self,
-        readers: &impl Readers,
+        readers: &Readers,
         repository: &Repository,
     ) -> Result<Vec<String>> {
         let Some(earlier_work) = self.origin()?.and_then(|origin| origin.setup.earlier_work) else {
@@ -108,7 +108,7 @@ fn unless_unsound<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-async fn unlock(visit: &Visit<impl Reader>) -> Result<()> {
+async fn unlock(visit: &Visit) -> Result<()> {
     for made in &visit.origin.repositories {
         unless_unsound(visit.ask(&made.path, vec!["unlock".to_owned()], "", 0).await)?;
     }
@@ -116,7 +116,7 @@ async fn unlock(visit: &Visit<impl Reader>) -> Result<()> {
 }
 
 /// The paths that hold work, or `None` if that cannot be told.
-async fn work_in(visit: &Visit<impl Reader>) -> Result<Option<BTreeSet<String>>> {
+async fn work_in(visit: &Visit) -> Result<Option<BTreeSet<String>>> {
     let mut work = BTreeSet::new();
     for made in &visit.origin.repositories {
         let survey = unless_unsound(visit.survey(&made.path, false).await)?;
@@ -131,7 +131,7 @@ async fn work_in(visit: &Visit<impl Reader>) -> Result<Option<BTreeSet<String>>>
 
 /// Gives what setup added, and the marks of what it changed.
 async fn note_setup(
-    visit: &Visit<impl Reader>,
+    visit: &Visit,
     earlier_work: &BTreeSet<String>,
 ) -> Result<(Vec<String>, BTreeMap<String, String>)> {
     let (mut added, mut changed) = (Vec::new(), BTreeMap::new());

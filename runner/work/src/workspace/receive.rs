@@ -10,7 +10,7 @@ use ringwall_base::ui;
 use ringwall_sandbox::engine::Access;
 
 use super::bundle::{self, BUNDLE_BYTES};
-use super::reader::{Reader, Readers};
+use super::reader::Readers;
 use super::survey::{existing, within};
 use super::visit::Visit;
 use super::{Checkout, Given, Landing, Leftover, Origin, Unsound, land_after, lfs};
@@ -30,18 +30,14 @@ pub struct Received {
 impl Checkout {
     /// Brings the clone's branch, its LFS objects and its submodules' commits into the repository.
     /// The sandbox may still be running. The error is [`Unsound`] if the clone is at fault.
-    pub async fn receive(
-        &self,
-        readers: &impl Readers,
-        repository: &Repository,
-    ) -> Result<Received> {
+    pub async fn receive(&self, readers: &Readers, repository: &Repository) -> Result<Received> {
         Ok(self.read(readers, repository).await?.0)
     }
 
     /// [`Checkout::receive`], and then the landing. `guarded` are more paths that wait for a person.
     pub async fn deliver(
         &self,
-        readers: &impl Readers,
+        readers: &Readers,
         repository: &Repository,
         guarded: &[PathBuf],
     ) -> Result<(Landing, Vec<Leftover>)> {
@@ -53,7 +49,7 @@ impl Checkout {
     /// All of [`Checkout::deliver`] but the last step, which is to write the origin that this gives.
     pub(super) async fn offer(
         &self,
-        readers: &impl Readers,
+        readers: &Readers,
         repository: &Repository,
         guarded: &[PathBuf],
     ) -> Result<(Landing, Vec<Leftover>, Origin, File)> {
@@ -88,7 +84,7 @@ impl Checkout {
 
     async fn read(
         &self,
-        readers: &impl Readers,
+        readers: &Readers,
         repository: &Repository,
     ) -> Result<(Received, Origin, File)> {
         let visit = self.visit(readers, repository, Access::Read).await?;
@@ -101,7 +97,7 @@ impl Checkout {
     }
 }
 
-async fn receive(visit: &Visit<impl Reader>, top: &Repository) -> Result<Received> {
+async fn receive(visit: &Visit, top: &Repository) -> Result<Received> {
     let origin = &visit.origin;
     let mut tip = origin.last_given().clone();
     let mut leftovers = Vec::new();
@@ -175,7 +171,7 @@ fn counterpart(
 
 /// Fetches `wanted` with their LFS objects, and gives the submodule commits that they name.
 async fn fetch(
-    visit: &Visit<impl Reader>,
+    visit: &Visit,
     repository: &Repository,
     path: &Path,
     wanted: &[Commit],

@@ -16,20 +16,20 @@ use super::{Checkout, Origin, git_settings};
 /// Room for some hundred thousand refs and files.
 const SURVEY_BYTES: u64 = 64 << 20;
 
-pub(super) struct Visit<R> {
+pub(super) struct Visit {
     pub(super) origin: Origin,
-    reader: R,
+    reader: Reader,
     lock: File,
 }
 
 impl Checkout {
     /// Starts a visit. Give it to [`Visit::end`] whatever happens.
-    pub(super) async fn visit<R: Readers>(
+    pub(super) async fn visit(
         &self,
-        readers: &R,
+        readers: &Readers,
         repository: &Repository,
         access: Access,
-    ) -> Result<Visit<R::Reader>> {
+    ) -> Result<Visit> {
         let lock = self.lock_reading().await?;
         let origin = self.origin()?;
         let origin =
@@ -40,7 +40,7 @@ impl Checkout {
     }
 }
 
-impl<R: Reader> Visit<R> {
+impl Visit {
     /// Stops the reader. Hold the returned lock until the origin is written.
     pub(super) async fn end(self) -> Result<(Origin, File)> {
         self.reader.stop().await?;

@@ -1,21 +1,18 @@
 //! The user's checkout and the agent's clone, and what can be seen in each with plain git.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{Seek, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
 use ringwall_base::git::{Branch, Repository};
 use ringwall_base::project::Project;
-use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::stand_in::StandIn;
 use tempfile::TempDir;
 
 use super::scripts;
-use crate::workspace::reader::{Reader, Readers, SCRIPT, judge_exit};
-use crate::workspace::{Checkout, Workspace};
+use crate::workspace::{Readers, Workspace};
 
 /// A clone that root made is given to another user.
 const SYSTEM_SETTINGS: &str = "[safe]\ndirectory = *\n[user]\nname = Sample\nemail = sample@lab.test\n[core]\neditor = true\n";
@@ -27,6 +24,7 @@ pub(super) struct Machine {
     pub(super) own_commits: BTreeSet<String>,
     /// Makes each script's versions differ from every other script's.
     scripts_run: u32,
+    project: Project,
     folder: TempDir,
 }
 
@@ -63,6 +61,7 @@ impl Machine {
             workspace: Workspace::of_branch(&project, &branch()).unwrap(),
             own_commits: BTreeSet::new(),
             scripts_run: 0,
+            project,
             folder,
         }
     }
@@ -79,8 +78,13 @@ impl Machine {
         self.workspace.make(&self.repository, &branch(), &tip).unwrap();
     }
 
-    pub(super) fn readers(&self, answers: u32) -> OnHost {
-        OnHost { home: self.folder.path().to_owned(), answers }
+    /// These readers fail after `answers` questions. They have no container, which is safe only
+    /// because the agent is this test.
+    pub(super) fn readers(&self, answers: u32) -> Readers {
+        let engine = StandIn::default()
+            .with_env("GIT_CONFIG_SYSTEM", self.folder.path().join("gitconfig"))
+            .failing_offline_after(answers);
+        Readers { launcher: Arc::new(engine).launcher(&self.project), image: String::new() }
     }
 
     pub(super) fn as_agent(&mut self, script: &str, file: &str) {
@@ -188,46 +192,4 @@ fn shell(home: &Path, folder: &Path, script: &str) -> Command {
     shell.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", home).env("TMPDIR", home);
     shell.env("GIT_CONFIG_SYSTEM", home.join("gitconfig"));
     shell
-}
-
-/// Runs the reader's script with no container, which is safe only since the agent is this test.
-pub(super) struct OnHost {
-    home: PathBuf,
-    answers: u32,
-}
-
-pub(super) struct HostReader {
-    home: PathBuf,
-    clone: PathBuf,
-    settings: PathBuf,
-    answers_left: AtomicU32,
-}
-
-impl Readers for OnHost {
-    type Reader = HostReader;
-
-    async fn start(&self, checkout: &Checkout, _: Access, settings: &Path) -> Result<HostReader> {
-        let (home, clone, settings) = (self.home.clone(), checkout.path(), settings.to_owned());
-        Ok(HostReader { home, clone, settings, answers_left: self.answers.into() })
-    }
-}
-
-impl Reader for HostReader {
-    async fn ask(&self, path: &Path, arguments: Vec<String>, input: &str, _: u64) -> Result<File> {
-        if self.answers_left.fetch_sub(1, Ordering::Relaxed) == 0 {
-            bail!("the runner was killed");
-        }
-        let [mut stdin, mut stdout] = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind())?;
-        let mut script = shell(&self.home, &self.home, SCRIPT);
-        script.arg("reader.sh").arg(self.clone.join(path)).args(arguments);
-        script.env("XDG_CONFIG_HOME", &self.settings).stdin(stdin).stdout(stdout.try_clone()?);
-        let Output { status, stderr, .. } = script.output()?;
-        judge_exit(status.code().unwrap().try_into()?, &stderr)?;
-        Ok(stdout.rewind().map(|()| stdout)?)
-    }
-
-    async fn stop(self) -> Result<()> {
-        Ok(())
-    }
 }

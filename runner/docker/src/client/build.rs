@@ -1,0 +1,99 @@
+//! Building, pulling and importing images.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use bollard::errors::Error;
+use bollard::{Docker, body_full, query_parameters as query};
+use futures_util::StreamExt;
+
+use super::{Client, path_safe};
+
+/// The engine answers only once it has read a whole context or archive, on whatever disk it has.
+const UPLOAD_DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+/// One run of the classic builder, which every engine has.
+pub(crate) struct Build {
+    pub name: String,
+    /// A tar file.
+    pub context: Vec<u8>,
+    /// The Dockerfile's path in the context.
+    pub dockerfile: String,
+    pub arguments: BTreeMap<String, String>,
+    /// The network of its commands, if not the engine's default.
+    pub network: Option<String>,
+    pub use_cache: bool,
+}
+
+impl Client {
+    /// Builds an image, and hands what the builder prints to `output`.
+    pub(crate) async fn build_image(
+        &self,
+        build: Build,
+        mut output: impl FnMut(&str),
+    ) -> Result<()> {
+        let options = query::BuildImageOptions {
+            t: Some(build.name),
+            dockerfile: build.dockerfile,
+            buildargs: Some(build.arguments.into_iter().collect()),
+            networkmode: build.network,
+            nocache: !build.use_cache,
+            rm: true,
+            // A failed step's container would keep the arguments, which may hold logins.
+            forcerm: true,
+            ..Default::default()
+        };
+        let docker = self.for_uploads();
+        let mut events = docker.build_image(options, None, Some(body_full(build.context.into())));
+        while let Some(event) = events.next().await {
+            let event = event.map_err(in_words)?;
+            event.stream.iter().chain(&event.status).for_each(|text| output(text));
+        }
+        Ok(())
+    }
+
+    /// Pulls an image from a registry that needs no login.
+    pub(crate) async fn pull_image(&self, name: &str, mut output: impl FnMut(&str)) -> Result<()> {
+        // With no tag the engine would pull every one.
+        let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        let options = query::CreateImageOptions {
+            from_image: Some(path_safe(name)?.to_owned()),
+            tag: (!has_tag).then(|| "latest".to_owned()),
+            ..Default::default()
+        };
+        let mut events = self.docker.create_image(Some(options), None, None);
+        while let Some(event) = events.next().await {
+            event.map_err(in_words)?.status.iter().for_each(|text| output(text));
+        }
+        Ok(())
+    }
+
+    /// Makes an image from a tar file of its root folder.
+    pub(crate) async fn import_image(&self, name: &str, root: Vec<u8>) -> Result<()> {
+        let options = query::CreateImageOptions {
+            from_src: Some("-".to_owned()),
+            repo: Some(name.to_owned()),
+            ..Default::default()
+        };
+        let docker = self.for_uploads();
+        let mut events = docker.create_image(Some(options), Some(body_full(root.into())), None);
+        while let Some(event) = events.next().await {
+            event.map_err(in_words)?;
+        }
+        Ok(())
+    }
+
+    fn for_uploads(&self) -> Docker {
+        self.docker.clone().with_timeout(UPLOAD_DEADLINE)
+    }
+}
+
+/// The engine's own message, without bollard's wrapping.
+fn in_words(error: Error) -> anyhow::Error {
+    match error {
+        Error::DockerStreamError { error: message }
+        | Error::DockerResponseServerError { message, .. } => anyhow!(message),
+        other => other.into(),
+    }
+}

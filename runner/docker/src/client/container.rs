@@ -1,0 +1,219 @@
+//! The description of a container, from which both engine calls and Compose files are made.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use bollard::models as api;
+use ringwall_sandbox::engine::{Access, Labels, Limits, Share, Stdio, utf8};
+
+/// Every container drops all capabilities but those named here, and can gain no privilege.
+#[derive(Clone, Debug, Default)]
+pub struct Container {
+    pub image: String,
+    /// Replaces the image's ENTRYPOINT and CMD. `None` keeps both.
+    pub entrypoint: Option<Vec<String>>,
+    /// Replaces the image's CMD, unless empty.
+    pub command: Vec<String>,
+    /// `None` keeps the image's USER.
+    pub user: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub working_dir: Option<String>,
+    pub labels: Labels,
+    pub mounts: Vec<Mount>,
+    pub network: Network,
+    pub names: Names,
+    pub capabilities: Vec<&'static str>,
+    pub writable_root: bool,
+    pub limits: Option<Limits>,
+    /// The size of /dev/shm, if not the engine's default.
+    pub shared_memory: Option<u64>,
+    pub stdio: Stdio,
+    /// Replaces the image's HEALTHCHECK, which otherwise is switched off.
+    pub health_check: Option<Vec<String>>,
+    /// Start it again when it fails.
+    pub restart: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mount {
+    /// A file or folder of the host. It must exist: the engine will not make it.
+    Bind {
+        source: PathBuf,
+        target: String,
+        access: Access,
+    },
+    Volume {
+        name: String,
+        target: String,
+        access: Access,
+    },
+    /// Memory. `options` are those of mount(8).
+    Tmpfs {
+        target: String,
+        options: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Network {
+    /// A namespace with loopback alone.
+    #[default]
+    None,
+    /// The namespace of the container with this name.
+    Inside(String),
+    /// An engine network.
+    Named(String),
+}
+
+/// How names resolve. What is left empty is the engine's choice.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Names {
+    pub hostname: Option<String>,
+    /// Names for the container's own loopback.
+    pub loopback: Vec<String>,
+    pub servers: Vec<IpAddr>,
+    /// `.` is no search list at all.
+    pub search: Vec<String>,
+}
+
+impl Container {
+    /// Each check starts a process in the container, so it is no more often than people look.
+    pub const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
+    /// An agent can make the proxy talk, and must not fill the disk that way.
+    pub const LOG_OPTIONS: [(&str, &str); 2] = [("max-size", "10m"), ("max-file", "2")];
+
+    /// The health check as the engine and Compose both write it.
+    pub fn health_test(&self) -> Vec<String> {
+        match &self.health_check {
+            Some(command) => ["CMD".to_owned()].into_iter().chain(command.clone()).collect(),
+            None => vec!["NONE".to_owned()],
+        }
+    }
+
+    pub(super) fn to_api(&self) -> Result<api::ContainerCreateBody> {
+        let attached = Some(self.stdio != Stdio::Logged);
+        Ok(api::ContainerCreateBody {
+            image: Some(self.image.clone()),
+            entrypoint: self.entrypoint.clone(),
+            cmd: Some(self.command.clone()).filter(|command| !command.is_empty()),
+            user: self.user.clone(),
+            hostname: self.names.hostname.clone(),
+            env: Some(assignments(&self.env)),
+            working_dir: self.working_dir.clone(),
+            labels: Some(self.labels.clone().into_iter().collect()),
+            tty: Some(self.stdio == Stdio::Terminal),
+            open_stdin: attached,
+            stdin_once: attached,
+            attach_stdin: attached,
+            attach_stdout: attached,
+            attach_stderr: attached,
+            // An image could name a signal that its first process ignores.
+            stop_signal: self.entrypoint.is_some().then(|| "SIGTERM".to_owned()),
+            healthcheck: Some(api::HealthConfig {
+                test: Some(self.health_test()),
+                interval: Some(Self::HEALTH_INTERVAL.as_nanos().try_into()?),
+                ..Default::default()
+            }),
+            host_config: Some(self.host_config()?),
+            ..Default::default()
+        })
+    }
+
+    fn host_config(&self) -> Result<api::HostConfig> {
+        let (mut mounts, mut tmpfs) = (Vec::new(), HashMap::new());
+        for mount in &self.mounts {
+            let (typ, source, access) = match mount {
+                Mount::Bind { source, access, .. } => (api::MountType::BIND, utf8(source)?, access),
+                Mount::Volume { name, access, .. } => (api::MountType::VOLUME, &**name, access),
+                Mount::Tmpfs { target, options } => {
+                    tmpfs.insert(target.clone(), options.clone());
+                    continue;
+                }
+            };
+            mounts.push(api::Mount {
+                typ: Some(typ),
+                source: Some(source.to_owned()),
+                target: Some(mount.target().to_owned()),
+                read_only: Some(*access == Access::Read),
+                ..Default::default()
+            });
+        }
+        let memory = self.limits.map(|limits| limits.memory.try_into()).transpose()?;
+        Ok(api::HostConfig {
+            mounts: Some(mounts),
+            tmpfs: Some(tmpfs),
+            network_mode: Some(match &self.network {
+                Network::None => "none".to_owned(),
+                Network::Inside(container) => format!("container:{container}"),
+                Network::Named(network) => network.clone(),
+            }),
+            extra_hosts: Some(self.names.extra_hosts()),
+            dns: Some(self.names.servers.iter().map(ToString::to_string).collect()),
+            dns_search: Some(self.names.search.clone()),
+            cap_drop: Some(vec!["ALL".to_owned()]),
+            cap_add: Some(self.capabilities.iter().map(ToString::to_string).collect()),
+            security_opt: Some(vec!["no-new-privileges:true".to_owned()]),
+            readonly_rootfs: Some(!self.writable_root),
+            // The engine can be set to put its own init first, which would run unconfined.
+            init: Some(false),
+            ipc_mode: Some("private".to_owned()),
+            memory,
+            memory_swap: memory,
+            nano_cpus: self.limits.map(|limits| (limits.cpus * 1e9).round() as i64),
+            pids_limit: self.limits.map(|limits| limits.pids.try_into()).transpose()?,
+            shm_size: self.shared_memory.map(TryInto::try_into).transpose()?,
+            restart_policy: self.restart.then_some(api::RestartPolicy {
+                name: Some(api::RestartPolicyNameEnum::ON_FAILURE),
+                maximum_retry_count: None,
+            }),
+            log_config: Some(self.log_config()),
+            ..Default::default()
+        })
+    }
+
+    fn log_config(&self) -> api::HostConfigLogConfig {
+        let options = Self::LOG_OPTIONS.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let (driver, config) = match self.stdio {
+            Stdio::Logged => ("json-file", Some(options.into())),
+            Stdio::Pipes | Stdio::Terminal => ("none", None),
+        };
+        api::HostConfigLogConfig { typ: Some(driver.to_owned()), config }
+    }
+}
+
+impl Names {
+    pub fn extra_hosts(&self) -> Vec<String> {
+        self.loopback.iter().map(|name| format!("{name}:127.0.0.1")).collect()
+    }
+}
+
+impl Mount {
+    pub fn bind(source: impl Into<PathBuf>, target: impl Into<String>, access: Access) -> Mount {
+        Mount::Bind { source: source.into(), target: target.into(), access }
+    }
+
+    pub(crate) fn tmpfs(target: &str, options: impl Into<String>) -> Mount {
+        Mount::Tmpfs { target: target.to_owned(), options: options.into() }
+    }
+
+    /// Where it appears in the container.
+    pub fn target(&self) -> &str {
+        let (Mount::Bind { target, .. }
+        | Mount::Volume { target, .. }
+        | Mount::Tmpfs { target, .. }) = self;
+        target
+    }
+}
+
+impl From<&Share> for Mount {
+    fn from(share: &Share) -> Mount {
+        Mount::bind(&share.source, &share.target, share.access)
+    }
+}
+
+pub(super) fn assignments(env: &BTreeMap<String, String>) -> Vec<String> {
+    env.iter().map(|(name, value)| format!("{name}={value}")).collect()
+}

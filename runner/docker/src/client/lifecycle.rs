@@ -1,0 +1,153 @@
+//! Creating, starting, finding and removing containers.
+
+use std::io::Read;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bollard::models::ContainerSummaryStateEnum as Phase;
+use bollard::query_parameters as query;
+use futures_util::{StreamExt, TryStreamExt};
+use ringwall_base::error::{Cause, Exit, Failure};
+use ringwall_sandbox::engine::Labels;
+
+use super::{Client, Container, ContainerId, found, label_filter, path_safe, status};
+
+/// The engine's answer when a container is not in the state that a request needs.
+const CONFLICT: u16 = 409;
+
+/// Enough of a log to show why a program stopped.
+const LOG_TAIL_LINES: usize = 30;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub id: ContainerId,
+    pub name: String,
+    pub labels: Labels,
+    /// True unless the engine says that it has not started or has ended.
+    pub running: bool,
+    pub networks: Vec<String>,
+}
+
+impl Client {
+    pub(crate) async fn create(&self, name: &str, container: &Container) -> Result<ContainerId> {
+        let options = query::CreateContainerOptions {
+            name: Some(path_safe(name)?.to_owned()),
+            ..Default::default()
+        };
+        let created = self.docker.create_container(Some(options), container.to_api()?).await;
+        Ok(ContainerId(created.with_context(|| format!("cannot create the container {name}"))?.id))
+    }
+
+    pub(crate) async fn start(&self, id: &ContainerId) -> Result<()> {
+        self.docker.start_container(&id.0, None).await.context("cannot start a container")
+    }
+
+    /// Waits until a started container is not running, and gives its exit code. One that has been
+    /// removed counts as killed.
+    pub(crate) async fn wait(&self, id: &ContainerId) -> Result<u8> {
+        let patient = self.docker.clone().with_timeout(Duration::from_secs(u32::MAX.into()));
+        let answer = || async {
+            let hung_up = || Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
+            patient.wait_container(&id.0, None).next().await.unwrap_or_else(hung_up)
+        };
+        let code = match self.repeating(answer).await {
+            Err(bollard::errors::Error::DockerContainerWaitError { code, .. }) => code,
+            Err(error) if status(&error) == Some(404) => Exit::KILLED.0.into(),
+            answer => answer.with_context(|| fault("the engine hung up"))?.status_code,
+        };
+        u8::try_from(code).with_context(|| fault("the engine cannot say how the container ended"))
+    }
+
+    /// Whether the kernel killed a process of the container for lack of memory.
+    pub(crate) async fn ran_out_of_memory(&self, id: &ContainerId) -> Result<bool> {
+        let container = found(self.repeating(|| self.docker.inspect_container(&id.0, None)).await)?;
+        Ok(container.and_then(|container| container.state?.oom_killed).unwrap_or(false))
+    }
+
+    /// How many processes and threads a container has. One that has ended has none.
+    pub(crate) async fn process_count(&self, id: &ContainerId) -> Result<u64> {
+        let options = query::StatsOptions { stream: false, one_shot: true };
+        let stats = || async { self.docker.stats(&id.0, Some(options.clone())).try_next().await };
+        let stats = found(self.repeating(stats).await)?.flatten();
+        Ok(stats.and_then(|stats| stats.pids_stats?.current).unwrap_or(0))
+    }
+
+    /// Sends a signal, such as `SIGTERM`, to the first process. It is no error if that has ended.
+    pub(crate) async fn signal(&self, id: &ContainerId, signal: &str) -> Result<()> {
+        let options = query::KillContainerOptions { signal: signal.to_owned() };
+        match self.repeating(|| self.docker.kill_container(&id.0, Some(options.clone()))).await {
+            Err(error) if status(&error) == Some(CONFLICT) => Ok(()),
+            sent => found(sent).map(drop).context("cannot signal a container"),
+        }
+    }
+
+    /// Kills and removes a container, with the volumes that its image declared. Success means
+    /// that it is gone.
+    pub(crate) async fn remove(&self, id: &ContainerId) -> Result<()> {
+        let options = query::RemoveContainerOptions { force: true, v: true, link: false };
+        match self.repeating(|| self.docker.remove_container(&id.0, Some(options.clone()))).await {
+            // Another process is removing it.
+            Err(error) if status(&error) == Some(CONFLICT) => {
+                let until = query::WaitContainerOptions { condition: "removed".to_owned() };
+                self.docker.wait_container(&id.0, Some(until)).next().await;
+                let left =
+                    found(self.repeating(|| self.docker.inspect_container(&id.0, None)).await)?;
+                left.map_or(Ok(()), |_| Err(error).context("cannot remove a container"))
+            }
+            removed => found(removed).map(drop).context("cannot remove a container"),
+        }
+    }
+
+    /// The containers, running or not, that have all of `labels`.
+    pub(crate) async fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<Listed>> {
+        let options = query::ListContainersOptions {
+            all: true,
+            filters: label_filter(labels),
+            ..Default::default()
+        };
+        let all = self.repeating(|| self.docker.list_containers(Some(options.clone()))).await;
+        let listed = all.context("cannot list containers")?.into_iter().map(|summary| Listed {
+            id: ContainerId(summary.id.unwrap_or_default()),
+            name: summary.names.iter().flatten().next().map_or("", |name| &name[1..]).to_owned(),
+            labels: summary.labels.into_iter().flatten().collect(),
+            running: !matches!(summary.state, Some(Phase::CREATED | Phase::EXITED | Phase::DEAD)),
+            networks: (summary.network_settings.and_then(|settings| settings.networks))
+                .map_or_else(Vec::new, |networks| networks.into_keys().collect()),
+        });
+        Ok(listed.collect())
+    }
+
+    /// The contents of a regular file in a container, which need not have started.
+    pub(crate) async fn read_file(&self, id: &ContainerId, path: &str) -> Result<Option<Vec<u8>>> {
+        let options = query::DownloadFromContainerOptions { path: path.to_owned() };
+        let chunks = self.docker.download_from_container(&id.0, Some(options));
+        let Some(chunks) = found(chunks.try_collect::<Vec<_>>().await)? else { return Ok(None) };
+        let archive = chunks.concat();
+        let mut archive = tar::Archive::new(archive.as_slice());
+        let mut entry = archive.entries()?.next().context("the engine sent an empty archive")??;
+        let mut contents = Vec::new();
+        entry.read_to_end(&mut contents)?;
+        Ok(entry.header().entry_type().is_file().then_some(contents))
+    }
+
+    /// The last lines that a container wrote, if the engine keeps them.
+    pub(crate) async fn log_tail(&self, id: &ContainerId) -> Result<String> {
+        let options = query::LogsOptions {
+            stdout: true,
+            stderr: true,
+            tail: LOG_TAIL_LINES.to_string(),
+            ..Default::default()
+        };
+        let lines = || {
+            self.docker
+                .logs(&id.0, Some(options.clone()))
+                .map_ok(|line| line.to_string())
+                .try_collect::<String>()
+        };
+        Ok(self.repeating(lines).await?.trim_end().to_owned())
+    }
+}
+
+fn fault(message: &str) -> Failure {
+    Failure::system(message).because(Cause::Engine)
+}

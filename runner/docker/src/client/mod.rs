@@ -1,0 +1,144 @@
+//! A client of Docker's API. No other module names bollard or that API.
+
+mod build;
+mod container;
+mod endpoint;
+mod features;
+mod lifecycle;
+mod output;
+mod reconnect;
+mod resources;
+mod stream;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail};
+use bollard::{ClientVersion, Docker};
+use ringwall_base::error::Failure;
+
+pub(crate) use self::build::Build;
+pub(crate) use self::container::Names;
+pub use self::container::{Container, Mount, Network};
+use self::endpoint::Endpoint;
+pub use self::features::Features;
+pub(crate) use self::lifecycle::Listed;
+pub(crate) use self::reconnect::{cut, fault_of};
+pub(crate) use self::resources::ImageInfo;
+pub(crate) use self::stream::{Exec, ExecId, into_pipe};
+
+/// Docker Engine 20.10, the oldest that Ringwall is tested on.
+const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
+
+#[derive(Clone, Debug)]
+pub(crate) struct Client {
+    docker: Docker,
+    endpoint: Endpoint,
+    /// The engine has not answered since then.
+    silent_since: Arc<Mutex<Option<tokio::time::Instant>>>,
+}
+
+/// What the engine says of itself and of the machine that its containers run on.
+#[derive(Clone, Debug)]
+pub struct Info {
+    pub version: String,
+    pub kernel: String,
+    /// As `uname -m` gives it.
+    pub architecture: String,
+    pub cpus: u64,
+    /// Such as `rootless`, `selinux`, `userns` and `seccomp`.
+    pub security: Vec<String>,
+}
+
+/// The engine's own id of a container: hexadecimal, so it is safe in a request's path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ContainerId(String);
+
+impl Client {
+    /// Connects to the engine that the `docker` command would use.
+    pub(crate) async fn connect() -> Result<Client> {
+        let endpoint = Endpoint::find()?;
+        let unreachable = |error| endpoint.unreachable(anyhow::Error::new(error));
+        let docker = Docker::connect_with_host(&endpoint.to_string()).map_err(unreachable)?;
+        let docker = docker.negotiate_version().await.map_err(unreachable)?;
+        let api = docker.client_version();
+        if api < OLDEST_API {
+            let message = format!("the engine speaks API {api}, and Ringwall needs {OLDEST_API}");
+            bail!(Failure::system(message).hint("upgrade to Docker Engine 20.10 or later"));
+        }
+        Ok(Client { docker, endpoint, silent_since: Arc::default() })
+    }
+
+    pub(crate) async fn info(&self) -> Result<Info> {
+        let info = self
+            .repeating(|| self.docker.info())
+            .await
+            .context("the engine did not describe itself")?;
+        let name = |option: &String| Some(option.strip_prefix("name=")?.split(',').next()?.into());
+        Ok(Info {
+            version: info.server_version.unwrap_or_default(),
+            kernel: info.kernel_version.unwrap_or_default(),
+            architecture: info.architecture.unwrap_or_default(),
+            cpus: info.ncpu.unwrap_or(1).unsigned_abs(),
+            security: info.security_options.iter().flatten().filter_map(name).collect(),
+        })
+    }
+}
+
+impl fmt::Display for ContainerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Checks a name that goes into a request's path, because bollard does not escape it.
+fn path_safe(name: &str) -> Result<&str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_.-:@".contains(c);
+    let sound = |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(plain);
+    if !name.split('/').all(sound) {
+        bail!(Failure::usage(format!("`{name}` is not a name that the engine can have")));
+    }
+    Ok(name)
+}
+
+/// Turns the words of a command into what the API takes.
+pub(crate) fn strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(ToString::to_string).collect()
+}
+
+/// Turns the engine's "no such thing" into `None`.
+fn found<T>(result: Result<T, bollard::errors::Error>) -> Result<Option<T>> {
+    match result {
+        Err(error) if status(&error) == Some(404) => Ok(None),
+        result => Ok(Some(result?)),
+    }
+}
+
+fn status(error: &bollard::errors::Error) -> Option<u16> {
+    match error {
+        bollard::errors::Error::DockerResponseServerError { status_code, .. } => Some(*status_code),
+        _ => None,
+    }
+}
+
+/// A filter for things that have all of `labels`.
+fn label_filter(labels: &[(&str, &str)]) -> Option<HashMap<String, Vec<String>>> {
+    let wanted = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    Some(HashMap::from([("label".to_owned(), wanted)]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_change_which_request_is_made() {
+        for name in ["node:22", "registry.test:5000/team/app@sha256:ab", "app_default"] {
+            assert!(path_safe(name).is_ok(), "{name}");
+        }
+        for name in ["", "../containers/x", "a/../b", "a?force=1", "a#b", "a b", "%2e", "/a"] {
+            assert!(path_safe(name).is_err(), "{name}");
+        }
+    }
+}

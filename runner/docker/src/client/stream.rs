@@ -1,0 +1,168 @@
+//! A process's input and output: attaching to a container, and running more processes in one.
+//!
+//! bollard guesses from each chunk's first byte whether a stream is framed, so a terminal that
+//! prints a NUL loses output. The two requests that turn into streams are therefore made here.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bollard::{models as api, query_parameters as query};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::upgrade::Upgraded;
+use hyper::{Request, StatusCode, header};
+use hyper_util::rt::TokioIo;
+use ringwall_base::error::{Cause, Failure};
+use ringwall_sandbox::engine::{Chunk, Pipe, Stdio, Streams};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixStream};
+
+use super::container::assignments;
+use super::output::{self, CHUNK_BYTES};
+use super::{Client, ContainerId, Endpoint, cut};
+
+/// The engine has no call that waits for an exec, and notes its code just after its output ends.
+const EXEC_POLL: Duration = Duration::from_millis(20);
+
+/// One more process in a running container.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Exec {
+    pub command: Vec<String>,
+    /// `None` is the container's user.
+    pub user: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub stdio: Stdio,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ExecId(String);
+
+impl Client {
+    /// Attaches to a container. Do so before it starts, or its first output is lost.
+    pub(crate) async fn attach(&self, id: &ContainerId, stdio: Stdio) -> Result<Streams> {
+        let path = format!("/containers/{id}/attach?stream=1&stdin=1&stdout=1&stderr=1");
+        let stream = self.upgrade(&path, String::new()).await;
+        let (reader, input) = tokio::io::split(stream.context("cannot attach to a container")?);
+        let (docker, id) = (self.docker.clone(), id.0.clone());
+        let still_runs = move || {
+            let (docker, id) = (docker.clone(), id.clone());
+            async move {
+                let state = docker.inspect_container(&id, None).await.ok().and_then(|it| it.state);
+                state.is_some_and(|state| state.running == Some(true))
+            }
+        };
+        Ok(Streams { input: Box::new(input), output: output::read(reader, stdio, still_runs) })
+    }
+
+    pub(crate) async fn exec(&self, id: &ContainerId, exec: &Exec) -> Result<(ExecId, Streams)> {
+        let terminal = exec.stdio == Stdio::Terminal;
+        let config = api::ExecConfig {
+            cmd: Some(exec.command.clone()),
+            user: exec.user.clone(),
+            env: Some(assignments(&exec.env)),
+            tty: Some(terminal),
+            attach_stdin: Some(exec.stdio != Stdio::Logged),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            ..Default::default()
+        };
+        let failed = "cannot start a process in a container";
+        let created = self.docker.create_exec(&id.0, config).await.context(failed)?;
+        let body = serde_json::json!({ "Tty": terminal }).to_string();
+        let path = format!("/exec/{}/start", created.id);
+        let (reader, input) = tokio::io::split(self.upgrade(&path, body).await.context(failed)?);
+        let (docker, id) = (self.docker.clone(), created.id.clone());
+        let still_runs = move || {
+            let (docker, id) = (docker.clone(), id.clone());
+            async move { docker.inspect_exec(&id).await.is_ok_and(|it| it.running == Some(true)) }
+        };
+        let output = output::read(reader, exec.stdio, still_runs);
+        Ok((ExecId(created.id), Streams { input: Box::new(input), output }))
+    }
+
+    /// Waits for the exit code of a process whose output has ended.
+    pub(crate) async fn wait_exec(&self, id: &ExecId) -> Result<u8> {
+        loop {
+            if let Some(code) = self.exec_code(id).await? {
+                return Ok(code);
+            }
+            tokio::time::sleep(EXEC_POLL).await;
+        }
+    }
+
+    /// The exit code of a process, if it has ended.
+    pub(crate) async fn exec_code(&self, id: &ExecId) -> Result<Option<u8>> {
+        let exec = self.repeating(|| self.docker.inspect_exec(&id.0)).await?;
+        let code = exec.exit_code.filter(|_| exec.running == Some(false));
+        code.map(u8::try_from).transpose().context("the engine cannot say how a process ended")
+    }
+
+    pub(crate) async fn resize(&self, id: &ContainerId, (columns, rows): (u16, u16)) -> Result<()> {
+        let size = query::ResizeContainerTTYOptions { w: columns.into(), h: rows.into() };
+        Ok(self.docker.resize_container_tty(&id.0, size).await?)
+    }
+
+    pub(crate) async fn resize_exec(&self, id: &ExecId, (columns, rows): (u16, u16)) -> Result<()> {
+        let size = query::ResizeExecOptions { w: columns.into(), h: rows.into() };
+        Ok(self.docker.resize_exec(&id.0, size).await?)
+    }
+
+    async fn upgrade(&self, path: &str, body: String) -> Result<TokioIo<Upgraded>> {
+        let request = Request::post(path)
+            .header(header::HOST, "docker")
+            .header(header::CONTENT_TYPE, "application/json")
+            .header(header::CONNECTION, "Upgrade")
+            .header(header::UPGRADE, "tcp")
+            .body(Full::from(body))?;
+        let upgraded = async {
+            match &self.endpoint {
+                Endpoint::Unix(path) => {
+                    send(UnixStream::connect(path).await.map_err(cut)?, request).await
+                }
+                Endpoint::Tcp(address) => {
+                    send(TcpStream::connect(address).await.map_err(cut)?, request).await
+                }
+            }
+        };
+        let refused = || Failure::system("the engine opened no stream").because(Cause::Engine);
+        Ok(TokioIo::new(upgraded.await.with_context(refused)?))
+    }
+}
+
+async fn send(
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Request<Full<Bytes>>,
+) -> Result<Upgraded> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.map_err(cut)?;
+    tokio::spawn(connection.with_upgrades());
+    let response = sender.send_request(request).await.map_err(cut)?;
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        let status = response.status();
+        let body = response.collect().await?.to_bytes();
+        bail!("the engine answered {status}: {}", String::from_utf8_lossy(&body).trim());
+    }
+    hyper::upgrade::on(response).await.map_err(cut)
+}
+
+/// Joins a process's stdin and stdout into one pipe. Dropping it ends the process's input.
+pub(crate) fn into_pipe(Streams { mut input, mut output }: Streams) -> Box<dyn Pipe> {
+    let (near, far) = tokio::io::duplex(CHUNK_BYTES);
+    let (mut from_near, mut to_near) = tokio::io::split(far);
+    tokio::spawn(async move {
+        let receive = async {
+            while let Some(chunk) = output.next().await? {
+                if let Chunk::Stdout(bytes) = chunk {
+                    to_near.write_all(&bytes).await?;
+                }
+            }
+            Ok(())
+        };
+        tokio::select! {
+            received = receive => received,
+            sent = tokio::io::copy(&mut from_near, &mut input) => sent.map(drop),
+        }
+    });
+    Box::new(near)
+}

@@ -1,0 +1,183 @@
+//! The three containers of a sandbox. The runner and the Compose file both take them from here.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use ringwall_policy::Destination;
+use ringwall_sandbox::engine::{Access, Description, Labels, Limits};
+use ringwall_sandbox::paths::{INIT, PROXY, SECRETS};
+
+use crate::client::{Container, Mount, Names, Network, strings};
+use crate::supplies::Supplies;
+use crate::{Appliance, labels, network};
+
+pub(crate) const CONTROL_SOCKET: &str = "/run/control/control.sock";
+const WALL_FOLDER: &str = "/run/wall";
+const WALL_SOCKET: &str = "/run/wall/wall.sock";
+const HOSTNAME: &str = "ringwall";
+
+/// Port 53 of any address is the cell's DNS. This one stays harmless if the rules are ever lost.
+const CELL_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 53));
+
+/// This is above what the proxy needs at its own limit on connections, so only a fault meets it.
+const APPLIANCE_MEMORY: u64 = 1 << 30;
+/// This allows a thread for each CPU of a large machine, with room to spare.
+const APPLIANCE_PIDS: u64 = 1024;
+/// Chromium crashes on large pages with the engine's default of 64 MiB.
+const SHARED_MEMORY: u64 = 1 << 30;
+
+pub struct Containers {
+    /// The names of the containers and volumes start with this.
+    pub name: String,
+    pub wall: Container,
+    pub proxy: Container,
+    pub agent: Container,
+    pub volumes: Vec<Volume>,
+}
+
+/// A volume that lives as long as the sandbox.
+pub struct Volume {
+    pub name: String,
+    pub labels: Labels,
+    /// These are options of the engine's local driver.
+    pub options: Labels,
+}
+
+impl Containers {
+    pub(crate) fn of(sandbox: &Description, appliance: &Appliance, supplies: &Supplies) -> Self {
+        let name = format!("ringwall-{}-{}", sandbox.project.key(), sandbox.folder.id());
+        let socket = Volume {
+            name: format!("{name}-socket"),
+            labels: labels::of_part(&sandbox.labels, "socket"),
+            options: Labels::new(),
+        };
+        let mut containers = Containers {
+            wall: wall(sandbox, appliance, &socket),
+            proxy: proxy(sandbox, appliance, &socket),
+            agent: agent(sandbox, appliance, supplies, format!("{name}-wall")),
+            volumes: vec![socket],
+            name,
+        };
+        if !sandbox.policy.policy().secrets.is_empty() {
+            containers.add_secrets(sandbox);
+        }
+        containers
+    }
+
+    /// The engine's name for one part, such as `wall`.
+    pub fn name_of(&self, part: &str) -> String {
+        format!("{}-{part}", self.name)
+    }
+
+    /// `secrets.rs` says why the wall has this volume too.
+    fn add_secrets(&mut self, sandbox: &Description) {
+        let owner = format!("mode=0700,uid={}", sandbox.user.uid());
+        let options = [("type", "tmpfs"), ("device", "tmpfs"), ("o", &owner)];
+        let volume = Volume {
+            name: self.name_of("secrets"),
+            labels: labels::of_part(&sandbox.labels, "secrets"),
+            options: options.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+        };
+        self.wall.mounts.push(volume.at(SECRETS, Access::Write));
+        self.proxy.mounts.push(volume.at(SECRETS, Access::Read));
+        self.proxy.entrypoint.get_or_insert_default().extend(strings(&["--secrets", SECRETS]));
+        self.volumes.push(volume);
+    }
+}
+
+impl Volume {
+    fn at(&self, target: &str, access: Access) -> Mount {
+        Mount::Volume { name: self.name.clone(), target: target.to_owned(), access }
+    }
+}
+
+fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Container {
+    let copies = sandbox.policy.policy().services.iter().filter_map(|service| match service.to {
+        Destination::Compose(_) => Some(service.name.to_string()),
+        _ => None,
+    });
+    let mut loopback: Vec<_> = copies.chain([HOSTNAME.to_owned()]).collect();
+    loopback.sort();
+    loopback.dedup();
+    Container {
+        entrypoint: Some(strings(&[PROXY, "wall", "--socket", WALL_SOCKET])),
+        user: Some("0:0".to_owned()),
+        capabilities: vec!["NET_ADMIN"],
+        network: Network::None,
+        // The agent shares these names. This machine's search list would only add refused look-ups.
+        names: Names {
+            hostname: Some(HOSTNAME.to_owned()),
+            loopback,
+            servers: vec![CELL_RESOLVER],
+            search: strings(&["."]),
+        },
+        mounts: vec![socket.at(WALL_FOLDER, Access::Write)],
+        ..of_appliance(sandbox, appliance, "wall")
+    }
+}
+
+fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Container {
+    let Description { user, options, policy, .. } = sandbox;
+    let mut entrypoint = strings(&[PROXY, "serve", "--socket", WALL_SOCKET]);
+    entrypoint.extend(strings(&["--policy", "/policy/ringwall.toml", "--state", "/state"]));
+    entrypoint.extend(strings(&["--control", CONTROL_SOCKET, "--never", "gateway"]));
+    entrypoint.extend(strings(&["--metrics", &options.metrics.to_string()]));
+    entrypoint.extend(strings(&["--log-format", &options.log_format]));
+    // The engine sends on to these the look-ups of siblings that it does not know.
+    let resolvers = policy.policy().network.resolvers.iter().filter(|server| server.port() == 53);
+    Container {
+        entrypoint: Some(entrypoint),
+        user: Some(user.to_string()),
+        network: Network::Named(network::name(sandbox)),
+        names: Names { servers: resolvers.map(|server| server.ip()).collect(), ..Names::default() },
+        mounts: vec![
+            socket.at(WALL_FOLDER, Access::Read),
+            Mount::bind(sandbox.folder.policy_folder(), "/policy", Access::Read),
+            Mount::bind(sandbox.folder.proxy_folder(), "/state", Access::Write),
+            Mount::tmpfs("/run/control", format!("size=1m,mode=0700,uid={}", user.uid())),
+        ],
+        health_check: Some(strings(&[PROXY, "health", "--socket", CONTROL_SOCKET])),
+        restart: true,
+        ..of_appliance(sandbox, appliance, "proxy")
+    }
+}
+
+fn of_appliance(sandbox: &Description, appliance: &Appliance, part: &str) -> Container {
+    let limits = Limits { memory: APPLIANCE_MEMORY, cpus: appliance.cpus, pids: APPLIANCE_PIDS };
+    Container {
+        image: appliance.image.clone(),
+        labels: labels::of_part(&sandbox.labels, part),
+        limits: Some(limits),
+        ..Container::default()
+    }
+}
+
+/// Nothing that the image declares decides what runs first, or as whom.
+fn agent(
+    sandbox: &Description,
+    appliance: &Appliance,
+    supplies: &Supplies,
+    wall: String,
+) -> Container {
+    let settings = &sandbox.policy.policy().sandbox;
+    let mut mounts = supplies.mounts();
+    mounts.extend(["/tmp", "/var/tmp"].map(|target| Mount::tmpfs(target, "exec,mode=1777")));
+    mounts.extend(sandbox.shares.iter().map(Mount::from));
+    Container {
+        image: sandbox.image.clone(),
+        entrypoint: Some([strings(&[INIT]), sandbox.init_arguments.clone()].concat()),
+        user: Some(sandbox.user.to_string()),
+        env: sandbox.env.clone(),
+        working_dir: Some(sandbox.working_dir.clone()),
+        labels: labels::of_part(&sandbox.labels, "agent"),
+        mounts,
+        network: Network::Inside(wall),
+        limits: Some(Limits {
+            memory: settings.memory,
+            cpus: settings.cpus.min(appliance.cpus),
+            pids: settings.pids,
+        }),
+        shared_memory: Some(SHARED_MEMORY),
+        stdio: sandbox.stdio,
+        ..Container::default()
+    }
+}

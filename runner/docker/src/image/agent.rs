@@ -1,0 +1,116 @@
+//! The agent's image, as a policy's `[sandbox]` describes it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use ringwall_base::error::Failure;
+use ringwall_base::ui;
+use ringwall_policy::Policy;
+use ringwall_sandbox::dockerfile::ProjectRecipe;
+
+use super::builder::{Builder, Ground};
+use super::harness::{self, Release};
+use super::recipe::Recipe;
+
+impl Builder<'_> {
+    /// Gets the agent's image under an accepted `policy`, for the project at `root`.
+    pub async fn agent(&self, root: &Path, policy: &Policy) -> Result<String> {
+        // Bad names and versions are refused before minutes are spent on what is below them.
+        let harnesses = harnesses(policy)?;
+        let (ground, mut recipes) = match self.own_image(root, policy).await? {
+            None => (Ground::Base, vec![Recipe::Tools]),
+            Some(name) if harnesses.is_empty() && !policy.sandbox.browser => return Ok(name),
+            Some(name) => (Ground::Image(self.id(&name).await?), vec![Recipe::Adopted]),
+        };
+        if policy.sandbox.browser {
+            recipes.push(Recipe::Browser);
+        }
+        for (name, (release, pinned)) in harnesses {
+            let of_host = if pinned { None } else { Release::of_host(&name, root).await };
+            match of_host.filter(|of_host| *of_host != release) {
+                Some(of_host) => self.add_either(&ground, &mut recipes, of_host, release).await?,
+                None => recipes.push(Recipe::Harness(release)),
+            }
+        }
+        self.stack(&ground, &recipes).await
+    }
+
+    /// The image that the project names or builds, if it has one.
+    async fn own_image(&self, root: &Path, policy: &Policy) -> Result<Option<String>> {
+        if let Some(name) = &policy.sandbox.image {
+            self.pulled(name).await?;
+            return Ok(Some(name.clone()));
+        }
+        let Some(path) = &policy.sandbox.dockerfile else { return Ok(None) };
+        let recipe = ProjectRecipe::read(root, path.as_ref())?;
+        ensure!(
+            policy.snapshot.dockerfile_digest == Some(recipe.digest()),
+            Failure::decide(format!("{path} or a file beside it is not as you accepted it"))
+                .hint("it runs outside the sandbox: read it, then run `ringwall policy apply`")
+        );
+        let tools = if recipe.builds_on_agent_image() { Some(self.tools().await?) } else { None };
+        self.project_image(&recipe, tools.as_deref()).await.map(Some)
+    }
+
+    /// Adds the host's version of a harness, or ours if the package sources lack that one.
+    async fn add_either(
+        &self,
+        ground: &Ground,
+        recipes: &mut Vec<Recipe>,
+        of_host: Release,
+        ours: Release,
+    ) -> Result<()> {
+        if self.is_refreshing() || !of_host.is_unavailable() {
+            self.stack(ground, recipes).await?;
+            recipes.push(Recipe::Harness(of_host.clone()));
+            let built = self.stack(ground, recipes).await;
+            of_host.set_available(built.is_ok());
+            let Err(error) = built else { return Ok(()) };
+            recipes.pop();
+            ui::warn(format_args!(
+                "{error:#}\nUsing {ours} in place of this machine's {of_host}. \
+                 `ringwall image build --refresh` tries again."
+            ));
+        }
+        recipes.push(Recipe::Harness(ours));
+        Ok(())
+    }
+}
+
+/// The harnesses to install, and whether the project pins each. Presets add none to a project's own
+/// image, which may have them already or lack what installs them.
+fn harnesses(policy: &Policy) -> Result<BTreeMap<String, (Release, bool)>> {
+    let sandbox = &policy.sandbox;
+    let is_ours = sandbox.image.is_none() && sandbox.dockerfile.is_none();
+    let wanted = sandbox.harnesses.clone().unwrap_or_else(|| {
+        let presets = policy.network.presets.iter();
+        let names = presets.filter(|name| is_ours && harness::is_known(name));
+        names.map(|name| (name.clone(), None)).collect()
+    });
+    let found = wanted.into_iter().map(|(name, pin)| {
+        let release = Release::find(&name, pin.as_deref())?;
+        Ok((name, (release, pin.is_some())))
+    });
+    found.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn installed(sandbox: &str) -> Vec<String> {
+        let text =
+            format!("version = 1\nnetwork.presets = ['claude', 'github']\n[sandbox]\n{sandbox}");
+        harnesses(&Policy::parse(&text).unwrap()).unwrap().into_keys().collect()
+    }
+
+    #[test]
+    fn presets_choose_the_harnesses_unless_the_project_does() {
+        assert_eq!(installed(""), ["claude"]);
+        assert_eq!(installed("harnesses = ['codex']"), ["codex"]);
+        assert!(installed("harnesses = []").is_empty());
+        assert!(installed("image = 'node:22'").is_empty());
+        assert_eq!(installed("image = 'node:22'\nharnesses = { codex = '1.2.3' }"), ["codex"]);
+    }
+}

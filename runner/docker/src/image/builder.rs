@@ -1,0 +1,197 @@
+//! Makes the images of a stack of recipes that the engine lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use ringwall_sandbox::build_context::digest;
+use ringwall_sandbox::dockerfile::{AGENT_ARGUMENT, ProjectRecipe};
+
+use super::progress::Progress;
+use super::recipe::{DOCKERFILE, Recipe, tagged};
+use super::sources::{self, Sources};
+use super::{base, lock};
+use crate::client::{Build, Client};
+
+const NETWORK_VARIABLE: &str = "RINGWALL_BUILD_NETWORK";
+
+/// What a stack of recipes stands on.
+pub(super) enum Ground {
+    /// Ringwall's base, which is fetched only if something must be built on it.
+    Base,
+    /// The image with this id.
+    Image(String),
+}
+
+impl Ground {
+    /// Its own name, and that of the image that each of `recipes` adds to it.
+    fn names(&self, recipes: &[Recipe]) -> Vec<String> {
+        let mut names = vec![match self {
+            Ground::Base => base::wanted(),
+            Ground::Image(id) => id.clone(),
+        }];
+        for recipe in recipes {
+            names.push(recipe.image_name(&names[names.len() - 1]));
+        }
+        names
+    }
+}
+
+pub struct Builder<'a> {
+    pub(super) client: &'a Client,
+    sources: OnceLock<Sources>,
+    /// When refreshing, the images that have been made anew.
+    refreshed: Option<Mutex<BTreeSet<String>>>,
+}
+
+impl<'a> Builder<'a> {
+    /// A builder that makes only what is missing.
+    pub(crate) fn new(client: &'a Client) -> Self {
+        Builder { client, sources: OnceLock::new(), refreshed: None }
+    }
+
+    /// A builder that makes each image anew, once, with today's packages.
+    pub(crate) fn refreshing(client: &'a Client) -> Self {
+        Builder { refreshed: Some(Mutex::default()), ..Self::new(client) }
+    }
+
+    /// The name of the image at the top of `recipes`. If the engine has it, that is one request.
+    pub(super) async fn stack(&self, ground: &Ground, recipes: &[Recipe]) -> Result<String> {
+        let mut names = ground.names(recipes);
+        let mut present = recipes.len();
+        while present > 0 && !self.is_current(&names[present]).await? {
+            present -= 1;
+        }
+        if present == 0 && matches!(ground, Ground::Base) {
+            names[0] = self.base().await?;
+        }
+        for (index, recipe) in recipes.iter().enumerate().skip(present) {
+            self.build_recipe(recipe, &names[index], &names[index + 1]).await?;
+        }
+        Ok(names.swap_remove(recipes.len()))
+    }
+
+    /// The same, if nothing needs to be built for it.
+    pub(super) async fn existing(
+        &self,
+        ground: &Ground,
+        recipes: &[Recipe],
+    ) -> Result<Option<String>> {
+        let name = ground.names(recipes).swap_remove(recipes.len());
+        Ok(self.is_current(&name).await?.then_some(name))
+    }
+
+    async fn build_recipe(&self, recipe: &Recipe, parent: &str, name: &str) -> Result<()> {
+        self.build_once(name, &recipe.title(), async || {
+            let mut files = recipe.files()?;
+            let mut build = self.blank_build(name);
+            if recipe.downloads() {
+                files.add("build/roots.pem", sources::roots());
+                build.arguments = self.sources().arguments()?;
+                if build.network.is_none() && self.sources().need_host_network() {
+                    build.network = Some("host".into());
+                }
+            }
+            if let Recipe::Compiled { rust } = recipe {
+                build.arguments.insert("RUST".into(), self.compiler(rust).await?);
+            }
+            // By id, so that a name that has just been removed is not looked for in a registry.
+            build.arguments.insert("BASE".into(), self.id(parent).await?);
+            Ok(Build { context: files.to_tar()?, ..build })
+        })
+        .await
+    }
+
+    /// Builds a project's Dockerfile. It gets none of the machine's package logins.
+    pub(super) async fn project_image(
+        &self,
+        recipe: &ProjectRecipe,
+        agent_image: Option<&str>,
+    ) -> Result<String> {
+        let parts = [&recipe.digest(), &recipe.dockerfile, agent_image.unwrap_or_default()];
+        let name = tagged("ringwall-project", &digest(parts));
+        let describe = async || {
+            let mut arguments = sources::proxy_arguments();
+            arguments.extend(agent_image.map(|image| (AGENT_ARGUMENT.into(), image.into())));
+            let (context, dockerfile) = (recipe.files.to_tar()?, recipe.dockerfile.clone());
+            Ok(Build { context, dockerfile, arguments, ..self.blank_build(&name) })
+        };
+        self.build_once(&name, "the project's image", describe).await?;
+        Ok(name)
+    }
+
+    async fn build_once(
+        &self,
+        name: &str,
+        title: &str,
+        describe: impl AsyncFnOnce() -> Result<Build>,
+    ) -> Result<()> {
+        let _lock = lock::hold(name).await;
+        if self.is_current(name).await? {
+            return Ok(());
+        }
+        let build = describe().await?;
+        let mut progress = Progress::start(&format!("Building {title}"));
+        let result = self.client.build_image(build, |text| progress.output(text)).await;
+        progress.finish(result).with_context(|| {
+            Failure::system(format!("cannot build {title}")).hint(format!(
+                "if only the host reaches your package sources, set {NETWORK_VARIABLE}=host"
+            ))
+        })?;
+        self.mark_current(name);
+        Ok(())
+    }
+
+    fn blank_build(&self, name: &str) -> Build {
+        Build {
+            name: name.into(),
+            context: Vec::new(),
+            dockerfile: DOCKERFILE.into(),
+            arguments: BTreeMap::new(),
+            network: std::env::var(NETWORK_VARIABLE).ok().filter(|name| !name.is_empty()),
+            use_cache: !self.is_refreshing(),
+        }
+    }
+
+    /// Pulls the image called `name` unless the engine has it.
+    pub(crate) async fn pulled(&self, name: &str) -> Result<()> {
+        let image = self.client.image(name).await?;
+        // A name that was only ever local must not be looked for in a registry.
+        if image.is_some() && !(self.is_refreshing() && name == base::PUBLIC) {
+            return Ok(());
+        }
+        let mut progress = Progress::start(&format!("Pulling {name}"));
+        let result = self.client.pull_image(name, |text| progress.output(text)).await;
+        progress.finish(result).with_context(|| {
+            Failure::system(format!("cannot pull {name}"))
+                .hint(format!("if its registry needs a login, run `docker pull {name}` first"))
+        })
+    }
+
+    pub(super) async fn id(&self, name: &str) -> Result<String> {
+        let image = self.client.image(name).await?;
+        Ok(image.with_context(|| format!("the image {name} has just been removed"))?.id)
+    }
+
+    pub(super) fn sources(&self) -> &Sources {
+        self.sources.get_or_init(Sources::of_machine)
+    }
+
+    pub(super) fn is_refreshing(&self) -> bool {
+        self.refreshed.is_some()
+    }
+
+    pub(super) async fn is_current(&self, name: &str) -> Result<bool> {
+        match &self.refreshed {
+            Some(names) => Ok(names.lock().unwrap_or_else(PoisonError::into_inner).contains(name)),
+            None => Ok(self.client.image(name).await?.is_some()),
+        }
+    }
+
+    pub(super) fn mark_current(&self, name: &str) {
+        if let Some(names) = &self.refreshed {
+            names.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The images that a sandbox needs. Each is built when it is missing, from recipes in `images/`.
+
+mod agent;
+mod base;
+mod builder;
+mod harness;
+mod lock;
+mod memo;
+mod programs;
+mod progress;
+mod recipe;
+mod sources;
+mod stage;
+
+use anyhow::{Context, Result};
+use ringwall_base::error::Failure;
+use ringwall_base::ui;
+
+pub use self::builder::Builder;
+use self::builder::Ground;
+pub use self::programs::REMEDY as PROGRAMS_REMEDY;
+use self::recipe::Recipe;
+
+/// Fails unless the appliance's programs are beside the runner's, and static. Without them, the
+/// engine compiles its own.
+pub fn check_programs() -> Result<()> {
+    programs::find().map(drop)
+}
+
+impl Builder<'_> {
+    /// Gets the image of the wall and the proxy, which has both programs in `/ringwall`. They are the
+    /// ones beside the runner if the engine can run those, and otherwise the engine compiles them.
+    pub async fn appliance(&self) -> Result<String> {
+        let unfit = match programs::find() {
+            Ok(programs) => {
+                let recipes = [Recipe::System, Recipe::Appliance(programs)];
+                // A warm start asks the engine nothing more.
+                if let Some(name) = self.existing(&Ground::Base, &recipes).await? {
+                    return Ok(name);
+                }
+                let processor = self.client.info().await?.architecture;
+                match recipes[1].programs().iter().try_for_each(|it| it.runs_on(&processor)) {
+                    Ok(()) => return self.stack(&Ground::Base, &recipes).await,
+                    Err(unfit) => unfit,
+                }
+            }
+            Err(unfit) => unfit,
+        };
+        let recipes = [Recipe::System, Recipe::Compiled { rust: stage::rust_image() }];
+        if let Some(name) = self.existing(&Ground::Base, &recipes).await? {
+            return Ok(name);
+        }
+        ui::note(format_args!(
+            "{unfit:#}\nThe engine will compile the proxy and init. That takes minutes, once."
+        ));
+        self.stack(&Ground::Base, &recipes).await.with_context(|| {
+            Failure::system("cannot compile the appliance's programs").hint(PROGRAMS_REMEDY)
+        })
+    }
+
+    /// The agent's image before any harness is added.
+    pub async fn tools(&self) -> Result<String> {
+        self.stack(&Ground::Base, &[Recipe::Tools]).await
+    }
+
+    /// The same with Chromium.
+    pub async fn browser(&self) -> Result<String> {
+        self.stack(&Ground::Base, &[Recipe::Tools, Recipe::Browser]).await
+    }
+}

@@ -1,0 +1,135 @@
+//! One build: a Dockerfile, its arguments and its files. An image is named by the digest of its
+//! recipe and of all that it is built on, so a stale image is simply a missing one.
+
+use ringwall_sandbox::build_context::{Files, digest};
+
+use super::harness::Release;
+use super::programs::Program;
+use super::stage;
+
+/// Enough of a digest that two recipes never share a tag, and short enough to read.
+const TAG_DIGITS: usize = 20;
+
+pub(super) const DOCKERFILE: &str = "Dockerfile";
+
+macro_rules! embedded {
+    ($path:literal) => {
+        include_str!(concat!("../../../../images/", $path))
+    };
+}
+
+/// One of Ringwall's own recipes.
+pub(super) enum Recipe {
+    System,
+    Appliance(Vec<Program>),
+    /// The appliance, with programs that are compiled in the image called `rust`.
+    Compiled {
+        rust: String,
+    },
+    Tools,
+    Adopted,
+    Browser,
+    Harness(Release),
+}
+
+impl Recipe {
+    /// The name of the image that this recipe makes on top of `parent`.
+    pub(super) fn image_name(&self, parent: &str) -> String {
+        let texts = self.texts().digest();
+        let programs = self.programs().iter().map(Program::digest);
+        let repository = match self {
+            Recipe::System => "ringwall-system",
+            Recipe::Appliance(_) | Recipe::Compiled { .. } => "ringwall-appliance",
+            Recipe::Tools => "ringwall-tools",
+            Recipe::Adopted => "ringwall-adopted",
+            Recipe::Browser => "ringwall-browser",
+            Recipe::Harness(_) => "ringwall-agent",
+        };
+        tagged(repository, &digest([parent, &texts].into_iter().chain(programs)))
+    }
+
+    /// What the user is told is being built.
+    pub(super) fn title(&self) -> String {
+        match self {
+            Recipe::System => "the appliance's system image".into(),
+            Recipe::Appliance(_) => "the appliance image".into(),
+            Recipe::Compiled { rust } => format!("the appliance image with {rust}"),
+            Recipe::Tools => "the agent image".into(),
+            Recipe::Adopted => "on the project's image".into(),
+            Recipe::Browser => "the agent image with Chromium".into(),
+            Recipe::Harness(release) => format!("the agent image with {release}"),
+        }
+    }
+
+    /// Whether the build installs packages, and so needs the machine's sources.
+    pub(super) fn downloads(&self) -> bool {
+        !matches!(self, Recipe::Appliance(_) | Recipe::Adopted)
+    }
+
+    pub(super) fn files(&self) -> anyhow::Result<Files> {
+        let mut files = self.texts();
+        for program in self.programs() {
+            files.add_program(program.name(), program.read()?);
+        }
+        Ok(files)
+    }
+
+    pub(super) fn programs(&self) -> &[Program] {
+        match self {
+            Recipe::Appliance(programs) => programs,
+            _ => &[],
+        }
+    }
+
+    fn texts(&self) -> Files {
+        let mut files = Files::default();
+        let dockerfile = match self {
+            Recipe::System => embedded!("system.Dockerfile"),
+            Recipe::Appliance(_) => embedded!("appliance.Dockerfile"),
+            Recipe::Compiled { .. } => embedded!("compiled.Dockerfile"),
+            Recipe::Tools => embedded!("tools.Dockerfile"),
+            Recipe::Adopted => embedded!("adopted.Dockerfile"),
+            Recipe::Browser => embedded!("browser.Dockerfile"),
+            Recipe::Harness(_) => embedded!("harness.Dockerfile"),
+        };
+        files.add(DOCKERFILE, dockerfile);
+        if self.downloads() {
+            files.add("build/with-sources.sh", embedded!("build/with-sources.sh"));
+        }
+        match self {
+            Recipe::Appliance(_) | Recipe::Adopted => {}
+            Recipe::System | Recipe::Tools | Recipe::Browser => {
+                files.add("build/install-packages.sh", embedded!("build/install-packages.sh"));
+            }
+            Recipe::Harness(release) => {
+                files.add("build/install-harness.sh", embedded!("build/install-harness.sh"));
+                files.add("build/harness", release.install_line());
+            }
+            Recipe::Compiled { rust } => {
+                files.add("build/compile-programs.sh", embedded!("build/compile-programs.sh"));
+                // Nothing reads it. Another compiler gives the image another name.
+                files.add("build/rust-image", rust.as_str());
+                stage::add_sources(&mut files);
+            }
+        }
+        files
+    }
+}
+
+pub(super) fn tagged(repository: &str, digest: &str) -> String {
+    format!("{repository}:{}", &digest[..TAG_DIGITS])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_is_renamed_by_another_parent_or_harness_version() {
+        let codex = |version| Recipe::Harness(Release::find("codex", Some(version)).unwrap());
+        let name = codex("1.0.0").image_name("tools:a");
+        assert_eq!(name, codex("1.0.0").image_name("tools:a"));
+        assert_ne!(name, codex("1.0.0").image_name("tools:b"));
+        assert_ne!(name, codex("1.0.1").image_name("tools:a"));
+    }
+}

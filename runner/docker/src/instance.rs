@@ -1,0 +1,216 @@
+//! A sandbox whose containers exist. Everything reaches it by the engine's execs.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use async_trait::async_trait;
+use ringwall_base::error::{Cause, Exit, Failure};
+use ringwall_base::project::Project;
+use ringwall_base::state::{SandboxFolder, write_whole};
+use ringwall_base::user::User;
+use ringwall_protocol::control::{Request, Response};
+use ringwall_sandbox::accept::Snapshot;
+use ringwall_sandbox::engine::{
+    Attached, Command, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
+};
+use ringwall_sandbox::paths::{INIT, PROXY};
+use ringwall_sandbox::{is_from_outside, killed};
+use tokio::sync::watch;
+
+use crate::client::{Client, ContainerId, Exec, ExecId, into_pipe, strings};
+use crate::containers::CONTROL_SOCKET;
+use crate::resumable::Resumable;
+use crate::{labels, siblings};
+
+/// This keeps a proxy that fails at once from being started in a tight loop.
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
+
+/// This is far more than the status of a proxy that holds as many connections as it may.
+const MAX_RESPONSE_BYTES: usize = 4 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Parts {
+    pub(crate) wall: ContainerId,
+    pub(crate) proxy: ContainerId,
+    pub(crate) agent: ContainerId,
+}
+
+#[derive(Debug)]
+pub(crate) struct DockerInstance {
+    client: Client,
+    /// The project's folder, by which its Compose services are known.
+    root: PathBuf,
+    folder: SandboxFolder,
+    parts: Parts,
+    proxy_exit: Mutex<Option<u8>>,
+}
+
+/// A process that a person has started in a running sandbox.
+struct Entered {
+    client: Client,
+    exec: ExecId,
+}
+
+impl DockerInstance {
+    pub(crate) fn new(
+        client: &Client,
+        project: &Project,
+        folder: &SandboxFolder,
+        parts: Parts,
+    ) -> DockerInstance {
+        DockerInstance {
+            client: client.clone(),
+            root: project.root().to_owned(),
+            folder: folder.clone(),
+            parts,
+            proxy_exit: Mutex::default(),
+        }
+    }
+
+    async fn open_control(&self, request: &Request, stdio: Stdio) -> Result<Streams> {
+        let request = serde_json::to_string(request)?;
+        let command = strings(&[PROXY, "control", "--socket", CONTROL_SOCKET, &request]);
+        let exec = Exec { command, stdio, ..Exec::default() };
+        Ok(self.client.exec(&self.parts.proxy, &exec).await?.1)
+    }
+
+    /// The wall is never restarted: its end is the sandbox's end.
+    async fn watch_wall(&self) -> Result<Infallible> {
+        let code = self.client.wait(&self.parts.wall).await?;
+        let said = self.client.log_tail(&self.parts.wall).await.unwrap_or_default();
+        let cause = if is_from_outside(code) { Cause::Killed } else { Cause::System };
+        let message = format!("the sandbox's wall ended with code {code}\n{said}");
+        bail!(Failure::system(message.trim_end()).because(cause))
+    }
+
+    /// The engine restarts a proxy that crashes, but not one that was stopped or killed through it.
+    async fn keep_proxy_running(&self) -> Result<Infallible> {
+        loop {
+            let code = self.client.wait(&self.parts.proxy).await?;
+            *self.proxy_exit.lock().unwrap_or_else(PoisonError::into_inner) = Some(code);
+            tokio::time::sleep(RESTART_PAUSE).await;
+            let started = self.client.start(&self.parts.proxy).await;
+            started.with_context(|| killed("the sandbox's proxy", code))?;
+        }
+    }
+}
+
+#[async_trait]
+impl Instance for DockerInstance {
+    fn init(&self) -> &dyn Attached {
+        self
+    }
+
+    async fn signal(&self, signal: &str) -> Result<()> {
+        self.client.signal(&self.parts.agent, signal).await
+    }
+
+    async fn run(&self, command: Command) -> Result<Box<dyn Process>> {
+        Ok(Box::new(Resumable::start(&self.client, &self.parts.agent, "enter", command).await?))
+    }
+
+    async fn enter(&self, command: Command, stdio: Stdio) -> Result<(Box<dyn Attached>, Streams)> {
+        let Command { arguments, env, .. } = command;
+        let command = [strings(&[INIT, "enter", "--"]), arguments].concat();
+        let exec = Exec { command, env, stdio, user: None };
+        let (exec, streams) = self.client.exec(&self.parts.agent, &exec).await?;
+        Ok((Box::new(Entered { client: self.client.clone(), exec }), streams))
+    }
+
+    /// The proxy has this file's folder mounted.
+    async fn take_policy(&self, text: &str) -> Result<()> {
+        write_whole(&self.folder.policy_path(), text)
+    }
+
+    async fn control(&self, request: &Request) -> Result<Response> {
+        let streams = self.open_control(request, Stdio::Logged).await?;
+        let (stdout, stderr) = streams.output.collect(MAX_RESPONSE_BYTES).await?;
+        serde_json::from_slice(&stdout)
+            .map_err(|_| anyhow!("{}", String::from_utf8_lossy(&stderr).trim()))
+    }
+
+    async fn tunnel(&self, tunnel: Tunnel) -> Result<Box<dyn Pipe>> {
+        match tunnel {
+            Tunnel::HostPorts => {
+                Ok(into_pipe(self.open_control(&Request::Tunnel, Stdio::Pipes).await?))
+            }
+            Tunnel::Cell => bridge(&self.client, &self.parts.wall).await,
+            Tunnel::Proxy => bridge(&self.client, &self.parts.proxy).await,
+        }
+    }
+
+    async fn supervise(&self, policy: watch::Receiver<Snapshot>) -> Result<Infallible> {
+        tokio::select! {
+            never = siblings::follow(&self.client, &self.root, &self.parts.proxy, policy) => Ok(never),
+            ended = self.watch_wall() => ended,
+            ended = self.keep_proxy_running() => ended,
+        }
+    }
+
+    fn proxy_exit(&self) -> Option<u8> {
+        *self.proxy_exit.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn last_lines(&self, part: Part) -> Result<String> {
+        let container = match part {
+            Part::Agent => &self.parts.agent,
+            Part::Proxy => &self.parts.proxy,
+        };
+        self.client.log_tail(container).await
+    }
+
+    async fn ran_out_of_memory(&self) -> Result<bool> {
+        self.client.ran_out_of_memory(&self.parts.agent).await
+    }
+
+    async fn process_count(&self) -> Result<u64> {
+        self.client.process_count(&self.parts.agent).await
+    }
+
+    async fn killed_copy(&self) -> Result<Option<Kill>> {
+        let copies = [(labels::SANDBOX, self.folder.id()), (labels::PART, "copy")];
+        for copy in self.client.containers(&copies).await?.iter().filter(|copy| !copy.running) {
+            if Exit(self.client.wait(&copy.id).await?) == Exit::KILLED {
+                let lacked_memory = self.client.ran_out_of_memory(&copy.id).await?;
+                return Ok(Some(if lacked_memory { Kill::OutOfMemory } else { Kill::FromOutside }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl Attached for DockerInstance {
+    async fn wait(&self) -> Result<u8> {
+        self.client.wait(&self.parts.agent).await
+    }
+
+    async fn resize(&self, size: (u16, u16)) -> Result<()> {
+        self.client.resize(&self.parts.agent, size).await
+    }
+}
+
+#[async_trait]
+impl Attached for Entered {
+    async fn wait(&self) -> Result<u8> {
+        self.client.wait_exec(&self.exec).await
+    }
+
+    async fn resize(&self, size: (u16, u16)) -> Result<()> {
+        self.client.resize_exec(&self.exec, size).await
+    }
+}
+
+/// Opens a tunnel's pipe to the loopback of the wall's or the proxy's container.
+pub(crate) async fn bridge(client: &Client, container: &ContainerId) -> Result<Box<dyn Pipe>> {
+    let exec = Exec {
+        command: strings(&[PROXY, "bridge"]),
+        user: Some(User::current().to_string()),
+        stdio: Stdio::Pipes,
+        ..Exec::default()
+    };
+    Ok(into_pipe(client.exec(container, &exec).await?.1))
+}

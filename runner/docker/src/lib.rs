@@ -1,0 +1,177 @@
+//! Docker as an [`Engine`]: a sandbox is three containers, and a share is a bind mount.
+
+mod client;
+pub mod containers;
+mod copies;
+mod find;
+pub mod image;
+mod instance;
+mod labels;
+mod network;
+mod offline;
+pub mod probes;
+mod resumable;
+mod secrets;
+mod siblings;
+mod start;
+mod supplies;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use ringwall_base::error::Failure;
+use ringwall_base::project::Project;
+use ringwall_policy::Policy;
+use ringwall_sandbox::engine::{
+    Description, Engine, Fault, Feature, Found, Instance, Offline, OfflineDescription, Streams,
+};
+use ringwall_sandbox::secrets::Secrets;
+use tokio::sync::OnceCell;
+
+use self::client::Client;
+pub use self::client::{Container, Features, Info, Mount, Network};
+use self::containers::Containers;
+use self::image::Builder;
+use self::offline::OfflineContainer;
+
+/// The engine that the `docker` command would use. It is first contacted when it is first needed.
+#[derive(Debug, Default)]
+pub struct Docker {
+    client: OnceCell<Client>,
+    appliance: Mutex<Option<Appliance>>,
+}
+
+/// What the wall and the proxy run on.
+#[derive(Clone, Debug)]
+struct Appliance {
+    image: String,
+    /// The engine has this many CPUs, and refuses a limit above that.
+    cpus: f64,
+}
+
+impl Docker {
+    /// Gives a builder of images. One that is to `refresh` builds again those that exist.
+    pub async fn builder(&self, refresh: bool) -> Result<Builder<'_>> {
+        let client = self.client().await?;
+        Ok(if refresh { Builder::refreshing(client) } else { Builder::new(client) })
+    }
+
+    /// Gives the containers of a sandbox, and puts on disk all that they mount.
+    pub async fn containers(&self, description: &Description) -> Result<Containers> {
+        let Description { project, user, folder, policy, .. } = description;
+        ringwall_base::state::write_whole(&folder.policy_path(), policy.text())?;
+        let supplies = self.supplies(project, *user, &description.image).await?;
+        Ok(Containers::of(description, &self.appliance().await?, &supplies))
+    }
+
+    async fn client(&self) -> Result<&Client> {
+        self.client.get_or_try_init(Client::connect).await
+    }
+
+    async fn appliance(&self) -> Result<Appliance> {
+        let known = self.appliance.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        match known {
+            Some(appliance) => Ok(appliance),
+            None => self.find_appliance().await,
+        }
+    }
+
+    async fn find_appliance(&self) -> Result<Appliance> {
+        let client = self.client().await?;
+        let info = client.info().await?;
+        if let Some(mode) =
+            info.security.iter().find(|mode| *mode == "rootless" || *mode == "userns")
+        {
+            bail!(
+                Failure::system(format!(
+                    "the engine maps user ids ({mode}), so the sandbox could not write your files \
+                     without being root"
+                ))
+                .hint("`ringwall doctor` says what to change")
+            );
+        }
+        let image = Builder::new(client).appliance().await?;
+        let appliance = Appliance { image, cpus: info.cpus as f64 };
+        *self.appliance.lock().unwrap_or_else(PoisonError::into_inner) = Some(appliance.clone());
+        Ok(appliance)
+    }
+}
+
+#[async_trait]
+impl Engine for Docker {
+    fn offers(&self, _: Feature) -> bool {
+        true
+    }
+
+    fn fault_of(&self, error: &anyhow::Error) -> Option<Fault> {
+        client::fault_of(error)
+    }
+
+    async fn prepare(&self) -> Result<()> {
+        self.find_appliance().await.map(drop)
+    }
+
+    async fn agent_image(&self, root: &Path, policy: &Policy) -> Result<String> {
+        Builder::new(self.client().await?).agent(root, policy).await
+    }
+
+    async fn image_id(&self, image: &str) -> Result<String> {
+        let info = self.client().await?.image(image).await?;
+        Ok(info.with_context(|| format!("the engine has no image {image}"))?.id)
+    }
+
+    async fn read_image_file(
+        &self,
+        project: &Project,
+        image: &str,
+        path: &str,
+    ) -> Result<Option<Vec<u8>>> {
+        let [file] = supplies::read_files(self.client().await?, project, image, [path]).await?;
+        Ok(file)
+    }
+
+    async fn start(
+        &self,
+        description: &Description,
+        secrets: &Secrets,
+    ) -> Result<(Arc<dyn Instance>, Streams)> {
+        let (instance, streams) = start::start(self, description, secrets).await?;
+        Ok((Arc::new(instance), streams))
+    }
+
+    async fn start_offline(&self, description: OfflineDescription) -> Result<Box<dyn Offline>> {
+        let init = self.init_program(&description.project).await?;
+        Ok(Box::new(OfflineContainer::new(self.client().await?, description, &init)))
+    }
+
+    async fn running(&self, project: &Project) -> Result<Vec<Found>> {
+        find::running(self.client().await?, project).await
+    }
+
+    async fn remains(&self, project: &Project) -> Result<BTreeSet<String>> {
+        find::remains(self.client().await?, project).await
+    }
+
+    async fn busy_projects(&self) -> Result<BTreeSet<String>> {
+        find::busy_projects(self.client().await?).await
+    }
+
+    async fn remove(&self, project: &Project, sandbox: &str) -> Result<()> {
+        find::remove(self.client().await?, project, sandbox).await
+    }
+
+    async fn remove_labelled(&self, label: &str, value: &str) -> Result<()> {
+        let client = self.client().await?;
+        for container in client.containers(&[(label, value)]).await? {
+            client.remove(&container.id).await?;
+        }
+        Ok(())
+    }
+
+    async fn clean_up(&self, project: &Project) -> Result<()> {
+        network::remove_if_idle(self.client().await?, project).await
+    }
+}

@@ -1,0 +1,121 @@
+//! A container with no network, for Ringwall's own scripts.
+
+use std::path::Path;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use ringwall_base::state::random_id;
+use ringwall_sandbox::engine::{
+    Access, Command, Fault, Finished, Offline, OfflineDescription, Process, Stdio, Streams,
+};
+use ringwall_sandbox::paths::INIT;
+use tokio::sync::Mutex;
+
+use crate::client::{self, Client, Container, ContainerId, Mount, Network, strings};
+use crate::resumable::Resumable;
+
+/// A command is run this often in all, if the connection to the engine is cut each time.
+const TRIES: u32 = 3;
+
+pub(crate) struct OfflineContainer {
+    client: Client,
+    name_prefix: String,
+    container: Container,
+    /// The container is started for the first command, and again after a cut connection.
+    started: Mutex<Option<Started>>,
+}
+
+struct Started {
+    id: ContainerId,
+    /// The container ends with its input, so it does not outlive a runner that is killed.
+    lifeline: Streams,
+}
+
+impl OfflineContainer {
+    /// `init` is where this machine has that program.
+    pub(crate) fn new(client: &Client, description: OfflineDescription, init: &Path) -> Self {
+        let mut mounts: Vec<_> = description.shares.iter().map(Mount::from).collect();
+        mounts.extend([Mount::bind(init, INIT, Access::Read), Mount::tmpfs("/tmp", "mode=1777")]);
+        let container = Container {
+            image: description.image,
+            // Having no network does not stop a vsock. Init's filter does.
+            entrypoint: Some(strings(&[INIT, "confine", "--", "cat"])),
+            user: Some(description.user.to_string()),
+            env: ["HOME", "TMPDIR"].map(|name| (name.into(), "/tmp".into())).into(),
+            working_dir: Some("/".to_owned()),
+            labels: description.labels,
+            mounts,
+            network: Network::None,
+            limits: Some(description.limits),
+            stdio: Stdio::Pipes,
+            ..Container::default()
+        };
+        OfflineContainer {
+            client: client.clone(),
+            name_prefix: format!("ringwall-{}-read", description.project.key()),
+            container,
+            started: Mutex::default(),
+        }
+    }
+
+    async fn start(&self) -> Result<Started> {
+        let name = format!("{}-{}", self.name_prefix, random_id()?);
+        let id = self.client.create(&name, &self.container).await?;
+        let started = async {
+            let lifeline = self.client.attach(&id, Stdio::Pipes).await?;
+            self.client.start(&id).await.map(|()| lifeline)
+        };
+        match started.await {
+            Ok(lifeline) => Ok(Started { id, lifeline }),
+            Err(error) => self.client.remove(&id).await.and(Err(error)),
+        }
+    }
+
+    async fn run_once(
+        &self,
+        started: &mut Option<Started>,
+        command: Command,
+        limit: u64,
+    ) -> Result<Finished> {
+        let id = match started {
+            Some(started) => &started.id,
+            None => &started.insert(self.start().await?).id,
+        };
+        let mut process = Resumable::start(&self.client, id, "confine", command).await?;
+        <dyn Process>::finish(&mut process, limit).await
+    }
+}
+
+#[async_trait]
+impl Offline for OfflineContainer {
+    async fn run(&self, command: Command, limit: u64) -> Result<Finished> {
+        let mut started = self.started.lock().await;
+        let mut tries = 1;
+        loop {
+            let finished = self.run_once(&mut started, command.clone(), limit).await;
+            let is_lost = match (&finished, &mut *started) {
+                (Ok(Finished { code: 0, .. }), _) => false,
+                // The container prints nothing while it lives.
+                (_, Some(started)) => started.lifeline.output.next().now_or_never().is_some(),
+                (Err(error), None) => client::fault_of(error) == Some(Fault::Cut),
+                (Ok(_), None) => false,
+            };
+            if !is_lost || tries == TRIES {
+                return finished;
+            }
+            tries += 1;
+            match started.take() {
+                Some(lost) => self.client.remove(&lost.id).await?,
+                None => drop(self.client.reconnect().await),
+            }
+        }
+    }
+
+    async fn stop(self: Box<Self>) -> Result<()> {
+        match self.started.into_inner() {
+            Some(started) => self.client.remove(&started.id).await,
+            None => Ok(()),
+        }
+    }
+}

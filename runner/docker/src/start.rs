@@ -1,0 +1,103 @@
+//! Starts a sandbox's containers. What does not depend on something else happens side by side.
+
+use anyhow::{Result, bail};
+use futures_util::future::try_join_all;
+use ringwall_sandbox::engine::{Description, Stdio, Streams};
+use ringwall_sandbox::failed_proof;
+use ringwall_sandbox::paths::INIT;
+use ringwall_sandbox::secrets::Secrets;
+use ringwall_sandbox::services::has_copies;
+
+use crate::client::{Client, ContainerId, strings};
+use crate::containers::Containers;
+use crate::instance::{DockerInstance, Parts};
+use crate::{Docker, copies, labels, network, secrets, siblings};
+
+pub(crate) async fn start(
+    docker: &Docker,
+    sandbox: &Description,
+    secrets: &Secrets,
+) -> Result<(DockerInstance, Streams)> {
+    let client = docker.client().await?;
+    let containers = &docker.containers(sandbox).await?;
+    let has_copies = has_copies(sandbox.policy.policy());
+    let volumes = containers.volumes.iter().map(|volume| {
+        client.create_volume(&volume.name, volume.labels.clone(), volume.options.clone())
+    });
+    try_join_all(volumes).await?;
+
+    // Each of these runs to its end, so that nothing is made after a failure was cleared up.
+    let cell = async {
+        let (wall, agent) =
+            tokio::join!(start_wall(client, containers), create_agent(client, containers));
+        let (wall, (agent, streams)) = (wall?, agent?);
+        if !has_copies {
+            start_agent(client, &wall, &agent).await?;
+        }
+        anyhow::Ok((wall, agent, streams))
+    };
+    let (cell, proxy) = if secrets.is_empty() {
+        tokio::join!(cell, start_proxy(client, sandbox, containers))
+    } else {
+        // The proxy reads its secrets as it starts, and they go in through the wall.
+        let cell = cell.await?;
+        secrets::deliver(client, secrets, &cell.0, sandbox.user).await?;
+        (Ok(cell), start_proxy(client, sandbox, containers).await)
+    };
+    let ((wall, agent, streams), proxy) = (cell?, proxy?);
+    if has_copies {
+        prove_cell(client, containers).await?;
+        copies::start(docker, sandbox, containers, &wall).await?;
+        start_agent(client, &wall, &agent).await?;
+    }
+    let parts = Parts { wall, proxy, agent };
+    Ok((DockerInstance::new(client, &sandbox.project, &sandbox.folder, parts), streams))
+}
+
+async fn start_wall(client: &Client, containers: &Containers) -> Result<ContainerId> {
+    let wall = client.create(&containers.name_of("wall"), &containers.wall).await?;
+    client.start(&wall).await?;
+    Ok(wall)
+}
+
+async fn start_proxy(
+    client: &Client,
+    sandbox: &Description,
+    containers: &Containers,
+) -> Result<ContainerId> {
+    let _network = network::hold(client, sandbox).await?;
+    let proxy = client.create(&containers.name_of("proxy"), &containers.proxy).await?;
+    siblings::join(client, sandbox.project.root(), &proxy, sandbox.policy.policy()).await?;
+    client.start(&proxy).await?;
+    Ok(proxy)
+}
+
+async fn create_agent(client: &Client, containers: &Containers) -> Result<(ContainerId, Streams)> {
+    let agent = client.create(&containers.name_of("agent"), &containers.agent).await?;
+    let streams = match containers.agent.stdio {
+        Stdio::Logged => Streams::empty(),
+        stdio => client.attach(&agent, stdio).await?,
+    };
+    Ok((agent, streams))
+}
+
+/// A wall that could not set the cell up is gone by now, and only its own last lines say why.
+async fn start_agent(client: &Client, wall: &ContainerId, agent: &ContainerId) -> Result<()> {
+    let Err(error) = client.start(agent).await else { return Ok(()) };
+    let said = client.log_tail(wall).await.unwrap_or_default();
+    Err(error.context(format!("cannot start the agent. The wall's last words:\n{said}")))
+}
+
+/// Copies of services start before the agent, and no untrusted code starts before a proof.
+async fn prove_cell(client: &Client, containers: &Containers) -> Result<()> {
+    let mut prover = containers.agent.clone();
+    prover.entrypoint = Some(strings(&[INIT, "prove"]));
+    prover.stdio = Stdio::Logged;
+    prover.labels = labels::of_part(&prover.labels, "prover");
+    let id = client.create(&containers.name_of("prover"), &prover).await?;
+    client.start(&id).await?;
+    if client.wait(&id).await? != 0 {
+        bail!(failed_proof(&client.log_tail(&id).await?));
+    }
+    Ok(())
+}

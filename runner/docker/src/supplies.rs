@@ -1,0 +1,120 @@
+//! The files that make any image fit to be an agent's: init, and an account for the user.
+//!
+//! They are read out of the images once, and kept in the state folder under each image's id.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use ringwall_base::project::Project;
+use ringwall_base::state::{random_id, write_with_mode};
+use ringwall_base::user::User;
+use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::image_folder;
+use ringwall_sandbox::paths::{HOME, INIT};
+
+use crate::client::{Client, Container, Mount, strings};
+use crate::{Docker, labels};
+
+pub(crate) struct Supplies {
+    init: PathBuf,
+    pub(crate) passwd: PathBuf,
+    group: PathBuf,
+}
+
+impl Supplies {
+    pub(crate) fn mounts(&self) -> Vec<Mount> {
+        vec![
+            Mount::bind(&self.init, INIT, Access::Read),
+            Mount::bind(&self.passwd, "/etc/passwd", Access::Read),
+            Mount::bind(&self.group, "/etc/group", Access::Read),
+        ]
+    }
+}
+
+impl Docker {
+    pub(crate) async fn supplies(
+        &self,
+        project: &Project,
+        user: User,
+        image: &str,
+    ) -> Result<Supplies> {
+        let (init, (passwd, group)) =
+            tokio::try_join!(self.init_program(project), self.accounts(project, user, image))?;
+        Ok(Supplies { init, passwd, group })
+    }
+
+    /// Where this machine has init, to be mounted at [`INIT`].
+    pub(crate) async fn init_program(&self, project: &Project) -> Result<PathBuf> {
+        let appliance = self.appliance().await?.image;
+        let path = image_folder(self, &appliance).await?.join("ringwall-init");
+        if !path.is_file() {
+            let [program] = read_files(self.client().await?, project, &appliance, [INIT]).await?;
+            write_with_mode(&path, program.context("the appliance image has no init")?, 0o755)?;
+        }
+        Ok(path)
+    }
+
+    /// Gives the image's account files with the agent added. ssh, among others, will not run for a
+    /// uid that has no name.
+    async fn accounts(
+        &self,
+        project: &Project,
+        user: User,
+        image: &str,
+    ) -> Result<(PathBuf, PathBuf)> {
+        let (uid, gid) = (user.uid(), user.gid());
+        let folder = image_folder(self, image).await?;
+        let passwd = folder.join(format!("passwd-{uid}-{gid}"));
+        let group = folder.join(format!("group-{gid}"));
+        if !(passwd.is_file() && group.is_file()) {
+            let paths = ["/etc/passwd", "/etc/group"];
+            let [users, groups] = read_files(self.client().await?, project, image, paths).await?;
+            let account = format!("agent:x:{uid}:{gid}::{HOME}:/bin/sh");
+            write_with_mode(&passwd, with_entry(users, &account), 0o644)?;
+            write_with_mode(&group, with_entry(groups, &format!("agent:x:{gid}:")), 0o644)?;
+        }
+        Ok((passwd, group))
+    }
+}
+
+/// Reads files of an image, through a container that is never started.
+pub(crate) async fn read_files<const N: usize>(
+    client: &Client,
+    project: &Project,
+    image: &str,
+    paths: [&str; N],
+) -> Result<[Option<Vec<u8>>; N]> {
+    let container = Container {
+        image: image.to_owned(),
+        entrypoint: Some(strings(&["never-started"])),
+        labels: labels::of_project(project),
+        ..Container::default()
+    };
+    let id = client.create(&format!("ringwall-read-{}", random_id()?), &container).await?;
+    let reads = paths.map(|path| client.read_file(&id, path));
+    let files = futures_util::future::try_join_all(reads).await;
+    client.remove(&id).await?;
+    let mut files = files.with_context(|| format!("cannot read the image {image}"))?;
+    Ok(std::array::from_fn(|index| files[index].take()))
+}
+
+/// An account file with `entry` in place of any line that has its name or its id.
+fn with_entry(file: Option<Vec<u8>>, entry: &str) -> String {
+    let file = file.unwrap_or_default();
+    let shares = |line: &str, field| line.split(':').nth(field) == entry.split(':').nth(field);
+    let text = String::from_utf8_lossy(&file);
+    let others = text.lines().filter(|line| !shares(line, 0) && !shares(line, 2));
+    others.chain([entry]).map(|line| format!("{line}\n")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_agent_replaces_an_account_with_its_id_or_name() {
+        let image = b"root:x:0:\ndialout:x:20:\nagent:x:7:\nstaff:x:50:".to_vec();
+        assert_eq!(with_entry(Some(image), "agent:x:20:"), "root:x:0:\nstaff:x:50:\nagent:x:20:\n");
+        assert_eq!(with_entry(None, "agent:x:20:"), "agent:x:20:\n");
+    }
+}

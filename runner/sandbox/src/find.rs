@@ -1,0 +1,69 @@
+//! Finds and removes a project's sandboxes, whichever process or Compose started them.
+
+use std::cmp::Reverse;
+
+use anyhow::{Result, bail};
+use futures_util::future::try_join_all;
+use ringwall_base::error::Failure;
+use ringwall_base::project::Project;
+use ringwall_base::state::SandboxFolder;
+
+use crate::engine::{Engine, Found};
+use crate::{Live, audit};
+
+/// This project's sandboxes whose agent runs. The one that logged last comes first.
+pub async fn running(engine: &dyn Engine, project: &Project) -> Result<Vec<Live>> {
+    let with_folder = |Found { id, labels, instance }| {
+        Some(Live { folder: project.state().existing_sandbox(&id)?, labels, instance })
+    };
+    let mut running: Vec<_> =
+        engine.running(project).await?.into_iter().filter_map(with_folder).collect();
+    running.sort_by_cached_key(|live| Reverse(live.folder.last_logged()));
+    Ok(running)
+}
+
+/// The same as [`running`], and it needs no engine where every sandbox is known to have ended.
+pub async fn running_if_any(engine: &dyn Engine, project: &Project) -> Result<Vec<Live>> {
+    match running(engine, project).await {
+        Err(_) if !project.state().may_have_running_sandboxes()? => Ok(Vec::new()),
+        found => found,
+    }
+}
+
+/// The running sandbox whose id starts with `id`, or all of them. None at all is an error.
+pub async fn chosen(engine: &dyn Engine, project: &Project, id: Option<&str>) -> Result<Vec<Live>> {
+    let mut found = running(engine, project).await?;
+    let wanted = id.map(|id| project.state().sandbox(id)).transpose()?;
+    found.retain(|live| wanted.as_ref().is_none_or(|wanted| wanted.id() == live.folder.id()));
+    if found.is_empty() {
+        bail!(Failure::usage(match wanted {
+            Some(folder) => format!("sandbox {} is not running", folder.id()),
+            None => "this project has no running sandbox".to_owned(),
+        }));
+    }
+    Ok(found)
+}
+
+/// Removes this project's sandboxes whose runner has died. Success means that none of them runs.
+pub async fn remove_abandoned(engine: &dyn Engine, project: &Project) -> Result<()> {
+    let ids = engine.remains(project).await?;
+    // A sandbox with no folder here is another user's, and Compose's has no runner to outlive.
+    let folders = ids.iter().filter_map(|id| project.state().existing_sandbox(id));
+    let removals = folders.filter(|folder| !folder.is_compose()).map(|folder| async move {
+        match folder.claim()? {
+            Some(_lock) => remove(engine, project, &folder).await,
+            None => Ok(()),
+        }
+    });
+    try_join_all(removals).await.map(drop)
+}
+
+/// Removes all that the engine has of a sandbox, and notes where its log ended.
+pub(crate) async fn remove(
+    engine: &dyn Engine,
+    project: &Project,
+    folder: &SandboxFolder,
+) -> Result<()> {
+    engine.remove(project, folder.id()).await?;
+    folder.end(audit::head(&folder.audit_path())?)
+}

@@ -1,0 +1,131 @@
+//! A stand-in's sandbox. It has no wall and no proxy, and its log holds only a proof that passed.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::ffi::OsString;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use ringwall_base::error::Exit;
+use ringwall_protocol::control::{Request, Response};
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::place::Place;
+use crate::accept::Snapshot;
+use crate::engine::{
+    Attached, Command, Description, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
+};
+
+#[derive(Debug)]
+pub(super) struct StandInInstance {
+    pub(super) description: Description,
+    place: Place,
+    has_ended: watch::Sender<bool>,
+}
+
+impl StandInInstance {
+    pub(super) fn start(
+        description: &Description,
+        env: BTreeMap<String, OsString>,
+    ) -> Result<Self> {
+        let place = Place::copying(description.shares.clone(), env)?;
+        let proof = json!({
+            "seq": 1,
+            "time": jiff::Timestamp::now(),
+            "kind": "proof",
+            "digest": ringwall_base::sha256::hex(description.policy.text()),
+            "reported": { "ok": true, "checks": [] },
+            "hash": "0".repeat(64),
+        });
+        std::fs::write(description.folder.audit_path(), format!("{proof}\n"))?;
+        Ok(StandInInstance {
+            description: description.clone(),
+            place,
+            has_ended: watch::Sender::new(false),
+        })
+    }
+
+    /// Kills every command, and brings the writable shares back.
+    pub(super) fn end(&self) -> Result<()> {
+        self.kill();
+        self.place.give_back()
+    }
+
+    fn kill(&self) {
+        self.has_ended.send_replace(true);
+        self.place.kill_commands();
+    }
+}
+
+#[async_trait]
+impl Instance for StandInInstance {
+    fn init(&self) -> &dyn Attached {
+        self
+    }
+
+    async fn signal(&self, _: &str) -> Result<()> {
+        self.kill();
+        Ok(())
+    }
+
+    async fn run(&self, mut command: Command) -> Result<Box<dyn Process>> {
+        if *self.has_ended.borrow() {
+            bail!("the sandbox has ended");
+        }
+        command.env = self.description.env.clone().into_iter().chain(command.env).collect();
+        self.place.run(command, &self.description.working_dir)
+    }
+
+    async fn enter(&self, _: Command, _: Stdio) -> Result<(Box<dyn Attached>, Streams)> {
+        bail!("nobody can attach to a stand-in")
+    }
+
+    async fn take_policy(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn control(&self, _: &Request) -> Result<Response> {
+        bail!("a stand-in has no proxy")
+    }
+
+    async fn tunnel(&self, _: Tunnel) -> Result<Box<dyn Pipe>> {
+        bail!("a stand-in has no proxy")
+    }
+
+    async fn supervise(&self, _: watch::Receiver<Snapshot>) -> Result<Infallible> {
+        std::future::pending().await
+    }
+
+    fn proxy_exit(&self) -> Option<u8> {
+        None
+    }
+
+    async fn last_lines(&self, _: Part) -> Result<String> {
+        Ok(String::new())
+    }
+
+    async fn ran_out_of_memory(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn process_count(&self) -> Result<u64> {
+        Ok(0)
+    }
+
+    async fn killed_copy(&self) -> Result<Option<Kill>> {
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl Attached for StandInInstance {
+    async fn wait(&self) -> Result<u8> {
+        self.has_ended.subscribe().wait_for(|&has_ended| has_ended).await?;
+        Ok(Exit::KILLED.0)
+    }
+
+    async fn resize(&self, _: (u16, u16)) -> Result<()> {
+        Ok(())
+    }
+}

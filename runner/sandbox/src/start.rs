@@ -1,0 +1,159 @@
+//! Starts a sandbox: binds its policy, reads its secrets, describes it, and hands it to the engine.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use ringwall_base::error::{Cause, caused_by};
+use ringwall_base::state::SandboxFolder;
+use ringwall_base::ui;
+use ringwall_policy::Policy;
+use ringwall_protocol::page::Report;
+
+use crate::accept::Snapshot;
+use crate::engine::{Access, Description, Fault, Feature, Labels, Share, Stdio, Streams};
+use crate::follow::Follower;
+use crate::paths::{HOME, WORKSPACE};
+use crate::secrets::{self, Home, Secrets};
+use crate::services::{has_copies, host_ports};
+use crate::{Launcher, Live, Plan, Sandbox, find, labels};
+
+/// A start that the engine's connection cuts short is tried this often in all.
+const START_TRIES: u32 = 3;
+
+impl Launcher {
+    /// Gives a sandbox that has passed its proof, and waits for commands.
+    pub async fn hold(&self, plan: Plan) -> Result<(Sandbox, Report)> {
+        let mut tries = 1;
+        let (sandbox, _) = loop {
+            match self.start(plan.clone(), &["wait"], Stdio::Logged).await {
+                // No command has run yet, so a new sandbox is as good as the one that was begun.
+                Err(error) if tries < START_TRIES && self.was_cut(&error) => tries += 1,
+                started => break started?,
+            }
+        };
+        let earlier_proofs = has_copies(sandbox.policy().policy()).into();
+        match sandbox.proven(earlier_proofs).await {
+            Ok(report) => Ok((sandbox, report)),
+            Err(error) => {
+                sandbox.stop().await?;
+                Err(error)
+            }
+        }
+    }
+
+    /// Starts a sandbox whose init has the arguments `init`. Call [`Sandbox::stop`] on it whatever
+    /// happens; one that is only dropped runs on until the project's next start removes it.
+    pub async fn start(
+        &self,
+        mut plan: Plan,
+        init: &[&str],
+        stdio: Stdio,
+    ) -> Result<(Sandbox, Streams)> {
+        let (secrets, policy) = self.gather_secrets(&mut plan).await?;
+        if host_ports(policy.policy()).next().is_some() {
+            self.require(Feature::HostServices)?;
+        }
+        let logins = secrets.furnish(&plan.home, self.user(), policy.policy())?;
+        let folder = self.project().state().new_sandbox(&plan.purpose, self.user())?;
+        let lock = folder.claim()?.context("another runner has the new sandbox")?;
+        let description = self.describe(&plan, &policy, &folder, init, stdio)?;
+        let follower = Follower::new(self.project(), &folder, &plan, policy)?;
+        match self.engine().start(&description, &secrets).await {
+            Ok((instance, streams)) => {
+                let live = Live { folder, labels: description.labels, instance };
+                Ok((Sandbox::supervise(self, live, lock, follower, logins), streams))
+            }
+            Err(error) => {
+                // The first failure says more, and the next start clears up what this cannot.
+                let _ = find::remove(self.engine(), self.project(), &folder).await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Describes a sandbox for the engine, and makes its home.
+    pub fn describe(
+        &self,
+        plan: &Plan,
+        policy: &Snapshot,
+        folder: &SandboxFolder,
+        init: &[&str],
+        stdio: Stdio,
+    ) -> Result<Description> {
+        self.user().make_folder(&plan.home)?;
+        for (link, target) in &plan.home_links {
+            let home = Home::open(&plan.home, self.user());
+            if let Err(error) = home.and_then(|home| home.link(link, target)) {
+                ui::warn(format_args!("the sandbox will not find ~/{link}: {error:#}"));
+            }
+        }
+        let home = Share::new(&plan.home, HOME, Access::Write);
+        Ok(Description {
+            project: self.project().clone(),
+            folder: folder.clone(),
+            policy: policy.clone(),
+            user: self.user(),
+            options: self.options().clone(),
+            labels: self.labels(plan, folder),
+            image: plan.image.clone(),
+            init_arguments: init.iter().map(ToString::to_string).collect(),
+            stdio,
+            env: agent_env(plan, policy.policy()),
+            working_dir: plan.working_dir.clone(),
+            shares: [home].into_iter().chain(plan.shares.clone()).collect(),
+        })
+    }
+
+    fn was_cut(&self, error: &anyhow::Error) -> bool {
+        self.engine().fault_of(error) == Some(Fault::Cut)
+    }
+
+    /// Reads the plan's secrets, and has its policy take in those that presets bring. Gives that
+    /// policy too.
+    async fn gather_secrets(&self, plan: &mut Plan) -> Result<(Secrets, Snapshot)> {
+        // The policy is bound first, so that no secret's command runs that the baseline forbids.
+        let policy = (plan.adjust)(plan.accepted.clone())?.bound()?;
+        let secrets = Secrets::gather(self.project().root(), &policy).await;
+        let secrets = secrets.map_err(caused_by(Cause::Secret))?;
+        secrets.check_hidden_from(&plan.shares).map_err(caused_by(Cause::Secret))?;
+        let additions = secrets.additions();
+        if additions.is_empty() {
+            return Ok((secrets, policy));
+        }
+        let adjust = plan.adjust.clone();
+        plan.adjust = Arc::new(move |accepted| additions.apply(adjust(accepted)?));
+        Ok((secrets, (plan.adjust)(plan.accepted.clone())?.bound()?))
+    }
+
+    fn labels(&self, plan: &Plan, folder: &SandboxFolder) -> Labels {
+        let mut all = plan.labels.clone();
+        all.extend(labels::of_project(self.project()));
+        let own = [
+            (labels::SANDBOX, folder.id()),
+            (labels::PURPOSE, &plan.purpose),
+            (labels::METRICS_PORT, &self.options().metrics.port().to_string()),
+        ];
+        all.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        all
+    }
+}
+
+fn agent_env(plan: &Plan, policy: &Policy) -> BTreeMap<String, String> {
+    let writable = plan.shares.iter().filter(|share| {
+        share.access == Access::Write && !Path::new(&share.target).starts_with(WORKSPACE)
+    });
+    let writable = writable.map(|share| share.target.as_str()).collect::<Vec<_>>().join(":");
+    let mut env = secrets::harness_environment(policy);
+    env.extend(plan.env.clone());
+    // Init's own settings are given even when empty, or the image's ENV could choose them.
+    let fixed = [
+        ("HOME", HOME),
+        ("USER", "agent"),
+        ("RINGWALL_WRITABLE", &writable),
+        ("RINGWALL_POLICY_FILE", ""),
+    ];
+    env.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    env
+}
