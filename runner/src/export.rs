@@ -1,4 +1,5 @@
-//! Runs as a table, for spreadsheets and scripts. Titles and reasons are untrusted, and stay text.
+//! This module writes runs as a table, for spreadsheets and scripts. Titles and reasons are
+//! untrusted, so they are never allowed to become formulas.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -8,7 +9,8 @@ use rust_xlsxwriter::{ExcelDateTime, Workbook};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-/// The most that a spreadsheet's cell holds, in UTF-16 units, less room for a mark.
+/// This is the most that a spreadsheet's cell holds, in UTF-16 units, less room for the marks that
+/// are added.
 const MAX_CELL_UNITS: usize = 32_000;
 
 /// A spreadsheet takes text that starts with one of these for a formula.
@@ -28,14 +30,14 @@ enum Cell {
     Count(i64),
     Amount(f64),
     Time(Timestamp),
-    /// Unknown, or not there.
+    /// The value is unknown, or the run has none.
     Empty,
 }
 
-/// A name, a width in a workbook, and a value.
+/// A column has a name, a width in a workbook, and a function that gives its cell for a run.
 type Column = (&'static str, u8, fn(&RunTotals) -> Cell);
 
-/// This is a public format: add columns at the end.
+/// These columns are a public format, so add new ones at the end.
 const COLUMNS: [Column; 20] = [
     ("run", 8, |it| Cell::Text(it.run.id.to_string())),
     ("title", 44, |it| Cell::Text(it.run.title.clone())),
@@ -99,7 +101,7 @@ fn csv(runs: &[RunTotals]) -> Result<Vec<u8>> {
 
 fn xlsx(runs: &[RunTotals]) -> Result<Vec<u8>> {
     let plain = rust_xlsxwriter::Format::new;
-    // The prefix keeps a cell text when someone edits it.
+    // The quote prefix makes a cell stay text when someone edits it.
     let (heading, words) = (plain().set_bold(), plain().set_quote_prefix());
     let (dollars, date) =
         (plain().set_num_format("0.00"), plain().set_num_format("yyyy-mm-dd hh:mm:ss"));
@@ -130,7 +132,7 @@ fn xlsx(runs: &[RunTotals]) -> Result<Vec<u8>> {
     Ok(workbook.save_to_buffer()?)
 }
 
-/// One line with no control character, which fits a cell.
+/// Returns `text` as one line that has no control character and fits a cell.
 fn shown(text: &str) -> String {
     let (mut text, mut units) = (escape(text), 0);
     let too_far = text.find(|character: char| {

@@ -1,4 +1,5 @@
-//! `--mount PATH[:ro]`: one more folder of the host's, under /mnt.
+//! This module implements `--mount PATH[:ro]`, which gives the agent one more folder of the
+//! machine, under /mnt.
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
@@ -14,14 +15,15 @@ use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::{Access, Share, utf8};
 
-/// Files and folders in which common tools keep keys and tokens.
+/// Common tools keep keys and tokens in files and folders with these names.
 const KEY_NAMES: &str = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .npmrc \
     .pypirc .git-credentials .credentials.json credentials credentials.toml auth.json gcloud \
     Keychains .env";
 const KEY_ENDINGS: [&str; 5] = [".pem", ".key", ".p12", ".pfx", ".kdbx"];
 const KEY_STARTS: [&str; 4] = ["id_rsa", "id_ecdsa", "id_ed25519", ".env."];
 
-/// The search for keys goes level by level, and must not hold up a start on a large folder.
+/// The search for keys goes level by level and stops after this many entries, so that a large
+/// folder does not hold up a start.
 const SEARCHED_ENTRIES: usize = 20_000;
 
 #[derive(Clone, Debug)]
@@ -45,7 +47,8 @@ impl FromStr for ExtraMount {
     }
 }
 
-/// Checks each of `wanted`, makes those that are missing, and says where the agent has them.
+/// Checks each folder of `wanted`, makes those that are missing, and prints where the agent will
+/// find them.
 pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Share>> {
     let mut mounts: Vec<Share> = Vec::new();
     for extra in wanted {
@@ -73,7 +76,8 @@ pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Share>> {
 }
 
 impl ExtraMount {
-    /// An agent may have left or landed such a link, to any folder of the user's.
+    /// Refuses a path that goes through a link in the project. An agent may have left or landed
+    /// such a link, and it could lead to any folder of the user's.
     fn refuse_link_in(&self, project: &Project) -> Result<()> {
         let is_in_project = |link: &Path| {
             let folder = link.parent().and_then(|folder| folder.canonicalize().ok());
@@ -107,7 +111,7 @@ impl ExtraMount {
     }
 }
 
-/// `path` with no link in it, though its last parts may not exist.
+/// Returns `path` with every link resolved. Its last parts need not exist.
 fn resolved(path: &Path) -> Result<PathBuf> {
     let unusable = || Failure::usage(format!("cannot mount {:?}", path.display().to_string()));
     let path = path::absolute(path).with_context(unusable)?;
@@ -124,7 +128,7 @@ fn resolved(path: &Path) -> Result<PathBuf> {
         .collect())
 }
 
-/// The engine would make it as root.
+/// Makes the folder as the user if it is missing, because the engine would make it as root.
 fn make_missing(source: &Path) -> Result<()> {
     let missing: Vec<_> = source.ancestors().take_while(|path| !path.exists()).collect();
     missing.into_iter().rev().try_for_each(|folder| User::current().make_folder(folder))

@@ -1,4 +1,4 @@
-//! All that waits for a person.
+//! This module lists everything that waits for a person, and passes on the answers.
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
@@ -18,10 +18,11 @@ use serde::Serialize;
 
 #[derive(Clone, Serialize)]
 pub struct Item {
-    /// `PLACE/WHAT`. The second part alone names the item, if no other has it.
+    /// The id has the form `PLACE/WHAT`. The second part alone names the item, if no other item has
+    /// it.
     pub id: String,
     pub since: Timestamp,
-    /// What is to be decided. Lines after the first give details.
+    /// The summary says what is to be decided. Lines after the first give details.
     pub summary: String,
     #[serde(flatten)]
     pub kind: Kind,
@@ -30,7 +31,7 @@ pub struct Item {
 #[derive(Clone, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Kind {
-    /// Connections that a proxy holds, in `ask` mode.
+    /// A proxy in `ask` mode holds connections to a target.
     Connection {
         sandbox: String,
         target: String,
@@ -38,15 +39,15 @@ pub enum Kind {
         #[serde(skip)]
         live: Box<Live>,
     },
-    /// A run of the pipeline that is parked.
+    /// A run of the pipeline is parked.
     Decision(Decision),
-    /// What agents chose and flagged in one run. It holds nothing up.
+    /// Agents flagged their choices in one run. The run does not wait for these.
     Choices { run: RunId, choices: Vec<Decision> },
-    /// Commits that could not land.
+    /// Commits could not land, and wait to be merged.
     Commits(Parked),
 }
 
-/// What waits in this project, the oldest first.
+/// Lists what waits in this project, with the oldest first.
 pub async fn list(project: &Project) -> Result<Vec<Item>> {
     let mut items = held_connections(project).await?;
     items.extend(of_runs(project)?);
@@ -63,7 +64,7 @@ async fn held_connections(project: &Project) -> Result<Vec<Item>> {
     Ok(held.into_iter().flat_map(|items| items.inspect_err(warn)).flatten().collect())
 }
 
-/// The connections that one sandbox's proxy holds.
+/// Lists the connections that one sandbox's proxy holds.
 pub async fn held_by(live: &Live) -> Result<Vec<Item>> {
     let sandbox = live.folder.id();
     let items = live.status().await?.held.into_iter().map(|held| Item {

@@ -1,4 +1,4 @@
-//! What a sandbox that was learning used, from its audit log.
+//! This module reads from the audit log of `ringwall learn` which targets the command used.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,13 +6,15 @@ use ringwall_policy::{Entry, Target};
 use ringwall_protocol::audit::{Kind, Record, Verdict};
 use ringwall_sandbox::audit;
 
-/// The proxy's reason for allowing what no rule names.
+/// The proxy records this reason when it allows a target that no rule names.
 const LEARNING: &str = "learning";
 
-/// Each name, port and protocol that no rule allowed. A wildcard is never smaller, so none is made.
+/// This collects each target that no rule allowed. It never proposes a wildcard, which would always
+/// allow more.
 #[derive(Default)]
 pub struct Learned {
-    /// By the number of the decision, until its end is recorded.
+    /// These are the targets whose end is not yet recorded, by the number of the record that
+    /// allowed them.
     open: BTreeMap<u64, Target>,
     reached: BTreeSet<Target>,
     failed: BTreeMap<Target, String>,
@@ -37,12 +39,13 @@ impl Learned {
         }
     }
 
-    /// The allow entries that the command needs.
+    /// Returns the allow entries that the command needs.
     pub fn entries(&self) -> Vec<Entry> {
         self.used().into_iter().cloned().map(Entry::from).collect()
     }
 
-    /// What the command asked for and never got, with the reason. It did without, so it needs no rule.
+    /// Returns the targets that the command asked for and never reached, each with its error. The
+    /// command did without them, so they need no rule.
     pub fn unreached(&self) -> impl Iterator<Item = (&Target, &String)> {
         let used = self.used();
         self.failed.iter().filter(move |(target, _)| !used.contains(target))

@@ -1,5 +1,5 @@
-//! The `ringwall` command: the command line, Compose files, the portal and reports. It runs on the
-//! host, outside every sandbox.
+//! This crate is the `ringwall` command: the command line, Compose files, the portal and reports.
+//! It runs on the user's machine, outside every sandbox.
 
 #![expect(unreachable_pub, reason = "a module's `pub` items are its interface to the others")]
 

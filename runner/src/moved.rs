@@ -1,5 +1,5 @@
-//! Projects whose folder was renamed. Ringwall keeps a project's state by its path, so the runs and
-//! clones stay behind until a person claims them in the new place.
+//! This module handles projects whose folder was moved. Ringwall keeps a project's state by its
+//! path, so the runs and clones stay behind until a person claims them in the new place.
 
 use std::fs;
 use std::path::Path;
@@ -16,11 +16,13 @@ use ringwall_work::pipeline::Progress;
 use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
 use ringwall_work::workspace::Checkout;
 
-/// The folders of a project's state in which each entry stands by itself.
+/// The entries in these folders of a project's state are independent, so they can be moved one by
+/// one.
 const FOLDERS: [&str; 5] =
     ["accepted", "runs", "sandboxes", on_branch::HOMES, on_branch::TRANSCRIPTS];
 
-/// Says how to claim the unfinished work of each project that is gone and that had this one's commits.
+/// Warns about each moved project whose unfinished work starts at a commit that `project` has, and
+/// says how to claim that work.
 pub fn warn_of_unclaimed(project: &Project) {
     // This is only advice, so no fault in another project's state may stop the command.
     for old in gone().unwrap_or_default() {
@@ -34,7 +36,7 @@ pub fn warn_of_unclaimed(project: &Project) {
     }
 }
 
-/// The project that `project` was when its checkout, or its own folder, was at `place`.
+/// Finds the state that `project` had when its checkout, or its own folder, was at `place`.
 pub fn find(project: &Project, place: &Path) -> Result<Project> {
     let place = std::path::absolute(place)?;
     if is_checkout(&place) {
@@ -63,8 +65,8 @@ pub fn find(project: &Project, place: &Path) -> Result<Project> {
     Ok(old)
 }
 
-/// Makes the clones, runs, logs and accepted policy of `old` those of `project`. Nothing that
-/// `project` has is replaced, and a claim that is cut short can be made again.
+/// Moves the clones, runs, logs and accepted policy of `old` to `project`. Nothing that `project`
+/// has is replaced, and a claim that is cut short can be made again.
 pub async fn claim(engine: &dyn Engine, old: &Project, project: &Project) -> Result<()> {
     let in_use = || {
         Failure::no(format!("a Ringwall that was started in {} still runs", old.root().display()))
@@ -103,7 +105,7 @@ pub async fn claim(engine: &dyn Engine, old: &Project, project: &Project) -> Res
     store.move_runs(old, project)
 }
 
-/// Every project whose checkout is no longer in its place.
+/// Returns every project whose checkout is no longer in its place.
 fn gone() -> Result<Vec<Project>> {
     let roots = ProjectState::all()?.into_iter().filter_map(|state| state.root());
     roots.filter(|root| !is_checkout(root)).map(|root| Project::recorded(&root)).collect()
@@ -114,7 +116,8 @@ fn is_checkout(folder: &Path) -> bool {
     folder.join(POLICY_FILE).exists() || folder.exists() && is_in_git()
 }
 
-/// Whether unfinished work of `old` starts at a commit that `project` has. `None` if it has none.
+/// Returns whether the unfinished work of `old` starts at a commit that `project` has, or `None` if
+/// `old` has no such work.
 fn shares_commits(old: &Project, project: &Project) -> Result<Option<bool>> {
     let origins = Checkout::all(old)?.into_iter().filter_map(|found| found.origin().ok()?);
     let mut bases: Vec<_> = origins.map(|origin| origin.base).collect();

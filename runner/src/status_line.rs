@@ -1,4 +1,5 @@
-//! The user's Claude Code status line, and nothing else of their settings.
+//! This module copies the user's Claude Code status line into a sandbox, and none of their other
+//! settings.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,12 +15,14 @@ use serde_json::{Value, json};
 const SETTINGS_MOUNT: &str = "/etc/claude-code/managed-settings.d/ringwall-status-line.json";
 const SCRIPT_FOLDER: &str = "/etc/claude-code/status-line";
 
-/// A larger program is a compiled one, for the host's platform.
+/// A program larger than this is taken to be compiled for the machine's platform, and is not
+/// copied.
 const SCRIPT_BYTES: u64 = 1 << 20;
 
 const SCRIPT_ENDINGS: [&str; 8] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb"];
 
-/// Read-only copies of the setting and of its script. A fault in them stops no sandbox.
+/// Returns read-only copies of the setting and of its script. A fault in them gives a warning, and
+/// does not stop the sandbox.
 pub fn mounts(project: &Project) -> Vec<Share> {
     let Some(home) = std::env::home_dir() else { return Vec::new() };
     copy(project, &home).unwrap_or_else(|error| {
@@ -58,8 +61,8 @@ fn copy(project: &Project, home: &Path) -> Result<Vec<Share>> {
     files.into_iter().map(mount).collect()
 }
 
-/// The script that `command` runs, as it is written there and as a path. Other files that the
-/// command names are data, and may be the user's login.
+/// Returns the script that `command` runs, both as it is written there and as a path. Other files
+/// that the command names are left out, because they are data and may be the user's login.
 fn script<'a>(command: &'a str, home: &Path) -> Option<(&'a str, PathBuf)> {
     words(command).take(3).find_map(|written| {
         let word = written.replace(['"', '\''], "");

@@ -1,4 +1,5 @@
-//! Changes that Ringwall makes to the checkout's policy on the user's word, and so accepts.
+//! This module makes the changes to the checkout's policy that the user asks for by a command. The
+//! user asked for each, so the result is accepted too.
 
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
@@ -27,7 +28,7 @@ fn keep(project: &Project, text: &str, snapshot: Snapshot) -> Result<Snapshot> {
 pub async fn allow(project: &Project, entries: &[Entry], consent: Consent) -> Result<()> {
     let _one_edit_at_a_time = project.state().lock("policy")?;
     let old = policy_file::read_if_present(&project.policy_path())?;
-    // The user named these entries, and not whatever else the file has gained.
+    // The user agreed to these entries only. Any other change to the file needs its own review.
     let reviewed = Snapshot::of(project, old.as_deref())?;
     review(project, &reviewed, consent)?;
     let new = ringwall_policy::edit::allow(old.as_deref(), entries)

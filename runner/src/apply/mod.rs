@@ -1,4 +1,4 @@
-//! Brings a newly accepted policy to the sandboxes that already run.
+//! This module brings a newly accepted policy to the sandboxes that already run.
 
 mod edit;
 
@@ -25,7 +25,7 @@ pub async fn reload_running(project: &Project, accepted: &Snapshot) -> Result<()
         return Ok(());
     }
     let engine = engine::chosen();
-    // Nobody would bring these the new policy.
+    // An abandoned sandbox has no runner that would bring it the new policy.
     ringwall_sandbox::remove_abandoned(&*engine, project).await?;
     let running = ringwall_sandbox::running(&*engine, project).await?;
     let results = join_all(running.iter().map(|live| live.reload(accepted))).await;

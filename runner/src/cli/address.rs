@@ -1,4 +1,4 @@
-//! `ringwall address`.
+//! This module implements `ringwall address`.
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
@@ -93,7 +93,7 @@ impl Args {
         Ok(bench.signal().unwrap_or(progress.stop.as_ref().map_or(Exit::NO, Stop::exit)))
     }
 
-    /// No agent reads a thread that is left out here.
+    /// Drops from the plan the threads that must not be worked on. No agent reads a dropped thread.
     fn choose(&self, address: &mut Address, crew: &Crew, store: &Store) -> Result<()> {
         if let Some(id) = self.only.iter().find(|id| address.plan.iter().all(|it| it.id != **id)) {
             let message = format!("no thread {id:?} waits for an answer");
@@ -122,7 +122,8 @@ fn ask(consent: Consent) -> Result<()> {
     }
 }
 
-/// Every word that the implementer will be given, since anyone may have written it.
+/// Renders the plan with all the text that the implementer will be given, since anyone may have
+/// written that text.
 fn plan(address: &Address) -> String {
     let lines = |lead: &str, text: &str| -> String {
         text.lines()

@@ -1,4 +1,4 @@
-//! `ringwall agent`.
+//! This module implements `ringwall agent`.
 
 use std::io::Read;
 
@@ -16,10 +16,11 @@ use super::opening::open;
 use crate::engine;
 use crate::terminal;
 
-/// A long issue with its comments. More would not leave a model room to work.
+/// The limit has room for a long issue with its comments. A longer task would leave a model no room
+/// to work.
 const MAX_TASK_BYTES: u64 = 1 << 20;
 
-/// Enough of a task to know its branch by.
+/// A branch is named after this many of its task's first words, which are enough to recognise it.
 const BRANCH_WORDS: usize = 6;
 
 const EXAMPLES: &str = "Examples:
@@ -101,7 +102,7 @@ impl Args {
     }
 }
 
-/// A step's name stands for its role.
+/// Returns the role that the argument names. A stage's name stands for that stage's role.
 fn role_named(words: Option<&str>) -> Result<String> {
     let name = words.unwrap_or(role::FREE).trim().to_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
@@ -125,7 +126,8 @@ fn read_task(mut task: String) -> Result<String> {
     Ok(task.trim().to_owned())
 }
 
-/// The same task gets the same branch, so that the same command resumes it.
+/// Returns the branch to work on when none was named. The same task always gets the same branch, so
+/// that repeating a command resumes its run.
 fn usual_branch(crew: &Crew, role: &str, task: Option<&str>) -> Result<Branch> {
     let stage = pipeline::stage_of_role(role, &crew.policy().work);
     if pipeline::Scope::of(&stage, None, crew.policy(), &[]).is_none() {

@@ -1,4 +1,4 @@
-//! `ringwall allow`.
+//! This module implements `ringwall allow`.
 
 use std::time::Duration;
 

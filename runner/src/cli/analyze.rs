@@ -1,4 +1,4 @@
-//! `ringwall analyze`.
+//! This module implements `ringwall analyze`.
 
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ enum Topic {
     Agents,
 }
 
-/// Which runs a command is about.
+/// These flags choose the runs that a command covers.
 #[derive(clap::Args)]
 pub(super) struct Reach {
     /// Only what happened since this long ago, or since this time

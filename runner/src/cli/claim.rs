@@ -1,4 +1,4 @@
-//! `ringwall claim`.
+//! This module implements `ringwall claim`.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `ringwall clean`.
+//! This module implements `ringwall clean`.
 
 use std::fs;
 
@@ -80,7 +80,8 @@ impl Args {
         Ok(())
     }
 
-    /// False if the clone may hold work, and so stays.
+    /// Deletes the workspace's clone and home. Returns false if they stay, because the clone may
+    /// hold work.
     async fn clean(
         &self,
         engine: &dyn Engine,
@@ -114,7 +115,7 @@ pub(super) async fn clean_shared(engine: &dyn Engine, project: &Project) -> Resu
     discard_folder(project, &project.state().path().join(setup::CACHE_FOLDER))
 }
 
-/// Every workspace that has a clone, a home or transcripts.
+/// Returns every workspace that has a clone, a home or transcripts.
 fn all_checkouts(project: &Project) -> Result<Vec<Checkout>> {
     let mut all = Checkout::all(project)?;
     for folder in [HOMES, TRANSCRIPTS] {

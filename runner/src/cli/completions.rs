@@ -1,4 +1,4 @@
-//! `ringwall completions`.
+//! This module implements `ringwall completions`.
 
 use anyhow::Result;
 use clap_complete::Shell;
@@ -22,7 +22,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
-        // Not straight to stdout: the generator panics when a write fails.
+        // The script goes to a buffer first, because the generator panics when a write to stdout
+        // fails.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::command(), "ringwall", &mut script);
         terminal::print(String::from_utf8(script)?.trim_end())?;

@@ -1,4 +1,4 @@
-//! `ringwall connect`.
+//! This module implements `ringwall connect`.
 
 use anyhow::Result;
 use ringwall_base::error::Exit;

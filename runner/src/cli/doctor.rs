@@ -1,4 +1,4 @@
-//! `ringwall doctor`.
+//! This module implements `ringwall doctor`.
 
 use anyhow::Result;
 use ringwall_base::error::Exit;

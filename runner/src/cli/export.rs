@@ -1,4 +1,4 @@
-//! `ringwall export`.
+//! This module implements `ringwall export`.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `ringwall image build`.
+//! This module implements `ringwall image build`.
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};

@@ -1,4 +1,4 @@
-//! `ringwall inbox`.
+//! This module implements `ringwall inbox`.
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};

@@ -1,4 +1,4 @@
-//! `ringwall init`.
+//! This module implements `ringwall init`.
 
 use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;

@@ -1,4 +1,4 @@
-//! `ringwall knowledge`.
+//! This module implements `ringwall knowledge`.
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
@@ -17,7 +17,7 @@ use ringwall_work::{role, skills};
 
 use crate::terminal;
 
-/// Of a title, in a table.
+/// A table shows this much of a title.
 const SHOWN_BYTES: usize = 70;
 
 const EXAMPLES: &str = "Examples:
@@ -97,7 +97,7 @@ enum Command {
     },
 }
 
-/// All that a project knows, with the checkout's rules beside the default branch's.
+/// This is all of a project's knowledge, with the checkout's rules as well as the default branch's.
 struct Known {
     project: Project,
     work: Work,
@@ -219,7 +219,8 @@ impl Known {
         };
         let mut roles =
             entry.roles.iter().map(|role| self.role(role)).collect::<Result<Vec<_>>>()?;
-        // Such a note was for authors, and a rule with no role would be for reviewers too.
+        // A note with no role is for authors only, but a rule with no role would reach reviewers
+        // too.
         roles.extend(roles.is_empty().then(|| "implementer".to_owned()));
         roles.chunks(1).try_for_each(|role| self.add(KnowledgeKind::Rule, role, title, text))?;
         print_lines(&format!("## {title}\n{text}"))?;

@@ -1,4 +1,4 @@
-//! `ringwall land`.
+//! This module implements `ringwall land`.
 
 use anyhow::Result;
 use ringwall_base::error::Exit;
@@ -32,7 +32,8 @@ impl Args {
         let repository = Repository::around(project.root())?;
         moved::warn_of_unclaimed(&project);
         let mut clones = Kept::all(&project)?;
-        // What a step of the pipeline committed lands only past its gates and reviews.
+        // The commits of a pipeline's step may land only after its gates and reviews, so its clone
+        // is left out.
         clones.retain(|kept| kept.own_branch().is_some());
         let kept = choose_clone(clones, self.target.as_deref())?;
 

@@ -1,4 +1,4 @@
-//! `ringwall learn`.
+//! This module implements `ringwall learn`.
 
 use std::io;
 use std::sync::Arc;
@@ -56,7 +56,7 @@ impl Args {
     async fn learn(self) -> Result<Exit> {
         let project = Project::current()?;
         let accepted = accept::load(&project, self.consent)?;
-        // Read now, since a command can leave a file where there was none.
+        // The policy file is read first, because the command could create one where there was none.
         let file = policy_file::read_if_present(&project.policy_path())?;
         let launcher = engine::prepared_launcher(&project, self.options).await?;
         let (checkout, mut plan) = InPlace::plan(&launcher, "learn", accepted).await?;
@@ -82,7 +82,7 @@ impl Args {
     }
 }
 
-/// Sends what `work` writes to stdout to stderr, so that stdout holds the proposal alone.
+/// Redirects stdout to stderr while `work` runs, so that stdout holds only the proposal.
 async fn on_stderr<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let stdout = rustix::io::fcntl_dupfd_cloexec(io::stdout(), 0)?;
     rustix::stdio::dup2_stdout(io::stderr())?;

@@ -1,4 +1,4 @@
-//! `ringwall login`.
+//! This module implements `ringwall login`.
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
@@ -95,7 +95,8 @@ impl Args {
         let project = Project::current()?;
         let folder = tempfile::tempdir_in(project.state().folder("login")?)?.keep();
         let kept = self.log_in_at(&project, &folder, harness).await;
-        // The home holds the real credential, in whatever shape the harness left it.
+        // The home holds the real credential in whatever form the harness left it, so the folder is
+        // always deleted.
         discard_folder(&project, &folder).and(kept)
     }
 
@@ -132,7 +133,8 @@ impl Args {
     }
 }
 
-/// The token is shown only once, so a bad paste does not end the login.
+/// Asks for the token that the harness printed. The harness shows it only once, so a bad paste is
+/// asked for again.
 fn ask_for_printed_key(harness: &Harness) -> Result<Kept> {
     loop {
         let token =

@@ -1,4 +1,4 @@
-//! `ringwall logs`.
+//! This module implements `ringwall logs`.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use ringwall_work::store::{LoggedEvent, Store};
 
 use crate::terminal;
 
-/// Quick enough to read as live.
+/// The event log is polled often enough to feel live.
 const POLL: Duration = Duration::from_millis(200);
 
 /// Events are read this many at a time, so that a long log needs no more memory.
@@ -43,7 +43,8 @@ impl Args {
         let run = pipeline::find_run(&store, &Project::current()?, self.run.as_deref())?.id;
         let mut seq = 0;
         loop {
-            // Asked first, so that what a runner wrote just before it let go is still read.
+            // The lock is checked before the events are read, so that a runner's last events are
+            // not missed when it ends in between.
             let is_live = self.follow && store.is_locked(run);
             let entries = store.events(run, seq, PAGE)?;
             let Some(last) = entries.last() else {

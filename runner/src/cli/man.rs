@@ -1,4 +1,4 @@
-//! `ringwall man`.
+//! This module implements `ringwall man`.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -31,7 +31,8 @@ impl Args {
 fn write_pages(command: &clap::Command, folder: &Path) -> io::Result<()> {
     let man = Man::new(command.clone())
         .source(concat!("Ringwall ", env!("CARGO_PKG_VERSION")))
-        // roff drops an empty argument, which would move the source into the date's place.
+        // The date is a zero-width character, because roff drops an empty argument, which would
+        // move the source into the date's place.
         .date("\\&");
     let mut page = Vec::new();
     man.render_title(&mut page)?;
@@ -47,7 +48,8 @@ fn write_pages(command: &clap::Command, folder: &Path) -> io::Result<()> {
     command.get_subcommands().try_for_each(|command| write_pages(command, folder))
 }
 
-/// The end of `--help`. clap_mangen would reflow its commands as prose.
+/// Renders the examples and notes at the end of `--help`. clap_mangen would reflow their commands
+/// as prose.
 fn examples(command: &clap::Command) -> Roff {
     let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     let (commands, notes) = help.split_once("\n\n").unwrap_or((&help, ""));

@@ -1,4 +1,4 @@
-//! `ringwall metrics`.
+//! This module implements `ringwall metrics`.
 
 use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};

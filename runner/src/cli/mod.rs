@@ -1,4 +1,4 @@
-//! The command line. Each command has a file, with its `Args` and its `run`.
+//! This module is the command line. Each command has a file, with its `Args` and its `run`.
 
 mod address;
 mod agent;
@@ -56,7 +56,8 @@ struct Cli {
     command: Command,
 }
 
-// In the order of `--help`: the sandbox, its policy and its log; then the runner; then upkeep.
+// `--help` lists the commands in this order. Those for the sandbox, its policy and its log come
+// first, then those for the pipeline, and then those for upkeep.
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
@@ -140,7 +141,7 @@ impl Command {
     }
 }
 
-/// The parser, with every command's help.
+/// Returns the parser, with every command's help.
 pub fn command() -> clap::Command {
     Cli::command()
 }

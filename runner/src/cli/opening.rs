@@ -1,4 +1,4 @@
-//! How each command that puts agents to work starts.
+//! This module opens the project and the event log for the commands that put agents to work.
 
 use anyhow::Result;
 use ringwall_base::project::Project;
@@ -8,7 +8,7 @@ use ringwall_work::store::Store;
 
 use crate::moved;
 
-/// The current project's crew, once the checkout's policy is accepted, and the event log.
+/// Opens the current project and the event log, once the checkout's policy is accepted.
 pub(super) fn open(consent: Consent) -> Result<(Crew, Store)> {
     open_under(Project::current()?, |project| accept::load(project, consent))
 }

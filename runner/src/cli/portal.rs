@@ -1,4 +1,4 @@
-//! `ringwall portal`.
+//! This module implements `ringwall portal`.
 
 use std::path::PathBuf;
 

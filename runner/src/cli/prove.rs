@@ -1,4 +1,4 @@
-//! `ringwall prove`.
+//! This module implements `ringwall prove`.
 
 use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
@@ -14,7 +14,7 @@ use ringwall_work::in_place::InPlace;
 use crate::engine;
 use crate::terminal;
 
-/// Room for a report that names a hundred thousand hosts.
+/// The limit has room for a proof's report that names a hundred thousand hosts.
 const MAX_REPORT_BYTES: usize = 32 << 20;
 
 /// Start a sandbox, prove that it holds, and stop it

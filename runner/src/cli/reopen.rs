@@ -1,4 +1,4 @@
-//! `ringwall reopen`.
+//! This module implements `ringwall reopen`.
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};

@@ -1,4 +1,4 @@
-//! `ringwall report`.
+//! This module implements `ringwall report`.
 
 use std::path::{Path, PathBuf};
 
@@ -182,7 +182,8 @@ impl Args {
         }
     }
 
-    /// Names each risk that fails the check.
+    /// Prints each risk that meets `--fail-on` and is not excepted, and returns whether there was
+    /// one.
     fn fails(&self, risks: &[Risk], place: &str) -> bool {
         let mut failed = false;
         for risk in risks.iter().filter(|risk| self.fail_on.iter().any(|it| it.is_met_by(risk))) {
@@ -200,7 +201,8 @@ impl Args {
     }
 }
 
-/// A log that was altered is packed too, since it is evidence of that.
+/// Writes the pack and prints its log head. An altered log is packed too, since it is the evidence
+/// of the change.
 fn write_pack(pack: &Pack, path: &Path) -> Result<Exit> {
     pack.write(path)?;
     let integrity = pack.verify(pack.log().head)?;

@@ -1,4 +1,4 @@
-//! `ringwall review`.
+//! This module implements `ringwall review`.
 
 use anyhow::{Context, Result};
 use ringwall_base::error::{Exit, Failure};
@@ -104,7 +104,7 @@ impl Args {
     }
 }
 
-/// The number in `42`, `#42`, `!42` or a link to one of this repository's pull requests.
+/// Returns the number in `42`, `#42`, `!42` or a link to one of this repository's pull requests.
 pub(super) fn pull_number(crew: &Crew, words: &str) -> Result<Option<u64>> {
     let words = words.trim();
     if !words.contains("://") {

@@ -1,4 +1,4 @@
-//! `ringwall run`.
+//! This module implements `ringwall run`.
 
 use std::io::{self, Write};
 
@@ -120,6 +120,7 @@ impl Args {
         Ok(Some((repository, target.variant(self.variant.as_ref())?)))
     }
 
+    /// Adds hints to an error about a unit that may have been meant as a command or a branch.
     /// People write `ringwall run claude`, as they would for `docker run`.
     fn with_other_readings(&self, error: anyhow::Error) -> anyhow::Error {
         let word = self.unit.as_ref().filter(|word| word.starts_with(char::is_alphabetic));
@@ -132,13 +133,15 @@ impl Args {
         error.context(failure.hint("for a branch, use --branch"))
     }
 
-    /// The harness would offer its own login, which leaves the real credential in the agent's home.
+    /// Warns if the command is a harness that has no key or login. The harness would offer its own
+    /// login, which leaves the real credential in the agent's home.
     async fn warn_of_missing_login(&self, project: &Project, accepted: &Snapshot) {
         let Some(program) = self.command.first().filter(|it| login::names().contains(&it.as_str()))
         else {
             return;
         };
-        // The start itself reports a credential that cannot be used.
+        // An error is ignored here, because starting the sandbox reports a credential that cannot
+        // be used.
         let lacking = Lacking::find(project.root(), accepted).await;
         if lacking.is_ok_and(|lacking| lacking.presets.iter().any(|(name, _)| name == program)) {
             ui::warn(format_args!(
@@ -163,7 +166,7 @@ impl Args {
             if let Some(branch) = branch {
                 branch.before_setup().await?;
             }
-            // Stdout is the command's alone.
+            // Setup's output goes to stderr, so that stdout holds only the command's output.
             let show = |bytes: &[u8]| drop(io::stderr().write_all(bytes));
             let ended = tokio::select! {
                 code = setup::run(launcher, &plan, ground, |_| Ok(()), show) => Ok(code?),
@@ -190,7 +193,8 @@ impl Args {
     }
 }
 
-/// In place, the agent's commits go straight onto whatever branch is checked out.
+/// Offers to leave the default branch. In place, the agent's commits go straight onto whatever
+/// branch is checked out.
 fn offer_branch(project: &Project) -> Result<()> {
     let Ok(repository) = Repository::around(project.root()) else { return Ok(()) };
     let Some(current) = repository.current_branch()? else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! `ringwall skills`.
+//! This module implements `ringwall skills`.
 
 use std::sync::{Arc, OnceLock};
 
@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use crate::terminal;
 
-/// Of a description, in a table.
+/// A table shows this much of a description.
 const SHOWN_BYTES: usize = 70;
 
 const EXAMPLES: &str = "Examples:
@@ -103,9 +103,9 @@ struct Row {
     owner: Option<Owner>,
     source: Option<String>,
     commit: Option<Commit>,
-    /// It is no longer as it was installed.
+    /// The skill's files have changed since it was installed.
     edited: bool,
-    /// Another of its name counts instead.
+    /// Another skill with the same name is used instead of this one.
     hidden: bool,
     error: Option<String>,
 }
@@ -151,7 +151,8 @@ impl Command {
     }
 }
 
-/// Git is in a process group of its own, so a Ctrl-C does not reach it by itself.
+/// Opens a source of skills, and stops at an interrupt. Git runs in a process group of its own, so
+/// Ctrl-C does not reach it unless it is passed on.
 async fn open(words: String, reference: Option<String>) -> Result<SkillSource> {
     let (mut interrupts, caught) = (Interrupts::catch()?, Arc::new(OnceLock::new()));
     let seen = caught.clone();

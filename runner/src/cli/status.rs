@@ -1,4 +1,4 @@
-//! `ringwall status`.
+//! This module implements `ringwall status`.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::moved;
 use crate::terminal;
 
-/// Enough to see what happened overnight.
+/// This many runs are enough to show what happened overnight.
 const USUAL_RUNS: u32 = 20;
 
 /// List runs, the last one's errors, sandboxes and commits that wait, or show one run's receipt
@@ -47,10 +47,10 @@ pub(super) struct Args {
 #[derive(Serialize)]
 struct Status {
     runs: Vec<RunSummary>,
-    /// What went wrong in the first of `runs`, if anything did.
+    /// These are the errors of the first run in `runs`, if it had any.
     errors: Option<Errors>,
     sandboxes: Vec<Running>,
-    /// Those that no run is using.
+    /// These are the kept clones that no run is using.
     clones: Vec<Kept>,
     parked: Vec<Parked>,
 }
@@ -59,10 +59,10 @@ struct Status {
 struct Running {
     id: String,
     purpose: String,
-    /// Absent in place.
+    /// A sandbox that works in place has no branch.
     branch: Option<String>,
     started: Timestamp,
-    /// Its runner was killed. The next start, `stop` or `clean` removes it.
+    /// The sandbox's runner was killed. The next start, `stop` or `clean` removes the sandbox.
     abandoned: bool,
 }
 

@@ -1,4 +1,4 @@
-//! `ringwall stop`.
+//! This module implements `ringwall stop`.
 
 use std::time::Duration;
 
@@ -16,10 +16,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::engine;
 
-/// How long a command has to end by itself. A shell ignores the request, so this is short.
+/// A command has this long to end after SIGTERM. A shell ignores that signal, so the time is short.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// How long the sandbox's own runner may take to remove it and land its commits.
+/// The sandbox's own runner has this long to remove the sandbox and land its commits.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 const POLL: Duration = Duration::from_millis(100);
@@ -63,7 +63,8 @@ impl Args {
         Ok(Exit::SUCCESS)
     }
 
-    /// The runs that are meant. To end only a run's sandbox would make it start another.
+    /// Returns the runs that the arguments name. A run must be cancelled, because it would start
+    /// another sandbox if only its sandbox were ended.
     fn runs(&self, store: &Store, project: &Project, running: &[Live]) -> Result<Vec<RunSummary>> {
         if self.target.as_ref().is_some_and(|words| words.parse::<RunId>().is_ok()) {
             let run = pipeline::find_run(store, project, self.target.as_deref())?;

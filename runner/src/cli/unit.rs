@@ -1,4 +1,4 @@
-//! `ringwall unit`.
+//! This module implements `ringwall unit`.
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -109,7 +109,7 @@ impl Command {
                 let crew =
                     draft.then(|| Crew::new(project.clone(), accept::load(&project, consent)?));
                 let crew = crew.transpose()?;
-                // No unit is made for a specifier that could not start.
+                // The specifier is checked first, so that no unit is made if it cannot start.
                 crew.as_ref().map(|crew| crew.player(SPECIFIER_ROLE)).transpose()?;
                 let unit = unit::create(&repository, &NewUnit { title, kind, supersedes })?;
                 show_new(unit.clone(), json)?;
@@ -192,7 +192,8 @@ impl Change {
             return if to == UnitStatus::Approved { unit.vouch(repository) } else { Ok(()) };
         }
         check(repository, &unit, to)?;
-        // A commit on the branch now would keep a running sandbox's commits from landing.
+        // The workspace is locked, because a commit on the branch would keep a running sandbox's
+        // commits from landing.
         let _idle = match &unit.place {
             UnitLocation::Branch(branch, _) => Some(Workspace::of_branch(project, branch)?),
             UnitLocation::Checkout => None,
@@ -217,7 +218,8 @@ impl Change {
     }
 }
 
-/// True of the template that `unit new` writes.
+/// Returns whether the spec has only headings and comments, like the template that `unit new`
+/// writes.
 fn says_nothing(spec: &str) -> bool {
     let is_comment = |line: &str| line.starts_with("<!--") && line.ends_with("-->");
     spec.lines()

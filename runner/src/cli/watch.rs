@@ -1,4 +1,4 @@
-//! `ringwall watch`.
+//! This module implements `ringwall watch`.
 
 use std::fs::File;
 use std::time::Duration;
@@ -66,7 +66,8 @@ impl Args {
                 interrupt = interrupts.next() => return Ok(interrupt.exit),
                 looked = look => looked?,
             };
-            // A wrong token or policy should show at once. Later, an outage is waited out.
+            // An error in the first poll ends the command, so that a wrong token or policy shows at
+            // once. Later errors may be outages, and are waited out.
             let due =
                 if std::mem::take(&mut is_first) { Some(due?) } else { queue.unless_failed(due) };
             let mut exit = Exit::SUCCESS;
@@ -108,7 +109,7 @@ impl Args {
             ),
         };
         let mut exit = Exit::SUCCESS;
-        // Reviews are short, and someone is waiting for them.
+        // Reviews go first, because they are short and someone is waiting for them.
         for mut reviewing in reviews {
             let stopped = match &bench {
                 Some(bench) if bench.signal().is_some() => return Ok(Round::Over(exit)),
@@ -144,11 +145,11 @@ impl Args {
 
 enum Round {
     Over(Exit),
-    /// `validate` failed.
+    /// The `validate` command failed, for this reason.
     Broken(String),
 }
 
-/// Under the accepted policy, whatever the checkout says by now.
+/// Opens the project under the accepted policy, even if the checkout's file has changed since.
 fn crew(project: Project, queue: &mut Queue) -> Result<Crew> {
     let accepted = accept::accepted(&project)?.with_context(|| {
         Failure::decide("no policy has been accepted, and `watch` accepts none")
@@ -162,7 +163,7 @@ fn crew(project: Project, queue: &mut Queue) -> Result<Crew> {
         ));
     }
     let mut crew = Crew::new(project, accepted)?;
-    // A later round comes back to whatever is slow.
+    // A poll does not wait for the forge, because a later poll comes back to whatever is slow.
     crew.forge_wait = Duration::ZERO;
     Ok(crew)
 }

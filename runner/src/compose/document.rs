@@ -1,4 +1,5 @@
-//! A sandbox's containers, in the words that both Compose 1.29 and later ones know.
+//! This module describes a sandbox's containers with the keys that Compose 1.29 and later versions
+//! all know.
 
 use anyhow::Result;
 use ringwall_base::project::POLICY_FILE;
@@ -8,18 +9,20 @@ use ringwall_sandbox::WORKSPACE;
 use ringwall_sandbox::engine::{Access, utf8};
 use serde_json::{Map, Value, json};
 
-/// Compose gives containers these from the user's Docker settings, login and all, unless set.
+/// Unless the file sets these variables, Compose copies them into containers from the user's Docker
+/// settings, with any login in them.
 const PROXY_VARIABLES: [&str; 5] =
     ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
 
-/// The file's own name for a network that the user picked.
+/// The Compose file uses this name for a network that the user picked.
 const PICKED_NETWORK: &str = "ringwall";
 
 pub(super) struct Layout<'a> {
     pub(super) project: Option<&'a str>,
-    /// Keeps the services' names apart from those of the project's own.
+    /// The prefix keeps the names of Ringwall's Compose services apart from the project's own.
     pub(super) prefix: &'a str,
-    /// With none, the proxy joins the Compose project's default network, where its siblings are.
+    /// If no network is named, the proxy joins the Compose project's default network, where its
+    /// siblings are.
     pub(super) network: Option<&'a str>,
 }
 
@@ -50,7 +53,8 @@ impl Layout<'_> {
         Ok(document)
     }
 
-    /// A file whose agent only says why it cannot start. The project's own services still can.
+    /// Returns a Compose file whose agent only prints why it cannot start. The project's own
+    /// Compose services can still start.
     pub(super) fn refusal(&self, containers: &Containers, reason: &str) -> Value {
         self.document(json!({ self.service("agent"): {
             "image": containers.proxy.image,
@@ -83,8 +87,8 @@ impl Layout<'_> {
                 "source": source,
                 "target": mount.target(),
                 "read_only": *access == Access::Read,
-                // The default, but naming it keeps Compose from the old call that makes a missing
-                // source as root. Compose 1 rejects `create_host_path`.
+                // This propagation is the default, but naming it keeps Compose from using the old
+                // call that makes a missing source as root. Compose 1 rejects `create_host_path`.
                 "bind": (kind == "bind").then(|| json!({ "propagation": "rprivate" })),
             })));
         }

@@ -1,4 +1,4 @@
-//! Plain Compose: the file that starts a project's sandbox with no runner.
+//! This module writes the Compose file that starts a project's sandbox without the runner.
 
 mod document;
 mod mount_points;
@@ -30,10 +30,12 @@ use self::document::Layout;
 const RECORD_FILE: &str = "compose.json";
 const RECORD_VERSION: u32 = 1;
 
-/// What to do about a damaged record. Only the user knows the options that it held.
+/// This hint says how to mend a damaged `compose.json`. Only the user knows the options that it
+/// held.
 pub const REWRITE: &str = "run `ringwall init`, with the options that you gave it before";
 
-/// How the file was last written, so that it can be written again for another policy.
+/// These settings say how the Compose file was last written, so that it can be written again for
+/// another policy.
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u32,
@@ -41,19 +43,19 @@ struct Record {
     options: Options,
 }
 
-/// What the user needs to know to start the file.
+/// This is what the user needs to know to start the Compose file.
 pub struct Written {
     pub file: &'static str,
-    /// `docker compose`, with the flags that make it load the file.
+    /// The command is `docker compose`, with the flags that make it load the file.
     pub command: String,
-    /// The agent's service.
+    /// This is the name of the agent's Compose service.
     pub agent: String,
 }
 
 /// Writes the project's Compose file, and all that its containers mount.
 pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> Result<Written> {
     let root = project.root();
-    // A newer Ringwall's file is not written over, and a damaged one is kept.
+    // A newer Ringwall's `compose.json` is not overwritten, and a damaged one is set aside.
     match check_record(project) {
         Err(error) if error.is::<Damaged>() => {
             state::set_aside(&project.state().path().join(RECORD_FILE))?;
@@ -121,7 +123,8 @@ pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
         Err(error) if error.is::<Damaged>() => Err(error),
         Err(error) => return Err(error),
     };
-    // First, so that a running sandbox gets a narrower policy even if an image fails to build.
+    // The policy is written first, so that a running sandbox gets a narrower policy even if an
+    // image fails to build.
     if let Some(folder) = project.state().existing_sandbox(COMPOSE) {
         folder.record()?;
         write_whole(&folder.policy_path(), accepted.bound()?.text())?;
@@ -134,12 +137,13 @@ pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
     Ok(())
 }
 
-/// Fails if the record of how the project's Compose file was written cannot be read.
+/// Fails if the settings with which the project's Compose file was written cannot be read.
 pub fn check_record(project: &Project) -> Result<()> {
     read_record(project.state().path()).map(drop)
 }
 
-/// The first thing in the policy that only a runner process can give.
+/// Returns why Compose cannot start the policy, if it asks for something that only the runner can
+/// give.
 fn needs_runner(policy: &Policy) -> Option<String> {
     let services = policy.services.iter().filter_map(|service| match service.to {
         Destination::Host(_) => Some(format!("the service `{}` on the host", service.name)),
@@ -153,13 +157,14 @@ fn needs_runner(policy: &Policy) -> Option<String> {
     Some(format!("{first} needs the runner; use `ringwall run`"))
 }
 
-/// Compose names a project after its folder, and Compose 1 has no way to name it in the file. So
-/// the name is written only where two projects would otherwise replace each other's containers.
+/// Returns whether another project's Compose file already uses this folder's name. Compose names a
+/// project after its folder, and Compose 1 has no way to name it in the file. So a name is written
+/// only where two projects would otherwise replace each other's containers.
 fn name_is_shared(project: &Project) -> Result<bool> {
     let name = |root: &Path| root.file_name().map(std::ffi::OsStr::to_ascii_lowercase);
     let Some(all) = project.state().path().parent() else { return Ok(false) };
     for other in std::fs::read_dir(all)? {
-        // A record that cannot be read is its own project's trouble.
+        // Another project's unreadable settings must not stop this project.
         let Ok(Some(Record { root, .. })) = read_record(&other?.path()) else { continue };
         // The project that had the name first keeps it.
         if root != project.root() && name(&root) == name(project.root()) && place::is_unnamed(&root)

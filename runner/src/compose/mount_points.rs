@@ -1,4 +1,5 @@
-//! Mounts for a sandbox that Compose starts later, when the checkout may have changed.
+//! This module adds the mounts that protect a sandbox which Compose starts later, when the checkout
+//! may have changed.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -20,10 +21,11 @@ pub fn protect_new_file(agent: &mut Container, root: &Path, name: &str) {
 
 /// Makes a later start fail if something in the checkout that is mounted over has gone.
 ///
-/// The engine would make it again, as root. It cannot make what a dangling link points to, so a
-/// link to each one, kept in `folder`, is mounted in the wall, which starts first and reads none.
+/// The engine would make the missing path again, as root. It cannot make the target of a dangling
+/// link. So `folder` gets a link to each such path, and the links are mounted in the wall, which
+/// starts first and reads none of them.
 pub fn require_mount_points(containers: &mut Containers, root: &Path, folder: &Path) -> Result<()> {
-    // The engine's error names this folder.
+    // The engine's error shows this folder's name, so the name says what to do.
     let links = folder.join("if-missing-run-ringwall-policy-apply");
     make_private_folder(&links)?;
     for mount in &containers.agent.mounts {

@@ -1,4 +1,5 @@
-//! Secrets with no runner: each is a Compose secret, a file of the user's that only the proxy mounts.
+//! This module gives the proxy its secrets without the runner. Each becomes a Compose secret: a
+//! file of the user's that only the proxy mounts.
 //!
 //! Compose could pass a variable on, but then `docker inspect` would show it.
 
@@ -13,7 +14,8 @@ use ringwall_sandbox::paths::SECRETS;
 use ringwall_sandbox::secrets::locate;
 use serde_json::{Value, json};
 
-/// Each secret's file by its name, or why Compose cannot have one of them.
+/// Returns each secret's file by the secret's name, or the reason why Compose cannot supply one of
+/// them.
 pub(super) fn files(root: &Path, policy: &Policy) -> Result<BTreeMap<String, String>, String> {
     let mut files = BTreeMap::new();
     for (name, secret) in &policy.secrets {
@@ -33,7 +35,7 @@ pub(super) fn files(root: &Path, policy: &Policy) -> Result<BTreeMap<String, Str
     Ok(files)
 }
 
-/// Takes out the volume that a runner would fill.
+/// Removes the volume that the runner would fill with secrets.
 pub(super) fn remove_volume(containers: &mut Containers) {
     for container in [&mut containers.wall, &mut containers.proxy] {
         for mount in container.mounts.extract_if(.., |mount| mount.target() == SECRETS) {

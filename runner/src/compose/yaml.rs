@@ -1,4 +1,4 @@
-//! Writes YAML in which text stays text.
+//! This module writes YAML in which every string is read back as the same string.
 //!
 //! Compose 1 reads YAML 1.1, where a bare `65532:20` is a number, and later ones read 1.2. Both
 //! expand `$`. So every string is quoted, with its dollars doubled.

@@ -1,4 +1,5 @@
-//! The table of package managers in `ecosystems.toml`, and reading URLs by its patterns.
+//! This module loads the table of package managers in `ecosystems.toml`, and finds URLs with its
+//! patterns.
 
 use std::sync::LazyLock;
 
@@ -30,7 +31,8 @@ pub(super) fn pattern(text: &str) -> Regex {
 }
 
 impl Ecosystem {
-    /// The allow entries for the URLs in the parts of `text` that `wanted` captures.
+    /// Returns the allow entries for the URLs in the parts of `text` that the pattern `wanted`
+    /// captures.
     pub(super) fn entries(&self, text: &str, wanted: &str) -> Vec<Entry> {
         static URL: LazyLock<Regex> =
             LazyLock::new(|| pattern(r#"(?i)(?:^|[^+\w])(https?://[^\s"'<>,|)\]]+)"#));
@@ -49,9 +51,11 @@ impl Ecosystem {
     }
 }
 
-/// Only the scheme, the host and the port are kept, so no login or token in a URL is ever copied.
+/// Turns a URL into an allow entry. Only the scheme, the host and the port are kept, so no login or
+/// token in the URL is ever copied.
 fn entry(url: &str) -> Option<Entry> {
-    // A password with one of `/?#` in it ends the URL's host early, and would pass for one.
+    // A password that contains one of `/?#` ends the URL's authority early, so part of the login
+    // would be taken for the host.
     let (scheme, rest) = url.split_once("://")?;
     let url = Url::parse(url).ok()?;
     let has_login = !url.username().is_empty() || url.password().is_some();

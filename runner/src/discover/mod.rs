@@ -1,4 +1,4 @@
-//! What `ringwall init` can find out about the network that a project needs.
+//! This module finds out, for `ringwall init`, what a project needs from the network.
 
 mod ecosystem;
 mod registries;

@@ -1,4 +1,5 @@
-//! The package registries that a project uses, from its files and the user's settings.
+//! This module finds the package registries that a project uses, from its files and the user's
+//! settings.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,32 +11,34 @@ use walkdir::WalkDir;
 
 use super::ecosystem::{self, Ecosystem, pattern};
 
-/// Deep enough for `services/api/gradle/wrapper/FILE`.
+/// The search goes deep enough for `services/api/gradle/wrapper/FILE`.
 const MAX_DEPTH: usize = 5;
 
-/// Several times the lockfile of a large monorepo.
+/// The limit is several times the size of a large monorepo's lockfile.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// Other people's code, whose lockfiles are not the project's.
+/// These folders hold other people's code, whose lockfiles are not the project's.
 const FOREIGN_FOLDERS: [&str; 8] =
     [".git", ".venv", "fixtures", "node_modules", "target", "testdata", "vendor", "venv"];
 
 #[derive(Debug, Default)]
 pub struct Registries {
     pub found: Vec<Found>,
-    /// The install commands of the package managers that the project uses, for `ringwall learn`.
-    /// Files seldom name every host: many leave out the default registry and its download host.
+    /// These are the install commands of the project's package managers, to give to
+    /// `ringwall learn`. Files seldom name every host: many leave out the default registry and its
+    /// download host.
     pub installs: Vec<String>,
 }
 
-/// A registry, and where it is named. A project's file may be an agent's work, so show both.
+/// This is a registry, with the place that names it. An agent may have written a project's file, so
+/// the user must be shown both.
 #[derive(Debug)]
 pub struct Found {
     pub entry: Entry,
     pub source: String,
 }
 
-/// What the user has set up, apart from the project.
+/// This gives access to what the user has set up outside the project.
 struct Machine<'a> {
     home: Option<PathBuf>,
     variable: &'a dyn Fn(&str) -> Option<String>,
@@ -95,7 +98,7 @@ fn of_ecosystem(
     found
 }
 
-/// The project's regular files, nearest the top first. No link is followed.
+/// Lists the project's regular files, with those nearest the top first. No link is followed.
 fn project_files(root: &Path) -> Vec<String> {
     let walk = WalkDir::new(root).min_depth(1).max_depth(MAX_DEPTH).into_iter();
     let own = walk.filter_entry(|entry| !FOREIGN_FOLDERS.iter().any(|it| entry.file_name() == *it));

@@ -1,4 +1,5 @@
-//! The host's own proxy, which `ringwall init` offers as `upstream_proxy`.
+//! This module finds the machine's own HTTP proxy, which `ringwall init` offers as
+//! `upstream_proxy`.
 
 use std::env;
 
@@ -8,17 +9,17 @@ use url::Url;
 
 #[derive(Debug, PartialEq)]
 pub struct UpstreamProxy {
-    /// The value for `upstream_proxy`. It never has a login.
+    /// This is the value for `upstream_proxy`. It never has a login.
     pub url: String,
-    /// The host's setting has a login, so the policy needs `upstream_login`.
+    /// The machine's setting has a login, so the policy needs `upstream_login`.
     pub has_login: bool,
-    /// It listens on the host's loopback, which no container reaches.
+    /// The upstream proxy listens on the machine's loopback, which no container reaches.
     pub is_loopback: bool,
-    /// The names of `NO_PROXY`, for `upstream_except`.
+    /// These are the names in `NO_PROXY`, which become `upstream_except`.
     pub except: Vec<Pattern>,
 }
 
-/// The HTTP proxy that `HTTPS_PROXY` names, if there is one.
+/// Returns the HTTP proxy that `HTTPS_PROXY` names, if there is one.
 pub fn upstream_proxy() -> Option<UpstreamProxy> {
     let variable = |names: [&str; 2]| {
         names.iter().filter_map(|name| env::var(name).ok()).find(|value| !value.is_empty())
@@ -33,7 +34,7 @@ fn parse(setting: &str, except: &str) -> Option<UpstreamProxy> {
     let address = rest.rsplit('@').next()?;
     let url =
         Url::parse(&format!("{scheme}://{address}")).ok().filter(|url| url.scheme() == "http")?;
-    // Clients take a name in this list to cover all below it too.
+    // Clients take a name in `NO_PROXY` to cover all the names below it too.
     let names = except.split([',', ' ']).map(|name| name.trim_start_matches(['*', '.']));
     let patterns =
         names.filter(|name| name.contains('.')).flat_map(|name| [name.into(), format!("*.{name}")]);

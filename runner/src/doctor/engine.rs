@@ -1,4 +1,4 @@
-//! Whether the engine can be reached, and what its own description says about sandboxes on it.
+//! This module checks that the engine answers, and that its description of itself suits sandboxes.
 
 use ringwall_docker::{Docker, Features, Info, probes};
 
@@ -7,7 +7,7 @@ use super::Finding;
 const USE_ROOTFUL: &str = "use an engine that runs as root and maps no users, such as with \
                            `docker context use default`";
 
-/// Gives the engine too, if it answers.
+/// Checks the engine, and also returns it if it answers.
 pub(super) async fn examine() -> (Vec<Finding>, Option<Docker>) {
     let docker = Docker::default();
     match probes::description(&docker).await {

@@ -1,4 +1,5 @@
-//! The user's and the project's files: state, settings, the policy, and its credentials.
+//! This module checks the user's and the project's files: the state folder, the user settings, the
+//! policy and its credentials.
 
 use std::path::Path;
 
@@ -14,7 +15,7 @@ use rustix::fs::Access;
 
 use super::Finding;
 
-/// Gives the checkout's policy too, if it can be used.
+/// Checks the files, and also returns the checkout's policy if it can be used.
 pub(super) async fn examine(
     project: Result<&Project, &anyhow::Error>,
 ) -> (Vec<Finding>, Option<Snapshot>) {
@@ -39,7 +40,8 @@ pub(super) async fn examine(
     (findings, policy)
 }
 
-/// A run under sudo with the user's HOME can have made any of these as root.
+/// Checks that the state folder can be written. A command under sudo with the user's HOME may have
+/// made any of its folders as root.
 fn state(project: &Project) -> Finding {
     let home = match state::state_home() {
         Ok(home) => home,
@@ -82,7 +84,8 @@ fn baseline() -> Finding {
     }
 }
 
-/// Only a warning, since people try `doctor` in their home folder.
+/// Checks that the folder is narrow enough for a project. A fault is only a warning, since people
+/// try `doctor` in their home folder.
 fn folder(project: &Project) -> Finding {
     match in_place::refuse_too_wide(project) {
         Ok(()) => Finding::pass("folder", project.root().display()),

@@ -1,4 +1,4 @@
-//! The event log: whether it is whole, and its repair.
+//! This module checks that the event log is whole, and repairs it.
 
 use anyhow::Result;
 use ringwall_base::git::Repository;
@@ -43,8 +43,8 @@ pub(super) fn repair() -> Result<()> {
     Ok(())
 }
 
-/// A run's ref may hold commits that its events no longer tell of. Resuming the run would move that
-/// ref, and pruning would delete it.
+/// Gives a run's last commits a ref of their own if its surviving events do not mention them.
+/// Resuming the run would move the run's ref, and pruning would delete it.
 fn keep_later_commits(store: &Store, run: RunId) -> Result<()> {
     let Some(listed) = store.run(run)? else { return Ok(()) };
     let repository = Repository::around(&listed.root)?;

@@ -1,4 +1,5 @@
-//! Each thing that Ringwall needs of a machine, with the fix for what is missing.
+//! This module checks each thing that Ringwall needs of a machine, and names the fix for what is
+//! missing.
 
 mod engine;
 mod files;
@@ -25,7 +26,8 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
-/// Looks at everything. A check that needs what an earlier one found missing is listed as skipped.
+/// Runs every check. A check is listed as skipped if it needs something that an earlier one found
+/// missing.
 pub async fn examine(named_network: Option<&str>) -> Vec<Finding> {
     let project = Project::current();
     let (mut findings, policy) = files::examine(project.as_ref()).await;
@@ -42,7 +44,7 @@ pub async fn examine(named_network: Option<&str>) -> Vec<Finding> {
     findings
 }
 
-/// Nothing fails or warns without a fix.
+/// These constructors give every failure and every warning a fix.
 impl Finding {
     fn pass(id: &'static str, detail: impl Display) -> Finding {
         Finding { id, status: Status::Pass, detail: format!("{detail:#}"), fix: None }
@@ -52,7 +54,7 @@ impl Finding {
         Finding { status: Status::Skip, ..Finding::pass(id, format_args!("needs {needs}")) }
     }
 
-    /// Only some uses of Ringwall are affected.
+    /// Makes a warning, for a fault that affects only some uses of Ringwall.
     fn warn(id: &'static str, detail: impl Display, fix: impl Display) -> Finding {
         Finding { status: Status::Warn, fix: Some(fix.to_string()), ..Finding::pass(id, detail) }
     }
@@ -61,7 +63,7 @@ impl Finding {
         Finding { status: Status::Fail, ..Finding::warn(id, detail, fix) }
     }
 
-    /// A failure with the error's own hints as its fix, if it has any.
+    /// Makes a failure whose fix is the error's own hints, or `otherwise` if it has none.
     fn of_error(id: &'static str, error: &anyhow::Error, otherwise: impl Display) -> Finding {
         match error::hints(error) {
             [] => Finding::fail(id, error, otherwise),

@@ -1,4 +1,4 @@
-//! Whether the proxy can have an engine network to dial out from.
+//! This module checks that the proxy can have an engine network to dial out from.
 
 use anyhow::Result;
 use ringwall_docker::{Docker, probes};
@@ -7,7 +7,8 @@ use super::Finding;
 
 const ID: &str = "network";
 
-/// `named` is the network that the user chose, in place of the project's own.
+/// Checks the network `named`, if the user chose one, and otherwise that the engine can make one
+/// for the project.
 pub(super) async fn examine(engine: Option<&Docker>, named: Option<&str>) -> Finding {
     let Some(engine) = engine else { return Finding::skip(ID, "the engine") };
     let Some(name) = named else { return of_trial(probes::network(engine).await) };
@@ -19,7 +20,8 @@ pub(super) async fn examine(engine: Option<&Docker>, named: Option<&str>) -> Fin
     }
 }
 
-/// Only a warning: the project may have its network already, and a start frees idle ones.
+/// Judges an attempt to make a network. A failure is only a warning, because the project may have
+/// its network already, and starting a sandbox frees idle networks.
 fn of_trial(tried: Result<()>) -> Finding {
     match tried {
         Ok(()) => Finding::pass(ID, "the engine can make one for the project"),

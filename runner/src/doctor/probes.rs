@@ -1,4 +1,5 @@
-//! What the engine's machine can do. It may be a virtual one, so containers are asked.
+//! This module checks what the engine's machine can do. That may be a virtual machine, so the
+//! checks run in containers.
 
 use anyhow::Result;
 use ringwall_base::project::Project;

@@ -1,4 +1,5 @@
-//! Each file that Ringwall has stored: whether it is whole, and what mends it.
+//! This module checks that each file which Ringwall has stored is whole, and mends those that it
+//! can.
 //!
 //! A repair deletes nothing. The damaged file stays, under another name.
 
@@ -21,10 +22,10 @@ use ringwall_work::workspace::Checkout;
 use super::{Finding, history};
 use crate::compose;
 
-/// What the proxy keeps as JSON, and makes anew if it is missing.
+/// The proxy keeps these files as JSON, and makes each anew if it is missing.
 const PROXY_FILES: [&str; 2] = ["ca-key.json", "grants.json"];
 
-/// One file that cannot be used.
+/// This is one stored file that cannot be used.
 struct Damage {
     error: anyhow::Error,
     remedy: Remedy,
@@ -35,12 +36,13 @@ enum Remedy {
     SetAside(PathBuf),
     /// `--repair` writes what is still known of this sandbox.
     Record(SandboxFolder),
-    /// Only a person can mend it, in this way.
+    /// Only a person can mend the file, and the text says how.
     ByHand(String),
 }
 
 impl Damage {
-    /// What is wrong, if anything. An error's own hints go before `remedy`, unless it is of damage.
+    /// Returns the damage that `read` shows, if it failed. The error's own hints replace `remedy`,
+    /// unless the file is damaged and `--repair` can mend it.
     fn of<T>(read: Result<T>, remedy: Remedy) -> Option<Damage> {
         let error = read.err()?;
         let remedy = match (error::hints(&error), remedy) {
@@ -76,7 +78,7 @@ pub(super) fn examine(project: Option<&Project>) -> [Finding; 4] {
     ]
 }
 
-/// Mends all that needs no person.
+/// Mends all the damage that needs no person.
 pub fn repair() -> Result<()> {
     if state::state_home().is_err_and(|error| error.is::<Damaged>()) {
         set_aside(&state::version_path()?)?;
@@ -157,7 +159,7 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
     Ok(found)
 }
 
-/// What is in a folder, but for drafts and what was set aside.
+/// Lists a folder, without half-written files and files that were set aside.
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let is_in_use = |entry: &fs::DirEntry| {
@@ -167,7 +169,8 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.filter(is_in_use).map(|entry| entry.path())
 }
 
-/// Fails for what a crash leaves of a file: nothing, zeros, or the start of its JSON.
+/// Fails if the file looks as a crash would leave it: empty, full of zeros, or with only the start
+/// of its JSON.
 fn check_content(path: &Path) -> Result<()> {
     let bytes = fs::read(path)
         .map_err(|error| anyhow::anyhow!("cannot read {}: {error}", path.display()))?;
@@ -193,7 +196,7 @@ fn units(project: &Project) -> Result<Vec<Damage>> {
     Ok(unit::list(&repository)?.into_iter().filter_map(damage).collect())
 }
 
-/// A log is evidence, so nothing mends it.
+/// Verifies the project's audit logs. A log is evidence, so nothing mends it.
 fn logs(project: &Project) -> Result<Vec<Damage>> {
     let damage = |folder: &SandboxFolder| {
         let path = folder.audit_path();

@@ -1,4 +1,4 @@
-//! The programs on this machine: Ringwall's own, git and Compose.
+//! This module checks the programs on this machine: Ringwall's own, git and Compose.
 
 use ringwall_base::project::Project;
 use ringwall_base::{checkout, host};
@@ -6,16 +6,17 @@ use ringwall_docker::image;
 
 use super::Finding;
 
-/// A major and a minor number.
+/// A version is a major and a minor number.
 type Version = (u32, u32);
 
-/// Has `rev-parse --path-format` and settings from the environment, which every clone needs.
+/// This git has `rev-parse --path-format` and reads settings from the environment. Every clone
+/// needs both.
 const GIT_FOR_CLONES: Version = (2, 31);
 
-/// Has `merge-tree --write-tree`, with which the pipeline merges outside any checkout.
+/// This git has `merge-tree --write-tree`, with which the pipeline merges outside any checkout.
 const GIT_FOR_MERGES: Version = (2, 38);
 
-/// The oldest that Ringwall is tested with.
+/// This is the oldest Compose that Ringwall is tested with.
 const OLDEST_COMPOSE: Version = (1, 29);
 
 const INSTALL_GIT: &str = "install git 2.38 or later";
@@ -32,7 +33,8 @@ pub(super) fn examine(project: Option<&Project>) -> [Finding; 4] {
     [programs(), git(said.trim()), identity, compose()]
 }
 
-/// Only a warning: `images` fails if the appliance cannot be had without them.
+/// Checks the proxy's and init's programs. A fault is only a warning, because the check `images`
+/// fails if the appliance cannot be had without them.
 fn programs() -> Finding {
     match image::check_programs() {
         Ok(()) => Finding::pass("programs", "the proxy and init are here, and static"),
@@ -52,7 +54,8 @@ fn git(said: &str) -> Finding {
     Finding::warn("git", lack, INSTALL_GIT)
 }
 
-/// A sandbox's git gets these two settings, and makes no commit without them.
+/// Checks git's name and email. A sandbox's git gets these two settings, and makes no commit
+/// without them.
 fn identity(project: &Project) -> Finding {
     let setting = |key| checkout::git(project.root(), &["config", "--get", key]);
     match ["user.name", "user.email"].map(setting) {

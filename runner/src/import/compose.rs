@@ -1,4 +1,4 @@
-//! AgentRite's `compose.project.yml`.
+//! This module imports AgentRite's `compose.project.yml`.
 
 use anyhow::{Result, ensure};
 use ringwall_base::yaml::{self, Yaml};
@@ -24,7 +24,7 @@ pub(super) fn read(imported: &mut Imported, text: &str) -> Result<()> {
 
 fn read_key(imported: &mut Imported, key: &str, setting: &Yaml) {
     match key {
-        // The name that AgentRite gave to the image that it built.
+        // This is only the name that AgentRite gave to the image that it built.
         "image" => {}
         "mem_limit" => read_limit(imported, "memory", setting),
         "cpus" => read_limit(imported, "cpus", setting),
@@ -90,7 +90,7 @@ fn read_argument(imported: &mut Imported, name: &str, version: &str) {
     }
 }
 
-/// Compose takes a map, or a list of `NAME=value`.
+/// Reads variables in either form that Compose takes: a map, or a list of `NAME=value`.
 fn variables(setting: &Yaml) -> Vec<(String, String)> {
     let mapped = setting.entries().iter();
     let mapped = mapped.filter_map(|(name, text)| Some((name.to_string(), scalar(text)?)));
@@ -105,7 +105,8 @@ fn scalar(node: &Yaml) -> Option<String> {
     node.text().or((*node == Yaml::Null).then_some("")).map(str::to_owned)
 }
 
-/// The default of `${NAME:-default}`. A policy is shared, so no one user's variable is read.
+/// Returns the default in `${NAME:-default}`. The variable itself is not read, because a policy is
+/// shared between users.
 fn with_default(text: &str) -> &str {
     let mut text = text.trim();
     while let Some(inner) = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'))

@@ -1,4 +1,4 @@
-//! Settings from AgentRite, for `ringwall init`.
+//! This module imports a project's AgentRite settings for `ringwall init`.
 
 mod compose;
 
@@ -17,27 +17,27 @@ const COMPOSE_FILE: &str = "sandbox/compose.project.yml";
 
 const HARNESSES: [&str; 4] = ["claude", "codex", "opencode", "gemini"];
 
-/// Where an AgentRite project's harness settings expect the host's model server.
+/// An AgentRite project's harness settings expect the machine's model server at this name and port.
 const MODEL_SERVER: (&str, i64) = ("host.docker.internal", 11434);
 
-/// What was found. Each value has passed the policy's own checks.
+/// These are the settings that were found. Each value has passed the policy's own checks.
 #[derive(Debug, Default)]
 pub struct Imported {
-    /// The files that were read, from the project's top folder.
+    /// These files were read. Their paths start at the project's top folder.
     pub files: Vec<&'static str>,
     pub allow: Vec<String>,
-    /// Each harness, with its pinned version if it has one.
+    /// Each harness maps to its pinned version, if it has one.
     pub harnesses: BTreeMap<String, Option<String>>,
-    /// Keys of `[sandbox]`.
+    /// These keys and values go under `[sandbox]`.
     sandbox: Vec<(&'static str, Value)>,
-    /// The file of each role that the project wrote itself.
+    /// Each pair is the name and the prompt file of a role that the project wrote itself.
     roles: Vec<(String, String)>,
     model_server: bool,
-    /// One line for each setting that was not carried over, with what to do about it.
+    /// Each line names a setting that was not carried over, and says what to do about it.
     pub left_behind: Vec<String>,
 }
 
-/// The AgentRite settings of the project at `root`, if it has any.
+/// Reads the AgentRite settings of the project at `root`, if it has any.
 pub fn agentrite(root: &Path) -> Result<Option<Imported>> {
     type Reader = fn(&mut Imported, &str) -> Result<()>;
     let readers: [(_, Reader); 2] = [(SETTINGS_FILE, read_settings), (COMPOSE_FILE, compose::read)];
@@ -85,7 +85,7 @@ fn read_settings(imported: &mut Imported, text: &str) -> Result<()> {
 }
 
 impl Imported {
-    /// Adds the settings to a policy, beside what it has.
+    /// Adds the settings to a policy, and keeps what the policy already has.
     pub fn apply(&self, policy: &mut DocumentMut) {
         let network = table(policy.as_table_mut(), "network");
         extend(&mut network["presets"], self.harnesses.keys());
@@ -135,7 +135,8 @@ impl Imported {
         }
     }
 
-    /// Whether a policy may have `line`. If not, `what` is left behind, with the policy's reason.
+    /// Returns whether a policy may have `line`. If not, `what` is listed as left behind, with the
+    /// reason that the policy's parser gave.
     fn accepts(&mut self, what: impl Into<String>, line: &str) -> bool {
         let refusal = Policy::parse(&format!("version = 1\n{line}")).err().map(|e| e.invalid);
         refusal

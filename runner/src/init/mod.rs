@@ -1,4 +1,4 @@
-//! A first policy for a project, from what the project and the machine already say.
+//! This module drafts a project's first policy from what the project and the machine already say.
 
 use std::path::Path;
 
@@ -14,10 +14,11 @@ use crate::import;
 
 const TEMPLATE: &str = include_str!("ringwall.toml");
 
-/// The variable that holds the upstream proxy's `user:password`.
+/// This variable holds the upstream proxy's `user:password`.
 const PROXY_LOGIN: &str = "PROXY_LOGIN";
 
-/// The text of a new `ringwall.toml`. All that goes into it is shown, with where it came from.
+/// Returns the text of a new `ringwall.toml`. Everything that goes into it is printed, with where
+/// it came from.
 pub fn draft(root: &Path, presets: &[String], consent: Consent) -> Result<String> {
     let mut document: DocumentMut = TEMPLATE.parse()?;
     if let Some(imported) = import::agentrite(root)? {

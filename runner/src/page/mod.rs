@@ -1,4 +1,4 @@
-//! Renders HTML pages and Markdown documents, with one look and one way of escaping.
+//! This module renders HTML pages and Markdown documents, with one look and one way of escaping.
 //!
 //! A page extends `layout.html` and imports from `parts.html`. It has no outside asset and no
 //! `style` attribute, so its content security policy permits one stylesheet, at most one script,
@@ -33,7 +33,8 @@ impl Templates {
         Self::with_assets(own, "", None)
     }
 
-    /// The same, for pages with further style rules, and perhaps a script that calls their server.
+    /// Works like [`Templates::new`], for pages with further style rules, and perhaps a script that
+    /// calls their server.
     pub fn with_assets(
         own: &[(&'static str, &'static str)],
         style: &str,
@@ -78,12 +79,12 @@ impl Templates {
         Ok(Templates { environment, policy })
     }
 
-    /// For filters that only one kind of page needs.
+    /// Returns the environment, so that a caller can add filters that only its pages need.
     pub fn environment(&mut self) -> &mut Environment<'static> {
         &mut self.environment
     }
 
-    /// The content security policy of each page.
+    /// Returns the content security policy of each page.
     pub fn policy(&self) -> &str {
         &self.policy
     }
@@ -118,17 +119,18 @@ fn as_text(state: &State, text: &str) -> String {
     text.chars().flat_map(|it| is_markup(it).then_some('\\').into_iter().chain([it])).collect()
 }
 
-/// Text as code. In Markdown that also keeps a name from becoming a link or a mention.
+/// Renders text as code. In Markdown that also keeps a name from becoming a link or a mention.
 fn code(state: &State, text: &str) -> Value {
     Value::from_safe_string(match is_html(state) {
         true => format!("<code>{}</code>", as_text(state, text)),
         false if text.trim().is_empty() => String::new(),
-        // No escape works inside a code span, so what would end it or its cell is spelled out.
+        // No escape works inside a code span, so the characters that would end the span or its
+        // table cell are spelled out.
         false => format!("`{}`", escape(text).replace('`', "\\u{60}").replace('|', "\\u{7c}")),
     })
 }
 
-/// Text in which backticks mark code.
+/// Renders text in which backticks mark code.
 fn prose(state: &State, text: &str) -> Value {
     let parts = text.split('`').enumerate().map(|(index, part)| match index % 2 {
         0 => as_text(state, part),
@@ -137,7 +139,7 @@ fn prose(state: &State, text: &str) -> Value {
     Value::from_safe_string(parts.collect())
 }
 
-/// Text whose line ends are kept.
+/// Renders text and keeps its line ends.
 fn lines(state: &State, text: &str) -> Value {
     let lines = text.lines().map(|line| as_text(state, &line.replace('\t', "    ")));
     Value::from_safe_string(lines.collect::<Vec<_>>().join("\n"))

@@ -1,4 +1,4 @@
-//! All that the page can change. None of it accepts a policy.
+//! This module holds every action that the page can take. None of them accepts a policy.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::card::{can_cancel, can_resume};
 use super::survey::Lookout;
 
-/// Longer than a notify hook may take.
+/// The wait for a run's lock is longer than a notify hook may take.
 const HOLD_DEADLINE: Duration = Duration::from_secs(40);
 const HOLD_POLL: Duration = Duration::from_millis(100);
 
@@ -35,7 +35,7 @@ struct OfRun {
 #[derive(Deserialize)]
 struct OfChoices {
     run: RunId,
-    /// How many the page showed.
+    /// The page showed this many unread choices.
     unread: u32,
 }
 
@@ -48,7 +48,7 @@ struct OfConnection {
 #[derive(Deserialize)]
 struct OfQuestion {
     run: RunId,
-    /// The step whose question the page showed.
+    /// The page showed this step's question.
     step: u32,
     yes: Option<bool>,
     #[serde(default)]
@@ -60,7 +60,7 @@ impl Actions {
         Actions { store, lookout, options }
     }
 
-    /// Does what `path` names, and says what came of it.
+    /// Performs the action that `path` names, and returns a message about its result.
     pub(super) async fn perform(&self, path: &str, form: &[u8]) -> Result<String> {
         let run = || self.summary(read::<OfRun>(form)?.run);
         match path {
@@ -95,7 +95,8 @@ impl Actions {
         Ok(format!("Answered. {}", resumed.context("your answer is kept")?))
     }
 
-    /// `ringwall work` does it, with no terminal and no `--yes`, so a wider policy stops it.
+    /// Resumes a run by starting `ringwall work`. That command has no terminal and no `--yes`, so
+    /// it stops if the policy has widened.
     async fn resume(&self, run: RunSummary) -> Result<String> {
         let id = run.id;
         if !can_resume(&run) {
@@ -132,8 +133,9 @@ impl Actions {
         self.note(run, Event::ChoicesRead, "has no unread choice left")
     }
 
-    /// A runner that has just stopped still writes the receipt and calls the notify hook. One that
-    /// keeps the run for longer has it in its queue.
+    /// Waits for a runner to release the run's lock. A runner that has just stopped still writes
+    /// the receipt and calls the notify hook. If the lock outlasts the deadline, the runner has the
+    /// run in its queue.
     async fn until_let_go(&self, run: RunId) {
         let started = Instant::now();
         while self.store.is_locked(run) && started.elapsed() < HOLD_DEADLINE {

@@ -1,4 +1,5 @@
-//! Where one run stands: its stages, gates and findings, and what it wants of a person.
+//! This module sums up where one run stands: its stages, gates and findings, and what it needs from
+//! a person.
 
 use anyhow::Result;
 use ringwall_work::pipeline::Progress;
@@ -13,7 +14,7 @@ use super::log::{self, Line};
 /// Some events have no line, so more are read than a card has room for.
 const CARD_EVENTS: u32 = 12;
 
-/// One line of a listing.
+/// This is one run's line in a list of runs.
 #[derive(Serialize)]
 pub(super) struct Row {
     #[serde(flatten)]
@@ -31,12 +32,12 @@ pub(super) struct Card {
     stages: Vec<Mark>,
     gates: Vec<GateResult>,
     blocking: usize,
-    /// Findings that are open and do not block.
+    /// This many findings are open and do not block.
     remarks: usize,
     readiness: Option<Readiness>,
     pull_request: Option<String>,
     question: Option<Question>,
-    /// Its last step asked, and has its answer.
+    /// The run's last step asked a question, which has been answered.
     is_answered: bool,
     choices: Vec<String>,
     cancelling: bool,
@@ -46,7 +47,7 @@ pub(super) struct Card {
 #[derive(Serialize)]
 struct Mark {
     name: String,
-    /// `passed`, `running`, `returned`, `asked`, `failed` or `due`.
+    /// The state is `passed`, `running`, `returned`, `asked`, `failed` or `due`.
     state: &'static str,
 }
 
@@ -87,7 +88,7 @@ impl From<RunSummary> for Row {
 }
 
 impl Card {
-    /// With the end of its log, if it is live.
+    /// Loads a run's card. A live run's card has the last lines of its log.
     pub(super) fn load(store: &Store, run: RunSummary) -> Result<Card> {
         let entries =
             store.last_events(run.id, if run.state.is_live() { CARD_EVENTS } else { 0 })?;
@@ -142,7 +143,7 @@ fn marks(progress: &Progress, is_live: bool) -> Vec<Mark> {
     progress.stages.iter().map(|stage| mark(&stage.name)).collect()
 }
 
-/// By the event log alone: the forge is not asked.
+/// Says how near the work is to a merge. Only the event log is read, and the forge is not asked.
 fn readiness(progress: &Progress) -> Readiness {
     let due = progress.stages.iter().filter(|stage| stage.phase > Phase::Preflight);
     let due: Vec<_> = due.map(|stage| &*stage.name).filter(|it| !progress.has_passed(it)).collect();

@@ -1,4 +1,4 @@
-//! One run in full: its timeline, log, findings, proofs and egress.
+//! This module gathers the full view of one run: its timeline, log, findings, proofs and traffic.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -18,17 +18,19 @@ use super::survey::{Survey, Waiting};
 use super::{Portal, log};
 use crate::inbox::Kind;
 
-/// A log starts with its last events of this many, and grows by as many at a time.
+/// A run's log first shows this many of its latest events, and grows by at most as many at a time.
 const LOG_EVENTS: u32 = 500;
 
-/// More runs, or running sandboxes, than open pages show. A tally keeps a file open.
+/// Each cache is emptied past this size, which is more runs or running sandboxes than open pages
+/// show. The limit matters because each tally keeps a file open.
 const MAX_KEPT: usize = 32;
 
 #[derive(Serialize)]
 pub(super) struct Detail {
     #[serde(flatten)]
     card: Card,
-    /// The last event that `lines` covers, and whether earlier ones are left out.
+    /// This is the number of the last event that the card's lines cover. `is_cut` says whether
+    /// earlier events are left out.
     seq: i64,
     is_cut: bool,
     held: Vec<Waiting>,
@@ -39,7 +41,7 @@ pub(super) struct Detail {
     warnings: Vec<String>,
 }
 
-/// A step, and where it lies in the run's working time, in seconds.
+/// This is a step with its place in the run's working time, in seconds.
 #[derive(Serialize)]
 struct Bar {
     #[serde(flatten)]
@@ -59,11 +61,13 @@ struct Host {
     received: u64,
 }
 
-/// The logs of sandboxes whose end is not in the event log, as far as they have been read.
+/// This cache holds the traffic counted so far for each sandbox whose end is not yet in the event
+/// log.
 #[derive(Default)]
 pub(super) struct Tallies(Mutex<HashMap<String, EgressTally>>);
 
-/// The commits of the runs that pages show. They follow from the tips, so git is asked once.
+/// This cache holds the commits of the runs that pages show. A run's base and head determine them,
+/// so git is asked only once.
 #[derive(Default)]
 pub(super) struct Commits(Mutex<HashMap<(Commit, Commit), Vec<Made>>>);
 
@@ -101,7 +105,7 @@ impl Portal {
 }
 
 impl Detail {
-    /// With the connections that its sandboxes hold.
+    /// Adds the connections that the run's sandboxes hold.
     pub(super) fn with_held(self, survey: &Survey) -> Detail {
         let sandboxes = || self.timeline.iter().flat_map(|bar| &bar.step.sandboxes);
         let is_its = |held: &&Waiting| match &held.item.kind {
@@ -119,7 +123,8 @@ impl Commits {
         if let Some(commits) = kept().get(&key) {
             return commits.clone();
         }
-        // A repository that cannot be read now may be back by the next look.
+        // A failure is not cached, because the repository may be readable again at the next
+        // request.
         let Some(commits) = Made::between(&run.root, tips) else { return Vec::new() };
         let mut kept = kept();
         if kept.len() > MAX_KEPT {
@@ -131,7 +136,8 @@ impl Commits {
 }
 
 impl Tallies {
-    /// `None` if the project or the sandbox's folder is gone.
+    /// Returns the sandbox's traffic so far, or `None` if the project or the sandbox's folder is
+    /// gone.
     fn read(&self, run: &RunSummary, sandbox: &str) -> Result<Option<EgressSummary>> {
         let project = Project::at(&run.root).ok();
         let Some(folder) = project.and_then(|it| it.state().existing_sandbox(sandbox)) else {
@@ -149,7 +155,8 @@ impl Tallies {
     }
 }
 
-/// Time in which no step ran is left out, or a night's wait for an answer would flatten the rest.
+/// Lays the steps out in time. Time in which no step ran is left out, since a night's wait for an
+/// answer would make all the bars tiny.
 fn timeline(progress: &Progress, run: &RunSummary, mut pauses: Vec<Range<Timestamp>>) -> Vec<Bar> {
     let (mut bars, mut idle, mut busy_until) = (Vec::new(), 0.0, 0.0_f64);
     pauses.pop_if(|_| run.state.is_live());
@@ -176,7 +183,7 @@ fn timeline(progress: &Progress, run: &RunSummary, mut pauses: Vec<Range<Timesta
     bars
 }
 
-/// Those that were sent most come first.
+/// Sums up the traffic by host. The hosts that were sent the most bytes come first.
 fn hosts<'a>(sandboxes: impl Iterator<Item = &'a EgressSummary>) -> Vec<Host> {
     let mut hosts: BTreeMap<&String, Host> = BTreeMap::new();
     for egress in sandboxes {

@@ -1,4 +1,4 @@
-//! How the portal writes times, sums and links.
+//! This module adds the template filters with which the portal writes times, costs and links.
 
 use jiff::Timestamp;
 use minijinja::Environment;
@@ -29,7 +29,8 @@ pub(super) fn add_to(environment: &mut Environment, is_live: bool) {
     environment.add_test("web_address", is_web_address);
 }
 
-/// A forge names a pull request's address, and could name a script.
+/// Returns whether `text` is safe to link to. The forge supplies a pull request's address, and
+/// could supply a script instead.
 fn is_web_address(text: &str) -> bool {
     text.starts_with("https://") || text.starts_with("http://")
 }

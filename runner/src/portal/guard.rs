@@ -1,4 +1,4 @@
-//! Which requests are the user's own.
+//! This module decides which requests to the portal are the user's own.
 //!
 //! The token is never a cookie, which a browser would also send to every other port of this
 //! machine, and so to a dev server that an agent publishes.
@@ -12,16 +12,16 @@ use subtle::ConstantTimeEq;
 
 pub(super) struct Guard {
     port: u16,
-    /// Made at each start, and kept nowhere else.
+    /// The token is made at each start, and is stored nowhere else.
     token: String,
 }
 
-/// Only [`Guard::admit`] makes one.
+/// This is a request that has passed the guard. Only [`Guard::admit`] makes one.
 pub(super) struct Admitted(Parts);
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Refusal {
-    /// It names another host, or comes from another site's page.
+    /// The request names another host, or comes from another site's page.
     Foreign,
     NoToken,
 }
@@ -40,7 +40,8 @@ impl Guard {
     pub(super) fn admit(&self, request: Parts) -> Result<Admitted, Refusal> {
         let all =
             |name| request.headers.get_all(name).into_iter().map(|it| it.to_str().unwrap_or(""));
-        // Another site's name can be made to lead to 127.0.0.1, but it still stands in Host.
+        // Another site's name can be made to resolve to 127.0.0.1, but the Host header still shows
+        // that name.
         let ours = ["127.0.0.1", "localhost"].map(|name| format!("{name}:{}", self.port));
         let [host] = all(HOST).collect::<Vec<_>>()[..] else { return Err(Refusal::Foreign) };
         let is_foreign = !ours.iter().any(|our| our == host)
@@ -49,7 +50,8 @@ impl Guard {
         if is_foreign {
             return Err(Refusal::Foreign);
         }
-        // A link can only show the page. Whatever changes something takes the header.
+        // A token in a link can only show the page. A request that changes something needs the
+        // token in its header.
         let query = request.uri.query().filter(|_| request.method == Method::GET);
         let in_link =
             query.and_then(|it| it.split('&').find_map(|pair| pair.strip_prefix("token=")));

@@ -1,4 +1,4 @@
-//! Events as the lines of a log.
+//! This module turns a run's events into the lines of its log.
 
 use jiff::Timestamp;
 use ringwall_work::harness::Activity;
@@ -11,12 +11,14 @@ pub(super) struct Line {
     seq: i64,
     time: Timestamp,
     stage: String,
-    /// A tone for the runner's own word. An agent's has `said` or `tool`, and never looks like it.
+    /// The runner's own lines have a tone here. An agent's lines have `said` or `tool`, so they
+    /// never look like the runner's.
     voice: &'static str,
     text: String,
 }
 
-/// `progress` must have been loaded after `entries`, so that it knows their steps.
+/// Returns a line for each event that has one. `progress` must have been loaded after the events,
+/// so that it knows their steps.
 pub(super) fn lines(progress: &Progress, entries: &[LoggedEvent]) -> Vec<Line> {
     let line = |LoggedEvent { seq, time, event, .. }: &LoggedEvent| {
         let step = event.step().and_then(|number| progress.step(number));

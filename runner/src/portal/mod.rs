@@ -1,7 +1,8 @@
-//! The portal: one page on all of a user's runs, rendered from the event log and the audit logs.
+//! The portal is one page about all of a user's runs, rendered from the event log and the audit
+//! logs.
 //!
-//! The server renders all of it. Its script asks for the page again each second and patches in
-//! what changed, so the live page and the exported file come from the same templates.
+//! The server renders the whole page. The page's script asks for it again each second and patches
+//! in what changed, so the live page and the exported file come from the same templates.
 
 mod actions;
 mod card;
@@ -47,19 +48,19 @@ struct Portal {
     commits: Commits,
 }
 
-/// What a request asks to see. With none of these, it is the overview.
+/// The query says what a request asks to see. With no field set, it asks for the overview.
 #[derive(Deserialize)]
 struct View {
     run: Option<RunId>,
-    /// The last event of that run that the page has shown.
+    /// The page has already shown the run's events up to this one.
     after: Option<i64>,
-    /// The runs that are older than this one.
+    /// The page asks for the runs that are older than this one.
     before: Option<RunId>,
 }
 
 #[derive(Default, Serialize)]
 struct Page<'a> {
-    /// When it was exported. A live page has no such time.
+    /// The page was exported at this time. A live page has no such time.
     exported: Option<Timestamp>,
     overview: Option<Overview<'a>>,
     history: Option<History>,
@@ -68,7 +69,7 @@ struct Page<'a> {
     locked: bool,
 }
 
-/// The overview and every run that it names, as one file with no script.
+/// Renders the overview and every run that it names, as one file with no script.
 pub async fn export() -> Result<String> {
     let portal = Portal::new(None)?;
     let survey = Surveyor::default().look().await;

@@ -1,4 +1,5 @@
-//! The first page: what needs a person, what is in flight, trends, and the latest runs.
+//! This module gathers the portal's first view: what needs a person, what is in flight, trends, and
+//! the latest runs.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use super::card::{Card, Row};
 use super::survey::Survey;
 use super::trends::Period;
 
-/// More of one kind than anybody reads on one page. `ringwall status` lists the rest.
+/// Nobody reads more runs of one kind than this on one page. `ringwall status` lists the rest.
 const MAX_OF_A_KIND: u32 = 50;
 
 /// A run that stopped longer ago than this has been left on purpose.
@@ -26,14 +27,14 @@ pub(super) struct Overview<'a> {
     #[serde(flatten)]
     survey: &'a Survey,
     parked: Vec<Card>,
-    /// Failed, interrupted or paused.
+    /// These runs failed, or were interrupted or paused.
     stopped: Vec<Row>,
-    /// With flagged choices that nobody has read.
+    /// These runs have flagged choices that nobody has read.
     unread: Vec<Card>,
     running: Vec<Card>,
-    /// Queued or blocked.
+    /// These runs are queued or blocked.
     held_up: Vec<Row>,
-    /// Why runs are missing from these.
+    /// Each message says why a run is missing from the lists above.
     unreadable: Vec<String>,
     most_of_a_kind: u32,
     periods: Arc<Vec<Period>>,
@@ -50,7 +51,7 @@ impl Portal {
     pub(super) fn overview<'a>(&self, survey: &'a Survey) -> Result<Overview<'a>> {
         let runs = |filter| self.store.runs(&RunFilter { limit: Some(MAX_OF_A_KIND), ..filter });
         let rows = |filter| anyhow::Ok(runs(filter)?.into_iter().map(Row::from).collect());
-        // The oldest first, so that a new one moves no other.
+        // Cards are listed with the oldest first, so that a new card moves no other.
         let mut unreadable = Vec::new();
         let mut cards = |filter| -> Result<Vec<Card>> {
             let load = |run: RunSummary| {
@@ -93,7 +94,7 @@ impl Portal {
 }
 
 impl Overview<'_> {
-    /// Every run that it links to.
+    /// Returns every run that the overview links to.
     pub(super) fn runs(&self) -> impl Iterator<Item = RunId> {
         let cards = [&self.parked, &self.unread, &self.running].into_iter().flatten();
         let rows = [&self.stopped, &self.held_up, &self.history.rows].into_iter().flatten();

@@ -1,17 +1,18 @@
-// Keeps the page live. The server renders everything; this asks again and patches in what changed,
-// so that focus, scrolling, selections and typed text stay as they are.
+// This script keeps the page live. The server renders everything. The script asks for the page
+// again and patches in what changed, so that focus, scrolling, selections and typed text stay as
+// they are.
 
 const POLL_MS = 1000;
 const HIDDEN_POLL_MS = 5000;
-/** An agent chooses when a question appears, so a click just after the list moved is not meant. */
+/** An agent chooses when a question appears, so clicks are ignored for this long after the list moves. */
 const SETTLE_MS = 500;
-/** A log that is being followed drops its oldest lines past this. */
+/** A log that is being followed drops its oldest lines when it has more than this many. */
 const MAX_LOG_LINES = 5000;
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 const notice = /** @type {HTMLElement} */ (document.getElementById("notice"));
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-/** @type {Map<string, {view: Element, scroll: number, focus: Element | null}>} Views that were left. */
+/** @type {Map<string, {view: Element, scroll: number, focus: Element | null}>} This keeps the views that the user has left. */
 const left = new Map();
 const timers = { poll: 0, settle: 0, notice: 0 };
 let turn = 0;
@@ -27,7 +28,7 @@ function ask(path, form) {
   return fetch(path, { method: form ? "POST" : "GET", body: form, headers });
 }
 
-/** The query for what the address names. */
+/** Returns the query for the view that the page's address names. */
 function wanted() {
   const [, before, run] = location.hash.match(/^#(before-)?(r\d+)$/) ?? [];
   const seq = document.getElementById(`${run}-log`)?.dataset.seq;
@@ -83,7 +84,8 @@ function update(old, fresh) {
     while (log.childElementCount > MAX_LOG_LINES) log.firstChild?.remove();
     log.scrollTop = log.scrollHeight;
   }
-  // Never the next card's button, which a second Enter would press.
+  // The focus goes to a heading, and never to the next card's button, which a second Enter would
+  // press.
   if (focused && !focused.isConnected) focus(heading?.isConnected ? heading : main.querySelector("h1"));
   if (questions() !== before) {
     document.body.classList.add("settling");
@@ -93,7 +95,7 @@ function update(old, fresh) {
 }
 
 /**
- * Makes `old` like `fresh`. An element with an id is matched by it, and others by place.
+ * Makes `old` like `fresh`. Elements with an id are matched by id, and other nodes by position.
  * @param {Node} old @param {Node} fresh
  */
 function patch(old, fresh) {
@@ -108,7 +110,7 @@ function patch(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  // A log is sent only its new lines.
+  // The server sends only a log's new lines, so they are appended.
   if (old.hasAttribute("data-seq")) return old.append(...[...fresh.children].filter((line) => !document.getElementById(line.id)));
 
   const ids = new Set([...fresh.children].map(idOf));
@@ -117,7 +119,7 @@ function patch(old, fresh) {
   let at = old.firstChild;
   for (const next of [...fresh.childNodes]) {
     const match = idOf(next) ? named.get(idOf(next)) : at?.nodeName === next.nodeName && !idOf(at) ? at : null;
-    // Moving an element would take its focus, so what stands before it goes.
+    // Moving an element would take its focus away, so the nodes before it are removed instead.
     while (match && at && at !== match && !idOf(at)) at = drop(at);
     if (match && at === match) at = at.nextSibling;
     else old.insertBefore(match ?? next, at);
@@ -132,7 +134,7 @@ function idOf(node) {
 }
 
 /**
- * Removes a node, and gives the next.
+ * Removes a node, and returns its next sibling.
  * @param {ChildNode} node
  */
 function drop(node) {
@@ -147,7 +149,7 @@ function focus(element) {
 }
 
 /**
- * A failure stays until it is closed.
+ * Shows a notice. A failure's notice stays until the user closes it.
  * @param {string} text @param {boolean} ok
  */
 function say(text, ok) {
@@ -196,7 +198,8 @@ all("button", notice)[0].addEventListener("click", () => say("", true));
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refresh);
 
-// Storage, unlike a cookie, belongs to this tab and this port alone.
+// The token is kept in session storage, which, unlike a cookie, belongs to this tab and this port
+// alone.
 const token = new URLSearchParams(location.search).get("token");
 if (token && !document.getElementById("locked")) sessionStorage.setItem("token", token);
 history.replaceState(null, "", `/${location.hash}`);

@@ -1,4 +1,5 @@
-//! HTTP: every request passes the guard, and then reads the page or does one action.
+//! This module is the portal's HTTP server. Every request passes the guard, and then reads the page
+//! or performs one action.
 
 use std::convert::Infallible;
 use std::fs::File;
@@ -26,19 +27,19 @@ use super::guard::{Admitted, Guard, Refusal};
 use super::survey::Lookout;
 use super::{Page, Portal, SCRIPT};
 
-/// Each open page has one or two. Further ones wait.
+/// Each open page uses one or two connections. Connections past this limit wait.
 const MAX_CONNECTIONS: usize = 128;
 
-/// A browser adds the cookies of every other server on this machine.
+/// The limit is generous, because a browser adds the cookies of every other server on this machine.
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-/// An answer of several pages, in any script, once it is percent-encoded.
+/// The limit has room for a percent-encoded answer of several pages, in any writing system.
 const MAX_BODY_BYTES: usize = 256 << 10;
 
-/// For a request's head, and again for its body.
+/// This deadline applies to a request's head, and again to its body.
 const READ_DEADLINE: Duration = Duration::from_secs(10);
 
-/// Lets descriptors free up when the host has run out of them.
+/// A pause after a failed `accept` lets descriptors free up when the machine has run out of them.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -57,11 +58,11 @@ struct Site {
     actions: Actions,
 }
 
-/// A status, a media type and a body.
+/// A reply has a status, a media type and a body.
 type Reply = (StatusCode, &'static str, String);
 
 impl Server {
-    /// Listens on loopback. Runs that the page resumes get `options`.
+    /// Listens on loopback. The runs that the page resumes get `options`.
     pub async fn bind(port: u16, options: Options) -> Result<Server> {
         let portal = Portal::new(Some(SCRIPT))?;
         let (listener, lock) = portal_port::listen(port)?;
@@ -75,7 +76,7 @@ impl Server {
         })
     }
 
-    /// The page's address, with its token.
+    /// Returns the page's address, with its token.
     pub fn link(&self) -> String {
         self.site.guard.link()
     }
@@ -98,7 +99,7 @@ impl Server {
                     TokioIo::new(stream),
                     service_fn(move |it| site.clone().respond(it)),
                 );
-            // A connection's failure is its client's affair.
+            // A connection's failure concerns only its client, so it is ignored.
             tokio::spawn(async move { (connection.await.ok(), place) });
         }
     }
@@ -115,7 +116,8 @@ impl Site {
             Err(Refusal::Foreign) => {
                 (StatusCode::FORBIDDEN, TEXT, "This is not the portal's own page.".into())
             }
-            // This has no data. Its script has the token if this browser has opened the link.
+            // The locked page holds no data. Its script has the token if this tab has opened the
+            // link before.
             Err(Refusal::NoToken) => {
                 let page = self.portal.render(&Page { locked: true, ..Page::default() })?;
                 (StatusCode::UNAUTHORIZED, HTML, page)
@@ -150,7 +152,8 @@ impl Site {
                 format!("A form must arrive at once, and within {} KiB.", MAX_BODY_BYTES >> 10);
             return Ok((StatusCode::PAYLOAD_TOO_LARGE, TEXT, text));
         };
-        // In a task of its own, so that closing the page does not leave it half done.
+        // The action runs in a task of its own, so that closing the page does not leave it half
+        // done.
         let action = async move { self.actions.perform(uri.path(), &form.to_bytes()).await };
         Ok(match tokio::spawn(action).await? {
             Ok(said) => (StatusCode::OK, TEXT, said),

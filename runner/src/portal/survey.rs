@@ -1,4 +1,5 @@
-//! What waits for a person outside the event log: held connections and parked commits.
+//! This module finds what waits for a person outside the event log: held connections, and commits
+//! that could not land.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -20,13 +21,14 @@ use tokio::time::{sleep, timeout};
 use crate::engine;
 use crate::inbox::{self, Item};
 
-/// Between looks, while a page is open.
+/// While a page is open, this pause separates one scan from the next.
 const PAUSE: Duration = Duration::from_millis(700);
 
-/// Commits wait for hours, and each look runs git in every project.
+/// Commits are scanned less often, because they wait for hours and each scan runs git in every
+/// project.
 const COMMITS_PAUSE: Duration = Duration::from_secs(10);
 
-/// Past these, the page says that the engine, or one proxy, does not answer.
+/// After these deadlines, the page says that the engine, or one proxy, does not answer.
 const ENGINE_DEADLINE: Duration = Duration::from_secs(20);
 const PROXY_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -34,22 +36,22 @@ const PROXY_DEADLINE: Duration = Duration::from_secs(10);
 pub(super) struct Survey {
     pub(super) held: Vec<Waiting>,
     pub(super) commits: Vec<Waiting>,
-    /// What could not be seen.
+    /// Each warning names something that could not be read.
     warnings: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
 pub(super) struct Waiting {
-    /// No other project's item has it.
+    /// The id is unique across all projects.
     pub(super) id: String,
     project: String,
     root: String,
-    /// That of the sandbox that holds a connection.
+    /// For a held connection, this is the branch of its sandbox.
     branch: Option<String>,
     pub(super) item: Item,
 }
 
-/// Surveys in the background while a page asks, so that a slow engine never holds the page up.
+/// This scans in the background while a page asks, so that a slow engine never holds the page up.
 #[derive(Clone)]
 pub(super) struct Lookout {
     latest: watch::Sender<Arc<Survey>>,
@@ -58,12 +60,13 @@ pub(super) struct Lookout {
 
 #[derive(Default)]
 pub(super) struct Surveyor {
-    /// Each is found by its sandbox's folder.
+    /// The key is the sandbox's folder.
     logs: HashMap<PathBuf, Watched>,
     commits: Option<(Instant, Survey)>,
 }
 
-/// Asking a proxy starts a process in its container, so only one that may hold something is asked.
+/// This follows one sandbox's audit log. Asking a proxy starts a process in its container, so a
+/// proxy is asked only if its log shows that it may hold a connection.
 struct Watched {
     reader: Reader,
     may_hold: bool,
@@ -90,7 +93,7 @@ impl Lookout {
         self.latest.borrow().clone()
     }
 
-    /// Takes an answered connection off the page without waiting for the next look.
+    /// Takes an answered connection off the page without waiting for the next scan.
     pub(super) fn forget(&self, id: &str) {
         self.latest.send_modify(|survey| Arc::make_mut(survey).held.retain(|held| held.id != id));
     }
@@ -118,7 +121,8 @@ impl Surveyor {
         survey
     }
 
-    /// Side by side, so that a proxy that hangs hides no other's connections.
+    /// Adds the held connections. The proxies are asked at the same time, so that one that hangs
+    /// does not hide the connections of the others.
     async fn add_held(&mut self, running: &[(&Project, Live)], survey: &mut Survey) {
         let mut earlier = std::mem::take(&mut self.logs);
         let asked = running.iter().map(|(_, live)| {
@@ -161,7 +165,7 @@ async fn running(projects: &[Project]) -> Result<Vec<(&Project, Live)>> {
 impl Watched {
     async fn held(&mut self, live: &Live) -> Result<Vec<Item>> {
         block_in_place(|| {
-            // A proxy writes that it holds a connection before it does.
+            // A proxy records that it holds a connection before it does so.
             while let Some(record) = self.reader.next_record()? {
                 self.may_hold |= record.kind == Kind::Approval;
             }

@@ -1,4 +1,4 @@
-//! Outcomes and cost over the last 7, 30 and 90 days.
+//! This module sums up the runs' results and costs over the last 7, 30 and 90 days.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,7 +12,8 @@ use serde::Serialize;
 const PERIODS: [i64; 3] = [7, 30, 90];
 const DAY_SECONDS: i64 = 86_400;
 
-/// These are the page's only sums over many runs, so they are not made each second.
+/// The sums are reused for this long. They are the page's only sums over many runs, and too costly
+/// to make each second.
 const FRESH: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ pub(super) struct Trends(Mutex<Option<(Instant, Arc<Vec<Period>>)>>);
 
 #[derive(Serialize)]
 pub(super) struct Period {
-    /// Whole days by UTC, and today last.
+    /// These are whole days in UTC, and the last is today.
     days: Vec<Column>,
     pub(super) causes: Vec<FailureGroup>,
     implementers: Vec<Performance>,
@@ -30,7 +31,7 @@ pub(super) struct Period {
 struct Column {
     #[serde(flatten)]
     day: Day,
-    /// The runs that are neither done nor failed.
+    /// This many runs are neither done nor failed.
     other: u32,
     cents: u64,
 }

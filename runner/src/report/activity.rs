@@ -1,4 +1,4 @@
-//! What logs show, gathered in one pass and in bounded memory.
+//! This module gathers what audit logs show, in one pass and in bounded memory.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -18,14 +18,14 @@ use serde::Serialize;
 use super::history::{Event, History, Proof};
 use super::timeline::{Steps, Timeline};
 
-/// Under a wildcard an agent can invent names without end. Past this many they share a row.
+/// Under a wildcard an agent can invent names without end. Targets past this many share one row.
 const MAX_TARGETS: usize = 10_000;
 const OTHER_TARGETS: &str = "(others)";
 
-/// Enough to see where a name led. A CDN gives new addresses for ever.
+/// This many addresses are enough to show where a name led. A CDN gives new addresses for ever.
 const MAX_ADDRESSES: usize = 8;
 
-/// One log to report on.
+/// This is one audit log to report on.
 #[derive(Clone, Debug, Serialize)]
 pub struct Log {
     pub id: String,
@@ -55,9 +55,9 @@ pub struct Findings {
     refused: Vec<Refused>,
     timeline: Steps,
     events: Vec<Event>,
-    /// How many came before those, and are only in the logs.
+    /// This many events came before those in `events`, and are only in the logs.
     earlier_events: u64,
-    /// Credentials that the latest sandbox's agent could read.
+    /// This names the credentials that the latest sandbox's agent could read.
     #[serde(skip)]
     pub(super) readable: Option<String>,
     pub logs: Vec<Examined>,
@@ -79,19 +79,20 @@ struct Totals {
     bytes_received: u64,
     connections: u64,
     refused: u64,
-    /// UDP, ICMP and IPv6 that the wall rejected.
+    /// The wall rejected this many UDP, ICMP and IPv6 packets.
     rejected_packets: u64,
-    /// Allowed connections with no record of their end, whose bytes are in no figure.
+    /// This many allowed connections have no record of their end, so their bytes are in no figure.
     unfinished: u64,
 }
 
-/// What crossed between the proxy and one target, TLS and headers included.
+/// This counts what crossed between the proxy and one target, including TLS and headers.
 #[derive(Default, Serialize)]
 struct Traffic {
     target: String,
     host: String,
     rule: Option<String>,
-    /// Whether the policy under review allows it. A grant or an earlier policy may have.
+    /// The policy under review allows the target. If it does not, a grant or an earlier policy may
+    /// have.
     allowed_now: bool,
     connections: u64,
     requests: u64,
@@ -99,7 +100,7 @@ struct Traffic {
     bytes_sent: u64,
     bytes_received: u64,
     addresses: BTreeSet<SocketAddr>,
-    /// The log has others besides.
+    /// The log has more addresses than `addresses` lists.
     has_more_addresses: bool,
     secrets: BTreeSet<String>,
 }
@@ -113,7 +114,8 @@ impl Log {
 }
 
 impl Activity {
-    /// `logs` has the latest first. Records from before `since` are checked but not counted.
+    /// Verifies and reads `logs`, which has the latest first. Records from before `since` are
+    /// verified but not counted.
     pub fn read(logs: Vec<Log>, since: Option<Timestamp>) -> Result<Activity> {
         let mut activity = Activity::default();
         for log in logs.into_iter().rev() {
@@ -124,7 +126,7 @@ impl Activity {
         Ok(activity)
     }
 
-    /// One log that the caller has checked.
+    /// Reads one log that the caller has verified.
     pub fn read_checked(
         log: Log,
         integrity: Integrity,
@@ -134,7 +136,7 @@ impl Activity {
         activity.read_log(log, integrity, since).map(|()| activity)
     }
 
-    /// The text of the last policy that was applied.
+    /// Returns the text of the last policy that was applied.
     pub(super) fn followed(&self) -> Option<&str> {
         self.history.followed()
     }
@@ -143,7 +145,8 @@ impl Activity {
         !self.traffic.is_empty()
     }
 
-    /// How many connections and requests this rule allowed.
+    /// Returns how many connections and requests this rule allowed, or `None` if no traffic is on
+    /// record.
     pub(super) fn uses(&self, rule: &str) -> Option<u64> {
         self.has_traffic().then(|| self.uses.get(rule).copied().unwrap_or(0))
     }
@@ -200,7 +203,8 @@ impl Activity {
         Ok(())
     }
 
-    /// `open` holds the decisions whose connections have not ended.
+    /// Counts one record. The set `open` holds the numbers of the decisions whose connections have
+    /// not ended.
     fn add(&mut self, record: &Record, open: &mut HashSet<u64>) {
         let (details, times) = (&record.details, count(record));
         match (record.kind, &record.decision) {
@@ -240,7 +244,7 @@ impl Activity {
         }
     }
 
-    /// The row of the record's target, with the record's address and failure noted in it.
+    /// Returns the row of the record's target, after noting the record's address and failure in it.
     fn row(&mut self, record: &Record) -> &mut Traffic {
         let has_room =
             |target: &&str| self.traffic.len() < MAX_TARGETS || self.traffic.contains_key(*target);
@@ -264,7 +268,7 @@ impl Activity {
     }
 }
 
-/// A log from elsewhere may hold any number.
+/// Adds without overflow, because a log from elsewhere may hold any number.
 fn grow(total: &mut u64, more: u64) {
     *total = total.saturating_add(more);
 }

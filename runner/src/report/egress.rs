@@ -1,4 +1,4 @@
-//! Each way out that a policy opens, with all that restricts it.
+//! This module lists each way out that a policy opens, with everything that restricts it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,25 +9,27 @@ use super::Activity;
 
 #[derive(Serialize)]
 pub(super) struct Egress {
-    /// As an allow entry.
+    /// This is the way out, written as an allow entry.
     pub(super) entry: String,
     #[serde(skip)]
     pub(super) parsed: Entry,
-    /// The preset that lists it, if the file itself does not.
+    /// This preset lists the entry, if the policy file itself does not.
     pub(super) preset: Option<String>,
     setup_only: bool,
-    /// Where it leads, if it is a service.
+    /// For a service, this says where it leads.
     pub(super) service: Option<String>,
     pub(super) inspected: bool,
     pub(super) requests: Option<Vec<String>>,
     upload_limit: Option<u64>,
-    /// The secrets that the proxy puts into requests to some or all of its names.
+    /// The proxy puts these secrets into requests to some or all of the entry's hosts.
     secrets: Vec<String>,
-    /// Connections and requests that it allowed. Absent when no traffic is on record.
+    /// The entry allowed this many connections and requests. The count is absent when no traffic is
+    /// on record.
     pub(super) uses: Option<u64>,
 }
 
-/// `policy` has setup's hosts. Leaves out entries that are denied or above a ceiling, and services that stay in the cell.
+/// Lists the ways out of `policy`, which must include setup's hosts. Entries that are denied or
+/// outside the ceiling are left out, and so are services that stay in the cell.
 pub(super) fn list(policy: &Policy, activity: &Activity) -> Vec<Egress> {
     let mut rules = BTreeMap::<&Entry, Vec<Option<&String>>>::new();
     for rule in &policy.network.allow {
@@ -64,7 +66,7 @@ pub(super) fn list(policy: &Policy, activity: &Activity) -> Vec<Egress> {
     all
 }
 
-/// The agent's and setup's.
+/// Returns the agent's secrets and setup's.
 pub(super) fn secrets(policy: &Policy) -> impl Iterator<Item = (&String, &Secret)> {
     let setups =
         policy.setup.iter().filter(|_| !policy.snapshot.setup).flat_map(|setup| &setup.secrets);

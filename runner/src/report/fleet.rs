@@ -1,4 +1,4 @@
-//! Hosts against repositories, from their policy files alone.
+//! This module makes a table of hosts against repositories, from their policy files alone.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ pub struct Fleet {
     baseline: Option<String>,
     pub repositories: Vec<Repository>,
     hosts: Vec<Row>,
-    /// Those of all the repositories, with the repositories as their subjects.
+    /// These are the risks of all the repositories, with the repositories as their subjects.
     risks: Vec<Risk>,
 }
 
@@ -32,7 +32,8 @@ pub struct Fleet {
 pub struct Repository {
     pub name: String,
     has_policy: bool,
-    /// Why its policy could not be read. Then nothing is known of it.
+    /// This says why the repository's policy could not be read, in which case nothing is known
+    /// about it.
     pub error: Option<String>,
     hosts: usize,
     pub risks: Vec<Risk>,
@@ -42,7 +43,7 @@ pub struct Repository {
 struct Row {
     entry: String,
     allowed_in: usize,
-    /// One for each repository, in their order.
+    /// The list has one cell for each repository, in the order of `repositories`.
     access: Vec<Option<Access>>,
 }
 
@@ -50,14 +51,14 @@ struct Row {
 #[serde(rename_all = "lowercase")]
 enum Access {
     Allowed,
-    /// Only for its `requests`.
+    /// The host is allowed only for the rule's `requests`.
     Limited,
     Denied,
     /// The policy could not be read.
     Unknown,
 }
 
-/// One repository's policy, with the services that it opens.
+/// This is one repository's policy, with the services that it opens.
 struct Column {
     is_known: bool,
     policy: Policy,
@@ -109,7 +110,8 @@ impl Fleet {
     }
 }
 
-/// A repository has a mark wherever it can reach the entry, also through a wildcard of its own.
+/// Makes a row for each entry. A repository is marked wherever it can reach the entry, even if only
+/// through a wildcard of its own.
 fn rows(entries: BTreeMap<String, Entry>, columns: &[Column]) -> Vec<Row> {
     let row = |(text, entry): (String, Entry)| {
         let access = columns.iter().map(|column| {
@@ -140,7 +142,7 @@ impl Access {
     }
 }
 
-/// Each folder's own name, or its path where two have one name.
+/// Returns each folder's own name, or its path where two folders have the same name.
 fn names(folders: &[PathBuf]) -> Vec<String> {
     let own = |folder: &Path| {
         Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned())

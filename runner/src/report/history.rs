@@ -1,4 +1,5 @@
-//! Proofs, changes of policy and approvals, as logs record them.
+//! This module collects the proofs, changes of policy, held connections and grants that audit logs
+//! record.
 
 use std::collections::VecDeque;
 
@@ -11,7 +12,8 @@ use serde::Serialize;
 
 use super::Log;
 
-/// The latest are kept. `ringwall audit --kind policy,approval` has them all.
+/// A report keeps this many of the latest events. `ringwall audit --kind policy,approval` shows
+/// them all.
 const MAX_EVENTS: usize = 500;
 
 #[derive(Default)]
@@ -22,10 +24,10 @@ pub(super) struct History {
     has_proof: bool,
     proof: Option<Proof>,
     followed: Option<String>,
-    /// The policy in force in the log that is being read.
+    /// This policy is in force in the log that is being read.
     in_force: Option<Policy>,
     events: VecDeque<Event>,
-    /// How many came before those.
+    /// This many events came before those in `events`.
     pub(super) earlier_events: u64,
 }
 
@@ -44,7 +46,7 @@ pub(super) struct Proof {
 pub(super) struct Event {
     time: Timestamp,
     sandbox: String,
-    /// Such as `widens`, `granted` or `torn`.
+    /// This is a word such as `widens`, `granted` or `torn`.
     what: String,
     text: String,
 }
@@ -56,7 +58,8 @@ impl History {
         (self.has_proof, self.in_force) = (false, None);
     }
 
-    /// A record that does not count still says which policy was in force, and what was proved.
+    /// Takes in one record. A record that does not count adds no event, but still says which policy
+    /// was in force and what was proved.
     pub(super) fn add(&mut self, record: &Record, counts: bool) {
         let details = &record.details;
         let event = details.event.as_deref().unwrap_or_default();
@@ -98,8 +101,8 @@ impl History {
         (self.proof, self.events.into())
     }
 
-    /// An agent can run a proof of its own and report what it likes, so a later one never
-    /// replaces a sandbox's first.
+    /// Takes in a proof's record. An agent can run a proof of its own and report what it likes, so
+    /// a later proof does not replace a sandbox's first, except under Compose.
     fn prove(&mut self, record: &Record) -> Vec<(String, String)> {
         let Some(reported) = record.details.reported.clone() else { return Vec::new() };
         let failed = (!reported.ok).then(|| ("failed".into(), "a proof failed".into()));

@@ -1,4 +1,5 @@
-//! Hosts that are known to be risky, and the words for each risk.
+//! This module loads `risks.toml`, which has the wording of each risk and the hosts that are known
+//! to be risky.
 
 use std::sync::LazyLock;
 
@@ -16,7 +17,7 @@ pub(super) struct Kind {
     pub(super) hosts: Vec<Pattern>,
 }
 
-/// In the order in which a report shows risks of one severity.
+/// The kinds are in the order in which a report shows risks of one severity.
 pub(super) static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     let document: DocumentMut = include_str!("risks.toml").parse().expect("valid TOML");
     let read = |(id, table): (&str, &Item)| {

@@ -1,4 +1,5 @@
-//! A security review: what a policy lets out, what the logs show, and what is risky about both.
+//! This module writes a security review: what a policy lets out, what the logs show, and what is
+//! risky about both.
 //!
 //! The structs here are the JSON form, and all that the templates see.
 
@@ -28,7 +29,8 @@ pub use self::fleet::Fleet;
 pub use self::risks::{Risk, Severity, risk_ids};
 use crate::page::Templates;
 
-/// Of the JSON form. Fields may be added under one version, but never removed or changed.
+/// This is the version of the JSON form. Fields may be added under one version, but never removed
+/// or changed.
 const VERSION: u32 = 1;
 
 const TEMPLATES: [(&str, &str); 6] = [
@@ -57,27 +59,28 @@ pub struct Report {
     policy: Overview,
     pub risks: Vec<Risk>,
     may_leave: Vec<Egress>,
-    /// Absent when there is no traffic on record to judge by.
+    /// The list of unused entries is absent when there is no traffic on record to judge by.
     unused: Option<Vec<String>>,
     #[serde(flatten)]
     pub findings: activity::Findings,
 }
 
-/// The policy under review.
+/// This sums up the policy under review.
 #[derive(Serialize)]
 struct Overview {
     source: String,
-    /// What happens to a host that no rule lists: `refused`, `asked about` or `allowed`.
+    /// A host that no rule lists is `refused`, `asked about` or `allowed`.
     unlisted: &'static str,
     deny: Vec<String>,
     upload_limit: Option<u64>,
     baseline: Option<String>,
-    /// What the file widens that this machine's user has not accepted.
+    /// The policy file widens these things, and this machine's user has not accepted them.
     unaccepted: Vec<String>,
 }
 
 impl Report {
-    /// The checkout's policy, which the next sandbox will follow, and what the logs show.
+    /// Reports on the checkout's policy, which the next sandbox will follow, and on what the logs
+    /// show.
     pub fn of_project(
         project: &Project,
         activity: Activity,
@@ -98,7 +101,7 @@ impl Report {
         Ok(report)
     }
 
-    /// One run, under the last policy that its log records.
+    /// Reports on one sandbox, under the last policy that its log records.
     pub fn of_run(
         subject: String,
         activity: Activity,
@@ -156,12 +159,12 @@ impl Report {
     }
 }
 
-/// What a report calls `project`.
+/// Returns the name that a report gives to `project`.
 pub fn name(project: &Project) -> String {
     project.root().file_name().unwrap_or(project.root().as_os_str()).to_string_lossy().into_owned()
 }
 
-/// The logs of the project's sandboxes, the latest first.
+/// Returns the logs of the project's sandboxes, with the latest first.
 pub fn logs(project: &Project) -> Result<Vec<Log>> {
     audit::sandboxes(project)?.iter().map(Log::of_sandbox).collect()
 }

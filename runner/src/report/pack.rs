@@ -1,4 +1,5 @@
-//! One run's policy, proof and log as one tar file, for someone else to verify and report on.
+//! A pack holds one sandbox's policy, proofs and audit log in a tar file, for someone else to
+//! verify and report on.
 //!
 //! The log is the evidence. The policy and the proof are copies of what it records, for readers
 //! without Ringwall, and a pack in which they differ from it counts as altered.
@@ -37,13 +38,13 @@ struct Manifest {
     head: Head,
 }
 
-/// A pack that is laid out in a folder of its own, until it is dropped.
+/// This is a pack whose files are in a temporary folder until it is dropped.
 pub struct Pack {
     manifest: Manifest,
     folder: TempDir,
 }
 
-/// Whether the file starts as a tar file does.
+/// Returns whether the file starts as a tar file does.
 pub fn is_pack(path: &Path) -> bool {
     let mut header = tar::Header::new_old();
     let read = File::open(path)
@@ -52,7 +53,7 @@ pub fn is_pack(path: &Path) -> bool {
 }
 
 impl Pack {
-    /// Takes the log as it stands, with its rotated files joined.
+    /// Makes a pack of the log as it stands, with its rotated files joined.
     pub fn of(subject: String, log: &Log) -> Result<Pack> {
         let folder = TempDir::new()?;
         let path = folder.path().join(format::FILE);
@@ -76,11 +77,12 @@ impl Pack {
         Ok(Pack { manifest, folder })
     }
 
-    /// Takes out the four members, each once and as a plain file, and refuses all else.
+    /// Unpacks the four members, each once and as a plain file, and refuses anything else.
     pub fn open(path: &Path) -> Result<Pack> {
         let folder = TempDir::new()?;
         let unpacked = unpack(path, folder.path());
-        // The manifest comes first, so a newer pack is told by it and not by its other members.
+        // The manifest is the first member, and its version is checked first, so that a newer pack
+        // is reported as newer and not as broken.
         let manifest = fs::read(folder.path().join(MANIFEST)).unwrap_or_default();
         let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
         version::check(path.display(), manifest["version"].as_u64().unwrap_or(0), VERSION)?;
@@ -114,7 +116,8 @@ impl Pack {
         Log { id: sandbox.clone(), purpose: purpose.clone(), path, head: Some(*head) }
     }
 
-    /// `head` came by another way than the pack. Without it, the pack only vouches for itself.
+    /// Verifies the pack against `head`, which must have come by another way than the pack. Without
+    /// a head, the pack only vouches for itself.
     pub fn verify(&self, head: Option<Head>) -> Result<Integrity> {
         let log = self.log().path;
         let mut integrity = audit::verify(&log, head.or(Some(self.manifest.head)))?;
@@ -165,8 +168,8 @@ fn unpack(path: &Path, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The last policy, and the proofs' records as they are in the log, so that any version of
-/// Ringwall makes the same bytes.
+/// Returns the pack's copies of the last policy and of the proofs' records. They are exactly as in
+/// the log, so that any version of Ringwall makes the same bytes.
 fn copies(log: &Path) -> Result<[(&'static str, String); 2]> {
     let (mut reader, mut policy, mut proofs) = (Reader::open(log), String::new(), Vec::new());
     while let Some(line) = reader.next_line()? {

@@ -1,4 +1,4 @@
-//! Finds the risks that `risks.toml` describes.
+//! This module finds the risks that `risks.toml` describes.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -31,13 +31,13 @@ pub struct Risk {
     pub id: &'static str,
     pub severity: Severity,
     title: &'static str,
-    /// The entries, variables or checks that it is about.
+    /// The risk is about these entries, variables or checks.
     pub subjects: Vec<String>,
     why: &'static str,
     fix: &'static str,
 }
 
-/// Subjects, by the id of their risk.
+/// This maps the id of each risk that was found to its subjects.
 #[derive(Default)]
 pub(super) struct Found(HashMap<&'static str, BTreeSet<String>>);
 
@@ -62,7 +62,8 @@ impl Found {
         found
     }
 
-    /// `ways_out` is there if there is traffic to judge their use by.
+    /// Adds the risks that the logs show. `ways_out` is given only if there is traffic to judge
+    /// their use by.
     pub(super) fn add_findings(&mut self, findings: &Findings, ways_out: Option<&[Egress]>) {
         for examined in findings.logs.iter().filter(|it| !it.integrity.ok) {
             self.add("log-altered", &examined.log.id);
@@ -75,7 +76,7 @@ impl Found {
         if let Some(readable) = &findings.readable {
             self.add("readable-credential", readable);
         }
-        // A preset's hosts come and go together.
+        // A preset's hosts are allowed together, so the preset is unused only if all of them are.
         let ways_out = ways_out.unwrap_or_default();
         let used: BTreeSet<_> =
             ways_out.iter().filter(|it| it.uses > Some(0)).map(|it| &it.preset).collect();
@@ -93,7 +94,7 @@ impl Found {
         self.0.entry(id).or_default().insert(subject.to_owned());
     }
 
-    /// The gravest first.
+    /// Lists the risks, with the most severe first.
     pub(super) fn list(mut self) -> Vec<Risk> {
         let risks = KINDS.iter().filter_map(|kind| {
             Some(Risk {
@@ -112,7 +113,7 @@ impl Found {
 
     fn add_host(&mut self, way: &Egress, index: &Index) {
         let pattern = &way.parsed.pattern;
-        // The part of each known host that this entry lets through.
+        // This yields the part of each known host that the entry lets through.
         let reached = |id: &'static str| {
             let known = KINDS.iter().filter(move |kind| kind.id == id).flat_map(|kind| &kind.hosts);
             let shared = known.filter_map(|host| match host.covers(pattern) {
@@ -180,7 +181,7 @@ impl Found {
     }
 }
 
-/// Goes by the variable's name, or by a long password in a URL.
+/// Guesses whether a variable holds a credential, from its name or from a long password in a URL.
 fn is_credential(name: &str, value: &str) -> bool {
     let is_named = name.to_uppercase().split('_').any(|word| CREDENTIAL_WORDS.contains(&word));
     let login =

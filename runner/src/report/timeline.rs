@@ -1,19 +1,20 @@
-//! Decisions over time, in steps that grow with the period.
+//! This module counts the proxy's decisions over time, in intervals that grow with the period.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-/// As many columns as a phone can show apart.
+/// A phone can show this many columns apart.
 const MAX_STEPS: i64 = 72;
 
-/// In seconds. Each divides the next, so that counts can be merged; past the last they double.
+/// The widths are in seconds. Each divides the next, so that counts can be merged. Past the last
+/// one, the width doubles.
 const WIDTHS: [i64; 13] = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 86_400, 604_800];
 
 pub(super) struct Timeline {
     width: i64,
-    /// Allowed and refused, by the step's number since the epoch.
+    /// This maps each interval's number since the epoch to its allowed and refused counts.
     counts: BTreeMap<i64, [u64; 2]>,
 }
 

@@ -1,4 +1,4 @@
-//! A sandbox with a person or a pipe at the other end.
+//! This module runs a sandbox with a person or a pipe at the other end.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -18,16 +18,16 @@ use tokio::time::{sleep, timeout};
 
 use crate::terminal::{self, RawMode};
 
-/// How long a command may take to end after a signal. A second signal ends it at once.
+/// A command has this long to end after a signal. A second signal ends it at once.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// Longer than the engine takes to create a container.
+/// This pause is longer than the engine takes to create a container.
 const SETTLE: Duration = Duration::from_secs(1);
 
-/// Soon enough for a person who wonders why a command hangs.
+/// The audit log is polled often enough for a person who wonders why a command hangs.
 const NOTICE_POLL: Duration = Duration::from_millis(250);
 
-/// The variables that describe the user's terminal, if the sandbox is to get one.
+/// Returns the variables that describe the user's terminal, if the sandbox is to get a terminal.
 pub fn terminal_env(stdio: Stdio) -> BTreeMap<String, String> {
     let names = ["TERM", "COLORTERM", "NO_COLOR"].into_iter().filter(|_| stdio == Stdio::Terminal);
     names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
@@ -65,13 +65,14 @@ pub async fn attend(
     Ok((exit?, folder))
 }
 
-/// The same as [`attend`], without the proof's lines.
+/// Works like [`attend`], but does not print the proof's lines.
 pub async fn attend_quietly(launcher: &Launcher, plan: Plan, command: &[String]) -> Result<Exit> {
     Ok(attend(launcher, plan, command, true, &mut Interrupts::catch()?).await?.0)
 }
 
 async fn abandon_start(launcher: &Launcher, interrupt: Interrupt) -> anyhow::Error {
-    // The engine finishes calls whose caller has gone, and what they make must be there to find.
+    // The engine finishes calls whose caller has gone. The pause lets it do so, so that what they
+    // make can be found and removed.
     sleep(SETTLE).await;
     let removed = remove_abandoned(launcher.engine(), launcher.project()).await;
     removed.err().unwrap_or_else(|| Failure::interrupted(interrupt).into())

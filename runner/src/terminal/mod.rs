@@ -1,4 +1,4 @@
-//! The user's terminal. Data goes to stdout, and everything else to stderr.
+//! This module owns the user's terminal. Data goes to stdout, and everything else to stderr.
 
 mod attend;
 pub mod paste;
@@ -20,7 +20,7 @@ pub use self::raw::{RawMode, follow_size, input_comes_soon};
 pub use self::relay::{relay, stdio};
 pub use self::stderr::Stderr;
 
-/// Whoever read stdout has gone, as `head` does. That needs no message.
+/// The program that read stdout has gone, as `head` does. This error is not printed.
 #[derive(Debug, thiserror::Error)]
 #[error("stdout was closed")]
 pub struct ReaderLeft(#[source] pub io::Error);
@@ -42,7 +42,7 @@ pub fn stdout_error(error: io::Error) -> anyhow::Error {
     }
 }
 
-/// Shows `error` on stderr and gives its exit code.
+/// Shows `error` on stderr and returns its exit code.
 pub fn report(error: &anyhow::Error) -> Exit {
     if error.is::<ReaderLeft>() {
         return Exit::by_signal(rustix::process::Signal::PIPE.as_raw() as u8);
@@ -51,7 +51,8 @@ pub fn report(error: &anyhow::Error) -> Exit {
     exit_of(error)
 }
 
-/// The same as [`report`], for a command that passes on another program's code, and so has one of its own.
+/// Works like [`report`], for a command that passes on another program's exit code. Such a command
+/// uses 125 for its own errors, unless a signal ended it.
 pub fn report_own(error: &anyhow::Error) -> Exit {
     let exit = report(error);
     if exit.0 > Exit::by_signal(0).0 { exit } else { Exit::SANDBOX }

@@ -1,4 +1,4 @@
-//! Reading a key that a person pastes at the terminal, unseen.
+//! This module reads a key that a person pastes at the terminal, without showing it.
 //!
 //! A paste may have several lines. All of them are read, so that none reaches the user's shell.
 
@@ -13,7 +13,7 @@ use ringwall_base::ui;
 use crate::terminal::{self, RawMode};
 use ringwall_sandbox::secrets::login::{MAX_BYTES, is_cut};
 
-/// What Ctrl-C would have been, were the terminal not in raw mode.
+/// In raw mode Ctrl-C sends no signal, so this stands for the interrupt that it would have caused.
 const CANCELLED: Interrupt = Interrupt { name: "Ctrl-C", exit: Exit(130) };
 
 const CTRL_C: u8 = 0x03;
@@ -22,9 +22,10 @@ const BACKSPACE: u8 = 0x08;
 const CTRL_U: u8 = 0x15;
 const DELETE: u8 = 0x7f;
 
-/// Shows `prompt`, and gives what is pasted up to Enter. That is empty if nothing was.
+/// Shows `prompt`, and returns what is pasted up to Enter. The result is empty if nothing was
+/// pasted.
 pub fn read(prompt: &str) -> Result<String> {
-    // First, so that nothing is echoed once the prompt shows.
+    // Raw mode starts first, so that nothing is echoed once the prompt shows.
     let _raw = RawMode::enter()?;
     ui::note(prompt);
     let mut text = read_lines()?;
@@ -42,7 +43,8 @@ fn read_lines() -> Result<String> {
     let mut typed = Vec::new();
     while !matches!(typed.last(), Some(b'\r' | b'\n')) || terminal::input_comes_soon()? {
         let mut byte = [0];
-        // Std's stdin has a buffer, whose content `poll` would not see.
+        // The descriptor is read directly, because `poll` would not see what is in the buffer of
+        // std's stdin.
         let length = rustix::io::retry_on_intr(|| rustix::io::read(io::stdin(), &mut byte))?;
         match byte[..length] {
             [CTRL_C | CTRL_D] | [] => bail!(Failure::interrupted(CANCELLED)),

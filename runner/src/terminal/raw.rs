@@ -1,4 +1,4 @@
-//! This process's terminal, while a process in a container has it.
+//! This module controls the user's terminal while a process in a container uses it.
 
 use std::convert::Infallible;
 use std::io;
@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 /// The lines of one paste come closer together than this, even over ssh.
 const SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
-/// Waits a moment for stdin to have something or to end, and reads nothing.
+/// Waits a moment, and returns whether stdin has input or has ended. It reads nothing.
 pub fn input_comes_soon() -> io::Result<bool> {
     let stdin = io::stdin();
     let mut awaited = [PollFd::new(&stdin, PollFlags::IN)];
@@ -25,14 +25,15 @@ pub async fn follow_size<F: Future<Output = Result<()>>>(
     let mut changes = signal(SignalKind::window_change())?;
     loop {
         if let Ok(size) = termios::tcgetwinsize(io::stdout()) {
-            // This fails once the process has ended, which the caller learns by itself.
+            // Resizing fails once the process has ended, which the caller learns by itself.
             let _ = resize((size.ws_col, size.ws_row)).await;
         }
         changes.recv().await;
     }
 }
 
-/// Hands every key, Ctrl-C included, to the other side. Dropping it restores the terminal.
+/// Raw mode hands every key, including Ctrl-C, to the sandbox. Dropping this value restores the
+/// terminal.
 pub struct RawMode(Termios);
 
 impl RawMode {

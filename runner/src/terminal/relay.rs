@@ -1,4 +1,4 @@
-//! Joins this process's terminal or pipes to a process in a container.
+//! This module joins the runner's terminal or pipes to a process in a container.
 
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
@@ -10,7 +10,8 @@ use tokio::io::AsyncWriteExt;
 use crate::terminal::{input_comes_soon, stdout_error};
 use ringwall_sandbox::engine::{Chunk, Input, Output, Stdio, Streams};
 
-/// A terminal merges and rewrites what passes through it, so any redirection means pipes.
+/// Chooses between a terminal and pipes. A terminal merges and rewrites what passes through it, so
+/// any redirection means pipes.
 pub fn stdio() -> Stdio {
     let all = io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
     if all { Stdio::Terminal } else { Stdio::Pipes }

@@ -1,4 +1,4 @@
-//! Shows notes, questions and live progress on stderr.
+//! This module shows notes, questions and live progress on stderr.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ use ringwall_base::ui::{LiveLine, Ui};
 
 use super::RawMode;
 
-/// How often a live line's spinner turns.
+/// A live line's spinner turns at this interval.
 const TICK: Duration = Duration::from_millis(200);
 
 static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -19,12 +19,12 @@ static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 pub struct Stderr;
 
 impl Ui for Stderr {
-    /// Line ends are kept, and other controls are escaped.
+    /// Prints a note. Its line ends are kept, and other control characters are escaped.
     fn note(&self, text: &str) {
         // A terminal in raw mode does not return to the margin by itself.
         let end = if RawMode::is_on() { "\r\n" } else { "\n" };
         let lines: String = text.split('\n').map(|line| escape(line) + end).collect();
-        // With stderr gone there is nowhere left to complain.
+        // If stderr is gone, there is nowhere left to report the error.
         let _ = LIVE_LINES.suspend(|| io::stderr().write_all(lines.as_bytes()));
     }
 
@@ -33,7 +33,8 @@ impl Ui for Stderr {
     }
 
     fn ask(&self, question: &str) -> Result<bool> {
-        // What was typed earlier, perhaps by a program that was just here, is no answer.
+        // Earlier input is dropped, because it is no answer to this question. A program that just
+        // had the terminal may have caused it.
         rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
         write!(io::stderr(), "{} [y/N] ", escape(question))?;
         let mut answer = String::new();

@@ -1,4 +1,4 @@
-//! Which records `ringwall audit` shows.
+//! This module chooses the records that `ringwall audit` shows.
 
 use std::collections::HashSet;
 
@@ -30,7 +30,8 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    /// `requests` holds the requests to the chosen hosts whose answers are still to come.
+    /// Returns whether to show `record`. The set `requests` holds the numbers of the requests to
+    /// the chosen hosts whose responses are still to come.
     pub(super) fn passes(&self, record: &Record, requests: &mut HashSet<u64>) -> bool {
         (self.host.is_empty() || self.is_about_host(record, requests))
             && (self.probes || !is_proofs(record) || record.kind == Kind::Proof)
@@ -62,7 +63,8 @@ fn kind(text: &str) -> serde_json::Result<Kind> {
     serde_json::from_value(text.trim().to_lowercase().into())
 }
 
-/// A date with no time is its start in UTC, the zone of the log.
+/// Parses a time, or a duration before now. A date alone means the start of that day in UTC, which
+/// is the log's time zone.
 pub(in crate::cli) fn time(text: &str) -> Result<Timestamp, &'static str> {
     let ago = humantime::parse_duration(text).ok();
     ago.and_then(|ago| Timestamp::now().checked_sub(ago).ok())

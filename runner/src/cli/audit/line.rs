@@ -1,4 +1,4 @@
-//! A record as one line for people.
+//! This module renders an audit record as one line for people to read.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `ringwall audit`.
+//! This module implements `ringwall audit`.
 
 mod filter;
 mod line;
@@ -21,7 +21,7 @@ use self::filter::Filter;
 pub(super) use self::filter::time;
 use crate::terminal;
 
-/// Quick enough to feel live, and too seldom to cost anything.
+/// The log is polled often enough to feel live, and seldom enough to cost almost nothing.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Show what a sandbox's proxy allowed and refused
@@ -83,7 +83,7 @@ impl Args {
         Ok(Exit::SUCCESS)
     }
 
-    /// Oldest first.
+    /// Returns the logs that the flags choose, with the oldest first.
     fn logs(&self, project: &Project) -> Result<Vec<PathBuf>> {
         if let Some(file) = &self.file {
             return Ok(vec![existing_log(file)?]);
@@ -142,7 +142,8 @@ impl Args {
         if refusals.is_empty() {
             return read.map(|()| ui::note("nothing was refused"));
         }
-        // The remedy is for the next run, which follows what is accepted by now.
+        // The suggested rules are for the next sandbox, which will follow the policy that is
+        // accepted now.
         let accepted = if self.file.is_none() {
             ringwall_sandbox::accept::accepted_unless_damaged(project)?
         } else {
@@ -164,13 +165,13 @@ fn read_each(logs: &[PathBuf], mut read: impl FnMut(&mut Reader) -> Result<()>) 
     outcome
 }
 
-/// The latest first.
+/// Returns the project's audit logs, with the latest first.
 fn project_logs(project: &Project) -> Result<Vec<PathBuf>> {
     let logs = ringwall_sandbox::audit::sandboxes(project)?;
     Ok(logs.iter().map(SandboxFolder::audit_path).collect())
 }
 
-/// A folder stands for the live log in it.
+/// Returns the log at `path`, or fails if there is none. A folder stands for the current log in it.
 fn existing_log(path: &std::path::Path) -> Result<PathBuf> {
     let log =
         if path.is_dir() { path.join(ringwall_protocol::audit::FILE) } else { path.to_owned() };

@@ -1,4 +1,4 @@
-//! `ringwall audit verify`.
+//! This module implements `ringwall audit verify`.
 
 use std::path::PathBuf;
 

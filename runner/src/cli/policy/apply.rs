@@ -1,4 +1,4 @@
-//! `ringwall policy apply`.
+//! This module implements `ringwall policy apply`.
 
 use anyhow::Result;
 use ringwall_base::error::Exit;

@@ -1,4 +1,4 @@
-//! `ringwall policy check`.
+//! This module implements `ringwall policy check`.
 
 use std::path::PathBuf;
 
@@ -146,7 +146,8 @@ fn answer(policy: &Policy, written: &str) -> Result<Answer> {
     Ok(Answer { target: shown, verdict, reason, rule, detail })
 }
 
-/// Takes `METHOD URL` apart. Anything else is a connection.
+/// Splits `METHOD URL` into the target, the method and the path. Text with no space names a
+/// connection.
 fn split_request(written: &str) -> Result<(&str, Option<(String, &str)>)> {
     let Some((method, url)) = written.trim().split_once(' ') else { return Ok((written, None)) };
     let url = url.trim();

@@ -1,4 +1,4 @@
-//! `ringwall policy diff`.
+//! This module implements `ringwall policy diff`.
 
 use std::path::{Path, PathBuf};
 
@@ -41,9 +41,9 @@ pub(in crate::cli) struct Args {
 
 enum Side {
     File(PathBuf),
-    /// A file in git, as `REVISION:PATH`.
+    /// The side is a file in git, written as `REVISION:PATH`.
     Blob(String),
-    /// The project at a revision.
+    /// The side is the whole project at a revision.
     Revision(String),
     Checkout,
 }
@@ -158,7 +158,8 @@ impl Side {
         Ok(Policy::parse_snapshot(&editor.finish()?)?)
     }
 
-    /// A file of the project, if it has it. One outside the project is in no revision.
+    /// Reads a file of the project, if this side has it. A path outside the project is in no
+    /// revision, and counts as missing.
     fn file(&self, root: &Path, path: &str) -> Result<Option<Vec<u8>>> {
         if Path::new(path).is_absolute() || path.starts_with("../") {
             return Ok(None);
@@ -173,7 +174,8 @@ impl Side {
     }
 }
 
-/// The most that a file which a policy names can hold: a Dockerfile, which may fill its context.
+/// This limit fits the largest file that a policy can name, which is a Dockerfile that fills its
+/// build context.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 fn object(root: &Path, name: &str) -> Option<String> {

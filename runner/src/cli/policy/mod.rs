@@ -1,4 +1,4 @@
-//! `ringwall policy`.
+//! This module implements `ringwall policy`.
 
 mod apply;
 mod check;

@@ -1,4 +1,5 @@
-//! `ringwall work --detach`. All that can fail at once has been tried before the terminal is left.
+//! This module implements `ringwall work --detach`. Everything that can fail at once is tried
+//! before the work goes to the background.
 
 use std::fs::File;
 use std::process::{Command, Stdio};

@@ -1,4 +1,5 @@
-//! `ringwall work --dry-run`. It needs no engine, cuts no branch and accepts no policy.
+//! This module implements `ringwall work --dry-run`, which needs no engine, makes no branch and
+//! accepts no policy.
 
 use std::collections::BTreeSet;
 
@@ -31,16 +32,17 @@ struct Step {
     role: String,
     harness: Option<String>,
     model: Option<String>,
-    /// The commands of gates.
+    /// These are the gates' commands, if the stage has no agent.
     runs: Vec<String>,
     writes: String,
     hosts: BTreeSet<String>,
     secrets: Vec<String>,
-    /// It has passed already, and would not run.
+    /// The stage has passed already, and would not run.
     passed: bool,
 }
 
-/// The checkout's policy, which a real run would first ask about if it widens.
+/// Returns the checkout's policy without accepting it. A real run would first ask about anything
+/// that it widens.
 pub(super) fn proposed(project: &Project) -> Result<Snapshot> {
     Snapshot::of(project, policy_file::read_if_present(&project.policy_path())?.as_deref())
 }

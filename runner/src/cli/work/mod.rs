@@ -1,4 +1,4 @@
-//! `ringwall work`.
+//! This module implements `ringwall work`.
 
 mod detach;
 mod dry_run;
@@ -18,7 +18,7 @@ use ringwall_work::unit;
 use super::opening::{open, open_under};
 use crate::engine;
 
-/// Each attempt is paid for in full, and few people compare more.
+/// Each variant is paid for in full, and few people compare more than this many.
 const MAX_VARIANTS: i64 = 16;
 
 const EXAMPLES: &str = "Examples:
@@ -110,7 +110,7 @@ impl Args {
         Ok(bench.signal().unwrap_or(exit))
     }
 
-    /// The jobs, and why some issues have none.
+    /// Returns the jobs that the arguments name, and the reasons why some issues get no job.
     fn jobs(&self, crew: &Crew, store: &Store) -> Result<(Vec<Job>, Vec<String>)> {
         if self.variants.is_some() && self.units.len() + self.label.len() > 1 {
             bail!(Failure::usage("--variants takes one unit"));
@@ -165,7 +165,7 @@ impl Args {
     }
 }
 
-/// Goes on with one run, as `ringwall work RUN` does, under the policy that is accepted already.
+/// Resumes one run, as `ringwall work RUN` does, under the policy that is already accepted.
 pub(super) async fn go_on(
     project: Project,
     run: RunId,

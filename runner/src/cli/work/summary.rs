@@ -1,4 +1,4 @@
-//! How a batch ended.
+//! This module prints how the runs of a batch ended, and chooses the exit code.
 
 use anyhow::Result;
 use ringwall_base::error::Exit;
@@ -9,7 +9,8 @@ use ringwall_work::store::{Standing, Stop, Store};
 
 use crate::terminal;
 
-/// A failure outranks a question, and the engine's failure outranks the work's.
+/// A batch exits with the first of these codes that any of its runs has. A failure outranks a
+/// question, and the engine's failure outranks the work's.
 const BY_GRAVITY: [Exit; 4] = [Exit::SYSTEM, Exit::NO, Exit::DECIDE, Exit::SUCCESS];
 
 pub(super) fn show(store: &Store, mut runs: Vec<Progress>, json: bool) -> Result<Exit> {

@@ -1,6 +1,7 @@
 use super::*;
 
-/// The entries found for a project with these files. A path that starts with `~/` is the user's.
+/// Returns the entries that are found for a project with these files. A path that starts with `~/`
+/// is in the user's home.
 fn found(files: &[(&str, &str)]) -> Vec<String> {
     let top = tempfile::tempdir().unwrap();
     for (path, text) in files {
