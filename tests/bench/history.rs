@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use ringwall_base::project::Project;
 use ringwall_lab::{Program, binary, exchange};
-use ringwall_work::store::Store;
+use ringwall_work::store::{RunLock, Store};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -38,7 +38,7 @@ const COMMANDS: [(&str, &str); 8] = [
 
 struct History {
     folder: TempDir,
-    _live: Vec<ringwall_work::store::Hold>,
+    _live: Vec<RunLock>,
 }
 
 pub(crate) fn run(size: Size) {
@@ -86,11 +86,11 @@ impl History {
         for number in 1..=runs {
             let unit = format!("{:04}-unit", number % 10_000);
             let subject = json!({ "command": "work", "unit": unit, "title": format!("Unit {number}"), "branch": unit });
-            let hold = store.create(&project, &serde_json::from_value(subject).unwrap()).unwrap();
+            let lock = store.create(&project, &serde_json::from_value(subject).unwrap()).unwrap();
             for event in events(number, runs - number, &head) {
-                store.append(hold.run(), serde_json::from_value(event).unwrap()).unwrap();
+                store.append(lock.run(), serde_json::from_value(event).unwrap()).unwrap();
             }
-            live.extend((runs - number < IN_FLIGHT).then_some(hold));
+            live.extend((runs - number < IN_FLIGHT).then_some(lock));
         }
         spread(&log.join("events.db"), runs);
         let history = History { folder, _live: live };
