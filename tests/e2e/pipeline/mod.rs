@@ -4,6 +4,7 @@ mod batches;
 mod causes;
 mod commands;
 mod crashes;
+mod cuts;
 mod decisions;
 mod history;
 mod kept;

@@ -1,13 +1,7 @@
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use ringwall_lab::{PATIENCE, Program, Project, wait_until};
+use ringwall_lab::{EngineRelay, PATIENCE, Program, Project, wait_until};
 use rustix::process::Signal;
 
 use super::{assert_tidy, git, project, ringwall, run, state, status};
@@ -81,48 +75,16 @@ fn a_clone_whose_deletion_was_cut_short_is_not_resumed() {
     assert_tidy(&project);
 }
 
-/// Starts a socket that relays to the engine, but fails each listing of containers while `mute` is
-/// set.
-fn engine_that_may_not_say(project: &Project, mute: Arc<AtomicBool>) -> String {
-    let path = project.scratch("engine");
-    let listener = UnixListener::bind(&path).unwrap();
-    fs::set_permissions(&path, PermissionsExt::from_mode(0o777)).unwrap();
-    let relay = move |client: UnixStream| -> io::Result<()> {
-        let engine = UnixStream::connect("/var/run/docker.sock")?;
-        let (mut from, mut to) = (engine.try_clone()?, client.try_clone()?);
-        thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
-        let mut buffer = [0; 8192];
-        while let length @ 1.. = (&client).read(&mut buffer)? {
-            let is_listing =
-                String::from_utf8_lossy(&buffer[..length]).contains("/containers/json");
-            if is_listing && mute.load(Ordering::SeqCst) {
-                (&client).write_all(b"HTTP/1.1 500 Busy\r\ncontent-length: 0\r\n\r\n")?;
-                break;
-            }
-            (&engine).write_all(&buffer[..length])?;
-        }
-        engine.shutdown(Shutdown::Write)
-    };
-    thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let relay = relay.clone();
-            thread::spawn(move || relay(client));
-        }
-    });
-    format!("unix://{}", path.display())
-}
-
 #[test]
 fn nothing_is_started_landed_or_deleted_while_the_engine_cannot_say_what_runs() {
     let project = project("");
-    let mute = Arc::new(AtomicBool::new(false));
-    let engine = engine_that_may_not_say(&project, mute.clone());
-    let through = |program: Program| program.env("DOCKER_HOST", &engine);
+    let engine = EngineRelay::start(&project);
+    let through = |program: Program| program.env("DOCKER_HOST", &engine.address);
 
     let script = "commit a; echo working; read _";
     let mut running = through(run(&project, "--branch work", script)).interactive().start();
     running.wait_for("working");
-    mute.store(true, Ordering::SeqCst);
+    engine.refuse(Some("/containers/json"));
     running.send("\n");
     running.finish().code(125);
     through(run(&project, "--branch work", "echo started")).run().code(125).never_says("started\n");
@@ -130,7 +92,7 @@ fn nothing_is_started_landed_or_deleted_while_the_engine_cannot_say_what_runs() 
     through(ringwall(&project, "clean --force")).run().code(4);
     assert_eq!(git(&project, "rev-parse work"), git(&project, "rev-parse main"));
 
-    mute.store(false, Ordering::SeqCst);
+    engine.refuse(None);
     through(ringwall(&project, "land")).run().code(0).says("Landed 1 commit");
     assert_tidy(&project);
 }
