@@ -25,6 +25,7 @@ const CARRIED: &[&str] = &[
     "runner/Cargo.toml",
     "runner/base/Cargo.toml",
     "runner/docker/Cargo.toml",
+    "runner/forge/Cargo.toml",
     "runner/sandbox/Cargo.toml",
     "runner/work/Cargo.toml",
     "tests/Cargo.toml",

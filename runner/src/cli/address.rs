@@ -5,16 +5,16 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::text::escape;
 use ringwall_base::ui;
+use ringwall_forge::api::blocking;
+use ringwall_forge::delivery::{ForgeAccess, ForgeDelivery, RequestedChanges, ThreadRequest};
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::Consent;
-use ringwall_work::api::blocking;
-use ringwall_work::pipeline::{Address, Bench, Crew, Receipt, Request};
+use ringwall_work::pipeline::{Batch, ProjectContext, Receipt};
 use ringwall_work::store::{Stop, Store};
 
 use super::opening::open;
 use super::review::pull_number;
-use crate::engine;
-use crate::terminal;
+use crate::{engine, terminal};
 
 const EXAMPLES: &str = "Examples:
   ringwall address 42            # make a plan, show it, and ask
@@ -49,13 +49,17 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (crew, store) = open(self.consent)?;
+        let (context, store) = open(self.consent)?;
+        let access = ForgeAccess::new(context.clone());
         let wrong =
             || Failure::usage(format!("{:?} is not a pull request's number or address", self.pull));
-        let mut address =
-            Address::of(&crew, &store, pull_number(&crew, &self.pull)?.with_context(wrong)?)?;
-        self.choose(&mut address, &crew, &store)?;
-        let planning = address.recall(&crew, &store)?.filter(|_| !address.plan.is_empty());
+        let mut address = RequestedChanges::of(
+            &access,
+            &store,
+            pull_number(&access, &self.pull)?.with_context(wrong)?,
+        )?;
+        self.choose(&mut address, &context, &store)?;
+        let planning = address.recall(&context, &store)?.filter(|_| !address.plan.is_empty());
         if self.dry_run && self.json {
             return terminal::print_json(&address.plan).map(|()| Exit::SUCCESS);
         }
@@ -68,13 +72,14 @@ impl Args {
             return terminal::print(plan(&address)).map(|()| Exit::SUCCESS);
         }
         let jobs: Vec<_> = planning.iter().chain([&address.job]).cloned().collect();
-        let launcher = engine::launcher(&crew.project, self.options);
-        let bench = Bench::new(crew, launcher, &jobs, false).await?;
+        let launcher = engine::launcher(&context.project, self.options);
+        let batch =
+            Batch::new(context, ForgeDelivery::new(&access), launcher, &jobs, false).await?;
         let mut interrupts = Interrupts::catch()?;
         if let Some(job) = planning {
-            let stop = address.make_plan(&bench, job).await?;
+            let stop = address.make_plan(&batch, job).await?;
             if stop != Stop::Done {
-                return Ok(bench.signal().unwrap_or(stop.exit()));
+                return Ok(batch.halts.signal().unwrap_or(stop.exit()));
             }
         }
         if !address.plan.is_empty() {
@@ -86,15 +91,20 @@ impl Args {
                 asked = blocking(move || ask(consent)) => asked?,
             }
         }
-        let progress = address.run(&bench).await?;
+        let progress = address.run(&batch).await?;
         if self.json {
             terminal::print_json(&Receipt::of(&store, &progress)?)?;
         }
-        Ok(bench.signal().unwrap_or(progress.stop.as_ref().map_or(Exit::NO, Stop::exit)))
+        Ok(batch.halts.signal().unwrap_or(progress.stop.as_ref().map_or(Exit::NO, Stop::exit)))
     }
 
     /// Drops from the plan the threads that must not be worked on. No agent reads a dropped thread.
-    fn choose(&self, address: &mut Address, crew: &Crew, store: &Store) -> Result<()> {
+    fn choose(
+        &self,
+        address: &mut RequestedChanges,
+        context: &ProjectContext,
+        store: &Store,
+    ) -> Result<()> {
         if let Some(id) = self.only.iter().find(|id| address.plan.iter().all(|it| it.id != **id)) {
             let message = format!("no thread {id:?} waits for an answer");
             bail!(Failure::usage(message).hint("--dry-run lists them"));
@@ -102,8 +112,8 @@ impl Args {
         if !self.only.is_empty() {
             address.plan.retain(|it| self.only.contains(&it.id));
         }
-        if self.consent.yes && address.recall(crew, store)?.is_some() {
-            for Request { id, .. } in address.plan.extract_if(.., |it| it.has_strangers) {
+        if self.consent.yes && address.recall(context, store)?.is_some() {
+            for ThreadRequest { id, .. } in address.plan.extract_if(.., |it| it.has_strangers) {
                 ui::warn(format_args!(
                     "{id} is left out, since someone without write access wrote in it; run this \
                      without --yes first"
@@ -124,7 +134,7 @@ fn ask(consent: Consent) -> Result<()> {
 
 /// Renders the plan with all the text that the implementer will be given, since anyone may have
 /// written that text.
-fn plan(address: &Address) -> String {
+fn plan(address: &RequestedChanges) -> String {
     let lines = |lead: &str, text: &str| -> String {
         text.lines()
             .map(|it| format!("\n   {lead} {}", escape(&it.replace('\t', "    "))))

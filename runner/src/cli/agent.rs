@@ -9,12 +9,11 @@ use ringwall_base::text::escape;
 use ringwall_policy::{SPECIFIER_ROLE, STEPS};
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::Consent;
-use ringwall_work::pipeline::{self, Bench, Crew, Job, Receipt, Run};
+use ringwall_work::pipeline::{self, Batch, Job, LeaveOnBranch, ProjectContext, Receipt, Run};
 use ringwall_work::{role, unit};
 
 use super::opening::open;
-use crate::engine;
-use crate::terminal;
+use crate::{engine, terminal};
 
 /// The limit has room for a long issue with its comments. A longer task would leave a model no room
 /// to work.
@@ -59,18 +58,18 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (crew, store) = open(self.consent)?;
+        let (context, store) = open(self.consent)?;
         let role = role_named(self.role.as_deref())?;
         let task = self.task.map(read_task).transpose()?;
-        let unit = self.unit.map(|words| unit::find(&crew.repository, &words)).transpose()?;
+        let unit = self.unit.map(|words| unit::find(&context.repository, &words)).transpose()?;
         if role == SPECIFIER_ROLE {
             let unit = unit.context(
                 Failure::usage("the specifier needs a unit")
                     .hint("or run `ringwall unit new --draft IDEA`"),
             )?;
-            let launcher = engine::launcher(&crew.project, self.options);
+            let launcher = engine::launcher(&context.project, self.options);
             return pipeline::draft(
-                crew,
+                context,
                 launcher,
                 &unit,
                 &task.unwrap_or_default(),
@@ -79,26 +78,27 @@ impl Args {
             .await;
         }
         let job = match (&unit, self.branch) {
-            (Some(unit), _) => Job::of_role(&crew, &store, &role, Ok(unit), task),
-            (None, Some(branch)) => Job::of_role(&crew, &store, &role, Err(branch), task),
+            (Some(unit), _) => Job::of_role(&context, &store, &role, Ok(unit), task),
+            (None, Some(branch)) => Job::of_role(&context, &store, &role, Err(branch), task),
             (None, None) => {
-                let branch = usual_branch(&crew, &role, task.as_deref())?;
-                Job::of_role(&crew, &store, &role, Err(branch), task)
+                let branch = usual_branch(&context, &role, task.as_deref())?;
+                Job::of_role(&context, &store, &role, Err(branch), task)
             }
         }?;
-        let launcher = engine::launcher(&crew.project, self.options);
-        let bench = Bench::new(crew, launcher, std::slice::from_ref(&job), false).await?;
-        let run = Run::queue(&bench, job)?;
-        let (stop, progress) = (run.drive().await?, run.progress());
+        let launcher = engine::launcher(&context.project, self.options);
+        let batch =
+            Batch::new(context, LeaveOnBranch, launcher, std::slice::from_ref(&job), false).await?;
+        let run = Run::queue(&batch, job)?;
+        let (stop, progress) = (run.drive().await?, run.log.progress());
         if self.json {
             terminal::print_json(&Receipt::of(&store, &progress)?)?;
         } else if let Some(step) = progress.steps.iter().rfind(|step| step.launches > 0) {
-            let reply = step.reply(&bench.crew.project, progress.id)?.unwrap_or_default();
+            let reply = step.reply(&batch.context.project, progress.id)?.unwrap_or_default();
             reply
                 .lines()
                 .try_for_each(|line| terminal::print(escape(&line.replace('\t', "    "))))?;
         }
-        Ok(bench.signal().unwrap_or(stop.exit()))
+        Ok(batch.halts.signal().unwrap_or(stop.exit()))
     }
 }
 
@@ -128,11 +128,11 @@ fn read_task(mut task: String) -> Result<String> {
 
 /// Returns the branch to work on when none was named. The same task always gets the same branch, so
 /// that repeating a command resumes its run.
-fn usual_branch(crew: &Crew, role: &str, task: Option<&str>) -> Result<Branch> {
-    let stage = pipeline::stage_of_role(role, &crew.policy().work);
-    if pipeline::Scope::of(&stage, None, crew.policy(), &[]).is_none() {
+fn usual_branch(context: &ProjectContext, role: &str, task: Option<&str>) -> Result<Branch> {
+    let stage = pipeline::stage_of_role(role, &context.policy().work);
+    if pipeline::Scope::of(&stage, None, context.policy(), &[]).is_none() {
         let detached = || Failure::usage("no branch is checked out").hint("name one with --branch");
-        return crew.repository.current_branch()?.with_context(detached);
+        return context.repository.current_branch()?.with_context(detached);
     }
     let task =
         task.with_context(|| Failure::usage(format!("the {role} needs a unit or a --task")))?;

@@ -1,18 +1,20 @@
 //! This module implements `ringwall reopen`.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
+use ringwall_forge::delivery::{ForgeAccess, ForgeDelivery};
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::Access;
-use ringwall_work::pipeline::{self, Bench, Crew, Job, Progress};
+use ringwall_work::pipeline::{self, Batch, Job, Progress, ProjectContext};
 use ringwall_work::store::Store;
 use ringwall_work::workspace::Workspace;
 
-use crate::engine;
-use crate::terminal;
+use crate::{engine, terminal};
 
 /// Continue a step's conversation in its own harness, to ask it why
 #[derive(clap::Args)]
@@ -58,8 +60,8 @@ impl Args {
         let start = &step.start;
         let home = pipeline::step_folder(&project, progress.id, start).join("home");
         let accepted = accept::load(&project, self.consent)?;
-        let crew = Crew::new(project, accepted)?;
-        let agent = crew.player(&start.stage.role)?.agent;
+        let context = Arc::new(ProjectContext::new(project, accepted)?);
+        let agent = context.roles().load(&start.stage.role)?.agent;
         let launch = agent
             .reopening(session)
             .filter(|_| start.harness.as_ref() == Some(&agent.name) && home.exists());
@@ -73,18 +75,19 @@ impl Args {
             after: Vec::new(),
             run: None,
         };
-        let launcher = engine::launcher(&crew.project, self.options);
-        let bench = Bench::new(crew, launcher, &[job], false).await?;
+        let delivery = ForgeDelivery::new(&ForgeAccess::new(context.clone()));
+        let launcher = engine::launcher(&context.project, self.options);
+        let batch = Batch::new(context, delivery, launcher, &[job], false).await?;
         let workspace = Workspace::named(
-            &bench.crew.project,
+            &batch.context.project,
             &format!("{} reopened {}", progress.id, start.step),
         )?;
-        workspace.discard(bench.launcher.engine()).await?;
+        workspace.discard(batch.launcher.engine()).await?;
         let commit =
             step.report.as_ref().and_then(|report| report.head.as_ref()).unwrap_or(&start.commit);
-        let commit = bench.crew.for_reading(commit)?;
-        workspace.make(&bench.crew.repository, &progress.subject.branch, &commit)?;
-        let mut plan = bench.plan(&start.stage.role, &workspace, Access::Read, home);
+        let commit = batch.context.upstream.for_reading(commit)?;
+        workspace.make(&batch.context.repository, &progress.subject.branch, &commit)?;
+        let mut plan = batch.plan(&start.stage.role, &workspace, Access::Read, home);
         plan.env.extend(launch.env);
         ui::note(format_args!(
             "Reopening step {}, {}, of {}.",
@@ -92,8 +95,8 @@ impl Args {
             start.stage.name,
             progress.label()
         ));
-        let attended = terminal::attend_quietly(&bench.launcher, plan, &launch.command).await;
-        workspace.discard(bench.launcher.engine()).await?;
+        let attended = terminal::attend_quietly(&batch.launcher, plan, &launch.command).await;
+        workspace.discard(batch.launcher.engine()).await?;
         attended
     }
 }

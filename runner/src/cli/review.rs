@@ -5,16 +5,16 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::text::escape;
 use ringwall_base::ui;
+use ringwall_forge::delivery::{FinishedReview, ForgeAccess, ForgeDelivery, PendingReview};
+use ringwall_forge::forge::TokenUse;
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::Consent;
-use ringwall_work::forge::TokenUse;
-use ringwall_work::pipeline::{Bench, Crew, Reviewed, Reviewing};
+use ringwall_work::pipeline::Batch;
 use ringwall_work::store::Store;
 use serde_json::json;
 
 use super::opening::open;
-use crate::engine;
-use crate::terminal;
+use crate::{engine, terminal};
 
 const EXAMPLES: &str = "Examples:
   ringwall review                # the branch that is checked out
@@ -52,29 +52,32 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (crew, store) = open(self.consent)?;
-        let mut reviewing = self.target(&crew, &store)?.afresh(self.again);
+        let (context, store) = open(self.consent)?;
+        let access = ForgeAccess::new(context.clone());
+        let mut reviewing = self.target(&access, &store)?.afresh(self.again);
         let (jobs, mut signal) = (reviewing.jobs(), None);
         if !jobs.is_empty() {
             if reviewing.pull.is_some() && !self.no_post {
-                crew.forge()?.require(TokenUse::Post)?;
+                access.forge()?.require(TokenUse::Post)?;
             }
-            let launcher = engine::launcher(&crew.project, self.options);
-            let bench = Bench::new(crew.clone(), launcher, &jobs, false).await?;
-            if let Some(stop) = reviewing.run(&bench).await? {
-                return Ok(bench.signal().unwrap_or(stop.exit()));
+            let launcher = engine::launcher(&context.project, self.options);
+            let batch =
+                Batch::new(context.clone(), ForgeDelivery::new(&access), launcher, &jobs, false)
+                    .await?;
+            if let Some(stop) = reviewing.run(&batch).await? {
+                return Ok(batch.halts.signal().unwrap_or(stop.exit()));
             }
             signal = Some(Interrupts::catch()?);
         }
         let reviewed = reviewing.finish();
-        ui::note(format_args!("The review is saved in {}", reviewed.save(&crew)?.display()));
+        ui::note(format_args!("The review is saved in {}", reviewed.save(&context)?.display()));
         show(&reviewed, self.json)?;
         let exit = reviewed.exit();
         if self.no_post {
             return Ok(exit);
         }
         let posting =
-            ringwall_work::api::blocking(move || Ok(reviewed.post(&crew)?.map(str::to_owned)));
+            ringwall_forge::api::blocking(move || Ok(reviewed.post(&access)?.map(str::to_owned)));
         let posted = match &mut signal {
             None => posting.await,
             Some(signal) => tokio::select! {
@@ -86,31 +89,36 @@ impl Args {
         Ok(exit)
     }
 
-    fn target(&self, crew: &Crew, store: &Store) -> Result<Reviewing> {
+    fn target(&self, access: &ForgeAccess, store: &Store) -> Result<PendingReview> {
         if let Some(number) =
-            self.target.as_deref().map(|it| pull_number(crew, it)).transpose()?.flatten()
+            self.target.as_deref().map(|it| pull_number(access, it)).transpose()?.flatten()
         {
             if self.base.is_some() {
                 anyhow::bail!(Failure::usage("--base takes a branch: a pull request has its own"));
             }
-            return Reviewing::of_pull(crew, store, crew.forge()?.require_pull(number)?, None);
+            return PendingReview::of_pull(
+                access,
+                store,
+                access.forge()?.require_pull(number)?,
+                None,
+            );
         }
         let detached = || Failure::usage("no branch is checked out").hint("name one");
         let branch = match &self.target {
             Some(name) => name.trim().parse()?,
-            None => crew.repository.current_branch()?.with_context(detached)?,
+            None => access.context.repository.current_branch()?.with_context(detached)?,
         };
-        Reviewing::of_branch(crew, store, branch, self.base.as_deref())
+        PendingReview::of_branch(&access.context, store, branch, self.base.as_deref())
     }
 }
 
 /// Returns the number in `42`, `#42`, `!42` or a link to one of this repository's pull requests.
-pub(super) fn pull_number(crew: &Crew, words: &str) -> Result<Option<u64>> {
+pub(super) fn pull_number(access: &ForgeAccess, words: &str) -> Result<Option<u64>> {
     let words = words.trim();
     if !words.contains("://") {
         return Ok(words.trim_start_matches(['#', '!']).parse().ok());
     }
-    let forge = crew.forge()?;
+    let forge = access.forge()?;
     let own =
         forge.site.link(words).filter(|(it, _)| forge.is_own(it) && !words.contains("/issues/"));
     let foreign =
@@ -118,7 +126,7 @@ pub(super) fn pull_number(crew: &Crew, words: &str) -> Result<Option<u64>> {
     Ok(Some(own.with_context(foreign)?.1))
 }
 
-fn show(reviewed: &Reviewed, json: bool) -> Result<()> {
+fn show(reviewed: &FinishedReview, json: bool) -> Result<()> {
     let reviewers = reviewed.runs.iter().filter_map(|run| {
         let step = run.steps.last()?;
         Some((run.id, &step.start.stage.role, &step.report.as_ref()?.summary))

@@ -10,15 +10,14 @@ use ringwall_base::ui;
 use ringwall_policy::SPECIFIER_ROLE;
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
-use ringwall_work::pipeline::{self, Crew};
+use ringwall_work::pipeline::{self, ProjectContext};
 use ringwall_work::unit::{
     self, ListedUnit, LogAuthor, NewUnit, Unit, UnitKind, UnitLocation, UnitStatus,
 };
 use ringwall_work::workspace::Workspace;
 use serde::Serialize;
 
-use crate::engine;
-use crate::terminal;
+use crate::{engine, terminal};
 
 const EXAMPLES: &str = "Examples:
   ringwall unit new 'Faster search'
@@ -67,17 +66,17 @@ pub(super) enum Command {
     },
     /// Agree to a draft, so that work on it can start
     #[command(after_help = EXAMPLES)]
-    Approve(Change),
+    Approve(ReviewedChange),
     /// Give a unit up. Its branch stays
     #[command(after_help = EXAMPLES)]
-    Cancel(Change),
+    Cancel(ReviewedChange),
     /// Mark a unit as implemented
     #[command(after_help = EXAMPLES)]
-    Complete(Change),
+    Complete(ReviewedChange),
 }
 
 #[derive(clap::Args)]
-pub(super) struct Change {
+pub(super) struct ReviewedChange {
     /// Its number, name, folder or branch
     unit: String,
     /// Words for the record's log
@@ -106,17 +105,24 @@ impl Command {
                 let old = supersedes.map(|words| unit::find(&repository, &words)).transpose()?;
                 let supersedes = old.as_ref().map(|old| &old.id);
                 let title = &title.join(" ");
-                let crew =
-                    draft.then(|| Crew::new(project.clone(), accept::load(&project, consent)?));
-                let crew = crew.transpose()?;
+                let context = draft.then(|| {
+                    ProjectContext::new(project.clone(), accept::load(&project, consent)?)
+                });
+                let context = context.transpose()?;
                 // The specifier is checked first, so that no unit is made if it cannot start.
-                crew.as_ref().map(|crew| crew.player(SPECIFIER_ROLE)).transpose()?;
+                context.as_ref().map(|context| context.roles().load(SPECIFIER_ROLE)).transpose()?;
                 let unit = unit::create(&repository, &NewUnit { title, kind, supersedes })?;
                 show_new(unit.clone(), json)?;
-                let Some(crew) = crew else { return Ok(Exit::SUCCESS) };
-                let launcher = engine::launcher(&crew.project, options);
-                return pipeline::draft(crew, launcher, &unit, title, terminal::attend_quietly)
-                    .await;
+                let Some(context) = context else { return Ok(Exit::SUCCESS) };
+                let launcher = engine::launcher(&context.project, options);
+                return pipeline::draft(
+                    context.into(),
+                    launcher,
+                    &unit,
+                    title,
+                    terminal::attend_quietly,
+                )
+                .await;
             }
             Command::List { status, json } => list(&repository, &status, json),
             Command::Approve(change) => change.apply(&project, &repository, UnitStatus::Approved),
@@ -183,7 +189,7 @@ impl Row<'_> {
     }
 }
 
-impl Change {
+impl ReviewedChange {
     fn apply(self, project: &Project, repository: &Repository, to: UnitStatus) -> Result<()> {
         let mut unit = unit::find(repository, &self.unit)?;
         let (id, from) = (unit.id.clone(), unit.record.status());

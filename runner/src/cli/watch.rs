@@ -9,10 +9,11 @@ use ringwall_base::interrupts::Interrupts;
 use ringwall_base::policy_file;
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::ui;
+use ringwall_forge::api::blocking;
+use ringwall_forge::delivery::{ForgeAccess, ForgeDelivery, PendingReview, WatchQueue};
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Snapshot};
-use ringwall_work::api::blocking;
-use ringwall_work::pipeline::{self, Bench, Crew, Queue};
+use ringwall_work::pipeline::{self, Batch, ProjectContext};
 use ringwall_work::store::Store;
 
 use crate::engine;
@@ -49,14 +50,14 @@ impl Args {
         let project = Project::current()?;
         let lock = File::create(project.state().folder("locks")?.join("watch"))?;
         lock.try_lock().context(Failure::no("another `ringwall watch` has this project"))?;
-        let (mut queue, mut interrupts) = (Queue::default(), Interrupts::catch()?);
+        let (mut queue, mut interrupts) = (WatchQueue::default(), Interrupts::catch()?);
         let mut is_first = true;
         loop {
             let project = project.clone();
             let look = blocking(move || {
-                let due = crew(project, &mut queue).and_then(|crew| {
-                    let (jobs, reviews) = queue.due(&crew, &Store::open()?)?;
-                    Ok((crew, jobs, reviews))
+                let due = open(project, &mut queue).and_then(|access| {
+                    let (jobs, reviews) = queue.due(&access, &Store::open()?)?;
+                    Ok((access, jobs, reviews))
                 });
                 Ok((queue, due))
             });
@@ -68,20 +69,23 @@ impl Args {
             };
             // An error in the first poll ends the command, so that a wrong token or policy shows at
             // once. Later errors may be outages, and are waited out.
-            let due =
-                if std::mem::take(&mut is_first) { Some(due?) } else { queue.unless_failed(due) };
+            let due = if std::mem::take(&mut is_first) {
+                Some(due?)
+            } else {
+                queue.notices.unless_failed(due)
+            };
             let mut exit = Exit::SUCCESS;
-            if let Some((crew, jobs, reviews)) = due {
-                match self.round(crew, jobs, reviews, &mut queue).await {
+            if let Some((access, jobs, reviews)) = due {
+                match self.round(access, jobs, reviews, &mut queue).await {
                     Ok(Round::Over(ended)) => exit = ended,
                     Ok(Round::Broken(reason)) => bail!(Failure::no(reason)),
-                    Err(error) => drop(queue.unless_failed::<()>(Err(error))),
+                    Err(error) => drop(queue.notices.unless_failed::<()>(Err(error))),
                 }
             }
             tokio::select! {
                 biased;
                 interrupt = interrupts.next() => return Ok(interrupt.exit),
-                () = async {}, if self.once => return Ok(queue.exit.unwrap_or(exit)),
+                () = async {}, if self.once => return Ok(queue.notices.exit.unwrap_or(exit)),
                 () = tokio::time::sleep(self.interval) => {}
             }
         }
@@ -89,31 +93,28 @@ impl Args {
 
     async fn round(
         &self,
-        crew: Crew,
+        access: ForgeAccess,
         jobs: Vec<pipeline::Job>,
-        reviews: Vec<pipeline::Reviewing>,
-        queue: &mut Queue,
+        reviews: Vec<PendingReview>,
+        queue: &mut WatchQueue,
     ) -> Result<Round> {
         let all: Vec<_> =
             reviews.iter().flat_map(|it| it.jobs()).chain(jobs.iter().cloned()).collect();
-        let bench = match all.is_empty() {
+        // A later poll comes back to whatever is slow.
+        let delivery = ForgeDelivery::without_waiting(&access);
+        let launcher = engine::launcher(&access.context.project, self.options.clone());
+        let batch = match all.is_empty() {
             true => None,
-            false => Some(
-                Bench::new(
-                    crew.clone(),
-                    engine::launcher(&crew.project, self.options.clone()),
-                    &all,
-                    false,
-                )
-                .await?,
-            ),
+            false => {
+                Some(Batch::new(access.context.clone(), delivery, launcher, &all, false).await?)
+            }
         };
         let mut exit = Exit::SUCCESS;
         // Reviews go first, because they are short and someone is waiting for them.
         for mut reviewing in reviews {
-            let stopped = match &bench {
-                Some(bench) if bench.signal().is_some() => return Ok(Round::Over(exit)),
-                Some(bench) => match queue.unless_failed(reviewing.run(bench).await) {
+            let stopped = match &batch {
+                Some(batch) if batch.halts.signal().is_some() => return Ok(Round::Over(exit)),
+                Some(batch) => match queue.notices.unless_failed(reviewing.run(batch).await) {
                     Some(stopped) => stopped,
                     None => continue,
                 },
@@ -123,17 +124,17 @@ impl Args {
                 exit = stop.exit();
                 continue;
             }
-            let (reviewed, crew) = (reviewing.finish(), crew.clone());
+            let (reviewed, access) = (reviewing.finish(), access.clone());
             let posted = blocking(move || {
-                Ok(reviewed.save(&crew).and(reviewed.post(&crew))?.map(str::to_owned))
+                Ok(reviewed.save(&access.context).and(reviewed.post(&access))?.map(str::to_owned))
             });
-            if let Some(url) = queue.unless_failed(posted.await).flatten() {
+            if let Some(url) = queue.notices.unless_failed(posted.await).flatten() {
                 ui::note(format_args!("The review is posted on {url}"));
             }
         }
-        let Some(bench) = bench else { return Ok(Round::Over(exit)) };
-        let ended = pipeline::work(&bench, jobs, self.parallel.into()).await?;
-        if let Some(reason) = bench.broken.get() {
+        let Some(batch) = batch else { return Ok(Round::Over(exit)) };
+        let ended = pipeline::work(&batch, jobs, self.parallel.into()).await?;
+        if let Some(reason) = batch.halts.blocked() {
             return Ok(Round::Broken(reason.clone()));
         }
         let mut exits = ended.iter().flat_map(|run| &run.stop).map(|stop| stop.exit());
@@ -150,7 +151,7 @@ enum Round {
 }
 
 /// Opens the project under the accepted policy, even if the checkout's file has changed since.
-fn crew(project: Project, queue: &mut Queue) -> Result<Crew> {
+fn open(project: Project, queue: &mut WatchQueue) -> Result<ForgeAccess> {
     let accepted = accept::accepted(&project)?.with_context(|| {
         Failure::decide("no policy has been accepted, and `watch` accepts none")
             .hint("run `ringwall policy apply`")
@@ -158,14 +159,11 @@ fn crew(project: Project, queue: &mut Queue) -> Result<Crew> {
     let file = policy_file::read_if_present(&project.policy_path());
     let proposed = file.and_then(|file| Snapshot::of(&project, file.as_deref()));
     if !proposed.is_ok_and(|proposed| proposed.text() == accepted.text()) {
-        queue.say(format!(
+        queue.notices.say(format!(
             "warning: {POLICY_FILE} has changed, and counts only after `ringwall policy apply`"
         ));
     }
-    let mut crew = Crew::new(project, accepted)?;
-    // A poll does not wait for the forge, because a later poll comes back to whatever is slow.
-    crew.forge_wait = Duration::ZERO;
-    Ok(crew)
+    Ok(ForgeAccess::new(ProjectContext::new(project, accepted)?.into()))
 }
 
 fn read_interval(text: &str) -> Result<Duration> {

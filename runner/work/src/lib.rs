@@ -1,9 +1,5 @@
 //! The work that goes into sandboxes: units, clones, harnesses, the event log and the pipeline.
 
-#![expect(unreachable_pub, reason = "a module's `pub` items are its interface to the others")]
-
-pub mod api;
-pub mod forge;
 pub mod harness;
 pub mod in_place;
 pub mod knowledge;
@@ -14,6 +10,5 @@ pub mod role;
 pub mod setup;
 pub mod skills;
 pub mod store;
-pub mod tracker;
 pub mod unit;
 pub mod workspace;

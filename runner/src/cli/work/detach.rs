@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Exit;
 use ringwall_base::state;
 use ringwall_base::ui;
-use ringwall_work::pipeline::{Bench, Job, Run, run_folder};
+use ringwall_work::pipeline::{Batch, Job, Run, run_folder};
 use serde_json::json;
 
 use crate::terminal;
@@ -18,25 +18,25 @@ use crate::terminal;
 const POLL: Duration = Duration::from_millis(50);
 
 pub(super) async fn start(
-    bench: &Arc<Bench>,
+    batch: &Arc<Batch>,
     jobs: Vec<Job>,
     parallel: u16,
     json: bool,
 ) -> Result<Exit> {
-    let queued = jobs.into_iter().map(|job| Run::queue(bench, job)).collect::<Result<Vec<_>>>()?;
-    let runs: Vec<_> = queued.into_iter().map(|run| run.progress()).collect();
+    let queued = jobs.into_iter().map(|job| Run::queue(batch, job)).collect::<Result<Vec<_>>>()?;
+    let runs: Vec<_> = queued.into_iter().map(|run| run.log.progress()).collect();
     let ids: Vec<_> = runs.iter().map(|run| run.id.to_string()).collect();
-    let folder = run_folder(&bench.crew.project, runs[0].id);
+    let folder = run_folder(&batch.context.project, runs[0].id);
     state::make_private_folder(&folder)?;
     let (summary, log) = (folder.join("summary.txt"), folder.join("detached.log"));
 
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["work", "--detached", "--parallel", &parallel.to_string()]).args(&ids);
-    command.args(bench.launcher.options().as_arguments());
+    command.args(batch.launcher.options().as_arguments());
     command.stdin(Stdio::null()).stdout(File::create(&summary)?).stderr(File::create(&log)?);
     let mut child = command.spawn().context("cannot start the background process")?;
-    while bench.store.facts(runs[0].id, runs[0].seq)?.is_empty() {
-        if child.try_wait()?.is_some() && bench.store.facts(runs[0].id, runs[0].seq)?.is_empty() {
+    while batch.store.facts(runs[0].id, runs[0].seq)?.is_empty() {
+        if child.try_wait()?.is_some() && batch.store.facts(runs[0].id, runs[0].seq)?.is_empty() {
             bail!(
                 "the background process ended at once:\n{}",
                 std::fs::read_to_string(&log)?.trim()

@@ -11,7 +11,7 @@ use ringwall_base::text::escape;
 use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_sandbox::accept::Snapshot;
-use ringwall_work::pipeline::{Crew, Job, Progress, Scope, has_agent};
+use ringwall_work::pipeline::{Job, Progress, ProjectContext, Scope, has_agent};
 use ringwall_work::store::{Phase, RunId, Stage, Store, Subject};
 use serde::Serialize;
 
@@ -47,22 +47,28 @@ pub(super) fn proposed(project: &Project) -> Result<Snapshot> {
     Snapshot::of(project, policy_file::read_if_present(&project.policy_path())?.as_deref())
 }
 
-pub(super) async fn show(crew: &Crew, store: &Store, jobs: &[Job], json: bool) -> Result<Exit> {
+pub(super) async fn show(
+    context: &ProjectContext,
+    store: &Store,
+    jobs: &[Job],
+    json: bool,
+) -> Result<Exit> {
     let (mut all, mut warnings) = (Vec::new(), BTreeSet::new());
     for job in jobs {
-        warnings.extend(crew.check(&job.stages)?);
+        warnings.extend(context.roles().check(&job.stages)?);
         let progress = job.run.map(|run| Progress::load(store, run)).transpose()?;
         let mut steps = Vec::new();
         for stage in job.stages.iter().filter(|stage| stage.phase != Phase::Land) {
             let share = Snapshot::parse(ringwall_sandbox::baseline::bind(
-                crew.share(&stage.role)?.text(),
+                context.roles().share(&stage.role)?.text(),
             )?)?;
-            let share = crew.with_preset_keys(share.clone()).await.unwrap_or_else(|error| {
-                warnings.insert(format!("{error:#}"));
-                share
-            });
+            let share =
+                context.roles().with_preset_keys(share.clone()).await.unwrap_or_else(|error| {
+                    warnings.insert(format!("{error:#}"));
+                    share
+                });
             warnings.extend(share.policy().snapshot.warnings.get("secrets").cloned());
-            steps.push(step(crew, job, stage, share.policy(), progress.as_ref())?);
+            steps.push(step(context, job, stage, share.policy(), progress.as_ref())?);
         }
         all.push(Planned {
             subject: &job.subject,
@@ -77,15 +83,16 @@ pub(super) async fn show(crew: &Crew, store: &Store, jobs: &[Job], json: bool) -
 }
 
 fn step(
-    crew: &Crew,
+    context: &ProjectContext,
     job: &Job,
     stage: &Stage,
     share: &Policy,
     progress: Option<&Progress>,
 ) -> Result<Step> {
-    let agent = has_agent(stage).then(|| crew.player(&stage.role)).transpose()?.map(|it| it.agent);
-    let scope = Scope::of(stage, job.subject.unit.as_ref(), crew.policy(), &[]);
-    let gates = crew.policy().work.gates.iter().filter(|_| agent.is_none());
+    let agent =
+        has_agent(stage).then(|| context.roles().load(&stage.role)).transpose()?.map(|it| it.agent);
+    let scope = Scope::of(stage, job.subject.unit.as_ref(), context.policy(), &[]);
+    let gates = context.policy().work.gates.iter().filter(|_| agent.is_none());
     Ok(Step {
         name: stage.name.clone(),
         role: stage.role.clone(),

@@ -8,11 +8,12 @@ use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
+use ringwall_forge::delivery::{ForgeAccess, ForgeDelivery, Intake, choose_delivery};
+use ringwall_forge::tracker::Selection;
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
-use ringwall_work::pipeline::{self, Bench, Crew, Intake, Job};
+use ringwall_work::pipeline::{self, Batch, Job};
 use ringwall_work::store::{RunId, Store};
-use ringwall_work::tracker::Selection;
 use ringwall_work::unit;
 
 use super::opening::{open, open_under};
@@ -85,33 +86,36 @@ impl Args {
         if self.detached {
             rustix::process::setsid()?;
         }
-        let (crew, store) = match self.dry_run {
+        let (context, store) = match self.dry_run {
             true => open_under(Project::current()?, dry_run::proposed)?,
             false => open(self.consent)?,
         };
-        let (jobs, held) = self.jobs(&crew, &store)?;
+        let access = ForgeAccess::new(context.clone());
+        let (jobs, held) = self.jobs(&access, &store)?;
         let jobs = pipeline::in_order(jobs)?;
         held.iter().for_each(|reason| ui::note(format_args!("Not started: {reason}.")));
         let unless_held =
             |exit| if exit == Exit::SUCCESS && !held.is_empty() { Exit::DECIDE } else { exit };
         if self.dry_run {
-            return dry_run::show(&crew, &store, &jobs, self.json).await;
+            return dry_run::show(&context, &store, &jobs, self.json).await;
         }
         if jobs.is_empty() {
             return summary::show(&store, Vec::new(), self.json).map(unless_held);
         }
-        let launcher = engine::launcher(&crew.project, self.options);
-        let bench = Bench::new(crew, launcher, &jobs, self.step).await?;
+        let launcher = engine::launcher(&context.project, self.options);
+        let batch =
+            Batch::new(context, ForgeDelivery::new(&access), launcher, &jobs, self.step).await?;
         if self.detach {
-            return detach::start(&bench, jobs, self.parallel, self.json).await;
+            return detach::start(&batch, jobs, self.parallel, self.json).await;
         }
-        let ended = pipeline::work(&bench, jobs, self.parallel.into()).await?;
+        let ended = pipeline::work(&batch, jobs, self.parallel.into()).await?;
         let exit = unless_held(summary::show(&store, ended, self.json)?);
-        Ok(bench.signal().unwrap_or(exit))
+        Ok(batch.halts.signal().unwrap_or(exit))
     }
 
     /// Returns the jobs that the arguments name, and the reasons why some issues get no job.
-    fn jobs(&self, crew: &Crew, store: &Store) -> Result<(Vec<Job>, Vec<String>)> {
+    fn jobs(&self, access: &ForgeAccess, store: &Store) -> Result<(Vec<Job>, Vec<String>)> {
+        let context = &access.context;
         if self.variants.is_some() && self.units.len() + self.label.len() > 1 {
             bail!(Failure::usage("--variants takes one unit"));
         }
@@ -130,21 +134,21 @@ impl Args {
                 if self.restart || self.variants.is_some() {
                     bail!(Failure::usage("--restart and --variants take a unit, not a run"));
                 }
-                let run = pipeline::find_run(store, &crew.project, Some(words))?;
-                jobs.push(Job::resuming(crew, store, run.id)?);
+                let run = pipeline::find_run(store, &context.project, Some(words))?;
+                jobs.push(Job::resuming(context, store, run.id)?);
                 continue;
             }
-            units.push(unit::find(&crew.repository, words)?);
+            units.push(unit::find(&context.repository, words)?);
         }
         let pull = (self.pr || self.no_pr).then_some(self.pr);
         if let Some(pull) = pull.filter(|_| !self.dry_run) {
             let runs = jobs.iter().map(|job| &job.subject.branch);
             for branch in units.iter().map(|unit| &unit.branch).chain(runs) {
-                pipeline::choose_delivery(crew, branch, pull)?;
+                choose_delivery(&context.repository, branch, pull)?;
             }
         }
         if !issues.is_empty() {
-            let intake = Intake::of(crew, &issues)?;
+            let intake = Intake::of(access, &issues)?;
             held = intake.held().to_vec();
             let (known, new) =
                 if self.dry_run { intake.preview()? } else { (intake.adopt(pull)?, Vec::new()) };
@@ -153,7 +157,7 @@ impl Args {
         }
         for unit in units {
             for variant in &variants {
-                match Job::of_unit(crew, store, &unit, variant.as_deref(), self.restart)? {
+                match Job::of_unit(context, store, &unit, variant.as_deref(), self.restart)? {
                     Some(job) => jobs.push(job),
                     None => ui::note(format_args!("{} is implemented already.", unit.id)),
                 }
@@ -172,15 +176,16 @@ pub(super) async fn go_on(
     options: Options,
     detach: bool,
 ) -> Result<Exit> {
-    let (crew, store) = open_under(project, |project| {
+    let (context, store) = open_under(project, |project| {
         accept::accepted(project)?.map_or_else(|| accept::Snapshot::of(project, None), Ok)
     })?;
-    let jobs = vec![Job::resuming(&crew, &store, run)?];
-    let launcher = engine::launcher(&crew.project, options);
-    let bench = Bench::new(crew, launcher, &jobs, false).await?;
+    let jobs = vec![Job::resuming(&context, &store, run)?];
+    let delivery = ForgeDelivery::new(&ForgeAccess::new(context.clone()));
+    let launcher = engine::launcher(&context.project, options);
+    let batch = Batch::new(context, delivery, launcher, &jobs, false).await?;
     if detach {
-        return detach::start(&bench, jobs, 1, false).await;
+        return detach::start(&batch, jobs, 1, false).await;
     }
-    let exit = summary::show(&store, pipeline::work(&bench, jobs, 1).await?, false)?;
-    Ok(bench.signal().unwrap_or(exit))
+    let exit = summary::show(&store, pipeline::work(&batch, jobs, 1).await?, false)?;
+    Ok(batch.halts.signal().unwrap_or(exit))
 }

@@ -8,7 +8,7 @@ use ringwall_sandbox::engine::Access;
 use super::launch::{Retries, make_home};
 use super::stages::{IMPLEMENT, PLAN, TEST};
 use super::step::{Failed, Turn};
-use super::{Scope, findings, history};
+use super::{Scope, commits, findings};
 use crate::setup::Ground;
 use crate::store::{Cause, Claim, Outcome, Phase, QuestionTopic, StepReport, StepVerdict, scrub};
 use crate::unit;
@@ -21,7 +21,8 @@ impl Turn<'_> {
     /// `last_read` gets what the clone holds, if the step's commits are taken.
     pub(super) async fn author(&self, last_read: &mut Option<Received>) -> Result<StepReport> {
         let (run, stage, start) = (self.run, &self.start.stage, &self.start.commit);
-        let (crew, progress, launcher) = (run.crew(), run.progress(), &run.bench.launcher);
+        let (context, progress, launcher) =
+            (&run.batch.context, run.log.progress(), &run.batch.launcher);
         let is_first_plan = stage.phase == Phase::Plan && progress.ended(PLAN).next().is_none();
         if is_first_plan && progress.subject.is_whole_pipeline() && self.has_plan(start)? {
             return Ok(StepReport {
@@ -30,11 +31,11 @@ impl Turn<'_> {
             });
         }
         let scope =
-            Scope::of(stage, progress.subject.unit.as_ref(), crew.policy(), &progress.tests());
+            Scope::of(stage, progress.subject.unit.as_ref(), context.policy(), &progress.tests());
         let scope = scope.context("this stage writes nothing")?;
-        let player = crew.player(&stage.role)?;
+        let role_agent = context.roles().load(&stage.role)?;
         let plan = self.plan(Access::Write, self.folder.join("home"));
-        let (readers, repository) = (run.bench.readers(), &crew.repository);
+        let (readers, repository) = (run.batch.readers(), &context.repository);
         let (mut retries, mut broken_setup, mut is_set_up) = (Retries(0), None, false);
         let mut setup_files = None;
         loop {
@@ -46,11 +47,11 @@ impl Turn<'_> {
                 self.refuse("its clone was deleted before its commits were taken".into())?;
             }
             let is_new_home =
-                make_home(&plan.home, &player.agent.unattended(None), launcher.user())?;
-            let needs_setup = crew.policy().setup.is_some() && (is_new || !is_set_up);
+                make_home(&plan.home, &role_agent.agent.unattended(None), launcher.user())?;
+            let needs_setup = context.policy().setup.is_some() && (is_new || !is_set_up);
             if self.step()?.outcome.is_none() && needs_setup {
                 let ground = if is_new && is_new_home {
-                    Ground::Untouched(&crew.repository, start)
+                    Ground::Untouched(&context.repository, start)
                 } else {
                     Ground::Used
                 };
@@ -59,7 +60,7 @@ impl Turn<'_> {
                 let added = self.workspace.after_setup(&readers, repository).await?;
                 setup_files = workspace::setup_in_words(&added);
             }
-            let mut brief = self.brief(&player, Some(&scope))?;
+            let mut brief = self.brief(&role_agent, Some(&scope))?;
             if let Some((code, output)) = &broken_setup {
                 let title = format!("The project's setup failed here, with exit code {code}");
                 brief.add(title, scrub(output));
@@ -71,7 +72,7 @@ impl Turn<'_> {
                     "Its commits and uncommitted changes are still here.",
                 );
             }
-            let outcome = self.outcome(&player, &plan, brief, &mut retries).await?;
+            let outcome = self.outcome(&role_agent, &plan, brief, &mut retries).await?;
             let received = match self.workspace.receive(&readers, repository).await {
                 Err(error) if error.is::<Unsound>() => {
                     let reason = format!("its commits could not be taken: {}", error.root_cause());
@@ -82,7 +83,7 @@ impl Turn<'_> {
             };
             if let Some(reason) = self.trespass(&scope, &received.tip)? {
                 run.release(&self.workspace, Some(received)).await?;
-                workspace::discard_folder(&crew.project, &plan.home)?;
+                workspace::discard_folder(&context.project, &plan.home)?;
                 self.retry(&mut retries, Failed(Cause::Scope, reason))?;
             } else if let Some(failure) = self.shortfall(&outcome, &received)? {
                 self.retry(&mut retries, failure)?;
@@ -94,13 +95,13 @@ impl Turn<'_> {
 
     /// Why the commits up to `tip` are refused, if they are.
     fn trespass(&self, scope: &Scope, tip: &Commit) -> Result<Option<String>> {
-        let (crew, start) = (self.run.crew(), &self.start.commit);
-        if !crew.repository.contains(tip, start)? {
+        let (context, start) = (&self.run.batch.context, &self.start.commit);
+        if !context.repository.contains(tip, start)? {
             return Ok(Some(
                 "its commits were refused, since it rewrote the history that it found".into(),
             ));
         }
-        let written = history::written(&crew.repository, start, tip, &self.run.upstream()?)?;
+        let written = commits::written(&context.repository, start, tip, &context.upstream.tip()?)?;
         let refusals =
             listed(written.iter().filter_map(|path| scope.refusal(path)), MAX_NAMED_PATHS);
         let reason = format!(
@@ -133,9 +134,9 @@ impl Turn<'_> {
         if let (IMPLEMENT, Some(unit), true) =
             (stage.name.as_str(), &subject.unit, subject.is_whole_pipeline())
         {
-            let changed = history::changed(
-                &self.run.crew().repository,
-                &self.run.tips()?.base,
+            let changed = commits::changed(
+                &self.run.batch.context.repository,
+                &self.run.log.tips()?.base,
                 &received.tip,
             )?;
             if changed.iter().all(|path| std::path::Path::new(path).starts_with(unit.path())) {
@@ -150,7 +151,7 @@ impl Turn<'_> {
 
     /// Nothing is awaited from here until the step's end is in the log, so two steps never join at once.
     fn accept(&self, outcome: Outcome, received: &Received) -> Result<StepReport> {
-        let (repository, progress) = (&self.run.crew().repository, self.run.progress());
+        let (repository, progress) = (&self.run.batch.context.repository, self.run.log.progress());
         let (name, start, tip) = (&self.start.stage.name, &self.start.commit, &received.tip);
         let mut verdict = verdict_of(&outcome);
         if let StepVerdict::Failed { cause, reason } = verdict {
@@ -168,10 +169,10 @@ impl Turn<'_> {
                 }
             };
         }
-        let so_far = self.run.tips()?.head;
+        let so_far = self.run.log.tips()?.head;
         let (other, winner) = if name == TEST { (&so_far, tip) } else { (tip, &so_far) };
-        let head = history::join(repository, start, other, winner)?;
-        self.run.pin(&head)?;
+        let head = commits::join(repository, start, other, winner)?;
+        self.run.branch().pin(&head)?;
         let has_answered = verdict == StepVerdict::Passed;
         let findings =
             findings::after_work(&progress.findings, name, &outcome.declines, |source| {
@@ -182,7 +183,7 @@ impl Turn<'_> {
             summary: outcome.summary,
             head: Some(head),
             tests: if name == TEST {
-                history::changed(repository, start, tip)?
+                commits::changed(repository, start, tip)?
             } else {
                 Vec::new()
             },

@@ -2,98 +2,78 @@
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
-use ringwall_base::error::Exit;
-use ringwall_base::interrupts::Interrupts;
 use ringwall_base::state;
 use ringwall_policy::{Destination, GATES_ROLE, Service};
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::{Launcher, Plan};
-use tokio::sync::watch;
-use tokio::time::Instant;
 
-use super::board::Board;
-use super::{Crew, Job};
+use super::batch::{BatchHalts, ProgressDisplay};
+use super::{Deliverer, Job, ProjectContext, Roles};
 use crate::skills::SandboxSkills;
 use crate::store::Store;
 use crate::workspace::{Readers, Workspace};
 
-pub struct Bench {
-    pub crew: Crew,
+pub struct Batch {
+    pub context: Arc<ProjectContext>,
     pub store: Store,
     pub launcher: Launcher,
-    /// Why the batch must stop, once `validate` has failed.
-    pub broken: OnceLock<String>,
-    /// Held from a merge until it is validated.
-    pub(super) merging: tokio::sync::Mutex<()>,
+    pub halts: BatchHalts,
+    /// A second connection to the event log, which only reads. A write may wait for another
+    /// process while it holds `store`, and that must not hold up the reads of other steps.
+    pub(super) reader: Store,
+    pub(super) deliverer: Box<dyn Deliverer>,
     /// Stop after each step.
     pub(super) stepwise: bool,
-    pub(super) board: Board,
-    pub(super) deadline: Option<Instant>,
+    pub(super) display: Arc<ProgressDisplay>,
     /// Has the image, and nothing of any one step.
     plan: Plan,
     skills: Option<SandboxSkills>,
     pub(super) among_commands: File,
     spent: Mutex<f64>,
-    signal: watch::Receiver<Option<Exit>>,
 }
 
-impl Bench {
+impl Batch {
     /// Readies the engine and the image for `jobs`. From here on, a signal stops runs in order.
     pub async fn new(
-        crew: Crew,
+        context: Arc<ProjectContext>,
+        deliverer: impl Deliverer + 'static,
         launcher: Launcher,
         jobs: &[Job],
         stepwise: bool,
-    ) -> Result<Arc<Bench>> {
+    ) -> Result<Arc<Batch>> {
         let mut stages: Vec<_> = jobs.iter().flat_map(|job| job.stages.clone()).collect();
         stages.sort_by(|a, b| a.role.cmp(&b.role));
         stages.dedup();
-        tokio::task::block_in_place(|| crew.check_forge(jobs))?;
-        crew.check(&stages)?;
-        let (store, skills) = (Store::open()?, crew.skills()?);
+        tokio::task::block_in_place(|| deliverer.check(jobs))?;
+        context.roles().check(&stages)?;
+        let (store, skills) = (Store::open()?, context.roles().skills()?);
         launcher.prepare().await?;
-        let mut plan = launcher.plan("work", crew.for_image(&stages)?, PathBuf::new()).await?;
-        plan.accepted = crew.accepted.clone();
-        let mut interrupts = Interrupts::catch()?;
-        let (signalled, signal) = watch::channel(None);
-        tokio::spawn(async move {
-            loop {
-                tokio::select! {
-                    interrupt = interrupts.next() => signalled.send_replace(Some(interrupt.exit)),
-                    () = signalled.closed() => break,
-                };
-            }
-        });
-        let deadline = crew.pipeline().batch_time.and_then(|time| Instant::now().checked_add(time));
-        let (board, spent) = (Board::default(), Mutex::default());
-        Ok(Arc::new(Bench {
-            crew,
+        let mut plan =
+            launcher.plan("work", context.roles().for_image(&stages)?, PathBuf::new()).await?;
+        plan.accepted = context.accepted.clone();
+        let halts = BatchHalts::start(context.pipeline().batch_time)?;
+        Ok(Arc::new(Batch {
+            context,
             among_commands: store.lock_for_command()?,
             store,
             launcher,
-            broken: OnceLock::new(),
-            merging: Default::default(),
+            halts,
+            reader: Store::open()?,
+            deliverer: Box::new(deliverer),
             stepwise,
-            board,
-            deadline,
+            display: Arc::default(),
             plan,
             skills,
-            spent,
-            signal,
+            spent: Mutex::default(),
         }))
-    }
-
-    /// The exit code of the signal that was caught, if one was.
-    pub fn signal(&self) -> Option<Exit> {
-        *self.signal.borrow()
     }
 
     /// A sandbox with this role's share of the policy, this workspace and this home, and no more.
     pub fn plan(&self, role: &str, workspace: &Workspace, access: Access, home: PathBuf) -> Plan {
-        let mut plan = Plan { home, adjust: Crew::narrowing(role), ..self.plan.clone() };
+        let mut plan = Plan { home, adjust: Roles::narrowing(role), ..self.plan.clone() };
         plan.purpose = role.to_owned();
         plan.shares.push(workspace.share(access));
         plan.labels.extend(workspace.labels());
@@ -119,7 +99,7 @@ impl Bench {
         let name = match &service.to {
             Destination::Host(port) => format!("host-{port}"),
             Destination::Sibling(name, port) => format!("{name}-{port}"),
-            Destination::Compose(_) => format!("{}-{}", self.crew.project.key(), service.name),
+            Destination::Compose(_) => format!("{}-{}", self.context.project.key(), service.name),
         };
         let folder = state::state_home()?.join("services");
         state::make_private_folder(&folder)?;

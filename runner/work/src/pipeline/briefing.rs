@@ -5,18 +5,18 @@ use ringwall_base::git::Commit;
 
 use super::stages::{IMPLEMENT, PLAN, TEST};
 use super::step::Turn;
-use super::{Player, Progress, Scope, Step, diff, notes};
+use super::{Progress, RoleAgent, Scope, Step, diff, notes};
 use crate::role::{self, Brief, Section};
 use crate::store::{GateResult, Phase, QuestionTopic, Standing, StepVerdict};
 use crate::unit::{self, UnitLocation};
 
 impl Turn<'_> {
     /// `scope` is `None` for a reviewer.
-    pub(super) fn brief(&self, player: &Player, scope: Option<&Scope>) -> Result<Brief> {
-        let (progress, commit) = (self.run.progress(), &self.start.commit);
+    pub(super) fn brief(&self, role_agent: &RoleAgent, scope: Option<&Scope>) -> Result<Brief> {
+        let (progress, commit) = (self.run.log.progress(), &self.start.commit);
         let subject = &progress.subject;
         let mut brief = Brief {
-            role: player.role.body.clone(),
+            role: role_agent.role.body.clone(),
             unit: subject.unit.as_ref().map(|id| id.path()),
             writes: scope.map(Scope::describe),
             ..Brief::default()
@@ -31,9 +31,9 @@ impl Turn<'_> {
         }
         brief.add("The plan", self.unit_file(commit, unit::PLAN)?.unwrap_or_default());
         brief.add("What a person decided, which settles those points", decided(&progress));
-        let (crew, store) = (self.run.crew(), &self.run.bench.store);
-        for warning in crew.teach(store, &self.start.stage, Some(&progress), &mut brief)? {
-            self.run.warn(warning)?;
+        let (context, store) = (&self.run.batch.context, &self.run.batch.store);
+        for warning in context.teach(store, &self.start.stage, Some(&progress), &mut brief)? {
+            self.run.log.warn(warning)?;
         }
         match scope {
             Some(_) => self.for_author(&progress, &mut brief),
@@ -50,18 +50,18 @@ impl Turn<'_> {
         let subject = &self.run.job.subject;
         let Some(id) = &subject.unit else { return Ok(None) };
         UnitLocation::Branch(subject.branch.clone(), commit.clone())
-            .read(&self.run.crew().repository, &id.file(name))
+            .read(&self.run.batch.context.repository, &id.file(name))
     }
 
     fn for_author(&self, progress: &Progress, brief: &mut Brief) {
-        let (work, stage) = (&self.run.crew().policy().work, &self.start.stage);
+        let (work, stage) = (&self.run.batch.context.policy().work, &self.start.stage);
         let name = stage.name.as_str();
         let gates = work
             .gates
             .iter()
             .map(|gate| Section { title: gate.name.clone(), text: gate.run.clone() });
         brief.gates = gates.collect();
-        let protected = self.run.protected().unwrap_or_default();
+        let protected = self.run.protected_paths().patterns().unwrap_or_default();
         brief.protected = protected.iter().map(ToString::to_string).collect();
         let number =
             progress.subject.variant.as_ref().and_then(|it| it.strip_prefix('v')?.parse().ok());
@@ -104,7 +104,8 @@ impl Turn<'_> {
     }
 
     fn for_reviewer(&self, progress: &Progress, brief: &mut Brief) -> Result<()> {
-        let (crew, stage, tips) = (self.run.crew(), &self.start.stage, self.run.tips()?);
+        let (context, stage, tips) =
+            (&self.run.batch.context, &self.start.stage, self.run.log.tips()?);
         let earlier = progress.findings.iter().filter(|finding| finding.source == stage.name);
         brief.add(
             "Your earlier findings, and what became of them",
@@ -138,8 +139,8 @@ impl Turn<'_> {
         {
             since = None;
         }
-        let (unit, gates) = (progress.subject.unit.as_ref(), &crew.policy().work.gates);
-        brief.change = Some(diff::for_reviewer(&crew.repository, &tips, since, unit, gates)?);
+        let (unit, gates) = (progress.subject.unit.as_ref(), &context.policy().work.gates);
+        brief.change = Some(diff::for_reviewer(&context.repository, &tips, since, unit, gates)?);
         Ok(())
     }
 }

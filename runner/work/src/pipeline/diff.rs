@@ -12,7 +12,7 @@ use ringwall_policy::Gate;
 use super::instructions::is_for_agents;
 use super::patches::{File, Patches};
 use super::progress::Tips;
-use super::{bulk, history, lockfile};
+use super::{bulk, commits, lockfile};
 use crate::role::ReviewedChange;
 use crate::unit::{PLAN, RECORD, SPEC, UnitId};
 
@@ -79,7 +79,7 @@ pub(super) fn for_reviewer(
     let is_gate_script = |path: &str| gates.iter().any(|gate| runs(&gate.run, path));
     let is_pointed_at = |path: &str| is_setting(path) || is_gate_script(path);
     let (diff, cut) = patches.within(&bulk::ranked(&shown, is_pointed_at), MAX_DIFF_BYTES)?;
-    let whole = history::changed(repository, base, head)?;
+    let whole = commits::changed(repository, base, head)?;
     let chosen = |keep: &dyn Fn(&str) -> bool| {
         let kept = whole.iter().filter(|path| keep(path)).map(|path| File::named(path));
         bulk::folded(&kept.collect::<Vec<_>>(), MAX_LISTED)
@@ -116,7 +116,7 @@ impl Touched {
         Tips { base, head }: &Tips,
         paths: impl IntoIterator<Item = &'a String>,
     ) -> Result<Touched> {
-        let changed = history::changed(repository, base, head)?;
+        let changed = commits::changed(repository, base, head)?;
         let mut patches = Vec::new();
         for path in paths {
             // A reviewer may give a file by its last parts alone.

@@ -13,7 +13,7 @@ use ringwall_sandbox::{Launcher, Plan};
 
 use super::launch::make_home;
 use super::release::{keep_if_needed, read_anew};
-use super::{Bench, Crew, Job, Scope, history};
+use super::{Batch, Job, LeaveOnBranch, ProjectContext, Roles, Scope, commits};
 use crate::role::Brief;
 use crate::store::Store;
 use crate::unit::{RECORD, SPEC, Unit, UnitLocation, UnitStatus};
@@ -25,7 +25,7 @@ const BRIEF_MOUNT: &str = "/run/brief.md";
 /// Has the specifier write a draft unit's spec: in a conversation, if there is a terminal.
 /// `attend` runs a command in a sandbox on the user's terminal.
 pub async fn draft(
-    crew: Crew,
+    context: Arc<ProjectContext>,
     launcher: Launcher,
     unit: &Unit,
     idea: &str,
@@ -36,31 +36,32 @@ pub async fn draft(
         bail!(Failure::no(format!("{id} is {status}, so only a person may change its spec")));
     }
     let store = Store::open()?;
-    let job = Job::of_role(&crew, &store, SPECIFIER_ROLE, Ok(unit), None)?;
-    let player = crew.player(SPECIFIER_ROLE)?;
+    let job = Job::of_role(&context, &store, SPECIFIER_ROLE, Ok(unit), None)?;
+    let role_agent = context.roles().load(SPECIFIER_ROLE)?;
     let opening = format!("Read {BRIEF_MOUNT}, and do as it says.");
-    let conversation = player.agent.conversation(&opening).filter(|_| ui::can_ask());
-    let old = unit.read(&crew.repository, SPEC)?.unwrap_or_default();
+    let conversation = role_agent.agent.conversation(&opening).filter(|_| ui::can_ask());
+    let old = unit.read(&context.repository, SPEC)?.unwrap_or_default();
     let mut brief = Brief {
-        role: player.role.body,
+        role: role_agent.role.body,
         attended: conversation.is_some(),
         unit: Some(unit.id.path()),
-        writes: Scope::of(&job.stages[0], Some(&unit.id), crew.policy(), &[])
+        writes: Scope::of(&job.stages[0], Some(&unit.id), context.policy(), &[])
             .map(|it| it.describe()),
         ..Brief::default()
     };
     brief.add("The idea", if idea.is_empty() { &job.subject.title } else { idea });
     brief.add("The spec so far", &*old);
-    crew.teach(&store, &job.stages[0], None, &mut brief)?.iter().for_each(ui::warn);
+    context.teach(&store, &job.stages[0], None, &mut brief)?.iter().for_each(ui::warn);
     let input = if conversation.is_some() { "/dev/tty" } else { BRIEF_MOUNT };
-    let launch = conversation.unwrap_or_else(|| player.agent.unattended(crew.pipeline().step_cost));
+    let launch =
+        conversation.unwrap_or_else(|| role_agent.agent.unattended(context.pipeline().step_cost));
 
-    let bench = Bench::new(crew, launcher, &[job], false).await?;
-    let (crew, launcher) = (&bench.crew, &bench.launcher);
-    let workspace = Workspace::named(&crew.project, &format!("{} draft", unit.id))?;
+    let batch = Batch::new(context, LeaveOnBranch, launcher, &[job], false).await?;
+    let (context, launcher) = (&batch.context, &batch.launcher);
+    let workspace = Workspace::named(&context.project, &format!("{} draft", unit.id))?;
     workspace.vacate(launcher.engine()).await?;
-    let start = start(crew, unit, &old)?;
-    let (readers, repository) = (bench.readers(), &crew.repository);
+    let start = start(context, unit, &old)?;
+    let (readers, repository) = (batch.readers(), &context.repository);
     let spec_at = |commit: &Commit| {
         UnitLocation::Branch(unit.branch.clone(), commit.clone())
             .read(repository, &unit.id.file(SPEC))
@@ -82,7 +83,7 @@ pub async fn draft(
         None => workspace.make(repository, &unit.branch, &start).map(|()| start.clone())?,
     };
     state::write_whole(&workspace.beside("brief.md"), brief.render()?)?;
-    let mut plan = bench.plan(SPECIFIER_ROLE, &workspace, Access::Write, workspace.beside("home"));
+    let mut plan = batch.plan(SPECIFIER_ROLE, &workspace, Access::Write, workspace.beside("home"));
     make_home(&plan.home, &launch, launcher.user())?;
     plan.shares.push(ringwall_sandbox::engine::Share::new(
         workspace.beside("brief.md"),
@@ -92,7 +93,7 @@ pub async fn draft(
     plan.env.extend(launch.env);
     plan.env.insert("RINGWALL_UNIT".to_owned(), unit.id.path());
     plan.adjust = Arc::new(|accepted| {
-        let share = Crew::narrowing(SPECIFIER_ROLE)(accepted)?;
+        let share = Roles::narrowing(SPECIFIER_ROLE)(accepted)?;
         share.edit(|policy| policy["network"]["mode"] = toml_edit::value("ask"))
     });
     let script = ["sh", "-c", SCRIPT, "draft.sh", &unit.id.file(SPEC), input].map(String::from);
@@ -108,10 +109,10 @@ pub async fn draft(
     let new = new.filter(|new| *new != old).with_context(unchanged)?;
     let is_edited = unit.read(repository, SPEC)?.unwrap_or_default() != old;
     if !is_edited {
-        save(crew, unit, &start, &new)?;
+        save(context, unit, &start, &new)?;
     }
     let is_taken = |tip: &Commit| {
-        Ok(!is_edited && history::changed(repository, &base, tip)? == [unit.id.file(SPEC)])
+        Ok(!is_edited && commits::changed(repository, &base, tip)? == [unit.id.file(SPEC)])
     };
     let kept = keep_if_needed(&readers, repository, &workspace, Ok(received), is_taken)?;
     kept.iter().for_each(ui::note);
@@ -127,16 +128,20 @@ pub async fn draft(
 }
 
 /// A commit with the unit as it is now, which the checkout may not have committed.
-fn start(crew: &Crew, unit: &Unit, spec: &str) -> Result<Commit> {
+fn start(context: &ProjectContext, unit: &Unit, spec: &str) -> Result<Commit> {
     if let UnitLocation::Branch(_, tip) = &unit.place {
         return Ok(tip.clone());
     }
     let files = [(unit.id.file(RECORD), unit.record.text()), (unit.id.file(SPEC), spec)];
-    crew.repository.commit_files(&crew.repository.head()?, &files, &format!("Draft {}", unit.id))
+    context.repository.commit_files(
+        &context.repository.head()?,
+        &files,
+        &format!("Draft {}", unit.id),
+    )
 }
 
-fn save(crew: &Crew, unit: &Unit, start: &Commit, spec: &str) -> Result<()> {
-    let (repository, path) = (&crew.repository, unit.id.file(SPEC));
+fn save(context: &ProjectContext, unit: &Unit, start: &Commit, spec: &str) -> Result<()> {
+    let (repository, path) = (&context.repository, unit.id.file(SPEC));
     let UnitLocation::Branch(branch, _) = &unit.place else {
         state::write_whole(&repository.top().join(&path), spec)?;
         return repository.give_to_owner(&repository.top().join(path));

@@ -8,6 +8,9 @@ use ringwall_policy::Severity;
 use super::diff::Touched;
 use crate::store::{Decline, Finding, Standing};
 
+/// This is the source of the findings that come from a pull request's review threads.
+pub const REVIEW_THREADS: &str = "threads";
+
 /// What one review is judged against.
 pub(super) struct Review<'a> {
     pub(super) source: &'a str,

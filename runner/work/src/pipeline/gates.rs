@@ -34,7 +34,9 @@ impl Turn<'_> {
         let verdict = if red.is_empty() {
             StepVerdict::Passed
         } else if is_baseline {
-            self.run.warn(format!("already red before any work: the gate {}", red.join(", ")))?;
+            self.run
+                .log
+                .warn(format!("already red before any work: the gate {}", red.join(", ")))?;
             StepVerdict::Passed
         } else {
             let mut to: Vec<_> = red.iter().map(|name| self.owner_of(name)).collect();
@@ -47,7 +49,7 @@ impl Turn<'_> {
 
     /// The stage that a gate's failure goes back to.
     pub(super) fn owner_of(&self, gate: &str) -> String {
-        let gates = &self.run.crew().policy().work.gates;
+        let gates = &self.run.batch.context.policy().work.gates;
         let role = gates.iter().find(|own| own.name == gate).and_then(|gate| gate.owner.as_ref());
         let stage = self.run.job.stages.iter().find(|stage| Some(&stage.role) == role);
         stage.map_or(IMPLEMENT, |stage| &stage.name).to_owned()
@@ -55,8 +57,8 @@ impl Turn<'_> {
 
     /// Each gate has its own clone and sandbox, or the agent's code in one could rewrite the next.
     async fn run_all(&self) -> Result<Vec<GateResult>> {
-        let own = || self.run.crew().policy().work.gates.clone();
-        let mut gates = self.run.validation().unwrap_or_else(own);
+        let own = || self.run.batch.context.policy().work.gates.clone();
+        let mut gates = self.run.batch.deliverer.own_gates(&self.run.job).unwrap_or_else(own);
         gates.retain(|_| self.run.job.stages.iter().any(|stage| stage.phase == Phase::Gates));
         let plan = self.plan(Access::Write, self.workspace.beside("home"));
         if gates.is_empty() {
@@ -93,7 +95,7 @@ impl Turn<'_> {
         let commit = &self.start.commit;
         self.discard().await?;
         self.clone_at(commit).await?;
-        let ground = Ground::Untouched(&self.run.crew().repository, commit);
+        let ground = Ground::Untouched(&self.run.batch.context.repository, commit);
         let Some((code, output)) = self.set_up(plan, ground).await? else { return Ok(None) };
         if self.start.stage.phase == Phase::Preflight {
             let reason = format!("setup exited with {code} before any work was done:\n{output}");
@@ -152,7 +154,7 @@ impl Turn<'_> {
         let hints = error::hints(&fault);
         if self.start.stage.phase == Phase::Preflight {
             output.push(format!("\n[ringwall: {fault}]").as_bytes());
-            return self.run.warn(format!("{said}; {}", hints.join("; ")));
+            return self.run.log.warn(format!("{said}; {}", hints.join("; ")));
         }
         let mut last_words = Tail::new(LAST_WORDS_BYTES);
         last_words.push(output.text().as_bytes());

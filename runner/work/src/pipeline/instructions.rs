@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ringwall_base::git::{Commit, FileMode, Repository, TreeEntry};
 
-use super::history::{commit, overlay};
+use super::commits::{commit, overlay};
 use super::progress::Tips;
 use crate::workspace::{self, HARNESS_SETTINGS};
 

@@ -4,13 +4,17 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository};
 
+use super::context::is_implemented_at;
 use super::stages::{one_role, whole_pipeline, writes};
-use super::{Crew, Progress};
+use super::{Progress, ProjectContext};
 use crate::store::{Cause, RunFilter, RunId, RunState, Stage, Stop, Store, Subject};
 use crate::unit::{self, Unit, UnitId, UnitStatus, Variant};
 
 const WORK: &str = "work";
 const AGENT: &str = "agent";
+
+/// Every run needs a branch. One whose name starts like this exists only while its run does.
+pub const SCRATCH: &str = "ringwall.scratch/";
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -25,7 +29,7 @@ pub struct Job {
 impl Job {
     /// The whole pipeline on a unit. `None` if there is nothing left to do.
     pub fn of_unit(
-        crew: &Crew,
+        context: &ProjectContext,
         store: &Store,
         unit: &Unit,
         variant: Option<&str>,
@@ -36,13 +40,13 @@ impl Job {
         let subject =
             Subject { variant: variant.map(str::to_owned), branch, ..subject(WORK, unit) };
         let (id, status) = (&unit.id, unit.record.status());
-        let stages = whole_pipeline(crew.policy());
+        let stages = whole_pipeline(context.policy());
         let mut job =
-            Job { subject, stages, after: super::order::blockers(crew, unit)?, run: None };
+            Job { subject, stages, after: super::order::blockers(context, unit)?, run: None };
         // A finished run is over for good once a person has taken its work off the branch again.
-        let has_work = is_implemented_on(&crew.repository, &job.subject.branch, id)?;
+        let has_work = is_implemented_on(&context.repository, &job.subject.branch, id)?;
         let goes_on = |earlier: &Progress| has_work || earlier.stop != Some(Stop::Done);
-        job.run = job.earlier(crew, store)?.filter(|it| !restart && goes_on(it)).map(|it| it.id);
+        job.run = job.earlier(context, store)?.filter(|it| !restart && goes_on(it)).map(|it| it.id);
         match status {
             UnitStatus::Draft => bail!(
                 Failure::decide(format!("{id} is a draft, and only a person can approve it")).hint(
@@ -51,23 +55,23 @@ impl Job {
             ),
             UnitStatus::Cancelled => bail!(Failure::no(format!("{id} is cancelled"))),
             // Commits on its branch since the review still need one, until the unit is merged.
-            UnitStatus::Implemented if job.run.is_none() || is_merged(crew, id)? => {
+            UnitStatus::Implemented if job.run.is_none() || context.upstream.has_merged(id)? => {
                 return Ok(None);
             }
             _ => {}
         }
-        job.refuse_trunk(crew).map(Some)
+        job.refuse_trunk(context).map(Some)
     }
 
     /// One role, on a unit's branch or on `branch`.
     pub fn of_role(
-        crew: &Crew,
+        context: &ProjectContext,
         store: &Store,
         role: &str,
         on: Result<&Unit, Branch>,
         task: Option<String>,
     ) -> Result<Job> {
-        let stages = one_role(role, crew.policy());
+        let stages = one_role(role, context.policy());
         let subject = match on {
             Ok(unit) if unit.record.status().is_frozen() && stages.iter().any(writes) => {
                 bail!(Failure::no(format!(
@@ -89,32 +93,32 @@ impl Job {
             let has_verdict = summary.cause.as_deref() == Some(Cause::Rounds.into());
             Ok(summary.state != RunState::Done && !has_verdict)
         };
-        if let Some(earlier) = job.earlier(crew, store)?.filter(|it| it.stages == job.stages) {
+        if let Some(earlier) = job.earlier(context, store)?.filter(|it| it.stages == job.stages) {
             job.run = is_open(earlier.id)?.then_some(earlier.id);
         }
-        job.refuse_trunk(crew)
+        job.refuse_trunk(context)
     }
 
     /// Goes on with a run that a person names, unless another has replaced it.
-    pub fn resuming(crew: &Crew, store: &Store, run: RunId) -> Result<Job> {
+    pub fn resuming(context: &ProjectContext, store: &Store, run: RunId) -> Result<Job> {
         let progress = Progress::load(store, run)?;
         super::decisions::refuse_if_replaced(store, &progress)?;
-        Self::of_run(crew, &progress)
+        Self::of_run(context, &progress)
     }
 
     /// Goes on with a run, under the policy as it is now.
-    pub(super) fn of_run(crew: &Crew, progress: &Progress) -> Result<Job> {
+    pub fn of_run(context: &ProjectContext, progress: &Progress) -> Result<Job> {
         let subject = progress.subject.clone();
-        let unit = subject.unit.as_ref().map(|id| unit::find(&crew.repository, &id.to_string()));
+        let unit = subject.unit.as_ref().map(|id| unit::find(&context.repository, &id.to_string()));
         let (stages, after) = match unit.transpose()? {
             Some(unit) if unit.record.status() == UnitStatus::Cancelled => {
                 bail!(Failure::no(format!("{} is cancelled", unit.id)))
             }
-            Some(unit) if is_merged(crew, &unit.id)? => {
+            Some(unit) if context.upstream.has_merged(&unit.id)? => {
                 bail!(Failure::no(format!("{} is implemented and merged", unit.id)))
             }
             Some(unit) if subject.command == WORK => {
-                (whole_pipeline(crew.policy()), super::order::blockers(crew, &unit)?)
+                (whole_pipeline(context.policy()), super::order::blockers(context, &unit)?)
             }
             _ => (progress.stages.clone(), Vec::new()),
         };
@@ -122,8 +126,8 @@ impl Job {
     }
 
     /// The tip of its branch, which is cut if need be.
-    pub(super) fn cut(&self, crew: &Crew) -> Result<Commit> {
-        let (repository, branch) = (&crew.repository, &self.subject.branch);
+    pub fn cut(&self, context: &ProjectContext) -> Result<Commit> {
+        let (repository, branch) = (&context.repository, &self.subject.branch);
         if let Some(tip) = repository.tip(branch)? {
             return Ok(tip);
         }
@@ -140,19 +144,23 @@ impl Job {
     }
 
     /// The latest run of the same command on its branch, unless that branch has been deleted since.
-    fn earlier(&self, crew: &Crew, store: &Store) -> Result<Option<Progress>> {
+    fn earlier(&self, context: &ProjectContext, store: &Store) -> Result<Option<Progress>> {
         let Subject { command, branch, task, .. } = &self.subject;
-        let (project, name) = (Some(crew.project.key()), Some(branch.as_str()));
+        let (project, name) = (Some(context.project.key()), Some(branch.as_str()));
         let runs = store.runs(&RunFilter { project, branch: name, ..RunFilter::default() })?;
         let Some(run) = runs.iter().find(|run| run.command == *command) else { return Ok(None) };
         let progress = Progress::load(store, run.id)?;
-        let has_branch = progress.tips.is_none() || crew.repository.tip(branch)?.is_some();
+        let has_branch = progress.tips.is_none() || context.repository.tip(branch)?.is_some();
         Ok((has_branch && progress.subject.task == *task).then_some(progress))
     }
 
-    fn refuse_trunk(self, crew: &Crew) -> Result<Job> {
-        if self.subject.branch == crew.trunk && self.stages.iter().any(writes) {
-            let message = format!("no role may write the default branch, {}", crew.trunk);
+    fn refuse_trunk(self, context: &ProjectContext) -> Result<Job> {
+        if self.subject.branch == context.upstream.default_branch && self.stages.iter().any(writes)
+        {
+            let message = format!(
+                "no role may write the default branch, {}",
+                context.upstream.default_branch
+            );
             bail!(Failure::usage(message).hint("name another with --branch"));
         }
         Ok(self)
@@ -170,35 +178,23 @@ fn subject(command: &str, unit: &Unit) -> Subject {
     }
 }
 
-/// Whether the default branch says that the unit is implemented.
-pub(super) fn is_merged(crew: &Crew, id: &UnitId) -> Result<bool> {
-    is_implemented_at(&crew.repository, &crew.trunk, crew.trunk_tip()?, id)
-}
-
+/// Says whether the unit's record on `branch` says "implemented".
 pub(super) fn is_implemented_on(
     repository: &Repository,
     branch: &Branch,
     id: &UnitId,
 ) -> Result<bool> {
     let Some(tip) = repository.tip(branch)? else { return Ok(false) };
-    is_implemented_at(repository, branch, tip, id)
-}
-
-fn is_implemented_at(
-    repository: &Repository,
-    branch: &Branch,
-    tip: Commit,
-    id: &UnitId,
-) -> Result<bool> {
-    let place = unit::UnitLocation::Branch(branch.clone(), tip);
-    let record = place.read(repository, &id.file(unit::RECORD))?;
-    let record = record.and_then(|text| unit::UnitRecord::parse(&text).ok());
-    Ok(record.is_some_and(|record| record.status() == UnitStatus::Implemented))
+    is_implemented_at(repository, &unit::UnitLocation::Branch(branch.clone(), tip), id)
 }
 
 impl Subject {
     /// Only the whole pipeline can make a unit implemented.
-    pub(super) fn is_whole_pipeline(&self) -> bool {
+    pub fn is_whole_pipeline(&self) -> bool {
         self.command == WORK
+    }
+
+    pub(super) fn has_scratch_branch(&self) -> bool {
+        self.branch.as_str().starts_with(SCRATCH)
     }
 }

@@ -12,7 +12,7 @@ use ringwall_sandbox::Plan;
 use ringwall_sandbox::engine::Chunk;
 
 use super::step::{Failed, MAX_OUTPUT_BYTES, Turn};
-use super::{Player, notes, outcome};
+use super::{RoleAgent, notes, outcome};
 use crate::harness::{Activity, Agent, Decoder, Ending, HarnessFault, Launch};
 use crate::role::{Brief, Section};
 use crate::store::{Cause, Event, Outcome};
@@ -36,7 +36,7 @@ impl Turn<'_> {
     /// The outcome that is already paid for, or else a new one.
     pub(super) async fn outcome(
         &self,
-        player: &Player,
+        role_agent: &RoleAgent,
         plan: &Plan,
         mut brief: Brief,
         retries: &mut Retries,
@@ -45,9 +45,9 @@ impl Turn<'_> {
             return Ok(paid);
         }
         let (mut wait, mut waited) = (FIRST_WAIT, Duration::ZERO);
-        let name = &player.agent.name;
+        let name = &role_agent.agent.name;
         loop {
-            let (ending, outcome) = self.launch(&player.agent, plan, &brief.render()?).await?;
+            let (ending, outcome) = self.launch(&role_agent.agent, plan, &brief.render()?).await?;
             match (ending.fault, outcome) {
                 (None, Ok(outcome)) => return Ok(outcome),
                 (None, Err(why)) if brief.earlier_reply.is_none() => {
@@ -66,7 +66,7 @@ impl Turn<'_> {
                     bail!(Failed(Cause::NoOutcome, reason));
                 }
                 (Some(HarnessFault::RateLimit(_)), _) if waited < MOST_WAITING => {
-                    self.run.wait(&format!("the rate limit of {name}"), wait).await?;
+                    self.run.halts().wait(&format!("the rate limit of {name}"), wait).await?;
                     (waited, wait) = (waited + wait, LONGEST_WAIT.min(wait * 2));
                 }
                 (Some(HarnessFault::RateLimit(said)), _) => {
@@ -76,7 +76,7 @@ impl Turn<'_> {
                     ));
                 }
                 (Some(HarnessFault::Login(said)), _) => {
-                    let fix = self.how_to_renew(&player.agent).await?;
+                    let fix = self.how_to_renew(&role_agent.agent).await?;
                     bail!(Failed(
                         Cause::Login,
                         format!("the provider refused {name}: {said}; {fix}")
@@ -99,9 +99,9 @@ impl Turn<'_> {
     /// What mends a refused key. That depends on where it came from: a declared secret wins over a
     /// preset's variable, and that over what `ringwall login` keeps.
     async fn how_to_renew(&self, agent: &Agent) -> Result<String> {
-        let (crew, role) = (self.run.crew(), &self.start.stage.role);
-        let declared = crew.share(role)?;
-        let all = crew.with_preset_keys(declared.clone()).await?;
+        let (context, role) = (&self.run.batch.context, &self.start.stage.role);
+        let declared = context.roles().share(role)?;
+        let all = context.roles().with_preset_keys(declared.clone()).await?;
         let (own, of_presets): (Vec<_>, Vec<_>) = (all.policy().secrets.keys())
             .partition(|name| declared.policy().secrets.contains_key(*name));
         let exported = of_presets
@@ -125,7 +125,7 @@ impl Turn<'_> {
 
     /// Uses one retry, or fails the step if there is none.
     pub(super) fn retry(&self, retries: &mut Retries, failure: Failed) -> Result<()> {
-        if retries.0 >= self.run.crew().pipeline().retries {
+        if retries.0 >= self.run.batch.context.pipeline().retries {
             bail!(failure);
         }
         retries.0 += 1;
@@ -133,7 +133,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn refuse(&self, reason: String) -> Result<()> {
-        self.run.record(Event::Refused { step: self.start.step, reason })
+        self.run.log.record(Event::Refused { step: self.start.step, reason })
     }
 
     /// One start of the harness, in a sandbox of its own.
@@ -149,7 +149,7 @@ impl Turn<'_> {
         }
         let launch = agent.unattended(budget.map(|(dollars, _)| dollars));
         let number = self.step()?.launches + 1;
-        if self.run.crew().history.detail >= Detail::Standard {
+        if self.run.batch.context.history.detail >= Detail::Standard {
             write_whole(&self.folder.join(format!("prompt-{number}.md")), prompt)?;
         }
 
@@ -184,7 +184,7 @@ impl Turn<'_> {
         // The answer is in the log before anything else can go wrong.
         let usage = decoder.usage();
         let noted = write_whole(&notes::reply_path(&self.folder, number), &ending.reply).and(
-            self.run.record(Event::Paid {
+            self.run.log.record(Event::Paid {
                 step: self.start.step,
                 usage,
                 seconds,
@@ -192,7 +192,7 @@ impl Turn<'_> {
                 outcome: outcome.as_ref().ok().filter(|_| ending.fault.is_none()).cloned(),
             }),
         );
-        self.run.bench.spend(usage.cost.unwrap_or(0.0));
+        self.run.batch.spend(usage.cost.unwrap_or(0.0));
         let noted = noted.and(self.record_rest(&mut decoder));
         let ended = match code {
             Err(error) if error.is::<KeyRefused>() => Ok(()),
@@ -206,17 +206,17 @@ impl Turn<'_> {
 
     /// The dollars that are left under the tightest limit, and its name.
     fn budget(&self) -> Result<Option<(f64, &'static str)>> {
-        let crew = self.run.crew();
+        let context = &self.run.batch.context;
         let (pipeline, role) =
-            (crew.pipeline(), crew.policy().work.roles.get(&self.start.stage.role));
+            (context.pipeline(), context.policy().work.roles.get(&self.start.stage.role));
         let limits = [
             (
                 role.and_then(|role| role.cost).or(pipeline.step_cost),
                 self.step()?.usage.cost,
                 "the step's cost limit",
             ),
-            (pipeline.run_cost, self.run.progress().usage().cost, "`run_cost`"),
-            (pipeline.batch_cost, Some(self.run.bench.spend(0.0)), "`batch_cost`"),
+            (pipeline.run_cost, self.run.log.progress().usage().cost, "`run_cost`"),
+            (pipeline.batch_cost, Some(self.run.batch.spend(0.0)), "`batch_cost`"),
         ];
         let left = limits
             .into_iter()

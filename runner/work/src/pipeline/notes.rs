@@ -14,8 +14,8 @@ use ringwall_base::state::{make_private_folder, read_stored, write_whole};
 use ringwall_base::text::escape;
 use ringwall_base::ui;
 
-use super::{Bench, Crew, Progress, Receipt, Step, briefing, words};
-use crate::store::{RunId, StepReport, StepStart};
+use super::{Progress, ProjectContext, Receipt, Step, briefing, describe};
+use crate::store::{RunId, StepReport, StepStart, Store};
 use crate::workspace;
 
 pub fn run_folder(project: &Project, run: RunId) -> PathBuf {
@@ -37,10 +37,10 @@ impl Step {
     }
 }
 
-pub(super) fn write_receipt(bench: &Bench, progress: &Progress) -> Result<()> {
-    let folder = run_folder(&bench.crew.project, progress.id);
+pub(super) fn write_receipt(project: &Project, store: &Store, progress: &Progress) -> Result<()> {
+    let folder = run_folder(project, progress.id);
     make_private_folder(&folder)?;
-    let receipt = Receipt::of(&bench.store, progress)?;
+    let receipt = Receipt::of(store, progress)?;
     write_whole(&folder.join("receipt.json"), serde_json::to_vec_pretty(&receipt)?)
 }
 
@@ -48,14 +48,14 @@ pub(super) fn write_receipt(bench: &Bench, progress: &Progress) -> Result<()> {
 pub(super) fn story(progress: &Progress) -> String {
     let told = progress.steps.iter().filter_map(|step| {
         let StepStart { stage, round, commit, .. } = &step.start;
-        let verdict = words::verdict(step.report.as_ref()?).trim().replace('\n', "\n  ");
+        let verdict = describe::verdict(step.report.as_ref()?).trim().replace('\n', "\n  ");
         Some(format!("- Round {round}, {} at {}: {verdict}\n", stage.name, commit.short()))
     });
     told.collect()
 }
 
 /// Writes what a fresh agent, or a person, needs in order to go on.
-pub(super) fn write_progress(crew: &Crew, progress: &Progress) -> Result<()> {
+pub(super) fn write_progress(context: &ProjectContext, progress: &Progress) -> Result<()> {
     let Some(tips) = &progress.tips else { return Ok(()) };
     let due = progress.stages.iter().filter(|stage| !progress.has_passed(&stage.name));
     let due: Vec<_> = due.map(|stage| stage.name.as_str()).collect();
@@ -74,11 +74,11 @@ pub(super) fn write_progress(crew: &Crew, progress: &Progress) -> Result<()> {
         text.push_str(&format!("\n## The gate {} fails\n\n    {output}\n", gate.name));
     }
     let variant = progress.subject.variant.as_ref().map(|it| format!("--{it}")).unwrap_or_default();
-    write_beside_unit(crew, progress, &format!("progress{variant}.md"), &text)
+    write_beside_unit(context, progress, &format!("progress{variant}.md"), &text)
 }
 
 pub(super) fn write_review(
-    crew: &Crew,
+    context: &ProjectContext,
     progress: &Progress,
     step: &Step,
     report: &StepReport,
@@ -87,19 +87,26 @@ pub(super) fn write_review(
     let text = format!(
         "# The {}'s review of {commit}, in round {round}\n\n{}\n\n## Its own words\n\n{}\n",
         stage.role,
-        words::verdict(report).replace('\n', "\n- "),
-        step.reply(&crew.project, progress.id)?.unwrap_or_default().trim(),
+        describe::verdict(report).replace('\n', "\n- "),
+        step.reply(&context.project, progress.id)?.unwrap_or_default().trim(),
     );
     write_beside_unit(
-        crew,
+        context,
         progress,
         &format!("{}-{number:02}-{}.md", progress.id, stage.name),
         &text,
     )
 }
 
-fn write_beside_unit(crew: &Crew, progress: &Progress, name: &str, text: &str) -> Result<()> {
-    let (repository, Some(id)) = (&crew.repository, &progress.subject.unit) else { return Ok(()) };
+fn write_beside_unit(
+    context: &ProjectContext,
+    progress: &Progress,
+    name: &str,
+    text: &str,
+) -> Result<()> {
+    let (repository, Some(id)) = (&context.repository, &progress.subject.unit) else {
+        return Ok(());
+    };
     let all = repository.top().join(workspace::REVIEWS);
     let own = all.join(id.to_string());
     // A commit can make either a link to any folder of the user's.

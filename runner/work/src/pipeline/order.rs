@@ -3,19 +3,20 @@
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 
-use super::{Crew, Job};
+use super::{Job, ProjectContext};
 use crate::unit::{self, Unit, UnitId};
 
 /// The units that this one lists in its record's front matter, or under a heading.
-pub(super) fn blockers(crew: &Crew, unit: &Unit) -> Result<Vec<UnitId>> {
+pub fn blockers(context: &ProjectContext, unit: &Unit) -> Result<Vec<UnitId>> {
     // An issue's text lists issues, and those are in the record as units.
     let is_issue = unit.record.field(unit::SOURCE).is_some_and(|source| source.contains("://"));
-    let spec = unit.read(&crew.repository, unit::SPEC)?.filter(|_| !is_issue).unwrap_or_default();
+    let spec =
+        unit.read(&context.repository, unit::SPEC)?.filter(|_| !is_issue).unwrap_or_default();
     let mut ids = Vec::new();
     for name in
         unit::blocker_names(&spec).into_iter().chain(unit::blocker_names(unit.record.text()))
     {
-        let found = unit::find(&crew.repository, &name);
+        let found = unit::find(&context.repository, &name);
         ids.push(found.with_context(|| format!("{} depends on {name}", unit.id))?.id);
     }
     ids.sort();

@@ -9,7 +9,7 @@ use ringwall_base::project::Project;
 use ringwall_base::text::{Table, escape};
 use serde::Serialize;
 
-use super::{Progress, Step, Tips, briefing, words};
+use super::{Progress, Step, Tips, briefing, describe};
 use crate::harness::Tokens;
 use crate::store::{Finding, RunSummary, Store};
 use crate::workspace::Kept;
@@ -116,7 +116,8 @@ impl<'a> Receipt<'a> {
             let time = step
                 .ended
                 .map(|ended| format!("{} s", ended.duration_since(step.started).as_secs()));
-            let cost = (step.launches > 0).then(|| words::cost(step.usage.cost, step.unpriced()));
+            let cost =
+                (step.launches > 0).then(|| describe::cost(step.usage.cost, step.unpriced()));
             table.row([
                 &start.step,
                 &start.stage.name,
@@ -125,7 +126,7 @@ impl<'a> Receipt<'a> {
                 &result,
                 &time.unwrap_or_default(),
                 &cost.unwrap_or_default(),
-                &words::tokens(step.usage),
+                &describe::tokens(step.usage),
             ]);
         }
         table
@@ -168,7 +169,7 @@ impl fmt::Display for Receipt<'_> {
             "{}, on {}. Cost: {}.\n",
             state.name(),
             escape(branch),
-            words::cost(*cost, *unpriced)
+            describe::cost(*cost, *unpriced)
         )?;
         write!(f, "{}", self.table())?;
         let reports = || self.steps.iter().flat_map(|step| &step.report);

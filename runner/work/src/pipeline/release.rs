@@ -15,9 +15,9 @@ impl Run {
         workspace: &Workspace,
         read: Option<Received>,
     ) -> Result<()> {
-        let (readers, repository) = (self.bench.readers(), &self.crew().repository);
+        let (readers, repository) = (self.batch.readers(), &self.batch.context.repository);
         if workspace.has_clone() {
-            let head = self.tips()?.head;
+            let head = self.log.tips()?.head;
             workspace.recover(repository, &self.job.subject.branch, &head)?;
             let read = match read {
                 Some(read) => Ok(read),
@@ -26,7 +26,8 @@ impl Run {
             let is_taken = |tip: &Commit| repository.contains(&head, tip);
             if let Some(kept) = keep_if_needed(&readers, repository, workspace, read, is_taken)? {
                 let (holds, command) = (kept.holds.join("; "), kept.command.unwrap_or_default());
-                self.warn(format!("a step's clone is kept, since {holds}. `{command}` opens it"))?;
+                self.log
+                    .warn(format!("a step's clone is kept, since {holds}. `{command}` opens it"))?;
             }
         }
         workspace.discard(readers.launcher.engine()).await
@@ -34,11 +35,11 @@ impl Run {
 
     /// Releases the clones of the runs that this one replaces, since nothing can resume those.
     pub(super) async fn release_replaced(&self) -> Result<()> {
-        for kept in Kept::idle(&self.crew().project)? {
+        for kept in Kept::idle(&self.batch.context.project)? {
             let run = kept.run.as_ref().and_then(|run| run.parse::<RunId>().ok());
             if let Some(run) = run.filter(|_| !kept.is_set_aside)
                 && self.job.subject.is_whole_pipeline()
-                && self.bench.store.replacement(run)? == Some(self.progress().id)
+                && self.batch.store.replacement(run)? == Some(self.log.progress().id)
                 && let Some(workspace) = kept.checkout.take()?
             {
                 self.release(&workspace, None).await?;

@@ -16,19 +16,29 @@ use crate::store::{
 
 impl Turn<'_> {
     pub(super) async fn review(&self) -> Result<StepReport> {
-        let (crew, head) = (self.run.crew(), &self.start.commit);
-        let player = crew.player(&self.start.stage.role)?;
+        let (context, head) = (&self.run.batch.context, &self.start.commit);
+        let role_agent = context.roles().load(&self.start.stage.role)?;
         let plan = self.plan(Access::Read, self.folder.join("home"));
         // Setup is not run here: it is the author's code, and could write the reviewer's home.
         if self.step()?.outcome.is_none() {
-            self.clone_at(&crew.for_reading(head)?).await?;
-            make_home(&plan.home, &player.agent.unattended(None), self.run.bench.launcher.user())?;
+            self.clone_at(&context.upstream.for_reading(head)?).await?;
+            make_home(
+                &plan.home,
+                &role_agent.agent.unattended(None),
+                self.run.batch.launcher.user(),
+            )?;
         }
-        let mut brief = self.brief(&player, None)?;
-        brief.role.extend(self.run.planning().map(|more| format!("\n\n{more}")));
-        let outcome = self.outcome(&player, &plan, brief, &mut Retries(0)).await?;
+        let mut brief = self.brief(&role_agent, None)?;
+        brief.role.extend(
+            self.run
+                .batch
+                .deliverer
+                .planning_prompt(&self.run.job)
+                .map(|more| format!("\n\n{more}")),
+        );
+        let outcome = self.outcome(&role_agent, &plan, brief, &mut Retries(0)).await?;
         let report = self.judge(outcome)?;
-        notes::write_review(crew, &self.run.progress(), &self.step()?, &report)?;
+        notes::write_review(context, &self.run.log.progress(), &self.step()?, &report)?;
         Ok(report)
     }
 
@@ -40,7 +50,9 @@ impl Turn<'_> {
         outcome.send_back = None;
         let (verdict, findings) = match verdict_of(&outcome) {
             StepVerdict::Failed { cause, reason } => return Err(Failed(cause, reason).into()),
-            StepVerdict::Passed if self.run.planning().is_some() => {
+            StepVerdict::Passed
+                if self.run.batch.deliverer.planning_prompt(&self.run.job).is_some() =>
+            {
                 let own = |step: &Finding| Finding {
                     source: self.start.stage.name.clone(),
                     ..step.clone()
@@ -58,9 +70,10 @@ impl Turn<'_> {
     }
 
     fn count(&self, raised: &[Finding]) -> Result<Vec<Finding>> {
-        let (crew, progress, stage) = (self.run.crew(), self.run.progress(), &self.start.stage);
+        let (context, progress, stage) =
+            (&self.run.batch.context, self.run.log.progress(), &self.start.stage);
         let paths = raised.iter().flat_map(|finding| &finding.path);
-        let touched = Touched::read(&crew.repository, &self.run.tips()?, paths)?;
+        let touched = Touched::read(&context.repository, &self.run.log.tips()?, paths)?;
         let tests = progress.tests();
         let owner = |finding: &Finding| match stage.phase {
             Phase::SpecReview => None,
@@ -74,7 +87,7 @@ impl Turn<'_> {
             source: &stage.name,
             earlier: &progress.findings,
             touched: Some(&touched).filter(|_| stage.phase == Phase::Review),
-            threshold: (stage.name == SECURITY).then_some(crew.pipeline().security_threshold),
+            threshold: (stage.name == SECURITY).then_some(context.pipeline().security_threshold),
             owner: &owner,
         };
         Ok(review.judge(raised))

@@ -5,11 +5,11 @@ use ringwall_policy::{GATES_ROLE, Policy, SPECIFIER_ROLE, STEPS, Work};
 use crate::role;
 use crate::store::{Phase, Stage};
 
-pub(super) const PLAN: &str = "plan";
-pub(super) const IMPLEMENT: &str = "implement";
-pub(super) const TEST: &str = "test";
-pub(super) const LAND: &str = "land";
-pub(super) const SECURITY: &str = "security";
+pub const PLAN: &str = "plan";
+pub const IMPLEMENT: &str = "implement";
+pub const TEST: &str = "test";
+pub const LAND: &str = "land";
+pub const SECURITY: &str = "security";
 
 /// All that `ringwall work` does, in order.
 pub fn whole_pipeline(policy: &Policy) -> Vec<Stage> {

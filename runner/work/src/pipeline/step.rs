@@ -14,7 +14,7 @@ use ringwall_sandbox::{Plan, Sandbox};
 use tokio::time::sleep;
 
 use super::egress::EgressTally;
-use super::run::POLL;
+use super::run::{CHECK_INTERVAL, check_disks, land};
 use super::stages::writes;
 use super::{Run, Step, notes};
 use crate::on_branch::BRANCH_LABEL;
@@ -23,7 +23,7 @@ use crate::store::{Cause, Event, Phase, RunId, Stage, StepReport, StepStart, Ste
 use crate::workspace::{Received, Workspace, discard_folder};
 
 /// A failure's cause is nearly always at the end, and the rest would only fill a prompt.
-pub(super) const MAX_OUTPUT_BYTES: usize = 16_000;
+pub const MAX_OUTPUT_BYTES: usize = 16_000;
 
 /// Enough for an accident. An agent's code may be able to end its own sandbox, so it is few.
 const MAX_RERUNS: u32 = 2;
@@ -73,21 +73,24 @@ impl Run {
         if writes(stage) {
             self.release(workspace, read).await
         } else {
-            workspace.discard(self.bench.launcher.engine()).await
+            workspace.discard(self.batch.launcher.engine()).await
         }
     }
 
     fn workspace(&self, stage: &Stage) -> Result<Workspace> {
-        Workspace::named(&self.crew().project, &workspace_name(self.progress().id, stage))
+        Workspace::named(
+            &self.batch.context.project,
+            &workspace_name(self.log.progress().id, stage),
+        )
     }
 
     pub(super) async fn take(&self, start: &StepStart) -> Result<()> {
-        self.check_disks()?;
-        let (project, progress) = (&self.crew().project, self.progress());
+        check_disks(&self.batch.context.project)?;
+        let (project, progress) = (&self.batch.context.project, self.log.progress());
         let folder = project.state().folder(notes::step_folder(project, progress.id, start))?;
         let workspace = self.workspace(&start.stage)?;
         let turn = Turn { run: self, start, workspace, folder, kills: AtomicU32::new(0) };
-        let engine = self.bench.launcher.engine();
+        let engine = self.batch.launcher.engine();
         turn.workspace.vacate(engine).await?;
         turn.close_logs()?;
         let mut last_read = None;
@@ -98,7 +101,7 @@ impl Run {
                     turn.author(&mut last_read).await
                 }
                 Phase::SpecReview | Phase::PlanReview | Phase::Review => turn.review().await,
-                Phase::Land => self.land(),
+                Phase::Land => land(self.branch(), self.protected_paths()),
             };
             if !turn.runs_again(&report)? {
                 break report;
@@ -113,8 +116,8 @@ impl Run {
         })?;
         let keeps_clone =
             matches!(report.verdict, StepVerdict::Failed { .. }) && writes(&start.stage);
-        self.record(Event::StepEnded { step: start.step, report })?;
-        if self.crew().history.detail < Detail::Standard {
+        self.log.record(Event::StepEnded { step: start.step, report })?;
+        if self.batch.context.history.detail < Detail::Standard {
             discard_folder(project, &turn.folder.join("home"))?;
         }
         if keeps_clone {
@@ -127,7 +130,7 @@ impl Run {
 
 impl Turn<'_> {
     pub(super) fn step(&self) -> Result<Step> {
-        self.run.progress().step(self.start.step).cloned().context("the step is not in the log")
+        self.run.log.progress().step(self.start.step).cloned().context("the step is not in the log")
     }
 
     /// Whether what ended with `result` is to run again, since its sandbox was ended from outside.
@@ -143,12 +146,13 @@ impl Turn<'_> {
         }
         let StepStart { step, stage, .. } = self.start;
         let again = format!("step {step}, {}, runs again ({kills} of {MAX_RERUNS})", stage.name);
-        self.run.warn(format!("{again}: {error}")).map(|()| true)
+        self.run.log.warn(format!("{again}: {error}")).map(|()| true)
     }
 
     /// Makes a clone of `commit`, unless there is one, and says whether it is new.
     pub(super) async fn clone_at(&self, commit: &Commit) -> Result<bool> {
-        let (repository, branch) = (&self.run.crew().repository, &self.run.job.subject.branch);
+        let (repository, branch) =
+            (&self.run.batch.context.repository, &self.run.job.subject.branch);
         self.workspace.recover(repository, branch, commit)?;
         if self.workspace.origin()?.is_some_and(|origin| origin.base == *commit) {
             return Ok(false);
@@ -159,12 +163,12 @@ impl Turn<'_> {
     }
 
     pub(super) async fn discard(&self) -> Result<()> {
-        self.workspace.discard(self.run.bench.launcher.engine()).await
+        self.workspace.discard(self.run.batch.launcher.engine()).await
     }
 
     pub(super) fn plan(&self, access: Access, home: PathBuf) -> Plan {
         let subject = &self.run.job.subject;
-        let mut plan = self.run.bench.plan(&self.start.stage.role, &self.workspace, access, home);
+        let mut plan = self.run.batch.plan(&self.start.stage.role, &self.workspace, access, home);
         plan.labels.insert(BRANCH_LABEL.to_owned(), subject.branch.to_string());
         plan.env.insert("RINGWALL_ROUND".to_owned(), self.start.round.to_string());
         plan.env.extend(subject.unit.iter().map(|id| ("RINGWALL_UNIT".to_owned(), id.path())));
@@ -179,14 +183,14 @@ impl Turn<'_> {
         plan: &Plan,
         ground: Ground<'_>,
     ) -> Result<Option<(u8, String)>> {
-        let launcher = &self.run.bench.launcher;
+        let launcher = &self.run.batch.launcher;
         let mut output = Tail::new(MAX_OUTPUT_BYTES);
         let started = |id: &str| {
             let (step, sandbox) = (self.start.step, id.to_owned());
-            self.run.record(Event::SandboxStarted { step, sandbox, setup: true })
+            self.run.log.record(Event::SandboxStarted { step, sandbox, setup: true })
         };
         let ran = setup::run(launcher, plan, ground, started, |bytes| output.push(bytes));
-        let code = self.run.unless_halted(ran).await;
+        let code = self.run.halts().unless_halted(ran).await;
         if code.is_err() {
             ringwall_sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;
         }
@@ -197,9 +201,9 @@ impl Turn<'_> {
     /// A proven sandbox. Give it to [`Turn::leave`] whatever happens.
     pub(super) async fn occupy(&self, plan: &Plan) -> Result<Occupied> {
         let services = self.take_services().await?;
-        let (sandbox, _) = self.run.bench.launcher.hold(plan.clone()).await?;
+        let (sandbox, _) = self.run.batch.launcher.hold(plan.clone()).await?;
         let id = sandbox.folder().id().to_owned();
-        if let Err(error) = self.run.record(Event::SandboxStarted {
+        if let Err(error) = self.run.log.record(Event::SandboxStarted {
             step: self.start.step,
             sandbox: id,
             setup: false,
@@ -213,15 +217,15 @@ impl Turn<'_> {
     pub(super) async fn leave(&self, occupied: Occupied) -> Result<()> {
         let folder = occupied.sandbox.stop().await?;
         let egress = EgressTally::of(&folder).read()?;
-        self.run.record(Event::SandboxEnded { step: self.start.step, egress })
+        self.run.log.record(Event::SandboxEnded { step: self.start.step, egress })
     }
 
     /// Notes the same for setup's sandbox, and for those whose runner was killed.
     fn close_logs(&self) -> Result<()> {
-        let state = self.run.crew().project.state();
+        let state = self.run.batch.context.project.state();
         for open in self.step()?.sandboxes.iter().filter(|it| it.audit_head.is_none()) {
             if let Some(folder) = state.existing_sandbox(&open.sandbox) {
-                self.run.record(Event::SandboxEnded {
+                self.run.log.record(Event::SandboxEnded {
                     step: self.start.step,
                     egress: EgressTally::of(&folder).read()?,
                 })?;
@@ -232,9 +236,10 @@ impl Turn<'_> {
 
     /// All or none are taken, so that two steps cannot each wait for the other.
     async fn take_services(&self) -> Result<Vec<File>> {
-        let share = self.run.crew().share(&self.start.stage.role)?;
+        let share = self.run.batch.context.roles().share(&self.start.stage.role)?;
         let mut services = share.policy().services.clone();
-        services.retain(|service| self.run.crew().pipeline().exclusive.contains(&service.name));
+        services
+            .retain(|service| self.run.batch.context.pipeline().exclusive.contains(&service.name));
         let mut places = Vec::new();
         services.retain(|service| {
             !places.contains(&service.to) && {
@@ -243,24 +248,24 @@ impl Turn<'_> {
             }
         });
         let take =
-            || services.iter().map(|it| self.run.bench.try_take(it)).collect::<Result<Option<_>>>();
+            || services.iter().map(|it| self.run.batch.try_take(it)).collect::<Result<Option<_>>>();
         if let Some(locks) = take()? {
             return Ok(locks);
         }
         let names: Vec<_> = services.iter().map(|service| service.name.as_str()).collect();
-        self.run.record(Event::Waiting {
+        self.run.log.record(Event::Waiting {
             reason: format!("its turn at {}", names.join(", ")),
             until: None,
         })?;
-        let taken = self.run.unless_halted(async {
+        let taken = self.run.halts().unless_halted(async {
             loop {
-                sleep(POLL).await;
+                sleep(CHECK_INTERVAL).await;
                 if let Some(locks) = take()? {
                     return Ok(locks);
                 }
             }
         });
         let locks = taken.await?;
-        self.run.record(Event::Working).map(|()| locks)
+        self.run.log.record(Event::Working).map(|()| locks)
     }
 }

@@ -28,9 +28,9 @@ pub(super) struct Limits {
 impl Turn<'_> {
     /// The time that is left to this step, given its own limit and the run's.
     pub(super) fn limits(&self, own: Option<Duration>) -> Result<Limits> {
-        let (crew, progress) = (self.run.crew(), self.run.progress());
+        let (context, progress) = (&self.run.batch.context, self.run.log.progress());
         let (pipeline, role) =
-            (crew.pipeline(), crew.policy().work.roles.get(&self.start.stage.role));
+            (context.pipeline(), context.policy().work.roles.get(&self.start.stage.role));
         let left = |limit: Duration, used: f64| limit.saturating_sub(Duration::from_secs_f64(used));
         let gates = progress.steps.iter().flat_map(|step| &step.report).flat_map(|it| &it.gates);
         let used = progress.steps.iter().map(|step| step.seconds).chain(gates.map(|it| it.seconds));
@@ -46,13 +46,13 @@ impl Turn<'_> {
 
     /// After a command has failed: fails with the cause, if the machine is to blame.
     pub(super) async fn check_machine(&self, sandbox: &Sandbox) -> Result<()> {
-        self.run.unless_halted(sandbox.check_machine()).await
+        self.run.halts().unless_halted(sandbox.check_machine()).await
     }
 
     /// Records the last lines of a command, which it did not end.
     pub(super) fn record_rest(&self, decoder: &mut Decoder) -> Result<()> {
         let record =
-            |activity| self.run.record(Event::Activity { step: self.start.step, activity });
+            |activity| self.run.log.record(Event::Activity { step: self.start.step, activity });
         decoder.rest().into_iter().try_for_each(record)
     }
 
@@ -114,11 +114,11 @@ impl Turn<'_> {
                     }
                     kept += 1;
                     if kept <= MAX_ACTIVITIES {
-                        self.run.record(Event::Activity { step: self.start.step, activity })?;
+                        self.run.log.record(Event::Activity { step: self.start.step, activity })?;
                     }
                 }
             }
         };
-        self.run.unless_halted(watched).await
+        self.run.halts().unless_halted(watched).await
     }
 }

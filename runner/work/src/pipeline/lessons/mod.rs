@@ -18,7 +18,7 @@ use ringwall_policy::Work;
 
 use self::alike::Gist;
 use super::stages::{IMPLEMENT, SECURITY, writes};
-use super::{Crew, Progress, Step, history};
+use super::{Progress, ProjectContext, Step, commits};
 use crate::knowledge::{Knowledge, KnowledgeEntry, KnowledgeKind, RECENT, role_named};
 use crate::role::Brief;
 use crate::store::{
@@ -58,7 +58,7 @@ struct Seen<'a> {
     sightings: Vec<String>,
 }
 
-impl Crew {
+impl ProjectContext {
     /// Adds what a stage should know to its brief, and says what the user should hear of that.
     pub(super) fn teach(
         &self,
@@ -72,7 +72,7 @@ impl Crew {
             return Ok(Vec::new());
         }
         let mut known = Knowledge::default();
-        known.read_rules(&self.trunk_files()?)?;
+        known.read_rules(&self.upstream.files()?)?;
         known.read_notes(&FileTree::Folder(self.project.root().to_owned()))?;
         let mut lessons = Lessons::of(store, &self.project)?;
         lessons.runs.retain(|run| own.is_none_or(|own| own.id != run.id && !are_rivals(own, run)));
@@ -251,7 +251,7 @@ impl Lessons {
         });
         let examples = clean.take(MAX_EXAMPLES).filter_map(|run| {
             let (tips, unit) = (run.tips.as_ref()?, run.subject.unit.as_ref()?);
-            let mut files = history::changed(repository, &tips.base, &tips.head).ok()?;
+            let mut files = commits::changed(repository, &tips.base, &tips.head).ok()?;
             files.retain(|path| !std::path::Path::new(path).starts_with(unit.path()));
             let mut seen = Seen::default();
             self.note(&mut seen, run, "example", "");
@@ -310,7 +310,7 @@ fn slips_of(step: &Step) -> impl Iterator<Item = &str> {
 
 /// A reviewer or a person raised it, and nobody declined, waived or dropped it.
 fn is_upheld(finding: &Finding, run: &Progress) -> bool {
-    let is_review = run.has_stage(&finding.source) || finding.source == super::delivery::THREADS;
+    let is_review = run.has_stage(&finding.source) || finding.source == super::REVIEW_THREADS;
     is_review
         && !finding.owner.is_empty()
         && (finding.standing == Standing::Open

@@ -7,16 +7,17 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
+use ringwall_base::error::{Exit, Failure};
 use ringwall_base::git::Commit;
 use serde::Serialize;
 
-use super::stages::{IMPLEMENT, TEST};
+use super::stages::{IMPLEMENT, SECURITY, TEST};
 use crate::harness::Usage;
 use crate::store::{
-    Answer, Cause, EgressSummary, Event, Finding, GateResult, LoggedEvent, Outcome, Phase,
-    QuestionTopic, RunId, Stage, StepReport, StepStart, StepVerdict, Stop, Store, Subject,
+    Answer, Cause, Delivery, EgressSummary, Event, Finding, GateResult, LoggedEvent, Outcome,
+    Phase, QuestionTopic, RunId, Stage, StepReport, StepStart, StepVerdict, Stop, Store, Subject,
 };
 
 #[derive(Clone, Debug)]
@@ -31,7 +32,7 @@ pub struct Progress {
     pub findings: Vec<Finding>,
     pub warnings: Vec<String>,
     /// What has happened on the forge.
-    pub delivery: Vec<crate::store::Delivery>,
+    pub delivery: Vec<Delivery>,
     /// Why it last stopped, unless it has been taken up since.
     pub stop: Option<Stop>,
     pub cancel_requested: bool,
@@ -92,7 +93,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Next {
+pub enum Next {
     /// Steps that a crash or a signal cut short.
     Resume(Vec<StepStart>),
     /// Side by side.
@@ -104,7 +105,7 @@ impl Progress {
     pub fn load(store: &Store, run: RunId) -> Result<Progress> {
         let entries = store.facts(run, 0)?;
         let Some(LoggedEvent { event: Event::Created(subject), .. }) = entries.first() else {
-            bail!(ringwall_base::error::Failure::usage(format!("there is no run {run}")));
+            bail!(Failure::usage(format!("there is no run {run}")));
         };
         let mut progress = Progress::new(run, subject.clone());
         entries.into_iter().for_each(|entry| progress.apply(entry));
@@ -137,7 +138,7 @@ impl Progress {
         }
     }
 
-    pub(super) fn next(&self, rounds: u32) -> Next {
+    pub fn next(&self, rounds: u32) -> Next {
         let unfinished = self.steps.iter().filter(|step| !step.is_over());
         let unfinished: Vec<_> = unfinished.map(|step| step.start.clone()).collect();
         if !unfinished.is_empty() {
@@ -208,6 +209,38 @@ impl Progress {
         self.steps.iter().fold(Usage::default(), |sum, step| sum + step.usage)
     }
 
+    /// Returns the commits that the work is at. It fails if the run has not started.
+    pub fn require_tips(&self) -> Result<&Tips> {
+        self.tips.as_ref().context("the run has not started")
+    }
+
+    /// Says whether a crash, a signal or a fault of the machine ended the run.
+    pub fn was_cut_short(&self) -> bool {
+        let stop = self.stop.as_ref();
+        stop.is_none_or(|stop| *stop == Stop::Interrupted || stop.exit() == Exit::SYSTEM)
+    }
+
+    /// Returns the number and the URL of the run's pull request.
+    pub fn pull(&self) -> Option<(u64, &str)> {
+        self.delivery.iter().rev().find_map(|fact| match fact {
+            Delivery::Opened { number, url } => Some((*number, url.as_str())),
+            _ => None,
+        })
+    }
+
+    /// Says whether the run has seen its pull request merged or closed.
+    pub fn is_pull_over(&self) -> bool {
+        self.delivery.iter().any(|fact| matches!(fact, Delivery::Merged | Delivery::Closed))
+    }
+
+    /// Returns the last commit that the forge is known to have on the run's branch.
+    pub fn pushed(&self) -> Option<&Commit> {
+        self.delivery.iter().rev().find_map(|fact| match fact {
+            Delivery::Pushed { commit } => Some(commit),
+            _ => None,
+        })
+    }
+
     /// The files that the tester wrote.
     pub fn tests(&self) -> Vec<String> {
         self.ended(TEST).flat_map(|(_, report)| report.tests.clone()).collect()
@@ -255,6 +288,17 @@ impl Step {
 
     pub fn verdict(&self) -> Option<&StepVerdict> {
         self.report.as_ref().map(|report| &report.verdict)
+    }
+
+    /// Says whether a person has answered the step's question with a yes.
+    pub fn has_yes(&self) -> bool {
+        self.answer.as_ref().is_some_and(|answer| answer.yes)
+    }
+
+    /// Says whether the step's report may tell of a security finding.
+    pub fn touches_security(&self) -> bool {
+        let mut findings = self.report.iter().flat_map(|report| &report.findings);
+        self.start.stage.name == SECURITY || findings.any(|finding| finding.source == SECURITY)
     }
 
     /// Its reason, if it sent the work back to `stage`.

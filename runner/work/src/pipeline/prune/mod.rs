@@ -16,7 +16,7 @@ use ringwall_base::ui;
 use ringwall_policy::{Detail, History};
 
 use self::need::{Ground, Line, Need};
-use super::{Bench, Progress, run_folder};
+use super::{Batch, Progress, run_folder};
 use crate::store::{RunFilter, RunId, RunLock, RunSummary, Store};
 use crate::workspace::discard_folder;
 
@@ -73,9 +73,9 @@ pub fn discard_homes(store: &Store, project: &Project) -> Result<()> {
 }
 
 /// A command prunes when its runs are over, so that it neither waits for that nor loses one of them.
-impl Drop for Bench {
+impl Drop for Batch {
     fn drop(&mut self) {
-        let (store, history) = (&self.store, &self.crew.history);
+        let (store, history) = (&self.store, &self.context.history);
         let prune = || -> Result<()> {
             let pause = if history.detail == Detail::Off { Duration::ZERO } else { PAUSE };
             let Some(_alone) = store.lock_for_pruning(pause)? else { return Ok(()) };
@@ -85,7 +85,7 @@ impl Drop for Bench {
         let lock = &self.among_commands;
         let is_last = lock.unlock().is_ok() && lock.try_lock().is_ok() && lock.unlock().is_ok();
         if is_last
-            && self.signal().is_none()
+            && self.halts.signal().is_none()
             && let Err(error) = prune()
         {
             ui::warn(format_args!("cannot prune old runs: {error:#}"));

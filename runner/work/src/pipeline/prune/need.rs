@@ -4,16 +4,14 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ringwall_base::error::Exit;
 use ringwall_base::git::{Branch, Repository};
 use ringwall_base::project::Project;
 
 use crate::pipeline::Progress;
-use crate::pipeline::delivery::SCRATCH;
 use crate::pipeline::job::is_implemented_on;
+use crate::pipeline::run::pin_name;
 use crate::pipeline::step::workspace_name;
-use crate::pipeline::tips::pin_name;
-use crate::store::{Delivery, RunId, RunState, RunSummary, Stop};
+use crate::store::{RunId, RunState, RunSummary, Stop};
 use crate::unit::{self, ListedUnit, UnitId, UnitStatus};
 use crate::workspace::Checkout;
 
@@ -95,17 +93,14 @@ impl Ground {
 
     fn may_go_on(&self, progress: &Progress, is_latest: bool) -> Result<bool> {
         let subject = &progress.subject;
-        let is_over = |fact: &Delivery| matches!(fact, Delivery::Merged | Delivery::Closed);
-        let was_delivered = progress.delivery.iter().any(is_over);
+        let was_delivered = progress.is_pull_over();
         let has_open_pull = progress.pull().is_some() && !was_delivered;
         // Only the forge knows whether a pull request that was reviewed is still open.
-        if subject.branch.as_str().starts_with(SCRATCH) {
+        if subject.has_scratch_branch() {
             return Ok(is_latest);
         }
-        let was_cut_short = (progress.stop.as_ref())
-            .is_none_or(|it| *it == Stop::Interrupted || it.exit() == Exit::SYSTEM);
         // `watch` has yet to validate that merge.
-        if is_latest && was_delivered && was_cut_short {
+        if is_latest && was_delivered && progress.was_cut_short() {
             return Ok(true);
         }
         if !is_latest && !has_open_pull {

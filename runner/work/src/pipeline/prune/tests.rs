@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::harness::Activity;
-use crate::pipeline::tips::pin_name;
+use crate::pipeline::run::pin_name;
 use crate::store::{Cause, Delivery, Event, Move, Stop, Subject};
 
 const RECORD: &str = "changes/0001-a/record.md";

@@ -1,0 +1,133 @@
+//! An issue, whichever service it came from.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::{linear, words};
+use crate::forge::{Forge, Issue};
+use ringwall_work::unit::UnitKind;
+
+/// Names one issue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum IssueKey {
+    /// Of this repository.
+    Own(u64),
+    /// Of another repository on the same forge. It can block, and cannot be worked on here.
+    Foreign(String, u64),
+    Jira(String),
+    Linear(String),
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct TrackedIssue {
+    pub key: IssueKey,
+    /// Its address, or a file's path. A unit remembers it.
+    pub source: String,
+    pub title: String,
+    pub body: String,
+    pub kind: UnitKind,
+    pub is_open: bool,
+    /// A pull request can block, and is no work to do.
+    pub is_pull: bool,
+    /// Not everyone who can read the repository can read it.
+    pub is_confidential: bool,
+    pub blockers: Vec<IssueKey>,
+    pub children: Vec<IssueKey>,
+}
+
+pub(super) fn forge_key(forge: &Forge, url: &str) -> Option<IssueKey> {
+    forge.site.link(url).map(|(repository, number)| numbered(forge, repository, number))
+}
+
+pub(super) fn numbered(forge: &Forge, repository: String, number: u64) -> IssueKey {
+    if forge.is_own(&repository) {
+        IssueKey::Own(number)
+    } else {
+        IssueKey::Foreign(repository, number)
+    }
+}
+
+pub(super) fn plain(key: IssueKey, issue: Issue) -> TrackedIssue {
+    TrackedIssue {
+        key,
+        source: issue.url,
+        kind: kind_of(issue.tags.iter().map(String::as_str)),
+        title: issue.title,
+        body: issue.body,
+        is_open: issue.is_open,
+        is_pull: issue.is_pull,
+        is_confidential: issue.is_confidential,
+        blockers: Vec::new(),
+        children: Vec::new(),
+    }
+}
+
+/// The first type or label that says what kind of work it is, as `bug` and `Kind/Bug` do.
+pub(super) fn kind_of<'a>(tags: impl IntoIterator<Item = &'a str>) -> UnitKind {
+    let kind = |tag: &str| {
+        let tag = tag.to_lowercase();
+        let last = tag.rsplit([':', '/', '-']).next()?.trim_matches(|c: char| !c.is_alphanumeric());
+        match last {
+            "bug" | "bugfix" | "defect" | "fix" | "regression" | "incident" => Some(UnitKind::Bug),
+            "feature" | "feat" | "enhancement" | "story" | "improvement" => Some(UnitKind::Feature),
+            "task" | "subtask" | "chore" | "docs" | "documentation" | "refactor" => {
+                Some(UnitKind::Task)
+            }
+            _ => None,
+        }
+    };
+    tags.into_iter().find_map(kind).unwrap_or(UnitKind::Feature)
+}
+
+impl IssueKey {
+    /// Whether this issue's text may make `child` part of the work. Or a public issue could have
+    /// the text of one in a private tracker pushed.
+    pub(super) fn may_have(&self, child: &IssueKey) -> bool {
+        use IssueKey::*;
+        matches!(
+            (self, child),
+            (File(_), _) | (_, Own(_) | Foreign(..)) | (Jira(_), Jira(_)) | (Linear(_), Linear(_))
+        )
+    }
+
+    /// The issue at an address that a forge or a tracker gave. Behind a proxy a server may call
+    /// itself by another host, so only the path counts.
+    pub fn of_source(forge: &Forge, source: &str) -> Option<IssueKey> {
+        let url = url::Url::parse(source).ok()?;
+        let browsed = url.path().rsplit_once("/browse/").filter(|(_, key)| words::is_key(key));
+        let tracked =
+            linear::key_in(&url).or(browsed.map(|(_, key)| IssueKey::Jira(key.to_owned())));
+        tracked.or_else(|| forge_key(forge, forge.site.url.join(url.path()).ok()?.as_str()))
+    }
+}
+
+impl fmt::Display for IssueKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            IssueKey::Own(number) => write!(f, "#{number}"),
+            IssueKey::Foreign(repository, number) => write!(f, "{repository}#{number}"),
+            IssueKey::Jira(key) | IssueKey::Linear(key) => f.write_str(key),
+            IssueKey::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kind_comes_from_the_type_or_else_a_label() {
+        for (tags, kind) in [
+            (&["Bug", "enhancement"][..], UnitKind::Bug),
+            (&["issue", "priority::high", "type::bug"], UnitKind::Bug),
+            (&["Kind/Documentation"], UnitKind::Task),
+            (&["🐛 Bug"], UnitKind::Bug),
+            (&["Sub-task"], UnitKind::Task),
+            (&["debug", "not a bug"], UnitKind::Feature),
+        ] {
+            assert_eq!(kind_of(tags.iter().copied()), kind, "{tags:?}");
+        }
+    }
+}
