@@ -1,11 +1,14 @@
-//! Changes to a policy file that keep its comments, layout, line ends and byte-order mark.
+//! This module changes a policy file, and keeps its comments, layout, line ends and byte-order mark.
 
 use std::collections::HashSet;
 use std::fmt::Display;
 
+use ringwall_rules::{Entry, Invalid};
 use toml_edit::{Array, DocumentMut, Item, RawString, Table, TableLike, Value};
 
-use crate::{Entry, Error, Invalid, Policy, VERSION};
+use crate::error::Error;
+use crate::policy::Policy;
+use crate::reader::{VERSION, parse_toml};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -19,12 +22,12 @@ pub fn allow(file: Option<&str>, entries: &[Entry]) -> Result<String, Error> {
     editor.finish()
 }
 
-/// A valid policy file or snapshot that is being changed. Keys are dotted, as in `network.deny`,
-/// and missing tables are made.
+/// An editor changes a valid policy file or snapshot. It takes dotted keys, as in `network.deny`,
+/// and makes any table that is missing.
 pub struct Editor {
     document: DocumentMut,
     policy: Policy,
-    has_mark: bool,
+    has_byte_order_mark: bool,
     has_crlf: bool,
 }
 
@@ -35,13 +38,13 @@ impl Editor {
         let bare = text.strip_prefix(BYTE_ORDER_MARK);
         Ok(Self {
             policy: Policy::parse_snapshot(text)?,
-            document: crate::file::document(bare.unwrap_or(text))?.into_mut(),
-            has_mark: bare.is_some(),
+            document: parse_toml(bare.unwrap_or(text))?.into_mut(),
+            has_byte_order_mark: bare.is_some(),
             has_crlf: text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')),
         })
     }
 
-    /// The policy as it was opened.
+    /// Returns the policy as it was opened.
     pub fn policy(&self) -> &Policy {
         &self.policy
     }
@@ -54,7 +57,7 @@ impl Editor {
     ) -> Result<(), Error> {
         for member in members {
             let list = self.slot(key)?.or_insert(Item::Value(Array::new().into()));
-            push(list.as_array_mut().ok_or_else(|| misfit(key))?, member.to_string().into());
+            push(list.as_array_mut().ok_or_else(|| not_editable(key))?, member.to_string().into());
         }
         Ok(())
     }
@@ -63,7 +66,7 @@ impl Editor {
     pub fn set(&mut self, key: &str, value: impl Into<Value>) -> Result<(), Error> {
         let mut value = value.into();
         let slot = self.slot(key)?.or_insert(Item::Value(false.into()));
-        *value.decor_mut() = slot.as_value().ok_or_else(|| misfit(key))?.decor().clone();
+        *value.decor_mut() = slot.as_value().ok_or_else(|| not_editable(key))?.decor().clone();
         *slot = Item::Value(value);
         Ok(())
     }
@@ -72,13 +75,13 @@ impl Editor {
         find(self.document.as_item(), key).is_some()
     }
 
-    /// The new text, which is a valid policy.
+    /// Returns the new text, or an error if it is not a valid policy.
     pub fn finish(self) -> Result<String, Error> {
         let mut text = self.document.to_string();
         if self.has_crlf {
             text = text.replace("\r\n", "\n").replace('\n', "\r\n");
         }
-        if self.has_mark {
+        if self.has_byte_order_mark {
             text.insert_str(0, BYTE_ORDER_MARK);
         }
         Policy::parse_snapshot(&text).map(|_| text)
@@ -102,7 +105,7 @@ impl Editor {
             let mut new = Table::new();
             new.set_dotted(true);
             let item = table.entry(name).or_insert(Item::Table(new));
-            table = item.as_table_like_mut().ok_or_else(|| misfit(key))?;
+            table = item.as_table_like_mut().ok_or_else(|| not_editable(key))?;
         }
         Ok(table.entry(last))
     }
@@ -112,7 +115,7 @@ pub(crate) fn find<'a>(root: &'a Item, key: &str) -> Option<&'a Item> {
     key.split('.').try_fold(root, |item, name| item.get(name))
 }
 
-fn misfit(key: &str) -> Error {
+fn not_editable(key: &str) -> Error {
     let cause = format!("`{key}` is not written in a form that can be edited");
     Error { line: 1, invalid: Invalid::new(cause, "change it by hand") }
 }

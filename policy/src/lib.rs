@@ -1,36 +1,59 @@
-//! Ringwall's policy: the file, names, rules and decisions. Nothing here does I/O.
+//! This crate reads and edits `ringwall.toml`, and holds its schema, presets, baselines and diffs.
+//! It does no I/O.
 //!
-//! [`Policy::parse`] reads a `ringwall.toml`, [`Policy::decide`] makes every decision, and
-//! [`Policy::vet`] turns a decision and a resolved address into the only value that may be dialled.
+//! [`Policy::parse`] reads a file. What its network rules mean is the business of `ringwall_rules`,
+//! whose types this crate passes on. Each key is defined once, in the module of `tables` that is
+//! named after its table.
 
 #![forbid(unsafe_code)]
 
 pub mod baseline;
+mod branch_template;
+mod defaults;
 pub mod diff;
 pub mod edit;
 mod error;
 mod file;
-mod forge;
-mod history;
+mod keys;
 mod narrow;
 mod paths;
 mod policy;
 pub mod presets;
+mod reader;
+mod schema;
 mod settings;
 mod snapshot;
+mod steps;
+mod tables;
 mod work;
 
+pub use branch_template::BranchTemplate;
+pub use defaults::Defaults;
 pub use error::Error;
-pub use file::{KEYS, MAX_FILE_BYTES, VERSION};
-pub use forge::{BranchTemplate, Forge, ForgeKind, MergeMethod, is_repository};
-pub use history::{Defaults, Detail, History};
 pub use paths::PathPattern;
 pub use policy::Policy;
+pub use reader::{MAX_FILE_BYTES, VERSION};
 pub use ringwall_rules::{
     Ambiguity, Decision, Destination, Entry, HostName, Index, Invalid, LookupPermit, Mode,
     NameError, Pattern, PatternMap, Permit, Protocol, Question, Refusal, RequestRule, Route, Rule,
     Service, Target, Unfit, VettedAddr, reserved,
 };
-pub use settings::*;
+pub use schema::schema;
+pub use settings::Settings;
 pub use snapshot::snapshot;
-pub use work::*;
+pub use steps::{GATES_ROLE, SPECIFIER_ROLE, STEPS};
+pub use tables::forge::{Forge, ForgeKind, MergeMethod, is_repository};
+pub use tables::gate::Gate;
+pub use tables::harness::{Harness, HarnessKind};
+pub use tables::history::{Detail, History};
+pub use tables::network::Network;
+pub use tables::pipeline::{Pipeline, Severity};
+pub use tables::proof::Proof;
+pub use tables::role::Role;
+pub use tables::root::KEYS;
+pub use tables::sandbox::Sandbox;
+pub use tables::secret::{Secret, Source};
+pub use tables::setup::Setup;
+pub use tables::snapshot::Snapshot;
+pub use tables::upstream::Upstream;
+pub use work::Work;

@@ -1,14 +1,13 @@
-//! Patterns for paths in a repository, read as `.gitignore` reads them.
+//! This module matches paths in a repository against patterns, as `.gitignore` does.
 
 use std::fmt;
 use std::str::FromStr;
 
 use glob::{MatchOptions, Pattern};
+use ringwall_rules::Invalid;
 
-use crate::Invalid;
-
-/// Covers the paths that it matches and all below them. With no slash but a last one, it matches
-/// at any depth.
+/// A pattern covers the paths that it matches, and all paths below those. A pattern with no slash,
+/// or with only a final one, matches at any depth.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PathPattern {
     text: String,
@@ -16,18 +15,19 @@ pub struct PathPattern {
 }
 
 impl PathPattern {
-    /// Covers this one path, whatever characters it has.
+    /// Makes a pattern for this one path, whatever characters it has.
     pub fn literal(path: &str) -> Self {
         let pattern = Pattern::new(&Pattern::escape(path)).expect("an escaped pattern is valid");
         Self { text: path.to_owned(), pattern }
     }
 
-    /// For granting: the case of letters counts.
+    /// Returns whether the pattern covers `path` in its exact case. Use this to grant something.
     pub fn covers(&self, path: &str) -> bool {
         self.matches(path, true)
     }
 
-    /// For refusing: on macOS, `API/x` is written into `api/`.
+    /// Returns whether the pattern covers `path` in any case. Use this to refuse something, since
+    /// macOS writes `API/x` into `api/`.
     pub fn covers_any_case(&self, path: &str) -> bool {
         self.matches(path, false)
     }

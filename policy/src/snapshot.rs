@@ -1,9 +1,11 @@
-//! The accepted form of a policy file, which the proxy follows.
+//! This module writes the accepted form of a policy file, which the proxy follows.
 
 use ring::digest::{SHA256, digest};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
-use crate::{Error, Policy, VERSION};
+use crate::error::Error;
+use crate::policy::Policy;
+use crate::reader::{VERSION, parse_toml};
 
 /// Adds a `[snapshot]` table to a project's file, or to an empty policy if it has none.
 ///
@@ -13,7 +15,7 @@ pub fn snapshot(file: Option<&str>) -> Result<String, Error> {
     let empty = format!("version = {VERSION}\n");
     let text = file.unwrap_or(&empty);
     let policy = Policy::parse(text)?;
-    let mut document: DocumentMut = crate::file::document(text)?.into_mut();
+    let mut document: DocumentMut = parse_toml(text)?.into_mut();
 
     let mut hosts = Array::new();
     for rule in &policy.network.allow {

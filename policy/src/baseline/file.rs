@@ -1,32 +1,50 @@
-//! A baseline's file: a policy, and a `[baseline]` table.
-
-use std::ops::Range;
+//! This module reads a baseline's file, which is a policy with a `[baseline]` table.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
-use toml_edit::{Item, Table, Value};
+use ringwall_rules::{Invalid, Pattern};
+use toml_edit::{DocumentMut, Item, Table, Value};
 
-use super::Baseline;
-use crate::{Error, Invalid, Pattern, Policy};
+use crate::error::Error;
+use crate::policy::Policy;
+use crate::reader::{check_version, error_at, parse_toml};
+use crate::tables::root::KEYS as POLICY_KEYS;
 
-/// The keys of `[baseline]`.
-pub const KEYS: &[&str] = &["name", "locked", "free", "learn"];
+const NAME: &str = "name";
+const LOCKED: &str = "locked";
+const FREE: &str = "free";
+const LEARN: &str = "learn";
 
-pub(super) fn read(text: &str) -> Result<Baseline, Error> {
-    let document = crate::file::document(text)?;
-    crate::file::check_version(&document)?;
+/// These are the keys of `[baseline]`.
+pub const KEYS: &[&str] = &[NAME, LOCKED, FREE, LEARN];
+
+#[derive(Clone, Debug)]
+pub(super) struct BaselineFile {
+    pub(super) name: Option<String>,
+    pub(super) widest: Policy,
+    /// Some keys are bound only if they are written, which the policy alone does not tell.
+    pub(super) written: DocumentMut,
+    pub(super) locked: Vec<String>,
+    pub(super) free: Vec<String>,
+    pub(super) may_learn: bool,
+}
+
+pub(super) fn read(text: &str) -> Result<BaselineFile, Error> {
+    let document = parse_toml(text)?;
+    check_version(&document)?;
     let none = Table::new();
-    let own = match document.get("baseline") {
-        None => Own { text, table: &none },
-        Some(Item::Table(table)) if !table.is_dotted() => Own { text, table },
+    let table = match document.get("baseline") {
+        None => BaselineTable { text, table: &none },
+        Some(Item::Table(table)) if !table.is_dotted() => BaselineTable { text, table },
         Some(other) => {
             let fix = "write a line [baseline], with its keys below it";
             return Err(error(text, other.span(), "`baseline` is a table of its own", fix));
         }
     };
-    own.check_keys()?;
+    table.check_keys()?;
 
-    let mut settings = (*Policy::parse(&own.rest())?).clone();
+    let mut settings = (*Policy::parse(&table.policy_text())?).clone();
     // What must be proved blocked must be denied, or a grant could open it after the proof.
     let mut denied: HashSet<_> = settings.network.deny.iter().cloned().collect();
     for host in &settings.proof.blocked {
@@ -35,23 +53,23 @@ pub(super) fn read(text: &str) -> Result<Baseline, Error> {
             settings.network.deny.push(pattern);
         }
     }
-    Ok(Baseline {
-        name: own.read("name", "\"Example Ltd\"", |value| value.as_str().map(str::to_owned))?,
-        may_learn: own.read("learn", "false", Value::as_bool)?.unwrap_or(true),
-        locked: own.policy_keys("locked")?,
-        free: own.policy_keys("free")?,
+    Ok(BaselineFile {
+        name: table.read(NAME, "\"Example Ltd\"", |value| value.as_str().map(str::to_owned))?,
+        may_learn: table.read(LEARN, "false", Value::as_bool)?.unwrap_or(true),
+        locked: table.policy_keys(LOCKED)?,
+        free: table.policy_keys(FREE)?,
         widest: Policy::new(settings),
         written: document.clone().into_mut(),
     })
 }
 
-/// The `[baseline]` table, in its file.
-struct Own<'a> {
+/// This is the `[baseline]` table, with the text of its file.
+struct BaselineTable<'a> {
     text: &'a str,
     table: &'a Table,
 }
 
-impl Own<'_> {
+impl BaselineTable<'_> {
     fn check_keys(&self) -> Result<(), Error> {
         match self.table.iter().find(|(key, item)| !KEYS.contains(key) || !item.is_value()) {
             None => Ok(()),
@@ -64,15 +82,15 @@ impl Own<'_> {
         }
     }
 
-    /// The file without this table, and with every other line where it was.
-    fn rest(&self) -> String {
+    /// Returns the file without this table, and with every other line where it was.
+    fn policy_text(&self) -> String {
         let pairs = self
             .table
             .iter()
             .filter_map(|(key, item)| Some(self.table.key(key)?.span()?.start..item.span()?.end));
         let spans: Vec<_> = pairs.chain(self.table.span()).collect();
-        let is_kept = |&(at, character): &(usize, char)| {
-            character == '\n' || !spans.iter().any(|span| span.contains(&at))
+        let is_kept = |&(offset, character): &(usize, char)| {
+            character == '\n' || !spans.iter().any(|span| span.contains(&offset))
         };
         self.text.char_indices().filter(is_kept).map(|(_, character)| character).collect()
     }
@@ -110,7 +128,7 @@ fn is_policy_key(name: &str) -> bool {
     let has_it = |&(path, keys): &(&str, &[&str])| {
         path.trim_end_matches(".NAME") == table && keys.contains(&key)
     };
-    !name.starts_with("snapshot") && crate::KEYS.iter().any(has_it)
+    !name.starts_with("snapshot") && POLICY_KEYS.iter().any(has_it)
 }
 
 fn error(
@@ -119,6 +137,5 @@ fn error(
     cause: impl Into<String>,
     fix: impl Into<String>,
 ) -> Error {
-    let before = &text[..span.map_or(0, |span| span.start)];
-    Error { line: before.matches('\n').count() + 1, invalid: Invalid::new(cause, fix) }
+    error_at(text, span, Invalid::new(cause, fix))
 }

@@ -1,5 +1,8 @@
+//! These tests hold projects to baselines.
+
+use ringwall_rules::{Decision, Question, Refusal};
+
 use super::*;
-use crate::{Decision, Question, Refusal};
 
 const STRICT: &str = r#"
 version = 1

@@ -3,7 +3,7 @@
 use ringwall_rules::Effect;
 
 use super::changes::{Changes, list};
-use crate::Forge;
+use crate::tables::forge::Forge;
 
 impl Changes {
     pub(super) fn forge(&mut self, old: &Forge, new: &Forge) {

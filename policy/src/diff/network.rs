@@ -7,7 +7,8 @@ use ringwall_rules::Effect::Neutral;
 use ringwall_rules::RuleChange;
 
 use super::changes::{Changes, Size, list};
-use crate::{Network, Upstream};
+use crate::tables::network::Network;
+use crate::tables::upstream::Upstream;
 
 impl Changes {
     /// The changes to `mode` and `private_ranges` are passed in, to be shown in the table's order.

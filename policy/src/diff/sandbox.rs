@@ -7,7 +7,10 @@ use ringwall_rules::Effect::Widens;
 use ringwall_rules::RuleChange;
 
 use super::changes::{Changes, Size, list};
-use crate::{Proof, Sandbox, Setup, Snapshot};
+use crate::tables::proof::Proof;
+use crate::tables::sandbox::Sandbox;
+use crate::tables::setup::Setup;
+use crate::tables::snapshot::Snapshot;
 
 impl Changes {
     pub(super) fn sandbox(&mut self, old: &Sandbox, new: &Sandbox) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ringwall_rules::Effect::{Narrows, Widens};
 
 use super::changes::Changes;
-use crate::{Secret, Source};
+use crate::tables::secret::{Secret, Source};
 
 impl Changes {
     /// Compares the secrets of `user`, which is "the agent" or "setup".

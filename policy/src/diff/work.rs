@@ -8,7 +8,11 @@ use humantime::format_duration;
 use ringwall_rules::Effect::{Narrows, Neutral, Widens};
 
 use super::changes::{Changes, list};
-use crate::{Gate, Harness, Pipeline, Role, Work};
+use crate::tables::gate::Gate;
+use crate::tables::harness::Harness;
+use crate::tables::pipeline::Pipeline;
+use crate::tables::role::Role;
+use crate::work::Work;
 
 impl Changes {
     pub(super) fn work(&mut self, old: &Work, new: &Work) {

@@ -1,4 +1,4 @@
-//! Only the pure function is asked: nothing is sent to any of these.
+//! These tests vet addresses. They only call a pure function, and send nothing to any address.
 
 use ringwall_policy::Policy;
 

@@ -1,3 +1,5 @@
+//! These tests decide on connections under policy files.
+
 use ringwall_policy::{Decision, Policy, presets};
 
 use crate::{expect, permit, policy};
@@ -183,6 +185,9 @@ fn a_role_cannot_list_a_host_that_the_project_lacks() {
     };
     assert!(with("x.a.test").is_ok());
     for wider in ["b.test", "a.test", "x.a.test:8443", "http://x.a.test"] {
-        assert!(with(wider).is_err_and(|it| it.to_string().contains("only narrow")), "{wider}");
+        assert!(
+            with(wider).is_err_and(|error| error.to_string().contains("only narrow")),
+            "{wider}"
+        );
     }
 }

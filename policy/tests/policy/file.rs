@@ -1,3 +1,5 @@
+//! These tests read good and bad policy files.
+
 use ringwall_policy::{MAX_FILE_BYTES, Policy, snapshot};
 
 use crate::{expect, policy};

@@ -1,12 +1,17 @@
-//! The policy through its public interface.
+//! These tests use the policy through its public interface.
 
 #![cfg(test)]
 
 mod addresses;
 mod decisions;
 mod file;
+mod forge;
 mod properties;
 mod requests;
+mod roles;
+mod schema;
+mod setup;
+mod work;
 
 use ringwall_policy::{Decision, Permit, Policy, Question};
 
@@ -25,7 +30,7 @@ fn permit(policy: &Policy, target: &str) -> Permit {
     }
 }
 
-/// A decision's code in the audit log.
+/// Returns a decision's code in the audit log.
 fn code(decision: Decision) -> &'static str {
     match decision {
         Decision::Allow(permit) => permit.code(),

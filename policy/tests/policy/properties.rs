@@ -1,10 +1,12 @@
+//! These tests check properties on generated names, entries and policies.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use ringwall_policy::{Decision, Entry, HostName, Policy, Target};
 
 use crate::{decide, policy};
 
-/// From few labels, so that names often overlap.
+/// Generates a name from few labels, so that names often overlap.
 fn name() -> impl Strategy<Value = String> {
     prop::collection::vec(prop::sample::select(&["a", "b", "ab"][..]), 1..4)
         .prop_map(|labels| format!("{}.test", labels.join(".")))
@@ -18,7 +20,7 @@ fn port() -> impl Strategy<Value = u16> {
     prop::sample::select(&[443, 8443][..])
 }
 
-/// Matching, said again in the plainest way.
+/// Matches a name in the plainest way, without the code under test.
 fn matches(pattern: &str, name: &str) -> bool {
     pattern.strip_prefix('*').map_or(pattern == name, |suffix| name.ends_with(suffix))
 }

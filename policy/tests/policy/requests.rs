@@ -1,3 +1,5 @@
+//! These tests decide on methods and paths.
+
 use ringwall_policy::{Policy, Question};
 
 use crate::{code, policy};

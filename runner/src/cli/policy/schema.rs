@@ -1,11 +1,9 @@
-//! `ringwall policy schema`.
+//! This module runs `ringwall policy schema`.
 
 use anyhow::Result;
 use ringwall_base::error::Exit;
 
 use crate::terminal;
-
-const SCHEMA: &str = include_str!("../../../../docs/ringwall.schema.json");
 
 /// Print the JSON Schema of ringwall.toml, for editors
 #[derive(clap::Args)]
@@ -17,130 +15,6 @@ pub(in crate::cli) struct Args {}
 
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
-        terminal::print(SCHEMA.trim_end()).map(|()| Exit::SUCCESS)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use ringwall_policy::{KEYS, Policy, presets};
-    use serde_json::{Value, json};
-
-    use super::SCHEMA;
-
-    /// Each table that a project may write: its path, its keys, and its schema's properties.
-    fn tables() -> Vec<(&'static str, &'static [&'static str], serde_json::Map<String, Value>)> {
-        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
-        let own = KEYS.iter().filter(|(path, _)| !path.starts_with("snapshot"));
-        own.map(|&(path, keys)| {
-            let table = path.split_terminator('.').fold(&schema, |table, name| match name {
-                "NAME" => &table["additionalProperties"],
-                _ => table["properties"][name].get("items").unwrap_or(&table["properties"][name]),
-            });
-            assert_eq!(table["additionalProperties"], false, "{path}");
-            (path, keys, table["properties"].as_object().unwrap().clone())
-        })
-        .collect()
-    }
-
-    fn toml(value: &Value) -> String {
-        let joined = |members: Vec<String>| members.join(", ");
-        match value {
-            Value::Array(members) => format!("[{}]", joined(members.iter().map(toml).collect())),
-            Value::Object(pairs) => {
-                format!(
-                    "{{ {} }}",
-                    joined(pairs.iter().map(|(key, it)| format!("{key} = {}", toml(it))).collect())
-                )
-            }
-            plain => plain.to_string(),
-        }
-    }
-
-    /// Parses a policy that has what other keys refer to, with `key` set or left out.
-    fn parse(
-        path: &str,
-        key: &str,
-        value: Option<&Value>,
-    ) -> Result<Policy, ringwall_policy::Error> {
-        let mut file = json!({
-            "version": 1,
-            "network": {
-                "presets": ["claude"], "allow": ["docs.example.com"], "upstream_proxy": "http://proxy.test:1",
-                "rule": [{ "host": "a.test", "repositories": ["a/b"] }],
-            },
-            "service": [{ "name": "models", "port": 1, "to": "host:1" }],
-            "secret": { "NAME": { "hosts": ["a.test"] }, "API_KEY": { "hosts": ["a.test"] } },
-            "sandbox": { "setup": "true" },
-            "forge": {},
-            "role": { "own": {} },
-            "harness": { "own": { "base": "codex", "url": "https://a.test" } },
-            "gate": [{ "name": "a", "run": "true" }],
-        });
-        let table = path.split_terminator('.').fold(&mut file, |table, name| {
-            let name = if name == "NAME" && table.get("own").is_some() { "own" } else { name };
-            if table[name].is_array() { &mut table[name][0] } else { &mut table[name] }
-        });
-        table[key] = value.cloned().unwrap_or_default();
-        table
-            .as_object_mut()
-            .unwrap()
-            .retain(|name, it| !it.is_null() && (key, &**name) != ("compose", "to"));
-        let lines =
-            file.as_object().unwrap().iter().map(|(key, it)| format!("{key} = {}\n", toml(it)));
-        Policy::parse(&lines.collect::<String>())
-    }
-
-    #[test]
-    fn the_schema_has_the_parsers_keys_and_presets() {
-        for (path, keys, properties) in tables() {
-            let keys = BTreeSet::from_iter(keys.iter().copied().filter(|&key| key != "snapshot"));
-            assert_eq!(
-                BTreeSet::from_iter(properties.keys().map(String::as_str)),
-                keys,
-                "[{path}]"
-            );
-        }
-        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
-        assert_eq!(
-            schema["definitions"]["preset"]["enum"],
-            json!(Vec::from_iter(presets::names()))
-        );
-    }
-
-    #[test]
-    fn the_parser_takes_the_schemas_examples_and_choices_and_has_its_defaults() {
-        for (path, _, properties) in tables().into_iter().filter(|(path, ..)| !path.is_empty()) {
-            for (key, property) in properties.iter().filter(|(key, _)| *key != "rule") {
-                let listed =
-                    ["examples", "enum"].into_iter().filter_map(|it| property[it].as_array());
-                let values: Vec<_> = listed.flatten().chain(property.get("default")).collect();
-                assert!(property["description"].is_string() && !values.is_empty(), "{path}.{key}");
-                for value in values {
-                    parse(path, key, Some(value))
-                        .unwrap_or_else(|error| panic!("{path}.{key}: {error}"));
-                }
-                if let Some(default) = property.get("default") {
-                    let [written, unwritten] =
-                        [Some(default), None].map(|it| parse(path, key, it).unwrap());
-                    assert_eq!(*written, *unwritten, "{path}.{key}");
-                }
-                assert!(parse(path, key, Some(&json!([[]]))).is_err(), "{path}.{key}");
-            }
-        }
-    }
-
-    #[test]
-    fn the_reference_names_every_key() {
-        let page = include_str!("../../../../docs/policy.md");
-        let keys = tables()
-            .into_iter()
-            .filter(|(path, ..)| !path.is_empty())
-            .flat_map(|(_, keys, _)| keys);
-        for key in keys.chain(ringwall_policy::baseline::KEYS) {
-            assert!(page.contains(&format!("`{key}`")), "{key}");
-        }
+        terminal::print(&ringwall_policy::schema()).map(|()| Exit::SUCCESS)
     }
 }
