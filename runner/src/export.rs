@@ -17,7 +17,7 @@ const MAX_CELL_UNITS: usize = 32_000;
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum ExportFormat {
     Csv,
     Json,
     Xlsx,
@@ -35,44 +35,44 @@ enum Cell {
 }
 
 /// A column has a name, a width in a workbook, and a function that gives its cell for a run.
-type Column = (&'static str, u8, fn(&RunTotals) -> Cell);
+type ExportColumn = (&'static str, u8, fn(&RunTotals) -> Cell);
 
 /// These columns are a public format, so add new ones at the end.
-const COLUMNS: [Column; 20] = [
-    ("run", 8, |it| Cell::Text(it.run.id.to_string())),
-    ("title", 44, |it| Cell::Text(it.run.title.clone())),
-    ("project", 28, |it| Cell::Text(it.run.root.to_string_lossy().into())),
-    ("command", 12, |it| Cell::Text(it.run.command.clone())),
-    ("unit", 24, |it| text(&it.run.unit)),
-    ("variant", 10, |it| text(&it.run.variant)),
-    ("branch", 30, |it| Cell::Text(it.run.branch.clone())),
-    ("state", 12, |it| Cell::Text(it.run.state.name().into())),
-    ("cause", 12, |it| text(&it.run.cause)),
-    ("reason", 44, |it| text(&it.run.reason)),
-    ("stage", 12, |it| text(&it.run.stage)),
-    ("rounds", 10, |it| Cell::Count(it.run.round.into())),
-    ("started", 20, |it| Cell::Time(it.run.started)),
-    ("updated", 20, |it| Cell::Time(it.run.updated)),
-    ("agents", 30, |it| text(&Some(it.agents.join(" ")).filter(|all| !all.is_empty()))),
-    ("agent_seconds", 17, |it| Cell::Count(it.agent_seconds.round() as i64)),
-    ("cost_usd", 12, |it| {
-        it.run.cost.map_or(Cell::Empty, |it| Cell::Amount((it * 1e6).round() / 1e6))
+const COLUMNS: [ExportColumn; 20] = [
+    ("run", 8, |totals| Cell::Text(totals.run.id.to_string())),
+    ("title", 44, |totals| Cell::Text(totals.run.title.clone())),
+    ("project", 28, |totals| Cell::Text(totals.run.root.to_string_lossy().into())),
+    ("command", 12, |totals| Cell::Text(totals.run.command.clone())),
+    ("unit", 24, |totals| text(&totals.run.unit)),
+    ("variant", 10, |totals| text(&totals.run.variant)),
+    ("branch", 30, |totals| Cell::Text(totals.run.branch.clone())),
+    ("state", 12, |totals| Cell::Text(totals.run.state.name().into())),
+    ("cause", 12, |totals| text(&totals.run.cause)),
+    ("reason", 44, |totals| text(&totals.run.reason)),
+    ("stage", 12, |totals| text(&totals.run.stage)),
+    ("rounds", 10, |totals| Cell::Count(totals.run.round.into())),
+    ("started", 20, |totals| Cell::Time(totals.run.started)),
+    ("updated", 20, |totals| Cell::Time(totals.run.updated)),
+    ("agents", 30, |totals| text(&Some(totals.agents.join(" ")).filter(|all| !all.is_empty()))),
+    ("agent_seconds", 17, |totals| Cell::Count(totals.agent_seconds.round() as i64)),
+    ("cost_usd", 12, |totals| {
+        totals.run.cost.map_or(Cell::Empty, |cost| Cell::Amount((cost * 1e6).round() / 1e6))
     }),
-    ("unpriced_steps", 17, |it| Cell::Count(it.unpriced_steps.into())),
-    ("input_tokens", 16, |it| it.input_tokens.map_or(Cell::Empty, Cell::Count)),
-    ("output_tokens", 16, |it| it.output_tokens.map_or(Cell::Empty, Cell::Count)),
+    ("unpriced_steps", 17, |totals| Cell::Count(totals.unpriced_steps.into())),
+    ("input_tokens", 16, |totals| totals.input_tokens.map_or(Cell::Empty, Cell::Count)),
+    ("output_tokens", 16, |totals| totals.output_tokens.map_or(Cell::Empty, Cell::Count)),
 ];
 
 fn text(text: &Option<String>) -> Cell {
     text.clone().map_or(Cell::Empty, Cell::Text)
 }
 
-impl Format {
+impl ExportFormat {
     pub fn write(self, runs: &[RunTotals]) -> Result<Vec<u8>> {
         match self {
-            Format::Csv => csv(runs),
-            Format::Json => json(runs),
-            Format::Xlsx => xlsx(runs),
+            ExportFormat::Csv => csv(runs),
+            ExportFormat::Json => json(runs),
+            ExportFormat::Xlsx => xlsx(runs),
         }
     }
 }
@@ -102,9 +102,10 @@ fn csv(runs: &[RunTotals]) -> Result<Vec<u8>> {
 fn xlsx(runs: &[RunTotals]) -> Result<Vec<u8>> {
     let plain = rust_xlsxwriter::Format::new;
     // The quote prefix makes a cell stay text when someone edits it.
-    let (heading, words) = (plain().set_bold(), plain().set_quote_prefix());
-    let (dollars, date) =
-        (plain().set_num_format("0.00"), plain().set_num_format("yyyy-mm-dd hh:mm:ss"));
+    let heading = plain().set_bold();
+    let quoted = plain().set_quote_prefix();
+    let dollars = plain().set_num_format("0.00");
+    let date = plain().set_num_format("yyyy-mm-dd hh:mm:ss");
     let mut workbook = Workbook::new();
     let sheet = workbook.add_worksheet().set_name("Runs")?.set_freeze_panes(1, 1)?;
     sheet.autofilter(0, 0, runs.len().try_into()?, COLUMNS.len() as u16 - 1)?;
@@ -115,7 +116,7 @@ fn xlsx(runs: &[RunTotals]) -> Result<Vec<u8>> {
         for (run, row) in runs.iter().zip(1..) {
             match cell(run) {
                 Cell::Text(text) => {
-                    sheet.write_string_with_format(row, column, shown(&text), &words)?
+                    sheet.write_string_with_format(row, column, shown(&text), &quoted)?
                 }
                 Cell::Count(count) => sheet.write_number(row, column, count as f64)?,
                 Cell::Amount(amount) => {
@@ -134,7 +135,8 @@ fn xlsx(runs: &[RunTotals]) -> Result<Vec<u8>> {
 
 /// Returns `text` as one line that has no control character and fits a cell.
 fn shown(text: &str) -> String {
-    let (mut text, mut units) = (escape(text), 0);
+    let mut text = escape(text);
+    let mut units = 0;
     let too_far = text.find(|character: char| {
         units += character.len_utf16();
         units > MAX_CELL_UNITS
@@ -149,7 +151,8 @@ fn shown(text: &str) -> String {
 /// sign, a spreadsheet starts a new cell at each semicolon, whatever the quotes say.
 fn without_formulas(text: &str) -> String {
     let pieces = text.split(';').map(|piece| {
-        let start = piece.trim_start_matches(|it: char| it.is_whitespace() || it == '"');
+        let start = piece
+            .trim_start_matches(|character: char| character.is_whitespace() || character == '"');
         format!("{}{piece}", if start.starts_with(FORMULA_STARTS) { "'" } else { "" })
     });
     pieces.collect::<Vec<_>>().join(";")

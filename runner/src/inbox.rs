@@ -17,7 +17,7 @@ use ringwall_work::workspace::{self, Parked};
 use serde::Serialize;
 
 #[derive(Clone, Serialize)]
-pub struct Item {
+pub struct InboxItem {
     /// The id has the form `PLACE/WHAT`. The second part alone names the item, if no other item has
     /// it.
     pub id: String,
@@ -25,12 +25,12 @@ pub struct Item {
     /// The summary says what is to be decided. Lines after the first give details.
     pub summary: String,
     #[serde(flatten)]
-    pub kind: Kind,
+    pub kind: InboxKind,
 }
 
 #[derive(Clone, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Kind {
+pub enum InboxKind {
     /// A proxy in `ask` mode holds connections to a target.
     Connection {
         sandbox: String,
@@ -48,7 +48,7 @@ pub enum Kind {
 }
 
 /// Lists what waits in this project, with the oldest first.
-pub async fn list(project: &Project) -> Result<Vec<Item>> {
+pub async fn list(project: &Project) -> Result<Vec<InboxItem>> {
     let mut items = held_connections(project).await?;
     items.extend(of_runs(project)?);
     items.extend(parked_commits(project)?);
@@ -56,7 +56,7 @@ pub async fn list(project: &Project) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-async fn held_connections(project: &Project) -> Result<Vec<Item>> {
+async fn held_connections(project: &Project) -> Result<Vec<InboxItem>> {
     let running = ringwall_sandbox::running_if_any(&*crate::engine::chosen(), project).await?;
     let held = join_all(running.iter().map(held_by)).await;
     // One sandbox that is starting or ending must not hide what waits in the others.
@@ -65,13 +65,13 @@ async fn held_connections(project: &Project) -> Result<Vec<Item>> {
 }
 
 /// Lists the connections that one sandbox's proxy holds.
-pub async fn held_by(live: &Live) -> Result<Vec<Item>> {
+pub async fn held_by(live: &Live) -> Result<Vec<InboxItem>> {
     let sandbox = live.folder.id();
-    let items = live.status().await?.held.into_iter().map(|held| Item {
+    let items = live.status().await?.held.into_iter().map(|held| InboxItem {
         id: format!("{sandbox}/{}", held.target),
         since: held.since,
         summary: format!("may it connect to {}?", held.target),
-        kind: Kind::Connection {
+        kind: InboxKind::Connection {
             sandbox: sandbox.to_owned(),
             target: held.target,
             connections: held.connections,
@@ -81,73 +81,75 @@ pub async fn held_by(live: &Live) -> Result<Vec<Item>> {
     Ok(items.collect())
 }
 
-fn of_runs(project: &Project) -> Result<Vec<Item>> {
+fn of_runs(project: &Project) -> Result<Vec<InboxItem>> {
     let mut items = Vec::new();
     for of_run in
         pipeline::decisions(&Store::open()?, Some(project))?.chunk_by(|a, b| a.run == b.run)
     {
         let (questions, choices): (Vec<_>, Vec<_>) =
-            of_run.iter().cloned().partition(|it| it.about.is_some());
+            of_run.iter().cloned().partition(|decision| decision.about.is_some());
         // A run's questions are answered in order.
-        items.extend(questions.into_iter().next().map(|question| Item {
+        items.extend(questions.into_iter().next().map(|question| InboxItem {
             id: question.run.to_string(),
             since: question.since,
             summary: format!("{}, at {}: {}", question.branch, question.stage, question.text),
-            kind: Kind::Decision(question),
+            kind: InboxKind::Decision(question),
         }));
         if let Some(Decision { run, since, branch, .. }) = choices.first().cloned() {
             let texts: String = choices.iter().map(|choice| format!("\n{}", choice.text)).collect();
             let summary = format!("{branch}: agents flagged these choices{texts}");
-            items.push(Item {
+            items.push(InboxItem {
                 id: format!("{run}/choices"),
                 since,
                 summary,
-                kind: Kind::Choices { run, choices },
+                kind: InboxKind::Choices { run, choices },
             });
         }
     }
     Ok(items)
 }
 
-pub fn parked_commits(project: &Project) -> Result<Vec<Item>> {
+pub fn parked_commits(project: &Project) -> Result<Vec<InboxItem>> {
     let Ok(repository) = Repository::around(project.root()) else { return Ok(Vec::new()) };
     let item = |parked: Parked| {
         let made = repository
             .git(["log", "-1", "--no-show-signature", "--format=%ct", parked.tip.as_str()])
             .text()?;
-        Ok(Item {
+        Ok(InboxItem {
             id: parked.waiting_on.to_string(),
             since: made
                 .parse()
                 .ok()
-                .and_then(|it| Timestamp::from_second(it).ok())
+                .and_then(|second| Timestamp::from_second(second).ok())
                 .unwrap_or_default(),
             summary: format!("commits wait, since {}\n{}", parked.reason, parked.command),
-            kind: Kind::Commits(parked),
+            kind: InboxKind::Commits(parked),
         })
     };
     workspace::parked(&repository)?.into_iter().map(item).collect()
 }
 
-impl Item {
+impl InboxItem {
     pub fn is_named(&self, name: &str) -> bool {
         self.id == name || self.id.split_once('/').is_some_and(|(_, what)| what == name)
     }
 
     pub async fn answer(&self, yes: bool) -> Result<()> {
         match &self.kind {
-            Kind::Connection { target, live, .. } => {
+            InboxKind::Connection { target, live, .. } => {
                 if yes {
                     let policy = policy_file::read(&live.folder.policy_path())?;
                     baseline::permit(&policy, &target.parse()?)?;
                 }
                 live.order(&Request::Answer { target: target.clone(), allow: yes }).await
             }
-            Kind::Decision(decision) => {
+            InboxKind::Decision(decision) => {
                 pipeline::answer(&Store::open()?, decision.run, decision.step, Some(yes), "")
             }
-            Kind::Choices { run, .. } => Store::open()?.append(*run, Event::ChoicesRead).map(drop),
-            Kind::Commits(parked) => bail!(
+            InboxKind::Choices { run, .. } => {
+                Store::open()?.append(*run, Event::ChoicesRead).map(drop)
+            }
+            InboxKind::Commits(parked) => bail!(
                 Failure::usage("Ringwall does not merge or delete commits that wait")
                     .hint(format!("take them with: {}", parked.command))
             ),

@@ -58,5 +58,6 @@ impl Learned {
 
 fn is_learned(record: &Record) -> bool {
     let decision = record.decision.as_ref().filter(|_| !audit::is_proofs(record));
-    decision.is_some_and(|it| it.verdict == Verdict::Allow && it.reason == LEARNING)
+    decision
+        .is_some_and(|decision| decision.verdict == Verdict::Allow && decision.reason == LEARNING)
 }

@@ -49,10 +49,10 @@ pub fn find(project: &Project, place: &Path) -> Result<Project> {
         Some((Ok(parent), name)) => parent.join(name),
         _ => place,
     };
-    let is_it = |old: &Project| {
+    let is_wanted = |old: &Project| {
         old.root().strip_prefix(&place).is_ok_and(|inner| project.root().ends_with(inner))
     };
-    let old = gone()?.into_iter().find(is_it).with_context(|| {
+    let old = gone()?.into_iter().find(is_wanted).with_context(|| {
         Failure::usage(format!("Ringwall knows of no project that was at {}", place.display()))
             .hint("`ringwall status` names each place from which there is work to claim")
     })?;
@@ -72,7 +72,8 @@ pub async fn claim(engine: &dyn Engine, old: &Project, project: &Project) -> Res
         Failure::no(format!("a Ringwall that was started in {} still runs", old.root().display()))
             .hint("wait for it to end, or press Ctrl-C in its terminal")
     };
-    let (store, repository) = (Store::open()?, Repository::around(project.root())?);
+    let store = Store::open()?;
+    let repository = Repository::around(project.root())?;
     let holds =
         runs(&store, old)?.into_iter().map(|run| store.lock_run(run.id)?.with_context(in_use));
     let _holds = holds.collect::<Result<Vec<_>>>()?;

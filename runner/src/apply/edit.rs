@@ -13,10 +13,10 @@ use super::put_in_force;
 
 /// Writes `text` as the policy of a checkout that has none, and accepts it.
 pub fn write(project: &Project, text: &str) -> Result<Snapshot> {
-    keep(project, text, Snapshot::of(project, Some(text))?)
+    write_and_accept(project, text, Snapshot::of(project, Some(text))?)
 }
 
-fn keep(project: &Project, text: &str, snapshot: Snapshot) -> Result<Snapshot> {
+fn write_and_accept(project: &Project, text: &str, snapshot: Snapshot) -> Result<Snapshot> {
     snapshot.bound()?;
     refuse_newer(project)?;
     checkout::write(project.root(), POLICY_FILE, text)?;
@@ -39,7 +39,7 @@ pub async fn allow(project: &Project, entries: &[Entry], consent: Consent) -> Re
     for target in entries.iter().filter_map(Entry::target) {
         check_takes_effect(&result, &target)?;
     }
-    let accepted = keep(project, &new, widened)?;
+    let accepted = write_and_accept(project, &new, widened)?;
     for entry in entries {
         ui::note(format_args!("{POLICY_FILE} allows {entry}."));
     }

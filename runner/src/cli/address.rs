@@ -27,7 +27,7 @@ fixes pass the gates and the review, and are pushed. Then each thread is answere
 
 /// Fix what a pull request's open review threads ask for, and answer each
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, mut_arg("yes", |it| it.help("Accept the plan, and what ringwall.toml widens, without asking")))]
+#[command(after_help = EXAMPLES, mut_arg("yes", |flag| flag.help("Accept the plan, and what ringwall.toml widens, without asking")))]
 pub(super) struct Args {
     /// The pull request's number or address
     #[arg(value_name = "PR")]
@@ -105,15 +105,19 @@ impl Args {
         context: &ProjectContext,
         store: &Store,
     ) -> Result<()> {
-        if let Some(id) = self.only.iter().find(|id| address.plan.iter().all(|it| it.id != **id)) {
+        if let Some(id) =
+            self.only.iter().find(|id| address.plan.iter().all(|request| request.id != **id))
+        {
             let message = format!("no thread {id:?} waits for an answer");
             bail!(Failure::usage(message).hint("--dry-run lists them"));
         }
         if !self.only.is_empty() {
-            address.plan.retain(|it| self.only.contains(&it.id));
+            address.plan.retain(|request| self.only.contains(&request.id));
         }
         if self.consent.yes && address.recall(context, store)?.is_some() {
-            for ThreadRequest { id, .. } in address.plan.extract_if(.., |it| it.has_strangers) {
+            for ThreadRequest { id, .. } in
+                address.plan.extract_if(.., |request| request.has_strangers)
+            {
                 ui::warn(format_args!(
                     "{id} is left out, since someone without write access wrote in it; run this \
                      without --yes first"
@@ -137,7 +141,7 @@ fn ask(consent: Consent) -> Result<()> {
 fn plan(address: &RequestedChanges) -> String {
     let lines = |lead: &str, text: &str| -> String {
         text.lines()
-            .map(|it| format!("\n   {lead} {}", escape(&it.replace('\t', "    "))))
+            .map(|line| format!("\n   {lead} {}", escape(&line.replace('\t', "    "))))
             .collect()
     };
     let mut text = escape(&format!("The open threads of {}:", address.pull.url));

@@ -61,7 +61,7 @@ impl Args {
         let (context, store) = open(self.consent)?;
         let role = role_named(self.role.as_deref())?;
         let task = self.task.map(read_task).transpose()?;
-        let unit = self.unit.map(|words| unit::find(&context.repository, &words)).transpose()?;
+        let unit = self.unit.map(|name| unit::find(&context.repository, &name)).transpose()?;
         if role == SPECIFIER_ROLE {
             let unit = unit.context(
                 Failure::usage("the specifier needs a unit")
@@ -89,7 +89,8 @@ impl Args {
         let batch =
             Batch::new(context, LeaveOnBranch, launcher, std::slice::from_ref(&job), false).await?;
         let run = Run::queue(&batch, job)?;
-        let (stop, progress) = (run.drive().await?, run.log.progress());
+        let stop = run.drive().await?;
+        let progress = run.log.progress();
         if self.json {
             terminal::print_json(&Receipt::of(&store, &progress)?)?;
         } else if let Some(step) = progress.steps.iter().rfind(|step| step.launches > 0) {
@@ -103,8 +104,8 @@ impl Args {
 }
 
 /// Returns the role that the argument names. A stage's name stands for that stage's role.
-fn role_named(words: Option<&str>) -> Result<String> {
-    let name = words.unwrap_or(role::FREE).trim().to_lowercase();
+fn role_named(argument: Option<&str>) -> Result<String> {
+    let name = argument.unwrap_or(role::FREE).trim().to_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
         bail!(Failure::usage(format!("{name:?} is not a role")).hint("give a task with --task"));
     }

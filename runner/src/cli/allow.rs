@@ -58,7 +58,8 @@ impl Args {
                 baseline::permit(&policy, entry)?;
                 let seconds = Some(time.as_secs());
                 live.order(&Request::Grant { entry: entry.to_string(), seconds }).await?;
-                let (id, time) = (live.folder.id(), humantime::format_duration(time));
+                let id = live.folder.id();
+                let time = humantime::format_duration(time);
                 note(format_args!("Sandbox {id} may reach {entry} for {time}."));
             }
         }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
 use ringwall_base::text::{Table, escape};
@@ -13,6 +12,7 @@ use ringwall_work::store::Store;
 use ringwall_work::store::analysis::{RoleModel, Span};
 use serde_json::json;
 
+use super::span::SpanFlags;
 use crate::terminal;
 
 /// Sum up past runs: why they fail, what they cost, and which models do best
@@ -26,7 +26,7 @@ pub(super) struct Args {
     #[arg(ignore_case = true)]
     topic: Topic,
     #[command(flatten)]
-    reach: Reach,
+    span_flags: SpanFlags,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -42,37 +42,22 @@ enum Topic {
     Agents,
 }
 
-/// These flags choose the runs that a command covers.
-#[derive(clap::Args)]
-pub(super) struct Reach {
-    /// Only what happened since this long ago, or since this time
-    #[arg(long, value_name = "7d|2026-01-31", value_parser = super::audit::time)]
-    since: Option<Timestamp>,
-    /// Every project, not only this one
-    #[arg(long, short)]
-    all_projects: bool,
-}
-
-impl Reach {
-    pub(super) fn span<'a>(&self, project: &'a Project) -> Span<'a> {
-        Span { project: Some(project.key()).filter(|_| !self.all_projects), since: self.since }
-    }
-}
-
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
-        let (project, store) = (Project::current()?, Store::open()?);
+        let project = Project::current()?;
+        let store = Store::open()?;
         let show = match self.topic {
             Topic::Failures => failures,
             Topic::Costs => costs,
             Topic::Agents => agents,
         };
-        show(&store, self.reach.span(&project), self.json).map(|()| Exit::SUCCESS)
+        show(&store, self.span_flags.span(&project), self.json).map(|()| Exit::SUCCESS)
     }
 }
 
 fn failures(store: &Store, span: Span, as_json: bool) -> Result<()> {
-    let (causes, gates) = (store.analysis().failures(span)?, store.analysis().failing_gates(span)?);
+    let causes = store.analysis().failures(span)?;
+    let gates = store.analysis().failing_gates(span)?;
     if as_json {
         return terminal::print_json(&json!({ "causes": causes, "gates": gates }));
     }
@@ -127,7 +112,8 @@ fn costs(store: &Store, span: Span, as_json: bool) -> Result<()> {
         "TIME",
     ]);
     for row in &rows {
-        let tokens = |count: Option<i64>| count.map_or("unknown".to_owned(), |it| it.to_string());
+        let tokens =
+            |count: Option<i64>| count.map_or("unknown".to_owned(), |count| count.to_string());
         table.row([
             &row.agent.role,
             &row.agent.harness,

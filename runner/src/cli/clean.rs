@@ -36,19 +36,20 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (project, engine) = (Project::current()?, engine::chosen());
+        let project = Project::current()?;
+        let engine = engine::chosen();
         ringwall_sandbox::remove_abandoned(&*engine, &project).await?;
         workspace::empty_trash(&project)?;
         let checkouts = match &self.target {
-            Some(words) => vec![choose_clone(Kept::all(&project)?, Some(words))?.checkout],
+            Some(target) => vec![choose_clone(Kept::all(&project)?, Some(target))?.checkout],
             None => {
                 clean_shared(&*engine, &project).await?;
                 all_checkouts(&project)?
             }
         };
-        let mut spared = false;
+        let mut any_stays = false;
         for checkout in checkouts {
-            spared |= match checkout.take()? {
+            any_stays |= match checkout.take()? {
                 Some(workspace) => !self.clean(&*engine, &project, &workspace).await?,
                 None => {
                     ui::note(format_args!("{} is in use, and stays.", checkout.key()));
@@ -59,7 +60,7 @@ impl Args {
         if self.target.is_none() {
             self.prune(&project)?;
         }
-        Ok(if spared && self.target.is_some() { Exit::NO } else { Exit::SUCCESS })
+        Ok(if any_stays && self.target.is_some() { Exit::NO } else { Exit::SUCCESS })
     }
 
     fn prune(&self, project: &Project) -> Result<()> {
@@ -68,7 +69,8 @@ impl Args {
             pipeline::discard_homes(&store, project)?;
         }
         let pruned = pipeline::prune(&store, &harness::user_defaults()?.history)?;
-        let (deleted, thinned) = (pruned.deleted.len(), pruned.thinned.len());
+        let deleted = pruned.deleted.len();
+        let thinned = pruned.thinned.len();
         if deleted + thinned > 0 {
             ui::note(format_args!(
                 "Runs deleted: {deleted}. Runs that lost their activity and homes: {thinned}."

@@ -30,13 +30,15 @@ impl Args {
     }
 
     async fn enter(self) -> Result<Exit> {
-        let (project, engine) = (Project::current()?, engine::chosen());
+        let project = Project::current()?;
+        let engine = engine::chosen();
         let mut running = ringwall_sandbox::running(&*engine, &project).await?;
         let purpose = ringwall_sandbox::labels::PURPOSE;
         running.retain(|live| live.labels.get(purpose).is_none_or(|own| own != setup::PURPOSE));
         let live = choose(running, self.target.as_deref(), "running sandbox", names)?;
 
-        let (stdio, mut interrupts) = (terminal::stdio(), Interrupts::catch()?);
+        let stdio = terminal::stdio();
+        let mut interrupts = Interrupts::catch()?;
         let command = Command { env: terminal::terminal_env(stdio), ..Command::new(&self.command) };
         let (process, streams) = live.instance.enter(command, stdio).await?;
         let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;

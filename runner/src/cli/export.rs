@@ -10,8 +10,8 @@ use ringwall_base::project::Project;
 use ringwall_base::state;
 use ringwall_work::store::Store;
 
-use super::analyze::Reach;
-use crate::export::Format;
+use super::span::SpanFlags;
+use crate::export::ExportFormat;
 use crate::terminal;
 
 /// Write runs, with their titles, states and costs, as CSV, JSON or XLSX
@@ -22,7 +22,7 @@ use crate::terminal;
 pub(super) struct Args {
     /// The form to write [default: by the output's extension, else csv]
     #[arg(long, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<ExportFormat>,
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
@@ -30,18 +30,20 @@ pub(super) struct Args {
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    reach: Reach,
+    span_flags: SpanFlags,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
-        let by_name = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
-        let format = self.format.or(self.json.then_some(Format::Json)).or_else(by_name);
-        if format == Some(Format::Xlsx) && self.output.is_none() && io::stdout().is_terminal() {
+        let by_name =
+            || ExportFormat::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        let format = self.format.or(self.json.then_some(ExportFormat::Json)).or_else(by_name);
+        if format == Some(ExportFormat::Xlsx) && self.output.is_none() && io::stdout().is_terminal()
+        {
             bail!(Failure::usage("a workbook is not for a terminal").hint("add `-o runs.xlsx`"));
         }
-        let runs = Store::open()?.totals(self.reach.span(&Project::current()?))?;
-        let bytes = format.unwrap_or(Format::Csv).write(&runs)?;
+        let runs = Store::open()?.totals(self.span_flags.span(&Project::current()?))?;
+        let bytes = format.unwrap_or(ExportFormat::Csv).write(&runs)?;
         match &self.output {
             Some(path) => state::write_output(path, bytes)?,
             None => {

@@ -59,7 +59,7 @@ enum Image {
 }
 
 #[derive(Serialize)]
-struct Built {
+struct BuiltImage {
     image: Image,
     name: String,
 }
@@ -71,7 +71,7 @@ impl Command {
         let builder = docker.builder(args.refresh).await?;
         let mut built = Vec::new();
         for image in args.images {
-            built.push(Built { image, name: image.build(&builder, args.consent).await? });
+            built.push(BuiltImage { image, name: image.build(&builder, args.consent).await? });
         }
         if args.json {
             terminal::print_json(&built)?;

@@ -9,7 +9,7 @@ use ringwall_sandbox::Options;
 use ringwall_work::pipeline;
 use ringwall_work::store::Store;
 
-use crate::inbox::{self, Item, Kind};
+use crate::inbox::{self, InboxItem, InboxKind};
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -27,27 +27,27 @@ pub(super) struct Args {
     #[arg(long)]
     json: bool,
     #[command(subcommand)]
-    answer: Option<Answer>,
+    command: Option<Command>,
 }
 
 #[derive(clap::Subcommand)]
-enum Answer {
+enum Command {
     /// Agree. For a connection, this covers one name, port and protocol until that sandbox ends
     #[command(visible_aliases = ["allow", "approve"], after_help = EXAMPLES)]
-    Yes(Reply),
+    Yes(AnswerArgs),
     /// Refuse
     #[command(visible_alias = "deny", after_help = EXAMPLES)]
-    No(Reply),
+    No(AnswerArgs),
     /// Answer a run's question in words
-    #[command(name = "answer", after_help = EXAMPLES)]
-    Words(Reply),
+    #[command(after_help = EXAMPLES)]
+    Answer(AnswerArgs),
     /// Mark all flagged choices as read
     #[command(after_help = EXAMPLES)]
     Read,
 }
 
 #[derive(clap::Args)]
-struct Reply {
+struct AnswerArgs {
     /// The item, as `ringwall inbox` lists it
     id: String,
     /// For a run: what its agents should know
@@ -66,14 +66,16 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
         let items = inbox::list(&project).await?;
-        match self.answer {
+        match self.command {
             None if self.json => terminal::print_json(&items)?,
             None => show(&items)?,
-            Some(Answer::Yes(reply)) => return reply.give(project, &items, Some(true)).await,
-            Some(Answer::No(reply)) => return reply.give(project, &items, Some(false)).await,
-            Some(Answer::Words(reply)) => return reply.give(project, &items, None).await,
-            Some(Answer::Read) => {
-                for item in items.iter().filter(|item| matches!(item.kind, Kind::Choices { .. })) {
+            Some(Command::Yes(reply)) => return reply.give(project, &items, Some(true)).await,
+            Some(Command::No(reply)) => return reply.give(project, &items, Some(false)).await,
+            Some(Command::Answer(reply)) => return reply.give(project, &items, None).await,
+            Some(Command::Read) => {
+                for item in
+                    items.iter().filter(|item| matches!(item.kind, InboxKind::Choices { .. }))
+                {
                     item.answer(true).await?;
                 }
             }
@@ -82,7 +84,7 @@ impl Args {
     }
 }
 
-fn show(items: &[Item]) -> Result<()> {
+fn show(items: &[InboxItem]) -> Result<()> {
     if items.is_empty() {
         ui::note("Nothing waits for you.");
         return Ok(());
@@ -100,35 +102,36 @@ fn show(items: &[Item]) -> Result<()> {
     Ok(())
 }
 
-impl Reply {
-    async fn give(self, project: Project, items: &[Item], yes: Option<bool>) -> Result<Exit> {
-        let (item, words) = (find(items, &self.id)?, self.words.join(" "));
-        let yes = yes.or(match words.trim().to_lowercase().as_str() {
+impl AnswerArgs {
+    async fn give(self, project: Project, items: &[InboxItem], yes: Option<bool>) -> Result<Exit> {
+        let item = find(items, &self.id)?;
+        let text = self.words.join(" ");
+        let yes = yes.or(match text.trim().to_lowercase().as_str() {
             "yes" | "y" => Some(true),
             "no" | "n" => Some(false),
             _ => None,
         });
-        let Kind::Decision(decision) = &item.kind else {
+        let InboxKind::Decision(decision) = &item.kind else {
             let yes =
                 yes.with_context(|| Failure::usage(format!("{} takes a yes or a no", item.id)))?;
             return answer(item, yes).await.map(|()| Exit::SUCCESS);
         };
-        pipeline::answer(&Store::open()?, decision.run, decision.step, yes, &words)?;
+        pipeline::answer(&Store::open()?, decision.run, decision.step, yes, &text)?;
         if self.later {
             ui::note(format_args!("`ringwall work {}` goes on from here.", decision.run));
             return Ok(Exit::SUCCESS);
         }
-        super::work::go_on(project, decision.run, self.options, self.detach).await
+        super::work::resume(project, decision.run, self.options, self.detach).await
     }
 }
 
-async fn answer(item: &Item, yes: bool) -> Result<()> {
+async fn answer(item: &InboxItem, yes: bool) -> Result<()> {
     item.answer(yes).await?;
     ui::note(format_args!("{}: {}.", item.id, if yes { "yes" } else { "no" }));
     Ok(())
 }
 
-fn find<'a>(items: &'a [Item], name: &str) -> Result<&'a Item> {
+fn find<'a>(items: &'a [InboxItem], name: &str) -> Result<&'a InboxItem> {
     let hint = "`ringwall inbox` lists what waits, with each item's whole id";
     match items.iter().filter(|item| item.is_named(name)).collect::<Vec<_>>()[..] {
         [item] => Ok(item),

@@ -46,7 +46,7 @@ impl Args {
         }
         let mut next = "Start a sandbox with:\n  ringwall run".to_owned();
         if !self.no_compose {
-            let compose::Written { file, command, agent } =
+            let compose::StartInstructions { file, command, agent } =
                 compose::write(&project, &accepted, self.options).await?;
             note(format_args!("Wrote {file}, for you and this checkout only."));
             next += &format!("\n  {command} up\n  {command} run --rm {agent}");

@@ -38,11 +38,11 @@ pub(super) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    list: List,
+    list: ListArgs,
 }
 
 #[derive(clap::Args)]
-struct List {
+struct ListArgs {
     /// Only what concerns this role
     #[arg(long)]
     role: Option<String>,
@@ -55,7 +55,7 @@ struct List {
 enum Command {
     /// List the rules, and the notes from files and from recent runs
     #[command(after_help = EXAMPLES)]
-    List(List),
+    List(ListArgs),
     /// Print one entry whole
     #[command(after_help = EXAMPLES)]
     Show {
@@ -98,7 +98,7 @@ enum Command {
 }
 
 /// This is all of a project's knowledge, with the checkout's rules as well as the default branch's.
-struct Known {
+struct ProjectKnowledge {
     project: Project,
     work: Work,
     all: Knowledge,
@@ -106,7 +106,7 @@ struct Known {
 
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
-        let known = Known::read(Project::current()?)?;
+        let known = ProjectKnowledge::read(Project::current()?)?;
         match self.command.unwrap_or(Command::List(self.list)) {
             Command::List(list) => known.list(&list),
             Command::Show { id } => show(known.find(&id)?),
@@ -121,39 +121,41 @@ impl Args {
     }
 }
 
-impl Known {
-    fn read(project: Project) -> Result<Known> {
+impl ProjectKnowledge {
+    fn read(project: Project) -> Result<ProjectKnowledge> {
         let repository = Repository::around(project.root())?;
-        let work =
-            accept::accepted(&project)?.map(|it| it.policy().work.clone()).unwrap_or_default();
-        let (trunk, checkout) =
-            (repository.default_branch()?, FileTree::Folder(project.root().to_owned()));
-        let (mut all, mut here) = (Knowledge::default(), Knowledge::default());
-        if let Some(tip) = repository.tip(&trunk)? {
+        let work = accept::accepted(&project)?
+            .map(|snapshot| snapshot.policy().work.clone())
+            .unwrap_or_default();
+        let default_branch = repository.default_branch()?;
+        let checkout = FileTree::Folder(project.root().to_owned());
+        let mut all = Knowledge::default();
+        let mut in_checkout = Knowledge::default();
+        if let Some(tip) = repository.tip(&default_branch)? {
             all.read_rules(&FileTree::Commit(repository.clone(), tip))?;
         }
-        here.read_rules(&checkout)?;
+        in_checkout.read_rules(&checkout)?;
         let committed: std::collections::BTreeSet<_> =
-            all.entries.iter().map(|it| it.id.clone()).collect();
-        let new = here.entries.into_iter().filter(|entry| !committed.contains(&entry.id));
-        all.entries.extend(new.map(|it| KnowledgeEntry {
-            withheld: Some(format!("it is not committed on {trunk}")),
-            ..it
+            all.entries.iter().map(|entry| entry.id.clone()).collect();
+        let new = in_checkout.entries.into_iter().filter(|entry| !committed.contains(&entry.id));
+        all.entries.extend(new.map(|entry| KnowledgeEntry {
+            withheld: Some(format!("it is not committed on {default_branch}")),
+            ..entry
         }));
         all.read_notes(&checkout)?;
         all.entries.extend(Lessons::of(&Store::open()?, &project)?.entries(&work, &repository));
-        let faults = all.faults.iter().chain(&here.faults);
+        let faults = all.faults.iter().chain(&in_checkout.faults);
         faults.collect::<std::collections::BTreeSet<_>>().into_iter().for_each(ui::warn);
-        Ok(Known { project, work, all })
+        Ok(ProjectKnowledge { project, work, all })
     }
 
-    fn list(&self, List { role, json }: &List) -> Result<()> {
+    fn list(&self, ListArgs { role, json }: &ListArgs) -> Result<()> {
         let mut entries = self.all.entries.clone();
         if let Some(role) = role.as_ref().map(|role| self.role(role)).transpose()? {
             let writes = pipeline::writes(&pipeline::stage_of_role(&role, &self.work));
             let share = self.all.select(&role, writes, self.work.pipeline.knowledge as usize);
             let unfit: std::collections::BTreeSet<_> =
-                share.left_out.iter().map(|it| &it.id).collect();
+                share.left_out.iter().map(|entry| &entry.id).collect();
             entries.retain(|entry| entry.concerns(&role, writes));
             for entry in entries.iter_mut().filter(|entry| unfit.contains(&entry.id)) {
                 entry.withheld = Some("it does not fit `knowledge` under [pipeline]".into());
@@ -170,7 +172,8 @@ impl Known {
         for entry in &entries {
             let runs =
                 if entry.runs.is_empty() { "-".to_owned() } else { entry.runs.len().to_string() };
-            let (title, why) = (clip(&entry.title, SHOWN_BYTES), entry.withheld.clone());
+            let title = clip(&entry.title, SHOWN_BYTES);
+            let why = entry.withheld.clone();
             table.row([
                 &entry.id,
                 &entry.kind,
@@ -195,10 +198,15 @@ impl Known {
         Ok(())
     }
 
-    fn accept(&self, entry: &KnowledgeEntry, own: Option<String>, publish: bool) -> Result<()> {
+    fn accept(
+        &self,
+        entry: &KnowledgeEntry,
+        own_wording: Option<String>,
+        publish: bool,
+    ) -> Result<()> {
         let reword = "give your own words with --text";
         let screened = KnowledgeEntry::new(entry.kind, Vec::new(), &entry.title, &entry.text);
-        match (&own, &screened.withheld) {
+        match (&own_wording, &screened.withheld) {
             _ if entry.kind == KnowledgeKind::Rule => {
                 bail!(Failure::usage("that is a rule already"))
             }
@@ -213,8 +221,8 @@ impl Known {
             }
             _ => {}
         }
-        let (title, text) = match &own {
-            Some(words) => words.trim().split_once('\n').unwrap_or((words, "")),
+        let (title, text) = match &own_wording {
+            Some(wording) => wording.trim().split_once('\n').unwrap_or((wording, "")),
             None => (entry.title.as_str(), entry.text.as_str()),
         };
         let mut roles =
@@ -249,8 +257,8 @@ impl Known {
         })
     }
 
-    fn role(&self, words: &str) -> Result<String> {
-        let name = knowledge::role_named(words);
+    fn role(&self, argument: &str) -> Result<String> {
+        let name = knowledge::role_named(argument);
         let skills = skills::Installed::in_checkout(&self.project)?;
         let has_file = skills::is_name(&name)
             && self.project.root().join(role::path(&name, &self.work)).exists();
@@ -262,7 +270,7 @@ impl Known {
             return Ok(name);
         }
         bail!(
-            Failure::usage(format!("there is no role {words:?}"))
+            Failure::usage(format!("there is no role {argument:?}"))
                 .hint("such as planner, implementer, tester or reviewer")
         )
     }

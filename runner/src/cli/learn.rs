@@ -72,8 +72,8 @@ impl Args {
         checkout.warn_after();
         let (exit, folder) = attended?;
 
-        let (mut learned, mut log) =
-            (Learned::default(), audit::Reader::open(&folder.audit_path()));
+        let mut learned = Learned::default();
+        let mut log = audit::Reader::open(&folder.audit_path());
         while let Some(record) = log.next_record()? {
             learned.add(&record);
         }

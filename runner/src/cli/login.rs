@@ -49,7 +49,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (name, harness) = (&self.harness, Harness::find(&self.harness)?);
+        let name = &self.harness;
+        let harness = Harness::find(&self.harness)?;
         if self.forget {
             let done = if harness.forget()? { "Forgot the" } else { "There was no" };
             ui::note(format_args!("{done} {name} login."));
@@ -103,7 +104,8 @@ impl Args {
     async fn log_in_at(&self, project: &Project, folder: &Path, harness: &Harness) -> Result<Kept> {
         let accepted = accept::load(project, self.consent)?;
         let launcher = engine::prepared_launcher(project, self.options.clone()).await?;
-        let (home, workspace) = (folder.join("home"), folder.join("workspace"));
+        let home = folder.join("home");
+        let workspace = folder.join("workspace");
         launcher.user().make_folder(&workspace)?;
 
         let name = self.harness.clone();

@@ -62,7 +62,10 @@ impl Args {
 
     fn show(&self, progress: &Progress, entry: &LoggedEvent) -> Result<()> {
         let step = entry.event.step().and_then(|number| progress.step(number));
-        if self.step.as_ref().is_some_and(|words| !step.is_some_and(|step| step.answers_to(words)))
+        if self
+            .step
+            .as_ref()
+            .is_some_and(|wanted| !step.is_some_and(|step| step.answers_to(wanted)))
         {
             return Ok(());
         }

@@ -18,7 +18,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (engine, project) = (engine::chosen(), Project::current()?);
+        let engine = engine::chosen();
+        let project = Project::current()?;
         let running = ringwall_sandbox::chosen(&*engine, &project, self.sandbox.as_deref()).await?;
         let [live] = &running[..] else {
             let ids: Vec<_> = running.iter().map(|live| live.folder.id()).collect();

@@ -30,6 +30,7 @@ mod report;
 mod review;
 mod run;
 mod skills;
+mod span;
 mod status;
 mod stop;
 mod unit;

@@ -9,7 +9,7 @@ use ringwall_base::state;
 use ringwall_base::ui;
 use ringwall_sandbox::Options;
 
-use crate::portal::{self, Server};
+use crate::portal::{self, PortalServer};
 use crate::terminal;
 
 /// Serve one page on all your runs: what needs you, what is in flight, and trends
@@ -38,7 +38,7 @@ impl Args {
             state::write_output(file, portal::export().await?)?;
             return Ok(Exit::SUCCESS);
         }
-        let server = Server::bind(self.port.unwrap_or(0), self.options).await?;
+        let server = PortalServer::bind(self.port.unwrap_or(0), self.options).await?;
         let mut interrupts = Interrupts::catch()?;
         terminal::print(server.link())?;
         ui::note("Whoever has this link can answer for you. Ctrl-C ends the portal, and no run.");

@@ -44,7 +44,7 @@ impl Args {
         let mut interrupts = Interrupts::catch()?;
         let (sandbox, streams) = launcher.start(plan, &["prove", "--json"], Stdio::Pipes).await?;
         let exit = tokio::select! {
-            report = read_report(&sandbox, streams) => report.and_then(|it| show(&it, self.json)),
+            report = read_report(&sandbox, streams) => report.and_then(|report| show(&report, self.json)),
             interrupt = interrupts.next() => Ok(interrupt.exit),
         };
         sandbox.stop().await?;
@@ -59,8 +59,8 @@ async fn read_report(sandbox: &Sandbox, streams: Streams) -> Result<Report> {
         sandbox.explain_failed_start().await?;
     }
     let Ok(report) = serde_json::from_slice(&stdout) else {
-        let said = String::from_utf8_lossy(&stderr);
-        bail!(Failure::no(format!("the proof did not finish (code {code})\n{}", said.trim())));
+        let message = String::from_utf8_lossy(&stderr);
+        bail!(Failure::no(format!("the proof did not finish (code {code})\n{}", message.trim())));
     };
     Ok(report)
 }

@@ -41,13 +41,14 @@ impl Args {
     }
 
     async fn reopen(self) -> Result<Exit> {
-        let (project, store) = (Project::current()?, Store::open()?);
+        let project = Project::current()?;
+        let store = Store::open()?;
         let progress =
             Progress::load(&store, pipeline::find_run(&store, &project, Some(&self.run))?.id)?;
         let named = progress
             .steps
             .iter()
-            .filter(|step| self.step.as_ref().is_none_or(|it| step.answers_to(it)));
+            .filter(|step| self.step.as_ref().is_none_or(|wanted| step.answers_to(wanted)));
         let found = named.rev().find_map(|step| Some((step, step.session.as_ref()?)));
         let (step, session) = found.with_context(|| {
             Failure::usage(format!("{} has no such step with a conversation", progress.id)).hint(

@@ -55,7 +55,8 @@ impl Args {
         let (context, store) = open(self.consent)?;
         let access = ForgeAccess::new(context.clone());
         let mut reviewing = self.target(&access, &store)?.afresh(self.again);
-        let (jobs, mut signal) = (reviewing.jobs(), None);
+        let jobs = reviewing.jobs();
+        let mut interrupts = None;
         if !jobs.is_empty() {
             if reviewing.pull.is_some() && !self.no_post {
                 access.forge()?.require(TokenUse::Post)?;
@@ -67,7 +68,7 @@ impl Args {
             if let Some(stop) = reviewing.run(&batch).await? {
                 return Ok(batch.halts.signal().unwrap_or(stop.exit()));
             }
-            signal = Some(Interrupts::catch()?);
+            interrupts = Some(Interrupts::catch()?);
         }
         let reviewed = reviewing.finish();
         ui::note(format_args!("The review is saved in {}", reviewed.save(&context)?.display()));
@@ -78,11 +79,11 @@ impl Args {
         }
         let posting =
             ringwall_forge::api::blocking(move || Ok(reviewed.post(&access)?.map(str::to_owned)));
-        let posted = match &mut signal {
+        let posted = match &mut interrupts {
             None => posting.await,
-            Some(signal) => tokio::select! {
+            Some(interrupts) => tokio::select! {
                 posted = posting => posted,
-                interrupt = signal.next() => return Ok(interrupt.exit),
+                interrupt = interrupts.next() => return Ok(interrupt.exit),
             },
         };
         posted?.inspect(|url| ui::note(format_args!("It is posted on {url}")));
@@ -91,7 +92,7 @@ impl Args {
 
     fn target(&self, access: &ForgeAccess, store: &Store) -> Result<PendingReview> {
         if let Some(number) =
-            self.target.as_deref().map(|it| pull_number(access, it)).transpose()?.flatten()
+            self.target.as_deref().map(|target| pull_number(access, target)).transpose()?.flatten()
         {
             if self.base.is_some() {
                 anyhow::bail!(Failure::usage("--base takes a branch: a pull request has its own"));
@@ -113,16 +114,18 @@ impl Args {
 }
 
 /// Returns the number in `42`, `#42`, `!42` or a link to one of this repository's pull requests.
-pub(super) fn pull_number(access: &ForgeAccess, words: &str) -> Result<Option<u64>> {
-    let words = words.trim();
-    if !words.contains("://") {
-        return Ok(words.trim_start_matches(['#', '!']).parse().ok());
+pub(super) fn pull_number(access: &ForgeAccess, argument: &str) -> Result<Option<u64>> {
+    let argument = argument.trim();
+    if !argument.contains("://") {
+        return Ok(argument.trim_start_matches(['#', '!']).parse().ok());
     }
     let forge = access.forge()?;
-    let own =
-        forge.site.link(words).filter(|(it, _)| forge.is_own(it) && !words.contains("/issues/"));
+    let own = forge
+        .site
+        .link(argument)
+        .filter(|(repository, _)| forge.is_own(repository) && !argument.contains("/issues/"));
     let foreign =
-        || Failure::usage(format!("{words} is not a pull request of {}", forge.site.repository));
+        || Failure::usage(format!("{argument} is not a pull request of {}", forge.site.repository));
     Ok(Some(own.with_context(foreign)?.1))
 }
 

@@ -19,9 +19,9 @@ use ringwall_work::skills::Installed;
 use ringwall_work::unit::Variant;
 
 use crate::engine;
-use crate::extra_mount::{self, ExtraMount};
+use crate::mounts::extra::{self, ExtraMount};
+use crate::mounts::status_line;
 use crate::moved;
-use crate::status_line;
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -74,11 +74,11 @@ impl Args {
 
     async fn start(self) -> Result<Exit> {
         let project = Project::current()?;
-        let target = self.target(&project).map_err(|error| self.with_other_readings(error))?;
+        let target = self.target(&project).map_err(|error| self.with_hints_for_non_unit(error))?;
         moved::warn_of_unclaimed(&project);
         let accepted = accept::load(&project, self.consent)?;
         self.warn_of_missing_login(&project, &accepted).await;
-        let mut mounts = extra_mount::mounts(&project, &self.mount)?;
+        let mut mounts = extra::mounts(&project, &self.mount)?;
         mounts.extend(status_line::mounts(&project));
         let launcher = engine::prepared_launcher(&project, self.options.clone()).await?;
 
@@ -122,13 +122,16 @@ impl Args {
 
     /// Adds hints to an error about a unit that may have been meant as a command or a branch.
     /// People write `ringwall run claude`, as they would for `docker run`.
-    fn with_other_readings(&self, error: anyhow::Error) -> anyhow::Error {
-        let word = self.unit.as_ref().filter(|word| word.starts_with(char::is_alphabetic));
-        let (Some(word), Exit::USAGE) = (word, error::exit_of(&error)) else { return error };
-        let failure = Failure::usage(format!("{word:?} was taken for a unit"));
+    fn with_hints_for_non_unit(&self, error: anyhow::Error) -> anyhow::Error {
+        let argument =
+            self.unit.as_ref().filter(|argument| argument.starts_with(char::is_alphabetic));
+        let (Some(argument), Exit::USAGE) = (argument, error::exit_of(&error)) else {
+            return error;
+        };
+        let failure = Failure::usage(format!("{argument:?} was taken for a unit"));
         let mut failure = error::hints(&error).iter().fold(failure, Failure::hint);
         if self.command.is_empty() {
-            failure = failure.hint(format!("for a command, write `ringwall run -- {word}`"));
+            failure = failure.hint(format!("for a command, write `ringwall run -- {argument}`"));
         }
         error.context(failure.hint("for a branch, use --branch"))
     }
@@ -136,7 +139,8 @@ impl Args {
     /// Warns if the command is a harness that has no key or login. The harness would offer its own
     /// login, which leaves the real credential in the agent's home.
     async fn warn_of_missing_login(&self, project: &Project, accepted: &Snapshot) {
-        let Some(program) = self.command.first().filter(|it| login::names().contains(&it.as_str()))
+        let Some(program) =
+            self.command.first().filter(|name| login::names().contains(&name.as_str()))
         else {
             return;
         };

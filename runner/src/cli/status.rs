@@ -45,18 +45,18 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize)]
-struct Status {
+struct StatusListing {
     runs: Vec<RunSummary>,
     /// These are the errors of the first run in `runs`, if it had any.
     errors: Option<Errors>,
-    sandboxes: Vec<Running>,
+    sandboxes: Vec<SandboxRow>,
     /// These are the kept clones that no run is using.
     clones: Vec<Kept>,
     parked: Vec<Parked>,
 }
 
 #[derive(Serialize)]
-struct Running {
+struct SandboxRow {
     id: String,
     purpose: String,
     /// A sandbox that works in place has no branch.
@@ -68,7 +68,8 @@ struct Running {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (project, store) = (Project::current()?, Store::open()?);
+        let project = Project::current()?;
+        let store = Store::open()?;
         if self.run.is_some() {
             let run = pipeline::find_run(&store, &project, self.run.as_deref())?;
             let progress = Progress::load(&store, run.id)?;
@@ -86,10 +87,10 @@ impl Args {
         let newest = runs.first().map(|run| Progress::load(&store, run.id)).transpose()?;
         let running = ringwall_sandbox::running_if_any(&*crate::engine::chosen(), &project).await?;
         let repository = Repository::around(project.root()).ok();
-        let status = Status {
+        let status = StatusListing {
             errors: newest.as_ref().and_then(Errors::of),
             runs,
-            sandboxes: running.iter().map(Running::of).collect::<Result<_>>()?,
+            sandboxes: running.iter().map(SandboxRow::of).collect::<Result<_>>()?,
             clones: Kept::idle(&project)?,
             parked: repository.as_ref().map(workspace::parked).transpose()?.unwrap_or_default(),
         };
@@ -98,10 +99,10 @@ impl Args {
     }
 }
 
-impl Running {
-    fn of(live: &Live) -> Result<Running> {
+impl SandboxRow {
+    fn of(live: &Live) -> Result<SandboxRow> {
         let record = live.folder.record()?;
-        Ok(Running {
+        Ok(SandboxRow {
             id: live.folder.id().to_owned(),
             purpose: record.purpose,
             branch: live.labels.get(BRANCH_LABEL).cloned(),
@@ -132,7 +133,7 @@ fn runs_table(runs: &[RunSummary], with_projects: bool) -> Table<8> {
     table
 }
 
-impl Status {
+impl StatusListing {
     fn show(&self, with_projects: bool) -> Result<()> {
         if !self.runs.is_empty() {
             terminal::print(format_args!("{}\n", runs_table(&self.runs, with_projects)))?;
@@ -149,7 +150,7 @@ impl Status {
             return Ok(());
         }
         let mut table = Table::new(["BRANCH", "STATE", "DETAIL"]);
-        for Running { id, purpose, branch, started, abandoned } in &self.sandboxes {
+        for SandboxRow { id, purpose, branch, started, abandoned } in &self.sandboxes {
             let state = if *abandoned { "abandoned" } else { "running" };
             let minutes = Timestamp::now().duration_since(*started).as_mins();
             let detail = format!("{purpose}, for {minutes} min, in sandbox {id}");

@@ -20,7 +20,7 @@ use crate::engine;
 const GRACE: Duration = Duration::from_secs(3);
 
 /// The sandbox's own runner has this long to remove the sandbox and land its commits.
-const PATIENCE: Duration = Duration::from_secs(120);
+const RUNNER_DEADLINE: Duration = Duration::from_secs(120);
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -39,7 +39,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (project, engine) = (Project::current()?, engine::chosen());
+        let project = Project::current()?;
+        let engine = engine::chosen();
         let mut running = ringwall_sandbox::running(&*engine, &project).await?;
         let store = Store::open()?;
         let runs = self.runs(&store, &project, &running)?;
@@ -66,7 +67,7 @@ impl Args {
     /// Returns the runs that the arguments name. A run must be cancelled, because it would start
     /// another sandbox if only its sandbox were ended.
     fn runs(&self, store: &Store, project: &Project, running: &[Live]) -> Result<Vec<RunSummary>> {
-        if self.target.as_ref().is_some_and(|words| words.parse::<RunId>().is_ok()) {
+        if self.target.as_ref().is_some_and(|target| target.parse::<RunId>().is_ok()) {
             let run = pipeline::find_run(store, project, self.target.as_deref())?;
             return Ok(Vec::from_iter(Some(run).filter(|run| run.state != RunState::Done)));
         }
@@ -76,9 +77,9 @@ impl Args {
         let is_of =
             |live: &Live, run: &RunSummary| live.labels.get(BRANCH_LABEL) == Some(&run.branch);
         match &self.target {
-            Some(words) => runs.retain(|run| {
-                run.answers_to(words)
-                    || running.iter().any(|live| live.folder.id() == words && is_of(live, run))
+            Some(target) => runs.retain(|run| {
+                run.answers_to(target)
+                    || running.iter().any(|live| live.folder.id() == target && is_of(live, run))
             }),
             None if self.all || runs.is_empty() => {}
             None if runs.len() == 1 && running.iter().all(|live| is_of(live, &runs[0])) => {}
@@ -99,7 +100,7 @@ async fn cancel(store: &Store, run: &RunSummary) -> Result<()> {
         anyhow::Ok(())
     };
     let late = || format!("the runner of {} does not answer; is it suspended?", run.id);
-    timeout(PATIENCE, over).await.ok().with_context(late)??;
+    timeout(RUNNER_DEADLINE, over).await.ok().with_context(late)??;
     ui::note(match store.replacement(run.id)?.filter(|_| run.command == "work") {
         Some(later) => format!("Cancelled {}, which {later} has replaced.", run.id),
         None => format!("Cancelled {}; {}.", run.id, run.id.how_to_go_on(&run.command)),
@@ -125,7 +126,7 @@ async fn stop(project: &Project, live: &Live) -> Result<()> {
         anyhow::Ok(())
     };
     let late = || format!("{name} has ended, but its runner has not finished; is it suspended?");
-    timeout(PATIENCE, over).await.ok().with_context(late)??;
+    timeout(RUNNER_DEADLINE, over).await.ok().with_context(late)??;
     ui::note(format_args!("Stopped {name}."));
     if checkout.is_some_and(|checkout| checkout.has_clone()) {
         ui::note("Its clone is kept. `ringwall status` says why.");

@@ -50,11 +50,12 @@ impl Args {
         let project = Project::current()?;
         let lock = File::create(project.state().folder("locks")?.join("watch"))?;
         lock.try_lock().context(Failure::no("another `ringwall watch` has this project"))?;
-        let (mut queue, mut interrupts) = (WatchQueue::default(), Interrupts::catch()?);
+        let mut queue = WatchQueue::default();
+        let mut interrupts = Interrupts::catch()?;
         let mut is_first = true;
         loop {
             let project = project.clone();
-            let look = blocking(move || {
+            let poll = blocking(move || {
                 let due = open(project, &mut queue).and_then(|access| {
                     let (jobs, reviews) = queue.due(&access, &Store::open()?)?;
                     Ok((access, jobs, reviews))
@@ -65,7 +66,7 @@ impl Args {
             (queue, due) = tokio::select! {
                 biased;
                 interrupt = interrupts.next() => return Ok(interrupt.exit),
-                looked = look => looked?,
+                polled = poll => polled?,
             };
             // An error in the first poll ends the command, so that a wrong token or policy shows at
             // once. Later errors may be outages, and are waited out.
@@ -76,9 +77,9 @@ impl Args {
             };
             let mut exit = Exit::SUCCESS;
             if let Some((access, jobs, reviews)) = due {
-                match self.round(access, jobs, reviews, &mut queue).await {
-                    Ok(Round::Over(ended)) => exit = ended,
-                    Ok(Round::Broken(reason)) => bail!(Failure::no(reason)),
+                match self.work_on_due(access, jobs, reviews, &mut queue).await {
+                    Ok(PollResult::Ended(ended)) => exit = ended,
+                    Ok(PollResult::Broken(reason)) => bail!(Failure::no(reason)),
                     Err(error) => drop(queue.notices.unless_failed::<()>(Err(error))),
                 }
             }
@@ -91,15 +92,15 @@ impl Args {
         }
     }
 
-    async fn round(
+    async fn work_on_due(
         &self,
         access: ForgeAccess,
         jobs: Vec<pipeline::Job>,
         reviews: Vec<PendingReview>,
         queue: &mut WatchQueue,
-    ) -> Result<Round> {
+    ) -> Result<PollResult> {
         let all: Vec<_> =
-            reviews.iter().flat_map(|it| it.jobs()).chain(jobs.iter().cloned()).collect();
+            reviews.iter().flat_map(|review| review.jobs()).chain(jobs.iter().cloned()).collect();
         // A later poll comes back to whatever is slow.
         let delivery = ForgeDelivery::without_waiting(&access);
         let launcher = engine::launcher(&access.context.project, self.options.clone());
@@ -113,7 +114,9 @@ impl Args {
         // Reviews go first, because they are short and someone is waiting for them.
         for mut reviewing in reviews {
             let stopped = match &batch {
-                Some(batch) if batch.halts.signal().is_some() => return Ok(Round::Over(exit)),
+                Some(batch) if batch.halts.signal().is_some() => {
+                    return Ok(PollResult::Ended(exit));
+                }
                 Some(batch) => match queue.notices.unless_failed(reviewing.run(batch).await) {
                     Some(stopped) => stopped,
                     None => continue,
@@ -124,7 +127,8 @@ impl Args {
                 exit = stop.exit();
                 continue;
             }
-            let (reviewed, access) = (reviewing.finish(), access.clone());
+            let reviewed = reviewing.finish();
+            let access = access.clone();
             let posted = blocking(move || {
                 Ok(reviewed.save(&access.context).and(reviewed.post(&access))?.map(str::to_owned))
             });
@@ -132,20 +136,20 @@ impl Args {
                 ui::note(format_args!("The review is posted on {url}"));
             }
         }
-        let Some(batch) = batch else { return Ok(Round::Over(exit)) };
+        let Some(batch) = batch else { return Ok(PollResult::Ended(exit)) };
         let ended = pipeline::work(&batch, jobs, self.parallel.into()).await?;
         if let Some(reason) = batch.halts.blocked() {
-            return Ok(Round::Broken(reason.clone()));
+            return Ok(PollResult::Broken(reason.clone()));
         }
         let mut exits = ended.iter().flat_map(|run| &run.stop).map(|stop| stop.exit());
-        Ok(Round::Over(
-            exits.find(|it| ![Exit::SUCCESS, Exit::DECIDE].contains(it)).unwrap_or(exit),
+        Ok(PollResult::Ended(
+            exits.find(|exit| ![Exit::SUCCESS, Exit::DECIDE].contains(exit)).unwrap_or(exit),
         ))
     }
 }
 
-enum Round {
-    Over(Exit),
+enum PollResult {
+    Ended(Exit),
     /// The `validate` command failed, for this reason.
     Broken(String),
 }

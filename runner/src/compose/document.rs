@@ -17,7 +17,7 @@ const PROXY_VARIABLES: [&str; 5] =
 /// The Compose file uses this name for a network that the user picked.
 const PICKED_NETWORK: &str = "ringwall";
 
-pub(super) struct Layout<'a> {
+pub(super) struct ComposeLayout<'a> {
     pub(super) project: Option<&'a str>,
     /// The prefix keeps the names of Ringwall's Compose services apart from the project's own.
     pub(super) prefix: &'a str,
@@ -26,7 +26,7 @@ pub(super) struct Layout<'a> {
     pub(super) network: Option<&'a str>,
 }
 
-impl Layout<'_> {
+impl ComposeLayout<'_> {
     pub(super) fn service(&self, part: &str) -> String {
         format!("{}{part}", self.prefix)
     }
@@ -72,7 +72,8 @@ impl Layout<'_> {
     }
 
     fn container(&self, container: &Container) -> Result<Value> {
-        let (mut volumes, mut tmpfs) = (Vec::new(), Vec::new());
+        let mut volumes = Vec::new();
+        let mut tmpfs = Vec::new();
         for mount in &container.mounts {
             let (kind, source, access) = match mount {
                 Mount::Bind { source, access, .. } => ("bind", utf8(source)?, access),
@@ -101,7 +102,8 @@ impl Layout<'_> {
             .iter()
             .map(|&(name, value)| (name.into(), value.into()))
             .collect();
-        let (limits, interval) = (container.limits, Container::HEALTH_INTERVAL.as_secs());
+        let limits = container.limits;
+        let interval = Container::HEALTH_INTERVAL.as_secs();
         let mut env = container.env.clone();
         let names = PROXY_VARIABLES.iter().flat_map(|&name| [name.to_owned(), name.to_uppercase()]);
         env.extend(names.map(|name| (name, String::new())));

@@ -3,16 +3,16 @@
 mod document;
 mod mount_points;
 mod secret;
+mod settings;
 mod yaml;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ringwall_base::checkout;
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
-use ringwall_base::state::{self, COMPOSE, write_whole};
+use ringwall_base::state::{COMPOSE, write_whole};
 use ringwall_base::ui;
 use ringwall_base::version::Damaged;
 use ringwall_docker::Docker;
@@ -23,28 +23,12 @@ use ringwall_sandbox::engine::Stdio;
 use ringwall_sandbox::secrets::Secrets;
 use ringwall_sandbox::{Launcher, Options};
 use ringwall_work::in_place::InPlace;
-use serde::{Deserialize, Serialize};
 
-use self::document::Layout;
-
-const RECORD_FILE: &str = "compose.json";
-const RECORD_VERSION: u32 = 1;
-
-/// This hint says how to mend a damaged `compose.json`. Only the user knows the options that it
-/// held.
-pub const REWRITE: &str = "run `ringwall init`, with the options that you gave it before";
-
-/// These settings say how the Compose file was last written, so that it can be written again for
-/// another policy.
-#[derive(Serialize, Deserialize)]
-struct Record {
-    version: u32,
-    root: PathBuf,
-    options: Options,
-}
+use self::document::ComposeLayout;
+pub use self::settings::{REWRITE, check_settings};
 
 /// This is what the user needs to know to start the Compose file.
-pub struct Written {
+pub struct StartInstructions {
     pub file: &'static str,
     /// The command is `docker compose`, with the flags that make it load the file.
     pub command: String,
@@ -53,15 +37,13 @@ pub struct Written {
 }
 
 /// Writes the project's Compose file, and all that its containers mount.
-pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> Result<Written> {
+pub async fn write(
+    project: &Project,
+    accepted: &Snapshot,
+    options: Options,
+) -> Result<StartInstructions> {
     let root = project.root();
-    // A newer Ringwall's `compose.json` is not overwritten, and a damaged one is set aside.
-    match check_record(project) {
-        Err(error) if error.is::<Damaged>() => {
-            state::set_aside(&project.state().path().join(RECORD_FILE))?;
-        }
-        checked => checked?,
-    }
+    settings::prepare_to_write(project)?;
     let place = place::choose(root)?;
     // A Compose file lists Docker's containers, whichever engine runs the other sandboxes.
     let docker = Arc::new(Docker::default());
@@ -75,9 +57,10 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
     mount_points::protect_new_file(&mut containers.agent, root, place.file);
     mount_points::require_mount_points(&mut containers, root, folder.path())?;
 
-    let layout = Layout {
+    let layout = ComposeLayout {
         // An override must leave the project's name alone, or its volumes would be orphaned.
-        project: (place.own.is_empty() && name_is_shared(project)?).then(|| project.key()),
+        project: (place.own.is_empty() && settings::name_is_shared(project)?)
+            .then(|| project.key()),
         prefix: if has_service(root, &["wall", "proxy", "agent"]) { "ringwall-" } else { "" },
         network: launcher.options().network.as_deref(),
     };
@@ -106,20 +89,19 @@ pub async fn write(project: &Project, accepted: &Snapshot, options: Options) -> 
     checkout::exclude(root, place.file)?;
     checkout::write(root, place.file, &format!("{}\n{}", place::HEADER, yaml::render(&document)))?;
 
-    let record = Record {
-        version: RECORD_VERSION,
-        root: root.to_owned(),
-        options: launcher.options().clone(),
-    };
-    write_whole(&project.state().path().join(RECORD_FILE), serde_json::to_vec_pretty(&record)?)?;
-    Ok(Written { file: place.file, command: place.command(), agent: layout.service("agent") })
+    settings::write(project, launcher.options().clone())?;
+    Ok(StartInstructions {
+        file: place.file,
+        command: place.command(),
+        agent: layout.service("agent"),
+    })
 }
 
 /// Brings the Compose file up to date with `accepted`, if the project has one.
 pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
-    let record = match read_record(project.state().path()) {
+    let last = match settings::read(project.state().path()) {
         Ok(None) => return Ok(()),
-        Ok(Some(record)) => Ok(record),
+        Ok(Some(last)) => Ok(last),
         Err(error) if error.is::<Damaged>() => Err(error),
         Err(error) => return Err(error),
     };
@@ -131,15 +113,10 @@ pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
     }
     if place::is_written(project.root()) {
         let failed = "cannot update the Compose file";
-        let record = record.context(Failure::system(failed).hint(REWRITE))?;
-        write(project, accepted, record.options).await.context(failed)?;
+        let last = last.context(Failure::system(failed).hint(REWRITE))?;
+        write(project, accepted, last.options).await.context(failed)?;
     }
     Ok(())
-}
-
-/// Fails if the settings with which the project's Compose file was written cannot be read.
-pub fn check_record(project: &Project) -> Result<()> {
-    read_record(project.state().path()).map(drop)
 }
 
 /// Returns why Compose cannot start the policy, if it asks for something that only the runner can
@@ -150,31 +127,10 @@ fn needs_runner(policy: &Policy) -> Option<String> {
         Destination::Compose(_) => Some(format!("the copy of `{}` in the cell", service.name)),
         Destination::Sibling(..) => None,
     });
-    let commands = policy.secrets.iter().filter(|(_, it)| matches!(it.source, Source::Command(_)));
+    let commands =
+        policy.secrets.iter().filter(|(_, secret)| matches!(secret.source, Source::Command(_)));
     let commands = commands.map(|(name, _)| format!("the `command` of the secret {name}"));
     let publish = (!policy.sandbox.publish.is_empty()).then(|| "`publish`".to_owned());
     let first = services.chain(commands).chain(publish).next()?;
     Some(format!("{first} needs the runner; use `ringwall run`"))
-}
-
-/// Returns whether another project's Compose file already uses this folder's name. Compose names a
-/// project after its folder, and Compose 1 has no way to name it in the file. So a name is written
-/// only where two projects would otherwise replace each other's containers.
-fn name_is_shared(project: &Project) -> Result<bool> {
-    let name = |root: &Path| root.file_name().map(std::ffi::OsStr::to_ascii_lowercase);
-    let Some(all) = project.state().path().parent() else { return Ok(false) };
-    for other in std::fs::read_dir(all)? {
-        // Another project's unreadable settings must not stop this project.
-        let Ok(Some(Record { root, .. })) = read_record(&other?.path()) else { continue };
-        // The project that had the name first keeps it.
-        if root != project.root() && name(&root) == name(project.root()) && place::is_unnamed(&root)
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-fn read_record(folder: &Path) -> Result<Option<Record>> {
-    state::read_record(&folder.join(RECORD_FILE), RECORD_VERSION)
 }

@@ -31,7 +31,8 @@ pub fn require_mount_points(containers: &mut Containers, root: &Path, folder: &P
     for mount in &containers.agent.mounts {
         let inside = Path::new(mount.target()).strip_prefix(WORKSPACE).ok();
         let Some(path) = inside.filter(|path| path.file_name().is_some()) else { continue };
-        let (name, point) = (flat_name(path), root.join(path));
+        let name = flat_name(path);
+        let point = root.join(path);
         let link = links.join(&name);
         if !link.is_symlink() {
             symlink(point, &link).with_context(|| format!("cannot make {}", link.display()))?;

@@ -2,57 +2,58 @@
 
 use ringwall_docker::{Docker, Features, Info, probes};
 
-use super::Finding;
+use super::DoctorCheck;
 
 const USE_ROOTFUL: &str = "use an engine that runs as root and maps no users, such as with \
                            `docker context use default`";
 
 /// Checks the engine, and also returns it if it answers.
-pub(super) async fn examine() -> (Vec<Finding>, Option<Docker>) {
+pub(super) async fn examine() -> (Vec<DoctorCheck>, Option<Docker>) {
     let docker = Docker::default();
     match probes::description(&docker).await {
         Ok((info, features)) => (of_description(&info, &features).into(), Some(docker)),
         Err(error) => {
-            let skipped = ["users", "selinux", "limits"].map(|id| Finding::skip(id, "the engine"));
+            let skipped =
+                ["users", "selinux", "limits"].map(|id| DoctorCheck::skip(id, "the engine"));
             let failed =
-                Finding::of_error("engine", &error, "make `docker info` work for this user");
+                DoctorCheck::of_error("engine", &error, "make `docker info` work for this user");
             ([failed].into_iter().chain(skipped).collect(), None)
         }
     }
 }
 
-fn of_description(info: &Info, features: &Features) -> [Finding; 4] {
+fn of_description(info: &Info, features: &Features) -> [DoctorCheck; 4] {
     let has = |option: &str| info.security.iter().any(|name| name == option);
     let version = format!("{}, API {}, Linux {}", info.version, features.api, info.kernel);
     [
         if features.is_podman {
-            Finding::warn(
+            DoctorCheck::warn(
                 "engine",
                 format!("Podman {version}, which is untested"),
                 "use its root service (`sudo systemctl start podman.socket`), and go by `ringwall prove`",
             )
         } else {
-            Finding::pass("engine", format!("Docker {version}"))
+            DoctorCheck::pass("engine", format!("Docker {version}"))
         },
         if has("rootless") || has("userns") {
             let detail = "the engine maps user ids, so the agent's files would not be yours";
-            Finding::fail("users", detail, USE_ROOTFUL)
+            DoctorCheck::fail("users", detail, USE_ROOTFUL)
         } else {
-            Finding::pass("users", "containers keep your uid")
+            DoctorCheck::pass("users", "containers keep your uid")
         },
         if has("selinux") {
-            Finding::warn(
+            DoctorCheck::warn(
                 "selinux",
                 "containers may be refused your project and Ringwall's state",
                 "label both: `chcon -R -t container_file_t . ~/.local/state/ringwall`",
             )
         } else {
-            Finding::pass("selinux", "the engine does not label containers")
+            DoctorCheck::pass("selinux", "the engine does not label containers")
         },
         if features.missing_limits.is_empty() {
-            Finding::pass("limits", "memory, CPU and process limits work")
+            DoctorCheck::pass("limits", "memory, CPU and process limits work")
         } else {
-            Finding::fail(
+            DoctorCheck::fail(
                 "limits",
                 format!("the engine cannot limit: {}", features.missing_limits.join(", ")),
                 "turn those cgroup controllers on; on a Raspberry Pi, boot with cgroup_enable=memory",
@@ -67,7 +68,7 @@ mod tests {
 
     use super::*;
 
-    fn troubles(security: &[&str], is_podman: bool, missing: &[&'static str]) -> Vec<String> {
+    fn unpassed_ids(security: &[&str], is_podman: bool, missing: &[&'static str]) -> Vec<String> {
         let info = Info {
             version: "27.0.0".into(),
             kernel: "6.1".into(),
@@ -76,16 +77,17 @@ mod tests {
             security: security.iter().map(ToString::to_string).collect(),
         };
         let features = Features { api: "1.46".into(), is_podman, missing_limits: missing.into() };
-        let found =
-            of_description(&info, &features).into_iter().filter(|it| it.status != Status::Pass);
-        found.inspect(|it| assert!(it.fix.is_some())).map(|it| it.id.into()).collect()
+        let found = of_description(&info, &features)
+            .into_iter()
+            .filter(|check| check.status != Status::Pass);
+        found.inspect(|check| assert!(check.fix.is_some())).map(|check| check.id.into()).collect()
     }
 
     #[test]
     fn each_unusual_engine_is_named_with_a_fix() {
-        assert!(troubles(&["seccomp"], false, &[]).is_empty());
-        assert_eq!(troubles(&["rootless"], false, &["cpu"]), ["users", "limits"]);
-        assert_eq!(troubles(&["userns"], false, &[]), ["users"]);
-        assert_eq!(troubles(&["selinux"], true, &[]), ["engine", "selinux"]);
+        assert!(unpassed_ids(&["seccomp"], false, &[]).is_empty());
+        assert_eq!(unpassed_ids(&["rootless"], false, &["cpu"]), ["users", "limits"]);
+        assert_eq!(unpassed_ids(&["userns"], false, &[]), ["users"]);
+        assert_eq!(unpassed_ids(&["selinux"], true, &[]), ["engine", "selinux"]);
     }
 }

@@ -13,45 +13,46 @@ use ringwall_sandbox::secrets::Lacking;
 use ringwall_work::{harness, in_place};
 use rustix::fs::Access;
 
-use super::Finding;
+use super::DoctorCheck;
 
 /// Checks the files, and also returns the checkout's policy if it can be used.
 pub(super) async fn examine(
     project: Result<&Project, &anyhow::Error>,
-) -> (Vec<Finding>, Option<Snapshot>) {
+) -> (Vec<DoctorCheck>, Option<Snapshot>) {
     let state = match project {
         Ok(project) => state(project),
-        Err(error) => Finding::of_error("state", error, "run it in a folder that exists"),
+        Err(error) => DoctorCheck::of_error("state", error, "run it in a folder that exists"),
     };
     let baseline = baseline();
     let has_baseline_fault = baseline.status == Status::Fail;
-    let mut findings = vec![state, settings(), baseline];
+    let mut checks = vec![state, settings(), baseline];
     let Ok(project) = project else {
         let skipped = ["folder", "policy", "secrets", "logins"];
-        findings.extend(skipped.map(|id| Finding::skip(id, "the state folder")));
-        return (findings, None);
+        checks.extend(skipped.map(|id| DoctorCheck::skip(id, "the state folder")));
+        return (checks, None);
     };
-    let (finding, policy) = policy(project, has_baseline_fault);
-    findings.extend([folder(project), finding]);
-    findings.extend(match &policy {
+    let (check, policy) = policy(project, has_baseline_fault);
+    checks.extend([folder(project), check]);
+    checks.extend(match &policy {
         Some(policy) => credentials(project, policy).await,
-        None => ["secrets", "logins"].map(|id| Finding::skip(id, "a valid policy")),
+        None => ["secrets", "logins"].map(|id| DoctorCheck::skip(id, "a valid policy")),
     });
-    (findings, policy)
+    (checks, policy)
 }
 
 /// Checks that the state folder can be written. A command under sudo with the user's HOME may have
 /// made any of its folders as root.
-fn state(project: &Project) -> Finding {
+fn state(project: &Project) -> DoctorCheck {
     let home = match state::state_home() {
         Ok(home) => home,
-        Err(error) => return Finding::of_error("state", &error, "set HOME"),
+        Err(error) => return DoctorCheck::of_error("state", &error, "set HOME"),
     };
     let folders = [project.state().path(), &home.join("runs"), &home.join("images")];
-    let mut nearest = folders.iter().filter_map(|it| it.ancestors().find(|path| path.exists()));
+    let mut nearest =
+        folders.iter().filter_map(|folder| folder.ancestors().find(|path| path.exists()));
     match nearest.find(|path| !can_write_in(path)) {
-        None => Finding::pass("state", home.display()),
-        Some(closed) => Finding::fail(
+        None => DoctorCheck::pass("state", home.display()),
+        Some(closed) => DoctorCheck::fail(
             "state",
             format_args!("cannot write in {}", closed.display()),
             format_args!(
@@ -66,75 +67,76 @@ fn can_write_in(path: &Path) -> bool {
     path.is_dir() && rustix::fs::access(path, Access::WRITE_OK | Access::EXEC_OK).is_ok()
 }
 
-fn settings() -> Finding {
+fn settings() -> DoctorCheck {
     match harness::user_defaults() {
-        Ok(_) => Finding::pass("settings", "your config.toml is valid, or you have none"),
-        Err(error) => Finding::of_error("settings", &error, "mend that file, or delete it"),
+        Ok(_) => DoctorCheck::pass("settings", "your config.toml is valid, or you have none"),
+        Err(error) => DoctorCheck::of_error("settings", &error, "mend that file, or delete it"),
     }
 }
 
-fn baseline() -> Finding {
+fn baseline() -> DoctorCheck {
     match baseline::installed() {
-        Ok(Some(_)) => Finding::pass("baseline", baseline::INSTALLED),
-        Ok(None) => Finding::pass("baseline", "none is installed"),
+        Ok(Some(_)) => DoctorCheck::pass("baseline", baseline::INSTALLED),
+        Ok(None) => DoctorCheck::pass("baseline", "none is installed"),
         Err(error) => {
             let fix = format!("ask whoever keeps {} to mend it", baseline::INSTALLED);
-            Finding::of_error("baseline", &error, fix)
+            DoctorCheck::of_error("baseline", &error, fix)
         }
     }
 }
 
 /// Checks that the folder is narrow enough for a project. A fault is only a warning, since people
 /// try `doctor` in their home folder.
-fn folder(project: &Project) -> Finding {
+fn folder(project: &Project) -> DoctorCheck {
     match in_place::refuse_too_wide(project) {
-        Ok(()) => Finding::pass("folder", project.root().display()),
-        Err(error) => Finding::warn("folder", error, "run Ringwall in a project's own folder"),
+        Ok(()) => DoctorCheck::pass("folder", project.root().display()),
+        Err(error) => DoctorCheck::warn("folder", error, "run Ringwall in a project's own folder"),
     }
 }
 
-fn policy(project: &Project, has_baseline_fault: bool) -> (Finding, Option<Snapshot>) {
+fn policy(project: &Project, has_baseline_fault: bool) -> (DoctorCheck, Option<Snapshot>) {
     let read = || -> Result<_> {
         let file = policy_file::read_if_present(&project.policy_path())?;
         let snapshot = Snapshot::of(project, file.as_deref())?;
         Ok((file.is_some(), if has_baseline_fault { snapshot } else { snapshot.bound()? }))
     };
     match read() {
-        Ok((true, policy)) => (Finding::pass("policy", "ringwall.toml is valid"), Some(policy)),
+        Ok((true, policy)) => (DoctorCheck::pass("policy", "ringwall.toml is valid"), Some(policy)),
         Ok((false, policy)) => {
             let detail = "there is no ringwall.toml, so no host is allowed";
-            (Finding::warn("policy", detail, "run `ringwall init`"), Some(policy))
+            (DoctorCheck::warn("policy", detail, "run `ringwall init`"), Some(policy))
         }
-        Err(error) => (Finding::of_error("policy", &error, "mend ringwall.toml"), None),
+        Err(error) => (DoctorCheck::of_error("policy", &error, "mend ringwall.toml"), None),
     }
 }
 
-async fn credentials(project: &Project, policy: &Snapshot) -> [Finding; 2] {
+async fn credentials(project: &Project, policy: &Snapshot) -> [DoctorCheck; 2] {
     let Lacking { secrets, presets } = match Lacking::find(project.root(), policy).await {
         Ok(lacking) => lacking,
         Err(error) => {
-            let failed = Finding::of_error(
+            let failed = DoctorCheck::of_error(
                 "logins",
                 &error,
                 "run `ringwall login HARNESS` for that harness",
             );
-            return [Finding::skip("secrets", "usable logins"), failed];
+            return [DoctorCheck::skip("secrets", "usable logins"), failed];
         }
     };
     let of_secrets = if secrets.is_empty() {
-        Finding::pass("secrets", "no variable or file is missing")
+        DoctorCheck::pass("secrets", "no variable or file is missing")
     } else {
         let details: Vec<_> = secrets.iter().map(|error| format!("{error:#}")).collect();
         let fixes: Vec<_> = secrets.iter().flat_map(error::hints).cloned().collect();
-        Finding::fail("secrets", details.join("\n"), fixes.join("; "))
+        DoctorCheck::fail("secrets", details.join("\n"), fixes.join("; "))
     };
     let of_presets = if presets.is_empty() {
-        Finding::pass("logins", "no preset lacks a key or a login")
+        DoctorCheck::pass("logins", "no preset lacks a key or a login")
     } else {
         let fix = |(preset, key): &_| format!("run `ringwall login {preset}`, or export {key}");
-        let (names, fixes): (Vec<_>, Vec<_>) = presets.iter().map(|it| (it.0, fix(it))).unzip();
+        let (names, fixes): (Vec<_>, Vec<_>) =
+            presets.iter().map(|preset| (preset.0, fix(preset))).unzip();
         let detail = format!("you have no key or login for {}", names.join(", "));
-        Finding::warn("logins", detail, fixes.join("; "))
+        DoctorCheck::warn("logins", detail, fixes.join("; "))
     };
     [of_secrets, of_presets]
 }

@@ -7,14 +7,14 @@ use ringwall_base::version::Damaged;
 use ringwall_work::pipeline::Progress;
 use ringwall_work::store::{PINS, RunId, Store};
 
-use super::Finding;
+use super::DoctorCheck;
 
 const ID: &str = "history";
 
-pub(super) fn examine() -> Finding {
+pub(super) fn examine() -> DoctorCheck {
     match verify() {
-        Ok(()) => Finding::pass(ID, "the event log is whole"),
-        Err(error) => Finding::of_error(ID, &error, "make that file and its folder your own"),
+        Ok(()) => DoctorCheck::pass(ID, "the event log is whole"),
+        Err(error) => DoctorCheck::of_error(ID, &error, "make that file and its folder your own"),
     }
 }
 

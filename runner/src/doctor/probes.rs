@@ -8,7 +8,7 @@ use ringwall_docker::Docker;
 use ringwall_docker::probes::{self, Confinement};
 use tempfile::TempDir;
 
-use super::Finding;
+use super::DoctorCheck;
 
 const LOAD_MODULES: &str = "on the engine's machine: `sudo modprobe -a nf_tables nft_chain_nat \
                             nft_redir nft_reject_inet`";
@@ -20,19 +20,20 @@ pub(super) async fn examine(
     engine: Option<&Docker>,
     project: Option<&Project>,
     landlock_optional: bool,
-) -> Vec<Finding> {
+) -> Vec<DoctorCheck> {
     let without = |images, needs| {
-        let rest = ["mounts", "nftables", "landlock", "seccomp"].map(|id| Finding::skip(id, needs));
+        let rest =
+            ["mounts", "nftables", "landlock", "seccomp"].map(|id| DoctorCheck::skip(id, needs));
         [images].into_iter().chain(rest).collect()
     };
     let Some(engine) = engine else {
-        return without(Finding::skip("images", "the engine"), "the engine");
+        return without(DoctorCheck::skip("images", "the engine"), "the engine");
     };
     let image = match async { engine.builder(false).await?.appliance().await }.await {
         Ok(image) => image,
         Err(error) => {
             let fix = "mend the cause, and try it with `ringwall image build appliance`";
-            return without(Finding::of_error("images", &error, fix), "the appliance image");
+            return without(DoctorCheck::of_error("images", &error, fix), "the appliance image");
         }
     };
     let (mounts, wall, confinement) = tokio::join!(
@@ -41,16 +42,16 @@ pub(super) async fn examine(
         probes::confinement(engine, &image)
     );
     let [landlock, seccomp] = of_confinement(confinement, landlock_optional);
-    vec![Finding::pass("images", &image), mounts, of_wall(wall), landlock, seccomp]
+    vec![DoctorCheck::pass("images", &image), mounts, of_wall(wall), landlock, seccomp]
 }
 
-async fn of_mounts(engine: &Docker, image: &str, project: Option<&Project>) -> Finding {
+async fn of_mounts(engine: &Docker, image: &str, project: Option<&Project>) -> DoctorCheck {
     let (Some(project), Ok(fresh)) = (project, fresh_state_folder()) else {
-        return Finding::skip("mounts", "the state folder");
+        return DoctorCheck::skip("mounts", "the state folder");
     };
     match probes::mounts(engine, image, project.root(), fresh.path()).await {
-        Ok(()) => Finding::pass("mounts", "the engine sees the project and the state folder"),
-        Err(error) => Finding::fail("mounts", error, SHARE_FOLDERS),
+        Ok(()) => DoctorCheck::pass("mounts", "the engine sees the project and the state folder"),
+        Err(error) => DoctorCheck::fail("mounts", error, SHARE_FOLDERS),
     }
 }
 
@@ -60,27 +61,27 @@ fn fresh_state_folder() -> Result<TempDir> {
     Ok(TempDir::with_prefix_in("doctor-", home)?)
 }
 
-fn of_wall(tried: Result<()>) -> Finding {
+fn of_wall(tried: Result<()>) -> DoctorCheck {
     match tried {
-        Ok(()) => Finding::pass("nftables", "a wall set up its cell"),
-        Err(error) => Finding::fail("nftables", error, LOAD_MODULES),
+        Ok(()) => DoctorCheck::pass("nftables", "a wall set up its cell"),
+        Err(error) => DoctorCheck::fail("nftables", error, LOAD_MODULES),
     }
 }
 
-fn of_confinement(tried: Result<Confinement>, landlock_optional: bool) -> [Finding; 2] {
+fn of_confinement(tried: Result<Confinement>, landlock_optional: bool) -> [DoctorCheck; 2] {
     let found = match tried {
         Ok(found) => found,
         Err(error) => {
             let fix = "install the programs that are built for the engine's processor";
             return [
-                Finding::fail("landlock", error, fix),
-                Finding::skip("seccomp", "init to run"),
+                DoctorCheck::fail("landlock", error, fix),
+                DoctorCheck::skip("seccomp", "init to run"),
             ];
         }
     };
-    let missing = if landlock_optional { Finding::warn } else { Finding::fail };
+    let missing = if landlock_optional { DoctorCheck::warn } else { DoctorCheck::fail };
     let landlock = match found.landlock {
-        Some(abi) => Finding::pass("landlock", format!("ABI {abi}")),
+        Some(abi) => DoctorCheck::pass("landlock", format!("ABI {abi}")),
         None => missing(
             "landlock",
             "containers have no Landlock",
@@ -89,10 +90,10 @@ fn of_confinement(tried: Result<Confinement>, landlock_optional: bool) -> [Findi
         ),
     };
     let seccomp = if found.seccomp {
-        Finding::pass("seccomp", "filters can be installed")
+        DoctorCheck::pass("seccomp", "filters can be installed")
     } else {
         let detail = "containers cannot install a seccomp filter";
-        Finding::fail("seccomp", detail, "use a kernel built with CONFIG_SECCOMP_FILTER")
+        DoctorCheck::fail("seccomp", detail, "use a kernel built with CONFIG_SECCOMP_FILTER")
     };
     [landlock, seccomp]
 }
@@ -106,7 +107,7 @@ mod tests {
 
     #[test]
     fn each_lack_of_the_kernel_is_named_apart() {
-        let judged = |tried, optional| of_confinement(tried, optional).map(|it| it.status);
+        let judged = |tried, optional| of_confinement(tried, optional).map(|check| check.status);
         let has = |landlock, seccomp| Ok(Confinement { landlock, seccomp });
         assert_eq!(judged(has(Some(1), true), false), [Pass, Pass]);
         assert_eq!(judged(has(None, true), true), [Warn, Pass]);

@@ -4,7 +4,7 @@ use ringwall_base::project::Project;
 use ringwall_base::{checkout, host};
 use ringwall_docker::image;
 
-use super::Finding;
+use super::DoctorCheck;
 
 /// A version is a major and a minor number.
 type Version = (u32, u32);
@@ -23,44 +23,44 @@ const INSTALL_GIT: &str = "install git 2.38 or later";
 
 const INSTALL_COMPOSE: &str = "for `docker compose up`, install Docker's Compose plug-in";
 
-pub(super) fn examine(project: Option<&Project>) -> [Finding; 4] {
-    let said = host::output("git", &["--version"]);
+pub(super) fn examine(project: Option<&Project>) -> [DoctorCheck; 4] {
+    let output = host::output("git", &["--version"]);
     let identity = match project {
-        _ if said.is_empty() => Finding::skip("identity", "git"),
+        _ if output.is_empty() => DoctorCheck::skip("identity", "git"),
         Some(project) => identity(project),
-        None => Finding::skip("identity", "the state folder"),
+        None => DoctorCheck::skip("identity", "the state folder"),
     };
-    [programs(), git(said.trim()), identity, compose()]
+    [programs(), git(output.trim()), identity, compose()]
 }
 
 /// Checks the proxy's and init's programs. A fault is only a warning, because the check `images`
 /// fails if the appliance cannot be had without them.
-fn programs() -> Finding {
+fn programs() -> DoctorCheck {
     match image::check_programs() {
-        Ok(()) => Finding::pass("programs", "the proxy and init are here, and static"),
-        Err(error) => Finding::warn("programs", error, image::PROGRAMS_REMEDY),
+        Ok(()) => DoctorCheck::pass("programs", "the proxy and init are here, and static"),
+        Err(error) => DoctorCheck::warn("programs", error, image::PROGRAMS_REMEDY),
     }
 }
 
-fn git(said: &str) -> Finding {
-    let lack = match version_in(said) {
+fn git(output: &str) -> DoctorCheck {
+    let lack = match version_in(output) {
         None => "git is missing, so only runs in place work".into(),
-        Some(version) if version < GIT_FOR_CLONES => format!("{said} is too old for units"),
+        Some(version) if version < GIT_FOR_CLONES => format!("{output} is too old for units"),
         Some(version) if version < GIT_FOR_MERGES => {
-            format!("{said} is too old for the pipeline to merge or stack work")
+            format!("{output} is too old for the pipeline to merge or stack work")
         }
-        Some(_) => return Finding::pass("git", said),
+        Some(_) => return DoctorCheck::pass("git", output),
     };
-    Finding::warn("git", lack, INSTALL_GIT)
+    DoctorCheck::warn("git", lack, INSTALL_GIT)
 }
 
 /// Checks git's name and email. A sandbox's git gets these two settings, and makes no commit
 /// without them.
-fn identity(project: &Project) -> Finding {
+fn identity(project: &Project) -> DoctorCheck {
     let setting = |key| checkout::git(project.root(), &["config", "--get", key]);
     match ["user.name", "user.email"].map(setting) {
-        [Some(name), Some(email)] => Finding::pass("identity", format!("{name} <{email}>")),
-        _ => Finding::warn(
+        [Some(name), Some(email)] => DoctorCheck::pass("identity", format!("{name} <{email}>")),
+        _ => DoctorCheck::warn(
             "identity",
             "git lacks your name or email, so an agent cannot commit",
             "run `git config --global user.name NAME` and `git config --global user.email EMAIL`",
@@ -68,19 +68,19 @@ fn identity(project: &Project) -> Finding {
     }
 }
 
-fn compose() -> Finding {
+fn compose() -> DoctorCheck {
     let plugin = host::output("docker", &["compose", "version", "--short"]);
     if let [version] = plugin.split_whitespace().collect::<Vec<_>>()[..] {
-        return Finding::pass("compose", format!("docker compose {version}"));
+        return DoctorCheck::pass("compose", format!("docker compose {version}"));
     }
-    let said = host::output("docker-compose", &["version", "--short"]);
-    let found = format!("docker-compose {}", said.trim());
-    let lack = match version_in(&said) {
+    let output = host::output("docker-compose", &["version", "--short"]);
+    let found = format!("docker-compose {}", output.trim());
+    let lack = match version_in(&output) {
         None => "Compose is missing; `ringwall run` needs none".into(),
         Some(version) if version < OLDEST_COMPOSE => format!("{found} is older than 1.29"),
-        Some(_) => return Finding::pass("compose", found),
+        Some(_) => return DoctorCheck::pass("compose", found),
     };
-    Finding::warn("compose", lack, INSTALL_COMPOSE)
+    DoctorCheck::warn("compose", lack, INSTALL_COMPOSE)
 }
 
 fn version_in(text: &str) -> Option<Version> {
@@ -96,7 +96,7 @@ mod tests {
 
     #[test]
     fn git_is_judged_by_its_numbers_whoever_built_it() {
-        for (said, lack) in [
+        for (output, lack) in [
             ("git version 2.38.0", None),
             ("git version 2.39.5 (Apple Git-154)", None),
             ("git version 3.0.0.rc1", None),
@@ -105,9 +105,9 @@ mod tests {
             ("git version 2.9.5", Some("units")),
             ("", Some("missing")),
         ] {
-            let finding = git(said);
-            assert_eq!(finding.fix.is_some(), lack.is_some(), "{said}");
-            assert!(finding.detail.contains(lack.unwrap_or(said)), "{said}");
+            let check = git(output);
+            assert_eq!(check.fix.is_some(), lack.is_some(), "{output}");
+            assert!(check.detail.contains(lack.unwrap_or(output)), "{output}");
         }
     }
 }

@@ -1,5 +1,8 @@
 //! This module drafts a project's first policy from what the project and the machine already say.
 
+mod discover;
+mod import;
+
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,8 +12,7 @@ use ringwall_policy::edit::Editor;
 use ringwall_sandbox::accept::Consent;
 use toml_edit::DocumentMut;
 
-use crate::discover::{self, UpstreamProxy};
-use crate::import;
+use self::discover::UpstreamProxy;
 
 const TEMPLATE: &str = include_str!("ringwall.toml");
 

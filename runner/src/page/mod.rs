@@ -4,6 +4,8 @@
 //! `style` attribute, so its content security policy permits one stylesheet, at most one script,
 //! and nothing else. Every value that a template prints is text, unless a filter here says otherwise.
 
+mod text;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,10 +14,11 @@ use bytesize::ByteSize;
 use jiff::Timestamp;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment, HtmlEscape, State, UndefinedBehavior, Value};
+use minijinja::{Environment, UndefinedBehavior, Value};
 use ring::digest::{SHA256, digest};
-use ringwall_base::text::escape;
 use serde::Serialize;
+
+use self::text::{as_text, code, lines, prose};
 
 const STYLE: &str = include_str!("style.css");
 
@@ -98,51 +101,13 @@ impl Templates {
 
 fn content_security_policy(style: &str, script: Option<&str>) -> String {
     let hash = |text: &str| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes()));
-    let script = script.map(|it| format!("; script-src 'sha256-{}'; connect-src 'self'", hash(it)));
+    let script =
+        script.map(|script| format!("; script-src 'sha256-{}'; connect-src 'self'", hash(script)));
     format!(
         "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'{}",
         hash(style),
         script.unwrap_or_default()
     )
-}
-
-fn is_html(state: &State) -> bool {
-    matches!(state.auto_escape(), AutoEscape::Html)
-}
-
-fn as_text(state: &State, text: &str) -> String {
-    let text = escape(text);
-    if is_html(state) {
-        return HtmlEscape(&text).to_string();
-    }
-    let is_markup = |character: char| "\\`*_[]<>|&~$#@".contains(character);
-    text.chars().flat_map(|it| is_markup(it).then_some('\\').into_iter().chain([it])).collect()
-}
-
-/// Renders text as code. In Markdown that also keeps a name from becoming a link or a mention.
-fn code(state: &State, text: &str) -> Value {
-    Value::from_safe_string(match is_html(state) {
-        true => format!("<code>{}</code>", as_text(state, text)),
-        false if text.trim().is_empty() => String::new(),
-        // No escape works inside a code span, so the characters that would end the span or its
-        // table cell are spelled out.
-        false => format!("`{}`", escape(text).replace('`', "\\u{60}").replace('|', "\\u{7c}")),
-    })
-}
-
-/// Renders text in which backticks mark code.
-fn prose(state: &State, text: &str) -> Value {
-    let parts = text.split('`').enumerate().map(|(index, part)| match index % 2 {
-        0 => as_text(state, part),
-        _ => code(state, part).to_string(),
-    });
-    Value::from_safe_string(parts.collect())
-}
-
-/// Renders text and keeps its line ends.
-fn lines(state: &State, text: &str) -> Value {
-    let lines = text.lines().map(|line| as_text(state, &line.replace('\t', "    ")));
-    Value::from_safe_string(lines.collect::<Vec<_>>().join("\n"))
 }
 
 fn number(number: u64) -> String {
@@ -157,9 +122,9 @@ mod tests {
 
     #[test]
     fn a_value_stays_text_in_both_forms() {
-        let source = "{{ it }} {{ it|code }} {{ 1234567|number }}";
+        let source = "{{ value }} {{ value|code }} {{ 1234567|number }}";
         let templates = Templates::new(&[("a.html", source), ("a.md", source)]).unwrap();
-        let values = serde_json::json!({ "it": "<b>|`[x]\n\u{202e}" });
+        let values = serde_json::json!({ "value": "<b>|`[x]\n\u{202e}" });
         assert_eq!(
             templates.render("a.html", &values).unwrap(),
             r"&lt;b&gt;|`[x]\n\u{202e} <code>&lt;b&gt;|`[x]\n\u{202e}</code> 1,234,567"

@@ -15,7 +15,7 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 
 use super::card::{can_cancel, can_resume};
-use super::survey::Lookout;
+use super::scan::BackgroundScanner;
 
 /// The wait for a run's lock is longer than a notify hook may take.
 const HOLD_DEADLINE: Duration = Duration::from_secs(40);
@@ -23,30 +23,30 @@ const HOLD_POLL: Duration = Duration::from_millis(100);
 
 pub(super) struct Actions {
     store: Store,
-    lookout: Lookout,
+    background: BackgroundScanner,
     options: Options,
 }
 
 #[derive(Deserialize)]
-struct OfRun {
+struct RunForm {
     run: RunId,
 }
 
 #[derive(Deserialize)]
-struct OfChoices {
+struct ChoicesForm {
     run: RunId,
     /// The page showed this many unread choices.
     unread: u32,
 }
 
 #[derive(Deserialize)]
-struct OfConnection {
+struct ConnectionForm {
     id: String,
     yes: bool,
 }
 
 #[derive(Deserialize)]
-struct OfQuestion {
+struct QuestionForm {
     run: RunId,
     /// The page showed this step's question.
     step: u32,
@@ -56,13 +56,13 @@ struct OfQuestion {
 }
 
 impl Actions {
-    pub(super) fn new(store: Store, lookout: Lookout, options: Options) -> Actions {
-        Actions { store, lookout, options }
+    pub(super) fn new(store: Store, background: BackgroundScanner, options: Options) -> Actions {
+        Actions { store, background, options }
     }
 
     /// Performs the action that `path` names, and returns a message about its result.
     pub(super) async fn perform(&self, path: &str, form: &[u8]) -> Result<String> {
-        let run = || self.summary(read::<OfRun>(form)?.run);
+        let run = || self.summary(read::<RunForm>(form)?.run);
         match path {
             "/connection" => self.connection(read(form)?).await,
             "/answer" => self.answer(read(form)?).await,
@@ -74,16 +74,16 @@ impl Actions {
         }
     }
 
-    async fn connection(&self, OfConnection { id, yes }: OfConnection) -> Result<String> {
-        let survey = self.lookout.latest();
-        let held = survey.held.iter().find(|held| held.id == id);
+    async fn connection(&self, ConnectionForm { id, yes }: ConnectionForm) -> Result<String> {
+        let scan = self.background.latest();
+        let held = scan.held.iter().find(|held| held.id == id);
         let held = held.context(Failure::no("that connection no longer waits"))?;
         held.item.answer(yes).await?;
-        self.lookout.forget(&id);
+        self.background.forget(&id);
         Ok(if yes { "Allowed until that sandbox ends." } else { "Refused." }.to_owned())
     }
 
-    async fn answer(&self, OfQuestion { run, step, yes, text }: OfQuestion) -> Result<String> {
+    async fn answer(&self, QuestionForm { run, step, yes, text }: QuestionForm) -> Result<String> {
         self.summary(run)?;
         block_in_place(|| {
             pipeline::answer(&self.store, run, step, yes, &text.replace("\r\n", "\n"))
@@ -102,14 +102,14 @@ impl Actions {
         if !can_resume(&run) {
             bail!(Failure::no(format!("{id} is {}, and cannot be resumed", run.state.name())));
         }
-        self.until_let_go(id).await;
+        self.wait_until_unlocked(id).await;
         let mut work = Command::new(std::env::current_exe()?);
         work.arg("-C").arg(&run.root).args(["work", "--detach", &id.to_string()]);
         work.args(self.options.as_arguments()).stdin(Stdio::null());
         let ended = work.output().await.context("cannot start `ringwall work`")?;
         if !ended.status.success() {
-            let said = String::from_utf8_lossy(&ended.stderr);
-            bail!(Failure::no(format!("{id} does not go on:\n{}", said.trim())));
+            let message = String::from_utf8_lossy(&ended.stderr);
+            bail!(Failure::no(format!("{id} does not go on:\n{}", message.trim())));
         }
         Ok(format!("{id} goes on."))
     }
@@ -119,13 +119,13 @@ impl Actions {
             bail!(Failure::no(format!("{} is {} already", run.id, run.state.name())));
         }
         if !run.state.is_live() {
-            self.until_let_go(run.id).await;
+            self.wait_until_unlocked(run.id).await;
         }
         block_in_place(|| pipeline::cancel(&self.store, run.id))?;
         Ok(format!("Cancelling {}. Its work is kept, and it can be resumed.", run.id))
     }
 
-    fn mark_read(&self, OfChoices { run, unread }: OfChoices) -> Result<String> {
+    fn mark_read(&self, ChoicesForm { run, unread }: ChoicesForm) -> Result<String> {
         let run = self.summary(run)?;
         if run.unread != unread {
             bail!(Failure::no(format!("the choices of {} have changed; look again", run.id)));
@@ -136,7 +136,7 @@ impl Actions {
     /// Waits for a runner to release the run's lock. A runner that has just stopped still writes
     /// the receipt and calls the notify hook. If the lock outlasts the deadline, the runner has the
     /// run in its queue.
-    async fn until_let_go(&self, run: RunId) {
+    async fn wait_until_unlocked(&self, run: RunId) {
         let started = Instant::now();
         while self.store.is_locked(run) && started.elapsed() < HOLD_DEADLINE {
             sleep(HOLD_POLL).await;

@@ -9,14 +9,14 @@ use ringwall_work::store::{
 };
 use serde::Serialize;
 
-use super::log::{self, Line};
+use super::log::{self, LogLine};
 
 /// Some events have no line, so more are read than a card has room for.
 const CARD_EVENTS: u32 = 12;
 
 /// This is one run's line in a list of runs.
 #[derive(Serialize)]
-pub(super) struct Row {
+pub(super) struct RunRow {
     #[serde(flatten)]
     pub(super) run: RunSummary,
     project: String,
@@ -28,24 +28,24 @@ pub(super) struct Row {
 #[derive(Serialize)]
 pub(super) struct Card {
     #[serde(flatten)]
-    pub(super) row: Row,
-    stages: Vec<Mark>,
+    pub(super) row: RunRow,
+    stages: Vec<StageMark>,
     gates: Vec<GateResult>,
     blocking: usize,
     /// This many findings are open and do not block.
     remarks: usize,
     readiness: Option<Readiness>,
     pull_request: Option<String>,
-    question: Option<Question>,
+    question: Option<OpenQuestion>,
     /// The run's last step asked a question, which has been answered.
     is_answered: bool,
     choices: Vec<String>,
     cancelling: bool,
-    pub(super) lines: Vec<Line>,
+    pub(super) lines: Vec<LogLine>,
 }
 
 #[derive(Serialize)]
-struct Mark {
+struct StageMark {
     name: String,
     /// The state is `passed`, `running`, `returned`, `asked`, `failed` or `due`.
     state: &'static str,
@@ -58,7 +58,7 @@ struct Readiness {
 }
 
 #[derive(Serialize)]
-struct Question {
+struct OpenQuestion {
     step: u32,
     stage: String,
     about: QuestionTopic,
@@ -74,10 +74,10 @@ pub(super) fn can_resume(run: &RunSummary) -> bool {
     is_stopped && run.is_resumed_by_work()
 }
 
-impl From<RunSummary> for Row {
-    fn from(run: RunSummary) -> Row {
+impl From<RunSummary> for RunRow {
+    fn from(run: RunSummary) -> RunRow {
         let cause: Option<Cause> = run.cause.as_ref().and_then(|cause| cause.parse().ok());
-        Row {
+        RunRow {
             project: run.project().into(),
             can_cancel: can_cancel(&run),
             can_resume: can_resume(&run),
@@ -108,7 +108,7 @@ impl Card {
             remarks: open.filter(|finding| !finding.blocking).count(),
             readiness: (run.command == "work").then(|| readiness(progress)),
             pull_request: progress.pull().map(|(_, address)| address.to_owned()),
-            question: question.map(|(step, about, text)| Question {
+            question: question.map(|(step, about, text)| OpenQuestion {
                 step: step.start.step,
                 stage: step.start.stage.name.clone(),
                 about,
@@ -123,7 +123,7 @@ impl Card {
     }
 }
 
-fn marks(progress: &Progress, is_live: bool) -> Vec<Mark> {
+fn marks(progress: &Progress, is_live: bool) -> Vec<StageMark> {
     let mark = |name: &String| {
         let latest = progress.steps.iter().rfind(|step| step.start.stage.name == *name);
         let state = match latest.map(|step| (step, step.verdict())) {
@@ -138,7 +138,7 @@ fn marks(progress: &Progress, is_live: bool) -> Vec<Mark> {
             }
             _ => "due",
         };
-        Mark { name: name.clone(), state }
+        StageMark { name: name.clone(), state }
     };
     progress.stages.iter().map(|stage| mark(&stage.name)).collect()
 }
@@ -146,7 +146,8 @@ fn marks(progress: &Progress, is_live: bool) -> Vec<Mark> {
 /// Says how near the work is to a merge. Only the event log is read, and the forge is not asked.
 fn readiness(progress: &Progress) -> Readiness {
     let due = progress.stages.iter().filter(|stage| stage.phase > Phase::Preflight);
-    let due: Vec<_> = due.map(|stage| &*stage.name).filter(|it| !progress.has_passed(it)).collect();
+    let due: Vec<_> =
+        due.map(|stage| &*stage.name).filter(|name| !progress.has_passed(name)).collect();
     let (text, tone) = match &progress.stop {
         _ if progress.delivery.contains(&Delivery::Merged) => ("Merged".to_owned(), "good"),
         _ if progress.stages.is_empty() => ("Not started".to_owned(), "plain"),

@@ -16,7 +16,7 @@ pub(super) fn add_to(environment: &mut Environment, is_live: bool) {
     });
     environment.add_filter("duration", duration);
     environment.add_filter("day", |time: &str| {
-        time.parse().map_or(time.to_owned(), |it: Timestamp| it.strftime("%-d %b").to_string())
+        time.parse().map_or(time.to_owned(), |time: Timestamp| time.strftime("%-d %b").to_string())
     });
     environment.add_filter("cents", |cents: f64| pipeline::cost(Some(cents / 100.0), 0));
     environment.add_filter("cost", |dollars: Option<f64>, unpriced: u32| {

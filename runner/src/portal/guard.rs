@@ -17,10 +17,10 @@ pub(super) struct Guard {
 }
 
 /// This is a request that has passed the guard. Only [`Guard::admit`] makes one.
-pub(super) struct Admitted(Parts);
+pub(super) struct OwnRequest(Parts);
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Refusal {
+pub(super) enum Rejection {
     /// The request names another host, or comes from another site's page.
     Foreign,
     NoToken,
@@ -37,33 +37,34 @@ impl Guard {
         format!("http://127.0.0.1:{}/?token={}", self.port, self.token)
     }
 
-    pub(super) fn admit(&self, request: Parts) -> Result<Admitted, Refusal> {
-        let all =
-            |name| request.headers.get_all(name).into_iter().map(|it| it.to_str().unwrap_or(""));
+    pub(super) fn admit(&self, request: Parts) -> Result<OwnRequest, Rejection> {
+        let all = |name| {
+            request.headers.get_all(name).into_iter().map(|value| value.to_str().unwrap_or(""))
+        };
         // Another site's name can be made to resolve to 127.0.0.1, but the Host header still shows
         // that name.
         let ours = ["127.0.0.1", "localhost"].map(|name| format!("{name}:{}", self.port));
-        let [host] = all(HOST).collect::<Vec<_>>()[..] else { return Err(Refusal::Foreign) };
+        let [host] = all(HOST).collect::<Vec<_>>()[..] else { return Err(Rejection::Foreign) };
         let is_foreign = !ours.iter().any(|our| our == host)
             || request.uri.authority().is_some()
             || all(ORIGIN).any(|origin| origin.strip_prefix("http://") != Some(host));
         if is_foreign {
-            return Err(Refusal::Foreign);
+            return Err(Rejection::Foreign);
         }
         // A token in a link can only show the page. A request that changes something needs the
         // token in its header.
         let query = request.uri.query().filter(|_| request.method == Method::GET);
         let in_link =
-            query.and_then(|it| it.split('&').find_map(|pair| pair.strip_prefix("token=")));
+            query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("token=")));
         let given = all(AUTHORIZATION).find_map(|value| value.strip_prefix("Bearer ")).or(in_link);
         match given.unwrap_or("").as_bytes().ct_eq(self.token.as_bytes()).into() {
-            true => Ok(Admitted(request)),
-            false => Err(Refusal::NoToken),
+            true => Ok(OwnRequest(request)),
+            false => Err(Rejection::NoToken),
         }
     }
 }
 
-impl Admitted {
+impl OwnRequest {
     pub(super) fn request(&self) -> &Parts {
         &self.0
     }
@@ -71,13 +72,14 @@ impl Admitted {
 
 #[cfg(test)]
 mod tests {
-    use super::Refusal::*;
+    use super::Rejection::*;
     use super::*;
 
     #[test]
     fn only_this_host_this_origin_and_the_whole_token_are_admitted() {
         let guard = Guard { port: 7000, token: "right".into() };
-        let (host, token) = ("host: 127.0.0.1:7000", "authorization: Bearer right");
+        let host = "host: 127.0.0.1:7000";
+        let token = "authorization: Bearer right";
         for (line, headers, refusal) in [
             ("GET /?token=right", &[host][..], None),
             ("GET /?run=r1", &["host: localhost:7000", token], None),

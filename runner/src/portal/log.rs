@@ -7,7 +7,7 @@ use ringwall_work::store::{Event, LoggedEvent, StepVerdict, Stop};
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub(super) struct Line {
+pub(super) struct LogLine {
     seq: i64,
     time: Timestamp,
     stage: String,
@@ -19,14 +19,16 @@ pub(super) struct Line {
 
 /// Returns a line for each event that has one. `progress` must have been loaded after the events,
 /// so that it knows their steps.
-pub(super) fn lines(progress: &Progress, entries: &[LoggedEvent]) -> Vec<Line> {
+pub(super) fn lines(progress: &Progress, entries: &[LoggedEvent]) -> Vec<LogLine> {
     let line = |LoggedEvent { seq, time, event, .. }: &LoggedEvent| {
         let step = event.step().and_then(|number| progress.step(number));
         let stage = step.map(|step| step.start.stage.name.clone()).unwrap_or_default();
-        let told = pipeline::describe(progress, event)?;
-        let text =
-            told.strip_prefix(&format!("{stage}: ")).unwrap_or(&told).replace("\n    ", "\n");
-        (!text.is_empty()).then(|| Line {
+        let description = pipeline::describe(progress, event)?;
+        let text = description
+            .strip_prefix(&format!("{stage}: "))
+            .unwrap_or(&description)
+            .replace("\n    ", "\n");
+        (!text.is_empty()).then(|| LogLine {
             seq: *seq,
             time: *time,
             stage,

@@ -5,14 +5,16 @@
 //! in what changed, so the live page and the exported file come from the same templates.
 
 mod actions;
+mod caches;
 mod card;
 mod detail;
 mod filters;
 mod guard;
 mod log;
 mod overview;
+mod scan;
 mod server;
-mod survey;
+mod timeline;
 mod trends;
 
 use std::collections::BTreeSet;
@@ -22,10 +24,11 @@ use jiff::Timestamp;
 use ringwall_work::store::{RunId, Store};
 use serde::{Deserialize, Serialize};
 
-use self::detail::{Commits, Detail, Tallies};
-use self::overview::{History, Overview};
-pub use self::server::Server;
-use self::survey::{Survey, Surveyor};
+use self::caches::RunCaches;
+use self::detail::RunDetail;
+use self::overview::{Overview, RunHistory};
+use self::scan::{InboxScan, InboxScanner};
+pub use self::server::PortalServer;
 use self::trends::Trends;
 use crate::page::Templates;
 
@@ -44,13 +47,12 @@ struct Portal {
     store: Store,
     templates: Templates,
     trends: Trends,
-    tallies: Tallies,
-    commits: Commits,
+    caches: RunCaches,
 }
 
 /// The query says what a request asks to see. With no field set, it asks for the overview.
 #[derive(Deserialize)]
-struct View {
+struct ViewQuery {
     run: Option<RunId>,
     /// The page has already shown the run's events up to this one.
     after: Option<i64>,
@@ -63,8 +65,8 @@ struct Page<'a> {
     /// The page was exported at this time. A live page has no such time.
     exported: Option<Timestamp>,
     overview: Option<Overview<'a>>,
-    history: Option<History>,
-    details: Vec<Detail>,
+    history: Option<RunHistory>,
+    details: Vec<RunDetail>,
     problem: Option<String>,
     locked: bool,
 }
@@ -72,12 +74,14 @@ struct Page<'a> {
 /// Renders the overview and every run that it names, as one file with no script.
 pub async fn export() -> Result<String> {
     let portal = Portal::new(None)?;
-    let survey = Surveyor::default().look().await;
-    let overview = portal.overview(&survey)?;
+    let scan = InboxScanner::default().scan().await;
+    let overview = Overview::load(&portal.store, &portal.trends, &scan)?;
     let runs: BTreeSet<_> = overview.runs().collect();
     let warn = |error: &anyhow::Error| ringwall_base::ui::warn(format_args!("{error:#}"));
-    let details =
-        runs.into_iter().flat_map(|run| portal.detail(run, None).inspect_err(warn)).collect();
+    let details = runs
+        .into_iter()
+        .flat_map(|run| RunDetail::load(&portal.store, &portal.caches, run, None).inspect_err(warn))
+        .collect();
     let exported = Some(Timestamp::now());
     portal.render(&Page { exported, overview: Some(overview), details, ..Page::default() })
 }
@@ -86,16 +90,19 @@ impl Portal {
     fn new(script: Option<&'static str>) -> Result<Portal> {
         let mut templates = Templates::with_assets(&TEMPLATES, STYLE, script)?;
         filters::add_to(templates.environment(), script.is_some());
-        let (trends, tallies, commits) = Default::default();
-        Ok(Portal { store: Store::open()?, templates, trends, tallies, commits })
+        let trends = Trends::default();
+        let caches = RunCaches::default();
+        Ok(Portal { store: Store::open()?, templates, trends, caches })
     }
 
-    fn show(&self, view: &View, survey: &Survey) -> Result<String> {
+    fn show(&self, view: &ViewQuery, scan: &InboxScan) -> Result<String> {
         let mut page = Page::default();
         match (view.run, view.before) {
-            (Some(run), _) => page.details.push(self.detail(run, view.after)?.with_held(survey)),
-            (_, Some(_)) => page.history = Some(self.history(view.before)?),
-            _ => page.overview = Some(self.overview(survey)?),
+            (Some(run), _) => page
+                .details
+                .push(RunDetail::load(&self.store, &self.caches, run, view.after)?.with_held(scan)),
+            (_, Some(_)) => page.history = Some(RunHistory::load(&self.store, view.before)?),
+            _ => page.overview = Some(Overview::load(&self.store, &self.trends, scan)?),
         }
         self.render(&page)
     }

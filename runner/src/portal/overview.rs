@@ -6,13 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use ringwall_work::store::RunState::*;
-use ringwall_work::store::{RunFilter, RunId, RunSummary};
+use ringwall_work::store::{RunFilter, RunId, RunSummary, Store};
 use serde::Serialize;
 
-use super::Portal;
-use super::card::{Card, Row};
-use super::survey::Survey;
-use super::trends::Period;
+use super::card::{Card, RunRow};
+use super::scan::InboxScan;
+use super::trends::{Period, Trends};
 
 /// Nobody reads more runs of one kind than this on one page. `ringwall status` lists the rest.
 const MAX_OF_A_KIND: u32 = 50;
@@ -25,38 +24,42 @@ const HISTORY_ROWS: usize = 20;
 #[derive(Serialize)]
 pub(super) struct Overview<'a> {
     #[serde(flatten)]
-    survey: &'a Survey,
+    scan: &'a InboxScan,
     parked: Vec<Card>,
     /// These runs failed, or were interrupted or paused.
-    stopped: Vec<Row>,
+    stopped: Vec<RunRow>,
     /// These runs have flagged choices that nobody has read.
     unread: Vec<Card>,
     running: Vec<Card>,
     /// These runs are queued or blocked.
-    held_up: Vec<Row>,
+    held_up: Vec<RunRow>,
     /// Each message says why a run is missing from the lists above.
     unreadable: Vec<String>,
     most_of_a_kind: u32,
     periods: Arc<Vec<Period>>,
-    history: History,
+    history: RunHistory,
 }
 
 #[derive(Serialize)]
-pub(super) struct History {
-    rows: Vec<Row>,
+pub(super) struct RunHistory {
+    rows: Vec<RunRow>,
     has_older: bool,
 }
 
-impl Portal {
-    pub(super) fn overview<'a>(&self, survey: &'a Survey) -> Result<Overview<'a>> {
-        let runs = |filter| self.store.runs(&RunFilter { limit: Some(MAX_OF_A_KIND), ..filter });
-        let rows = |filter| anyhow::Ok(runs(filter)?.into_iter().map(Row::from).collect());
+impl<'a> Overview<'a> {
+    pub(super) fn load(
+        store: &Store,
+        trends: &Trends,
+        scan: &'a InboxScan,
+    ) -> Result<Overview<'a>> {
+        let runs = |filter| store.runs(&RunFilter { limit: Some(MAX_OF_A_KIND), ..filter });
+        let rows = |filter| anyhow::Ok(runs(filter)?.into_iter().map(RunRow::from).collect());
         // Cards are listed with the oldest first, so that a new card moves no other.
         let mut unreadable = Vec::new();
         let mut cards = |filter| -> Result<Vec<Card>> {
             let load = |run: RunSummary| {
                 let id = run.id;
-                let card = Card::load(&self.store, run);
+                let card = Card::load(store, run);
                 card.map_err(|error| unreadable.push(format!("{id} cannot be shown: {error:#}")))
                     .ok()
             };
@@ -65,7 +68,7 @@ impl Portal {
         let of = |states| RunFilter { states, ..RunFilter::default() };
         let since = Some(Timestamp::now() - STOP_IS_NEWS);
         Ok(Overview {
-            survey,
+            scan,
             parked: cards(RunFilter { standing: true, ..of(&[Parked]) })?,
             stopped: rows(RunFilter {
                 standing: true,
@@ -77,23 +80,11 @@ impl Portal {
             held_up: rows(RunFilter { standing: true, ..of(&[Queued, Blocked]) })?,
             unreadable,
             most_of_a_kind: MAX_OF_A_KIND,
-            periods: self.trends.periods(&self.store)?,
-            history: self.history(None)?,
+            periods: trends.periods(store)?,
+            history: RunHistory::load(store, None)?,
         })
     }
 
-    pub(super) fn history(&self, before: Option<RunId>) -> Result<History> {
-        let limit = Some(HISTORY_ROWS as u32 + 1);
-        let runs = self.store.runs(&RunFilter { before, limit, ..RunFilter::default() })?;
-        let has_older = runs.len() > HISTORY_ROWS;
-        Ok(History {
-            rows: runs.into_iter().take(HISTORY_ROWS).map(Row::from).collect(),
-            has_older,
-        })
-    }
-}
-
-impl Overview<'_> {
     /// Returns every run that the overview links to.
     pub(super) fn runs(&self) -> impl Iterator<Item = RunId> {
         let cards = [&self.parked, &self.unread, &self.running].into_iter().flatten();
@@ -101,5 +92,17 @@ impl Overview<'_> {
         let causes = self.periods.iter().flat_map(|period| &period.causes);
         let listed = cards.map(|card| &card.row).chain(rows).map(|row| row.run.id);
         listed.chain(causes.map(|cause| cause.latest.run))
+    }
+}
+
+impl RunHistory {
+    pub(super) fn load(store: &Store, before: Option<RunId>) -> Result<RunHistory> {
+        let limit = Some(HISTORY_ROWS as u32 + 1);
+        let runs = store.runs(&RunFilter { before, limit, ..RunFilter::default() })?;
+        let has_older = runs.len() > HISTORY_ROWS;
+        Ok(RunHistory {
+            rows: runs.into_iter().take(HISTORY_ROWS).map(RunRow::from).collect(),
+            has_older,
+        })
     }
 }

@@ -13,9 +13,9 @@ const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 const notice = /** @type {HTMLElement} */ (document.getElementById("notice"));
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 /** @type {Map<string, {view: Element, scroll: number, focus: Element | null}>} This keeps the views that the user has left. */
-const left = new Map();
+const leftViews = new Map();
 const timers = { poll: 0, settle: 0, notice: 0 };
-let turn = 0;
+let latestRefresh = 0;
 
 /** @param {string} selector @param {ParentNode} within */
 function all(selector, within = main) {
@@ -37,9 +37,9 @@ function wanted() {
 
 async function refresh() {
   clearTimeout(timers.poll);
-  const mine = ++turn;
+  const thisRefresh = ++latestRefresh;
   const html = await ask(`/?${wanted()}`).then((reply) => reply.text()).catch(() => null);
-  if (mine !== turn) return;
+  if (thisRefresh !== latestRefresh) return;
   timers.poll = setTimeout(refresh, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   document.body.classList.toggle("offline", !html);
   if (html) show(new DOMParser().parseFromString(html, "text/html"));
@@ -47,7 +47,8 @@ async function refresh() {
 
 /** @param {Document} page */
 function show(page) {
-  const [old, fresh] = [main.firstElementChild, page.querySelector("main > *")];
+  const old = main.firstElementChild;
+  const fresh = page.querySelector("main > *");
   if (!old || !fresh) return;
   document.title = page.title;
   for (const time of all("time.clock", fresh)) {
@@ -62,8 +63,8 @@ function show(page) {
  * @param {Element} old @param {Element} fresh
  */
 function enter(old, fresh) {
-  if (old.id === "overview") left.set(old.id, { view: old, scroll: scrollY, focus: document.activeElement });
-  const known = left.get(fresh.id);
+  if (old.id === "overview") leftViews.set(old.id, { view: old, scroll: scrollY, focus: document.activeElement });
+  const known = leftViews.get(fresh.id);
   old.replaceWith(known?.view ?? fresh);
   if (known) patch(known.view, fresh);
   for (const log of all("[data-seq]")) log.scrollTop = log.scrollHeight;
@@ -75,8 +76,9 @@ function enter(old, fresh) {
 
 /** @param {Element} old @param {Element} fresh */
 function update(old, fresh) {
-  const questions = () => all(".ask button").map((it) => `${it.closest(".ask")?.id} ${it.offsetTop}`).join();
-  const [before, focused] = [questions(), document.activeElement];
+  const questions = () => all(".ask button").map((button) => `${button.closest(".ask")?.id} ${button.offsetTop}`).join();
+  const before = questions();
+  const focused = document.activeElement;
   const heading = focused?.closest("section, main > *")?.querySelector("h1, h2");
   const followed = all("[data-seq]").filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 8);
   patch(old, fresh);

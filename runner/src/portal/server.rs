@@ -23,8 +23,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::actions::Actions;
-use super::guard::{Admitted, Guard, Refusal};
-use super::survey::Lookout;
+use super::guard::{Guard, OwnRequest, Rejection};
+use super::scan::BackgroundScanner;
 use super::{Page, Portal, SCRIPT};
 
 /// Each open page uses one or two connections. Connections past this limit wait.
@@ -45,40 +45,40 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-pub struct Server {
+pub struct PortalServer {
     listener: TcpListener,
     _port: File,
-    site: Arc<Site>,
+    handler: Arc<RequestHandler>,
 }
 
-struct Site {
+struct RequestHandler {
     guard: Guard,
     portal: Portal,
-    lookout: Lookout,
+    background: BackgroundScanner,
     actions: Actions,
 }
 
 /// A reply has a status, a media type and a body.
-type Reply = (StatusCode, &'static str, String);
+type ResponseParts = (StatusCode, &'static str, String);
 
-impl Server {
+impl PortalServer {
     /// Listens on loopback. The runs that the page resumes get `options`.
-    pub async fn bind(port: u16, options: Options) -> Result<Server> {
+    pub async fn bind(port: u16, options: Options) -> Result<PortalServer> {
         let portal = Portal::new(Some(SCRIPT))?;
         let (listener, lock) = portal_port::listen(port)?;
         let guard = Guard::new(listener.local_addr()?.port())?;
-        let lookout = Lookout::start().await;
-        let actions = Actions::new(portal.store.clone(), lookout.clone(), options);
-        Ok(Server {
+        let background = BackgroundScanner::start().await;
+        let actions = Actions::new(portal.store.clone(), background.clone(), options);
+        Ok(PortalServer {
             listener,
             _port: lock,
-            site: Arc::new(Site { guard, portal, lookout, actions }),
+            handler: Arc::new(RequestHandler { guard, portal, background, actions }),
         })
     }
 
     /// Returns the page's address, with its token.
     pub fn link(&self) -> String {
-        self.site.guard.link()
+        self.handler.guard.link()
     }
 
     pub async fn serve(&self) -> Result<Infallible> {
@@ -89,7 +89,7 @@ impl Server {
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             };
-            let site = self.site.clone();
+            let handler = self.handler.clone();
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(READ_DEADLINE)
@@ -97,7 +97,7 @@ impl Server {
                 .keep_alive(false)
                 .serve_connection(
                     TokioIo::new(stream),
-                    service_fn(move |it| site.clone().respond(it)),
+                    service_fn(move |request| handler.clone().respond(request)),
                 );
             // A connection's failure concerns only its client, so it is ignored.
             tokio::spawn(async move { (connection.await.ok(), place) });
@@ -105,7 +105,7 @@ impl Server {
     }
 }
 
-impl Site {
+impl RequestHandler {
     async fn respond(
         self: Arc<Self>,
         request: Request<Incoming>,
@@ -113,12 +113,12 @@ impl Site {
         let (head, body) = request.into_parts();
         let (status, media, text) = match self.guard.admit(head) {
             Ok(admitted) => self.clone().route(admitted, body).await?,
-            Err(Refusal::Foreign) => {
+            Err(Rejection::Foreign) => {
                 (StatusCode::FORBIDDEN, TEXT, "This is not the portal's own page.".into())
             }
             // The locked page holds no data. Its script has the token if this tab has opened the
             // link before.
-            Err(Refusal::NoToken) => {
+            Err(Rejection::NoToken) => {
                 let page = self.portal.render(&Page { locked: true, ..Page::default() })?;
                 (StatusCode::UNAUTHORIZED, HTML, page)
             }
@@ -138,8 +138,9 @@ impl Site {
         Ok(response.body(text.into())?)
     }
 
-    async fn route(self: Arc<Self>, admitted: Admitted, body: Incoming) -> Result<Reply> {
-        let (method, uri) = (&admitted.request().method, admitted.request().uri.clone());
+    async fn route(self: Arc<Self>, admitted: OwnRequest, body: Incoming) -> Result<ResponseParts> {
+        let method = &admitted.request().method;
+        let uri = admitted.request().uri.clone();
         if method == Method::GET && uri.path() == "/" {
             return spawn_blocking(move || self.page(uri.query().unwrap_or(""))).await?;
         }
@@ -156,18 +157,18 @@ impl Site {
         // done.
         let action = async move { self.actions.perform(uri.path(), &form.to_bytes()).await };
         Ok(match tokio::spawn(action).await? {
-            Ok(said) => (StatusCode::OK, TEXT, said),
-            Err(error) => (status_of(&error), TEXT, words(&error)),
+            Ok(message) => (StatusCode::OK, TEXT, message),
+            Err(error) => (status_of(&error), TEXT, error_text(&error)),
         })
     }
 
-    fn page(&self, query: &str) -> Result<Reply> {
+    fn page(&self, query: &str) -> Result<ResponseParts> {
         let view =
             serde_urlencoded::from_str(query).context(Failure::usage("there is no such view"));
-        Ok(match view.and_then(|view| self.portal.show(&view, &self.lookout.latest())) {
+        Ok(match view.and_then(|view| self.portal.show(&view, &self.background.latest())) {
             Ok(page) => (StatusCode::OK, HTML, page),
             Err(error) => {
-                let page = Page { problem: Some(words(&error)), ..Page::default() };
+                let page = Page { problem: Some(error_text(&error)), ..Page::default() };
                 (status_of(&error), HTML, self.portal.render(&page)?)
             }
         })
@@ -182,7 +183,7 @@ fn status_of(error: &anyhow::Error) -> StatusCode {
     }
 }
 
-fn words(error: &anyhow::Error) -> String {
+fn error_text(error: &anyhow::Error) -> String {
     let text = error::render(error);
     let lines = text.trim_start_matches("error: ").lines().map(ringwall_base::text::escape);
     lines.collect::<Vec<_>>().join("\n")

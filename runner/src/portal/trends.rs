@@ -22,13 +22,13 @@ pub(super) struct Trends(Mutex<Option<(Instant, Arc<Vec<Period>>)>>);
 #[derive(Serialize)]
 pub(super) struct Period {
     /// These are whole days in UTC, and the last is today.
-    days: Vec<Column>,
+    days: Vec<DayColumn>,
     pub(super) causes: Vec<FailureGroup>,
     implementers: Vec<Performance>,
 }
 
 #[derive(Serialize)]
-struct Column {
+struct DayColumn {
     #[serde(flatten)]
     day: Day,
     /// This many runs are neither done nor failed.
@@ -57,7 +57,7 @@ fn period(store: &Store, length: i64) -> Result<Period> {
         let day = busy.iter().find(|day| day.start == start).cloned();
         let day = day.unwrap_or(Day { start, ..Day::default() });
         let cents = (day.cost.unwrap_or(0.0) * 100.0).round() as u64;
-        Column { other: day.runs - day.done - day.failed, cents, day }
+        DayColumn { other: day.runs - day.done - day.failed, cents, day }
     };
     Ok(Period {
         days: starts.into_iter().map(column).collect(),

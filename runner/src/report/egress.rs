@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use ringwall_policy::{Destination, Entry, PatternMap, Policy, RequestRule, Secret, Service};
 use serde::Serialize;
 
-use super::Activity;
+use super::LogTally;
 
 #[derive(Serialize)]
-pub(super) struct Egress {
+pub(super) struct WayOut {
     /// This is the way out, written as an allow entry.
     pub(super) entry: String,
     #[serde(skip)]
@@ -30,7 +30,7 @@ pub(super) struct Egress {
 
 /// Lists the ways out of `policy`, which must include setup's hosts. Entries that are denied or
 /// outside the ceiling are left out, and so are services that stay in the cell.
-pub(super) fn list(policy: &Policy, activity: &Activity) -> Vec<Egress> {
+pub(super) fn list(policy: &Policy, tally: &LogTally) -> Vec<WayOut> {
     let mut rules = BTreeMap::<&Entry, Vec<Option<&String>>>::new();
     for rule in &policy.network.allow {
         rules.entry(&rule.entry).or_default().push(rule.preset.as_ref());
@@ -50,19 +50,19 @@ pub(super) fn list(policy: &Policy, activity: &Activity) -> Vec<Egress> {
         let secrets: BTreeSet<_> =
             secrets_by_host.overlapping(&entry.pattern).flatten().copied().collect();
         let covering = index.covering(&entry.pattern);
-        Egress {
+        WayOut {
             preset: presets.iter().copied().reduce(Option::and).flatten().cloned(),
             setup_only: presets.len() == 1 && of_setup.contains(entry),
             inspected: covering.inspection().is_some(),
             requests: covering.requests().map(|(_, rules)| rules.iter().cloned().collect()),
             upload_limit: covering.upload_limit().map(|(_, limit)| limit),
             secrets: secrets.into_iter().cloned().collect(),
-            ..Egress::plain(entry.clone(), activity)
+            ..WayOut::plain(entry.clone(), tally)
         }
     });
     let mut all: Vec<_> = hosts.collect();
     all.sort_by(|a, b| a.parsed.pattern.name().cmp(b.parsed.pattern.name()));
-    all.extend(policy.services.iter().filter_map(|service| Egress::of_service(service, activity)));
+    all.extend(policy.services.iter().filter_map(|service| WayOut::of_service(service, tally)));
     all
 }
 
@@ -73,11 +73,11 @@ pub(super) fn secrets(policy: &Policy) -> impl Iterator<Item = (&String, &Secret
     policy.secrets.iter().chain(setups)
 }
 
-impl Egress {
-    fn plain(parsed: Entry, activity: &Activity) -> Egress {
+impl WayOut {
+    fn plain(parsed: Entry, tally: &LogTally) -> WayOut {
         let entry = parsed.to_string();
-        Egress {
-            uses: activity.uses(&entry),
+        WayOut {
+            uses: tally.uses(&entry),
             entry,
             parsed,
             preset: None,
@@ -90,17 +90,17 @@ impl Egress {
         }
     }
 
-    fn of_service(service: &Service, activity: &Activity) -> Option<Egress> {
+    fn of_service(service: &Service, tally: &LogTally) -> Option<WayOut> {
         let place = match &service.to {
             Destination::Host(port) => format!("port {port} of the host"),
             Destination::Sibling(name, port) => format!("port {port} of the container {name}"),
             Destination::Compose(_) => return None,
         };
         let texts = |rules: &Vec<RequestRule>| rules.iter().map(ToString::to_string).collect();
-        Some(Egress {
+        Some(WayOut {
             service: Some(place),
             requests: service.requests.as_ref().map(texts),
-            ..Egress::plain(service.target().into(), activity)
+            ..WayOut::plain(service.target().into(), tally)
         })
     }
 }

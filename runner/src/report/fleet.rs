@@ -13,8 +13,8 @@ use ringwall_policy::{Entry, Policy};
 use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
 
-use super::risks::Found;
-use super::{Activity, Format, Risk, VERSION, egress};
+use super::risks::RiskSubjects;
+use super::{LogTally, ReportFormat, Risk, VERSION, egress};
 
 #[derive(Serialize)]
 pub struct Fleet {
@@ -22,14 +22,14 @@ pub struct Fleet {
     ringwall: &'static str,
     generated: Timestamp,
     baseline: Option<String>,
-    pub repositories: Vec<Repository>,
-    hosts: Vec<Row>,
+    pub repositories: Vec<FleetRepository>,
+    hosts: Vec<HostRow>,
     /// These are the risks of all the repositories, with the repositories as their subjects.
     risks: Vec<Risk>,
 }
 
 #[derive(Serialize)]
-pub struct Repository {
+pub struct FleetRepository {
     pub name: String,
     has_policy: bool,
     /// This says why the repository's policy could not be read, in which case nothing is known
@@ -40,16 +40,16 @@ pub struct Repository {
 }
 
 #[derive(Serialize)]
-struct Row {
+struct HostRow {
     entry: String,
     allowed_in: usize,
     /// The list has one cell for each repository, in the order of `repositories`.
-    access: Vec<Option<Access>>,
+    access: Vec<Option<HostAccess>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Access {
+enum HostAccess {
     Allowed,
     /// The host is allowed only for the rule's `requests`.
     Limited,
@@ -59,17 +59,19 @@ enum Access {
 }
 
 /// This is one repository's policy, with the services that it opens.
-struct Column {
+struct RepositoryPolicy {
     is_known: bool,
     policy: Policy,
-    services: BTreeMap<Entry, Access>,
+    services: BTreeMap<Entry, HostAccess>,
 }
 
 impl Fleet {
     pub fn read(folders: &[PathBuf], baseline: Option<&Baseline>) -> Result<Fleet> {
-        let (mut repositories, mut columns, mut title) = (Vec::new(), Vec::new(), None);
+        let mut repositories = Vec::new();
+        let mut columns = Vec::new();
+        let mut title = None;
         let mut entries = BTreeMap::new();
-        let mut all_risks = Found::default();
+        let mut all_risks = RiskSubjects::default();
         for (folder, name) in folders.iter().zip(names(folders)) {
             let path = folder.join(POLICY_FILE);
             let read = policy_file::read_if_present(&path)
@@ -77,21 +79,27 @@ impl Fleet {
             let error = read.as_ref().err().map(|error| format!("{error:#}"));
             let held = read.unwrap_or_default();
             let held = Held { policy: held.policy.with_setup_hosts(), ..held };
-            let ways_out = egress::list(&held.policy, &Activity::default());
-            let risks = Found::in_policy(&held, &ways_out).list();
+            let ways_out = egress::list(&held.policy, &LogTally::default());
+            let risks = RiskSubjects::in_policy(&held, &ways_out).list();
             risks.iter().for_each(|risk| all_risks.add(risk.id, &name));
 
             let services = ways_out.iter().filter(|way| way.service.is_some());
             let services =
-                services.map(|way| (way.parsed.clone(), Access::of(way.requests.is_some())));
-            columns.push(Column {
+                services.map(|way| (way.parsed.clone(), HostAccess::of(way.requests.is_some())));
+            columns.push(RepositoryPolicy {
                 is_known: error.is_none(),
                 services: services.collect(),
                 policy: held.policy,
             });
             title = title.or(held.baseline);
             let has_policy = path.symlink_metadata().is_ok();
-            repositories.push(Repository { name, has_policy, error, hosts: ways_out.len(), risks });
+            repositories.push(FleetRepository {
+                name,
+                has_policy,
+                error,
+                hosts: ways_out.len(),
+                risks,
+            });
             entries.extend(ways_out.into_iter().map(|way| (way.entry, way.parsed)));
         }
         Ok(Fleet {
@@ -105,40 +113,40 @@ impl Fleet {
         })
     }
 
-    pub fn render(&self, format: Format) -> Result<String> {
+    pub fn render(&self, format: ReportFormat) -> Result<String> {
         super::render("fleet", format, self)
     }
 }
 
 /// Makes a row for each entry. A repository is marked wherever it can reach the entry, even if only
 /// through a wildcard of its own.
-fn rows(entries: BTreeMap<String, Entry>, columns: &[Column]) -> Vec<Row> {
+fn rows(entries: BTreeMap<String, Entry>, columns: &[RepositoryPolicy]) -> Vec<HostRow> {
     let row = |(text, entry): (String, Entry)| {
         let access = columns.iter().map(|column| {
             let covering = column.policy.index().covering(&entry.pattern);
             let allowed = covering
                 .allowance(entry.port, entry.protocol)
-                .map(|_| Access::of(covering.requests().is_some()));
-            let denied = covering.denial().map(|_| Access::Denied);
-            let unknown = (!column.is_known).then_some(Access::Unknown);
+                .map(|_| HostAccess::of(covering.requests().is_some()));
+            let denied = covering.denial().map(|_| HostAccess::Denied);
+            let unknown = (!column.is_known).then_some(HostAccess::Unknown);
             unknown.or(denied).or(column.services.get(&entry).copied()).or(allowed)
         });
         let access: Vec<_> = access.collect();
         let allowed_in = access
             .iter()
             .flatten()
-            .filter(|it| matches!(it, Access::Allowed | Access::Limited))
+            .filter(|access| matches!(access, HostAccess::Allowed | HostAccess::Limited))
             .count();
-        Row { entry: text, allowed_in, access }
+        HostRow { entry: text, allowed_in, access }
     };
     let mut rows: Vec<_> = entries.into_iter().map(row).collect();
     rows.sort_by_key(|row| Reverse(row.allowed_in));
     rows
 }
 
-impl Access {
-    fn of(has_requests: bool) -> Access {
-        if has_requests { Access::Limited } else { Access::Allowed }
+impl HostAccess {
+    fn of(has_requests: bool) -> HostAccess {
+        if has_requests { HostAccess::Limited } else { HostAccess::Allowed }
     }
 }
 

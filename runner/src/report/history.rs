@@ -10,29 +10,29 @@ use ringwall_protocol::audit::{Kind, Record};
 use ringwall_protocol::page::{Report, Seen};
 use serde::Serialize;
 
-use super::Log;
+use super::LogSource;
 
 /// A report keeps this many of the latest events. `ringwall audit --kind policy,approval` shows
 /// them all.
 const MAX_EVENTS: usize = 500;
 
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct SandboxHistory {
     sandbox: String,
     /// Compose starts one sandbox many times, and proves it each time, in one log.
     restarts: bool,
     has_proof: bool,
-    proof: Option<Proof>,
+    proof: Option<RecordedProof>,
     followed: Option<String>,
     /// This policy is in force in the log that is being read.
     in_force: Option<Policy>,
-    events: VecDeque<Event>,
+    events: VecDeque<SandboxEvent>,
     /// This many events came before those in `events`.
     pub(super) earlier_events: u64,
 }
 
 #[derive(Serialize)]
-pub(super) struct Proof {
+pub(super) struct RecordedProof {
     pub(super) sandbox: String,
     time: Timestamp,
     /// Only a log's first proof is known to have ended before any untrusted code started.
@@ -43,7 +43,7 @@ pub(super) struct Proof {
 }
 
 #[derive(Serialize)]
-pub(super) struct Event {
+pub(super) struct SandboxEvent {
     time: Timestamp,
     sandbox: String,
     /// This is a word such as `widens`, `granted` or `torn`.
@@ -51,8 +51,8 @@ pub(super) struct Event {
     text: String,
 }
 
-impl History {
-    pub(super) fn start(&mut self, log: &Log) {
+impl SandboxHistory {
+    pub(super) fn start(&mut self, log: &LogSource) {
         self.sandbox.clone_from(&log.id);
         self.restarts = log.purpose.as_deref() == Some("compose");
         (self.has_proof, self.in_force) = (false, None);
@@ -63,7 +63,7 @@ impl History {
     pub(super) fn add(&mut self, record: &Record, counts: bool) {
         let details = &record.details;
         let event = details.event.as_deref().unwrap_or_default();
-        let said =
+        let facts =
             || [&details.target, &details.detail, &details.error].into_iter().flatten().cloned();
         let events = match (record.kind, event) {
             (Kind::Proof, _) => self.prove(record),
@@ -74,7 +74,7 @@ impl History {
                 let count = details.count.map(|count| count.to_string());
                 vec![(
                     event.into(),
-                    said().chain(until).chain(count).collect::<Vec<_>>().join(", "),
+                    facts().chain(until).chain(count).collect::<Vec<_>>().join(", "),
                 )]
             }
             _ => return,
@@ -84,7 +84,7 @@ impl History {
                 self.events.pop_front();
                 self.earlier_events += 1;
             }
-            self.events.push_back(Event {
+            self.events.push_back(SandboxEvent {
                 time: record.time,
                 sandbox: self.sandbox.clone(),
                 what,
@@ -97,7 +97,7 @@ impl History {
         self.followed.as_deref()
     }
 
-    pub(super) fn finish(self) -> (Option<Proof>, Vec<Event>) {
+    pub(super) fn finish(self) -> (Option<RecordedProof>, Vec<SandboxEvent>) {
         (self.proof, self.events.into())
     }
 
@@ -107,9 +107,15 @@ impl History {
         let Some(reported) = record.details.reported.clone() else { return Vec::new() };
         let failed = (!reported.ok).then(|| ("failed".into(), "a proof failed".into()));
         if !self.has_proof || self.restarts {
-            let (sandbox, seen) = (self.sandbox.clone(), record.details.seen.clone());
-            self.proof =
-                Some(Proof { sandbox, time: record.time, first: !self.has_proof, reported, seen });
+            let sandbox = self.sandbox.clone();
+            let seen = record.details.seen.clone();
+            self.proof = Some(RecordedProof {
+                sandbox,
+                time: record.time,
+                first: !self.has_proof,
+                reported,
+                seen,
+            });
         }
         self.has_proof = true;
         Vec::from_iter(failed)

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use ringwall_policy::Pattern;
 use toml_edit::{DocumentMut, Item};
 
-use super::Severity;
+use super::RiskSeverity;
 
-pub(super) struct Kind {
+pub(super) struct RiskKind {
     pub(super) id: String,
-    pub(super) severity: Severity,
+    pub(super) severity: RiskSeverity,
     pub(super) title: String,
     pub(super) why: String,
     pub(super) fix: String,
@@ -18,19 +18,19 @@ pub(super) struct Kind {
 }
 
 /// The kinds are in the order in which a report shows risks of one severity.
-pub(super) static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+pub(super) static KINDS: LazyLock<Vec<RiskKind>> = LazyLock::new(|| {
     let document: DocumentMut = include_str!("risks.toml").parse().expect("valid TOML");
     let read = |(id, table): (&str, &Item)| {
         let text = |key| table[key].as_str().expect("text").trim().replace('\n', " ");
         let hosts = table.get("hosts").and_then(Item::as_array).into_iter().flatten();
-        Kind {
+        RiskKind {
             id: id.to_owned(),
             severity: clap::ValueEnum::from_str(&text("severity"), false).expect("a severity"),
             title: text("title"),
             why: text("why"),
             fix: text("fix"),
             hosts: hosts
-                .map(|host| host.as_str().and_then(|it| it.parse().ok()).expect("a pattern"))
+                .map(|host| host.as_str().and_then(|host| host.parse().ok()).expect("a pattern"))
                 .collect(),
         }
     };

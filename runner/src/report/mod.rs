@@ -3,13 +3,13 @@
 //!
 //! The structs here are the JSON form, and all that the templates see.
 
-mod activity;
 mod egress;
 mod fleet;
 mod history;
 mod known;
 pub mod pack;
 mod risks;
+mod tally;
 mod timeline;
 
 use anyhow::Result;
@@ -23,10 +23,10 @@ use ringwall_sandbox::baseline::Held;
 use ringwall_sandbox::{accept, audit};
 use serde::Serialize;
 
-pub use self::activity::{Activity, Log};
-use self::egress::Egress;
+use self::egress::WayOut;
 pub use self::fleet::Fleet;
-pub use self::risks::{Risk, Severity, risk_ids};
+pub use self::risks::{Risk, RiskSeverity, risk_ids};
+pub use self::tally::{LogSource, LogTally};
 use crate::page::Templates;
 
 /// This is the version of the JSON form. Fields may be added under one version, but never removed
@@ -43,7 +43,7 @@ const TEMPLATES: [(&str, &str); 6] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum ReportFormat {
     #[value(alias = "md")]
     Markdown,
     Json,
@@ -51,23 +51,23 @@ pub enum Format {
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct SecurityReview {
     version: u32,
     ringwall: &'static str,
     generated: Timestamp,
     subject: String,
-    policy: Overview,
+    policy: PolicySummary,
     pub risks: Vec<Risk>,
-    may_leave: Vec<Egress>,
+    may_leave: Vec<WayOut>,
     /// The list of unused entries is absent when there is no traffic on record to judge by.
     unused: Option<Vec<String>>,
     #[serde(flatten)]
-    pub findings: activity::Findings,
+    pub summary: tally::LogSummary,
 }
 
 /// This sums up the policy under review.
 #[derive(Serialize)]
-struct Overview {
+struct PolicySummary {
     source: String,
     /// A host that no rule lists is `refused`, `asked about` or `allowed`.
     unlisted: &'static str,
@@ -78,14 +78,14 @@ struct Overview {
     unaccepted: Vec<String>,
 }
 
-impl Report {
+impl SecurityReview {
     /// Reports on the checkout's policy, which the next sandbox will follow, and on what the logs
     /// show.
     pub fn of_project(
         project: &Project,
-        activity: Activity,
+        tally: LogTally,
         baseline: Option<&Baseline>,
-    ) -> Result<Report> {
+    ) -> Result<SecurityReview> {
         let path = project.policy_path();
         let text = policy_file::read_if_present(&path)?;
         // Where nothing was ever accepted, as in CI, there is nothing to differ from.
@@ -95,19 +95,19 @@ impl Report {
 
         let source = if text.is_some() { "the checkout's ringwall.toml" } else { "no policy file" };
         let held = Held::new(&path, text.as_deref(), baseline)?;
-        let mut report = Report::new(name(project), source, held, activity);
+        let mut report = SecurityReview::new(name(project), source, held, tally);
         report.policy.unaccepted =
-            unaccepted.iter().flat_map(Diff::widenings).map(|it| it.text.clone()).collect();
+            unaccepted.iter().flat_map(Diff::widenings).map(|change| change.text.clone()).collect();
         Ok(report)
     }
 
     /// Reports on one sandbox, under the last policy that its log records.
-    pub fn of_run(
+    pub fn of_sandbox(
         subject: String,
-        activity: Activity,
+        tally: LogTally,
         baseline: Option<&Baseline>,
-    ) -> Result<Report> {
-        let text = activity.followed();
+    ) -> Result<SecurityReview> {
+        let text = tally.followed();
         let policy = text.map(Policy::parse_snapshot).transpose();
         let policy = policy.map_err(|error| policy_file::fault("the policy in the log", &error))?;
         let source =
@@ -117,25 +117,29 @@ impl Report {
             Some(baseline) => Held::alone(policy, baseline),
             None => Held { policy, ..Held::default() },
         };
-        Ok(Report::new(subject, source, held, activity))
+        Ok(SecurityReview::new(subject, source, held, tally))
     }
 
-    fn new(subject: String, source: &str, held: Held, activity: Activity) -> Report {
+    fn new(subject: String, source: &str, held: Held, tally: LogTally) -> SecurityReview {
         let held = Held { policy: held.policy.with_setup_hosts(), ..held };
         let policy = &held.policy;
-        let may_leave = egress::list(policy, &activity);
-        let unused = activity.has_traffic().then(|| {
-            may_leave.iter().filter(|it| it.uses == Some(0)).map(|it| it.entry.clone()).collect()
+        let may_leave = egress::list(policy, &tally);
+        let unused = tally.has_traffic().then(|| {
+            may_leave
+                .iter()
+                .filter(|way| way.uses == Some(0))
+                .map(|way| way.entry.clone())
+                .collect()
         });
-        let mut risks = risks::Found::in_policy(&held, &may_leave);
-        let findings = activity.finish(policy);
-        risks.add_findings(&findings, unused.as_ref().map(|_| &may_leave[..]));
-        Report {
+        let mut risks = risks::RiskSubjects::in_policy(&held, &may_leave);
+        let summary = tally.finish(policy);
+        risks.add_from_logs(&summary, unused.as_ref().map(|_| &may_leave[..]));
+        SecurityReview {
             version: VERSION,
             ringwall: env!("CARGO_PKG_VERSION"),
             generated: Timestamp::now(),
             subject,
-            policy: Overview {
+            policy: PolicySummary {
                 source: source.to_owned(),
                 unlisted: match policy.network.mode {
                     _ if policy.snapshot.learn => "allowed",
@@ -150,11 +154,11 @@ impl Report {
             risks: risks.list(),
             may_leave,
             unused,
-            findings,
+            summary,
         }
     }
 
-    pub fn render(&self, format: Format) -> Result<String> {
+    pub fn render(&self, format: ReportFormat) -> Result<String> {
         render("report", format, self)
     }
 }
@@ -165,17 +169,17 @@ pub fn name(project: &Project) -> String {
 }
 
 /// Returns the logs of the project's sandboxes, with the latest first.
-pub fn logs(project: &Project) -> Result<Vec<Log>> {
-    audit::sandboxes(project)?.iter().map(Log::of_sandbox).collect()
+pub fn logs(project: &Project) -> Result<Vec<LogSource>> {
+    audit::sandboxes(project)?.iter().map(LogSource::of_sandbox).collect()
 }
 
-fn render(name: &str, format: Format, values: &impl Serialize) -> Result<String> {
+fn render(name: &str, format: ReportFormat, values: &impl Serialize) -> Result<String> {
     let extension = match format {
-        Format::Json => {
+        ReportFormat::Json => {
             return Ok(ringwall_base::text::escape_json(&serde_json::to_string_pretty(values)?));
         }
-        Format::Markdown => "md",
-        Format::Html => "html",
+        ReportFormat::Markdown => "md",
+        ReportFormat::Html => "html",
     };
     Templates::new(&TEMPLATES)?.render(&format!("{name}.{extension}"), values)
 }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::Log;
+use super::LogSource;
 
 const VERSION: u32 = 1;
 const MANIFEST: &str = "manifest.json";
@@ -54,11 +54,11 @@ pub fn is_pack(path: &Path) -> bool {
 
 impl Pack {
     /// Makes a pack of the log as it stands, with its rotated files joined.
-    pub fn of(subject: String, log: &Log) -> Result<Pack> {
+    pub fn of(subject: String, log: &LogSource) -> Result<Pack> {
         let folder = TempDir::new()?;
         let path = folder.path().join(format::FILE);
-        let (mut reader, mut joined) =
-            (Reader::open(&log.path), BufWriter::new(File::create(&path)?));
+        let mut reader = Reader::open(&log.path);
+        let mut joined = BufWriter::new(File::create(&path)?);
         while let Some(line) = reader.next_line()? {
             joined.write_all(line)?;
             reader.refuse_newer()?;
@@ -68,7 +68,8 @@ impl Pack {
 
         let head =
             log.head.or(audit::head(&path)?).context(Failure::usage("the log has no records"))?;
-        let (sandbox, purpose) = (log.id.clone(), log.purpose.clone());
+        let sandbox = log.id.clone();
+        let purpose = log.purpose.clone();
         let manifest = Manifest { version: VERSION, subject, sandbox, purpose, head };
         fs::write(folder.path().join(MANIFEST), serde_json::to_vec_pretty(&manifest)?)?;
         for (name, text) in copies(&path)? {
@@ -110,10 +111,10 @@ impl Pack {
         &self.manifest.subject
     }
 
-    pub fn log(&self) -> Log {
+    pub fn log(&self) -> LogSource {
         let Manifest { sandbox, purpose, head, .. } = &self.manifest;
         let path = self.folder.path().join(format::FILE);
-        Log { id: sandbox.clone(), purpose: purpose.clone(), path, head: Some(*head) }
+        LogSource { id: sandbox.clone(), purpose: purpose.clone(), path, head: Some(*head) }
     }
 
     /// Verifies the pack against `head`, which must have come by another way than the pack. Without
@@ -171,7 +172,9 @@ fn unpack(path: &Path, folder: &Path) -> Result<()> {
 /// Returns the pack's copies of the last policy and of the proofs' records. They are exactly as in
 /// the log, so that any version of Ringwall makes the same bytes.
 fn copies(log: &Path) -> Result<[(&'static str, String); 2]> {
-    let (mut reader, mut policy, mut proofs) = (Reader::open(log), String::new(), Vec::new());
+    let mut reader = Reader::open(log);
+    let mut policy = String::new();
+    let mut proofs = Vec::new();
     while let Some(line) = reader.next_line()? {
         let Ok(record) = serde_json::from_slice::<format::Record>(line) else { continue };
         match (record.kind, record.details.event.as_deref()) {

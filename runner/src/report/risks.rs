@@ -8,9 +8,9 @@ use ringwall_protocol::page::Status;
 use ringwall_sandbox::baseline::Held;
 use serde::Serialize;
 
-use super::activity::Findings;
-use super::egress::{self, Egress};
+use super::egress::{self, WayOut};
 use super::known::KINDS;
+use super::tally::LogSummary;
 
 /// A value shorter than this is a switch or a test's password, not a key.
 const LEAST_CREDENTIAL_BYTES: usize = 12;
@@ -20,7 +20,7 @@ const CREDENTIAL_WORDS: [&str; 8] =
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+pub enum RiskSeverity {
     Low,
     Medium,
     High,
@@ -29,7 +29,7 @@ pub enum Severity {
 #[derive(Clone, Debug, Serialize)]
 pub struct Risk {
     pub id: &'static str,
-    pub severity: Severity,
+    pub severity: RiskSeverity,
     title: &'static str,
     /// The risk is about these entries, variables or checks.
     pub subjects: Vec<String>,
@@ -39,15 +39,18 @@ pub struct Risk {
 
 /// This maps the id of each risk that was found to its subjects.
 #[derive(Default)]
-pub(super) struct Found(HashMap<&'static str, BTreeSet<String>>);
+pub(super) struct RiskSubjects(HashMap<&'static str, BTreeSet<String>>);
 
 pub fn risk_ids() -> impl Iterator<Item = &'static str> {
     KINDS.iter().map(|kind| kind.id.as_str())
 }
 
-impl Found {
-    pub(super) fn in_policy(Held { policy, violations, .. }: &Held, ways_out: &[Egress]) -> Found {
-        let mut found = Found::default();
+impl RiskSubjects {
+    pub(super) fn in_policy(
+        Held { policy, violations, .. }: &Held,
+        ways_out: &[WayOut],
+    ) -> RiskSubjects {
+        let mut found = RiskSubjects::default();
         for violation in violations {
             found.add("baseline", &violation.text);
         }
@@ -64,22 +67,22 @@ impl Found {
 
     /// Adds the risks that the logs show. `ways_out` is given only if there is traffic to judge
     /// their use by.
-    pub(super) fn add_findings(&mut self, findings: &Findings, ways_out: Option<&[Egress]>) {
-        for examined in findings.logs.iter().filter(|it| !it.integrity.ok) {
-            self.add("log-altered", &examined.log.id);
+    pub(super) fn add_from_logs(&mut self, summary: &LogSummary, ways_out: Option<&[WayOut]>) {
+        for verified in summary.logs.iter().filter(|log| !log.integrity.ok) {
+            self.add("log-altered", &verified.log.id);
         }
-        if let Some(proof) = findings.proof.as_ref().filter(|proof| !proof.reported.ok) {
+        if let Some(proof) = summary.proof.as_ref().filter(|proof| !proof.reported.ok) {
             let failed = proof.reported.checks.iter().filter(|check| check.status == Status::Fail);
             let failed: Vec<_> = failed.map(|check| check.id.as_str()).collect();
             self.add("proof-failed", &format!("{}: {}", proof.sandbox, failed.join(", ")));
         }
-        if let Some(readable) = &findings.readable {
+        if let Some(readable) = &summary.readable {
             self.add("readable-credential", readable);
         }
         // A preset's hosts are allowed together, so the preset is unused only if all of them are.
         let ways_out = ways_out.unwrap_or_default();
         let used: BTreeSet<_> =
-            ways_out.iter().filter(|it| it.uses > Some(0)).map(|it| &it.preset).collect();
+            ways_out.iter().filter(|way| way.uses > Some(0)).map(|way| &way.preset).collect();
         for way in ways_out.iter().filter(|way| way.uses == Some(0)) {
             match &way.preset {
                 None => self.add("unused-rule", &way.entry),
@@ -111,7 +114,7 @@ impl Found {
         risks
     }
 
-    fn add_host(&mut self, way: &Egress, index: &Index) {
+    fn add_host(&mut self, way: &WayOut, index: &Index) {
         let pattern = &way.parsed.pattern;
         // This yields the part of each known host that the entry lets through.
         let reached = |id: &'static str| {
@@ -162,8 +165,8 @@ impl Found {
         {
             self.add("readable-credential", &format!("sandbox.env.{name}"));
         }
-        for (name, _) in
-            egress::secrets(policy).filter(|(_, it)| matches!(it.source, Source::Command(_)))
+        for (name, _) in egress::secrets(policy)
+            .filter(|(_, secret)| matches!(secret.source, Source::Command(_)))
         {
             self.add("host-command", &format!("secret.{name}.command"));
         }
@@ -196,14 +199,14 @@ fn is_credential(name: &str, value: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Activity;
+    use super::super::LogTally;
     use super::*;
 
     fn ids(body: &str) -> Vec<&'static str> {
         let policy = Policy::parse(&format!("version = 1\n{body}")).unwrap();
-        let ways_out = egress::list(&policy, &Activity::default());
+        let ways_out = egress::list(&policy, &LogTally::default());
         let held = Held { policy, baseline: None, violations: Vec::new() };
-        Found::in_policy(&held, &ways_out).list().iter().map(|risk| risk.id).collect()
+        RiskSubjects::in_policy(&held, &ways_out).list().iter().map(|risk| risk.id).collect()
     }
 
     #[test]

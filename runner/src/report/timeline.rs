@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 /// A phone can show this many columns apart.
-const MAX_STEPS: i64 = 72;
+const MAX_INTERVALS: i64 = 72;
 
 /// The widths are in seconds. Each divides the next, so that counts can be merged. Past the last
 /// one, the width doubles.
@@ -19,13 +19,13 @@ pub(super) struct Timeline {
 }
 
 #[derive(Serialize)]
-pub(super) struct Steps {
+pub(super) struct Intervals {
     step_seconds: i64,
-    steps: Vec<Step>,
+    steps: Vec<Interval>,
 }
 
 #[derive(Serialize)]
-struct Step {
+struct Interval {
     start: Timestamp,
     allowed: u64,
     refused: u64,
@@ -40,7 +40,7 @@ impl Default for Timeline {
 impl Timeline {
     pub(super) fn add(&mut self, time: Timestamp, allowed: u64, refused: u64) {
         self.count(time.as_second(), [allowed, refused]);
-        while self.span().count() as i64 > MAX_STEPS {
+        while self.span().count() as i64 > MAX_INTERVALS {
             let narrow = self.width;
             self.width = WIDTHS.into_iter().find(|&width| width > narrow).unwrap_or(narrow * 2);
             for (step, counts) in std::mem::take(&mut self.counts) {
@@ -49,13 +49,13 @@ impl Timeline {
         }
     }
 
-    pub(super) fn steps(&self) -> Steps {
+    pub(super) fn steps(&self) -> Intervals {
         let steps = self.span().map(|step| {
             let [allowed, refused] = self.counts.get(&step).copied().unwrap_or_default();
             let start = Timestamp::from_second(step * self.width).unwrap_or(Timestamp::MIN);
-            Step { start, allowed, refused }
+            Interval { start, allowed, refused }
         });
-        Steps { step_seconds: self.width, steps: steps.collect() }
+        Intervals { step_seconds: self.width, steps: steps.collect() }
     }
 
     fn count(&mut self, second: i64, more: [u64; 2]) {
@@ -83,7 +83,9 @@ mod tests {
         }
         let steps = timeline.steps().steps;
         assert_eq!(
-            steps.iter().fold((0, 0), |sum, it| (sum.0 + it.allowed, sum.1 + it.refused)),
+            steps
+                .iter()
+                .fold((0, 0), |sum, interval| (sum.0 + interval.allowed, sum.1 + interval.refused)),
             (10, 5)
         );
     }

@@ -9,9 +9,9 @@ use regex_lite::Regex;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::interrupts::Interrupt;
 use ringwall_base::ui;
+use ringwall_sandbox::secrets::login::{MAX_BYTES, is_cut};
 
 use crate::terminal::{self, RawMode};
-use ringwall_sandbox::secrets::login::{MAX_BYTES, is_cut};
 
 /// In raw mode Ctrl-C sends no signal, so this stands for the interrupt that it would have caused.
 const CANCELLED: Interrupt = Interrupt { name: "Ctrl-C", exit: Exit(130) };

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result};
+use ringwall_sandbox::engine::{Chunk, Input, Output, Stdio, Streams};
 use rustix::io::retry_on_intr;
 use tokio::io::AsyncWriteExt;
 
 use crate::terminal::{input_comes_soon, stdout_error};
-use ringwall_sandbox::engine::{Chunk, Input, Output, Stdio, Streams};
 
 /// Chooses between a terminal and pipes. A terminal merges and rewrites what passes through it, so
 /// any redirection means pipes.
@@ -52,7 +52,8 @@ async fn send_keys(input: &mut Input) -> io::Result<()> {
 }
 
 async fn show(mut output: Output) -> Result<()> {
-    let (mut stdout, mut stderr) = (tokio::io::stdout(), tokio::io::stderr());
+    let mut stdout = tokio::io::stdout();
+    let mut stderr = tokio::io::stderr();
     while let Some(chunk) = output.next().await.context("the engine hung up")? {
         match chunk {
             Chunk::Stdout(bytes) => {

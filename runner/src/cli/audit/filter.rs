@@ -7,6 +7,8 @@ use ringwall_policy::{HostName, Pattern, Target};
 use ringwall_protocol::audit::{Kind, Record};
 use ringwall_sandbox::audit::{is_proofs, is_refusal};
 
+use crate::cli::span::parse_time;
+
 #[derive(clap::Args)]
 pub(super) struct Filter {
     /// Only refusals: a summary, with the line that would allow each
@@ -19,10 +21,10 @@ pub(super) struct Filter {
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = kind)]
     kind: Vec<Kind>,
     /// Only since this long ago, or since this time
-    #[arg(long, value_name = "2h|2026-01-31T09:00Z", value_parser = time)]
+    #[arg(long, value_name = "2h|2026-01-31T09:00Z", value_parser = parse_time)]
     since: Option<Timestamp>,
     /// Only until this long ago, or until this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Timestamp>,
     /// Also show the look-ups and connections that the proof made
     #[arg(long, conflicts_with = "denied")]
@@ -47,11 +49,14 @@ impl Filter {
         }
         let host: Option<HostName> = match &record.decision {
             Some(decision) => decision.host.parse().ok(),
-            None => {
-                record.details.target.as_ref().and_then(|it| Some(it.parse::<Target>().ok()?.host))
-            }
+            None => record
+                .details
+                .target
+                .as_ref()
+                .and_then(|target| Some(target.parse::<Target>().ok()?.host)),
         };
-        let matches = host.is_some_and(|host| self.host.iter().any(|it| it.matches(&host)));
+        let matches =
+            host.is_some_and(|host| self.host.iter().any(|pattern| pattern.matches(&host)));
         if matches && record.kind == Kind::Http && !is_refusal(record) {
             requests.insert(record.seq);
         }
@@ -61,15 +66,4 @@ impl Filter {
 
 fn kind(text: &str) -> serde_json::Result<Kind> {
     serde_json::from_value(text.trim().to_lowercase().into())
-}
-
-/// Parses a time, or a duration before now. A date alone means the start of that day in UTC, which
-/// is the log's time zone.
-pub(in crate::cli) fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = humantime::parse_duration(text).ok();
-    ago.and_then(|ago| Timestamp::now().checked_sub(ago).ok())
-        .or_else(|| text.parse().or_else(|_| format!("{text}T00:00Z").parse()).ok())
-        .ok_or(
-            "write a time ago, as in 2h; a date; or a time with its zone, as in 2026-01-31T09:00Z",
-        )
 }

@@ -18,7 +18,6 @@ use ringwall_policy::Policy;
 use ringwall_sandbox::audit::{Reader, Refusals};
 
 use self::filter::Filter;
-pub(super) use self::filter::time;
 use crate::terminal;
 
 /// The log is polled often enough to feel live, and seldom enough to cost almost nothing.
@@ -129,7 +128,8 @@ impl Args {
     }
 
     fn summarise(&self, project: &Project, logs: &[PathBuf]) -> Result<()> {
-        let (mut refusals, mut followed) = (Refusals::default(), None);
+        let mut refusals = Refusals::default();
+        let mut followed = None;
         let read = read_each(logs, |reader| {
             while let Some(mut record) = reader.next_record()? {
                 followed = record.details.policy.take().or(followed.take());
@@ -149,8 +149,9 @@ impl Args {
         } else {
             None
         };
-        let text =
-            accepted.and_then(|it| ringwall_sandbox::baseline::bind(it.text()).ok()).or(followed);
+        let text = accepted
+            .and_then(|snapshot| ringwall_sandbox::baseline::bind(snapshot.text()).ok())
+            .or(followed);
         let policy = text.and_then(|text| Policy::parse_snapshot(&text).ok()).unwrap_or_default();
         terminal::print(refusals.table(&policy)).and(read)
     }

@@ -42,7 +42,7 @@ pub(in crate::cli) struct Args {
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct CheckedTarget {
     target: String,
     verdict: &'static str,
     reason: &'static str,
@@ -76,7 +76,9 @@ impl Args {
             (false, false) => Exit::SUCCESS,
         };
         if self.json {
-            let violations = violations.iter().map(|it| json!({ "key": it.key, "text": it.text }));
+            let violations = violations
+                .iter()
+                .map(|violation| json!({ "key": violation.key, "text": violation.text }));
             terminal::print_json(&json!({
                 "ok": exit == Exit::SUCCESS,
                 "targets": answers,
@@ -100,7 +102,7 @@ impl Args {
         }
         if !answers.is_empty() {
             let mut table = Table::new(["TARGET", "VERDICT", "WHY"]);
-            for Answer { target, verdict, detail, .. } in &answers {
+            for CheckedTarget { target, verdict, detail, .. } in &answers {
                 table.row([target, verdict, detail]);
             }
             terminal::print(table)?;
@@ -109,7 +111,7 @@ impl Args {
     }
 }
 
-fn answer(policy: &Policy, written: &str) -> Result<Answer> {
+fn answer(policy: &Policy, written: &str) -> Result<CheckedTarget> {
     let (place, request) = split_request(written)?;
     let target: Target = place.parse().map_err(|invalid: ringwall_policy::Invalid| {
         Failure::usage(invalid.cause).hint(invalid.fix)
@@ -125,7 +127,8 @@ fn answer(policy: &Policy, written: &str) -> Result<Answer> {
         Decision::Allow(permit) => {
             let rule = permit.rule().map(ToString::to_string);
             let mut detail = format!("allowed by \"{}\"", rule.as_deref().unwrap_or_default());
-            let source = policy.network.allow.iter().find(|it| Some(&it.entry) == permit.rule());
+            let source =
+                policy.network.allow.iter().find(|rule| Some(&rule.entry) == permit.rule());
             if let Some(preset) = source.and_then(|rule| rule.preset.as_ref()) {
                 detail.push_str(&format!(" of the preset {preset}"));
             }
@@ -143,7 +146,7 @@ fn answer(policy: &Policy, written: &str) -> Result<Answer> {
             ("deny", refusal.code(), refusal.rule().map(ToString::to_string), refusal.to_string())
         }
     };
-    Ok(Answer { target: shown, verdict, reason, rule, detail })
+    Ok(CheckedTarget { target: shown, verdict, reason, rule, detail })
 }
 
 /// Splits `METHOD URL` into the target, the method and the path. Text with no space names a

@@ -1,22 +1,15 @@
 //! This module implements `ringwall policy diff`.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, bail};
-use ring::digest::{SHA256, digest};
-use ringwall_base::error::{Exit, Failure};
-use ringwall_base::git::Git;
-use ringwall_base::policy_file;
-use ringwall_base::project::{POLICY_FILE, Project};
-use ringwall_base::small_file;
+use anyhow::Result;
+use ringwall_base::error::Exit;
+use ringwall_base::project::Project;
 use ringwall_base::text::escape;
 use ringwall_base::ui;
-use ringwall_policy::Policy;
 use ringwall_policy::diff::Diff;
-use ringwall_policy::edit::Editor;
 use ringwall_sandbox::accept;
 use serde_json::json;
 
+use super::sides::{DiffSide, sides};
 use crate::terminal;
 
 /// Say what a change of the policy widens, and exit 1 if it widens anything
@@ -39,15 +32,6 @@ pub(in crate::cli) struct Args {
     json: bool,
 }
 
-enum Side {
-    File(PathBuf),
-    /// The side is a file in git, written as `REVISION:PATH`.
-    Blob(String),
-    /// The side is the whole project at a revision.
-    Revision(String),
-    Checkout,
-}
-
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
         let project = Project::current()?;
@@ -56,7 +40,9 @@ impl Args {
             Some(old) => {
                 let sides = sides(project.root(), old, self.new.as_deref())?;
                 // Only a whole project has the Dockerfile and certificates that its policy names.
-                let whole = sides.iter().all(|it| matches!(it, Side::Revision(_) | Side::Checkout));
+                let whole = sides
+                    .iter()
+                    .all(|side| matches!(side, DiffSide::Revision(_) | DiffSide::Checkout));
                 let [old, new] = sides.map(|side| side.policy(project.root(), whole));
                 Diff::between(&old?, &new?)
             }
@@ -78,115 +64,4 @@ impl Args {
         }
         Ok(if diff.widens() { Exit::NO } else { Exit::SUCCESS })
     }
-}
-
-fn sides(root: &Path, old: &str, new: Option<&str>) -> Result<[Side; 2]> {
-    if let Some(new) = new {
-        return Ok([Side::named(root, old)?, Side::named(root, new)?]);
-    }
-    let Some((from, rest)) =
-        old.split_once("..").filter(|(from, _)| !from.is_empty() && !old.contains("../"))
-    else {
-        return Ok([Side::named(root, old)?, Side::Checkout]);
-    };
-    let to = Some(rest.trim_start_matches('.')).filter(|to| !to.is_empty()).unwrap_or("HEAD");
-    let unknown = || Failure::usage(format!("{old} is not a range of this repository's revisions"));
-    let [from, to] =
-        [from, to].map(|name| object(root, &format!("{name}^{{commit}}")).with_context(unknown));
-    let (mut from, to) = (from?, to?);
-    if rest.starts_with('.') {
-        from = Git::new(root, ["merge-base", &from, &to]).text().with_context(unknown)?;
-    }
-    Ok([Side::Revision(from), Side::Revision(to)])
-}
-
-impl Side {
-    fn named(root: &Path, name: &str) -> Result<Side> {
-        let in_git = match name.contains(':') {
-            true => object(root, name).map(|_| Side::Blob(name.to_owned())),
-            false => {
-                object(root, &format!("{name}^{{commit}}")).map(|_| Side::Revision(name.to_owned()))
-            }
-        };
-        let path = Path::new(name);
-        match (path.exists() && !path.is_dir(), in_git) {
-            // A change under review could add a file called `main`, and so be compared with itself.
-            (true, Some(_)) => bail!(
-                Failure::usage(format!("{name} is both a file and a revision"))
-                    .hint(format!("write ./{name} for the file, or {name}~0 for the revision"))
-            ),
-            (true, None) => Ok(Side::File(path.to_owned())),
-            (false, Some(side)) => Ok(side),
-            (false, None) => bail!(
-                Failure::usage(format!("{name} is neither a file nor a revision"))
-                    .hint("a shallow clone may need `git fetch` first")
-            ),
-        }
-    }
-
-    fn policy(&self, root: &Path, with_its_files: bool) -> Result<Policy> {
-        let (name, bytes) = match self {
-            Side::File(path) => {
-                (path.display().to_string(), Some(policy_file::read(path)?.into_bytes()))
-            }
-            Side::Blob(name) => (name.clone(), Some(blob(root, name)?)),
-            Side::Revision(name) => {
-                (format!("{name}:{POLICY_FILE}"), self.file(root, POLICY_FILE)?)
-            }
-            Side::Checkout => {
-                let text = policy_file::read_if_present(&root.join(POLICY_FILE))?;
-                (POLICY_FILE.to_owned(), text.map(String::into_bytes))
-            }
-        };
-        let text = bytes.map(|bytes| policy_file::decode(&name, bytes)).transpose()?;
-        let policy = policy_file::parse(&name, text.as_deref())?;
-        if !with_its_files {
-            return Ok(policy);
-        }
-        let mut editor = Editor::open(text.as_deref())?;
-        let contents = |path: &String| {
-            let bytes = self.file(root, path)?.unwrap_or_default();
-            // A checkout may have other line ends than the repository.
-            anyhow::Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n"))
-        };
-        let roots = policy.network.extra_roots.iter().map(contents).collect::<Result<Vec<_>>>()?;
-        editor.append("snapshot.roots", roots.iter().filter(|pem| !pem.is_empty()))?;
-        if let Some(path) = &policy.sandbox.dockerfile {
-            let hash = hex::encode(digest(&SHA256, contents(path)?.as_bytes()));
-            editor.set("snapshot.dockerfile_digest", hash)?;
-        }
-        Ok(Policy::parse_snapshot(&editor.finish()?)?)
-    }
-
-    /// Reads a file of the project, if this side has it. A path outside the project is in no
-    /// revision, and counts as missing.
-    fn file(&self, root: &Path, path: &str) -> Result<Option<Vec<u8>>> {
-        if Path::new(path).is_absolute() || path.starts_with("../") {
-            return Ok(None);
-        }
-        let Side::Revision(revision) = self else {
-            let path = root.join(path);
-            let read = path.is_file().then(|| small_file::read(&path, MAX_FILE_BYTES)).transpose();
-            return read.with_context(|| Failure::usage(format!("cannot read {}", path.display())));
-        };
-        let name = format!("{revision}:./{path}");
-        object(root, &name).map(|_| blob(root, &name)).transpose()
-    }
-}
-
-/// This limit fits the largest file that a policy can name, which is a Dockerfile that fills its
-/// build context.
-const MAX_FILE_BYTES: u64 = 16 << 20;
-
-fn object(root: &Path, name: &str) -> Option<String> {
-    Git::new(root, ["rev-parse", "--verify", "--quiet", "--end-of-options", name]).text().ok()
-}
-
-fn blob(root: &Path, name: &str) -> Result<Vec<u8>> {
-    let show = |what| Git::new(root, ["cat-file", what, "--end-of-options", name]);
-    let read = || -> Result<_> {
-        small_file::check_size(show("-s").text()?.parse()?, MAX_FILE_BYTES)?;
-        show("blob").bytes()
-    };
-    read().with_context(|| Failure::usage(format!("cannot read {name} as a file")))
 }

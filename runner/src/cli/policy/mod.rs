@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod diff;
 mod schema;
+mod sides;
 
 use anyhow::Result;
 use ringwall_base::error::Exit;

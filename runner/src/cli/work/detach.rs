@@ -28,7 +28,8 @@ pub(super) async fn start(
     let ids: Vec<_> = runs.iter().map(|run| run.id.to_string()).collect();
     let folder = run_folder(&batch.context.project, runs[0].id);
     state::make_private_folder(&folder)?;
-    let (summary, log) = (folder.join("summary.txt"), folder.join("detached.log"));
+    let summary = folder.join("summary.txt");
+    let log = folder.join("detached.log");
 
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["work", "--detached", "--parallel", &parallel.to_string()]).args(&ids);

@@ -18,16 +18,16 @@ use serde::Serialize;
 use crate::terminal;
 
 #[derive(Serialize)]
-struct Planned<'a> {
+struct PlannedRun<'a> {
     #[serde(flatten)]
     subject: &'a Subject,
     resumes: Option<RunId>,
     after: Vec<String>,
-    steps: Vec<Step>,
+    steps: Vec<PlannedStage>,
 }
 
 #[derive(Serialize)]
-struct Step {
+struct PlannedStage {
     name: String,
     role: String,
     harness: Option<String>,
@@ -53,7 +53,8 @@ pub(super) async fn show(
     jobs: &[Job],
     json: bool,
 ) -> Result<Exit> {
-    let (mut all, mut warnings) = (Vec::new(), BTreeSet::new());
+    let mut all = Vec::new();
+    let mut warnings = BTreeSet::new();
     for job in jobs {
         warnings.extend(context.roles().check(&job.stages)?);
         let progress = job.run.map(|run| Progress::load(store, run)).transpose()?;
@@ -70,7 +71,7 @@ pub(super) async fn show(
             warnings.extend(share.policy().snapshot.warnings.get("secrets").cloned());
             steps.push(step(context, job, stage, share.policy(), progress.as_ref())?);
         }
-        all.push(Planned {
+        all.push(PlannedRun {
             subject: &job.subject,
             resumes: job.run,
             after: job.after.iter().map(ToString::to_string).collect(),
@@ -78,7 +79,7 @@ pub(super) async fn show(
         });
     }
     warnings.iter().for_each(ui::warn);
-    if json { terminal::print_json(&all) } else { all.iter().try_for_each(Planned::print) }?;
+    if json { terminal::print_json(&all) } else { all.iter().try_for_each(PlannedRun::print) }?;
     Ok(Exit::SUCCESS)
 }
 
@@ -88,12 +89,14 @@ fn step(
     stage: &Stage,
     share: &Policy,
     progress: Option<&Progress>,
-) -> Result<Step> {
-    let agent =
-        has_agent(stage).then(|| context.roles().load(&stage.role)).transpose()?.map(|it| it.agent);
+) -> Result<PlannedStage> {
+    let agent = has_agent(stage)
+        .then(|| context.roles().load(&stage.role))
+        .transpose()?
+        .map(|role| role.agent);
     let scope = Scope::of(stage, job.subject.unit.as_ref(), context.policy(), &[]);
     let gates = context.policy().work.gates.iter().filter(|_| agent.is_none());
-    Ok(Step {
+    Ok(PlannedStage {
         name: stage.name.clone(),
         role: stage.role.clone(),
         runs: gates.map(|gate| gate.run.clone()).collect(),
@@ -111,7 +114,7 @@ fn hosts(policy: &Policy) -> BTreeSet<String> {
     policy.allowed_entries().iter().map(ToString::to_string).chain(services).collect()
 }
 
-impl Planned<'_> {
+impl PlannedRun<'_> {
     fn print(&self) -> Result<()> {
         let resumes = self.resumes.map(|run| format!(", going on with {run}")).unwrap_or_default();
         let after: String = self.after.iter().map(|id| format!(", after {id}")).collect();

@@ -123,22 +123,24 @@ impl Args {
             Some(count) => (1..=count).map(|number| Some(format!("v{number}"))).collect(),
             None => vec![None],
         };
-        let (mut jobs, mut units, mut held) = (Vec::new(), Vec::new(), Vec::new());
+        let mut jobs = Vec::new();
+        let mut units = Vec::new();
+        let mut held = Vec::new();
         let mut issues: Vec<_> = self.label.iter().map(|label| Selection::label(label)).collect();
-        for words in &self.units {
-            if let Some(selection) = Selection::parse(words)? {
+        for argument in &self.units {
+            if let Some(selection) = Selection::parse(argument)? {
                 issues.push(selection);
                 continue;
             }
-            if words.parse::<RunId>().is_ok() {
+            if argument.parse::<RunId>().is_ok() {
                 if self.restart || self.variants.is_some() {
                     bail!(Failure::usage("--restart and --variants take a unit, not a run"));
                 }
-                let run = pipeline::find_run(store, &context.project, Some(words))?;
+                let run = pipeline::find_run(store, &context.project, Some(argument))?;
                 jobs.push(Job::resuming(context, store, run.id)?);
                 continue;
             }
-            units.push(unit::find(&context.repository, words)?);
+            units.push(unit::find(&context.repository, argument)?);
         }
         let pull = (self.pr || self.no_pr).then_some(self.pr);
         if let Some(pull) = pull.filter(|_| !self.dry_run) {
@@ -170,7 +172,7 @@ impl Args {
 }
 
 /// Resumes one run, as `ringwall work RUN` does, under the policy that is already accepted.
-pub(super) async fn go_on(
+pub(super) async fn resume(
     project: Project,
     run: RunId,
     options: Options,

@@ -11,7 +11,7 @@ use crate::terminal;
 
 /// A batch exits with the first of these codes that any of its runs has. A failure outranks a
 /// question, and the engine's failure outranks the work's.
-const BY_GRAVITY: [Exit; 4] = [Exit::SYSTEM, Exit::NO, Exit::DECIDE, Exit::SUCCESS];
+const EXIT_PRECEDENCE: [Exit; 4] = [Exit::SYSTEM, Exit::NO, Exit::DECIDE, Exit::SUCCESS];
 
 pub(super) fn show(store: &Store, mut runs: Vec<Progress>, json: bool) -> Result<Exit> {
     let unit = runs.first().and_then(|run| run.subject.unit.clone());
@@ -32,7 +32,7 @@ pub(super) fn show(store: &Store, mut runs: Vec<Progress>, json: bool) -> Result
         return Ok(Exit::SUCCESS);
     }
     let has = |exit: &Exit| runs.iter().flat_map(|run| &run.stop).any(|stop| stop.exit() == *exit);
-    Ok(BY_GRAVITY.into_iter().find(has).unwrap_or(Exit::SUCCESS))
+    Ok(EXIT_PRECEDENCE.into_iter().find(has).unwrap_or(Exit::SUCCESS))
 }
 
 fn table(receipts: &[Receipt]) -> Table<8> {
@@ -52,11 +52,12 @@ fn table(receipts: &[Receipt]) -> Table<8> {
         let findings = format!(
             "{}, {} blocking",
             counted.clone().count(),
-            counted.filter(|it| it.blocks()).count()
+            counted.filter(|finding| finding.blocks()).count()
         );
         let unread = (run.unread > 0)
             .then(|| format!("flagged choices in `ringwall inbox`: {}", run.unread));
-        let detail = run.reason.as_ref().and_then(|it| it.lines().next()).or(unread.as_deref());
+        let detail =
+            run.reason.as_ref().and_then(|reason| reason.lines().next()).or(unread.as_deref());
         let cost = pipeline::cost(run.cost, run.unpriced);
         table.row([
             &run.id,

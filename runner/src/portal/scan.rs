@@ -19,7 +19,7 @@ use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
 use crate::engine;
-use crate::inbox::{self, Item};
+use crate::inbox::{self, InboxItem};
 
 /// While a page is open, this pause separates one scan from the next.
 const PAUSE: Duration = Duration::from_millis(700);
@@ -33,115 +33,113 @@ const ENGINE_DEADLINE: Duration = Duration::from_secs(20);
 const PROXY_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default, Serialize)]
-pub(super) struct Survey {
-    pub(super) held: Vec<Waiting>,
-    pub(super) commits: Vec<Waiting>,
+pub(super) struct InboxScan {
+    pub(super) held: Vec<ProjectItem>,
+    pub(super) commits: Vec<ProjectItem>,
     /// Each warning names something that could not be read.
     warnings: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
-pub(super) struct Waiting {
+pub(super) struct ProjectItem {
     /// The id is unique across all projects.
     pub(super) id: String,
     project: String,
     root: String,
     /// For a held connection, this is the branch of its sandbox.
     branch: Option<String>,
-    pub(super) item: Item,
+    pub(super) item: InboxItem,
 }
 
 /// This scans in the background while a page asks, so that a slow engine never holds the page up.
 #[derive(Clone)]
-pub(super) struct Lookout {
-    latest: watch::Sender<Arc<Survey>>,
+pub(super) struct BackgroundScanner {
+    latest: watch::Sender<Arc<InboxScan>>,
     wanted: Arc<Notify>,
 }
 
 #[derive(Default)]
-pub(super) struct Surveyor {
+pub(super) struct InboxScanner {
     /// The key is the sandbox's folder.
-    logs: HashMap<PathBuf, Watched>,
-    commits: Option<(Instant, Survey)>,
+    logs: HashMap<PathBuf, FollowedLog>,
+    commits: Option<(Instant, InboxScan)>,
 }
 
 /// This follows one sandbox's audit log. Asking a proxy starts a process in its container, so a
 /// proxy is asked only if its log shows that it may hold a connection.
-struct Watched {
+struct FollowedLog {
     reader: Reader,
     may_hold: bool,
 }
 
-impl Lookout {
-    pub(super) async fn start() -> Lookout {
-        let mut surveyor = Surveyor::default();
-        let latest = watch::Sender::new(surveyor.look().await.into());
-        let lookout = Lookout { latest, wanted: Arc::default() };
-        let Lookout { latest, wanted } = lookout.clone();
+impl BackgroundScanner {
+    pub(super) async fn start() -> BackgroundScanner {
+        let mut scanner = InboxScanner::default();
+        let latest = watch::Sender::new(scanner.scan().await.into());
+        let background = BackgroundScanner { latest, wanted: Arc::default() };
+        let BackgroundScanner { latest, wanted } = background.clone();
         tokio::spawn(async move {
             loop {
                 wanted.notified().await;
-                latest.send_replace(surveyor.look().await.into());
+                latest.send_replace(scanner.scan().await.into());
                 sleep(PAUSE).await;
             }
         });
-        lookout
+        background
     }
 
-    pub(super) fn latest(&self) -> Arc<Survey> {
+    pub(super) fn latest(&self) -> Arc<InboxScan> {
         self.wanted.notify_one();
         self.latest.borrow().clone()
     }
 
     /// Takes an answered connection off the page without waiting for the next scan.
     pub(super) fn forget(&self, id: &str) {
-        self.latest.send_modify(|survey| Arc::make_mut(survey).held.retain(|held| held.id != id));
+        self.latest.send_modify(|scan| Arc::make_mut(scan).held.retain(|held| held.id != id));
     }
 }
 
-impl Surveyor {
-    pub(super) async fn look(&mut self) -> Survey {
+impl InboxScanner {
+    pub(super) async fn scan(&mut self) -> InboxScan {
         let projects = match Project::known() {
             Ok(projects) => projects,
             Err(error) => {
-                return Survey { warnings: vec![format!("{error:#}")], ..Survey::default() };
+                return InboxScan { warnings: vec![format!("{error:#}")], ..InboxScan::default() };
             }
         };
         self.commits.take_if(|(seen, _)| seen.elapsed() > COMMITS_PAUSE);
-        let look = || (Instant::now(), block_in_place(|| commits(&projects)));
-        let mut survey = self.commits.get_or_insert_with(look).1.clone();
+        let scan_commits = || (Instant::now(), block_in_place(|| commits(&projects)));
+        let mut scan = self.commits.get_or_insert_with(scan_commits).1.clone();
         let running = timeout(ENGINE_DEADLINE, running(&projects)).await;
         match running.context("the engine does not answer").flatten() {
-            Ok(running) => self.add_held(&running, &mut survey).await,
-            Err(error) => {
-                survey.warnings.push(format!("Held connections cannot be seen: {error:#}"))
-            }
+            Ok(running) => self.add_held(&running, &mut scan).await,
+            Err(error) => scan.warnings.push(format!("Held connections cannot be seen: {error:#}")),
         }
-        survey.held.sort_by_key(|held| held.item.since);
-        survey
+        scan.held.sort_by_key(|held| held.item.since);
+        scan
     }
 
     /// Adds the held connections. The proxies are asked at the same time, so that one that hangs
     /// does not hide the connections of the others.
-    async fn add_held(&mut self, running: &[(&Project, Live)], survey: &mut Survey) {
+    async fn add_held(&mut self, running: &[(&Project, Live)], scan: &mut InboxScan) {
         let mut earlier = std::mem::take(&mut self.logs);
         let asked = running.iter().map(|(_, live)| {
             let new =
-                || Watched { reader: Reader::open(&live.folder.audit_path()), may_hold: false };
-            let mut watched = earlier.remove(live.folder.path()).unwrap_or_else(new);
-            async move { (timeout(PROXY_DEADLINE, watched.held(live)).await, watched) }
+                || FollowedLog { reader: Reader::open(&live.folder.audit_path()), may_hold: false };
+            let mut followed = earlier.remove(live.folder.path()).unwrap_or_else(new);
+            async move { (timeout(PROXY_DEADLINE, followed.held(live)).await, followed) }
         });
-        for ((project, live), (held, watched)) in running.iter().zip(join_all(asked).await) {
-            self.logs.insert(live.folder.path().to_owned(), watched);
+        for ((project, live), (held, followed)) in running.iter().zip(join_all(asked).await) {
+            self.logs.insert(live.folder.path().to_owned(), followed);
             let silent = || format!("the proxy of sandbox {} does not answer", live.folder.id());
             match held.with_context(silent).flatten() {
                 Ok(items) => {
                     let branch = live.labels.get(BRANCH_LABEL);
-                    survey
-                        .held
-                        .extend(items.into_iter().map(|it| Waiting::of(project, branch, it)));
+                    scan.held.extend(
+                        items.into_iter().map(|item| ProjectItem::of(project, branch, item)),
+                    );
                 }
-                Err(error) => survey.warnings.push(format!("{error:#}")),
+                Err(error) => scan.warnings.push(format!("{error:#}")),
             }
         }
     }
@@ -156,14 +154,17 @@ async fn running(projects: &[Project]) -> Result<Vec<(&Project, Live)>> {
     let mut running = Vec::new();
     for project in projects.iter().filter(|project| busy.contains(project.key())) {
         running.extend(
-            ringwall_sandbox::running(&*engine, project).await?.into_iter().map(|it| (project, it)),
+            ringwall_sandbox::running(&*engine, project)
+                .await?
+                .into_iter()
+                .map(|live| (project, live)),
         );
     }
     Ok(running)
 }
 
-impl Watched {
-    async fn held(&mut self, live: &Live) -> Result<Vec<Item>> {
+impl FollowedLog {
+    async fn held(&mut self, live: &Live) -> Result<Vec<InboxItem>> {
         block_in_place(|| {
             // A proxy records that it holds a connection before it does so.
             while let Some(record) = self.reader.next_record()? {
@@ -177,22 +178,22 @@ impl Watched {
     }
 }
 
-fn commits(projects: &[Project]) -> Survey {
-    let mut survey = Survey::default();
+fn commits(projects: &[Project]) -> InboxScan {
+    let mut scan = InboxScan::default();
     for project in projects {
         match inbox::parked_commits(project) {
-            Ok(items) => {
-                survey.commits.extend(items.into_iter().map(|it| Waiting::of(project, None, it)))
-            }
-            Err(error) => survey.warnings.push(format!("{}: {error:#}", project.root().display())),
+            Ok(items) => scan
+                .commits
+                .extend(items.into_iter().map(|item| ProjectItem::of(project, None, item))),
+            Err(error) => scan.warnings.push(format!("{}: {error:#}", project.root().display())),
         }
     }
-    survey
+    scan
 }
 
-impl Waiting {
-    fn of(project: &Project, branch: Option<&String>, item: Item) -> Waiting {
-        Waiting {
+impl ProjectItem {
+    fn of(project: &Project, branch: Option<&String>, item: InboxItem) -> ProjectItem {
+        ProjectItem {
             id: format!("{}/{}", project.key(), item.id),
             project: project.root().file_name().unwrap_or_default().to_string_lossy().into(),
             root: project.root().to_string_lossy().into(),

@@ -64,11 +64,12 @@ fn copy(project: &Project, home: &Path) -> Result<Vec<Share>> {
 /// Returns the script that `command` runs, both as it is written there and as a path. Other files
 /// that the command names are left out, because they are data and may be the user's login.
 fn script<'a>(command: &'a str, home: &Path) -> Option<(&'a str, PathBuf)> {
-    words(command).take(3).find_map(|written| {
+    split_arguments(command).take(3).find_map(|written| {
         let word = written.replace(['"', '\''], "");
         let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|top| word.strip_prefix(top));
         let path = in_home.map_or(PathBuf::from(&word), |rest| home.join(rest));
-        let is_small = fs::metadata(&path).is_ok_and(|it| it.is_file() && it.len() <= SCRIPT_BYTES);
+        let is_small =
+            fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= SCRIPT_BYTES);
         let is_script = || {
             path.extension().is_some_and(|end| SCRIPT_ENDINGS.iter().any(|known| end == *known))
                 || fs::read(&path).is_ok_and(|content| content.starts_with(b"#!"))
@@ -78,7 +79,7 @@ fn script<'a>(command: &'a str, home: &Path) -> Option<(&'a str, PathBuf)> {
 }
 
 /// Splits at spaces that are outside quotes, and keeps the quotes.
-fn words(command: &str) -> impl Iterator<Item = &str> {
+fn split_arguments(command: &str) -> impl Iterator<Item = &str> {
     let mut quoted = false;
     command.split(move |c: char| {
         quoted ^= matches!(c, '"' | '\'');

@@ -1,5 +1,7 @@
 //! This module implements `ringwall report`.
 
+mod fail_on;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -8,14 +10,14 @@ use jiff::Timestamp;
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::state;
-use ringwall_base::text::escape;
 use ringwall_base::ui;
 use ringwall_policy::baseline::Baseline;
 use ringwall_protocol::audit::Head;
 use ringwall_sandbox::{audit, baseline};
 
+use self::fail_on::{Exception, Threshold, exception, fails, threshold};
 use crate::report::pack::{self, Pack};
-use crate::report::{self, Activity, Fleet, Format, Log, Report, Risk, Severity};
+use crate::report::{self, Fleet, LogSource, LogTally, ReportFormat, SecurityReview};
 use crate::terminal;
 
 /// Write a security review: what may leave, what did, what was refused, and the risks
@@ -36,7 +38,7 @@ pub(super) struct Args {
     paths: Vec<PathBuf>,
     /// The form to write [default: by the output's extension, else markdown]
     #[arg(long, value_enum, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<ReportFormat>,
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
@@ -47,7 +49,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "ID", conflicts_with = "paths")]
     sandbox: Option<String>,
     /// Count only what happened since this long ago, or since this time
-    #[arg(long, value_name = "7d|2026-01-31", value_parser = super::audit::time)]
+    #[arg(long, value_name = "7d|2026-01-31", value_parser = super::span::parse_time)]
     since: Option<Timestamp>,
     /// Hold the policy to this baseline, in place of the one installed on this machine
     #[arg(long, value_name = "FILE")]
@@ -57,19 +59,13 @@ pub(super) struct Args {
     fail_on: Vec<Threshold>,
     /// Do not fail on this risk, or on this one subject of it. It is still reported
     #[arg(long, value_name = "ID[=SUBJECT]", requires = "fail_on", value_parser = exception)]
-    except: Vec<(String, Option<String>)>,
+    except: Vec<Exception>,
     /// Write one run's policy, proof and log to this file, and print the log's head
     #[arg(long, value_name = "FILE", conflicts_with_all = ["format", "json", "output", "since", "baseline", "fail_on"])]
     pack: Option<PathBuf>,
     /// A record that the pack's or the file's log must reach
     #[arg(long, value_name = "SEQ:HASH", requires = "paths")]
     head: Option<Head>,
-}
-
-#[derive(Clone)]
-enum Threshold {
-    Severity(Severity),
-    Id(String),
 }
 
 impl Args {
@@ -79,10 +75,11 @@ impl Args {
         let (subject, log) = match &self.paths[..] {
             [] if self.sandbox.is_none() && self.pack.is_none() => {
                 let project = Project::current()?;
-                let activity = Activity::read(report::logs(&project)?, self.since)?;
-                return self.deliver(&Report::of_project(&project, activity, baseline)?);
+                let tally = LogTally::read(report::logs(&project)?, self.since)?;
+                return self
+                    .write_and_judge(&SecurityReview::of_project(&project, tally, baseline)?);
             }
-            [] => self.own_run()?,
+            [] => self.own_sandbox()?,
             [path] if self.pack.is_none() && pack::is_pack(path) => {
                 return self.report_pack(path, baseline);
             }
@@ -91,25 +88,25 @@ impl Args {
         };
         match &self.pack {
             Some(path) => write_pack(&Pack::of(subject, &log)?, path),
-            None => self.deliver(&Report::of_run(
+            None => self.write_and_judge(&SecurityReview::of_sandbox(
                 subject,
-                Activity::read(vec![log], self.since)?,
+                LogTally::read(vec![log], self.since)?,
                 baseline,
             )?),
         }
     }
 
-    fn own_run(&self) -> Result<(String, Log)> {
+    fn own_sandbox(&self) -> Result<(String, LogSource)> {
         let project = Project::current()?;
         let log = match &self.sandbox {
-            Some(id) => Log::of_sandbox(&project.state().sandbox(id)?)?,
+            Some(id) => LogSource::of_sandbox(&project.state().sandbox(id)?)?,
             None => (report::logs(&project)?.into_iter().next())
                 .context(Failure::usage("no sandbox of this project has a log yet"))?,
         };
         Ok((report::name(&project), log))
     }
 
-    fn log_file(&self, path: &Path) -> Result<(String, Log)> {
+    fn log_file(&self, path: &Path) -> Result<(String, LogSource)> {
         if path.extension().is_none_or(|extension| extension != "jsonl") {
             let message = format!("{} is not a pack, a .jsonl log or a folder", path.display());
             bail!(
@@ -119,13 +116,17 @@ impl Args {
         }
         let head = if self.head.is_some() { self.head } else { audit::kept_head(path)? };
         let id = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok((id.clone(), Log { id, purpose: None, path: path.to_owned(), head }))
+        Ok((id.clone(), LogSource { id, purpose: None, path: path.to_owned(), head }))
     }
 
     fn report_pack(&self, path: &Path, baseline: Option<&Baseline>) -> Result<Exit> {
         let pack = Pack::open(path)?;
-        let activity = Activity::read_checked(pack.log(), pack.verify(self.head)?, self.since)?;
-        self.deliver(&Report::of_run(pack.subject().to_owned(), activity, baseline)?)
+        let tally = LogTally::read_checked(pack.log(), pack.verify(self.head)?, self.since)?;
+        self.write_and_judge(&SecurityReview::of_sandbox(
+            pack.subject().to_owned(),
+            tally,
+            baseline,
+        )?)
     }
 
     fn report_folders(&self, folders: &[PathBuf], baseline: Option<&Baseline>) -> Result<Exit> {
@@ -143,8 +144,12 @@ impl Args {
         self.write(&fleet.render(self.format())?)?;
         let mut exit = Exit::SUCCESS;
         for repository in &fleet.repositories {
-            if self.fails(&repository.risks, &format!("{}: ", repository.name))
-                && exit == Exit::SUCCESS
+            if fails(
+                &self.fail_on,
+                &self.except,
+                &repository.risks,
+                &format!("{}: ", repository.name),
+            ) && exit == Exit::SUCCESS
             {
                 exit = Exit::NO;
             }
@@ -156,23 +161,26 @@ impl Args {
         Ok(exit)
     }
 
-    fn deliver(&self, report: &Report) -> Result<Exit> {
+    fn write_and_judge(&self, report: &SecurityReview) -> Result<Exit> {
         self.write(&report.render(self.format())?)?;
-        let altered: Vec<_> = report.findings.logs.iter().filter(|it| !it.integrity.ok).collect();
-        for examined in &altered {
-            ui::warn(format_args!("a log was altered: {}", examined.integrity.details.join("; ")));
+        let altered: Vec<_> = report.summary.logs.iter().filter(|log| !log.integrity.ok).collect();
+        for verified in &altered {
+            ui::warn(format_args!("a log was altered: {}", verified.integrity.details.join("; ")));
         }
-        Ok(if self.fails(&report.risks, "") || !altered.is_empty() {
+        Ok(if fails(&self.fail_on, &self.except, &report.risks, "") || !altered.is_empty() {
             Exit::NO
         } else {
             Exit::SUCCESS
         })
     }
 
-    fn format(&self) -> Format {
+    fn format(&self) -> ReportFormat {
         let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str());
-        let named = extension.and_then(|extension| Format::from_str(extension, true).ok());
-        self.format.or(self.json.then_some(Format::Json)).or(named).unwrap_or(Format::Markdown)
+        let named = extension.and_then(|extension| ReportFormat::from_str(extension, true).ok());
+        self.format
+            .or(self.json.then_some(ReportFormat::Json))
+            .or(named)
+            .unwrap_or(ReportFormat::Markdown)
     }
 
     fn write(&self, text: &str) -> Result<()> {
@@ -180,24 +188,6 @@ impl Args {
             Some(path) => state::write_output(path, format!("{text}\n")),
             None => terminal::print(text),
         }
-    }
-
-    /// Prints each risk that meets `--fail-on` and is not excepted, and returns whether there was
-    /// one.
-    fn fails(&self, risks: &[Risk], place: &str) -> bool {
-        let mut failed = false;
-        for risk in risks.iter().filter(|risk| self.fail_on.iter().any(|it| it.is_met_by(risk))) {
-            let is_excepted = |subject: &String| {
-                self.except
-                    .iter()
-                    .any(|(id, only)| id == risk.id && only.as_ref().is_none_or(|it| it == subject))
-            };
-            for subject in risk.subjects.iter().filter(|subject| !is_excepted(subject)) {
-                ui::note(escape(&format!("{place}fails on {}={subject}", risk.id)));
-                failed = true;
-            }
-        }
-        failed
     }
 }
 
@@ -216,30 +206,4 @@ fn write_pack(pack: &Pack, path: &Path) -> Result<Exit> {
     ));
     terminal::print(head)?;
     Ok(Exit::SUCCESS)
-}
-
-impl Threshold {
-    fn is_met_by(&self, risk: &Risk) -> bool {
-        match self {
-            Threshold::Severity(least) => risk.severity >= *least,
-            Threshold::Id(id) => risk.id == id,
-        }
-    }
-}
-
-fn threshold(text: &str) -> Result<Threshold, String> {
-    Severity::from_str(text.trim(), true)
-        .map(Threshold::Severity)
-        .or_else(|_| risk_id(text).map(Threshold::Id))
-}
-
-fn exception(text: &str) -> Result<(String, Option<String>), String> {
-    let (id, subject) =
-        text.split_once('=').map_or((text, None), |(id, it)| (id, Some(it.to_owned())));
-    Ok((risk_id(id)?, subject))
-}
-
-fn risk_id(text: &str) -> Result<String, String> {
-    let id = report::risk_ids().find(|id| *id == text.trim()).map(str::to_owned);
-    id.ok_or_else(|| format!("the risks are {}", report::risk_ids().collect::<Vec<_>>().join(", ")))
 }

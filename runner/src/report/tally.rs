@@ -15,8 +15,8 @@ use ringwall_sandbox::audit::{
 };
 use serde::Serialize;
 
-use super::history::{Event, History, Proof};
-use super::timeline::{Steps, Timeline};
+use super::history::{RecordedProof, SandboxEvent, SandboxHistory};
+use super::timeline::{Intervals, Timeline};
 
 /// Under a wildcard an agent can invent names without end. Targets past this many share one row.
 const MAX_TARGETS: usize = 10_000;
@@ -27,7 +27,7 @@ const MAX_ADDRESSES: usize = 8;
 
 /// This is one audit log to report on.
 #[derive(Clone, Debug, Serialize)]
-pub struct Log {
+pub struct LogSource {
     pub id: String,
     pub purpose: Option<String>,
     #[serde(skip)]
@@ -37,36 +37,36 @@ pub struct Log {
 }
 
 #[derive(Default)]
-pub struct Activity {
-    logs: Vec<Examined>,
+pub struct LogTally {
+    logs: Vec<VerifiedLog>,
     traffic: HashMap<String, Traffic>,
     uses: HashMap<String, u64>,
     refusals: Refusals,
     totals: Totals,
     timeline: Timeline,
-    history: History,
+    history: SandboxHistory,
 }
 
 #[derive(Serialize)]
-pub struct Findings {
-    pub(super) proof: Option<Proof>,
+pub struct LogSummary {
+    pub(super) proof: Option<RecordedProof>,
     totals: Totals,
     traffic: Vec<Traffic>,
     refused: Vec<Refused>,
-    timeline: Steps,
-    events: Vec<Event>,
+    timeline: Intervals,
+    events: Vec<SandboxEvent>,
     /// This many events came before those in `events`, and are only in the logs.
     earlier_events: u64,
     /// This names the credentials that the latest sandbox's agent could read.
     #[serde(skip)]
     pub(super) readable: Option<String>,
-    pub logs: Vec<Examined>,
+    pub logs: Vec<VerifiedLog>,
 }
 
 #[derive(Serialize)]
-pub struct Examined {
+pub struct VerifiedLog {
     #[serde(flatten)]
-    pub log: Log,
+    pub log: LogSource,
     first: Option<Timestamp>,
     last: Option<Timestamp>,
     records: u64,
@@ -105,35 +105,36 @@ struct Traffic {
     secrets: BTreeSet<String>,
 }
 
-impl Log {
-    pub fn of_sandbox(folder: &SandboxFolder) -> Result<Log> {
+impl LogSource {
+    pub fn of_sandbox(folder: &SandboxFolder) -> Result<LogSource> {
         let record = folder.record()?;
-        let (id, path) = (folder.id().to_owned(), folder.audit_path());
-        Ok(Log { id, purpose: Some(record.purpose), path, head: record.head })
+        let id = folder.id().to_owned();
+        let path = folder.audit_path();
+        Ok(LogSource { id, purpose: Some(record.purpose), path, head: record.head })
     }
 }
 
-impl Activity {
+impl LogTally {
     /// Verifies and reads `logs`, which has the latest first. Records from before `since` are
     /// verified but not counted.
-    pub fn read(logs: Vec<Log>, since: Option<Timestamp>) -> Result<Activity> {
-        let mut activity = Activity::default();
+    pub fn read(logs: Vec<LogSource>, since: Option<Timestamp>) -> Result<LogTally> {
+        let mut tally = LogTally::default();
         for log in logs.into_iter().rev() {
             let integrity = audit::verify(&log.path, log.head)?;
-            activity.read_log(log, integrity, since)?;
+            tally.read_log(log, integrity, since)?;
         }
-        activity.logs.reverse();
-        Ok(activity)
+        tally.logs.reverse();
+        Ok(tally)
     }
 
     /// Reads one log that the caller has verified.
     pub fn read_checked(
-        log: Log,
+        log: LogSource,
         integrity: Integrity,
         since: Option<Timestamp>,
-    ) -> Result<Activity> {
-        let mut activity = Activity::default();
-        activity.read_log(log, integrity, since).map(|()| activity)
+    ) -> Result<LogTally> {
+        let mut tally = LogTally::default();
+        tally.read_log(log, integrity, since).map(|()| tally)
     }
 
     /// Returns the text of the last policy that was applied.
@@ -151,17 +152,18 @@ impl Activity {
         self.has_traffic().then(|| self.uses.get(rule).copied().unwrap_or(0))
     }
 
-    pub(super) fn finish(self, policy: &Policy) -> Findings {
+    pub(super) fn finish(self, policy: &Policy) -> LogSummary {
         let mut traffic: Vec<_> = self.traffic.into_values().collect();
         for row in &mut traffic {
-            let decision = row.target.parse().map(|it| policy.decide(Question::Connection(&it)));
+            let decision =
+                row.target.parse().map(|target| policy.decide(Question::Connection(&target)));
             row.allowed_now = matches!(decision, Ok(Decision::Allow(_)));
         }
         traffic.sort_by_cached_key(|row| (Reverse(row.bytes_sent), row.target.clone()));
         let followed = self.history.followed().and_then(|text| Policy::parse_snapshot(text).ok());
         let earlier_events = self.history.earlier_events;
         let (proof, events) = self.history.finish();
-        Findings {
+        LogSummary {
             proof,
             totals: self.totals,
             traffic,
@@ -169,27 +171,32 @@ impl Activity {
             timeline: self.timeline.steps(),
             events,
             earlier_events,
-            readable: followed.and_then(|it| it.snapshot.warnings.get("secrets").cloned()),
+            readable: followed.and_then(|policy| policy.snapshot.warnings.get("secrets").cloned()),
             logs: self.logs,
         }
     }
 
-    fn read_log(&mut self, log: Log, integrity: Integrity, since: Option<Timestamp>) -> Result<()> {
+    fn read_log(
+        &mut self,
+        log: LogSource,
+        integrity: Integrity,
+        since: Option<Timestamp>,
+    ) -> Result<()> {
         let mut reader = Reader::open(&log.path);
-        let mut examined = Examined { log, first: None, last: None, records: 0, integrity };
+        let mut verified = VerifiedLog { log, first: None, last: None, records: 0, integrity };
         let mut open = HashSet::new();
-        self.history.start(&examined.log);
+        self.history.start(&verified.log);
         loop {
             let record = match reader.next_record() {
                 Ok(Some(record)) => record,
                 Ok(None) => break,
                 // The report says that this log was altered, and shows what can be read of it.
-                Err(_) if !examined.integrity.ok => break,
+                Err(_) if !verified.integrity.ok => break,
                 Err(error) => return Err(error),
             };
-            examined.first.get_or_insert(record.time);
-            examined.last = Some(record.time);
-            examined.records += 1;
+            verified.first.get_or_insert(record.time);
+            verified.last = Some(record.time);
+            verified.records += 1;
             let counts = since.is_none_or(|since| record.time >= since);
             self.history.add(&record, counts);
             if counts && !is_proofs(&record) {
@@ -197,8 +204,8 @@ impl Activity {
             }
         }
         self.totals.unfinished += open.len() as u64;
-        if !examined.integrity.ok || examined.last >= since {
-            self.logs.push(examined);
+        if !verified.integrity.ok || verified.last >= since {
+            self.logs.push(verified);
         }
         Ok(())
     }
@@ -206,7 +213,8 @@ impl Activity {
     /// Counts one record. The set `open` holds the numbers of the decisions whose connections have
     /// not ended.
     fn add(&mut self, record: &Record, open: &mut HashSet<u64>) {
-        let (details, times) = (&record.details, count(record));
+        let details = &record.details;
+        let times = count(record);
         match (record.kind, &record.decision) {
             _ if is_refusal(record) => {
                 self.refusals.add(record);
@@ -251,9 +259,9 @@ impl Activity {
         let target = record.details.target.as_deref().filter(has_room).unwrap_or(OTHER_TARGETS);
         let row = self.traffic.entry(target.to_owned()).or_insert_with(|| Traffic {
             target: target.to_owned(),
-            host: target
-                .parse()
-                .map_or(target.to_owned(), |it: ringwall_policy::Target| it.host.to_string()),
+            host: target.parse().map_or(target.to_owned(), |target: ringwall_policy::Target| {
+                target.host.to_string()
+            }),
             ..Traffic::default()
         });
         match record.details.address {

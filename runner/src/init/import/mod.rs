@@ -39,8 +39,9 @@ pub struct Imported {
 
 /// Reads the AgentRite settings of the project at `root`, if it has any.
 pub fn agentrite(root: &Path) -> Result<Option<Imported>> {
-    type Reader = fn(&mut Imported, &str) -> Result<()>;
-    let readers: [(_, Reader); 2] = [(SETTINGS_FILE, read_settings), (COMPOSE_FILE, compose::read)];
+    type ReadSettings = fn(&mut Imported, &str) -> Result<()>;
+    let readers: [(_, ReadSettings); 2] =
+        [(SETTINGS_FILE, read_settings), (COMPOSE_FILE, compose::read)];
     let mut imported = Imported::default();
     for (file, read) in readers {
         let unusable =
@@ -129,7 +130,8 @@ impl Imported {
         let Some(path) = path.as_str().filter(|path| !path.contains("node_modules/")) else {
             return self.leave(what, "its text is AgentRite's, and Ringwall has roles of its own");
         };
-        let (key, file) = (Value::from(name), Value::from(path));
+        let key = Value::from(name);
+        let file = Value::from(path);
         if self.accepts(what, &format!("role.{key}.prompt = {file}")) {
             self.roles.push((name.clone(), path.to_owned()));
         }
@@ -138,7 +140,8 @@ impl Imported {
     /// Returns whether a policy may have `line`. If not, `what` is listed as left behind, with the
     /// reason that the policy's parser gave.
     fn accepts(&mut self, what: impl Into<String>, line: &str) -> bool {
-        let refusal = Policy::parse(&format!("version = 1\n{line}")).err().map(|e| e.invalid);
+        let refusal =
+            Policy::parse(&format!("version = 1\n{line}")).err().map(|error| error.invalid);
         refusal
             .map(|refusal| self.leave(what, format!("{}; {}", refusal.cause, refusal.fix)))
             .is_none()

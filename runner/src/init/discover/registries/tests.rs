@@ -9,14 +9,14 @@ fn found(files: &[(&str, &str)]) -> Vec<String> {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let machine = Machine {
+    let environment = UserEnvironment {
         home: Some(top.path().join("~")),
         variable: &|name| {
             (name == "GOPROXY").then(|| "https://go.test|http://b.test,direct".into())
         },
         output: &|program, _| if program == "npm" { "https://default.test/\n" } else { "" }.into(),
     };
-    let found = find(&top.path().join("project"), &machine).found;
+    let found = find(&top.path().join("project"), &environment).found;
     found.iter().map(|found| format!("{} {}", found.entry, found.source)).collect()
 }
 

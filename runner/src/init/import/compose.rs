@@ -76,7 +76,8 @@ fn read_limit(imported: &mut Imported, key: &'static str, setting: &Yaml) {
 }
 
 fn read_argument(imported: &mut Imported, name: &str, version: &str) {
-    let (lower, what) = (name.to_lowercase(), format!("the build argument {name}"));
+    let lower = name.to_lowercase();
+    let what = format!("the build argument {name}");
     let is_version_of = |tool: &&str| lower.starts_with(tool) && lower.ends_with("version");
     if let Some(harness) = HARNESSES.into_iter().find(is_version_of) {
         let line = format!("sandbox.harnesses.{harness} = {}", Value::from(version));

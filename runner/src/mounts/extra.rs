@@ -2,9 +2,8 @@
 //! machine, under /mnt.
 
 use std::convert::Infallible;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
-use std::{fs, path};
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
@@ -15,16 +14,7 @@ use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::{Access, Share, utf8};
 
-/// Common tools keep keys and tokens in files and folders with these names.
-const KEY_NAMES: &str = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .npmrc \
-    .pypirc .git-credentials .credentials.json credentials credentials.toml auth.json gcloud \
-    Keychains .env";
-const KEY_ENDINGS: [&str; 5] = [".pem", ".key", ".p12", ".pfx", ".kdbx"];
-const KEY_STARTS: [&str; 4] = ["id_rsa", "id_ecdsa", "id_ed25519", ".env."];
-
-/// The search for keys goes level by level and stops after this many entries, so that a large
-/// folder does not hold up a start.
-const SEARCHED_ENTRIES: usize = 20_000;
+use super::keys::first_key;
 
 #[derive(Clone, Debug)]
 pub struct ExtraMount {
@@ -62,7 +52,8 @@ pub fn mounts(project: &Project, wanted: &[ExtraMount]) -> Result<Vec<Share>> {
             bail!(Failure::usage(format!("two mounts would both be at {target}")));
         }
         if let Some(key) = first_key(&source) {
-            let (source, key) = (source.display(), key.display());
+            let source = source.display();
+            let key = key.display();
             ui::warn(format_args!("{source} may hold keys ({key}), which the agent can read"));
             if ui::confirm("Mount it all the same?")? == Some(false) {
                 bail!(Failure::no(format!("{source} was not mounted")));
@@ -85,7 +76,9 @@ impl ExtraMount {
         };
         // Collecting the parts drops a final slash, with which a link would pass for a folder.
         let path: PathBuf = path::absolute(&self.path)?.components().collect();
-        if let Some(link) = path.ancestors().find(|it| it.is_symlink() && is_in_project(it)) {
+        if let Some(link) =
+            path.ancestors().find(|above| above.is_symlink() && is_in_project(above))
+        {
             let message = format!("{} is a link, which an agent may have made", link.display());
             bail!(Failure::usage(message).hint("name the folder that it leads to"));
         }
@@ -101,8 +94,8 @@ impl ExtraMount {
                 bail!(Failure::usage(message).hint("mount a narrower folder"));
             }
         }
-        let in_git =
-            Repository::around(project.root()).is_ok_and(|it| overlaps(it.common_folder()));
+        let in_git = Repository::around(project.root())
+            .is_ok_and(|repository| overlaps(repository.common_folder()));
         if self.access == Access::Write && (in_git || project.root().starts_with(source)) {
             let message = format!("{shown} would let the agent write your repository unguarded");
             bail!(Failure::usage(message).hint("add :ro, or mount a narrower folder"));
@@ -132,22 +125,4 @@ fn resolved(path: &Path) -> Result<PathBuf> {
 fn make_missing(source: &Path) -> Result<()> {
     let missing: Vec<_> = source.ancestors().take_while(|path| !path.exists()).collect();
     missing.into_iter().rev().try_for_each(|folder| User::current().make_folder(folder))
-}
-
-fn first_key(source: &Path) -> Option<PathBuf> {
-    let is_key = |path: &&Path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        KEY_NAMES.split_whitespace().any(|known| known == name)
-            || KEY_ENDINGS.iter().any(|ending| name.ends_with(ending))
-            || KEY_STARTS.iter().any(|start| name.starts_with(start) && name != ".env.example")
-    };
-    let (mut found, mut next) = (vec![source.to_owned()], 0);
-    while let Some(path) = found.get(next) {
-        if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-            let entries = fs::read_dir(path).into_iter().flatten().flatten();
-            found.extend(entries.take(SEARCHED_ENTRIES - found.len()).map(|entry| entry.path()));
-        }
-        next += 1;
-    }
-    source.ancestors().chain(found.iter().map(PathBuf::as_path)).find(is_key).map(Path::to_owned)
 }

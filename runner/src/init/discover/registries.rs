@@ -23,7 +23,7 @@ const FOREIGN_FOLDERS: [&str; 8] =
 
 #[derive(Debug, Default)]
 pub struct Registries {
-    pub found: Vec<Found>,
+    pub found: Vec<Registry>,
     /// These are the install commands of the project's package managers, to give to
     /// `ringwall learn`. Files seldom name every host: many leave out the default registry and its
     /// download host.
@@ -33,13 +33,13 @@ pub struct Registries {
 /// This is a registry, with the place that names it. An agent may have written a project's file, so
 /// the user must be shown both.
 #[derive(Debug)]
-pub struct Found {
+pub struct Registry {
     pub entry: Entry,
     pub source: String,
 }
 
 /// This gives access to what the user has set up outside the project.
-struct Machine<'a> {
+struct UserEnvironment<'a> {
     home: Option<PathBuf>,
     variable: &'a dyn Fn(&str) -> Option<String>,
     output: &'a dyn Fn(&str, &[&str]) -> String,
@@ -47,10 +47,13 @@ struct Machine<'a> {
 
 pub fn registries(root: &Path) -> Registries {
     let variable = |name: &str| env::var(name).ok();
-    find(root, &Machine { home: env::home_dir(), variable: &variable, output: &host::output })
+    find(
+        root,
+        &UserEnvironment { home: env::home_dir(), variable: &variable, output: &host::output },
+    )
 }
 
-fn find(root: &Path, machine: &Machine) -> Registries {
+fn find(root: &Path, environment: &UserEnvironment) -> Registries {
     let paths = project_files(root);
     let mut sources = BTreeMap::new();
     let mut installs = Vec::new();
@@ -59,12 +62,12 @@ fn find(root: &Path, machine: &Machine) -> Registries {
         if !names.any(|name| named(&paths, name).next().is_some()) {
             continue;
         }
-        for Found { entry, source } in of_ecosystem(&ecosystem, root, &paths, machine) {
+        for Registry { entry, source } in of_ecosystem(&ecosystem, root, &paths, environment) {
             sources.entry(entry).or_insert(source);
         }
         installs.push(ecosystem.install);
     }
-    let found = sources.into_iter().map(|(entry, source)| Found { entry, source }).collect();
+    let found = sources.into_iter().map(|(entry, source)| Registry { entry, source }).collect();
     Registries { found, installs }
 }
 
@@ -72,18 +75,18 @@ fn of_ecosystem(
     ecosystem: &Ecosystem,
     root: &Path,
     paths: &[String],
-    machine: &Machine,
-) -> Vec<Found> {
+    environment: &UserEnvironment,
+) -> Vec<Registry> {
     let scan = |source: &str, text: Option<String>, wanted: &str| {
         let entries = ecosystem.entries(&text.unwrap_or_default(), wanted).into_iter();
-        entries.map(|entry| Found { entry, source: source.into() }).collect::<Vec<_>>()
+        entries.map(|entry| Registry { entry, source: source.into() }).collect::<Vec<_>>()
     };
     let mut found = Vec::new();
     for name in &ecosystem.variables {
-        found.extend(scan(&format!("${name}"), (machine.variable)(name), "(.+)"));
+        found.extend(scan(&format!("${name}"), (environment.variable)(name), "(.+)"));
     }
     for (path, wanted) in &ecosystem.settings {
-        let text = machine.home.as_ref().and_then(|home| read(&home.join(path)));
+        let text = environment.home.as_ref().and_then(|home| read(&home.join(path)));
         found.extend(scan(&format!("~/{path}"), text, wanted));
     }
     for (name, wanted) in &ecosystem.files {
@@ -91,9 +94,9 @@ fn of_ecosystem(
             .extend(named(paths, name).flat_map(|path| scan(path, read(&root.join(path)), wanted)));
     }
     if let (true, Some((command, wanted))) = (found.is_empty(), &ecosystem.default) {
-        let words: Vec<_> = command.iter().map(String::as_str).collect();
-        let text = (machine.output)(words[0], &words[1..]);
-        found = scan(&format!("`{}`", words.join(" ")), Some(text), wanted);
+        let arguments: Vec<_> = command.iter().map(String::as_str).collect();
+        let text = (environment.output)(arguments[0], &arguments[1..]);
+        found = scan(&format!("`{}`", arguments.join(" ")), Some(text), wanted);
     }
     found
 }
@@ -101,7 +104,8 @@ fn of_ecosystem(
 /// Lists the project's regular files, with those nearest the top first. No link is followed.
 fn project_files(root: &Path) -> Vec<String> {
     let walk = WalkDir::new(root).min_depth(1).max_depth(MAX_DEPTH).into_iter();
-    let own = walk.filter_entry(|entry| !FOREIGN_FOLDERS.iter().any(|it| entry.file_name() == *it));
+    let own =
+        walk.filter_entry(|entry| !FOREIGN_FOLDERS.iter().any(|name| entry.file_name() == *name));
     let mut paths: Vec<String> = own
         .flatten()
         .filter(|entry| entry.file_type().is_file())
