@@ -19,6 +19,8 @@ use crate::work::Work;
 pub struct Settings {
     pub network: Network,
     pub services: Vec<Arc<Service>>,
+    /// This sandbox's role does not get these services, and is refused at their names and ports.
+    pub withheld_services: Vec<Arc<Service>>,
     /// A secret's name is also the name of the agent's variable.
     pub secrets: BTreeMap<String, Secret>,
     /// This sandbox's role does not get these secrets. Their hosts stay inspected, and still
@@ -40,6 +42,7 @@ impl Settings {
             allow: self.network.allow.clone(),
             deny: self.network.deny.clone(),
             services: self.services.clone(),
+            withheld_services: self.withheld_services.clone(),
             secret_hosts: secrets.flat_map(|secret| &secret.hosts).cloned().collect(),
             ceiling: self.snapshot.ceiling.clone(),
             blocked: self.proof.blocked.clone(),
@@ -56,6 +59,7 @@ impl Settings {
             allow: self.network.allow,
             deny: self.network.deny,
             services: self.services,
+            withheld_services: self.withheld_services,
             secret_hosts: _,
             ceiling: self.snapshot.ceiling,
             blocked: self.proof.blocked,

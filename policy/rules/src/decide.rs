@@ -129,8 +129,8 @@ impl Index {
         }
     }
 
-    /// Applies the rules in this order: deny entries, services, the ceiling, restrictions, allow
-    /// entries, and then learning or asking.
+    /// Applies the rules in this order: deny entries, services, the ceiling, restrictions, withheld
+    /// services, allow entries, and then learning or asking.
     fn judge(&self, host: &HostName, asked: Asked<'_>) -> Result<Decision, Refusal> {
         let rules = self.rules();
         let covering = self.matching(host);
@@ -155,6 +155,9 @@ impl Index {
             asked.check_request(pattern, requests.rules())?;
         }
 
+        if asked.is_for_withheld_service(&covering) {
+            return Err(Refusal::NotListed);
+        }
         let rule = allowing_entry(&covering, asked.transport);
         let Transport { port, protocol } = match &rule {
             Some(entry) => entry.transport(),
@@ -206,6 +209,11 @@ impl Asked<'_> {
     fn fits(self, service: &Service) -> bool {
         let offered = Transport { port: service.port, protocol: service.protocol() };
         self.transport.is_none_or(|transport| transport == offered)
+    }
+
+    fn is_for_withheld_service(self, covering: &Covering<'_>) -> bool {
+        let mut withheld = covering.nodes.iter().flat_map(|node| &node.withheld);
+        withheld.any(|&transport| self.transport == Some(transport))
     }
 
     fn is_raw_tcp(self) -> bool {

@@ -31,6 +31,8 @@ pub(crate) struct Node {
     /// The ceiling leaves these transports open. The list is sorted.
     pub(crate) ceiling: Vec<Transport>,
     pub(crate) services: Vec<Arc<Service>>,
+    /// A service on each of these transports is withheld from this sandbox's role.
+    pub(crate) withheld: Vec<Transport>,
     is_allowed_in_setup: bool,
     has_secret: bool,
     is_inspected: bool,
@@ -64,6 +66,7 @@ impl Index {
             allow,
             deny,
             services,
+            withheld_services,
             secret_hosts,
             ceiling,
             setup_allow,
@@ -81,6 +84,10 @@ impl Index {
         }
         for service in services {
             node(&mut nodes, &Pattern::Exact(service.name.clone())).services.push(service.clone());
+        }
+        for service in withheld_services {
+            let name = Pattern::Exact(service.name.clone());
+            node(&mut nodes, &name).withheld.push(service.target().transport());
         }
         for pattern in secret_hosts {
             node(&mut nodes, pattern).has_secret = true;
@@ -169,6 +176,7 @@ fn node<'a>(nodes: &'a mut PatternMap<Node>, pattern: &Pattern) -> &'a mut Node 
         first_allowed: None,
         ceiling: Vec::new(),
         services: Vec::new(),
+        withheld: Vec::new(),
         is_allowed_in_setup: false,
         has_secret: false,
         is_inspected: false,

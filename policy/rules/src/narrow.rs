@@ -28,7 +28,8 @@ impl Index {
         let mut rules = self.rules().clone();
         rules.deny.extend_from_slice(deny);
         if let Some(names) = services {
-            rules.services.retain(|service| names.contains(&service.name));
+            let dropped = rules.services.extract_if(.., |service| !names.contains(&service.name));
+            rules.withheld_services.extend(dropped);
         }
         if let Some(entries) = allow {
             self.keep_hosts(&mut rules, entries);

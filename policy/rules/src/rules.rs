@@ -17,6 +17,9 @@ pub struct Rules {
     /// These names are refused on every port, whatever allows them.
     pub deny: Vec<Pattern>,
     pub services: Vec<Arc<Service>>,
+    /// This sandbox's role does not get these services. Their targets are refused, or they would
+    /// lead to the real hosts of the same names, which the project itself cannot reach there.
+    pub withheld_services: Vec<Arc<Service>>,
     /// These names have a secret, so they are inspected and refuse other credentials. That holds
     /// even for a role that is not given the secret.
     pub secret_hosts: Vec<Pattern>,

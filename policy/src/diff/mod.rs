@@ -48,6 +48,7 @@ impl Diff {
         let Settings {
             network,
             services: _,
+            withheld_services: _,
             secrets,
             withheld: _,
             sandbox,

@@ -59,6 +59,24 @@ fn what_restricts_a_host_still_binds_a_role() {
 }
 
 #[test]
+fn a_role_that_loses_a_service_does_not_reach_the_real_host_of_that_name() {
+    let service =
+        "service = [{ name = 'm.a.test', port = 80, to = 'host:1', requests = ['GET /'] }]";
+    for opening in
+        ["network.allow = ['http://*.a.test']", "network.mode = 'ask'", "snapshot.learn = true"]
+    {
+        let project = format!("{opening}\n{service}\nrole.reviewer.services = []");
+        let whole = crate::policy(&project);
+        assert!(allows(&whole, "http://m.a.test", "GET"), "{opening}");
+        assert!(!allows(&whole, "http://m.a.test", "POST"), "{opening}");
+        let role = crate::policy(&format!("{project}\nsnapshot.role = 'reviewer'"));
+        assert!(!allows(&role, "http://m.a.test", "GET"), "{opening}");
+        assert!(!allows(&role, "http://m.a.test", "POST"), "{opening}");
+        assert!(allows(&role, "http://n.a.test", "POST"), "{opening}");
+    }
+}
+
+#[test]
 fn gates_keep_the_hosts_and_lose_every_secret() {
     let gates = policy("role = 'gates'");
     assert!(gates.secrets.is_empty() && allows(&gates, "c.test", "GET"));

@@ -36,12 +36,13 @@ impl<'a> Comparison<'a> {
     pub fn between(old_index: &'a Index, new_index: &'a Index) -> Self {
         use RuleChange::*;
         let old = old_index.rules();
-        // A new field of `Rules` does not compile until it is compared. The first four fields are
+        // A new field of `Rules` does not compile until it is compared. The first five fields are
         // compared through the indexes.
         let Rules {
             allow: _,
             deny: _,
             services: _,
+            withheld_services: _,
             secret_hosts: _,
             ceiling,
             blocked,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::change::{RequestsOf, RuleChange};
-use crate::decide::{Decision, Question};
+use crate::decide::{Decision, Question, Route};
 use crate::index::Index;
 use crate::requests::Requests;
 use crate::rules::Service;
@@ -25,6 +25,12 @@ pub(super) fn compare<'a>(old: &'a Index, new: &'a Index) -> Vec<RuleChange<'a>>
             Decision::Allow(_) => RuleChange::ServiceReplacedByHost(service),
             Decision::Ask | Decision::Deny(_) => RuleChange::ServiceClosed(service),
         });
+    }
+    for service in &old.rules().withheld_services {
+        let decision = new.decide(Question::Connection(&service.target()));
+        if matches!(decision, Decision::Allow(permit) if *permit.route() == Route::Named) {
+            changes.push(RuleChange::ServiceReplacedByHost(service));
+        }
     }
     changes
 }
