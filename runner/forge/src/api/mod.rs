@@ -1,6 +1,7 @@
-//! The one HTTP client for forges and trackers. It holds one token, and sends it to one origin.
+//! This is the one HTTP client for forges and trackers. A client holds one token, and sends it to
+//! only one origin.
 //!
-//! Calls block. From a task, make them through [`blocking`].
+//! Its calls block. From an async task, make them through [`blocking`].
 
 mod pages;
 mod reply;
@@ -28,43 +29,46 @@ pub use self::reply::{RequestError, status_of};
 use self::transport::Transport;
 pub use self::variables::{address, variable};
 
-/// With pauses of 1, 2 and 4 s, this outlasts a blip. A longer outage is the caller's to report.
+/// With pauses of 1, 2 and 4 s, this many tries outlast a brief outage. The caller reports a longer
+/// one.
 const TRIES: u32 = 4;
 
-/// GitHub's and Linear's limits are by the hour, so no honest wait is longer.
+/// GitHub and Linear limit requests by the hour, so no honest wait is longer than this.
 const MAX_RATE_WAIT: Duration = Duration::from_mins(65);
 const MAX_RATE_WAITS: u32 = 5;
 
-/// A renamed repository takes one, and a moved issue two.
+/// A renamed repository takes one redirect, and a moved issue takes two.
 const MAX_REDIRECTS: u32 = 5;
 
-/// Enough for all that one round of `watch` reads.
+/// This many responses cover everything that one poll of `ringwall watch` reads.
 const MAX_REMEMBERED: usize = 1000;
 
-/// A token, and what to tell a user whose token is refused.
+/// Credentials are a token, and what to tell the user if the token is refused.
 #[derive(Clone)]
 pub struct Credentials {
-    /// The whole value of the `Authorization` header.
+    /// This is the whole value of the `Authorization` header.
     pub authorization: String,
-    /// Where it came from, such as `GITHUB_TOKEN`.
+    /// This says where the token came from, such as `GITHUB_TOKEN`.
     pub source: String,
-    /// The rights that it must have.
+    /// This describes the rights that the token must have.
     pub needs: &'static str,
 }
 
 pub struct Client {
-    /// The service's name, for messages.
+    /// Messages call the service by this name.
     name: String,
-    /// Ends in a slash. Paths are given relative to it.
+    /// Paths are relative to this address, which ends in a slash.
     base: Url,
     login: Credentials,
     transport: Transport,
     write_pause: Duration,
-    /// When the last write was sent. It is held during each request, so they go one at a time.
+    /// This is when the last write was sent. The mutex is held during each request, so that
+    /// requests go one at a time.
     turn: Mutex<Option<Instant>>,
-    /// Replies that have an ETag. Asking whether one still holds does not count against a limit.
+    /// These are earlier responses that have an ETag. Asking whether one is still current does not
+    /// count against a rate limit.
     remembered: Mutex<HashMap<Url, Reply>>,
-    /// How many rate limits have been waited out.
+    /// This counts the rate limits that the client has waited out.
     waits: AtomicU32,
 }
 
@@ -86,7 +90,7 @@ impl Client {
         })
     }
 
-    /// Keeps writes this far apart.
+    /// Makes the client wait at least `write_pause` between two writes.
     pub fn paced(self, write_pause: Duration) -> Client {
         Client { write_pause, ..self }
     }
@@ -95,12 +99,12 @@ impl Client {
         self.parse(&self.read(self.url(path)?)?)
     }
 
-    /// `None` if there is no such thing, or the token may not see it.
+    /// Reads `path`, or returns `None` if it does not exist or the token may not see it.
     pub fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         unless_missing(self.get(path))
     }
 
-    /// The `data` of a GraphQL query that changes nothing.
+    /// Sends a GraphQL query that changes nothing, and returns its `data`.
     pub fn query<T: DeserializeOwned>(
         &self,
         path: &str,
@@ -113,7 +117,8 @@ impl Client {
         serde_json::from_value(answer["data"].take()).with_context(|| self.strange(&reply))
     }
 
-    /// A file, such as a log. It is often kept on another host, which gets no token.
+    /// Downloads a file, such as a log. The file is often on another host, which is not sent the
+    /// token.
     pub fn download(&self, path: &str) -> Result<String> {
         let url = self.url(path)?;
         self.patiently(|| {
@@ -125,17 +130,20 @@ impl Client {
         })
     }
 
-    /// A write that has the same effect however often it is sent.
+    /// Sends a write that has the same effect however often it is sent, and tries again after a
+    /// temporary failure.
     pub fn set(&self, method: Method, path: &str, body: &Value) -> Result<()> {
         self.patiently(|| self.write(method.clone(), path, body))
     }
 
-    /// A write that must not happen twice. It is not sent again here: see [`Client::once`].
+    /// Sends a write that must not happen twice, and does not try again. [`Client::once`] can
+    /// repeat it safely.
     pub fn write(&self, method: Method, path: &str, body: &Value) -> Result<()> {
         self.exchange(&method, self.url(path)?, Some(body)).map(drop)
     }
 
-    /// The same, if it `is_wanted` at the moment when it is sent. Gives whether it was sent.
+    /// Sends a write as [`Client::write`] does, but only if `is_wanted` says so at the moment of
+    /// sending. Returns whether it was sent.
     pub fn write_if(
         &self,
         is_wanted: impl Fn() -> Result<bool>,
@@ -143,7 +151,8 @@ impl Client {
         path: &str,
         body: &Value,
     ) -> Result<bool> {
-        // What was read before a wait for a rate limit can be an hour old.
+        // If `is_wanted` had to wait for a rate limit, what it read before the wait can be an hour
+        // old.
         let is_wanted_now = || {
             let waits = self.waits.load(Ordering::Relaxed);
             Ok(is_wanted()? && self.waits.load(Ordering::Relaxed) == waits)
@@ -151,8 +160,8 @@ impl Client {
         Ok(self.exchange_if(is_wanted_now, &method, self.url(path)?, Some(body))?.is_some())
     }
 
-    /// Makes a write happen once. Before each try it asks whether the write has happened, since a
-    /// reply can be lost, and an earlier runner may have been killed.
+    /// Makes a write happen exactly once. Before each try it asks `is_done` whether the write has
+    /// happened, since a response can be lost, and an earlier runner may have been killed.
     pub fn once(
         &self,
         is_done: impl Fn() -> Result<bool>,
@@ -163,7 +172,8 @@ impl Client {
             tried += 1;
             match write() {
                 Err(error) if RequestError::may_pass(&error) && tried < TRIES => back_off(tried),
-                // The refusal may be of a second try, for what the first was slow to do.
+                // The server may have refused this try because an earlier, slow one had taken
+                // effect.
                 Err(_) if tried > 1 && is_done()? => break,
                 ended => return ended,
             }
@@ -194,7 +204,9 @@ impl Client {
         Ok(reply.expect("a request that is always wanted is sent"))
     }
 
-    /// One request, through redirects and rate limits, after neither of which anything was written.
+    /// Sends one request, following redirects and waiting out rate limits. Sending it again is safe
+    /// in both cases, because the server has written nothing. Returns `None` if `is_wanted` says no
+    /// before a send.
     fn exchange_if(
         &self,
         is_wanted: impl Fn() -> Result<bool>,
@@ -226,7 +238,7 @@ impl Client {
         Ok(None)
     }
 
-    /// The only place that adds the token to a request.
+    /// Sends one request. This is the only place that adds the token to a request.
     fn send(&self, method: &Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
         if url.origin() != self.base.origin() {
             let to = url.origin().ascii_serialization();
@@ -286,7 +298,7 @@ impl Client {
     }
 }
 
-/// The status and headers that `url` answers with when no token is sent.
+/// Requests `url` without a token, and returns the status, the headers and the JSON body.
 pub fn probe(url: &Url) -> Result<(u16, ureq::http::HeaderMap, Value)> {
     let reply = Transport::to(url).send(&Method::GET, url, &[], None)?;
     Ok((reply.status, reply.headers, serde_json::from_slice(&reply.body).unwrap_or_default()))
@@ -299,13 +311,14 @@ pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Makes text one segment of a path, or one value of a query.
+/// Encodes text as one segment of a path, or as one value of a query.
 pub fn encode(text: &str) -> String {
     const OTHERS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     utf8_percent_encode(text, OTHERS).to_string()
 }
 
-/// Runs calls off the runtime's threads, so that a slow server holds up nothing else.
+/// Runs blocking calls outside the async runtime's threads, so that a slow server holds up nothing
+/// else.
 pub async fn blocking<T: Send + 'static>(
     calls: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {

@@ -1,4 +1,4 @@
-//! Whole lists, by each of the ways in which services page them.
+//! This module reads whole lists, in each of the ways in which services split them into pages.
 
 use std::sync::PoisonError;
 
@@ -9,16 +9,17 @@ use serde_json::Value;
 
 use super::Client;
 
-/// At least 25,000 issues or comments. A list that goes on past this is a server in a loop.
+/// This many pages hold at least 25,000 issues or comments. A longer list means that the server is
+/// in a loop.
 pub const MAX_PAGES: u32 = 500;
 
 impl Client {
-    /// Every page of a list, by its `Link` headers.
+    /// Reads every page of a list, by following its `Link` headers.
     pub fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         self.list_in(path, |page: Vec<T>| page)
     }
 
-    /// Every page of a list that comes wrapped in an object.
+    /// Reads every page of a list whose pages are objects. `members` takes the items out of a page.
     pub fn list_in<P: DeserializeOwned, T>(
         &self,
         path: &str,
@@ -33,7 +34,8 @@ impl Client {
             let may_be_full = page.len() >= page_size;
             all.extend(page);
             let Some(next) = reply.next_page() else {
-                // An ETag does not cover `Link`, so a full page keeps its tag when another follows.
+                // An ETag does not cover `Link`, so a full last page keeps its tag when another
+                // page is added. Such a page must not be remembered.
                 if may_be_full {
                     self.remembered
                         .lock()
@@ -42,16 +44,19 @@ impl Client {
                 }
                 return Ok(all);
             };
-            // Only the query is taken, so a link cannot lead the token anywhere. Behind a reverse
-            // proxy, links often name a host that only the server knows.
+            // Only the link's query is used, so a link cannot lead the token elsewhere. Behind a
+            // reverse proxy, links also often name a host that only the server knows.
             url.set_query(next.query());
         }
         Err(self.endless())
     }
 
-    /// Every page of a list that has numbered pages and no links. The server may cut pages short,
-    /// or ignore the number and send everything each time. It may also leave out what the token
-    /// must not see after it has cut the pages, so that one in the middle is empty.
+    /// Reads every page of a list that has numbered pages and no links. It allows for a server
+    /// that:
+    ///
+    /// - sends shorter pages than were asked for;
+    /// - ignores the page number, and sends everything each time;
+    /// - removes what the token must not see after paging, so that a page in the middle is empty.
     pub fn list_by_number<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         let (mut all, mut last) = (Vec::new(), Vec::new());
         let mut longest_page = 1;
@@ -75,7 +80,7 @@ impl Client {
         Err(self.endless())
     }
 
-    /// Every node of a GraphQL connection. The query takes its cursor as `$after`.
+    /// Reads every node of a GraphQL connection. The query must take its cursor as `$after`.
     pub fn nodes(
         &self,
         path: &str,

@@ -1,4 +1,5 @@
-//! What a reply means: a redirect, a next page, a rate limit or a fault. No I/O.
+//! This module works out whether a response means a redirect, a next page, a rate limit or an
+//! error. It does no I/O.
 
 use std::time::Duration;
 
@@ -8,13 +9,14 @@ use serde_json::Value;
 use ureq::http::{HeaderMap, Method};
 use url::Url;
 
-/// GitHub asks for a minute, doubled each time, when its reply names no time.
+/// If a response names no time to wait, GitHub asks for a minute, doubled at each further limit.
 const UNSTATED_WAIT: Duration = Duration::from_secs(60);
 
-/// Enough of a server's complaint to see the cause.
+/// This much of a server's error message is enough to show the cause.
 const MESSAGE_BYTES: usize = 500;
 
-/// Each allowance's two headers, and how many of the second one's units make a second.
+/// Each rate limit has a header for what remains and a header for the time of its reset. The number
+/// says how many units of that time make a second.
 const ALLOWANCES: [(&str, &str, i64); 5] = [
     ("x-ratelimit-remaining", "x-ratelimit-reset", 1),
     ("ratelimit-remaining", "ratelimit-reset", 1),
@@ -32,24 +34,24 @@ pub(super) struct Reply {
     pub(super) body: Vec<u8>,
 }
 
-/// Why a request failed.
+/// This error says why a request failed.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct RequestError {
-    /// `None` if no reply came, so that nobody knows whether the request took effect.
+    /// The status is `None` if no response came. Nobody then knows whether the request took effect.
     pub(super) status: Option<u16>,
     pub(super) message: String,
 }
 
 impl RequestError {
-    /// Whether the same request may well work later.
+    /// Returns whether `error` is a failure after which the same request may work later.
     pub fn may_pass(error: &anyhow::Error) -> bool {
         let fault = error.downcast_ref::<RequestError>();
         fault.is_some_and(|fault| matches!(fault.status, None | Some(408 | 500 | 502..=504)))
     }
 }
 
-/// The status that a request was refused with.
+/// Returns the HTTP status with which a request was refused, if `error` is such a refusal.
 pub fn status_of(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<RequestError>()?.status
 }
@@ -64,7 +66,8 @@ impl Reply {
         self.url.join(self.header("location").filter(|_| moved)?).ok()
     }
 
-    /// RFC 8288. A target may have commas in it, but no angle brackets.
+    /// Returns the next page from the `Link` headers of RFC 8288. A link's target may contain
+    /// commas, but no angle brackets.
     pub(super) fn next_page(&self) -> Option<Url> {
         let values = self.headers.get_all("link").iter().flat_map(|value| value.to_str());
         let mut links =
@@ -77,12 +80,14 @@ impl Reply {
         self.url.join(links.find(|(_, parameters)| is_next(parameters))?.0).ok()
     }
 
-    /// How long to wait, if this is a rate limit and the request has met `before` others.
+    /// Returns how long to wait, if this response is a rate limit. `before` counts the limits that
+    /// the request has already met.
     pub(super) fn rate_limit(&self, before: u32) -> Option<Duration> {
         let stated = self.stated_wait();
         let is_limit = match self.status {
             429 => true,
-            // Jira asks for this. Of a write, a 503 does not say that nothing happened.
+            // Jira asks for a wait with a 503. For a write, a 503 does not prove that nothing
+            // happened, so only a read is repeated.
             503 => stated.is_some() && self.method == Method::GET,
             403 if stated.is_some() || self.message().to_lowercase().contains("rate limit") => true,
             _ => self.graphql_codes().iter().any(|code| code.starts_with("RATE")),
@@ -93,14 +98,14 @@ impl Reply {
     fn stated_wait(&self) -> Option<Duration> {
         let date =
             |text: &str| jiff::fmt::rfc2822::parse(text).ok().map(|it| it.timestamp().as_second());
-        // Times are the server's, and this machine's clock may be off.
+        // The times are by the server's clock, and this machine's clock may differ.
         let now = self.header("date").and_then(date).unwrap_or(Timestamp::now().as_second());
         let after = self.header("retry-after");
         let after = after.and_then(|text| text.parse().ok().or_else(|| Some(date(text)? - now)));
         let spent = ALLOWANCES.iter().filter(|(left, ..)| self.header(left) == Some("0"));
         let resets = spent.filter_map(|(_, reset, scale)| {
             let reset = self.header(reset)?;
-            // Jira's is in ISO 8601.
+            // Jira gives the time of the reset in ISO 8601.
             let iso = || reset.parse().ok().map(Timestamp::as_second);
             let second = reset.parse().ok().map(|count: i64| count / scale).or_else(iso)?;
             Some(second.saturating_sub(now - 1))
@@ -108,7 +113,8 @@ impl Reply {
         after.or(resets.max()).map(|seconds| Duration::from_secs(seconds.max(1).unsigned_abs()))
     }
 
-    /// What went wrong, if anything did. `token` is left out, should the server repeat it.
+    /// Returns the error that this response reports, if any. If the server repeats `token` in its
+    /// message, the token is removed.
     pub(super) fn fault(&self, token: &str) -> Option<RequestError> {
         let codes = self.graphql_codes();
         let has = |wanted: &[&str]| codes.iter().any(|code| wanted.contains(&code.as_str()));
@@ -117,7 +123,7 @@ impl Reply {
             _ if has(&["AUTHENTICATION_ERROR"]) => 401,
             _ if has(&["FORBIDDEN", "INSUFFICIENT_SCOPES"]) => 403,
             _ if has(&["INTERNAL_ERROR", "LOCK_TIMEOUT"]) => 500,
-            // Linear has no code for this.
+            // Linear has no error code for something that does not exist.
             _ if has(&["NOT_FOUND"]) || self.message().starts_with("Entity not found") => 404,
             200..300 => 422,
             status => status,
@@ -129,13 +135,15 @@ impl Reply {
         })
     }
 
-    /// A GraphQL server reports faults in the body, often with the status 200.
+    /// Returns the error codes in the body. A GraphQL server reports errors there, often with the
+    /// status 200.
     fn graphql_codes(&self) -> Vec<String> {
         if !self.url.path().ends_with("/graphql") {
             return Vec::new();
         }
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        // GitHub's is beside the message. Linear's own client goes by the type, in words.
+        // GitHub puts the code beside the message. Linear's own client uses the `type` extension,
+        // which is written with spaces.
         let codes = |error: &Value| {
             let more = &error["extensions"];
             [&error["type"], &more["type"], &more["code"]]
@@ -156,7 +164,7 @@ fn sentences(value: &Value) -> Vec<String> {
         Value::String(text) if !text.is_empty() => vec![text.clone()],
         Value::Array(values) => values.iter().flat_map(sentences).collect(),
         Value::Object(fields) if fields.contains_key("message") => sentences(&value["message"]),
-        // GitHub's way to name a field that is wrong.
+        // GitHub names a wrong field in this form.
         Value::Object(fields) if fields.contains_key("code") && fields.contains_key("field") => {
             vec![[&value["field"], &value["code"]].map(sentences).concat().join(": ")]
         }

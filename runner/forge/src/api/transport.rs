@@ -1,4 +1,4 @@
-//! One request on the wire, with the machine's own trust roots and proxy settings.
+//! This module sends one HTTP request, using the machine's own trust roots and proxy settings.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 /// Forges end a request themselves after 10 to 60 s.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(120);
 
-/// A hundred issues of the greatest length, or a long CI log.
+/// This limit fits a hundred issues of the greatest length, or a long CI log.
 const MAX_REPLY_BYTES: u64 = 64 << 20;
 
 pub(super) struct Transport(Agent);
@@ -77,7 +77,8 @@ impl Transport {
     }
 }
 
-/// A certificate that is refused now will be refused on another try too.
+/// Returns whether `error` comes from TLS. Such an error is not retried, since a refused
+/// certificate would be refused again.
 fn is_tls(error: &ureq::Error) -> bool {
     match error {
         ureq::Error::Io(error) => error.get_ref().is_some_and(|it| it.is::<rustls::Error>()),

@@ -1,7 +1,7 @@
-//! Whose words hold a merge.
+//! This module works out who has a hold on a merge.
 //!
-//! Whatever someone with write access says on a pull request holds it, until that same person
-//! approves or comments `/ringwall merge`. Nothing that Ringwall posts holds it or lifts a hold.
+//! Anything that a writer says on a pull request holds the merge, until that same person approves
+//! or comments `/ringwall merge`. Nothing that Ringwall posts places or lifts a hold.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,13 +14,14 @@ use super::{Account, Forge, Pull};
 
 pub const MERGE_COMMAND: &str = "/ringwall merge";
 
-/// A person whom a merge waits for. It is shown as what that person can do.
+/// A hold names a person whom a merge waits for. It is displayed as what that person can do to lift
+/// it.
 #[derive(Clone, Debug, Default)]
 pub struct Hold {
     pub login: String,
-    /// A pull request's author cannot, as a rule.
+    /// This is false for the pull request's author, who as a rule cannot approve it.
     pub can_approve: bool,
-    /// The forge would not say whether this person has write access.
+    /// This is true if the forge would not say whether this person has write access.
     pub is_in_doubt: bool,
 }
 
@@ -47,11 +48,12 @@ impl Forge {
     }
 }
 
-/// The remarks that Ringwall did not write. Its own are those in the token's name that have:
+/// Returns the remarks that Ringwall did not write. A remark is Ringwall's if it was posted in the
+/// name of the token's account, and one of these holds:
 ///
-/// - a seal that fits, and are no copy of an earlier one; or
-/// - no seal, as from release 0.1.0, but that release's form, no edit, a key that no earlier post
-///   has, and no sealed post before them.
+/// - It has a seal that fits, and is not a copy of an earlier post.
+/// - It is from release 0.1.0, which wrote no seals. It must then have that release's form, be
+///   unedited, have a key that no earlier post has, and come before every sealed post.
 fn of_people<'a>(remarks: &'a [Remark], me: &Account, pull: u64) -> Vec<&'a Remark> {
     let mut remarks: Vec<_> = remarks.iter().collect();
     remarks.sort_by_key(|remark| remark.posted);
@@ -73,7 +75,7 @@ fn of_people<'a>(remarks: &'a [Remark], me: &Account, pull: u64) -> Vec<&'a Rema
     remarks
 }
 
-/// Whether one person has said anything that they have not lifted since.
+/// Returns whether one person's `remarks` include any that the person has not lifted since.
 fn has_unlifted(remarks: &[&Remark]) -> bool {
     let lifts: Vec<_> = remarks.iter().filter(|remark| lifts(remark)).collect();
     let mut said = remarks
@@ -82,8 +84,9 @@ fn has_unlifted(remarks: &[&Remark]) -> bool {
     said.any(|moment| !lifts.iter().any(|lift| moment.is_no_later_than(lift.posted)))
 }
 
-/// Others can edit a person's comment, so an edited one is no command. Nor is a text with a mark:
-/// it may be a post of Ringwall's that has lost its seal.
+/// Returns whether a remark lifts its author's hold. An edited comment is not a command, because
+/// others can edit a person's comment. A text with a mark lifts nothing, because it may be a post
+/// of Ringwall's that has lost its seal.
 fn lifts(Remark { comment, is_approval, edited, .. }: &Remark) -> bool {
     let is_command = comment.is_command(MERGE_COMMAND) && edited.is_none();
     (*is_approval || is_command) && Marked::read(&comment.body).is_none()

@@ -1,4 +1,4 @@
-//! Which forge a checkout belongs to, from its remote.
+//! This module works out from a checkout's remote which forge it belongs to.
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
@@ -9,7 +9,8 @@ use url::Url;
 
 use crate::api::{self, variable};
 
-/// The public services. Some take ssh on a second name, for networks that close port 22.
+/// Each public forge is listed with its web host and its ssh host. Some have a second host for ssh,
+/// for networks that close port 22.
 const KNOWN: [(&str, &str, ForgeKind); 4] = [
     ("github.com", "ssh.github.com", ForgeKind::GitHub),
     ("gitlab.com", "altssh.gitlab.com", ForgeKind::GitLab),
@@ -17,7 +18,7 @@ const KNOWN: [(&str, &str, ForgeKind); 4] = [
     ("gitea.com", "gitea.com", ForgeKind::Gitea),
 ];
 
-/// The variables in which `gh`, `glab`, `tea` and each forge's CI name their server.
+/// `gh`, `glab`, `tea` and each forge's CI name their server in these variables.
 const SERVER_VARIABLES: [(&str, ForgeKind); 9] = [
     ("GITEA_URL", ForgeKind::Gitea),
     ("GITEA_INSTANCE_URL", ForgeKind::Gitea),
@@ -30,30 +31,32 @@ const SERVER_VARIABLES: [(&str, ForgeKind); 9] = [
     ("GITHUB_SERVER_URL", ForgeKind::GitHub),
 ];
 
-/// One repository on one forge.
+/// A site is one repository on one forge.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
     pub kind: ForgeKind,
-    /// The front page. It ends in a slash.
+    /// This is the address of the forge's front page, which ends in a slash.
     pub url: Url,
     pub repository: String,
-    /// The git remote that leads there.
+    /// This is the name of the git remote that leads to the repository.
     pub remote: String,
     pub(super) standing: Standing,
 }
 
-/// Who says that this host is a forge of this kind. That decides which tokens it may be sent.
+/// This says on whose word a host is taken to be a forge of its kind. That decides which tokens the
+/// host may be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Standing {
-    /// It is the public service, or the user's variables or accepted policy name it.
+    /// The host is the public forge, or the user's variables or the accepted policy name it.
     Named,
-    /// Only the host itself.
+    /// Only the host itself claims to be a forge of this kind.
     Claimed,
-    /// The user's variables name another server of its kind, whose token they then hold.
+    /// The user's variables name another server of the same kind, so their token is for that
+    /// server.
     Rival,
 }
 
-/// A remote's address, as far as a forge cares.
+/// This holds the parts of a remote's address that identify a forge and a repository.
 #[derive(Debug, PartialEq, Eq)]
 struct Address {
     front: Url,
@@ -68,7 +71,8 @@ impl Site {
             Failure::usage(format!("this repository has no remote {wanted}, so it has no forge"))
                 .hint("add one with `git remote add`, or name one as `remote` under [forge]")
         })?;
-        // `insteadOf` may spell out a short name, or may lead away to a mirror.
+        // Both forms of the address are tried, because `insteadOf` may expand a short name or may
+        // lead to a mirror.
         let written = repository.setting(&format!("remote.{remote}.url"))?.unwrap_or_default();
         let followed = repository.git(["remote", "get-url", &remote]).text()?;
         let address = Address::parse(&followed).or_else(|| Address::parse(&written));
@@ -117,12 +121,12 @@ impl Site {
         })
     }
 
-    /// The host, with its port if that is not the usual one.
+    /// Returns the forge's host, with its port if that is not the default.
     pub fn host(&self) -> &str {
         self.url.authority()
     }
 
-    /// The repository and the number in a link to an issue or a pull request on this forge.
+    /// Returns the repository and the number in a link to an issue or a pull request on this forge.
     pub fn link(&self, text: &str) -> Option<(String, u64)> {
         let link = Url::parse(text).ok().filter(|link| link.authority() == self.host())?;
         let parts: Vec<_> = link.path().strip_prefix(self.url.path())?.split('/').collect();
@@ -134,7 +138,8 @@ impl Site {
     }
 }
 
-/// The remote that work is pushed to: the policy's, or `origin`, or the only one.
+/// Returns the remote that work is pushed to. This is the one that the policy names, or else the
+/// only remote, or else `origin`.
 pub fn remote_name(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
     let listed = repository.git(["remote"]).text()?;
     let remotes: Vec<_> = listed.lines().filter(|name| !name.starts_with('-')).collect();
@@ -167,7 +172,7 @@ impl Address {
 
     fn place(&self, servers: &[(Url, ForgeKind)]) -> Option<(Url, ForgeKind)> {
         named(&self.front, servers).or_else(|| {
-            // People with two accounts give each an alias in their ssh settings.
+            // People with two accounts give each a host alias in their ssh settings.
             let alias = self.front.host_str().filter(|_| !self.is_web)?;
             let settings = host::output("ssh", &["-G", "--", alias]);
             let real = settings.lines().find_map(|line| line.strip_prefix("hostname "))?;
@@ -194,7 +199,7 @@ fn servers() -> Vec<(Url, ForgeKind)> {
     SERVER_VARIABLES.iter().filter_map(server).collect()
 }
 
-/// The front page and the kind of a host that is known without asking it.
+/// Returns the front page and the kind of a forge that is known without asking its host.
 fn named(url: &Url, servers: &[(Url, ForgeKind)]) -> Option<(Url, ForgeKind)> {
     let name = url.host_str()?;
     let mut known = KNOWN.iter().map(|&(web, ssh, kind)| (web, [web, ssh], kind));
@@ -214,7 +219,7 @@ fn without_api_host(url: &Url) -> Url {
     front.and_then(|front| front.parse().ok()).unwrap_or_else(|| url.clone())
 }
 
-/// Asks a host what it is. No token is sent.
+/// Asks a host which kind of forge it is. No token is sent.
 fn ask(front: &Url) -> Result<Option<ForgeKind>> {
     let (status, headers, body) = api::probe(&front.join("api/v1/version")?)?;
     let wants_login = body["message"].as_str().is_some_and(|it| it.contains("signed in user"));

@@ -1,20 +1,21 @@
-//! The hidden last line of each text that Ringwall posts.
+//! A mark is the hidden last line of each text that Ringwall posts.
 //!
 //! With a personal token, Ringwall and the token's owner post under one name. So a mark has a key,
-//! which says what the post is for, and a seal, which fits only those words in that place. The seal
-//! is no secret: whoever can post under that name can merge too.
+//! which says what the post is for, and a seal, which fits only that text on that pull request. The
+//! seal is no secret, because whoever can post under that name can also merge.
 
 use ring::digest::{SHA256, digest};
 use ringwall_base::excerpt::clip;
 
-/// GitHub takes 65,536 characters in one body, the least of the three forges.
+/// GitHub accepts 65,536 characters in one body, which is the lowest limit of the three forges.
 const MAX_BODY_BYTES: usize = 60_000;
 
 const START: &str = "<!-- ringwall:";
 const END: &str = " -->";
 const SEAL_BYTES: usize = 16;
 
-/// How release 0.1.0 began and ended a review, and how it began its other posts, of one line each.
+/// Release 0.1.0 began and ended each review with these phrases. Its other posts were single lines
+/// that began with one of [`UNSEALED_LINES`].
 const UNSEALED_REVIEW: (&str, &str) = ("### Ringwall's review of ", "and never an approval.");
 const UNSEALED_LINES: [&str; 6] = [
     "**Blocking",
@@ -25,16 +26,17 @@ const UNSEALED_LINES: [&str; 6] = [
     "No change was made.",
 ];
 
-/// A text that ends in a mark, whoever wrote it.
+/// This is a text that ends in a mark, whoever wrote it.
 pub(super) struct Marked<'a> {
     words: &'a str,
     pub(super) key: &'a str,
-    /// Release 0.1.0 wrote none, and a description has none.
+    /// The seal is absent from a pull request's description, and from every post of release 0.1.0.
     seal: Option<&'a str>,
 }
 
 impl<'a> Marked<'a> {
-    /// A mark counts only as the whole last line, so one in a block quotation does not.
+    /// Reads the mark of `body`. A mark counts only if it is the whole last line, so one in a block
+    /// quotation does not.
     pub(super) fn read(body: &'a str) -> Option<Marked<'a>> {
         let body = body.trim_end();
         let (words, last) = body.rsplit_once('\n').unwrap_or(("", body));
@@ -42,7 +44,7 @@ impl<'a> Marked<'a> {
         Some(Marked { words, key: fields.next()?, seal: fields.next() })
     }
 
-    /// Whether these are the very words that Ringwall wrote for this pull request.
+    /// Returns whether this is exactly the text that Ringwall wrote for this pull request.
     pub(super) fn is_sealed_for(&self, pull: u64) -> bool {
         self.seal == Some(&seal(pull, self.key, self.words))
     }
@@ -64,12 +66,12 @@ pub fn without_mark(body: &str) -> &str {
     Marked::read(body).map_or(body, |marked| marked.words)
 }
 
-/// A text with a mark that has no seal.
+/// Returns `body` with a mark that has no seal.
 pub(super) fn marked(body: &str, key: &str) -> String {
     format!("{}\n\n{START}{key}{END}", clipped(body))
 }
 
-/// A comment or a review for this pull request.
+/// Returns `body` with a sealed mark, as a comment or a review for this pull request.
 pub(super) fn sealed(body: &str, key: &str, pull: u64) -> String {
     marked(body, &format!("{key} {}", seal(pull, key, &clipped(body))))
 }
@@ -78,7 +80,7 @@ fn clipped(body: &str) -> String {
     clip(body.trim_end(), MAX_BODY_BYTES)
 }
 
-/// White space is left out, since forges trim it and change line endings.
+/// Computes a seal. White space is normalised first, since forges trim it and change line endings.
 fn seal(pull: u64, key: &str, words: &str) -> String {
     let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
     let hash = digest(&SHA256, format!("{pull} {key} {words}").as_bytes());

@@ -1,12 +1,13 @@
-//! Text on its way to a forge, where Markdown can notify people, close issues, load images and,
-//! on GitLab, run commands such as `/approve` and `/merge`.
+//! This module escapes text that is sent to a forge. There, Markdown can notify people, close
+//! issues, load images and, on GitLab, run commands such as `/approve` and `/merge`.
 
 use ringwall_base::text;
 
-/// Invisible, and ends a mention, a reference or an address for every forge.
+/// This character is invisible, and it breaks a mention, a reference or an address on every forge.
 const JOINER: char = '\u{2060}';
 
-/// Untrusted text as one line that a forge only shows. Short `code` stays code.
+/// Turns untrusted text into one line that a forge shows but does not act on. Inline `code` stays
+/// code.
 pub fn inert(text: &str) -> String {
     let line = text::escape(&text.split_whitespace().collect::<Vec<_>>().join(" "));
     let parts: Vec<_> = line.split('`').collect();
@@ -22,12 +23,13 @@ pub fn inert(text: &str) -> String {
     parts.iter().enumerate().map(shown).collect()
 }
 
-/// Untrusted text as code, on one line.
+/// Turns untrusted text into inline code on one line.
 pub fn code(text: &str) -> String {
     format!("`{}`", unlink(&text::escape(text).replace('`', "'")))
 }
 
-/// Text for a title, where forges act on references and on nothing else.
+/// Breaks the mentions, references and addresses in `text`. That is enough for a title, in which
+/// forges act on nothing else.
 pub fn unlink(text: &str) -> String {
     let mut shown = String::new();
     let mut characters = text.chars().peekable();

@@ -1,4 +1,5 @@
-//! GitHub, GitLab and Gitea behind one interface. It runs on the host: no token enters a sandbox.
+//! This module puts GitHub, GitLab and Gitea behind one interface. It runs on the machine, so no
+//! token enters a sandbox.
 
 mod gitea;
 mod github;
@@ -39,16 +40,16 @@ use self::service::{Basics, Service};
 use self::token::Token;
 use crate::api::unless_missing;
 
-/// The pauses, in seconds, while a forge catches up with a push in the background.
+/// These are the pauses, in seconds, while a forge catches up with a push in the background.
 const AFTER_A_PUSH: [u64; 5] = [1, 2, 4, 8, 16];
 
 #[derive(Clone)]
 pub struct Forge {
     pub site: Site,
     pub about: RepositoryInfo,
-    /// The reference branch.
+    /// This is the reference branch.
     pub base: Branch,
-    /// Whose token it is.
+    /// This is the account that the token belongs to.
     me: Account,
     token: Token,
     service: Arc<dyn Service>,
@@ -75,7 +76,7 @@ impl Forge {
             Failure::usage(format!("{} shows this token no {}", site.host(), site.repository))
                 .hint(format!("if the name is right, the token needs {}", token::needs(site.kind)))
         })?;
-        // Under a repository's old name, GitLab takes no write, and GitHub finds no pull request.
+        // Under a repository's old name, GitLab accepts no write, and GitHub finds no pull request.
         if about.name != site.repository && is_repository(&about.name) {
             service = connect(&about.name)?;
         }
@@ -84,7 +85,7 @@ impl Forge {
         Ok(Forge { site, about, base, me, token, service: service.into(), repository, shown })
     }
 
-    /// The same connection, with what it knows of the repository read again.
+    /// Returns the same connection, with the information about the repository read again.
     pub fn refreshed(&self) -> Result<Forge> {
         Ok(Forge { about: self.basics().about()?, ..self.clone() })
     }
@@ -95,7 +96,7 @@ impl Forge {
             .any(|it| it.eq_ignore_ascii_case(repository))
     }
 
-    /// An issue of any repository on this forge.
+    /// Reads an issue of any repository on this forge.
     pub fn issue(&self, repository: &str, number: u64) -> Result<Option<Issue>> {
         self.basics().issue(repository, number)
     }
@@ -106,11 +107,12 @@ impl Forge {
         })
     }
 
-    /// The open pull request from this repository's own branch of that name.
+    /// Returns the open pull request from this repository's own branch of that name.
     pub fn pull_from(&self, branch: &str) -> Result<Option<Pull>> {
         let pulls = self.open_pulls(Some(branch))?;
         let found = pulls.into_iter().find(|pull| pull.branch == branch && !pull.is_fork);
-        // Any reader can open one, and its title would become the merge's.
+        // Anyone who can read the repository can open a pull request from the branch, and its title
+        // would become the merge's.
         if let Some(Pull { author, url, .. }) = &found
             && author.login != self.me.login
             && !self.is_writer(author)?
@@ -121,7 +123,7 @@ impl Forge {
         Ok(found)
     }
 
-    /// What a check printed, if the forge keeps that.
+    /// Downloads the log of a CI check, if the forge keeps one.
     pub fn log(&self, check: &CiCheck) -> Result<Option<String>> {
         check.log.as_deref().map(|path| self.basics().client().download(path)).transpose()
     }

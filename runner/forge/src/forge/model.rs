@@ -1,4 +1,5 @@
-//! What all forges have in common. Every text in here was written by someone else.
+//! This module defines the data that all forges have in common. Other people wrote every text in
+//! it, so none is trusted.
 
 use jiff::Timestamp;
 use ringwall_base::git::Commit;
@@ -9,17 +10,18 @@ pub struct Account {
     pub id: u64,
 }
 
-/// The repository, as the token sees it.
+/// This describes the repository as the token sees it.
 #[derive(Clone, Debug)]
 pub struct RepositoryInfo {
-    /// Its path today. After a rename, the remote may still have the old one.
+    /// This is the repository's current path. After a rename, the remote may still have the old
+    /// one.
     pub name: String,
     pub default_branch: String,
-    /// People who are not its members can read it.
+    /// This is true if people who are not members can read the repository.
     pub is_public: bool,
-    /// Where its CI is defined, if a setting says so.
+    /// This is the file that defines the repository's CI, if a setting names one.
     pub ci_file: Option<String>,
-    /// False only if the forge says so.
+    /// This is false only if the forge says that the token cannot push.
     pub can_push: bool,
 }
 
@@ -29,18 +31,18 @@ pub struct Issue {
     pub url: String,
     pub title: String,
     pub body: String,
-    /// Its type, if it has one, and then its labels.
+    /// The tags are the issue's type, if it has one, and then its labels.
     pub tags: Vec<String>,
     pub is_open: bool,
-    /// GitHub and Gitea number issues and pull requests together.
+    /// This is true for a pull request, which GitHub and Gitea number together with issues.
     pub is_pull: bool,
-    /// Not everyone who can read the repository can read it.
+    /// This is true if some people who can read the repository cannot read the issue.
     pub is_confidential: bool,
     pub author: Account,
     pub updated: Timestamp,
 }
 
-/// The links of an issue that the forge itself keeps.
+/// These are the addresses of the issues that the forge itself links to an issue.
 #[derive(Clone, Debug, Default)]
 pub struct Links {
     pub blockers: Vec<String>,
@@ -55,11 +57,11 @@ pub struct Pull {
     pub body: String,
     pub state: PullState,
     pub is_draft: bool,
-    /// The forge may still be working out whether it merges.
+    /// This is true if the forge may still be working out whether the pull request can merge.
     pub is_checking: bool,
     pub author: Account,
     pub branch: String,
-    /// Its branch is in another repository.
+    /// This is true if the pull request's branch is in another repository.
     pub is_fork: bool,
     pub head: Commit,
     pub base: String,
@@ -73,7 +75,7 @@ pub enum PullState {
     Closed,
 }
 
-/// What a pull request should say.
+/// A proposal holds the branches, the title and the description that a pull request should have.
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub branch: String,
@@ -90,7 +92,8 @@ pub struct Comment {
 }
 
 impl Comment {
-    /// The command must be the comment's first line, so a quotation or a mention of it is not one.
+    /// Returns whether the comment's first line is `command`. A quotation or a mention of the
+    /// command does not count.
     pub fn is_command(&self, command: &str) -> bool {
         let first = self.body.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
         let is_code = first.starts_with("    ") || first.starts_with('\t');
@@ -106,7 +109,7 @@ pub struct Review {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReviewVerdict {
-    /// An approval, or a request for changes that was dismissed.
+    /// The review is an approval, or a request for changes that was dismissed.
     Satisfied,
     ChangesRequested,
     Comment,
@@ -114,16 +117,16 @@ pub enum ReviewVerdict {
 
 #[derive(Clone, Debug)]
 pub struct Thread {
-    /// What the forge takes a reply by. A review that requests changes has none.
+    /// The forge takes a reply to the thread by this id. A review that requests changes has no id.
     pub id: Option<String>,
     pub path: Option<String>,
     pub line: Option<u32>,
     pub is_resolved: bool,
-    /// The oldest first. There is at least one.
+    /// There is at least one comment, and the oldest comes first.
     pub comments: Vec<Comment>,
 }
 
-/// A review of Ringwall's. It has no way to approve.
+/// This is a review that Ringwall posts. It cannot express an approval.
 #[derive(Clone, Debug)]
 pub struct NewReview {
     pub commit: Commit,
@@ -144,7 +147,7 @@ pub struct CiCheck {
     pub name: String,
     pub state: CheckState,
     pub detail: String,
-    /// Where the forge's API keeps its log.
+    /// This is the path of the check's log in the forge's API.
     pub log: Option<String>,
 }
 
@@ -152,18 +155,19 @@ pub struct CiCheck {
 pub enum CheckState {
     Passed,
     Skipped,
-    /// Also one that was cancelled or awaits a person, since no change to the code helps there.
+    /// A check that was cancelled or waits for a person also counts as pending, since no change to
+    /// the code would help it.
     Pending,
     Failed,
 }
 
-/// What came of a try to merge.
+/// This is the result of an attempt to merge.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MergeResult {
     Done,
-    /// The last look found a reason not to.
+    /// The merge was not sent, because the last check before it found a reason not to.
     Withheld,
-    /// With the forge's reason.
+    /// The forge refused the merge, for this reason.
     Refused(String),
 }
 

@@ -1,28 +1,32 @@
-//! What was said on a pull request, wherever it was said, and in which order.
+//! This module defines what was said anywhere on a pull request, and the order in which it was
+//! said.
 
 use jiff::Timestamp;
 
 use super::Comment;
 
-/// A comment, a comment on a line, a review's summary, or an approval.
+/// A remark is a comment, a comment on a line, a review's summary, or an approval.
 #[derive(Clone, Debug)]
 pub(super) struct Remark {
     pub(super) comment: Comment,
-    /// It is an approval that has not been dismissed.
+    /// This is true for an approval that has not been dismissed.
     pub(super) is_approval: bool,
-    /// When others could first read it. For a draft, that is when its review was submitted.
+    /// This is when others could first read the remark. For a draft, that is when its review was
+    /// submitted.
     pub(super) posted: Moment,
     pub(super) edited: Option<Timestamp>,
 }
 
-/// Forges give times in seconds. Within one second, only ids of one series tell the order.
+/// A moment orders remarks. Forges give times in whole seconds, so within one second only ids of
+/// the same series tell the order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Moment {
     second: i64,
     id: Option<(Series, u64)>,
 }
 
-/// GitHub numbers reviews by themselves. The other forges have one series for all remarks.
+/// A series is one sequence of ids. GitHub numbers reviews separately from comments, and the other
+/// forges have one series for all remarks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Series {
     Comments,
@@ -38,7 +42,8 @@ impl Moment {
         Moment { id: Some((series, id)), ..Moment::at(time) }
     }
 
-    /// False if the order cannot be told.
+    /// Returns whether this moment is known to be no later than `other`. It is false if the order
+    /// cannot be told.
     pub(super) fn is_no_later_than(self, other: Moment) -> bool {
         let ids = self.id.zip(other.id);
         let is_in_order = ids.is_some_and(|(own, other)| own.0 == other.0 && own.1 <= other.1);
@@ -51,7 +56,8 @@ impl Remark {
         Remark { comment, is_approval: false, posted, edited }
     }
 
-    /// `None` for a review that says nothing itself, as when it only carries comments on lines.
+    /// Turns this remark into a review's summary. Returns `None` if the review says nothing itself,
+    /// as when it only carries comments on lines.
     pub(super) fn into_review(self, is_approval: bool) -> Option<Remark> {
         let says_something = is_approval || !self.comment.body.trim().is_empty();
         says_something.then_some(Remark { is_approval, ..self })

@@ -1,4 +1,4 @@
-//! Fetching from the forge and pushing to it, with git.
+//! This module fetches from the forge and pushes to it, with git.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -10,19 +10,20 @@ use ringwall_policy::ForgeKind;
 
 use super::{AFTER_A_PUSH, Forge, Pull, PullState};
 
-/// The token reaches git in a variable, since other users of the machine can read arguments.
+/// This credential helper reads the token from a variable, since other users of the machine can
+/// read a command's arguments.
 const HELPER: &str = r#"!f() { echo username=oauth2; echo "password=$RINGWALL_FORGE_TOKEN"; }; f"#;
 
-/// A transfer that has stalled for two minutes is given up.
+/// These settings make git give up a transfer that has stalled for two minutes.
 const STALL: [&str; 2] = ["http.lowSpeedLimit=1", "http.lowSpeedTime=120"];
 
 impl Forge {
-    /// Where the forge's copy of a branch is kept here.
+    /// Returns the local ref that tracks the forge's copy of `branch`.
     pub fn tracking(&self, branch: &Branch) -> String {
         format!("refs/remotes/{}/{branch}", self.site.remote)
     }
 
-    /// The tip of the forge's branch, if it has that branch.
+    /// Fetches `branch`, and returns its tip, or `None` if the forge has no such branch.
     pub fn fetch(&self, branch: &Branch) -> Result<Option<Commit>> {
         let (wanted, remote) = (branch.reference(), &self.site.remote);
         let listed = self.succeed("read", &["ls-remote", "--heads", remote, &wanted])?;
@@ -41,8 +42,8 @@ impl Forge {
         })
     }
 
-    /// The head of a pull request, even of one from a fork. The reference that serves it follows a
-    /// push late, and no longer follows once the pull request is closed.
+    /// Fetches the head of a pull request, even of one from a fork. The ref that serves the head
+    /// lags behind a push, and stops following once the pull request is closed.
     pub fn fetch_pull(&self, pull: &Pull) -> Result<Commit> {
         let folder = if self.site.kind == ForgeKind::GitLab { "merge-requests" } else { "pull" };
         let theirs = format!("refs/{folder}/{}/head", pull.number);
@@ -74,7 +75,7 @@ impl Forge {
             bail!(Failure::usage(format!("{branch} changes only by a merge, so it is not pushed")));
         }
         let remote = &self.site.remote;
-        // Hooks are off, and it is a hook that usually sends these.
+        // Git LFS usually sends its files from a hook, and hooks are off.
         if self.repository.common_folder().join("lfs/objects").exists() {
             self.succeed("push large files to", &["lfs", "push", remote, commit.as_str()])?;
         }
@@ -85,7 +86,7 @@ impl Forge {
         self.succeed("push to", &args).map(drop)
     }
 
-    /// Gets as far as the forge's door for pushes, and sends nothing.
+    /// Tries a push as a dry run, which shows whether the forge allows pushes and sends nothing.
     pub(super) fn try_push(&self, commit: &Commit) -> Result<()> {
         let target = format!("{commit}:refs/heads/ringwall-probe");
         let options =
@@ -113,8 +114,8 @@ impl Forge {
         Ok(String::from_utf8_lossy(&stdout).into_owned())
     }
 
-    /// Git offers the token to the forge's own origin only. The user's helpers are set aside
-    /// there, or they would store it.
+    /// Runs git with the token, which git offers only to the forge's own origin. The user's
+    /// credential helpers are turned off for that origin, because they would store the token.
     fn git(&self, args: &[&str]) -> Result<GitOutput> {
         let helper = format!("credential.{}.helper=", self.site.url.origin().ascii_serialization());
         let own = format!("{helper}{HELPER}");

@@ -1,4 +1,4 @@
-//! The calls under `repos/` that GitHub has, and that Gitea copies.
+//! This module makes the calls under `repos/` that are the same on GitHub and Gitea.
 
 use anyhow::Result;
 use serde_json::json;

@@ -1,4 +1,5 @@
-//! Who may write: other people, and the token itself, which is tried before any model is paid.
+//! This module checks write access, both of other people and of the token itself. The token is
+//! checked before any model is paid.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, Once, PoisonError};
@@ -11,7 +12,7 @@ use serde_json::json;
 use super::{Account, Forge, token};
 use crate::api::{Method, status_of};
 
-/// What a command will do on the forge. Each takes in those before it.
+/// This says what a command will use the token for. Each use includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TokenUse {
     Post,
@@ -19,11 +20,12 @@ pub enum TokenUse {
     Merge,
 }
 
-/// What the token has been seen to be good for.
+/// This holds the uses that the token has already been checked for.
 pub(super) type Shown = Mutex<BTreeSet<TokenUse>>;
 
 impl Forge {
-    /// Fails unless the token is good for this. Nothing is made or changed.
+    /// Fails unless the token can be used as the command needs. Nothing is made or changed on the
+    /// forge.
     pub fn require(&self, need: TokenUse) -> Result<()> {
         let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
         if shown.last() >= Some(&need) {
@@ -43,7 +45,8 @@ impl Forge {
         Ok(())
     }
 
-    /// Whoever the forge will not vouch for is a stranger.
+    /// Returns whether `user` has write access. If the forge will not say, the user counts as a
+    /// stranger.
     pub fn is_writer(&self, user: &Account) -> Result<bool> {
         static WARNING: Once = Once::new();
         Ok(self.ask_access(user)?.unwrap_or_else(|| {
@@ -54,13 +57,15 @@ impl Forge {
         }))
     }
 
-    /// Whether the author of a comment has write access, or `None` if the forge will not say.
+    /// Returns whether the author of a comment has write access, or `None` if the forge will not
+    /// say.
     pub(super) fn write_access(&self, author: &Account) -> Result<Option<bool>> {
         // Deleted and built-in accounts have no id.
         if author.id == 0 {
             return Ok(Some(false));
         }
-        // The token can merge, even where its owner is no member. No person posts as a GitHub app.
+        // The token's account counts as a writer even if it is not a member, because the token can
+        // merge. A GitHub app does not, because no person posts in its name.
         if author.login == self.me.login {
             return Ok(Some(!author.login.ends_with("[bot]")));
         }
@@ -77,7 +82,8 @@ impl Forge {
         }
     }
 
-    /// No API tells the scopes of every kind of token. But each judges the token before the body.
+    /// Checks that the token may post, by sending empty requests. No API reports the scopes of
+    /// every kind of token, but each forge checks the token before the body.
     fn try_posting(&self) -> Result<()> {
         for path in self.service.probes() {
             let Err(error) = self.basics().client().set(Method::POST, &path, &json!({})) else {
@@ -85,7 +91,8 @@ impl Forge {
             };
             match status_of(&error) {
                 Some(400 | 422) => {}
-                // To GitHub, what a token has no scope for does not exist.
+                // GitHub answers 404 when the token lacks a scope, so a 404 passes only on the
+                // other forges.
                 Some(404) if self.site.kind != ForgeKind::GitHub => {}
                 Some(403 | 404 | 423) => {
                     let refusal = self.refusal("write to", "`--no-pr` and `--no-post` only read");

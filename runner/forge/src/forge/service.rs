@@ -1,4 +1,5 @@
-//! What each kind of forge must provide. Lists are whole, however many pages they take.
+//! This module defines what each kind of forge must implement. Every method that returns a list
+//! returns all of it, however many pages that takes.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -15,45 +16,49 @@ use crate::api::{Client, Credentials, Method};
 pub trait Questions: Send + Sync {
     fn open_issues(&self, label: &str) -> Result<Vec<Issue>>;
     fn links(&self, issue: u64) -> Result<Links>;
-    /// Who last put this label on an issue, and when.
+    /// Returns who last put this label on an issue, and when.
     fn labelling(&self, issue: u64, label: &str) -> Result<Option<(Account, Timestamp)>>;
-    /// Who may have changed the issue's title or text since then.
+    /// Returns everyone who may have changed the issue's title or text since the given time.
     fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>>;
-    /// With `branch`, at least those from a branch of that name.
+    /// Lists the open pull requests. If `branch` is given, those from other branches may be left
+    /// out.
     fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>>;
-    /// The comments of a pull request that are in no thread.
+    /// Lists the comments of a pull request that are in no thread.
     fn comments(&self, pull: u64) -> Result<Vec<Comment>>;
     fn reviews(&self, pull: u64) -> Result<Vec<Review>>;
     fn threads(&self, pull: u64) -> Result<Vec<Thread>>;
-    /// The latest result of each check of the pull request's head.
+    /// Returns the latest result of each CI check of the pull request's head.
     fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>>;
 }
 
-/// The rest of a forge's API. Only [`super::Forge`] calls it, and makes each write safe to repeat.
+/// This is the API of one kind of forge. Only [`super::Forge`] calls it, and `Forge` makes each
+/// write safe to repeat.
 pub(super) trait Service: Questions {
     fn basics(&self) -> &dyn Basics;
     fn me(&self) -> Result<Account>;
     fn review(&self, pull: u64, posting: &NewReview) -> Result<()>;
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()>;
-    /// All that anyone has said on a pull request, resolved or not, and no draft.
+    /// Lists everything that anyone has said on a pull request, resolved or not, except drafts.
     fn remarks(&self, pull: u64) -> Result<Vec<Remark>>;
-    /// The method, path and body of the request that merges. The forge must refuse it unless the
-    /// head is `commit`.
+    /// Returns the method, the path and the body of the request that merges. The forge must refuse
+    /// that request unless the head is `commit`.
     fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value);
-    /// Whether a team lets this user push although [`Basics::can_write`] says no, or `None` if the
-    /// forge will not say.
+    /// Returns whether a team lets this user push although [`RepositoryApi::can_write`] says no, or
+    /// `None` if the forge will not say.
     fn pushes_through_team(&self, _user: &Account) -> Result<Option<bool>> {
         Ok(Some(false))
     }
-    /// Where an empty POST makes nothing, and shows whether the token has the scope to write.
+    /// Returns paths at which an empty POST makes nothing, but shows whether the token has the
+    /// scope to write.
     fn probes(&self) -> Vec<String>;
-    /// Fails if the token could not follow the checks of `commit`; with `all`, every one of them.
+    /// Fails if the token cannot read enough of the CI checks of `commit` for `token_use`. To
+    /// merge, it must be able to read all of them.
     fn try_checks(&self, _commit: &Commit, _all: bool) -> Result<()> {
         Ok(())
     }
 }
 
-/// The part that is the same on GitHub and Gitea.
+/// This is the part of a forge's API that GitHub and Gitea can share one implementation of.
 pub(super) trait Basics {
     fn client(&self) -> &Client;
     fn about(&self) -> Result<RepositoryInfo>;

@@ -1,4 +1,4 @@
-//! Each call to GitHub and GitLab, on the wire, against the lab's scripted servers.
+//! These tests make each call to GitHub and GitLab over HTTP, against the lab's scripted servers.
 
 mod checks;
 mod holds;
@@ -25,7 +25,8 @@ struct Lab {
 }
 
 impl Lab {
-    /// It goes by the repository's old name. Its pull request is on the third page, with a thread.
+    /// Connects by the repository's old name. The pull request [`PULL`] is on the third page, and
+    /// has a thread.
     fn new(kind: &'static str) -> Lab {
         let (hosted, sample) = (Hosted::start(kind, None), Sample::new());
         for branch in ["work", "second", "third"] {
@@ -81,7 +82,7 @@ fn is_refused_with(merging: MergeResult, start: &str) -> bool {
     matches!(merging, MergeResult::Refused(reason) if reason.starts_with(start))
 }
 
-/// A real Gitea, whose `main` is the sample's head.
+/// Starts a real Gitea, whose `main` is the sample's head.
 fn start_gitea(sample: &Sample) -> Gitea {
     let gitea = Gitea::start(|remote| sample.git(&format!("push {remote} HEAD:refs/heads/main")));
     sample.git(&format!("remote add origin {}", gitea.remote("bot")));
@@ -110,7 +111,8 @@ fn on_both(test: impl Fn(Lab) + Sync) {
     thread::scope(|scope| Hosted::KINDS.map(|kind| scope.spawn(|| test(Lab::new(kind)))).len());
 }
 
-/// Its request on GitHub and on GitLab, the call that makes it, and how often it has taken effect.
+/// A write is given as its request on GitHub and on GitLab, the call that makes it, and a function
+/// that counts how often it took effect.
 type Write = ([&'static str; 2], fn(&Lab) -> Result<()>, fn(&Lab) -> usize);
 
 const WRITES: [Write; 6] = [
@@ -145,7 +147,7 @@ const WRITES: [Write; 6] = [
     ),
 ];
 
-/// They mostly sleep, so all run at once.
+/// Runs `test` for each write on both forges. The tests mostly sleep, so they all run at once.
 fn on_each_write(test: impl Fn(Lab, &str, Write) + Sync) {
     let one = |write: Write| {
         on_both(|lab| {
@@ -204,7 +206,7 @@ fn a_review_that_is_refused_on_its_lines_is_posted_whole() {
 fn on_gitlab_no_finding_is_lost_to_a_half_posted_review_or_to_a_copied_mark() {
     let lab = Lab::new("gitlab");
     let line = Some(("a.rs", 1));
-    // An earlier try posted `Zero` first, so the findings that are left have new numbers.
+    // An earlier try posted `Zero` first, so the remaining findings have new numbers.
     lab.hosted.state().say(PULL, "bot", &mark::sealed("Zero", "key.1", PULL), line);
     lab.hosted.state().say(PULL, "stranger", &mark::sealed("Two", "key.2", PULL), line);
     lab.hosted.state().say(PULL, "stranger", &mark::sealed("Short", "key", PULL), None);
@@ -283,7 +285,8 @@ fn an_item_that_starts_a_new_page_is_read_although_the_page_before_is_unchanged(
             written = count;
             assert_eq!(forge.comments(PULL).unwrap().len(), count, "a comment was missed");
         }
-        // Pages that cannot hide anything still cost nothing of the rate limit.
+        // Pages that cannot hide a new item are still asked for by ETag, which costs nothing of the
+        // rate limit.
         let before = hosted.api.calls().len();
         assert_eq!(forge.comments(PULL).unwrap().len(), written);
         assert!(hosted.api.calls()[before..].iter().all(|call| call.if_none_match.is_some()));
@@ -301,7 +304,7 @@ fn a_merge_that_was_held_up_is_sent_again_only_if_it_is_still_wanted() {
             assert_eq!((lab.pull().state, lab.hosted.has_twists()), (PullState::Open, false));
         }
 
-        // What a look read before it had to wait is out of date.
+        // What `is_wanted` read before it had to wait is out of date.
         let looks = std::cell::Cell::new(0);
         let is_wanted = || {
             looks.set(looks.get() + 1);

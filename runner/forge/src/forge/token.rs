@@ -1,4 +1,4 @@
-//! The token that the user already has for a forge.
+//! This module finds the token that the user already has for a forge.
 
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
@@ -45,8 +45,9 @@ impl Token {
     }
 }
 
-/// The variables whose tokens may go to this host, the first choice first. Any remote can claim to
-/// be a GitHub or a GitLab, so a token that may be the public service's needs the user's word.
+/// Returns the variables whose tokens may be sent to this host, in order of preference. Any remote
+/// can claim to be GitHub or GitLab, so a token that may be for the public forge goes only to a
+/// host that the user named.
 fn variables(kind: ForgeKind, host: &str, standing: Standing) -> &'static [&'static str] {
     match (kind, standing) {
         (ForgeKind::GitHub, Standing::Named | Standing::Claimed)
@@ -68,14 +69,14 @@ fn variables(kind: ForgeKind, host: &str, standing: Standing) -> &'static [&'sta
     }
 }
 
-/// The login that `gh` or `glab` keeps for this very host.
+/// Returns the token that `gh` or `glab` keeps for exactly this host.
 fn stored(site: &Site) -> Option<Token> {
     let program = program(site.kind)?;
     let ask = match site.kind {
         ForgeKind::GitHub => ["auth", "token", "--hostname"].as_slice(),
         _ => &["config", "get", "token", "--host"],
     };
-    // Each would print a variable's token, whatever the host.
+    // These variables are unset, because both programs would print a variable's token for any host.
     let hidden = variables(site.kind, "", Standing::Named).iter().chain(&["OAUTH_TOKEN"]);
     let hidden: Vec<_> = hidden.flat_map(|name| ["-u", name]).collect();
     let printed =

@@ -1,4 +1,4 @@
-//! The JSON that GitHub sends, and that Gitea copies.
+//! This module defines the JSON that GitHub sends, which Gitea also uses.
 
 use jiff::Timestamp;
 use ringwall_base::git::Commit;
@@ -10,7 +10,7 @@ use super::model;
 #[derive(Default, Deserialize)]
 pub(super) struct Account {
     login: String,
-    /// Gitea's deleted and built-in users are below zero.
+    /// Gitea's deleted and built-in users have negative ids.
     id: i64,
 }
 
@@ -24,7 +24,7 @@ pub(super) struct Repository {
     full_name: String,
     default_branch: String,
     private: bool,
-    /// GitHub's word for a repository that a whole enterprise can read is `internal`.
+    /// GitHub sets this to `internal` for a repository that a whole enterprise can read.
     visibility: Option<String>,
     permissions: Option<Permissions>,
 }
@@ -60,7 +60,7 @@ pub(super) struct Pull {
     merged_at: Option<IgnoredAny>,
     #[serde(default)]
     draft: bool,
-    /// While it is being worked out, null on GitHub and false on Gitea.
+    /// While the forge is still working this out, GitHub sends null and Gitea sends false.
     mergeable: Option<bool>,
     user: Option<Account>,
     head: Side,
@@ -118,7 +118,7 @@ impl From<Repository> for model::RepositoryInfo {
             default_branch: it.default_branch,
             is_public: !it.private || it.visibility.is_some_and(|word| word != "private"),
             ci_file: None,
-            // An app's token is told that it has no permission at all, whatever it has.
+            // GitHub tells an app's token that it has no permission at all, whatever it really has.
             can_push: it.permissions.is_none_or(|may| may.push || !may.pull),
         }
     }
@@ -143,7 +143,8 @@ impl From<Issue> for model::Issue {
 }
 
 impl Pull {
-    /// `None` for one that has lost its commits, as happens on Gitea when a fork is deleted.
+    /// Converts the pull request, or returns `None` if it has lost its commits, as happens on Gitea
+    /// when a fork is deleted.
     pub(super) fn read(self) -> Option<model::Pull> {
         Some(model::Pull {
             number: self.number,

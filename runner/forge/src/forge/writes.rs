@@ -1,7 +1,7 @@
-//! Writes that happen once.
+//! This module makes each write to a forge happen only once.
 //!
 //! Each text that Ringwall posts ends in a hidden mark with a key. A write first looks for its
-//! mark, so none is repeated after a lost reply or a restart.
+//! mark, so it is not repeated after a lost response or a restart.
 
 use std::cell::Cell;
 use std::thread::sleep;
@@ -15,7 +15,7 @@ use super::model::*;
 use super::{AFTER_A_PUSH, Forge, mark};
 use crate::api::status_of;
 
-/// The key in the mark of a pull request's description.
+/// The mark in a pull request's description has this key.
 const DESCRIPTION: &str = "description";
 
 impl Forge {
@@ -28,7 +28,8 @@ impl Forge {
         find()?.with_context(|| format!("the pull request of {} is gone", proposal.branch))
     }
 
-    /// The title is left as it is, and so is a description that a person has taken the mark from.
+    /// Updates a pull request's base and description. The title is left as it is, and so is a
+    /// description from which a person has removed the mark.
     pub fn update(&self, pull: &Pull, proposal: &Proposal) -> Result<()> {
         let body = match mark::key_of(&pull.body) {
             Some(DESCRIPTION) => mark::marked(&proposal.body, DESCRIPTION),
@@ -41,13 +42,14 @@ impl Forge {
             .update(pull.number, &Proposal { title: pull.title.clone(), body, ..proposal.clone() })
     }
 
-    /// The key of a comment that Ringwall posted, or that the token's owner copied from one. That
-    /// is enough to repeat no post and to answer none. [`Forge::holds`] tells the two apart.
+    /// Returns the key of a comment that Ringwall posted, or that the token's owner copied from
+    /// one. That is enough for Ringwall never to repeat or answer its own posts. [`Forge::holds`]
+    /// tells the two cases apart.
     pub fn key_of<'a>(&self, comment: &'a Comment) -> Option<&'a str> {
         mark::key_of(&comment.body).filter(|_| comment.author.login == self.me.login)
     }
 
-    /// The keys of the reviews and the plain comments that Ringwall has posted.
+    /// Returns the keys of the reviews and the plain comments that Ringwall has posted.
     pub fn posted(&self, pull: u64) -> Result<Vec<String>> {
         let mut all = self.comments(pull)?;
         all.extend(self.reviews(pull)?.into_iter().map(|review| review.comment));
@@ -58,7 +60,8 @@ impl Forge {
         self.post(pull, key, || self.basics().comment(pull, &mark::sealed(body, key, pull)))
     }
 
-    /// Posts a review. If the forge takes no comments on those lines, `whole` goes in its place.
+    /// Posts a review. If the forge refuses the comments on lines, a review with only
+    /// `fallback_body` is posted instead.
     pub fn review(&self, pull: &Pull, key: &str, posting: &NewReview, whole: &str) -> Result<()> {
         let send = |body: &str, inline: &[InlineComment]| {
             let seal = |(inline, number): (&InlineComment, u32)| InlineComment {
@@ -67,7 +70,7 @@ impl Forge {
             };
             let posting = NewReview {
                 commit: posting.commit.clone(),
-                // No forge lets authors request changes of themselves.
+                // No forge lets the author of a pull request ask for changes to it.
                 requests_changes: posting.requests_changes && pull.author.login != self.me.login,
                 body: mark::sealed(body, key, pull.number),
                 inline: inline.iter().zip(1..).map(seal).collect(),
@@ -96,7 +99,7 @@ impl Forge {
         self.basics().client().once(is_done, || self.service.reply(pull, thread, &body))
     }
 
-    /// Merges, if the head is still `commit`. Whether the merge `is_wanted` is asked just before
+    /// Merges the pull request, if its head is still `commit`. `is_wanted` is called just before
     /// each time that the request is sent.
     pub fn merge(
         &self,
@@ -114,7 +117,8 @@ impl Forge {
             has_look_failed.set(answer.is_err());
             answer
         };
-        // A forge refuses, in the same way as for good, while it works out whether a commit merges.
+        // While a forge works out whether a commit can merge, it refuses in the same way as when
+        // the refusal is final.
         let mut pauses = AFTER_A_PUSH.into_iter();
         loop {
             let was_checking = self.require_pull(pull)?.is_checking;
@@ -127,13 +131,14 @@ impl Forge {
                 Ok(()) if is_done()? => return Ok(MergeResult::Done),
                 Ok(()) if !was_sent.get() => return Ok(MergeResult::Withheld),
                 Ok(()) => ("it took the request, and has not merged".to_owned(), true),
-                // A look that failed is no refusal of the merge.
+                // An error from `is_wanted` is not a refusal of the merge.
                 Err(error) if has_look_failed.get() => return Err(error),
                 Err(error) => {
                     let said = error.root_cause().to_string();
                     let may_pass = match status_of(&error) {
                         Some(405 | 406 | 422) => was_checking || said.contains("again"),
-                        // GitLab says 401 to a good token whose user may not merge there.
+                        // GitLab answers 401 to a good token whose user may not merge into that
+                        // branch.
                         Some(401 | 403 | 409) => false,
                         _ => return Err(error),
                     };

@@ -1,4 +1,4 @@
-//! A Markdown file as an issue.
+//! This module reads a Markdown file as an issue.
 
 use std::fs::File;
 use std::io::Read;
@@ -10,7 +10,7 @@ use ringwall_base::error::Failure;
 
 use super::{IssueKey, TrackedIssue, kind_of};
 
-/// Some 250,000 tokens, which is more than a model has room for.
+/// This limit is about 250,000 tokens, which is more than a model has room for.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
@@ -57,7 +57,7 @@ pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
         own.map(|(_, value)| value.trim().trim_matches(['"', '\'']))
     };
     let stem = whole.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    // The source is committed, so it tells nothing of the folders outside the checkout.
+    // The source is committed with the unit, so it must not reveal folders outside the checkout.
     let source = whole.strip_prefix(top).ok().or(whole.file_name().map(Path::new)).unwrap_or(path);
     Ok(TrackedIssue {
         source: source.to_string_lossy().into_owned(),

@@ -1,4 +1,4 @@
-//! An issue, whichever service it came from.
+//! This module defines an issue in the same form for every tracker.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,12 +7,13 @@ use super::{linear, words};
 use crate::forge::{Forge, Issue};
 use ringwall_work::unit::UnitKind;
 
-/// Names one issue.
+/// A key identifies one issue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum IssueKey {
-    /// Of this repository.
+    /// The issue belongs to this repository.
     Own(u64),
-    /// Of another repository on the same forge. It can block, and cannot be worked on here.
+    /// The issue belongs to another repository on the same forge. It can be a blocker, but cannot
+    /// be worked on here.
     Foreign(String, u64),
     Jira(String),
     Linear(String),
@@ -22,15 +23,16 @@ pub enum IssueKey {
 #[derive(Clone, Debug)]
 pub struct TrackedIssue {
     pub key: IssueKey,
-    /// Its address, or a file's path. A unit remembers it.
+    /// This is the issue's address, or the file's path. The unit that is made from the issue stores
+    /// it.
     pub source: String,
     pub title: String,
     pub body: String,
     pub kind: UnitKind,
     pub is_open: bool,
-    /// A pull request can block, and is no work to do.
+    /// A pull request can be a blocker, but is not work to be done.
     pub is_pull: bool,
-    /// Not everyone who can read the repository can read it.
+    /// This is true if some people who can read the repository cannot read the issue.
     pub is_confidential: bool,
     pub blockers: Vec<IssueKey>,
     pub children: Vec<IssueKey>,
@@ -63,7 +65,8 @@ pub(super) fn plain(key: IssueKey, issue: Issue) -> TrackedIssue {
     }
 }
 
-/// The first type or label that says what kind of work it is, as `bug` and `Kind/Bug` do.
+/// Returns the kind that the first recognised type or label gives, such as `bug` or `Kind/Bug`. The
+/// default is a feature.
 pub(super) fn kind_of<'a>(tags: impl IntoIterator<Item = &'a str>) -> UnitKind {
     let kind = |tag: &str| {
         let tag = tag.to_lowercase();
@@ -81,8 +84,8 @@ pub(super) fn kind_of<'a>(tags: impl IntoIterator<Item = &'a str>) -> UnitKind {
 }
 
 impl IssueKey {
-    /// Whether this issue's text may make `child` part of the work. Or a public issue could have
-    /// the text of one in a private tracker pushed.
+    /// Returns whether this issue's text may make `child` part of the work. Without this check, a
+    /// public issue could get the text of an issue in a private tracker pushed to the forge.
     pub(super) fn may_have(&self, child: &IssueKey) -> bool {
         use IssueKey::*;
         matches!(
@@ -91,8 +94,8 @@ impl IssueKey {
         )
     }
 
-    /// The issue at an address that a forge or a tracker gave. Behind a proxy a server may call
-    /// itself by another host, so only the path counts.
+    /// Returns the key of the issue at an address that a forge or a tracker gave. Only the path
+    /// counts, because a server behind a proxy may call itself by another host name.
     pub fn of_source(forge: &Forge, source: &str) -> Option<IssueKey> {
         let url = url::Url::parse(source).ok()?;
         let browsed = url.path().rsplit_once("/browse/").filter(|(_, key)| words::is_key(key));

@@ -1,4 +1,5 @@
-//! Jira Cloud and Data Center. Version 2 of the API is the one that sends a description as text.
+//! This module reads issues from Jira Cloud and Jira Data Center. It uses version 2 of the API,
+//! which sends a description as text.
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,7 +13,8 @@ use crate::api::{self, Client, Credentials, MAX_PAGES, encode, variable};
 
 const FIELDS: &str = "summary,description,issuetype,labels,status,issuelinks,subtasks";
 
-/// How a link reads from the issue that must wait. Administrators name link types as they like.
+/// A link means "blocked by" if it has one of these names, seen from the issue that must wait.
+/// Administrators can name link types as they like.
 const WAITS_FOR: [&str; 2] = ["is blocked by", "depends on"];
 
 pub(super) struct Jira {
@@ -43,7 +45,8 @@ impl Jira {
         // A token with scopes works only at Atlassian's gateway, and not at the site.
         let api = api::address("JIRA_API_URL")?.unwrap_or_else(|| site.clone());
         let client = Client::new("Jira", api.join("rest/api/2/")?, login)?;
-        // To a bad token Jira answers most requests as to a stranger: no such issue.
+        // Jira treats a bad token as a stranger in most requests, and says that the issue does not
+        // exist. This request reports the token instead.
         client.get::<Value>("myself")?;
         Ok(Jira { client, site })
     }
@@ -90,7 +93,8 @@ impl Jira {
         self.search(&format!("labels = \"{label}\" AND statusCategory != Done"))
     }
 
-    /// Cloud pages by token, at `search/jql`. Data Center has only `search`, by offset.
+    /// Returns the keys of the issues that match a JQL condition. Jira Cloud pages by token at
+    /// `search/jql`. Data Center has only `search`, which pages by offset.
     fn search(&self, condition: &str) -> Result<Vec<String>> {
         let query = format!(
             "jql={}&fields=key&maxResults=100",
@@ -117,7 +121,7 @@ impl Jira {
     }
 }
 
-/// The key in a link to the user's own Jira.
+/// Returns the key in a link to the user's own Jira.
 pub(super) fn key_in(url: &Url) -> Option<IssueKey> {
     api::address("JIRA_URL").ok()?.filter(|site| site.origin() == url.origin())?;
     let selected = url.query_pairs().find(|(name, _)| name == "selectedIssue");

@@ -1,4 +1,4 @@
-//! Linear.
+//! This module reads issues from Linear.
 
 use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
@@ -23,7 +23,7 @@ impl Linear {
             Failure::usage("Linear needs LINEAR_API_KEY")
                 .hint("make a personal API key under Settings, Security & access")
         })?;
-        // A personal key is sent bare, and an OAuth token as usual.
+        // A personal key is sent without a scheme, and an OAuth token as a bearer token.
         let scheme = if key.starts_with("lin_oauth_") { "Bearer " } else { "" };
         let (source, needs) = ("LINEAR_API_KEY".into(), "read access to the team");
         let login = Credentials { authorization: format!("{scheme}{key}"), source, needs };
@@ -43,7 +43,7 @@ impl Linear {
             let Some(issue) = unless_missing(data)?.map(|mut data| data["issue"].take()) else {
                 return Ok(None);
             };
-            // The inverse of "blocks" is seen from the issue that is blocked.
+            // The blocked issue sees a "blocks" relation among its inverse relations.
             let blocking = nodes(&issue["inverseRelations"]).filter(|it| it["type"] == "blocks");
             blockers.extend(blocking.filter_map(|it| key_of(&it["issue"])).map(IssueKey::Linear));
             children.extend(nodes(&issue["children"]).filter_map(key_of).map(IssueKey::Linear));
@@ -60,7 +60,7 @@ impl Linear {
             }
             let text = |name: &str| issue[name].as_str().unwrap_or_default().to_owned();
             let key = key_of(&issue).context("Linear sent an issue with no key")?;
-            // The rest of the address is the title, which may change.
+            // The address is cut after the key, because the rest is the title, which may change.
             let source =
                 text("url").split_inclusive(&format!("/{key}")).next().unwrap_or(&key).to_owned();
             return Ok(Some(TrackedIssue {
@@ -86,12 +86,12 @@ impl Linear {
         let (query, variables) =
             (include_str!("linear_labelled.graphql"), json!({ "label": label }));
         let issues = self.0.nodes("graphql", query, variables, |data| data.get("issues"))?;
-        // Linear sends the newest first.
+        // Linear sends the newest issue first.
         Ok(issues.iter().rev().filter_map(key_of).collect())
     }
 }
 
-/// The key in a link such as `https://linear.app/acme/issue/ENG-7/title`.
+/// Returns the key in a link such as `https://linear.app/acme/issue/ENG-7/title`.
 pub(super) fn key_in(url: &Url) -> Option<IssueKey> {
     let mut parts = url.path_segments().filter(|_| url.host_str() == Some("linear.app"))?;
     let key = parts.find(|part| *part == "issue").and(parts.next())?.to_uppercase();

@@ -1,6 +1,6 @@
-//! Where work comes from: a Markdown file, the forge's issues, Jira or Linear.
+//! This module reads issues from a Markdown file, the forge, Jira or Linear.
 //!
-//! An issue's text is data. All that is read from it is the names of other issues.
+//! An issue's text is treated as data. Nothing is taken from it but the names of other issues.
 
 mod file;
 mod item;
@@ -27,7 +27,8 @@ pub use self::words::Selection;
 use self::words::{Home, Name};
 use crate::forge::{Forge, Issue};
 
-/// Each service is first called when something is asked of it.
+/// This gives access to all trackers. It connects to each one only when something is first asked of
+/// it.
 pub struct Trackers<'a> {
     forge: &'a dyn Fn() -> Result<Forge>,
     top: PathBuf,
@@ -36,12 +37,13 @@ pub struct Trackers<'a> {
 }
 
 impl<'a> Trackers<'a> {
-    /// `top` is the checkout's top folder.
+    /// Prepares the trackers for the checkout whose top folder is `top`.
     pub fn new(forge: &'a dyn Fn() -> Result<Forge>, top: PathBuf) -> Self {
         Trackers { forge, top, jira: OnceCell::new(), linear: OnceCell::new() }
     }
 
-    /// The open issues that a user means. One that they named must exist.
+    /// Returns the open issues that `selection` means. An issue that the user named by itself must
+    /// exist.
     pub fn select(&self, selection: &Selection) -> Result<Vec<TrackedIssue>> {
         let (names, is_named) = match selection {
             Selection::One(name) => (vec![name.clone()], true),
@@ -89,7 +91,8 @@ impl<'a> Trackers<'a> {
         item.map(|item| self.with_text_links(item)).transpose()
     }
 
-    /// An issue as it was already read, so that its text is the one that was judged.
+    /// Converts an issue that was already read, so that the text that is used is the text that was
+    /// judged.
     pub fn of_issue(&self, issue: Issue) -> Result<TrackedIssue> {
         self.with_text_links(self.of_forge(&(self.forge)()?, issue)?)
     }
@@ -101,7 +104,7 @@ impl<'a> Trackers<'a> {
                 .map(|url| key(url).with_context(|| format!("{url} is not an issue")))
                 .collect()
         };
-        // A moved issue answers from its new home.
+        // An issue that was moved answers with its new address.
         let key = keys(vec![issue.url.clone()])?.swap_remove(0);
         if !issue.is_open || issue.is_pull || key != IssueKey::Own(issue.number) {
             return Ok(plain(key, issue));
@@ -131,7 +134,8 @@ impl<'a> Trackers<'a> {
         Ok(item)
     }
 
-    /// Text can name an issue, and never a host to call or a file to read.
+    /// Returns the keys for the `names` in an issue's text. The text can name an issue, but never a
+    /// host to call or a file to read.
     fn keys_in(&self, issue: &IssueKey, names: &[Name]) -> Result<Vec<IssueKey>> {
         let mut keys = Vec::new();
         for name in names {
@@ -139,7 +143,8 @@ impl<'a> Trackers<'a> {
                 (Name::File(_), _) => continue,
                 (Name::Key(None, _), IssueKey::Jira(_)) => Some(Home::Jira),
                 (Name::Key(None, _), IssueKey::Linear(_)) => Some(Home::Linear),
-                // On a forge, UTF-8 and SHA-256 are more likely than a tracker's key.
+                // In a forge's issue, a word such as UTF-8 or SHA-256 is more likely than a
+                // tracker's key.
                 (Name::Key(None, _), _) => continue,
                 _ => None,
             };
@@ -174,7 +179,8 @@ impl<'a> Trackers<'a> {
         }
     }
 
-    /// What a name may stand for. No link is ever fetched: only its key is taken.
+    /// Returns the keys that `name` may stand for. A link is never fetched: only the key in it is
+    /// used.
     fn keys(&self, name: &Name, home: Option<Home>) -> Result<Vec<IssueKey>> {
         Ok(match name {
             Name::Number(None, number) => vec![IssueKey::Own(*number)],

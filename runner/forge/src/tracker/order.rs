@@ -1,4 +1,5 @@
-//! From the issues that were named to a batch: children in place of parents, blockers first.
+//! This module orders the issues that the user named. Children replace their parents, and blockers
+//! come first.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,21 +8,21 @@ use ringwall_base::error::Failure;
 
 use super::{IssueKey, TrackedIssue};
 
-/// Issues can name any number of others, and each costs requests.
+/// Issues can name any number of others, and reading each one costs requests.
 const MAX_ISSUES: usize = 2000;
 
 #[derive(Debug, Default)]
 pub struct IssueOrder {
-    /// Each comes after those that it waits for.
+    /// Each issue comes after the issues that it waits for.
     pub entries: Vec<OrderedIssue>,
-    /// What cannot start, with the reason.
+    /// These messages say which issues cannot start, and why.
     pub held: Vec<String>,
 }
 
 #[derive(Debug)]
 pub struct OrderedIssue {
     pub item: TrackedIssue,
-    /// The sources of the open issues that block it.
+    /// These are the sources of the open issues that block this one.
     pub after: Vec<String>,
 }
 
@@ -31,7 +32,8 @@ struct Graph<'a> {
 }
 
 impl IssueOrder {
-    /// `is_begun` says whether an issue outside the batch has a unit, on which others can build.
+    /// Orders the `named` issues. `is_begun` says whether an issue outside the batch has a unit
+    /// that others can build on.
     pub fn of(
         named: Vec<TrackedIssue>,
         read: &dyn Fn(&IssueKey) -> Result<Option<TrackedIssue>>,
@@ -102,7 +104,8 @@ impl IssueOrder {
 }
 
 impl Graph<'_> {
-    /// The open issues that `key` stands for, each with its own blockers and its parents'.
+    /// Returns the open issues that `key` stands for. Each comes with its own blockers and those of
+    /// its parents.
     fn leaves(
         &mut self,
         key: &IssueKey,
@@ -133,7 +136,8 @@ impl Graph<'_> {
             }
         }
         parents.pop();
-        // A parent is often marked as blocked by its own children.
+        // A parent is often marked as blocked by its own children, which must not inherit those
+        // links.
         let outer: Vec<_> = (item.blockers.iter())
             .filter(|it| {
                 item.children.is_empty() || !leaves.contains_key(it) && !item.children.contains(it)
@@ -144,7 +148,7 @@ impl Graph<'_> {
     }
 }
 
-/// One cycle among issues of which each waits for another.
+/// Finds one cycle among issues that each wait for another.
 fn blocking_cycle(waiting: &[(IssueKey, BTreeSet<IssueKey>)]) -> Vec<IssueKey> {
     let (mut path, mut next) = (Vec::new(), waiting.first());
     while let Some((key, after)) = next {
@@ -167,7 +171,8 @@ fn cycle(keys: &[IssueKey], how: &str) -> Failure {
 mod tests {
     use super::*;
 
-    /// Each issue is its number, its blockers and its children. 90 is closed, and 80 has a unit.
+    /// Each issue is given as its number, its blockers and its children. Issue 90 is closed, and
+    /// issue 80 has a unit.
     fn batch(named: &[u64], issues: &[(u64, &[u64], &[u64])]) -> Result<String> {
         let keys = |numbers: &[u64]| numbers.iter().copied().map(IssueKey::Own).collect();
         let read = |key: &IssueKey| {

@@ -1,4 +1,4 @@
-//! What is read from an issue's Markdown.
+//! This module reads the links and the visible text from an issue's Markdown.
 
 use std::collections::BTreeSet;
 
@@ -15,8 +15,8 @@ pub(super) struct Listed {
     pub(super) children: Vec<Name>,
 }
 
-/// Blockers are all the issues under their heading. A child must start its line, since a list of
-/// tasks mentions other issues too.
+/// Returns the blockers and the children that `body` lists. Every issue under a blockers' heading
+/// counts. A child must start its line, since a list of tasks also mentions other issues.
 pub(super) fn links(body: &str) -> Listed {
     let (mut listed, mut section, mut line) = (Listed::default(), String::new(), String::new());
     let mut is_code = false;
@@ -49,8 +49,9 @@ pub(super) fn links(body: &str) -> Listed {
     listed
 }
 
-/// The text without what its page hides: HTML comments, link definitions that nothing uses, and
-/// invisible characters. Whoever approves an issue has not seen those, so an agent must not.
+/// Returns `body` without what its web page hides: HTML comments, unused link definitions and
+/// invisible characters. The person who approves an issue has not seen those, so an agent must not
+/// see them either.
 pub fn visible(body: &str) -> String {
     let is_hidden = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t')
@@ -75,8 +76,9 @@ pub fn visible(body: &str) -> String {
     kept + &body[from..]
 }
 
-/// `[//]: # (words)` is the usual way to hide words in Markdown. A definition gives no event, so
-/// it is a line with letters that no event comes from.
+/// Removes the link definitions that no link uses, since `[//]: # (text)` is the usual way to hide
+/// text in Markdown. The parser gives no event for a definition, so one is recognised as a line
+/// with letters that no event covers.
 fn without_unused_definitions(body: &str) -> String {
     let (mut shown, mut events) = (vec![false; body.len()], Parser::new(body).into_offset_iter());
     let mut labels = BTreeSet::new();

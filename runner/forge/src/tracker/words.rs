@@ -1,4 +1,4 @@
-//! How people name issues.
+//! This module parses the ways in which people name issues.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -8,10 +8,11 @@ use ringwall_base::error::Failure;
 use ringwall_policy::is_repository;
 use url::Url;
 
-/// More than a month of nights can work through, so a longer range is a slip.
+/// A month of nightly runs could not work through more issues than this, so a longer range is a
+/// typing mistake.
 const MAX_RANGE: u64 = 500;
 
-/// What an argument of `ringwall work` selects.
+/// A selection is the set of issues that one argument of `ringwall work` means.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selection {
     One(Name),
@@ -21,9 +22,9 @@ pub enum Selection {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Name {
-    /// `#42`, or `owner/name#42`.
+    /// The name has the form `#42` or `owner/name#42`.
     Number(Option<String>, u64),
-    /// `ABC-42`, perhaps after `jira:` or `linear:`.
+    /// The name has the form `ABC-42`, perhaps after `jira:` or `linear:`.
     Key(Option<Home>, String),
     Link(Url),
     File(PathBuf),
@@ -36,7 +37,7 @@ pub enum Home {
 }
 
 impl Selection {
-    /// `None` for words that can only mean a unit or a run.
+    /// Parses an argument, or returns `None` if it can only mean a unit or a run.
     pub fn parse(words: &str) -> Result<Option<Selection>> {
         let words = words.trim();
         if let Some(name) = Name::parse(words) {
@@ -73,7 +74,7 @@ impl Selection {
 }
 
 impl Name {
-    /// Any name but a file's.
+    /// Parses any name except the path of a file.
     pub(super) fn parse(word: &str) -> Option<Name> {
         if word.starts_with("https://") || word.starts_with("http://") {
             return word.parse().ok().map(Name::Link);
@@ -85,7 +86,8 @@ impl Name {
                 .filter(|_| is_plain)
                 .map(|number| Name::Number(repository, number));
         }
-        // In lower case it is a unit's name, such as `oauth-2`, unless a tracker is named.
+        // A word in lower case, such as `oauth-2`, is a unit's name unless a tracker comes before
+        // it.
         let (home, key) = Home::split(word);
         let key = if home.is_some() { key.to_uppercase() } else { key.to_owned() };
         is_key(&key).then_some(Name::Key(home, key))
@@ -120,7 +122,8 @@ impl Home {
     }
 }
 
-/// Like `ABC-42`, which is safe in a path, in JQL and in a branch's name.
+/// Returns whether `word` has the form `ABC-42`, which is safe in a path, in JQL and in a branch's
+/// name.
 pub(super) fn is_key(word: &str) -> bool {
     word.split_once('-').is_some_and(|(project, number)| {
         project.starts_with(|c: char| c.is_ascii_uppercase())

@@ -1,4 +1,5 @@
-//! Gitea and Forgejo. Their API knows no threads: one is the comments on one line.
+//! This module speaks the API of Gitea and Forgejo. That API has no threads, so the comments on one
+//! line are treated as a thread.
 
 mod remarks;
 mod teams;
@@ -33,7 +34,7 @@ struct Submitted {
     state: String,
     dismissed: bool,
     comments_count: u32,
-    /// When it was begun, as a draft.
+    /// This is when the review was begun as a draft, despite the field's name.
     submitted_at: Timestamp,
     updated_at: Timestamp,
 }
@@ -43,10 +44,11 @@ struct LineComment {
     #[serde(flatten)]
     comment: wire::Comment,
     path: String,
-    /// The line after the change, or 0 and the line before it.
+    /// This is the line's number after the change. If it is 0, `original_position` has the number
+    /// before the change.
     position: u32,
     original_position: u32,
-    /// The commit that last changed the line.
+    /// This is the commit that last changed the line.
     commit_id: String,
     resolver: Option<IgnoredAny>,
     pull_request_review_id: u64,
@@ -58,7 +60,7 @@ struct LineComment {
 struct Event {
     #[serde(rename = "type")]
     kind: String,
-    /// Of a label, "1" if it was added.
+    /// For a label's event, the body is "1" if the label was added.
     body: String,
     user: Option<wire::Account>,
     label: Option<wire::Named>,
@@ -92,7 +94,8 @@ impl Gitea {
         )
     }
 
-    /// A new review takes in whatever its author has pending: what a failed try left, or a draft.
+    /// Submits a review. Gitea would add the author's pending review to it, so that is dealt with
+    /// first: what a failed try left is deleted, and a person's draft is an error.
     fn submit(&self, pull: u64, review: &Value) -> Result<()> {
         for pending in self.submitted(pull)?.iter().filter(|it| it.state == "PENDING") {
             if pending.comment.author() != self.me()?.login {
@@ -144,7 +147,8 @@ impl Questions for Gitea {
         Ok(found.map(|it| (it.user.unwrap_or_default().into(), it.created_at)))
     }
 
-    /// The API has no record of edits, so any change at all counts as one by the author.
+    /// Gitea's API has no record of edits, so any change to the issue counts as an edit by its
+    /// author.
     fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>> {
         Ok(Vec::from_iter((issue.updated > since).then(|| issue.author.clone())))
     }
@@ -184,13 +188,14 @@ impl Questions for Gitea {
         let mut conversations = BTreeSet::new();
         for it in comments {
             let id = Some(format!("{}:{}:{}", it.position, it.original_position, it.path));
-            // Each review's comments on a line are resolved by themselves. Ringwall's answers are
-            // reviews too, and ask for nothing.
+            // Gitea resolves each review's comments on a line separately. Ringwall's answers are
+            // reviews too, but they ask for nothing, so they reopen no thread.
             let is_first = conversations.insert((it.pull_request_review_id, id.clone()));
             let is_answer = it.comment.author() == me
                 && it.comment.body.as_deref().and_then(mark::key_of).is_some();
             let reopens = is_first && !is_answer && it.resolver.is_none();
-            // Once a thread is resolved and its line has changed, a comment there starts another.
+            // Once a thread is resolved and its line has changed, a comment on that line starts a
+            // new thread.
             let mut on_line = threads.iter_mut().rev().filter(|(thread, _)| thread.id == id);
             match on_line
                 .next()

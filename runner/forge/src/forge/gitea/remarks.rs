@@ -1,5 +1,5 @@
-//! What was said on a pull request on Gitea. Only the timeline has the time at which a review was
-//! submitted, and its summary as it reads after an edit.
+//! This module reads the remarks on a Gitea pull request. Only the timeline says when a review was
+//! submitted, and how its summary reads after an edit.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -31,7 +31,8 @@ impl Gitea {
         let Gitea { repos } = self;
         let mut reviews = self.submitted(pull)?;
         reviews.retain(|review| !matches!(&*review.state, "PENDING" | "REQUEST_REVIEW"));
-        // With no page number it comes whole. Its pages lack comments on lines, and can be empty.
+        // Without a page number, Gitea sends the whole timeline. Single pages lack the comments on
+        // lines, and can be empty.
         let timeline: Option<Vec<TimelineEntry>> =
             repos.client.get(&repos.at(format_args!("issues/{pull}/timeline")))?;
         let mut timeline = timeline.unwrap_or_default();
@@ -48,7 +49,8 @@ impl Gitea {
             };
             for LineComment { comment, created_at, updated_at, .. } in on_lines {
                 let remark = Remark::from(Post { comment, created_at, updated_at });
-                // A draft appears with its review. A reply joins the review that it answers.
+                // A draft comment becomes visible when its review is submitted. A reply joins the
+                // review that it answers, and keeps its own later time.
                 remarks.push(Remark { posted: remark.posted.max(summary.posted), ..remark });
             }
             remarks.extend(summary.into_review(is_approval));
@@ -60,8 +62,9 @@ impl Gitea {
     }
 }
 
-/// A review that the timeline lacks was submitted between its two times. An approval gets the
-/// earlier one and anything else the later one, so that neither lifts more than it should.
+/// Makes the remark for a review that the timeline lacks. The review was submitted at some time
+/// between its two timestamps. An approval gets the earlier one and anything else the later one, so
+/// that no hold is lifted wrongly.
 fn summary_of(review: Submitted, is_approval: bool) -> Remark {
     let time = if is_approval { review.submitted_at } else { review.updated_at };
     let posted = Moment::numbered(time, Series::Reviews, review.comment.id);

@@ -1,5 +1,5 @@
-//! Write access through an organization's team. A team has rights for each part of a repository,
-//! and Gitea's answer about a user's permission leaves those out.
+//! This module finds write access that comes through an organization's team. A team has rights for
+//! each part of a repository, and Gitea leaves those out when it reports a user's permission.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,8 @@ struct Team {
 }
 
 impl Gitea {
-    /// `None` if the token may not list the teams, or their members.
+    /// Returns whether `user` is in a team that may push, or `None` if the token may not list the
+    /// teams or their members.
     pub(super) fn is_in_team_that_pushes(&self, user: &Account) -> Result<Option<bool>> {
         let client = &self.repos.client;
         let is_among = |path: &str| -> Result<bool> {
@@ -26,7 +27,8 @@ impl Gitea {
             Ok(users.any(|listed| listed.id == user.id))
         };
         let search = || {
-            // Any token may list the assignees, among whom is every member of such a team.
+            // Any token may list the possible assignees, and they include every member of a team
+            // that may push.
             if !is_among(&self.repos.at(format_args!("assignees")))? {
                 return Ok(false);
             }

@@ -1,4 +1,5 @@
-//! A commit's checks on GitHub: its check runs, its statuses, and its workflow runs.
+//! This module reads a commit's CI checks on GitHub, from its check runs, its statuses and its
+//! workflow runs.
 
 use anyhow::Result;
 use ringwall_base::git::Commit;
@@ -22,7 +23,8 @@ pub(super) fn of(repos: &Repos, commit: &Commit) -> Result<Vec<CiCheck>> {
     Ok(runs.into_iter().chain(statuses).chain(standing.filter_map(unless_passed)).collect())
 }
 
-/// Whether a run has ended, and a later one of its workflow for the same event does its work.
+/// Returns whether a workflow run has ended and been replaced by a later run of the same workflow
+/// for the same event.
 fn is_replaced(run: &Value, all: &[Value]) -> bool {
     let replaces = |later: &Value| {
         later["id"].as_u64() > run["id"].as_u64()
@@ -32,8 +34,9 @@ fn is_replaced(run: &Value, all: &[Value]) -> bool {
     run["status"] == "completed" && all.iter().any(replaces)
 }
 
-/// A workflow run has no check runs while it waits for its turn or for approval, nor if it ended
-/// before its jobs began. So the run itself is a check until it has passed.
+/// Returns a CI check for a workflow run that has not passed. A workflow run has no check runs
+/// while it waits for its turn or for approval, or if it ended before its jobs began, so the run
+/// itself must count.
 fn unless_passed(workflow: &Value) -> Option<CiCheck> {
     let name = text(&workflow["name"]);
     let conclusion = workflow["conclusion"].as_str().filter(|_| workflow["status"] == "completed");
@@ -50,7 +53,8 @@ fn unless_passed(workflow: &Value) -> Option<CiCheck> {
     Some(CiCheck { name, state, detail: String::new(), log: None })
 }
 
-/// `None` if the token may not read them, as no fine-grained one may in a private repository.
+/// Returns a commit's check runs, or `None` if the token may not read them. No fine-grained token
+/// may read them in a private repository.
 pub(super) fn runs(repos: &Repos, commit: &Commit) -> Result<Option<Vec<CiCheck>>> {
     let runs = match list(repos, format!("commits/{commit}/check-runs?"), "check_runs") {
         Err(error) if status_of(&error) == Some(403) => return Ok(None),
@@ -59,7 +63,7 @@ pub(super) fn runs(repos: &Repos, commit: &Commit) -> Result<Option<Vec<CiCheck>
     Ok(Some(runs.iter().map(|it| run(repos, it, it["app"]["slug"] == "github-actions")).collect()))
 }
 
-/// The check runs that GitHub Actions makes, by another way.
+/// Reads the jobs of GitHub Actions, for a token that may not read their check runs.
 fn jobs(repos: &Repos, commit: &Commit) -> Result<Vec<CiCheck>> {
     let mut checks = Vec::new();
     for workflow in workflows(repos, commit)? {

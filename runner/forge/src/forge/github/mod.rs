@@ -1,4 +1,5 @@
-//! GitHub and GitHub Enterprise. Only GraphQL tells whose an app's token is, and what is resolved.
+//! This module speaks the API of GitHub and GitHub Enterprise. It uses GraphQL where it must: to
+//! learn whose an app's token is, and which threads are resolved.
 
 mod checks;
 mod remarks;
@@ -22,7 +23,7 @@ use super::service::{Basics, Questions, Service};
 use super::wire::{self, each};
 use crate::api::{Client, Credentials, Method, encode, unless_missing};
 
-/// What GitHub asks for, to keep under its secondary rate limits.
+/// GitHub asks for this pause between writes, to keep under its secondary rate limits.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct GitHub {
@@ -65,7 +66,7 @@ impl GitHub {
         Ok(GitHub { repos: Repos { client, repository: repository.to_owned() }, graphql })
     }
 
-    /// The first comment of each thread that is resolved.
+    /// Returns the id of the first comment of each resolved thread.
     fn resolved(&self, pull: u64) -> Result<BTreeSet<String>> {
         let threads = self.repos.client.nodes(
             self.graphql,
@@ -75,7 +76,7 @@ impl GitHub {
         )?;
         let resolved = threads.iter().filter(|thread| thread["isResolved"] == true);
         let firsts = resolved.filter_map(|it| it["comments"]["nodes"][0].get("fullDatabaseId"));
-        // A BigInt is sent as a string.
+        // GitHub sends a BigInt as a string.
         Ok(firsts.map(|id| id.as_str().map_or(id.to_string(), str::to_owned)).collect())
     }
 
@@ -83,7 +84,7 @@ impl GitHub {
         self.repos.client.list(&self.repos.at(format_args!("issues/{issue}/events?per_page=100")))
     }
 
-    /// The variables of a query about one issue or pull request.
+    /// Returns the variables of a GraphQL query about one issue or pull request.
     fn naming(&self, number: u64) -> Value {
         let (owner, name) = self.repos.repository.split_once('/').unwrap_or_default();
         json!({ "owner": owner, "name": name, "number": number })

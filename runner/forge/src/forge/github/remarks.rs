@@ -1,4 +1,5 @@
-//! What was said on a pull request on GitHub. Only GraphQL tells when a text was edited.
+//! This module reads the remarks on a GitHub pull request. Only GraphQL says when a text was
+//! edited.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,16 +12,16 @@ use super::GitHub;
 use crate::forge::remark::{Moment, Remark, Series};
 use crate::forge::wire;
 
-/// The most that GitHub looks up in one query.
+/// GitHub looks up at most this many nodes in one query.
 const MAX_NODES: usize = 100;
 
-/// A comment, a review, or a comment on a line.
+/// A post is a comment, a review, or a comment on a line.
 #[derive(Deserialize)]
 struct Post {
     #[serde(flatten)]
     comment: wire::Comment,
     node_id: String,
-    /// A review that is pending has none.
+    /// A pending review has no time yet.
     #[serde(alias = "submitted_at")]
     created_at: Option<Timestamp>,
     state: Option<String>,
@@ -66,7 +67,8 @@ impl GitHub {
             let posted = review.copied().unwrap_or(post.created_at.map(Moment::at));
             remarks.extend(remark(post, posted));
         }
-        // Only a person's latest verdict stands, so its dismissal revives no earlier approval.
+        // Only a person's latest verdict counts, so dismissing it does not revive an earlier
+        // approval.
         let mut dismissed = HashSet::new();
         for post in reviews.into_iter().rev() {
             let author = post.comment.author().to_owned();
@@ -84,7 +86,7 @@ impl GitHub {
         Ok(remarks)
     }
 
-    /// The time of the last edit of each post that has one, by its node id.
+    /// Maps the node id of each edited post to the time of its last edit.
     fn last_edits<'a>(
         &self,
         posts: impl Iterator<Item = &'a Post>,

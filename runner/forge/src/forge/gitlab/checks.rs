@@ -1,4 +1,5 @@
-//! A merge request's checks on GitLab: the jobs of its pipeline, and of every pipeline downstream.
+//! This module reads a merge request's CI checks on GitLab. They are the jobs of its CI pipeline,
+//! and of every CI pipeline downstream.
 
 use std::collections::VecDeque;
 
@@ -11,15 +12,15 @@ use super::GitLab;
 use crate::api::{encode, status_of};
 use crate::forge::{CheckState, CiCheck, Pull};
 
-/// GitLab's own limit on the pipelines downstream of one.
+/// GitLab itself allows no more CI pipelines than this downstream of one.
 const MAX_DOWNSTREAM: usize = 1000;
 
-/// A pipeline, and how it was reached from that of the merge request.
+/// This is a CI pipeline, with the way in which it was reached from the merge request's own.
 struct Reached {
     pipeline: Value,
-    /// The names of the trigger jobs on the way, each with a slash after it.
+    /// This holds the names of the trigger jobs on the way, each followed by a slash.
     prefix: String,
-    /// One of those jobs is allowed to fail.
+    /// This is true if one of those trigger jobs is allowed to fail.
     may_fail: bool,
 }
 
@@ -30,7 +31,7 @@ impl GitLab {
         if !self.is_for(&pipeline, &pull.head)? {
             return Ok(Vec::new());
         }
-        // The whole covers outside checks too.
+        // The status of the whole CI pipeline also covers checks from outside GitLab.
         let whole = check("pipeline".to_owned(), &pipeline, false);
         let home = pipeline["project_id"].clone();
         let mut due =
@@ -59,7 +60,8 @@ impl GitLab {
         Ok(checks)
     }
 
-    /// The jobs and trigger jobs of one pipeline, and the pipelines that it started.
+    /// Returns the checks for the jobs and trigger jobs of one CI pipeline, and the CI pipelines
+    /// that it started.
     fn checks_in(&self, reached: &Reached, is_home: bool) -> Result<(Vec<CiCheck>, Vec<Reached>)> {
         let Reached { pipeline, prefix, may_fail } = reached;
         let id = |value: &Value| value.as_u64().unwrap_or_default();
@@ -76,7 +78,7 @@ impl GitLab {
 
         let mut checks = Vec::new();
         for job in list("jobs")? {
-            // A log goes to the agent, which has no business with another project's.
+            // A job's log is shown to the agent, which must not see the logs of another project.
             let log = is_home.then(|| format!("{project}jobs/{}/trace", id(&job["id"])));
             checks.push(CiCheck { log, ..check(name(&job), &job, may_fail(&job)) });
         }
@@ -84,7 +86,8 @@ impl GitLab {
         for mut trigger in list("bridges")? {
             let (name, may_fail) = (name(&trigger), may_fail(&trigger));
             let pipeline = trigger["downstream_pipeline"].take();
-            // By default a trigger job passes as soon as it has made its pipeline.
+            // By default a trigger job passes as soon as it has made its CI pipeline, so that
+            // pipeline's status is used instead.
             checks.push(match (trigger["status"] == "success", pipeline.is_object()) {
                 (true, true) => check(name.clone(), &pipeline, may_fail),
                 (true, false) => unknown(&name, "GitLab shows no pipeline of it"),
@@ -97,7 +100,8 @@ impl GitLab {
         Ok((checks, downstream))
     }
 
-    /// A pipeline for merged results runs on a commit of its own, whose second parent is the head.
+    /// Returns whether a CI pipeline is for the commit `head`. A pipeline for merged results runs
+    /// on a commit of its own, whose second parent is the head.
     fn is_for(&self, pipeline: &Value, head: &Commit) -> Result<bool> {
         let Some(commit) = pipeline["sha"].as_str() else { return Ok(false) };
         if commit == head.as_str()
@@ -111,7 +115,7 @@ impl GitLab {
     }
 }
 
-/// `source` is a job or a pipeline.
+/// Makes a CI check from `source`, which is a job or a CI pipeline.
 fn check(name: String, source: &Value, may_fail: bool) -> CiCheck {
     let state = match source["status"].as_str() {
         Some("success") => CheckState::Passed,
@@ -124,7 +128,7 @@ fn check(name: String, source: &Value, may_fail: bool) -> CiCheck {
     CiCheck { name, state, detail: detail.unwrap_or_default().to_owned(), log: None }
 }
 
-/// A trigger job whose outcome cannot be told holds the merge.
+/// Makes a pending CI check for a trigger job whose result cannot be read, so that the merge waits.
 fn unknown(name: &str, why: &str) -> CiCheck {
     let name = format!("{name} ({why})");
     CiCheck { name, state: CheckState::Pending, detail: String::new(), log: None }

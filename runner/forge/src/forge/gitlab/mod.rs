@@ -1,4 +1,5 @@
-//! GitLab. It has no reviews: one is a thread for each line, and then a note.
+//! This module speaks GitLab's API. GitLab has no reviews, so a review is posted as a thread for
+//! each line and then a note.
 
 mod checks;
 mod remarks;
@@ -21,13 +22,14 @@ use super::service::{Basics, Questions, Service};
 use super::wire::each;
 use crate::api::{Client, Credentials, Method, encode, status_of, unless_missing};
 
-/// Seconds. GitLab works out a merge request's diff in the background, after each push.
+/// These pauses, in seconds, wait for a merge request's diff, which GitLab works out in the
+/// background after each push.
 const DIFF_PAUSES: [u64; 4] = [1, 2, 4, 8];
 
-/// What GitLab notes when an issue's text is edited.
+/// GitLab adds a system note with one of these phrases when an issue's text is edited.
 const EDITS: [&str; 2] = ["changed the description", "changed title"];
 
-/// The lowest role that can push.
+/// This is the access level of the lowest GitLab role that can push.
 const DEVELOPER: u64 = 30;
 
 pub(super) struct GitLab {
@@ -59,7 +61,7 @@ impl GitLab {
         Ok(all)
     }
 
-    /// The commits that a comment on a line must name.
+    /// Returns the commits that a comment on a line must name.
     fn diff_refs(&self, pull: u64, head: &Commit) -> Result<Value> {
         let mut pauses = DIFF_PAUSES.iter();
         loop {
@@ -71,7 +73,7 @@ impl GitLab {
         }
     }
 
-    /// An issue's tasks, which only GraphQL lists.
+    /// Returns the addresses of an issue's tasks, which only GraphQL lists.
     fn children(&self, issue: u64) -> Result<Vec<String>> {
         let variables = json!({ "path": self.repository, "iid": issue.to_string() });
         let tasks =
@@ -99,7 +101,8 @@ impl Questions for GitLab {
         let path =
             self.at(format_args!("issues?state=opened&labels={}&per_page=100", encode(label)));
         let mut issues: Vec<Issue> = each(self.client.list::<Item>(&path)?);
-        // `Any` and `None` are not labels to GitLab, but patterns.
+        // GitLab treats `Any` and `None` as patterns and not as labels, so each issue's labels are
+        // checked here.
         issues.retain(|issue| issue.tags.iter().any(|tag| tag.eq_ignore_ascii_case(label)));
         Ok(issues)
     }
@@ -138,7 +141,7 @@ impl Questions for GitLab {
 
     fn comments(&self, pull: u64) -> Result<Vec<Comment>> {
         let notes = self.discussions(pull)?.into_iter().flat_map(|it| it.notes);
-        // A reply turns a note into a thread, and it must still be found here.
+        // A reply turns a note into a thread, and the note must still be found here.
         Ok(notes.filter(|note| note.position.is_none()).map(Comment::from).collect())
     }
 
@@ -194,7 +197,8 @@ impl Service for GitLab {
         }
         let (refs, me) = (self.diff_refs(pull, &posting.commit)?, self.me()?);
         let notes = self.discussions(pull)?.into_iter().flat_map(|it| it.notes).map(Comment::from);
-        // An earlier try may have posted some. Anyone can post a copy, but not as this user.
+        // An earlier try may have posted some of the comments. Anyone can post a copy of one, but
+        // not in this account's name.
         let own: Vec<_> = notes.filter(|note| note.author == me).collect();
         for InlineComment { path, line, body } in &posting.inline {
             if own.iter().any(|note| note.body.trim() == body.trim()) {
@@ -258,7 +262,7 @@ impl Basics for GitLab {
             default_branch: project["default_branch"].as_str().unwrap_or("main").to_owned(),
             is_public: project["visibility"] != "private",
             ci_file: project["ci_config_path"].as_str().filter(|it| !it.is_empty()).map(Into::into),
-            // Access through a shared group, or as an administrator, is not shown.
+            // GitLab shows no level for access through a shared group or as an administrator.
             can_push: levels.into_iter().flatten().max().is_none_or(|level| level >= DEVELOPER),
         })
     }

@@ -1,4 +1,5 @@
-//! What was said on a merge request on GitLab, where an approval's time is that of a system note.
+//! This module reads the remarks on a GitLab merge request. The time of an approval is taken from
+//! its system note.
 
 use std::collections::HashMap;
 
@@ -12,7 +13,7 @@ use super::wire::{Member, Note};
 use crate::forge::Comment;
 use crate::forge::remark::{Moment, Remark, Series};
 
-/// The whole text of the system note of an approval.
+/// The system note of an approval has exactly this text.
 const APPROVED: &str = "approved this merge request";
 
 #[derive(Deserialize)]
@@ -44,7 +45,7 @@ impl GitLab {
             is_approval: note.system,
             posted: Moment::numbered(note.created_at, Series::Comments, note.id),
             edited: changed(&note).and_then(|time| *edits.get(&note.id).unwrap_or(&Some(time))),
-            // An internal note keeps its words here, since no remark reaches an agent.
+            // An internal note keeps its text here, since no remark reaches an agent.
             comment: Comment {
                 id: note.id,
                 author: note.author.unwrap_or_default().into(),
@@ -54,8 +55,8 @@ impl GitLab {
         Ok(notes.into_iter().map(remark).collect())
     }
 
-    /// When each note was last edited, if ever. A reaction or a resolved thread moves `updated_at`
-    /// too, and only GraphQL tells those from an edit.
+    /// Returns when each note was last edited, if ever. A reaction or a resolved thread also
+    /// changes `updated_at`, and only GraphQL tells those from an edit.
     fn last_edits(&self, pull: u64) -> Result<HashMap<u64, Option<Timestamp>>> {
         let variables = json!({ "path": self.repository, "iid": pull.to_string() });
         let notes = self.client.nodes(

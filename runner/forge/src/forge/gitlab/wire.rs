@@ -1,4 +1,4 @@
-//! The JSON that GitLab sends. It may write null for false.
+//! This module defines the JSON that GitLab sends. GitLab may write null for false.
 
 use jiff::Timestamp;
 use ringwall_base::git::Commit;
@@ -57,7 +57,7 @@ pub(super) struct Note {
     pub(super) resolvable: Option<bool>,
     pub(super) resolved: Option<bool>,
     pub(super) internal: Option<bool>,
-    /// What `internal` was called before.
+    /// Older servers use this name for `internal`.
     pub(super) confidential: Option<bool>,
     pub(super) created_at: Timestamp,
     pub(super) updated_at: Option<Timestamp>,
@@ -86,8 +86,8 @@ impl From<Member> for Account {
 
 impl From<Note> for Comment {
     fn from(note: Note) -> Comment {
-        // Only members may read an internal note, so its words must not reach an agent whose
-        // answer is posted. Its thread still holds a merge.
+        // Only members may read an internal note, so its text must not reach an agent whose answer
+        // is posted. Its thread still keeps the pull request from merging.
         let is_internal = [note.internal, note.confidential].contains(&Some(true));
         let body = if is_internal { String::new() } else { note.body };
         Comment { id: note.id, author: note.author.unwrap_or_default().into(), body }

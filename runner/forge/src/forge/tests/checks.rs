@@ -1,4 +1,4 @@
-//! CI that a commit's own list of checks does not show.
+//! These tests cover CI that a commit's own list of checks does not show.
 
 use ringwall_lab::hosted::Trigger;
 use serde_json::json;
@@ -7,7 +7,7 @@ use super::{Lab, PULL};
 use crate::forge::CheckState::{self, Failed, Passed, Pending};
 
 impl Lab {
-    /// The head's own checks have passed.
+    /// Starts a lab in which the head's own CI checks have passed.
     fn green(kind: &'static str) -> Lab {
         let lab = Lab::new(kind);
         lab.hosted.state().check(PULL, true);
@@ -42,7 +42,7 @@ fn on_github_a_workflow_that_has_not_passed_counts_although_it_has_no_check_run(
     assert_eq!(pending(&[ended(1, "startup_failure")]), "");
     assert_eq!(lab.checks_that(Failed), ["CI"]);
 
-    // Only a later run of the same workflow, for the same event, takes the place of one.
+    // A run is replaced only by a later run of the same workflow for the same event.
     assert_eq!(pending(&[ended(2, "success"), ended(1, "action_required")]), "");
     assert_ne!(pending(&[ended(2, "action_required"), ended(1, "success")]), "");
     assert_ne!(pending(&[ended(2, "skipped"), ended(1, "action_required")]), "");
@@ -80,7 +80,7 @@ fn on_gitlab_every_pipeline_that_a_trigger_job_starts_counts() {
     };
     assert_eq!(logs(), ["SAID-log"]);
 
-    // Another project's pipeline counts too, but its logs are not this project's agent's to read.
+    // Another project's CI pipeline counts too, but this project's agent must not read its logs.
     let [_, failed] = with(&|all| all[2].status = Some("failed"));
     assert_eq!((&*failed, logs().len()), ("child/deep/other, child/deep/other/ci", 0));
 
@@ -89,7 +89,7 @@ fn on_gitlab_every_pipeline_that_a_trigger_job_starts_counts() {
     assert_eq!(with(&|all| all[0].status = None), ["child (GitLab shows no pipeline of it)", ""]);
     assert_eq!(with(&|all| (all[0].may_fail, all[2].status) = (true, Some("failed"))), ["", ""]);
 
-    // A trigger job's own pass is no pass of a check that the policy names.
+    // A trigger job that passes does not by itself pass a CI check that the policy names.
     with(&|all| all[0].status = Some("skipped"));
     assert!(!lab.checks_that(Passed).contains(&"child".to_owned()));
     assert_eq!(with(&|_| {}), ["", ""]);

@@ -1,4 +1,5 @@
-//! Who holds a merge: one story on all three forges, and then what is peculiar to each.
+//! These tests check who holds a merge. One story runs on all three forges, and the other tests
+//! cover what is peculiar to each.
 
 use jiff::Timestamp;
 use ringwall_base::git::sample::Sample;
@@ -10,7 +11,7 @@ use super::{Lab, PULL, connect_to_gitea, on_both, open_on_gitea, start_gitea};
 use crate::forge::markdown::inert;
 use crate::forge::{Forge, InlineComment, MERGE_COMMAND, NewReview, Pull, mark};
 
-/// What people do on a pull request. Each post gives its id.
+/// This trait does what people do on a pull request. A method that posts returns the post's id.
 trait People {
     fn say(&self, user: &'static str, body: &str) -> u64;
     fn say_on_line(&self, user: &'static str, body: &str) -> u64;
@@ -73,7 +74,8 @@ fn on_line(event: &str, line: u32, body: &str) -> Value {
     json!({ "event": event, "comments": [{ "path": "a", "new_position": line, "body": body }] })
 }
 
-/// Gitea's times are in seconds, and an edit has no id to give its order.
+/// Waits for the next second, because Gitea's times are in seconds and an edit has no id to give
+/// its order.
 fn wait_for_next_second() {
     let start = Timestamp::now().as_second();
     wait_until("the next second", || Timestamp::now().as_second() > start);
@@ -125,7 +127,7 @@ fn holders(forge: &Forge, pull: &Pull) -> String {
     holds.into_iter().map(|hold| hold.login).collect::<Vec<_>>().join(" ")
 }
 
-/// `bot` owns the token.
+/// Plays the story on one forge. The account `bot` owns the token.
 fn tell_story(people: &impl People, forge: &Forge, pull: &Pull) {
     let check = |expected: &str, after: &str| {
         assert_eq!(holders(forge, pull), expected, "{}, after {after}", forge.site.kind);
@@ -267,7 +269,7 @@ fn on_gitea_a_writers_words_hold_a_merge_until_that_writer_lifts_them() {
     assert!(holds.iter().any(|hold| hold.login == "stranger" && hold.is_in_doubt), "{holds:?}");
     assert_eq!(holders(&forge, &pull), "");
 
-    // It calls a member of a team a reader, even if the team may push.
+    // Gitea calls a member of a team a reader, even if the team may push.
     gitea.call("bot", "POST /orgs", json!({ "username": "acme" }));
     gitea.call("bot", "POST transfer", json!({ "new_owner": "acme" }));
     let connect = |scopes| connect_to_gitea(&gitea, &sample, gitea.token(scopes));
