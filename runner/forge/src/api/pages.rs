@@ -25,22 +25,23 @@ impl Client {
         path: &str,
         members: impl Fn(P) -> Vec<T>,
     ) -> Result<Vec<T>> {
-        let (mut url, mut all) = (self.url(path)?, Vec::new());
+        let mut url = self.url(path)?;
+        let mut all = Vec::new();
         let asked = url.query_pairs().find(|(name, _)| name == "per_page");
         let page_size: usize = asked.and_then(|(_, size)| size.parse().ok()).unwrap_or(0);
         for _ in 0..MAX_PAGES {
-            let reply = self.read(url.clone())?;
-            let page = members(self.parse(&reply)?);
+            let response = self.read(url.clone())?;
+            let page = members(self.parse(&response)?);
             let may_be_full = page.len() >= page_size;
             all.extend(page);
-            let Some(next) = reply.next_page() else {
+            let Some(next) = response.next_page() else {
                 // An ETag does not cover `Link`, so a full last page keeps its tag when another
                 // page is added. Such a page must not be remembered.
                 if may_be_full {
                     self.remembered
                         .lock()
                         .unwrap_or_else(PoisonError::into_inner)
-                        .remove(&reply.url);
+                        .remove(&response.url);
                 }
                 return Ok(all);
             };
@@ -58,24 +59,25 @@ impl Client {
     /// - ignores the page number, and sends everything each time;
     /// - removes what the token must not see after paging, so that a page in the middle is empty.
     pub fn list_by_number<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
-        let (mut all, mut last) = (Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut last = Vec::new();
         let mut longest_page = 1;
         for number in 1..=MAX_PAGES {
             let mut url = self.url(path)?;
             url.query_pairs_mut()
                 .append_pair("limit", "50")
                 .append_pair("page", &number.to_string());
-            let reply = self.read(url)?;
-            let page = self.parse::<Option<Vec<T>>>(&reply)?.unwrap_or_default();
+            let response = self.read(url)?;
+            let page = self.parse::<Option<Vec<T>>>(&response)?.unwrap_or_default();
             longest_page = longest_page.max(page.len());
-            let total = reply.header("x-total-count").and_then(|count| count.parse().ok());
+            let total = response.header("x-total-count").and_then(|count| count.parse().ok());
             let has_more = number as usize * longest_page < total.unwrap_or(0);
-            let is_past_end = if page.is_empty() { !has_more } else { reply.body == last };
+            let is_past_end = if page.is_empty() { !has_more } else { response.body == last };
             if is_past_end {
                 return Ok(all);
             }
             all.extend(page);
-            last = reply.body;
+            last = response.body;
         }
         Err(self.endless())
     }

@@ -11,7 +11,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 use url::Url;
 
-use super::reply::{Reply, RequestError};
+use super::response::{RequestError, Response};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -19,7 +19,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(120);
 
 /// This limit fits a hundred issues of the greatest length, or a long CI log.
-const MAX_REPLY_BYTES: u64 = 64 << 20;
+const MAX_RESPONSE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Transport(Agent);
 
@@ -49,25 +49,27 @@ impl Transport {
         url: &Url,
         headers: &[(&str, &str)],
         body: Option<&Value>,
-    ) -> Result<Reply> {
+    ) -> Result<Response> {
         let request = Request::builder().method(method).uri(url.as_str());
-        let request = headers.iter().fold(request, |it, &(name, value)| it.header(name, value));
-        let response = match body {
+        let request =
+            headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        let received = match body {
             Some(body) => self
                 .0
                 .run(request.header("content-type", "application/json").body(body.to_string())?),
             None => self.0.run(request.body(())?),
         };
-        let reply = response.and_then(|response| {
-            let (head, body) = response.into_parts();
-            let body = body.into_with_config().limit(MAX_REPLY_BYTES).read_to_vec()?;
-            let (method, url) = (method.clone(), url.clone());
-            Ok(Reply { method, url, status: head.status.as_u16(), headers: head.headers, body })
+        let response = received.and_then(|received| {
+            let (head, body) = received.into_parts();
+            let body = body.into_with_config().limit(MAX_RESPONSE_BYTES).read_to_vec()?;
+            let method = method.clone();
+            let url = url.clone();
+            Ok(Response { method, url, status: head.status.as_u16(), headers: head.headers, body })
         });
-        match reply {
-            Ok(reply) => Ok(reply),
+        match response {
+            Ok(response) => Ok(response),
             Err(ureq::Error::BodyExceedsLimit(_)) => {
-                bail!("its reply is larger than {} MiB", MAX_REPLY_BYTES >> 20)
+                bail!("its reply is larger than {} MiB", MAX_RESPONSE_BYTES >> 20)
             }
             Err(error) if is_tls(&error) => {
                 bail!("{error}; SSL_CERT_FILE names a private CA's file")
@@ -81,7 +83,7 @@ impl Transport {
 /// certificate would be refused again.
 fn is_tls(error: &ureq::Error) -> bool {
     match error {
-        ureq::Error::Io(error) => error.get_ref().is_some_and(|it| it.is::<rustls::Error>()),
+        ureq::Error::Io(error) => error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),
         error => matches!(error, ureq::Error::Rustls(_)),
     }
 }

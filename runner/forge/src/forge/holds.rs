@@ -27,7 +27,7 @@ pub struct Hold {
 
 impl Forge {
     pub fn holds(&self, pull: &Pull) -> Result<Vec<Hold>> {
-        let remarks = self.service.remarks(pull.number)?;
+        let remarks = self.api.remarks(pull.number)?;
         let mut by_person: BTreeMap<u64, Vec<&Remark>> = BTreeMap::new();
         for remark in of_people(&remarks, &self.me, pull.number) {
             by_person.entry(remark.comment.author.id).or_default().push(remark);

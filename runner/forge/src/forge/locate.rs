@@ -40,13 +40,13 @@ pub struct Site {
     pub repository: String,
     /// This is the name of the git remote that leads to the repository.
     pub remote: String,
-    pub(super) standing: Standing,
+    pub(super) trust: HostTrust,
 }
 
 /// This says on whose word a host is taken to be a forge of its kind. That decides which tokens the
 /// host may be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum HostTrust {
     /// The host is the public forge, or the user's variables or the accepted policy name it.
     Named,
     /// Only the host itself claims to be a forge of this kind.
@@ -58,7 +58,7 @@ pub(super) enum Standing {
 
 /// This holds the parts of a remote's address that identify a forge and a repository.
 #[derive(Debug, PartialEq, Eq)]
-struct Address {
+struct RemoteAddress {
     front: Url,
     path: String,
     is_web: bool,
@@ -75,26 +75,26 @@ impl Site {
         // lead to a mirror.
         let written = repository.setting(&format!("remote.{remote}.url"))?.unwrap_or_default();
         let followed = repository.git(["remote", "get-url", &remote]).text()?;
-        let address = Address::parse(&followed).or_else(|| Address::parse(&written));
+        let address = RemoteAddress::parse(&followed).or_else(|| RemoteAddress::parse(&written));
         let unknown = || {
             Failure::usage(format!("cannot tell a forge from the remote {remote}"))
                 .hint("set `kind`, `url` and `repository` under [forge] in ringwall.toml")
         };
         let servers = servers();
-        let (url, kind, standing) = match &settings.url {
+        let (url, kind, trust) = match &settings.url {
             Some(url) => {
                 let url = without_api_host(url);
                 let kind = settings.kind.or(named(&url, &servers).map(|(_, kind)| kind));
-                (url, kind, Standing::Named)
+                (url, kind, HostTrust::Named)
             }
             None => {
                 let address = address.as_ref().with_context(unknown)?;
                 match address.place(&servers) {
-                    Some((url, kind)) => (url, settings.kind.or(Some(kind)), Standing::Named),
+                    Some((url, kind)) => (url, settings.kind.or(Some(kind)), HostTrust::Named),
                     None if settings.kind.is_some() => {
-                        (address.front.clone(), settings.kind, Standing::Named)
+                        (address.front.clone(), settings.kind, HostTrust::Named)
                     }
-                    None => (address.front.clone(), None, Standing::Claimed),
+                    None => (address.front.clone(), None, HostTrust::Claimed),
                 }
             }
         };
@@ -117,7 +117,7 @@ impl Site {
             repository: path.with_context(unknown)?,
             url,
             remote,
-            standing: if has_rival { Standing::Rival } else { standing },
+            trust: if has_rival { HostTrust::Rival } else { trust },
         })
     }
 
@@ -151,8 +151,8 @@ pub fn remote_name(repository: &Repository, settings: &Settings) -> Result<Optio
     Ok(remotes.contains(&wanted).then(|| wanted.to_owned()))
 }
 
-impl Address {
-    fn parse(text: &str) -> Option<Address> {
+impl RemoteAddress {
+    fn parse(text: &str) -> Option<RemoteAddress> {
         let url = match text.split_once(':')? {
             (_, rest) if rest.starts_with("//") => Url::parse(text).ok()?,
             (login, path) if !login.contains('/') => {
@@ -167,7 +167,7 @@ impl Address {
         };
         let path = url.path().trim_matches('/');
         let path = path.strip_suffix(".git").unwrap_or(path).to_owned();
-        Some(Address { front: front.parse().ok()?, path, is_web })
+        Some(RemoteAddress { front: front.parse().ok()?, path, is_web })
     }
 
     fn place(&self, servers: &[(Url, ForgeKind)]) -> Option<(Url, ForgeKind)> {
@@ -203,14 +203,20 @@ fn servers() -> Vec<(Url, ForgeKind)> {
 fn named(url: &Url, servers: &[(Url, ForgeKind)]) -> Option<(Url, ForgeKind)> {
     let name = url.host_str()?;
     let mut known = KNOWN.iter().map(|&(web, ssh, kind)| (web, [web, ssh], kind));
-    if let Some((web, _, kind)) = known.find(|it| it.1.contains(&name.trim_start_matches("www."))) {
+    if let Some((web, _, kind)) =
+        known.find(|(_, hosts, _)| hosts.contains(&name.trim_start_matches("www.")))
+    {
         return Some((format!("https://{web}").parse().ok()?, kind));
     }
     servers.iter().find(|(server, _)| server.host_str() == Some(name)).cloned()
 }
 
 fn is_rivalled(url: &Url, kind: ForgeKind, servers: &[(Url, ForgeKind)]) -> bool {
-    let mut hosts = servers.iter().filter(|it| it.1 == kind).map(|it| it.0.host_str()).peekable();
+    let mut hosts = servers
+        .iter()
+        .filter(|(_, own)| *own == kind)
+        .map(|(server, _)| server.host_str())
+        .peekable();
     hosts.peek().is_some() && hosts.all(|host| host != url.host_str())
 }
 
@@ -222,7 +228,8 @@ fn without_api_host(url: &Url) -> Url {
 /// Asks a host which kind of forge it is. No token is sent.
 fn ask(front: &Url) -> Result<Option<ForgeKind>> {
     let (status, headers, body) = api::probe(&front.join("api/v1/version")?)?;
-    let wants_login = body["message"].as_str().is_some_and(|it| it.contains("signed in user"));
+    let wants_login =
+        body["message"].as_str().is_some_and(|message| message.contains("signed in user"));
     if status == 200 && body["version"].is_string() || wants_login {
         return Ok(Some(ForgeKind::Gitea));
     }
@@ -235,63 +242,4 @@ fn ask(front: &Url) -> Result<Option<ForgeKind>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn site() -> Site {
-        Site {
-            kind: ForgeKind::Gitea,
-            url: "https://git.test/".parse().unwrap(),
-            repository: "acme/app".into(),
-            remote: "origin".into(),
-            standing: Standing::Named,
-        }
-    }
-
-    #[test]
-    fn each_way_to_write_a_remote_gives_its_forge_and_repository() {
-        for (remote, front, repository) in [
-            ("git@github.com:acme/app.git", "https://github.com/", "acme/app"),
-            ("ssh://git@ssh.github.com:443/acme/app", "https://github.com/", "acme/app"),
-            ("https://me:secret@GitHub.com/acme/app.git/", "https://github.com/", "acme/app"),
-            ("git@gitlab.com:acme/web/app.js.git", "https://gitlab.com/", "acme/web/app.js"),
-            ("https://lab.test/gitlab/a/b/app.git", "https://lab.test/gitlab/", "a/b/app"),
-            ("git@lab.test:gitlab/app.git", "https://lab.test/gitlab/", "gitlab/app"),
-        ] {
-            let servers = [("https://lab.test/gitlab/".parse().unwrap(), ForgeKind::GitLab)];
-            let address = Address::parse(remote).unwrap();
-            let (url, kind) = address.place(&servers).unwrap();
-            assert_eq!((url.as_str(), &*address.repository(&url, kind)), (front, repository));
-        }
-        for path in ["/srv/app.git", "../app", "./a:b", "file:///srv/app"] {
-            assert_eq!(Address::parse(path), None, "{path}");
-        }
-        assert_eq!(named(&"https://github.com.a.test".parse().unwrap(), &[]), None);
-    }
-
-    #[test]
-    fn a_company_s_token_is_not_for_the_public_service() {
-        let servers = [(site().url, ForgeKind::Gitea)];
-        let public = "https://codeberg.org".parse().unwrap();
-        assert!(is_rivalled(&public, ForgeKind::Gitea, &servers));
-        assert!(!is_rivalled(&public, ForgeKind::Gitea, &[]));
-        assert!(!is_rivalled(&public, ForgeKind::GitLab, &servers));
-        assert!(!is_rivalled(&site().url, ForgeKind::Gitea, &servers));
-    }
-
-    #[test]
-    fn only_a_link_to_this_forge_is_read() {
-        let own = Some(("acme/app".to_owned(), 7));
-        assert_eq!(site().link("https://git.test/acme/app/issues/7#issuecomment-1"), own);
-        assert_eq!(site().link("https://git.test/acme/app/-/merge_requests/7/diffs"), own);
-        for link in [
-            "https://git.test.a.test/acme/app/issues/7",
-            "https://git.test@a.test/acme/app/issues/7",
-            "https://git.test:8443/acme/app/issues/7",
-            "https://git.test/acme/app%2F..%2Fx/issues/7",
-            "https://git.test/acme/app",
-        ] {
-            assert_eq!(site().link(link), None, "{link}");
-        }
-    }
-}
+mod tests;

@@ -28,7 +28,7 @@ const UNSEALED_LINES: [&str; 6] = [
 
 /// This is a text that ends in a mark, whoever wrote it.
 pub(super) struct Marked<'a> {
-    words: &'a str,
+    text: &'a str,
     pub(super) key: &'a str,
     /// The seal is absent from a pull request's description, and from every post of release 0.1.0.
     seal: Option<&'a str>,
@@ -39,21 +39,21 @@ impl<'a> Marked<'a> {
     /// quotation does not.
     pub(super) fn read(body: &'a str) -> Option<Marked<'a>> {
         let body = body.trim_end();
-        let (words, last) = body.rsplit_once('\n').unwrap_or(("", body));
+        let (text, last) = body.rsplit_once('\n').unwrap_or(("", body));
         let mut fields = last.strip_prefix(START)?.strip_suffix(END)?.splitn(2, ' ');
-        Some(Marked { words, key: fields.next()?, seal: fields.next() })
+        Some(Marked { text, key: fields.next()?, seal: fields.next() })
     }
 
     /// Returns whether this is exactly the text that Ringwall wrote for this pull request.
     pub(super) fn is_sealed_for(&self, pull: u64) -> bool {
-        self.seal == Some(&seal(pull, self.key, self.words))
+        self.seal == Some(&seal(pull, self.key, self.text))
     }
 
     pub(super) fn has_form_of_first_release(&self) -> bool {
-        let (words, (start, end)) = (self.words.trim(), UNSEALED_REVIEW);
-        let is_review = words.starts_with(start) && words.ends_with(end);
-        let is_line = words.lines().count() == 1
-            && UNSEALED_LINES.iter().any(|start| words.starts_with(start));
+        let (text, (start, end)) = (self.text.trim(), UNSEALED_REVIEW);
+        let is_review = text.starts_with(start) && text.ends_with(end);
+        let is_line =
+            text.lines().count() == 1 && UNSEALED_LINES.iter().any(|start| text.starts_with(start));
         self.seal.is_none() && (is_review || is_line)
     }
 }
@@ -63,7 +63,7 @@ pub(super) fn key_of(body: &str) -> Option<&str> {
 }
 
 pub fn without_mark(body: &str) -> &str {
-    Marked::read(body).map_or(body, |marked| marked.words)
+    Marked::read(body).map_or(body, |marked| marked.text)
 }
 
 /// Returns `body` with a mark that has no seal.
@@ -81,9 +81,9 @@ fn clipped(body: &str) -> String {
 }
 
 /// Computes a seal. White space is normalised first, since forges trim it and change line endings.
-fn seal(pull: u64, key: &str, words: &str) -> String {
-    let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
-    let hash = digest(&SHA256, format!("{pull} {key} {words}").as_bytes());
+fn seal(pull: u64, key: &str, text: &str) -> String {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let hash = digest(&SHA256, format!("{pull} {key} {text}").as_bytes());
     hex::encode(&hash.as_ref()[..SEAL_BYTES])
 }
 

@@ -3,23 +3,23 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::interface::RepositoryApi;
 use super::model::*;
-use super::service::Basics;
 use super::wire;
 use crate::api::{Client, Method, encode};
 
-pub(super) struct Repos {
+pub(super) struct ReposApi {
     pub(super) client: Client,
     pub(super) repository: String,
 }
 
-impl Repos {
+impl ReposApi {
     pub(super) fn at(&self, path: std::fmt::Arguments) -> String {
         format!("repos/{}/{path}", self.repository)
     }
 }
 
-impl Basics for Repos {
+impl RepositoryApi for ReposApi {
     fn client(&self) -> &Client {
         &self.client
     }
@@ -30,7 +30,10 @@ impl Basics for Repos {
 
     fn can_write(&self, user: &Account) -> Result<bool> {
         let path = self.at(format_args!("collaborators/{}/permission", encode(&user.login)));
-        Ok(self.client.find::<wire::Permission>(&path)?.is_some_and(|it| it.writes()))
+        Ok(self
+            .client
+            .find::<wire::Permission>(&path)?
+            .is_some_and(|permission| permission.writes()))
     }
 
     fn issue(&self, repository: &str, number: u64) -> Result<Option<Issue>> {

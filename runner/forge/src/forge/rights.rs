@@ -21,27 +21,27 @@ pub enum TokenUse {
 }
 
 /// This holds the uses that the token has already been checked for.
-pub(super) type Shown = Mutex<BTreeSet<TokenUse>>;
+pub(super) type CheckedUses = Mutex<BTreeSet<TokenUse>>;
 
 impl Forge {
     /// Fails unless the token can be used as the command needs. Nothing is made or changed on the
     /// forge.
-    pub fn require(&self, need: TokenUse) -> Result<()> {
-        let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
-        if shown.last() >= Some(&need) {
+    pub fn require(&self, token_use: TokenUse) -> Result<()> {
+        let mut checked_uses = self.checked_uses.lock().unwrap_or_else(PoisonError::into_inner);
+        if checked_uses.last() >= Some(&token_use) {
             return Ok(());
         }
         self.try_posting()?;
-        if need >= TokenUse::Push {
+        if token_use >= TokenUse::Push {
             let base = self.fetch_base()?;
             let refusal = || self.refusal("push to", "`--no-pr` leaves the work on a local branch");
             if !self.about.can_push {
                 bail!(refusal());
             }
-            self.try_push(&base).with_context(refusal)?;
-            self.service.try_checks(&base, need == TokenUse::Merge)?;
+            self.remote.try_push(&base).with_context(refusal)?;
+            self.api.try_checks(&base, token_use)?;
         }
-        shown.insert(need);
+        checked_uses.insert(token_use);
         Ok(())
     }
 
@@ -70,13 +70,13 @@ impl Forge {
             return Ok(Some(!author.login.ends_with("[bot]")));
         }
         match self.ask_access(author)? {
-            Some(false) => self.service.pushes_through_team(author),
+            Some(false) => self.api.pushes_through_team(author),
             answer => Ok(answer),
         }
     }
 
     fn ask_access(&self, user: &Account) -> Result<Option<bool>> {
-        match self.basics().can_write(user) {
+        match self.repository_api().can_write(user) {
             Err(error) if status_of(&error) == Some(403) => Ok(None),
             answer => answer.map(Some),
         }
@@ -85,8 +85,9 @@ impl Forge {
     /// Checks that the token may post, by sending empty requests. No API reports the scopes of
     /// every kind of token, but each forge checks the token before the body.
     fn try_posting(&self) -> Result<()> {
-        for path in self.service.probes() {
-            let Err(error) = self.basics().client().set(Method::POST, &path, &json!({})) else {
+        for path in self.api.probe_paths() {
+            let Err(error) = self.repository_api().client().set(Method::POST, &path, &json!({}))
+            else {
                 continue;
             };
             match status_of(&error) {

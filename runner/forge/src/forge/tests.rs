@@ -13,7 +13,7 @@ use ringwall_lab::{Answer, Call, Gitea};
 use ringwall_policy::{ForgeKind, MergeMethod};
 use serde_json::json;
 
-use super::locate::Standing;
+use super::locate::HostTrust;
 use super::*;
 
 const PULL: u64 = 101;
@@ -28,7 +28,8 @@ impl Lab {
     /// Connects by the repository's old name. The pull request [`PULL`] is on the third page, and
     /// has a thread.
     fn new(kind: &'static str) -> Lab {
-        let (hosted, sample) = (Hosted::start(kind, None), Sample::new());
+        let hosted = Hosted::start(kind, None);
+        let sample = Sample::new();
         for branch in ["work", "second", "third"] {
             hosted.state().open("writer", branch);
         }
@@ -40,7 +41,7 @@ impl Lab {
             url: hosted.api.url.parse().unwrap(),
             repository: "acme/old".into(),
             remote: "origin".into(),
-            standing: Standing::Named,
+            trust: HostTrust::Named,
         };
         let token = Token { secret: Hosted::TOKEN.into(), source: hosted.variable.into() };
         let forge = Forge::with(token, site, &sample.repository, &Settings::default()).unwrap();
@@ -55,9 +56,9 @@ impl Lab {
         let inline =
             |body: &&str| InlineComment { path: "a.rs".into(), line: 1, body: body.to_string() };
         let inline = lines.iter().map(inline).collect();
-        let posting =
+        let new_review =
             NewReview { commit: head(), requests_changes: true, body: "Short".into(), inline };
-        self.forge.review(&self.pull(), "key", &posting, "Whole")
+        self.forge.review(&self.pull(), "key", &new_review, "Whole")
     }
 
     fn count(&self, text: &str) -> usize {
@@ -78,8 +79,8 @@ fn proposal(branch: &str) -> Proposal {
     }
 }
 
-fn is_refused_with(merging: MergeResult, start: &str) -> bool {
-    matches!(merging, MergeResult::Refused(reason) if reason.starts_with(start))
+fn is_refused_with(result: MergeResult, start: &str) -> bool {
+    matches!(result, MergeResult::Refused(reason) if reason.starts_with(start))
 }
 
 /// Starts a real Gitea, whose `main` is the sample's head.
@@ -95,7 +96,7 @@ fn connect_to_gitea(gitea: &Gitea, sample: &Sample, secret: String) -> Forge {
         url: gitea.url.parse().unwrap(),
         repository: "bot/app".into(),
         remote: "origin".into(),
-        standing: Standing::Named,
+        trust: HostTrust::Named,
     };
     let token = Token { secret, source: String::new() };
     Forge::with(token, site, &sample.repository, &Settings::default()).unwrap()
@@ -218,16 +219,16 @@ fn on_gitlab_no_finding_is_lost_to_a_half_posted_review_or_to_a_copied_mark() {
 #[test]
 fn on_gitlab_a_review_waits_for_the_diff_of_a_new_merge_request() {
     let lab = Lab::new("gitlab");
-    let (pull, inline) =
-        (lab.pull(), InlineComment { path: "a.rs".into(), line: 1, body: "One".into() });
+    let pull = lab.pull();
+    let inline = InlineComment { path: "a.rs".into(), line: 1, body: "One".into() };
     lab.hosted.twist("GET /101", Answer::json(200, json!({ "diff_refs": null })));
-    let posting = NewReview {
+    let new_review = NewReview {
         commit: head(),
         requests_changes: false,
         body: "Short".into(),
         inline: vec![inline],
     };
-    lab.forge.review(&pull, "key", &posting, "Whole").unwrap();
+    lab.forge.review(&pull, "key", &new_review, "Whole").unwrap();
     assert_eq!(["One", "Short", "Whole"].map(|text| lab.count(text)), [1, 1, 0]);
 }
 
@@ -236,7 +237,8 @@ fn on_gitlab_an_internal_thread_is_open_and_has_no_words() {
     let lab = Lab::new("gitlab");
     lab.hosted.state().say(PULL, "writer", "Secret", Some(("a.rs", 9))).is_internal = true;
     let threads = lab.forge.threads(PULL).unwrap();
-    let read: Vec<_> = threads.iter().map(|it| (&*it.comments[0].body, it.is_resolved)).collect();
+    let read: Vec<_> =
+        threads.iter().map(|thread| (&*thread.comments[0].body, thread.is_resolved)).collect();
     assert_eq!(read, [("Why?", false), ("", false)]);
 }
 
@@ -248,13 +250,15 @@ fn every_page_of_pull_requests_threads_and_checks_is_read() {
         hosted.state().say(PULL, "writer", "No", None).review = Some("CHANGES_REQUESTED");
         hosted.state().check(PULL, false);
         hosted.twist("GET ", Answer::Lost);
-        let numbers: Vec<_> = forge.open_pulls(None).unwrap().iter().map(|it| it.number).collect();
+        let numbers: Vec<_> =
+            forge.open_pulls(None).unwrap().iter().map(|pull| pull.number).collect();
         assert_eq!(numbers, [103, 102, 101]);
 
         let threads = forge.threads(PULL).unwrap();
-        let read: Vec<_> = threads.iter().map(|it| (it.line, it.is_resolved)).collect();
+        let read: Vec<_> = threads.iter().map(|thread| (thread.line, thread.is_resolved)).collect();
         assert_eq!(read, [(Some(3), false), (Some(7), true)]);
-        let writes = threads.iter().map(|it| forge.is_writer(&it.comments[0].author).unwrap());
+        let writes =
+            threads.iter().map(|thread| forge.is_writer(&thread.comments[0].author).unwrap());
         assert_eq!(writes.collect::<Vec<_>>(), [true, false]);
         assert_eq!(forge.reviews(PULL).unwrap()[0].verdict, ReviewVerdict::ChangesRequested);
 
@@ -340,8 +344,8 @@ fn only_the_given_commit_is_merged_and_only_a_passing_refusal_is_waited_out() {
         assert!(is_refused_with(merge(head()), "405 Needs an approval"));
         lab.hosted.twist("PUT /merge", Answer::refusal(405, "Try again"));
         let is_wanted = || Ok(lab.hosted.has_twists());
-        let merging = lab.forge.merge(PULL, &head(), MergeMethod::Rebase, is_wanted);
-        assert_eq!(merging.unwrap(), MergeResult::Withheld);
+        let result = lab.forge.merge(PULL, &head(), MergeMethod::Rebase, is_wanted);
+        assert_eq!(result.unwrap(), MergeResult::Withheld);
         assert_eq!(lab.pull().state, PullState::Open);
 
         lab.hosted
@@ -365,7 +369,8 @@ fn a_real_gitea_gives_the_latest_push_and_merges_only_the_given_commit() {
     let reviewed = push("one");
     let forge = connect_to_gitea(&gitea, &sample, gitea.token(&["all"]));
     let outdated = open_on_gitea(&gitea, &forge);
-    let (pull, late) = (outdated.number, push("two"));
+    let pull = outdated.number;
+    let late = push("two");
     let fetch = || forge.fetch_pull(&forge.require_pull(pull).unwrap()).unwrap();
     assert_eq!(fetch(), late);
     assert_eq!(forge.fetch_pull(&outdated).unwrap(), late);
@@ -393,6 +398,6 @@ fn a_token_is_tried_without_making_anything() {
         forge.require(TokenUse::Merge).unwrap();
         assert_eq!(hosted.state().pulls.len(), 3);
         assert_eq!(lab.count(""), 0);
-        assert_eq!(forge.repository.branches().unwrap().len(), 1);
+        assert_eq!(forge.remote.repository.branches().unwrap().len(), 1);
     });
 }

@@ -5,7 +5,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::host;
 use ringwall_policy::ForgeKind;
 
-use super::locate::{Site, Standing};
+use super::locate::{HostTrust, Site};
 use crate::api::{Credentials, variable};
 
 #[derive(Clone)]
@@ -17,11 +17,12 @@ pub(super) struct Token {
 impl Token {
     pub(super) fn find(site: &Site) -> Result<Token> {
         let set = |name: &&str| Some(Token { secret: variable(name)?, source: name.to_string() });
-        let usual = variables(site.kind, site.host(), site.standing);
+        let usual = variables(site.kind, site.host(), site.trust);
         if let Some(token) = usual.iter().find_map(set).or_else(|| stored(site)) {
             return Ok(token);
         }
-        let (kind, host) = (site.kind, site.host());
+        let kind = site.kind;
+        let host = site.host();
         let mut failure = Failure::usage(format!("there is no token for {kind} at {host}"));
         if let Some(name) = usual.last() {
             failure = failure.hint(format!("set {name} to a token with {}", needs(kind)));
@@ -30,7 +31,7 @@ impl Token {
             failure = failure.hint(format!("`{program} auth login --hostname {host}` works too"));
         }
         if let Some(name) =
-            variables(kind, host, Standing::Named).last().filter(|it| !usual.contains(it))
+            variables(kind, host, HostTrust::Named).last().filter(|name| !usual.contains(name))
         {
             let hint = format!("{name} is sent there only if [forge] has url = \"{}\"", site.url);
             failure = failure.hint(hint);
@@ -48,24 +49,24 @@ impl Token {
 /// Returns the variables whose tokens may be sent to this host, in order of preference. Any remote
 /// can claim to be GitHub or GitLab, so a token that may be for the public forge goes only to a
 /// host that the user named.
-fn variables(kind: ForgeKind, host: &str, standing: Standing) -> &'static [&'static str] {
-    match (kind, standing) {
-        (ForgeKind::GitHub, Standing::Named | Standing::Claimed)
+fn variables(kind: ForgeKind, host: &str, trust: HostTrust) -> &'static [&'static str] {
+    match (kind, trust) {
+        (ForgeKind::GitHub, HostTrust::Named | HostTrust::Claimed)
             if host == "github.com" || host.ends_with(".ghe.com") =>
         {
             &["GH_TOKEN", "GITHUB_TOKEN"]
         }
-        (ForgeKind::GitHub, Standing::Named) => {
+        (ForgeKind::GitHub, HostTrust::Named) => {
             &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"]
         }
-        (ForgeKind::GitHub, Standing::Claimed) => {
+        (ForgeKind::GitHub, HostTrust::Claimed) => {
             &["GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"]
         }
-        (ForgeKind::GitLab, Standing::Named) => &["GITLAB_ACCESS_TOKEN", "GITLAB_TOKEN"],
-        (ForgeKind::Gitea, Standing::Named | Standing::Claimed) => {
+        (ForgeKind::GitLab, HostTrust::Named) => &["GITLAB_ACCESS_TOKEN", "GITLAB_TOKEN"],
+        (ForgeKind::Gitea, HostTrust::Named | HostTrust::Claimed) => {
             &["FORGEJO_TOKEN", "GITEA_TOKEN"]
         }
-        (ForgeKind::GitLab, Standing::Claimed) | (_, Standing::Rival) => &[],
+        (ForgeKind::GitLab, HostTrust::Claimed) | (_, HostTrust::Rival) => &[],
     }
 }
 
@@ -77,12 +78,12 @@ fn stored(site: &Site) -> Option<Token> {
         _ => &["config", "get", "token", "--host"],
     };
     // These variables are unset, because both programs would print a variable's token for any host.
-    let hidden = variables(site.kind, "", Standing::Named).iter().chain(&["OAUTH_TOKEN"]);
+    let hidden = variables(site.kind, "", HostTrust::Named).iter().chain(&["OAUTH_TOKEN"]);
     let hidden: Vec<_> = hidden.flat_map(|name| ["-u", name]).collect();
     let printed =
         host::output("env", &[&hidden, [program].as_slice(), ask, &[site.host()]].concat());
-    let secret =
-        Some(printed.trim()).filter(|it| !it.is_empty() && !it.contains(char::is_whitespace));
+    let secret = Some(printed.trim())
+        .filter(|token| !token.is_empty() && !token.contains(char::is_whitespace));
     Some(Token { secret: secret?.to_owned(), source: format!("`{program} auth login`") })
 }
 

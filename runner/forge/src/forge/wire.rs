@@ -112,32 +112,33 @@ impl From<Account> for model::Account {
 }
 
 impl From<Repository> for model::RepositoryInfo {
-    fn from(it: Repository) -> Self {
+    fn from(repository: Repository) -> Self {
         model::RepositoryInfo {
-            name: it.full_name,
-            default_branch: it.default_branch,
-            is_public: !it.private || it.visibility.is_some_and(|word| word != "private"),
+            name: repository.full_name,
+            default_branch: repository.default_branch,
+            is_public: !repository.private
+                || repository.visibility.is_some_and(|visibility| visibility != "private"),
             ci_file: None,
             // GitHub tells an app's token that it has no permission at all, whatever it really has.
-            can_push: it.permissions.is_none_or(|may| may.push || !may.pull),
+            can_push: repository.permissions.is_none_or(|may| may.push || !may.pull),
         }
     }
 }
 
 impl From<Issue> for model::Issue {
-    fn from(it: Issue) -> Self {
-        let tags = it.kind.into_iter().chain(it.labels.into_iter().flatten());
+    fn from(issue: Issue) -> Self {
+        let tags = issue.kind.into_iter().chain(issue.labels.into_iter().flatten());
         model::Issue {
-            number: it.number,
-            url: it.html_url,
-            title: it.title,
-            body: it.body.unwrap_or_default(),
+            number: issue.number,
+            url: issue.html_url,
+            title: issue.title,
+            body: issue.body.unwrap_or_default(),
             tags: tags.map(|tag| tag.name).collect(),
-            is_open: it.state == "open",
-            is_pull: it.pull_request.is_some(),
+            is_open: issue.state == "open",
+            is_pull: issue.pull_request.is_some(),
             is_confidential: false,
-            author: it.user.unwrap_or_default().into(),
-            updated: it.updated_at,
+            author: issue.user.unwrap_or_default().into(),
+            updated: issue.updated_at,
         }
     }
 }
@@ -169,9 +170,9 @@ impl Pull {
 }
 
 impl From<Comment> for model::Comment {
-    fn from(it: Comment) -> Self {
-        let author = it.user.unwrap_or_default().into();
-        model::Comment { id: it.id, author, body: it.body.unwrap_or_default() }
+    fn from(comment: Comment) -> Self {
+        let author = comment.user.unwrap_or_default().into();
+        model::Comment { id: comment.id, author, body: comment.body.unwrap_or_default() }
     }
 }
 

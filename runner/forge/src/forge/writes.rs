@@ -24,7 +24,9 @@ impl Forge {
         let proposal =
             &Proposal { body: mark::marked(&proposal.body, DESCRIPTION), ..proposal.clone() };
         let find = || self.pull_from(&proposal.branch);
-        self.basics().client().once(|| Ok(find()?.is_some()), || self.basics().open(proposal))?;
+        self.repository_api()
+            .client()
+            .once(|| Ok(find()?.is_some()), || self.repository_api().open(proposal))?;
         find()?.with_context(|| format!("the pull request of {} is gone", proposal.branch))
     }
 
@@ -38,7 +40,7 @@ impl Forge {
         if (&pull.base, &pull.body) == (&proposal.base, &body) {
             return Ok(());
         }
-        self.basics()
+        self.repository_api()
             .update(pull.number, &Proposal { title: pull.title.clone(), body, ..proposal.clone() })
     }
 
@@ -57,31 +59,38 @@ impl Forge {
     }
 
     pub fn comment(&self, pull: u64, key: &str, body: &str) -> Result<()> {
-        self.post(pull, key, || self.basics().comment(pull, &mark::sealed(body, key, pull)))
+        self.post(pull, key, || self.repository_api().comment(pull, &mark::sealed(body, key, pull)))
     }
 
     /// Posts a review. If the forge refuses the comments on lines, a review with only
     /// `fallback_body` is posted instead.
-    pub fn review(&self, pull: &Pull, key: &str, posting: &NewReview, whole: &str) -> Result<()> {
+    pub fn review(
+        &self,
+        pull: &Pull,
+        key: &str,
+        new_review: &NewReview,
+        fallback_body: &str,
+    ) -> Result<()> {
         let send = |body: &str, inline: &[InlineComment]| {
             let seal = |(inline, number): (&InlineComment, u32)| InlineComment {
                 body: mark::sealed(&inline.body, &format!("{key}.{number}"), pull.number),
                 ..inline.clone()
             };
-            let posting = NewReview {
-                commit: posting.commit.clone(),
+            let new_review = NewReview {
+                commit: new_review.commit.clone(),
                 // No forge lets the author of a pull request ask for changes to it.
-                requests_changes: posting.requests_changes && pull.author.login != self.me.login,
+                requests_changes: new_review.requests_changes && pull.author.login != self.me.login,
                 body: mark::sealed(body, key, pull.number),
                 inline: inline.iter().zip(1..).map(seal).collect(),
             };
-            self.post(pull.number, key, || self.service.review(pull.number, &posting))
+            self.post(pull.number, key, || self.api.review(pull.number, &new_review))
         };
-        match send(&posting.body, &posting.inline) {
+        match send(&new_review.body, &new_review.inline) {
             Err(error)
-                if matches!(status_of(&error), Some(400 | 422)) && !posting.inline.is_empty() =>
+                if matches!(status_of(&error), Some(400 | 422))
+                    && !new_review.inline.is_empty() =>
             {
-                send(whole, &[])
+                send(fallback_body, &[])
             }
             ended => ended,
         }
@@ -96,7 +105,7 @@ impl Forge {
             Ok(comments.any(|comment| self.key_of(&comment) == Some(key)))
         };
         let body = mark::sealed(body, key, pull);
-        self.basics().client().once(is_done, || self.service.reply(pull, thread, &body))
+        self.repository_api().client().once(is_done, || self.api.reply(pull, thread, &body))
     }
 
     /// Merges the pull request, if its head is still `commit`. `is_wanted` is called just before
@@ -108,13 +117,13 @@ impl Forge {
         method: MergeMethod,
         is_wanted: impl Fn() -> Result<bool>,
     ) -> Result<MergeResult> {
-        let client = self.basics().client();
-        let (verb, path, terms) = self.service.merging(pull, commit, method);
+        let client = self.repository_api().client();
+        let (verb, path, terms) = self.api.merge_call(pull, commit, method);
         let is_done = || Ok(self.require_pull(pull)?.state == PullState::Merged);
-        let has_look_failed = Cell::new(false);
+        let has_check_failed = Cell::new(false);
         let is_wanted = || {
             let answer = is_wanted();
-            has_look_failed.set(answer.is_err());
+            has_check_failed.set(answer.is_err());
             answer
         };
         // While a forge works out whether a commit can merge, it refuses in the same way as when
@@ -127,25 +136,25 @@ impl Forge {
                 let sent = client.write_if(is_wanted, verb.clone(), &path, &terms);
                 sent.map(|sent| was_sent.set(sent))
             };
-            let (refusal, may_pass) = match client.once(is_done, merge) {
+            let (refusal, is_temporary) = match client.once(is_done, merge) {
                 Ok(()) if is_done()? => return Ok(MergeResult::Done),
                 Ok(()) if !was_sent.get() => return Ok(MergeResult::Withheld),
                 Ok(()) => ("it took the request, and has not merged".to_owned(), true),
                 // An error from `is_wanted` is not a refusal of the merge.
-                Err(error) if has_look_failed.get() => return Err(error),
+                Err(error) if has_check_failed.get() => return Err(error),
                 Err(error) => {
                     let said = error.root_cause().to_string();
-                    let may_pass = match status_of(&error) {
+                    let is_temporary = match status_of(&error) {
                         Some(405 | 406 | 422) => was_checking || said.contains("again"),
                         // GitLab answers 401 to a good token whose user may not merge into that
                         // branch.
                         Some(401 | 403 | 409) => false,
                         _ => return Err(error),
                     };
-                    (said, may_pass)
+                    (said, is_temporary)
                 }
             };
-            match pauses.next().filter(|_| may_pass) {
+            match pauses.next().filter(|_| is_temporary) {
                 Some(seconds) => sleep(Duration::from_secs(seconds)),
                 None => return Ok(MergeResult::Refused(refusal)),
             }
@@ -153,6 +162,8 @@ impl Forge {
     }
 
     fn post(&self, pull: u64, key: &str, write: impl Fn() -> Result<()>) -> Result<()> {
-        self.basics().client().once(|| Ok(self.posted(pull)?.iter().any(|own| own == key)), write)
+        self.repository_api()
+            .client()
+            .once(|| Ok(self.posted(pull)?.iter().any(|own| own == key)), write)
     }
 }

@@ -5,8 +5,9 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, HeadingLevel, Parser, Tag, TagEnd};
 use ringwall_base::error::Failure;
+use ringwall_work::markdown::FrontMatter;
 
 use super::{IssueKey, TrackedIssue, kind_of};
 
@@ -15,9 +16,10 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
     let unreadable = || Failure::usage(format!("cannot read {} as UTF-8 text", path.display()));
-    let (mut text, whole) = (String::new(), path.canonicalize().with_context(unreadable)?);
-    let read =
-        File::open(&whole).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+    let mut text = String::new();
+    let real_path = path.canonicalize().with_context(unreadable)?;
+    let read = File::open(&real_path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
     if read.with_context(unreadable)? as u64 > MAX_FILE_BYTES {
         bail!(Failure::usage(format!("{} is over {} MiB", path.display(), MAX_FILE_BYTES >> 20)));
     }
@@ -25,46 +27,25 @@ pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
         bail!(unreadable());
     }
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let (mut front, mut title, mut start) = ("", None::<String>, 0);
-    let events =
-        Parser::new_ext(&text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter();
-    for (event, range) in
-        events.filter(|(event, _)| !matches!(event, Event::End(TagEnd::MetadataBlock(_))))
-    {
-        match (event, &mut title) {
-            (Event::Start(Tag::MetadataBlock(_)), _) => {
-                (front, start) = (&text[range.clone()], range.end)
-            }
-            _ if range.end <= start => {}
-            (Event::Start(Tag::Heading { level: HeadingLevel::H1, .. }), None) => {
-                title = Some(String::new())
-            }
-            (Event::Text(words) | Event::Code(words), Some(title)) => title.push_str(&words),
-            (Event::End(TagEnd::Heading(_)), Some(_)) => {
-                start = range.end;
-                break;
-            }
-            (_, Some(_)) => {}
-            (_, None) => break,
-        }
-    }
-    if text[start..].trim().is_empty() && title.is_none() {
+    let (front, text) = split_front_matter(&text);
+    let (title, body) = split_title(text);
+    if body.trim().is_empty() && title.is_none() {
         bail!(Failure::usage(format!("{} is empty", path.display())));
     }
     let value = |keys: &'static [&str]| {
-        let pairs = front.lines().filter_map(|line| line.split_once(':'));
-        let own = pairs.filter(|(key, _)| keys.contains(&key.trim().to_lowercase().as_str()));
-        own.map(|(_, value)| value.trim().trim_matches(['"', '\'']))
+        let fields = front.iter().flat_map(FrontMatter::fields);
+        fields.filter(|field| keys.iter().any(|key| field.has_key(key))).map(|field| field.line())
     };
-    let stem = whole.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let stem = real_path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     // The source is committed with the unit, so it must not reveal folders outside the checkout.
-    let source = whole.strip_prefix(top).ok().or(whole.file_name().map(Path::new)).unwrap_or(path);
+    let source =
+        real_path.strip_prefix(top).ok().or(real_path.file_name().map(Path::new)).unwrap_or(path);
     Ok(TrackedIssue {
         source: source.to_string_lossy().into_owned(),
         key: IssueKey::File(path.to_owned()),
         title: title.or(value(&["title"]).next().map(str::to_owned)).unwrap_or(stem),
-        body: text[start..].to_owned(),
-        kind: kind_of(value(&["kind", "type", "labels"]).flat_map(|it| it.split(','))),
+        body: body.to_owned(),
+        kind: kind_of(value(&["kind", "type", "labels"]).flat_map(|tags| tags.split(','))),
         is_open: true,
         is_pull: false,
         is_confidential: false,
@@ -73,10 +54,42 @@ pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
     })
 }
 
+/// Returns the front matter and the text after it. Of several blocks in a row, the last counts. A
+/// `---` with nothing right below it is a horizontal rule, and what follows is part of the issue.
+fn split_front_matter(mut text: &str) -> (Option<FrontMatter<'_>>, &str) {
+    let mut found = None;
+    while let Some((front, body)) = FrontMatter::split(text)
+        && front.lines().first().is_some_and(|line| !line.is_blank())
+    {
+        found = Some(front);
+        text = body;
+    }
+    (found, text)
+}
+
+/// Returns the heading of level 1 that `text` starts with, if any, and the text after it.
+fn split_title(text: &str) -> (Option<String>, &str) {
+    let mut events = Parser::new(text).into_offset_iter();
+    let Some((Event::Start(Tag::Heading { level: HeadingLevel::H1, .. }), heading)) = events.next()
+    else {
+        return (None, text);
+    };
+    let mut title = String::new();
+    for (event, _) in events {
+        match event {
+            Event::Text(piece) | Event::Code(piece) => title.push_str(&piece),
+            Event::End(TagEnd::Heading(_)) => break,
+            _ => {}
+        }
+    }
+    (Some(title), &text[heading.end..])
+}
+
 #[cfg(test)]
 mod tests {
-    use super::*;
     use ringwall_work::unit::UnitKind;
+
+    use super::*;
 
     #[test]
     fn a_file_gives_its_title_kind_and_text_however_it_was_saved() {
@@ -95,6 +108,17 @@ mod tests {
             read("Do it.\n# Why").unwrap(),
             ("idea".into(), UnitKind::Feature, "Do it.\n# Why".into())
         );
+        let titled = "---\nTitle: 'Fix #12: ls'\nlabels: [ui, bug]\n...\nIt hangs.";
+        assert_eq!(
+            read(titled).unwrap(),
+            ("Fix #12: ls".into(), UnitKind::Bug, "It hangs.".into())
+        );
+        for no_front_matter in ["---\n\nkind: bug\n\n---\nMore.", "---\nkind: bug"] {
+            assert_eq!(
+                read(no_front_matter).unwrap(),
+                ("idea".into(), UnitKind::Feature, no_front_matter.into())
+            );
+        }
         assert!(read(" \n").is_err() && read("#\0 \0a\0").is_err());
     }
 }

@@ -7,7 +7,7 @@ use ringwall_base::error::Failure;
 use serde_json::Value;
 use url::Url;
 
-use super::words::is_key;
+use super::names::is_key;
 use super::{IssueKey, TrackedIssue, kind_of};
 use crate::api::{self, Client, Credentials, MAX_PAGES, encode, variable};
 
@@ -56,14 +56,14 @@ impl Jira {
         else {
             return Ok(None);
         };
-        let (key, fields) =
-            (key_of(&issue).context("Jira sent an issue with no key")?, &issue["fields"]);
+        let key = key_of(&issue).context("Jira sent an issue with no key")?;
+        let fields = &issue["fields"];
         let list = |name: &str| fields[name].as_array().into_iter().flatten();
         let blockers = list("issuelinks").flat_map(|link| {
             ["inward", "outward"].into_iter().filter_map(|side| {
-                let words = link["type"][side].as_str()?.to_lowercase();
+                let link_name = link["type"][side].as_str()?.to_lowercase();
                 key_of(&link[format!("{side}Issue")])
-                    .filter(|_| WAITS_FOR.contains(&words.as_str()))
+                    .filter(|_| WAITS_FOR.contains(&link_name.as_str()))
             })
         });
         let kind = &fields["issuetype"];
@@ -100,7 +100,8 @@ impl Jira {
             "jql={}&fields=key&maxResults=100",
             encode(&format!("{condition} ORDER BY key"))
         );
-        let (mut keys, mut seen) = (Vec::new(), 0);
+        let mut keys = Vec::new();
+        let mut seen = 0;
         let mut page = match self.client.find::<Value>(&format!("search/jql?{query}"))? {
             Some(page) => page,
             None => self.client.get(&format!("search?{query}"))?,

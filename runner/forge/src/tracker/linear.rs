@@ -5,7 +5,7 @@ use ringwall_base::error::Failure;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::words::is_key;
+use super::names::is_key;
 use super::{IssueKey, TrackedIssue, kind_of};
 use crate::api::{self, Client, Credentials, MAX_PAGES, unless_missing, variable};
 
@@ -25,7 +25,8 @@ impl Linear {
         })?;
         // A personal key is sent without a scheme, and an OAuth token as a bearer token.
         let scheme = if key.starts_with("lin_oauth_") { "Bearer " } else { "" };
-        let (source, needs) = ("LINEAR_API_KEY".into(), "read access to the team");
+        let source = "LINEAR_API_KEY".into();
+        let needs = "read access to the team";
         let login = Credentials { authorization: format!("{scheme}{key}"), source, needs };
         let base = match api::address("LINEAR_API_URL")? {
             Some(own) => own.as_str().trim_end_matches("graphql/").parse()?,
@@ -36,7 +37,8 @@ impl Linear {
 
     pub(super) fn item(&self, key: &str) -> Result<Option<TrackedIssue>> {
         let mut variables = json!({ "id": key });
-        let (mut blockers, mut children) = (Vec::new(), Vec::new());
+        let mut blockers = Vec::new();
+        let mut children = Vec::new();
         for _ in 0..MAX_PAGES {
             let data =
                 self.0.query::<Value>("graphql", include_str!("linear.graphql"), variables.clone());
@@ -44,8 +46,11 @@ impl Linear {
                 return Ok(None);
             };
             // The blocked issue sees a "blocks" relation among its inverse relations.
-            let blocking = nodes(&issue["inverseRelations"]).filter(|it| it["type"] == "blocks");
-            blockers.extend(blocking.filter_map(|it| key_of(&it["issue"])).map(IssueKey::Linear));
+            let blocking =
+                nodes(&issue["inverseRelations"]).filter(|relation| relation["type"] == "blocks");
+            blockers.extend(
+                blocking.filter_map(|relation| key_of(&relation["issue"])).map(IssueKey::Linear),
+            );
             children.extend(nodes(&issue["children"]).filter_map(key_of).map(IssueKey::Linear));
             let mut has_more = false;
             for (list, cursor) in [("children", "children"), ("inverseRelations", "relations")] {
@@ -83,8 +88,8 @@ impl Linear {
     }
 
     pub(super) fn labelled(&self, label: &str) -> Result<Vec<String>> {
-        let (query, variables) =
-            (include_str!("linear_labelled.graphql"), json!({ "label": label }));
+        let query = include_str!("linear_labelled.graphql");
+        let variables = json!({ "label": label });
         let issues = self.0.nodes("graphql", query, variables, |data| data.get("issues"))?;
         // Linear sends the newest issue first.
         Ok(issues.iter().rev().filter_map(key_of).collect())

@@ -3,12 +3,12 @@
 //! An issue's text is treated as data. Nothing is taken from it but the names of other issues.
 
 mod file;
-mod item;
+mod issue;
 mod jira;
 mod linear;
+mod names;
 mod order;
 mod text;
-mod words;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -17,14 +17,14 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::ui;
 
-pub use self::item::{IssueKey, TrackedIssue};
-use self::item::{forge_key, kind_of, numbered, plain};
+pub use self::issue::{IssueKey, TrackedIssue};
+use self::issue::{forge_key, kind_of, numbered, without_links};
 use self::jira::Jira;
 use self::linear::Linear;
+pub use self::names::Selection;
+use self::names::{IssueName, KeyedTracker};
 pub use self::order::{IssueOrder, OrderedIssue};
 pub use self::text::visible;
-pub use self::words::Selection;
-use self::words::{Home, Name};
 use crate::forge::{Forge, Issue};
 
 /// This gives access to all trackers. It connects to each one only when something is first asked of
@@ -48,7 +48,7 @@ impl<'a> Trackers<'a> {
         let (names, is_named) = match selection {
             Selection::One(name) => (vec![name.clone()], true),
             Selection::Range(names) => (names.clone(), false),
-            Selection::Label(home, label) => (self.labelled(*home, label)?, false),
+            Selection::Label(tracker, label) => (self.labelled(*tracker, label)?, false),
         };
         let mut items = Vec::new();
         for name in names {
@@ -81,9 +81,9 @@ impl<'a> Trackers<'a> {
                 let issue = forge.issue(&forge.site.repository, *number)?;
                 issue.map(|issue| self.of_forge(&forge, issue)).transpose()?
             }
-            IssueKey::Foreign(repository, number) => {
-                (self.forge)()?.issue(repository, *number)?.map(|issue| plain(key.clone(), issue))
-            }
+            IssueKey::Foreign(repository, number) => (self.forge)()?
+                .issue(repository, *number)?
+                .map(|issue| without_links(key.clone(), issue)),
             IssueKey::Jira(key) => self.jira()?.item(key)?,
             IssueKey::Linear(key) => self.linear()?.item(key)?,
             IssueKey::File(path) => Some(file::read(path, &self.top)?),
@@ -107,11 +107,12 @@ impl<'a> Trackers<'a> {
         // An issue that was moved answers with its new address.
         let key = keys(vec![issue.url.clone()])?.swap_remove(0);
         if !issue.is_open || issue.is_pull || key != IssueKey::Own(issue.number) {
-            return Ok(plain(key, issue));
+            return Ok(without_links(key, issue));
         }
         let links = forge.links(issue.number)?;
-        let (blockers, children) = (keys(links.blockers)?, keys(links.children)?);
-        Ok(TrackedIssue { blockers, children, ..plain(key, issue) })
+        let blockers = keys(links.blockers)?;
+        let children = keys(links.children)?;
+        Ok(TrackedIssue { blockers, children, ..without_links(key, issue) })
     }
 
     fn with_text_links(&self, mut item: TrackedIssue) -> Result<TrackedIssue> {
@@ -136,21 +137,21 @@ impl<'a> Trackers<'a> {
 
     /// Returns the keys for the `names` in an issue's text. The text can name an issue, but never a
     /// host to call or a file to read.
-    fn keys_in(&self, issue: &IssueKey, names: &[Name]) -> Result<Vec<IssueKey>> {
+    fn keys_in(&self, issue: &IssueKey, names: &[IssueName]) -> Result<Vec<IssueKey>> {
         let mut keys = Vec::new();
         for name in names {
-            let home = match (name, issue) {
-                (Name::File(_), _) => continue,
-                (Name::Key(None, _), IssueKey::Jira(_)) => Some(Home::Jira),
-                (Name::Key(None, _), IssueKey::Linear(_)) => Some(Home::Linear),
+            let tracker = match (name, issue) {
+                (IssueName::File(_), _) => continue,
+                (IssueName::Key(None, _), IssueKey::Jira(_)) => Some(KeyedTracker::Jira),
+                (IssueName::Key(None, _), IssueKey::Linear(_)) => Some(KeyedTracker::Linear),
                 // In a forge's issue, a word such as UTF-8 or SHA-256 is more likely than a
                 // tracker's key.
-                (Name::Key(None, _), _) => continue,
+                (IssueName::Key(None, _), _) => continue,
                 _ => None,
             };
-            match self.keys(name, home) {
+            match self.keys(name, tracker) {
                 Ok(found) => keys.extend(found),
-                Err(error) if matches!(name, Name::Link(_)) => {
+                Err(error) if matches!(name, IssueName::Link(_)) => {
                     ui::warn(format_args!("{issue} lists a link that is left out: {error}"));
                 }
                 Err(error) => return Err(error.context(format!("{issue} lists {name}"))),
@@ -159,7 +160,7 @@ impl<'a> Trackers<'a> {
         Ok(keys)
     }
 
-    fn named(&self, name: &Name) -> Result<Option<TrackedIssue>> {
+    fn named(&self, name: &IssueName) -> Result<Option<TrackedIssue>> {
         let mut found = Vec::new();
         for key in self.keys(name, None)? {
             found.extend(self.item(&key)?);
@@ -181,20 +182,22 @@ impl<'a> Trackers<'a> {
 
     /// Returns the keys that `name` may stand for. A link is never fetched: only the key in it is
     /// used.
-    fn keys(&self, name: &Name, home: Option<Home>) -> Result<Vec<IssueKey>> {
+    fn keys(&self, name: &IssueName, tracker: Option<KeyedTracker>) -> Result<Vec<IssueKey>> {
         Ok(match name {
-            Name::Number(None, number) => vec![IssueKey::Own(*number)],
-            Name::Number(Some(repository), number) => {
+            IssueName::Number(None, number) => vec![IssueKey::Own(*number)],
+            IssueName::Number(Some(repository), number) => {
                 vec![numbered(&(self.forge)()?, repository.clone(), *number)]
             }
-            Name::File(path) => vec![IssueKey::File(path.clone())],
-            Name::Key(own, key) => {
+            IssueName::File(path) => vec![IssueKey::File(path.clone())],
+            IssueName::Key(own, key) => {
                 let all = [
-                    (Home::Jira, Jira::is_set_up(), IssueKey::Jira(key.clone())),
-                    (Home::Linear, Linear::is_set_up(), IssueKey::Linear(key.clone())),
+                    (KeyedTracker::Jira, Jira::is_set_up(), IssueKey::Jira(key.clone())),
+                    (KeyedTracker::Linear, Linear::is_set_up(), IssueKey::Linear(key.clone())),
                 ];
-                let wanted = own.or(home);
-                let all = all.into_iter().filter(|it| wanted.map_or(it.1, |home| home == it.0));
+                let wanted = own.or(tracker);
+                let all = all.into_iter().filter(|(candidate, is_set_up, _)| {
+                    wanted.map_or(*is_set_up, |tracker| tracker == *candidate)
+                });
                 let keys: Vec<_> = all.map(|(.., key)| key).collect();
                 if keys.is_empty() {
                     bail!(
@@ -205,7 +208,7 @@ impl<'a> Trackers<'a> {
                 }
                 keys
             }
-            Name::Link(url) => match linear::key_in(url).or_else(|| jira::key_in(url)) {
+            IssueName::Link(url) => match linear::key_in(url).or_else(|| jira::key_in(url)) {
                 Some(key) => vec![key],
                 None => {
                     let forge = (self.forge)()?;
@@ -220,17 +223,20 @@ impl<'a> Trackers<'a> {
         })
     }
 
-    fn labelled(&self, home: Option<Home>, label: &str) -> Result<Vec<Name>> {
-        let keys = match home {
-            Some(Home::Jira) => self.jira()?.labelled(label)?,
-            Some(Home::Linear) => self.linear()?.labelled(label)?,
+    fn labelled(&self, tracker: Option<KeyedTracker>, label: &str) -> Result<Vec<IssueName>> {
+        let keys = match tracker {
+            Some(KeyedTracker::Jira) => self.jira()?.labelled(label)?,
+            Some(KeyedTracker::Linear) => self.linear()?.labelled(label)?,
             None => {
                 let mut issues = (self.forge)()?.open_issues(label)?;
                 issues.sort_by_key(|issue| issue.number);
-                return Ok(issues.iter().map(|issue| Name::Number(None, issue.number)).collect());
+                return Ok(issues
+                    .iter()
+                    .map(|issue| IssueName::Number(None, issue.number))
+                    .collect());
             }
         };
-        Ok(keys.into_iter().map(|key| Name::Key(home, key)).collect())
+        Ok(keys.into_iter().map(|key| IssueName::Key(tracker, key)).collect())
     }
 
     fn jira(&self) -> Result<&Jira> {

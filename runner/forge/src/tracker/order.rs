@@ -41,7 +41,8 @@ impl IssueOrder {
     ) -> Result<IssueOrder> {
         let keys: Vec<_> = named.iter().map(|item| item.key.clone()).collect();
         let items = named.into_iter().map(|item| (item.key.clone(), Some(item))).collect();
-        let (mut graph, mut batch) = (Graph { read, items }, IssueOrder::default());
+        let mut graph = Graph { read, items };
+        let mut batch = IssueOrder::default();
         let mut waiting: Vec<(IssueKey, BTreeSet<IssueKey>)> = Vec::new();
         for key in keys {
             let leaves = graph.leaves(&key, &mut Vec::new())?;
@@ -53,8 +54,7 @@ impl IssueOrder {
             for (leaf, blockers) in leaves {
                 let mut after = BTreeSet::new();
                 for blocker in &blockers {
-                    after
-                        .extend(graph.leaves(blocker, &mut Vec::new())?.into_iter().map(|it| it.0));
+                    after.extend(graph.leaves(blocker, &mut Vec::new())?.into_keys());
                 }
                 match waiting.iter_mut().find(|(own, _)| *own == leaf) {
                     Some((_, known)) => known.extend(after),
@@ -72,7 +72,7 @@ impl IssueOrder {
             let (key, after) = waiting.remove(at);
             let can_follow = |other: &&IssueKey| match &graph.items[*other] {
                 _ if members.contains(other) => {
-                    batch.entries.iter().any(|it| it.item.key == **other)
+                    batch.entries.iter().any(|ordered| ordered.item.key == **other)
                 }
                 Some(item) => is_begun(item),
                 None => false,
@@ -93,8 +93,10 @@ impl IssueOrder {
                     ),
                 }),
                 (Some(item), None) => {
-                    let after =
-                        after.iter().flat_map(|key| &graph.items[key]).map(|it| it.source.clone());
+                    let after = after
+                        .iter()
+                        .flat_map(|key| &graph.items[key])
+                        .map(|item| item.source.clone());
                     batch.entries.push(OrderedIssue { item: item.clone(), after: after.collect() });
                 }
             }
@@ -139,8 +141,9 @@ impl Graph<'_> {
         // A parent is often marked as blocked by its own children, which must not inherit those
         // links.
         let outer: Vec<_> = (item.blockers.iter())
-            .filter(|it| {
-                item.children.is_empty() || !leaves.contains_key(it) && !item.children.contains(it)
+            .filter(|blocker| {
+                item.children.is_empty()
+                    || !leaves.contains_key(blocker) && !item.children.contains(blocker)
             })
             .collect();
         leaves.values_mut().for_each(|blockers| blockers.extend(outer.iter().copied().cloned()));
@@ -150,7 +153,8 @@ impl Graph<'_> {
 
 /// Finds one cycle among issues that each wait for another.
 fn blocking_cycle(waiting: &[(IssueKey, BTreeSet<IssueKey>)]) -> Vec<IssueKey> {
-    let (mut path, mut next) = (Vec::new(), waiting.first());
+    let mut path = Vec::new();
+    let mut next = waiting.first();
     while let Some((key, after)) = next {
         if let Some(at) = path.iter().position(|seen| seen == key) {
             return path.split_off(at);
@@ -194,7 +198,9 @@ mod tests {
             named.iter().flat_map(|&number| read(&IssueKey::Own(number)).unwrap()).collect();
         let IssueOrder { entries, held } =
             IssueOrder::of(named, &read, &|item| item.source == "80")?;
-        let entries = entries.iter().map(|it| format!("{}<{}", it.item.source, it.after.join(",")));
+        let entries = entries
+            .iter()
+            .map(|ordered| format!("{}<{}", ordered.item.source, ordered.after.join(",")));
         Ok(entries.chain(held).collect::<Vec<_>>().join(" "))
     }
 

@@ -2,48 +2,33 @@
 
 use std::collections::BTreeSet;
 
-use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, Parser, Tag};
+use ringwall_work::markdown::sections;
 
-use super::words::Name;
+use super::names::IssueName;
 
-const BLOCKER_HEADINGS: [&str; 2] = ["blockedby", "dependson"];
 const CHILD_HEADINGS: [&str; 5] = ["children", "childissues", "subissues", "subtasks", "tasks"];
 
 #[derive(Debug, Default)]
-pub(super) struct Listed {
-    pub(super) blockers: Vec<Name>,
-    pub(super) children: Vec<Name>,
+pub(super) struct ListedLinks {
+    pub(super) blockers: Vec<IssueName>,
+    pub(super) children: Vec<IssueName>,
 }
 
 /// Returns the blockers and the children that `body` lists. Every issue under a blockers' heading
 /// counts. A child must start its line, since a list of tasks also mentions other issues.
-pub(super) fn links(body: &str) -> Listed {
-    let (mut listed, mut section, mut line) = (Listed::default(), String::new(), String::new());
-    let mut is_code = false;
-    for event in Parser::new_ext(body, Options::ENABLE_TASKLISTS) {
-        match event {
-            Event::Start(Tag::CodeBlock(_)) | Event::End(TagEnd::CodeBlock) => is_code = !is_code,
-            Event::Text(text) if !is_code => line.push_str(&text),
-            Event::Start(Tag::Link { dest_url, .. }) => line.push_str(&format!(" {dest_url} ")),
-            Event::End(TagEnd::Heading(HeadingLevel::H1 | HeadingLevel::H2)) => {
-                section = line.drain(..).filter(char::is_ascii_alphabetic).collect();
-                section.make_ascii_lowercase();
+pub(super) fn links(body: &str) -> ListedLinks {
+    let mut listed = ListedLinks::default();
+    for section in sections(body) {
+        for line in &section.prose {
+            let words = line.split(|c: char| c.is_whitespace() || ",;()".contains(c));
+            let words =
+                words.map(|word| word.trim_end_matches(['.', ':'])).filter(|word| !word.is_empty());
+            if section.lists_blockers() {
+                listed.blockers.extend(words.filter_map(IssueName::parse));
+            } else if section.is_named(&CHILD_HEADINGS) {
+                listed.children.extend(words.map_while(IssueName::parse));
             }
-            Event::SoftBreak
-            | Event::HardBreak
-            | Event::Start(Tag::Item | Tag::Heading { .. })
-            | Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::Heading(_)) => {
-                let words = line.split(|c: char| c.is_whitespace() || ",;()".contains(c));
-                let words =
-                    words.map(|it| it.trim_end_matches(['.', ':'])).filter(|it| !it.is_empty());
-                if BLOCKER_HEADINGS.contains(&section.as_str()) {
-                    listed.blockers.extend(words.filter_map(Name::parse));
-                } else if CHILD_HEADINGS.contains(&section.as_str()) {
-                    listed.children.extend(words.map_while(Name::parse));
-                }
-                line.clear();
-            }
-            _ => {}
         }
     }
     listed
@@ -60,7 +45,8 @@ pub fn visible(body: &str) -> String {
     };
     let body = body.replace("\r\n", "\n").replace('\r', "\n").replace(is_hidden, "");
     let body = without_unused_definitions(&body);
-    let (mut kept, mut from) = (String::new(), 0);
+    let mut kept = String::new();
+    let mut from = 0;
     for (event, range) in Parser::new(&body).into_offset_iter() {
         if !matches!(event, Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_)) {
             continue;
@@ -80,7 +66,8 @@ pub fn visible(body: &str) -> String {
 /// text in Markdown. The parser gives no event for a definition, so one is recognised as a line
 /// with letters that no event covers.
 fn without_unused_definitions(body: &str) -> String {
-    let (mut shown, mut events) = (vec![false; body.len()], Parser::new(body).into_offset_iter());
+    let mut shown = vec![false; body.len()];
+    let mut events = Parser::new(body).into_offset_iter();
     let mut labels = BTreeSet::new();
     for (event, range) in events.by_ref() {
         match event {
@@ -109,9 +96,9 @@ mod tests {
     use super::*;
 
     fn named(body: &str) -> [String; 2] {
-        let Listed { blockers, children } = links(&visible(body));
+        let ListedLinks { blockers, children } = links(&visible(body));
         [blockers, children]
-            .map(|all| all.iter().map(Name::to_string).collect::<Vec<_>>().join(" "))
+            .map(|all| all.iter().map(IssueName::to_string).collect::<Vec<_>>().join(" "))
     }
 
     #[test]

@@ -15,20 +15,20 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use super::interface::{ForgeApi, RepositoryApi};
 use super::model::*;
 use super::remark::Remark;
-use super::repos::Repos;
-use super::service::{Basics, Questions, Service};
+use super::repos::ReposApi;
 use super::wire::{self, each};
 use super::{Site, mark};
 use crate::api::{Client, Credentials, Method, encode, unless_missing};
 
 pub(super) struct Gitea {
-    repos: Repos,
+    repos: ReposApi,
 }
 
 #[derive(Deserialize)]
-struct Submitted {
+struct SubmittedReview {
     #[serde(flatten)]
     comment: wire::Comment,
     state: String,
@@ -57,7 +57,7 @@ struct LineComment {
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct TimelineEvent {
     #[serde(rename = "type")]
     kind: String,
     /// For a label's event, the body is "1" if the label was added.
@@ -68,7 +68,7 @@ struct Event {
 }
 
 #[derive(Deserialize)]
-struct Status {
+struct CommitStatus {
     id: u64,
     context: String,
     status: String,
@@ -78,14 +78,14 @@ struct Status {
 impl Gitea {
     pub(super) fn new(site: &Site, repository: &str, login: Credentials) -> Result<Gitea> {
         let client = Client::new(site.kind, site.url.join("api/v1/")?, login)?;
-        Ok(Gitea { repos: Repos { client, repository: repository.to_owned() } })
+        Ok(Gitea { repos: ReposApi { client, repository: repository.to_owned() } })
     }
 
-    fn submitted(&self, pull: u64) -> Result<Vec<Submitted>> {
+    fn submitted(&self, pull: u64) -> Result<Vec<SubmittedReview>> {
         self.repos.client.list_by_number(&self.repos.at(format_args!("pulls/{pull}/reviews")))
     }
 
-    fn comments_of(&self, pull: u64, review: &Submitted) -> Result<Vec<LineComment>> {
+    fn comments_of(&self, pull: u64, review: &SubmittedReview) -> Result<Vec<LineComment>> {
         if review.comments_count == 0 {
             return Ok(Vec::new());
         }
@@ -97,12 +97,12 @@ impl Gitea {
     /// Submits a review. Gitea would add the author's pending review to it, so that is dealt with
     /// first: what a failed try left is deleted, and a person's draft is an error.
     fn submit(&self, pull: u64, review: &Value) -> Result<()> {
-        for pending in self.submitted(pull)?.iter().filter(|it| it.state == "PENDING") {
+        for pending in self.submitted(pull)?.iter().filter(|review| review.state == "PENDING") {
             if pending.comment.author() != self.me()?.login {
                 continue;
             }
             let comments = self.comments_of(pull, pending)?;
-            let mut bodies = comments.iter().filter_map(|it| it.comment.body.as_deref());
+            let mut bodies = comments.iter().filter_map(|on_line| on_line.comment.body.as_deref());
             if bodies.any(|body| mark::key_of(body).is_none()) {
                 let message = format!("you have a review pending on pull request {pull}");
                 bail!(Failure::decide(message).hint("submit or discard it, and run this again"));
@@ -118,7 +118,7 @@ impl Gitea {
     }
 }
 
-impl Questions for Gitea {
+impl ForgeApi for Gitea {
     fn open_issues(&self, label: &str) -> Result<Vec<Issue>> {
         let path =
             self.repos.at(format_args!("issues?state=open&type=issues&labels={}", encode(label)));
@@ -140,11 +140,11 @@ impl Questions for Gitea {
             .repos
             .client
             .list_by_number(&self.repos.at(format_args!("issues/{issue}/timeline")))?;
-        let found = events.into_iter().rfind(|it: &Event| {
-            (it.kind.as_str(), it.body.as_str()) == ("label", "1")
-                && it.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
+        let found = events.into_iter().rfind(|event: &TimelineEvent| {
+            (event.kind.as_str(), event.body.as_str()) == ("label", "1")
+                && event.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
         });
-        Ok(found.map(|it| (it.user.unwrap_or_default().into(), it.created_at)))
+        Ok(found.map(|event| (event.user.unwrap_or_default().into(), event.created_at)))
     }
 
     /// Gitea's API has no record of edits, so any change to the issue counts as an edit by its
@@ -165,53 +165,54 @@ impl Questions for Gitea {
     }
 
     fn reviews(&self, pull: u64) -> Result<Vec<Review>> {
-        let reviews = self.submitted(pull)?.into_iter().filter_map(|it| {
-            let verdict = match it.state.as_str() {
+        let reviews = self.submitted(pull)?.into_iter().filter_map(|review| {
+            let verdict = match review.state.as_str() {
                 "COMMENT" => ReviewVerdict::Comment,
-                "REQUEST_CHANGES" if !it.dismissed => ReviewVerdict::ChangesRequested,
+                "REQUEST_CHANGES" if !review.dismissed => ReviewVerdict::ChangesRequested,
                 "REQUEST_CHANGES" | "APPROVED" => ReviewVerdict::Satisfied,
                 _ => return None,
             };
-            Some(Review { comment: it.comment.into(), verdict })
+            Some(Review { comment: review.comment.into(), verdict })
         });
         Ok(reviews.collect())
     }
 
     fn threads(&self, pull: u64) -> Result<Vec<Thread>> {
         let mut comments = Vec::new();
-        for review in self.submitted(pull)?.iter().filter(|it| it.state != "PENDING") {
+        for review in self.submitted(pull)?.iter().filter(|review| review.state != "PENDING") {
             comments.extend(self.comments_of(pull, review)?);
         }
-        comments.sort_by_key(|it| it.comment.id);
+        comments.sort_by_key(|on_line| on_line.comment.id);
         let me = if comments.is_empty() { String::new() } else { self.me()?.login };
         let mut threads: Vec<(Thread, String)> = Vec::new();
         let mut conversations = BTreeSet::new();
-        for it in comments {
-            let id = Some(format!("{}:{}:{}", it.position, it.original_position, it.path));
+        for posted in comments {
+            let id =
+                Some(format!("{}:{}:{}", posted.position, posted.original_position, posted.path));
             // Gitea resolves each review's comments on a line separately. Ringwall's answers are
             // reviews too, but they ask for nothing, so they reopen no thread.
-            let is_first = conversations.insert((it.pull_request_review_id, id.clone()));
-            let is_answer = it.comment.author() == me
-                && it.comment.body.as_deref().and_then(mark::key_of).is_some();
-            let reopens = is_first && !is_answer && it.resolver.is_none();
+            let is_first = conversations.insert((posted.pull_request_review_id, id.clone()));
+            let is_answer = posted.comment.author() == me
+                && posted.comment.body.as_deref().and_then(mark::key_of).is_some();
+            let reopens = is_first && !is_answer && posted.resolver.is_none();
             // Once a thread is resolved and its line has changed, a comment on that line starts a
             // new thread.
             let mut on_line = threads.iter_mut().rev().filter(|(thread, _)| thread.id == id);
             match on_line
                 .next()
-                .filter(|(thread, commit)| !thread.is_resolved || *commit == it.commit_id)
+                .filter(|(thread, commit)| !thread.is_resolved || *commit == posted.commit_id)
             {
                 Some((thread, _)) => {
                     thread.is_resolved &= !reopens;
-                    thread.comments.push(it.comment.into());
+                    thread.comments.push(posted.comment.into());
                 }
                 None => {
-                    let (line, is_resolved) =
-                        ((it.position > 0).then_some(it.position), it.resolver.is_some());
-                    let comments = vec![it.comment.into()];
+                    let line = (posted.position > 0).then_some(posted.position);
+                    let is_resolved = posted.resolver.is_some();
+                    let comments = vec![posted.comment.into()];
                     threads.push((
-                        Thread { id, path: Some(it.path), line, is_resolved, comments },
-                        it.commit_id,
+                        Thread { id, path: Some(posted.path), line, is_resolved, comments },
+                        posted.commit_id,
                     ));
                 }
             }
@@ -221,26 +222,24 @@ impl Questions for Gitea {
 
     fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
         let path = self.repos.at(format_args!("commits/{}/statuses", pull.head));
-        let mut statuses = self.repos.client.list_by_number::<Status>(&path)?;
+        let mut statuses = self.repos.client.list_by_number::<CommitStatus>(&path)?;
         statuses.sort_by(|a, b| a.context.cmp(&b.context).then(b.id.cmp(&a.id)));
         statuses.dedup_by(|older, latest| older.context == latest.context);
-        let check = |it: Status| CiCheck {
-            state: match it.status.as_str() {
+        let check = |status: CommitStatus| CiCheck {
+            state: match status.status.as_str() {
                 "success" => CheckState::Passed,
                 "skipped" => CheckState::Skipped,
                 "failure" | "error" => CheckState::Failed,
                 _ => CheckState::Pending,
             },
-            name: it.context,
-            detail: it.description,
+            name: status.context,
+            detail: status.description,
             log: None,
         };
         Ok(statuses.into_iter().map(check).collect())
     }
-}
 
-impl Service for Gitea {
-    fn basics(&self) -> &dyn Basics {
+    fn repository_api(&self) -> &dyn RepositoryApi {
         &self.repos
     }
 
@@ -248,13 +247,13 @@ impl Service for Gitea {
         Ok(self.repos.client.get::<wire::Account>("user")?.into())
     }
 
-    fn review(&self, pull: u64, posting: &NewReview) -> Result<()> {
-        let comment = |it: &InlineComment| json!({ "path": it.path, "new_position": it.line, "body": it.body });
+    fn review(&self, pull: u64, new_review: &NewReview) -> Result<()> {
+        let comment = |inline: &InlineComment| json!({ "path": inline.path, "new_position": inline.line, "body": inline.body });
         let review = json!({
-            "commit_id": posting.commit,
-            "event": if posting.requests_changes { "REQUEST_CHANGES" } else { "COMMENT" },
-            "body": posting.body,
-            "comments": posting.inline.iter().map(comment).collect::<Value>(),
+            "commit_id": new_review.commit,
+            "event": if new_review.requests_changes { "REQUEST_CHANGES" } else { "COMMENT" },
+            "body": new_review.body,
+            "comments": new_review.inline.iter().map(comment).collect::<Value>(),
         });
         self.submit(pull, &review)
     }
@@ -271,7 +270,7 @@ impl Service for Gitea {
         self.is_in_team_that_pushes(user)
     }
 
-    fn probes(&self) -> Vec<String> {
+    fn probe_paths(&self) -> Vec<String> {
         ["pulls", "issues/0/comments"].map(|path| self.repos.at(format_args!("{path}"))).into()
     }
 
@@ -279,7 +278,12 @@ impl Service for Gitea {
         self.read_remarks(pull)
     }
 
-    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
+    fn merge_call(
+        &self,
+        pull: u64,
+        commit: &Commit,
+        method: MergeMethod,
+    ) -> (Method, String, Value) {
         let terms = json!({ "Do": method.name(), "head_commit_id": commit });
         (Method::POST, self.repos.at(format_args!("pulls/{pull}/merge")), terms)
     }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Gitea, LineComment, Submitted};
+use super::{Gitea, LineComment, SubmittedReview};
 use crate::forge::remark::{Moment, Remark, Series};
 use crate::forge::wire;
 
@@ -65,7 +65,7 @@ impl Gitea {
 /// Makes the remark for a review that the timeline lacks. The review was submitted at some time
 /// between its two timestamps. An approval gets the earlier one and anything else the later one, so
 /// that no hold is lifted wrongly.
-fn summary_of(review: Submitted, is_approval: bool) -> Remark {
+fn summary_of(review: SubmittedReview, is_approval: bool) -> Remark {
     let time = if is_approval { review.submitted_at } else { review.updated_at };
     let posted = Moment::numbered(time, Series::Reviews, review.comment.id);
     Remark::new(review.comment.into(), posted, None)

@@ -6,10 +6,10 @@ use ringwall_base::git::Commit;
 use serde_json::Value;
 
 use crate::api::{status_of, unless_missing};
-use crate::forge::repos::Repos;
+use crate::forge::repos::ReposApi;
 use crate::forge::{CheckState, CiCheck};
 
-pub(super) fn of(repos: &Repos, commit: &Commit) -> Result<Vec<CiCheck>> {
+pub(super) fn of(repos: &ReposApi, commit: &Commit) -> Result<Vec<CiCheck>> {
     let statuses = list(repos, format!("commits/{commit}/status?"), "statuses")?;
     let statuses = statuses.iter().map(|status| CiCheck {
         name: text(&status["context"]),
@@ -55,16 +55,20 @@ fn unless_passed(workflow: &Value) -> Option<CiCheck> {
 
 /// Returns a commit's check runs, or `None` if the token may not read them. No fine-grained token
 /// may read them in a private repository.
-pub(super) fn runs(repos: &Repos, commit: &Commit) -> Result<Option<Vec<CiCheck>>> {
+pub(super) fn runs(repos: &ReposApi, commit: &Commit) -> Result<Option<Vec<CiCheck>>> {
     let runs = match list(repos, format!("commits/{commit}/check-runs?"), "check_runs") {
         Err(error) if status_of(&error) == Some(403) => return Ok(None),
         runs => runs?,
     };
-    Ok(Some(runs.iter().map(|it| run(repos, it, it["app"]["slug"] == "github-actions")).collect()))
+    Ok(Some(
+        runs.iter()
+            .map(|check_run| run(repos, check_run, check_run["app"]["slug"] == "github-actions"))
+            .collect(),
+    ))
 }
 
 /// Reads the jobs of GitHub Actions, for a token that may not read their check runs.
-fn jobs(repos: &Repos, commit: &Commit) -> Result<Vec<CiCheck>> {
+fn jobs(repos: &ReposApi, commit: &Commit) -> Result<Vec<CiCheck>> {
     let mut checks = Vec::new();
     for workflow in workflows(repos, commit)? {
         let id = workflow["id"].as_u64().unwrap_or_default();
@@ -74,11 +78,11 @@ fn jobs(repos: &Repos, commit: &Commit) -> Result<Vec<CiCheck>> {
     Ok(checks)
 }
 
-fn workflows(repos: &Repos, commit: &Commit) -> Result<Vec<Value>> {
+fn workflows(repos: &ReposApi, commit: &Commit) -> Result<Vec<Value>> {
     list(repos, format!("actions/runs?head_sha={commit}&"), "workflow_runs")
 }
 
-fn run(repos: &Repos, run: &Value, is_job: bool) -> CiCheck {
+fn run(repos: &ReposApi, run: &Value, is_job: bool) -> CiCheck {
     let output = ["title", "summary", "text"].iter().filter_map(|key| run["output"][key].as_str());
     let job = run["id"].as_u64().filter(|_| is_job);
     CiCheck {
@@ -89,8 +93,8 @@ fn run(repos: &Repos, run: &Value, is_job: bool) -> CiCheck {
     }
 }
 
-fn state(word: &Value) -> CheckState {
-    match word.as_str() {
+fn state(value: &Value) -> CheckState {
+    match value.as_str() {
         Some("success") => CheckState::Passed,
         Some("skipped" | "neutral") => CheckState::Skipped,
         Some("failure" | "error" | "timed_out" | "startup_failure") => CheckState::Failed,
@@ -98,7 +102,7 @@ fn state(word: &Value) -> CheckState {
     }
 }
 
-fn list(repos: &Repos, path: String, key: &str) -> Result<Vec<Value>> {
+fn list(repos: &ReposApi, path: String, key: &str) -> Result<Vec<Value>> {
     let members = |page: Value| page[key].as_array().cloned().unwrap_or_default();
     repos.client.list_in(&repos.at(format_args!("{path}per_page=100")), members)
 }

@@ -15,19 +15,19 @@ use ringwall_policy::MergeMethod;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Site;
+use super::interface::{ForgeApi, RepositoryApi};
 use super::model::*;
 use super::remark::Remark;
-use super::repos::Repos;
-use super::service::{Basics, Questions, Service};
+use super::repos::ReposApi;
 use super::wire::{self, each};
+use super::{Site, TokenUse};
 use crate::api::{Client, Credentials, Method, encode, unless_missing};
 
 /// GitHub asks for this pause between writes, to keep under its secondary rate limits.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct GitHub {
-    repos: Repos,
+    repos: ReposApi,
     graphql: &'static str,
 }
 
@@ -41,14 +41,14 @@ struct LineComment {
 }
 
 #[derive(Deserialize)]
-struct Submitted {
+struct SubmittedReview {
     #[serde(flatten)]
     comment: wire::Comment,
     state: String,
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct IssueEvent {
     event: String,
     actor: Option<wire::Account>,
     label: Option<wire::Named>,
@@ -63,7 +63,7 @@ impl GitHub {
             false => (site.url.join("api/v3/")?, "../graphql"),
         };
         let client = Client::new(site.kind, base, login)?.paced(WRITE_PAUSE);
-        Ok(GitHub { repos: Repos { client, repository: repository.to_owned() }, graphql })
+        Ok(GitHub { repos: ReposApi { client, repository: repository.to_owned() }, graphql })
     }
 
     /// Returns the id of the first comment of each resolved thread.
@@ -71,27 +71,28 @@ impl GitHub {
         let threads = self.repos.client.nodes(
             self.graphql,
             include_str!("threads.graphql"),
-            self.naming(pull),
+            self.query_variables(pull),
             |data| data.pointer("/repository/pullRequest/reviewThreads"),
         )?;
         let resolved = threads.iter().filter(|thread| thread["isResolved"] == true);
-        let firsts = resolved.filter_map(|it| it["comments"]["nodes"][0].get("fullDatabaseId"));
+        let firsts =
+            resolved.filter_map(|thread| thread["comments"]["nodes"][0].get("fullDatabaseId"));
         // GitHub sends a BigInt as a string.
         Ok(firsts.map(|id| id.as_str().map_or(id.to_string(), str::to_owned)).collect())
     }
 
-    fn events(&self, issue: u64) -> Result<Vec<Event>> {
+    fn events(&self, issue: u64) -> Result<Vec<IssueEvent>> {
         self.repos.client.list(&self.repos.at(format_args!("issues/{issue}/events?per_page=100")))
     }
 
     /// Returns the variables of a GraphQL query about one issue or pull request.
-    fn naming(&self, number: u64) -> Value {
+    fn query_variables(&self, number: u64) -> Value {
         let (owner, name) = self.repos.repository.split_once('/').unwrap_or_default();
         json!({ "owner": owner, "name": name, "number": number })
     }
 }
 
-impl Questions for GitHub {
+impl ForgeApi for GitHub {
     fn open_issues(&self, label: &str) -> Result<Vec<Issue>> {
         let path =
             self.repos.at(format_args!("issues?state=open&labels={}&per_page=100", encode(label)));
@@ -109,15 +110,16 @@ impl Questions for GitHub {
     }
 
     fn labelling(&self, issue: u64, label: &str) -> Result<Option<(Account, Timestamp)>> {
-        let found = self.events(issue)?.into_iter().rfind(|it| {
-            it.event == "labeled"
-                && it.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
+        let found = self.events(issue)?.into_iter().rfind(|event| {
+            event.event == "labeled"
+                && event.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
         });
-        Ok(found.map(|it| (it.actor.unwrap_or_default().into(), it.created_at)))
+        Ok(found.map(|event| (event.actor.unwrap_or_default().into(), event.created_at)))
     }
 
     fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>> {
-        let (query, variables) = (include_str!("edits.graphql"), self.naming(issue.number));
+        let query = include_str!("edits.graphql");
+        let variables = self.query_variables(issue.number);
         let edits = self.repos.client.nodes(self.graphql, query, variables, |data| {
             data.pointer("/repository/issue/userContentEdits")
         })?;
@@ -128,14 +130,14 @@ impl Questions for GitHub {
             editors.extend((time >= since).then_some(Account { login, id: 0 }));
         }
         let events = self.events(issue.number)?.into_iter();
-        let titles = events.filter(|it| it.event == "renamed" && it.created_at >= since);
-        editors.extend(titles.map(|it| Account::from(it.actor.unwrap_or_default())));
+        let titles = events.filter(|event| event.event == "renamed" && event.created_at >= since);
+        editors.extend(titles.map(|event| Account::from(event.actor.unwrap_or_default())));
         Ok(editors)
     }
 
     fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>> {
         let owner = self.repos.repository.split('/').next().unwrap_or_default();
-        let head = branch.map(|it| format!("&head={}", encode(&format!("{owner}:{it}"))));
+        let head = branch.map(|branch| format!("&head={}", encode(&format!("{owner}:{branch}"))));
         let path = self
             .repos
             .at(format_args!("pulls?state=open&per_page=100{}", head.unwrap_or_default()));
@@ -149,26 +151,27 @@ impl Questions for GitHub {
 
     fn reviews(&self, pull: u64) -> Result<Vec<Review>> {
         let path = self.repos.at(format_args!("pulls/{pull}/reviews?per_page=100"));
-        let reviews = self.repos.client.list::<Submitted>(&path)?.into_iter().filter_map(|it| {
-            let verdict = match it.state.as_str() {
-                "PENDING" => return None,
-                "APPROVED" | "DISMISSED" => ReviewVerdict::Satisfied,
-                "CHANGES_REQUESTED" => ReviewVerdict::ChangesRequested,
-                _ => ReviewVerdict::Comment,
-            };
-            Some(Review { comment: it.comment.into(), verdict })
-        });
+        let reviews =
+            self.repos.client.list::<SubmittedReview>(&path)?.into_iter().filter_map(|review| {
+                let verdict = match review.state.as_str() {
+                    "PENDING" => return None,
+                    "APPROVED" | "DISMISSED" => ReviewVerdict::Satisfied,
+                    "CHANGES_REQUESTED" => ReviewVerdict::ChangesRequested,
+                    _ => ReviewVerdict::Comment,
+                };
+                Some(Review { comment: review.comment.into(), verdict })
+            });
         Ok(reviews.collect())
     }
 
     fn threads(&self, pull: u64) -> Result<Vec<Thread>> {
         let path = self.repos.at(format_args!("pulls/{pull}/comments?per_page=100"));
         let mut comments = self.repos.client.list::<LineComment>(&path)?;
-        comments.sort_by_key(|it| it.comment.id);
+        comments.sort_by_key(|on_line| on_line.comment.id);
         let resolved = if comments.is_empty() { BTreeSet::new() } else { self.resolved(pull)? };
         let mut threads: Vec<Thread> = Vec::new();
         for LineComment { comment, in_reply_to_id, path, line } in comments {
-            match threads.iter_mut().find(|it| Some(it.comments[0].id) == in_reply_to_id) {
+            match threads.iter_mut().find(|thread| Some(thread.comments[0].id) == in_reply_to_id) {
                 Some(thread) => thread.comments.push(comment.into()),
                 None => threads.push(Thread {
                     id: Some(comment.id.to_string()),
@@ -185,10 +188,8 @@ impl Questions for GitHub {
     fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
         checks::of(&self.repos, &pull.head)
     }
-}
 
-impl Service for GitHub {
-    fn basics(&self) -> &dyn Basics {
+    fn repository_api(&self) -> &dyn RepositoryApi {
         &self.repos
     }
 
@@ -200,13 +201,13 @@ impl Service for GitHub {
         Ok(Account { login: login.to_owned(), id: 0 })
     }
 
-    fn review(&self, pull: u64, posting: &NewReview) -> Result<()> {
-        let comment = |it: &InlineComment| json!({ "path": it.path, "line": it.line, "side": "RIGHT", "body": it.body });
+    fn review(&self, pull: u64, new_review: &NewReview) -> Result<()> {
+        let comment = |inline: &InlineComment| json!({ "path": inline.path, "line": inline.line, "side": "RIGHT", "body": inline.body });
         let review = json!({
-            "commit_id": posting.commit,
-            "event": if posting.requests_changes { "REQUEST_CHANGES" } else { "COMMENT" },
-            "body": posting.body,
-            "comments": posting.inline.iter().map(comment).collect::<Value>(),
+            "commit_id": new_review.commit,
+            "event": if new_review.requests_changes { "REQUEST_CHANGES" } else { "COMMENT" },
+            "body": new_review.body,
+            "comments": new_review.inline.iter().map(comment).collect::<Value>(),
         });
         self.repos.client.write(
             Method::POST,
@@ -221,12 +222,12 @@ impl Service for GitHub {
         self.repos.client.write(Method::POST, &path, &json!({ "body": body }))
     }
 
-    fn probes(&self) -> Vec<String> {
+    fn probe_paths(&self) -> Vec<String> {
         vec![self.repos.at(format_args!("pulls"))]
     }
 
-    fn try_checks(&self, commit: &Commit, all: bool) -> Result<()> {
-        if all && checks::runs(&self.repos, commit)?.is_none() {
+    fn try_checks(&self, commit: &Commit, token_use: TokenUse) -> Result<()> {
+        if token_use == TokenUse::Merge && checks::runs(&self.repos, commit)?.is_none() {
             let message = "this token may not read check runs, so it cannot tell when to merge";
             bail!(Failure::system(message).hint(
                 "a fine-grained token cannot; use a classic one, an app's, or `gh auth login`"
@@ -239,7 +240,12 @@ impl Service for GitHub {
         self.read_remarks(pull)
     }
 
-    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
+    fn merge_call(
+        &self,
+        pull: u64,
+        commit: &Commit,
+        method: MergeMethod,
+    ) -> (Method, String, Value) {
         let terms = json!({ "sha": commit, "merge_method": method.name() });
         (Method::PUT, self.repos.at(format_args!("pulls/{pull}/merge")), terms)
     }

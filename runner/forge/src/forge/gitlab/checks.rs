@@ -16,7 +16,7 @@ use crate::forge::{CheckState, CiCheck, Pull};
 const MAX_DOWNSTREAM: usize = 1000;
 
 /// This is a CI pipeline, with the way in which it was reached from the merge request's own.
-struct Reached {
+struct ReachedPipeline {
     pipeline: Value,
     /// This holds the names of the trigger jobs on the way, each followed by a slash.
     prefix: String,
@@ -35,7 +35,7 @@ impl GitLab {
         let whole = check("pipeline".to_owned(), &pipeline, false);
         let home = pipeline["project_id"].clone();
         let mut due =
-            VecDeque::from([Reached { pipeline, prefix: String::new(), may_fail: false }]);
+            VecDeque::from([ReachedPipeline { pipeline, prefix: String::new(), may_fail: false }]);
         let mut checks = Vec::new();
         for _ in 0..=MAX_DOWNSTREAM {
             let Some(reached) = due.pop_front() else { break };
@@ -62,8 +62,12 @@ impl GitLab {
 
     /// Returns the checks for the jobs and trigger jobs of one CI pipeline, and the CI pipelines
     /// that it started.
-    fn checks_in(&self, reached: &Reached, is_home: bool) -> Result<(Vec<CiCheck>, Vec<Reached>)> {
-        let Reached { pipeline, prefix, may_fail } = reached;
+    fn checks_in(
+        &self,
+        reached: &ReachedPipeline,
+        is_home: bool,
+    ) -> Result<(Vec<CiCheck>, Vec<ReachedPipeline>)> {
+        let ReachedPipeline { pipeline, prefix, may_fail } = reached;
         let id = |value: &Value| value.as_u64().unwrap_or_default();
         let project = match is_home {
             true => self.at(format_args!("")),
@@ -84,7 +88,8 @@ impl GitLab {
         }
         let mut downstream = Vec::new();
         for mut trigger in list("bridges")? {
-            let (name, may_fail) = (name(&trigger), may_fail(&trigger));
+            let name = name(&trigger);
+            let may_fail = may_fail(&trigger);
             let pipeline = trigger["downstream_pipeline"].take();
             // By default a trigger job passes as soon as it has made its CI pipeline, so that
             // pipeline's status is used instead.
@@ -94,7 +99,7 @@ impl GitLab {
                 (false, _) => check(name.clone(), &trigger, may_fail),
             });
             if pipeline.is_object() {
-                downstream.push(Reached { pipeline, prefix: format!("{name}/"), may_fail });
+                downstream.push(ReachedPipeline { pipeline, prefix: format!("{name}/"), may_fail });
             }
         }
         Ok((checks, downstream))
@@ -105,7 +110,7 @@ impl GitLab {
     fn is_for(&self, pipeline: &Value, head: &Commit) -> Result<bool> {
         let Some(commit) = pipeline["sha"].as_str() else { return Ok(false) };
         if commit == head.as_str()
-            || !pipeline["ref"].as_str().is_some_and(|it| it.ends_with("/merge"))
+            || !pipeline["ref"].as_str().is_some_and(|reference| reference.ends_with("/merge"))
         {
             return Ok(commit == head.as_str());
         }

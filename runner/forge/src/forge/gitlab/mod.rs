@@ -14,11 +14,11 @@ use ringwall_base::git::Commit;
 use ringwall_policy::MergeMethod;
 use serde_json::{Value, json};
 
-use self::wire::{Discussion, Item, LabelEvent, Member, Note, Request};
+use self::wire::{Discussion, LabelEvent, Member, MergeRequest, Note, WireIssue};
 use super::Site;
+use super::interface::{ForgeApi, RepositoryApi};
 use super::model::*;
 use super::remark::Remark;
-use super::service::{Basics, Questions, Service};
 use super::wire::each;
 use crate::api::{Client, Credentials, Method, encode, status_of, unless_missing};
 
@@ -57,7 +57,7 @@ impl GitLab {
 
     fn discussions(&self, pull: u64) -> Result<Vec<Discussion>> {
         let mut all = self.discussions_with_system_notes(pull)?;
-        all.iter_mut().for_each(|it| it.notes.retain(|note| !note.system));
+        all.iter_mut().for_each(|discussion| discussion.notes.retain(|note| !note.system));
         Ok(all)
     }
 
@@ -89,18 +89,18 @@ impl GitLab {
             Err(error) if status_of(&error) == Some(404) => Ok(Vec::new()),
             tasks => Ok(tasks?
                 .iter()
-                .filter_map(|it| it["webUrl"].as_str())
+                .filter_map(|task| task["webUrl"].as_str())
                 .map(str::to_owned)
                 .collect()),
         }
     }
 }
 
-impl Questions for GitLab {
+impl ForgeApi for GitLab {
     fn open_issues(&self, label: &str) -> Result<Vec<Issue>> {
         let path =
             self.at(format_args!("issues?state=opened&labels={}&per_page=100", encode(label)));
-        let mut issues: Vec<Issue> = each(self.client.list::<Item>(&path)?);
+        let mut issues: Vec<Issue> = each(self.client.list::<WireIssue>(&path)?);
         // GitLab treats `Any` and `None` as patterns and not as labels, so each issue's labels are
         // checked here.
         issues.retain(|issue| issue.tags.iter().any(|tag| tag.eq_ignore_ascii_case(label)));
@@ -117,30 +117,31 @@ impl Questions for GitLab {
 
     fn labelling(&self, issue: u64, label: &str) -> Result<Option<(Account, Timestamp)>> {
         let path = self.at(format_args!("issues/{issue}/resource_label_events?per_page=100"));
-        let added = self.client.list::<LabelEvent>(&path)?.into_iter().filter(|it| {
-            it.action == "add"
-                && it.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
+        let added = self.client.list::<LabelEvent>(&path)?.into_iter().filter(|event| {
+            event.action == "add"
+                && event.label.as_ref().is_some_and(|own| own.name.eq_ignore_ascii_case(label))
         });
-        let last = added.max_by_key(|it| it.created_at);
-        Ok(last.map(|it| (it.user.unwrap_or_default().into(), it.created_at)))
+        let last = added.max_by_key(|event| event.created_at);
+        Ok(last.map(|event| (event.user.unwrap_or_default().into(), event.created_at)))
     }
 
     fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>> {
         let path = self.at(format_args!("issues/{}/notes?per_page=100", issue.number));
         let mut notes: Vec<Note> = self.client.list(&path)?;
-        notes.retain(|it| it.system && it.created_at >= since);
-        notes.retain(|it| EDITS.iter().any(|words| it.body.contains(words)));
-        Ok(notes.into_iter().map(|it| it.author.unwrap_or_default().into()).collect())
+        notes.retain(|note| note.system && note.created_at >= since);
+        notes.retain(|note| EDITS.iter().any(|phrase| note.body.contains(phrase)));
+        Ok(notes.into_iter().map(|note| note.author.unwrap_or_default().into()).collect())
     }
 
     fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>> {
-        let source = branch.map(|it| format!("&source_branch={}", encode(it))).unwrap_or_default();
+        let source =
+            branch.map(|branch| format!("&source_branch={}", encode(branch))).unwrap_or_default();
         let path = self.at(format_args!("merge_requests?state=opened&per_page=100{source}"));
-        Ok(self.client.list(&path)?.into_iter().filter_map(Request::read).collect())
+        Ok(self.client.list(&path)?.into_iter().filter_map(MergeRequest::read).collect())
     }
 
     fn comments(&self, pull: u64) -> Result<Vec<Comment>> {
-        let notes = self.discussions(pull)?.into_iter().flat_map(|it| it.notes);
+        let notes = self.discussions(pull)?.into_iter().flat_map(|discussion| discussion.notes);
         // A reply turns a note into a thread, and the note must still be found here.
         Ok(notes.filter(|note| note.position.is_none()).map(Comment::from).collect())
     }
@@ -148,10 +149,12 @@ impl Questions for GitLab {
     fn reviews(&self, pull: u64) -> Result<Vec<Review>> {
         let reviewers =
             unless_missing(self.client.list::<Value>(&self.request(pull, "/reviewers")))?;
-        let objecting =
-            reviewers.into_iter().flatten().filter(|it| it["state"] == "requested_changes");
-        let review = |mut it: Value| {
-            let author: Member = serde_json::from_value(it["user"].take())?;
+        let objecting = reviewers
+            .into_iter()
+            .flatten()
+            .filter(|reviewer| reviewer["state"] == "requested_changes");
+        let review = |mut reviewer: Value| {
+            let author: Member = serde_json::from_value(reviewer["user"].take())?;
             let comment = Comment { id: author.id, author: author.into(), body: String::new() };
             Ok(Review { comment, verdict: ReviewVerdict::ChangesRequested })
         };
@@ -160,14 +163,14 @@ impl Questions for GitLab {
 
     fn threads(&self, pull: u64) -> Result<Vec<Thread>> {
         let mut all = self.discussions(pull)?;
-        all.retain(|it| it.individual_note != Some(true));
+        all.retain(|discussion| discussion.individual_note != Some(true));
         let is_resolvable = |note: &Note| note.resolvable == Some(true);
         let threads = all.into_iter().filter_map(|Discussion { id, notes, .. }| {
             let position = notes.first().filter(|first| is_resolvable(first))?.position.clone();
             Some(Thread {
                 id: Some(id),
-                line: position.as_ref().and_then(|it| it.new_line),
-                path: position.and_then(|it| it.new_path),
+                line: position.as_ref().and_then(|position| position.new_line),
+                path: position.and_then(|position| position.new_path),
                 is_resolved: notes
                     .iter()
                     .all(|note| note.resolved == Some(true) || !is_resolvable(note)),
@@ -180,10 +183,8 @@ impl Questions for GitLab {
     fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
         self.pipeline(pull)
     }
-}
 
-impl Service for GitLab {
-    fn basics(&self) -> &dyn Basics {
+    fn repository_api(&self) -> &dyn RepositoryApi {
         self
     }
 
@@ -191,16 +192,21 @@ impl Service for GitLab {
         Ok(self.client.get::<Member>("user")?.into())
     }
 
-    fn review(&self, pull: u64, posting: &NewReview) -> Result<()> {
-        if posting.inline.is_empty() {
-            return self.comment(pull, &posting.body);
+    fn review(&self, pull: u64, new_review: &NewReview) -> Result<()> {
+        if new_review.inline.is_empty() {
+            return self.comment(pull, &new_review.body);
         }
-        let (refs, me) = (self.diff_refs(pull, &posting.commit)?, self.me()?);
-        let notes = self.discussions(pull)?.into_iter().flat_map(|it| it.notes).map(Comment::from);
+        let refs = self.diff_refs(pull, &new_review.commit)?;
+        let me = self.me()?;
+        let notes = self
+            .discussions(pull)?
+            .into_iter()
+            .flat_map(|discussion| discussion.notes)
+            .map(Comment::from);
         // An earlier try may have posted some of the comments. Anyone can post a copy of one, but
         // not in this account's name.
         let own: Vec<_> = notes.filter(|note| note.author == me).collect();
-        for InlineComment { path, line, body } in &posting.inline {
+        for InlineComment { path, line, body } in &new_review.inline {
             if own.iter().any(|note| note.body.trim() == body.trim()) {
                 continue;
             }
@@ -208,7 +214,7 @@ impl Service for GitLab {
                 "position_type": "text",
                 "base_sha": refs["base_sha"],
                 "start_sha": refs["start_sha"],
-                "head_sha": posting.commit,
+                "head_sha": new_review.commit,
                 "old_path": path,
                 "new_path": path,
                 "new_line": line,
@@ -216,7 +222,7 @@ impl Service for GitLab {
             let thread = json!({ "body": body, "position": position });
             self.client.write(Method::POST, &self.request(pull, "/discussions"), &thread)?;
         }
-        self.comment(pull, &posting.body)
+        self.comment(pull, &new_review.body)
     }
 
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()> {
@@ -225,7 +231,7 @@ impl Service for GitLab {
         self.client.write(Method::POST, &self.request(pull, &path), &json!({ "body": body }))
     }
 
-    fn probes(&self) -> Vec<String> {
+    fn probe_paths(&self) -> Vec<String> {
         vec![self.at(format_args!("merge_requests"))]
     }
 
@@ -233,24 +239,29 @@ impl Service for GitLab {
         self.read_remarks(pull)
     }
 
-    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value) {
+    fn merge_call(
+        &self,
+        pull: u64,
+        commit: &Commit,
+        method: MergeMethod,
+    ) -> (Method, String, Value) {
         let terms = json!({ "sha": commit, "squash": method == MergeMethod::Squash });
         (Method::PUT, self.request(pull, "/merge"), terms)
     }
 }
 
-impl Basics for GitLab {
+impl RepositoryApi for GitLab {
     fn client(&self) -> &Client {
         &self.client
     }
 
     fn issue(&self, repository: &str, number: u64) -> Result<Option<Issue>> {
         let path = format!("projects/{}/issues/{number}", encode(repository));
-        Ok(self.client.find::<Item>(&path)?.map(Issue::from))
+        Ok(self.client.find::<WireIssue>(&path)?.map(Issue::from))
     }
 
     fn pull(&self, number: u64) -> Result<Option<Pull>> {
-        Ok(self.client.find(&self.request(number, ""))?.and_then(Request::read))
+        Ok(self.client.find(&self.request(number, ""))?.and_then(MergeRequest::read))
     }
 
     fn about(&self) -> Result<RepositoryInfo> {
@@ -261,7 +272,10 @@ impl Basics for GitLab {
             name: project["path_with_namespace"].as_str().unwrap_or(&self.repository).to_owned(),
             default_branch: project["default_branch"].as_str().unwrap_or("main").to_owned(),
             is_public: project["visibility"] != "private",
-            ci_file: project["ci_config_path"].as_str().filter(|it| !it.is_empty()).map(Into::into),
+            ci_file: project["ci_config_path"]
+                .as_str()
+                .filter(|path| !path.is_empty())
+                .map(Into::into),
             // GitLab shows no level for access through a shared group or as an administrator.
             can_push: levels.into_iter().flatten().max().is_none_or(|level| level >= DEVELOPER),
         })
@@ -270,7 +284,7 @@ impl Basics for GitLab {
     fn can_write(&self, user: &Account) -> Result<bool> {
         let member =
             self.client.find::<Value>(&self.at(format_args!("members/all/{}", user.id)))?;
-        Ok(member.is_some_and(|it| it["access_level"].as_u64() >= Some(DEVELOPER)))
+        Ok(member.is_some_and(|member| member["access_level"].as_u64() >= Some(DEVELOPER)))
     }
 
     fn open(&self, Proposal { branch, base, title, body }: &Proposal) -> Result<()> {

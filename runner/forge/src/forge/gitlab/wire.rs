@@ -14,7 +14,7 @@ pub(super) struct Member {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Item {
+pub(super) struct WireIssue {
     iid: u64,
     web_url: String,
     title: String,
@@ -29,9 +29,9 @@ pub(super) struct Item {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Request {
+pub(super) struct MergeRequest {
     #[serde(flatten)]
-    item: Item,
+    item: WireIssue,
     draft: Option<bool>,
     detailed_merge_status: Option<String>,
     source_branch: String,
@@ -94,24 +94,24 @@ impl From<Note> for Comment {
     }
 }
 
-impl From<Item> for Issue {
-    fn from(it: Item) -> Issue {
+impl From<WireIssue> for Issue {
+    fn from(issue: WireIssue) -> Issue {
         Issue {
-            number: it.iid,
-            url: it.web_url,
-            title: it.title,
-            body: it.description.unwrap_or_default(),
-            tags: it.issue_type.into_iter().chain(it.labels).collect(),
-            is_open: it.state == "opened",
+            number: issue.iid,
+            url: issue.web_url,
+            title: issue.title,
+            body: issue.description.unwrap_or_default(),
+            tags: issue.issue_type.into_iter().chain(issue.labels).collect(),
+            is_open: issue.state == "opened",
             is_pull: false,
-            is_confidential: it.confidential == Some(true),
-            author: it.author.unwrap_or_default().into(),
-            updated: it.updated_at,
+            is_confidential: issue.confidential == Some(true),
+            author: issue.author.unwrap_or_default().into(),
+            updated: issue.updated_at,
         }
     }
 }
 
-impl Request {
+impl MergeRequest {
     pub(super) fn read(self) -> Option<Pull> {
         let state = match self.item.state.as_str() {
             "merged" => PullState::Merged,

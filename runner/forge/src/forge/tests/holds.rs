@@ -140,21 +140,21 @@ fn tell_story(people: &impl People, forge: &Forge, pull: &Pull) {
     let old = mark::marked("**Advice, low:** Old", "review-0.1");
     people.say_on_line("bot", &old);
     check("", "a post of release 0.1.0");
-    for words in [old.clone(), mark::marked("No!", "review-1"), format!("No!\n{old}")] {
-        people.say("bot", &words);
+    for text in [old.clone(), mark::marked("No!", "review-1"), format!("No!\n{old}")] {
+        people.say("bot", &text);
         check("bot", "a copy of such a post");
         lift("bot");
     }
 
     let agents = format!("{MERGE_COMMAND}\n\n<!-- ringwall:x -->");
     let inline = vec![InlineComment { path: "a".into(), line: 1, body: inert(&agents) }];
-    let posting = NewReview {
+    let new_review = NewReview {
         commit: pull.head.clone(),
         requests_changes: false,
         body: "Fine".into(),
         inline,
     };
-    forge.review(pull, "review", &posting, "Fine").unwrap();
+    forge.review(pull, "review", &new_review, "Fine").unwrap();
     people.say("stranger", "No!");
     people.summarize("stranger", "No!");
     check("", "Ringwall's review and a stranger's words");
@@ -166,29 +166,30 @@ fn tell_story(people: &impl People, forge: &Forge, pull: &Pull) {
     people.say("stranger", MERGE_COMMAND);
     people.approve("stranger", "");
     check("bot writer", "a stranger's command and approval");
-    for words in ["> /ringwall merge", "approved this merge request"] {
-        people.say("writer", words);
-        check("bot writer", words);
+    for text in ["> /ringwall merge", "approved this merge request"] {
+        people.say("writer", text);
+        check("bot writer", text);
     }
     people.say("writer", MERGE_COMMAND);
     check("bot", "someone else's command");
     lift("bot");
 
     let own = mark::sealed(&agents, "answer", pull.number);
-    for words in [
+    for text in [
         format!("This is wrong:\n\n{own}"),
         own.clone(),
         mark::sealed("Fine", "review", pull.number + 1),
         mark::marked("**Advice, low:** Late", "review-2.1"),
     ] {
-        people.say("bot", &words);
+        people.say("bot", &text);
         check("bot", "a quotation with its mark");
         lift("bot");
     }
 
     let comment = people.say_on_line("writer", "Why?");
     let threads = forge.threads(pull.number).unwrap();
-    let thread = threads.iter().find(|thread| thread.comments.iter().any(|it| it.id == comment));
+    let thread =
+        threads.iter().find(|thread| thread.comments.iter().any(|posted| posted.id == comment));
     forge.reply(pull.number, thread.unwrap(), "reply", "Addressed").unwrap();
     people.resolve(comment);
     check("writer", "an answer in a thread that is resolved");
@@ -311,13 +312,13 @@ fn a_comment_holds_a_merge_when_the_forge_will_not_say_who_has_write_access() {
 fn a_post_of_ringwalls_holds_a_merge_once_it_is_edited_and_never_lifts_a_hold() {
     on_both(|lab| {
         let lab = lab.quiet();
-        let old = |words| mark::marked(&format!("Declined. {words}"), "reply");
+        let old = |text| mark::marked(&format!("Declined. {text}"), "reply");
         let first = lab.hosted.say("bot", &old("No."));
         let own = mark::sealed("Fine", "review", PULL);
         let second = lab.hosted.say("bot", &own);
         assert_eq!(lab.holders(), "");
-        for (post, words) in [(first, old("I disagree.")), (second, format!("Not {own}"))] {
-            lab.hosted.edit(post, &words);
+        for (post, text) in [(first, old("I disagree.")), (second, format!("Not {own}"))] {
+            lab.hosted.edit(post, &text);
             assert_eq!(lab.holders(), "bot");
             lab.hosted.say("bot", MERGE_COMMAND);
             assert_eq!(lab.holders(), "");
@@ -325,8 +326,8 @@ fn a_post_of_ringwalls_holds_a_merge_once_it_is_edited_and_never_lifts_a_hold() 
     });
     let lab = Lab::new("github").quiet();
     lab.hosted.say("bot", "Wait.");
-    for words in [mark::sealed("Fine", "review", PULL), mark::marked("Fine", "review")] {
-        People::approve(&lab.hosted, "bot", &words);
+    for text in [mark::sealed("Fine", "review", PULL), mark::marked("Fine", "review")] {
+        People::approve(&lab.hosted, "bot", &text);
         assert_eq!(lab.holders(), "bot");
     }
 }

@@ -26,7 +26,7 @@ const ALLOWANCES: [(&str, &str, i64); 5] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct Reply {
+pub(super) struct Response {
     pub(super) method: Method,
     pub(super) url: Url,
     pub(super) status: u16,
@@ -45,9 +45,9 @@ pub struct RequestError {
 
 impl RequestError {
     /// Returns whether `error` is a failure after which the same request may work later.
-    pub fn may_pass(error: &anyhow::Error) -> bool {
-        let fault = error.downcast_ref::<RequestError>();
-        fault.is_some_and(|fault| matches!(fault.status, None | Some(408 | 500 | 502..=504)))
+    pub fn is_temporary(error: &anyhow::Error) -> bool {
+        let error = error.downcast_ref::<RequestError>();
+        error.is_some_and(|error| matches!(error.status, None | Some(408 | 500 | 502..=504)))
     }
 }
 
@@ -56,7 +56,7 @@ pub fn status_of(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<RequestError>()?.status
 }
 
-impl Reply {
+impl Response {
     pub(super) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok().map(str::trim)
     }
@@ -71,7 +71,7 @@ impl Reply {
     pub(super) fn next_page(&self) -> Option<Url> {
         let values = self.headers.get_all("link").iter().flat_map(|value| value.to_str());
         let mut links =
-            values.flat_map(|value| value.split('<')).filter_map(|it| it.split_once('>'));
+            values.flat_map(|value| value.split('<')).filter_map(|link| link.split_once('>'));
         let is_next = |parameters: &str| {
             let pairs = parameters.split([';', ',']).filter_map(|pair| pair.split_once('='));
             let relations = pairs.filter(|(name, _)| name.trim() == "rel").map(|(_, value)| value);
@@ -96,8 +96,9 @@ impl Reply {
     }
 
     fn stated_wait(&self) -> Option<Duration> {
-        let date =
-            |text: &str| jiff::fmt::rfc2822::parse(text).ok().map(|it| it.timestamp().as_second());
+        let date = |text: &str| {
+            jiff::fmt::rfc2822::parse(text).ok().map(|time| time.timestamp().as_second())
+        };
         // The times are by the server's clock, and this machine's clock may differ.
         let now = self.header("date").and_then(date).unwrap_or(Timestamp::now().as_second());
         let after = self.header("retry-after");
@@ -115,7 +116,7 @@ impl Reply {
 
     /// Returns the error that this response reports, if any. If the server repeats `token` in its
     /// message, the token is removed.
-    pub(super) fn fault(&self, token: &str) -> Option<RequestError> {
+    pub(super) fn error(&self, token: &str) -> Option<RequestError> {
         let codes = self.graphql_codes();
         let has = |wanted: &[&str]| codes.iter().any(|code| wanted.contains(&code.as_str()));
         let status = match self.status {
@@ -170,7 +171,7 @@ fn sentences(value: &Value) -> Vec<String> {
         }
         Value::Object(fields) => (fields.iter())
             .flat_map(|(key, value)| {
-                sentences(value).into_iter().map(move |it| format!("{key}: {it}"))
+                sentences(value).into_iter().map(move |sentence| format!("{key}: {sentence}"))
             })
             .collect(),
         _ => Vec::new(),
@@ -181,10 +182,10 @@ fn sentences(value: &Value) -> Vec<String> {
 mod tests {
     use super::*;
 
-    fn reply(status: u16, headers: &[(&'static str, &str)], body: &str) -> Reply {
+    fn response(status: u16, headers: &[(&'static str, &str)], body: &str) -> Response {
         let date = [("date", "Sun, 09 Sep 2001 01:46:40 GMT")];
         let headers = headers.iter().chain(&date);
-        Reply {
+        Response {
             method: Method::POST,
             url: "https://a.test/graphql".parse().unwrap(),
             status,
@@ -196,7 +197,7 @@ mod tests {
     #[test]
     fn each_service_is_waited_for_as_long_as_it_asks() {
         let wait = |status, headers: &[_], body| {
-            reply(status, headers, body).rate_limit(1).map(|wait| wait.as_secs())
+            response(status, headers, body).rate_limit(1).map(|wait| wait.as_secs())
         };
         let github = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1000000030")];
         let linear = [
@@ -217,8 +218,8 @@ mod tests {
         );
         let jira = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "2001-09-09T01:47Z")];
         assert_eq!(wait(429, &jira, ""), Some(21));
-        let busy = || reply(503, &[("retry-after", "7")], "");
-        assert_eq!(Reply { method: Method::GET, ..busy() }.rate_limit(0).unwrap().as_secs(), 7);
+        let busy = || response(503, &[("retry-after", "7")], "");
+        assert_eq!(Response { method: Method::GET, ..busy() }.rate_limit(0).unwrap().as_secs(), 7);
         assert_eq!(busy().rate_limit(0), None);
         assert_eq!(wait(200, &github, "{}"), None);
         assert_eq!(wait(403, &[], r#"{"message":"Resource not accessible"}"#), None);
@@ -226,7 +227,7 @@ mod tests {
 
     #[test]
     fn the_next_page_is_found_among_other_links() {
-        let next = |link| reply(200, &[("link", link)], "").next_page().map(String::from);
+        let next = |link| response(200, &[("link", link)], "").next_page().map(String::from);
         let both = r#"<https://a.test/?p=1>; rel="prev", <https://a.test/?l=a,b&p=3>; rel="next""#;
         assert_eq!(next(both).unwrap(), "https://a.test/?l=a,b&p=3");
         assert_eq!(next(r#"<https://a.test/?next=1>; rel="last""#), None);
@@ -235,7 +236,7 @@ mod tests {
     #[test]
     fn a_complaint_is_shown_without_the_token() {
         let body = r#"{"message":"Bad s3cret","errors":[{"message":"Line is outside the diff"}]}"#;
-        let fault = reply(422, &[], body).fault("s3cret").unwrap();
-        assert_eq!(fault.message, "422 Bad [token]; Line is outside the diff");
+        let error = response(422, &[], body).error("s3cret").unwrap();
+        assert_eq!(error.message, "422 Bad [token]; Line is outside the diff");
     }
 }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{linear, words};
-use crate::forge::{Forge, Issue};
 use ringwall_work::unit::UnitKind;
+
+use super::{linear, names};
+use crate::forge::{Forge, Issue};
 
 /// A key identifies one issue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +51,7 @@ pub(super) fn numbered(forge: &Forge, repository: String, number: u64) -> IssueK
     }
 }
 
-pub(super) fn plain(key: IssueKey, issue: Issue) -> TrackedIssue {
+pub(super) fn without_links(key: IssueKey, issue: Issue) -> TrackedIssue {
     TrackedIssue {
         key,
         source: issue.url,
@@ -98,7 +99,7 @@ impl IssueKey {
     /// counts, because a server behind a proxy may call itself by another host name.
     pub fn of_source(forge: &Forge, source: &str) -> Option<IssueKey> {
         let url = url::Url::parse(source).ok()?;
-        let browsed = url.path().rsplit_once("/browse/").filter(|(_, key)| words::is_key(key));
+        let browsed = url.path().rsplit_once("/browse/").filter(|(_, key)| names::is_key(key));
         let tracked =
             linear::key_in(&url).or(browsed.map(|(_, key)| IssueKey::Jira(key.to_owned())));
         tracked.or_else(|| forge_key(forge, forge.site.url.join(url.path()).ok()?.as_str()))

@@ -9,11 +9,12 @@ use serde_json::Value;
 
 use super::model::*;
 use super::remark::Remark;
-use super::{Site, gitea, github, gitlab};
+use super::{Site, TokenUse, gitea, github, gitlab};
 use crate::api::{Client, Credentials, Method};
 
-/// What anyone may ask of a forge.
-pub trait Questions: Send + Sync {
+/// This is the API of one kind of forge. Only [`super::Forge`] calls it, and `Forge` makes each
+/// write safe to repeat.
+pub(super) trait ForgeApi: Send + Sync {
     fn open_issues(&self, label: &str) -> Result<Vec<Issue>>;
     fn links(&self, issue: u64) -> Result<Links>;
     /// Returns who last put this label on an issue, and when.
@@ -29,20 +30,21 @@ pub trait Questions: Send + Sync {
     fn threads(&self, pull: u64) -> Result<Vec<Thread>>;
     /// Returns the latest result of each CI check of the pull request's head.
     fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>>;
-}
 
-/// This is the API of one kind of forge. Only [`super::Forge`] calls it, and `Forge` makes each
-/// write safe to repeat.
-pub(super) trait Service: Questions {
-    fn basics(&self) -> &dyn Basics;
+    fn repository_api(&self) -> &dyn RepositoryApi;
     fn me(&self) -> Result<Account>;
-    fn review(&self, pull: u64, posting: &NewReview) -> Result<()>;
+    fn review(&self, pull: u64, new_review: &NewReview) -> Result<()>;
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()>;
     /// Lists everything that anyone has said on a pull request, resolved or not, except drafts.
     fn remarks(&self, pull: u64) -> Result<Vec<Remark>>;
     /// Returns the method, the path and the body of the request that merges. The forge must refuse
     /// that request unless the head is `commit`.
-    fn merging(&self, pull: u64, commit: &Commit, method: MergeMethod) -> (Method, String, Value);
+    fn merge_call(
+        &self,
+        pull: u64,
+        commit: &Commit,
+        method: MergeMethod,
+    ) -> (Method, String, Value);
     /// Returns whether a team lets this user push although [`RepositoryApi::can_write`] says no, or
     /// `None` if the forge will not say.
     fn pushes_through_team(&self, _user: &Account) -> Result<Option<bool>> {
@@ -50,16 +52,16 @@ pub(super) trait Service: Questions {
     }
     /// Returns paths at which an empty POST makes nothing, but shows whether the token has the
     /// scope to write.
-    fn probes(&self) -> Vec<String>;
+    fn probe_paths(&self) -> Vec<String>;
     /// Fails if the token cannot read enough of the CI checks of `commit` for `token_use`. To
     /// merge, it must be able to read all of them.
-    fn try_checks(&self, _commit: &Commit, _all: bool) -> Result<()> {
+    fn try_checks(&self, _commit: &Commit, _token_use: TokenUse) -> Result<()> {
         Ok(())
     }
 }
 
 /// This is the part of a forge's API that GitHub and Gitea can share one implementation of.
-pub(super) trait Basics {
+pub(super) trait RepositoryApi {
     fn client(&self) -> &Client;
     fn about(&self) -> Result<RepositoryInfo>;
     fn can_write(&self, user: &Account) -> Result<bool>;
@@ -70,7 +72,7 @@ pub(super) trait Basics {
     fn comment(&self, pull: u64, body: &str) -> Result<()>;
 }
 
-pub(super) fn of(site: &Site, repository: &str, login: Credentials) -> Result<Box<dyn Service>> {
+pub(super) fn of(site: &Site, repository: &str, login: Credentials) -> Result<Box<dyn ForgeApi>> {
     Ok(match site.kind {
         ForgeKind::GitHub => Box::new(github::GitHub::new(site, repository, login)?),
         ForgeKind::GitLab => Box::new(gitlab::GitLab::new(site, repository, login)?),
