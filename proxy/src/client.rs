@@ -1,80 +1,198 @@
-//! The small commands that the runner and the engine run beside a live proxy or wall.
+//! A client is the cell's side of a connection, together with the bytes that were read in order to
+//! judge it.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
-use std::path::Path;
-use std::thread;
+use std::io;
+use std::os::fd::AsFd;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use anyhow::Context;
-use ringwall_confine::Profile;
-use ringwall_protocol::control::{Request, Response};
-use ringwall_protocol::tunnel;
-use ringwall_wall::socket_path;
+use rustix::buffer::spare_capacity;
+use rustix::net::{RecvFlags, recv};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
 
-/// The proxy answers at once, so this passes only when it is frozen.
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::admission::{Cause, Stopped};
+use crate::quota::SlotPool;
+use crate::socket::HANDSHAKE_TIME;
+use crate::wire::error::WireError;
+use crate::wire::hello::{self, Hello, HelloReader};
 
-/// Sends `request` and prints the answer. False if the proxy refused it.
-pub fn control(socket: &Path, request: &str) -> anyhow::Result<bool> {
-    let request: Request =
-        serde_json::from_str(request).context("this is not a control request")?;
-    let stream = send(socket, &request)?;
-    if request == Request::Tunnel {
-        return pipe(stream).map(|()| true);
+/// One read of this size holds a post-quantum hello.
+const READ_BYTES: usize = 4096;
+
+/// An unfinished hello that is larger than one read needs one of these slots, which bounds the
+/// memory of all such hellos.
+static LARGE_HELLOS: SlotPool = SlotPool::new(256);
+
+/// No HTTP method in IANA's registry is longer than this.
+const MAX_METHOD_BYTES: usize = 17;
+
+/// A refused client has this long to read the reason before its connection is closed.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+
+/// RFC 8446 defines these TLS alerts in section 6.
+const ACCESS_DENIED: u8 = 49;
+const INTERNAL_ERROR: u8 = 80;
+
+/// A read from a client returns `unread` first, so every byte that was judged is replayed.
+pub(crate) struct Client {
+    pub(crate) stream: TcpStream,
+    pub(crate) unread: Vec<u8>,
+    accepted_at: Instant,
+}
+
+/// A connection's first bytes look like one of these.
+pub(crate) enum Opening {
+    Tls,
+    Http,
+    Other,
+    Silence,
+}
+
+impl Client {
+    pub(crate) fn new(stream: TcpStream) -> Self {
+        Self { stream, unread: Vec::new(), accepted_at: Instant::now() }
     }
-    let response = receive(stream)?;
-    writeln!(io::stdout(), "{}", serde_json::to_string(&response)?)?;
-    Ok(!matches!(response, Response::Error { .. }))
-}
 
-pub fn is_healthy(socket: &Path) -> bool {
-    matches!(send(socket, &Request::Status).and_then(receive), Ok(Response::Status(status)) if status.healthy)
-}
-
-pub fn bridge() -> anyhow::Result<()> {
-    ringwall_confine::drop_capabilities()?;
-    ringwall_confine::filter_syscalls(Profile::Proxy)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime
-        .block_on(tunnel::serve(tokio::io::join(tokio::io::stdin(), tokio::io::stdout()), |_| {
-            true
-        }));
-    // A read of standard input cannot be cancelled, so it is not waited for.
-    runtime.shutdown_background();
-    Ok(served?)
-}
-
-fn send(socket: &Path, request: &Request) -> anyhow::Result<UnixStream> {
-    let mut stream = socket_path::connect(socket)
-        .with_context(|| format!("no proxy answers at {}", socket.display()))?;
-    writeln!(stream, "{}", serde_json::to_string(request)?)?;
-    Ok(stream)
-}
-
-fn receive(stream: UnixStream) -> anyhow::Result<Response> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    let mut line = String::new();
-    BufReader::new(stream).read_line(&mut line)?;
-    serde_json::from_str(&line).context("the proxy did not answer")
-}
-
-fn pipe(mut stream: UnixStream) -> anyhow::Result<()> {
-    let mut inward = stream.try_clone()?;
-    thread::spawn(move || {
-        let copied = copy(&mut io::stdin(), &mut inward);
-        inward.shutdown(Shutdown::Both).and(copied)
-    });
-    Ok(copy(&mut stream, &mut io::stdout())?)
-}
-
-/// As `io::copy`, but flushing: standard output holds back whatever follows a line end.
-fn copy(from: &mut impl Read, to: &mut impl Write) -> io::Result<()> {
-    let mut buffer = vec![0; 64 << 10];
-    while let count @ 1.. = from.read(&mut buffer)? {
-        to.write_all(&buffer[..count])?;
-        to.flush()?;
+    /// Reads until the protocol is plain. Returns `None` if the client left without sending a byte,
+    /// since it then asked for nothing.
+    pub(crate) async fn read_opening(&mut self, time_limit: Duration) -> Option<Opening> {
+        loop {
+            let method = self.unread.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
+            match (method, self.unread.get(method)) {
+                (0, Some(&hello::HANDSHAKE_RECORD)) => return Some(Opening::Tls),
+                (1..=MAX_METHOD_BYTES, Some(b' ')) => return Some(Opening::Http),
+                (0..=MAX_METHOD_BYTES, None) => {}
+                _ => return Some(Opening::Other),
+            }
+            match self.read_more(time_limit).await {
+                Ok(()) => {}
+                Err(Cause::Slow) => return Some(Opening::Silence),
+                Err(_) => return (!self.unread.is_empty()).then_some(Opening::Other),
+            }
+        }
     }
-    Ok(())
+
+    pub(crate) async fn read_hello(&mut self) -> Result<Hello, Cause> {
+        let mut reader = HelloReader::default();
+        let mut slot = None;
+        loop {
+            if let Some(hello) = reader.read(&self.unread)? {
+                return Ok(hello);
+            }
+            if self.unread.len() >= READ_BYTES && slot.is_none() {
+                slot = Some(LARGE_HELLOS.take()?);
+            }
+            self.read_more(HANDSHAKE_TIME).await?;
+        }
+    }
+
+    /// Adds to `unread`. `time_limit` counts from the connection's start, so a trickle of bytes
+    /// does not renew it.
+    pub(crate) async fn read_more(&mut self, time_limit: Duration) -> Result<(), Cause> {
+        if self.unread.len() == self.unread.capacity() {
+            self.unread.reserve(READ_BYTES);
+        }
+        // The first bytes usually come with the connection, before tokio has heard of them.
+        if self.unread.is_empty()
+            && let Ok((1.., _)) =
+                recv(&self.stream, spare_capacity(&mut self.unread), RecvFlags::empty())
+        {
+            return Ok(());
+        }
+        match timeout_at(self.accepted_at + time_limit, self.stream.read_buf(&mut self.unread))
+            .await
+        {
+            Ok(Ok(1..)) => Ok(()),
+            Ok(_) => Err(WireError::Malformed("it ends before it says where it is going").into()),
+            Err(_) => Err(Cause::Slow),
+        }
+    }
+
+    /// Returns a future that ends when the client resets the connection, or keepalives find it
+    /// gone. Nothing reads from a client that waits for a response, so its end would otherwise go
+    /// unseen while the origin is silent.
+    pub(crate) fn gone(&self) -> impl Future<Output = ()> + use<> {
+        let copy = self.stream.as_fd().try_clone_to_owned();
+        let watched = copy.and_then(|copy| TcpStream::from_std(copy.into()));
+        async move {
+            match watched {
+                Ok(watched) => drop(watched.ready(Interest::ERROR).await),
+                Err(_) => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Ends a TLS connection with a fatal alert.
+    pub(crate) async fn close_with_alert(self, stopped: &Stopped) {
+        let description = match stopped {
+            Stopped::Refused(_) => ACCESS_DENIED,
+            Stopped::Failed(_) => INTERNAL_ERROR,
+        };
+        self.close_with(&[21, 3, 3, 0, 2, 2, description]).await;
+    }
+
+    /// Sends `message`, and reads what the client still sends before closing. A close with bytes
+    /// unread would send a reset, which some clients report in place of the message.
+    pub(crate) async fn close_with(mut self, message: &[u8]) {
+        let closed = async {
+            self.stream.write_all(message).await?;
+            self.stream.shutdown().await?;
+            tokio::io::copy(
+                &mut (&mut self.stream).take(hello::MAX_BYTES as u64),
+                &mut tokio::io::sink(),
+            )
+            .await
+        };
+        // The client may have gone, and there is nobody else to tell.
+        let _ = timeout(CLOSING_TIME, closed).await;
+    }
+}
+
+impl AsyncRead for Client {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(cx, buffer);
+        }
+        let count = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread[..count]);
+        self.unread = self.unread.split_off(count);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Client {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
 }

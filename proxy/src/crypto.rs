@@ -1,4 +1,4 @@
-//! The proxy's one source of cryptography.
+//! Gives the proxy its TLS algorithms and its random bytes.
 
 use std::sync::Arc;
 
@@ -7,11 +7,12 @@ use ring::rand::{SecureRandom, SystemRandom};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::ring::kx_group;
 
-/// Ring builds with nothing but a C compiler and starts at once. It has no post-quantum key
-/// exchange, which only inspected hosts lose: all other TLS passes through untouched.
+/// Returns ring's algorithms. Ring builds with nothing but a C compiler, and starts at once. It has
+/// no post-quantum key exchange. Only inspected hosts lose by that, since all other TLS passes
+/// through untouched.
 #[expect(deprecated)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
-    // Every client sends an X25519 share, so with it first no handshake needs a second hello.
+    // Every client sends an X25519 share. With that group first, no handshake needs a second hello.
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
     Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
 }

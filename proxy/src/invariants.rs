@@ -1,5 +1,6 @@
-//! What must hold for any bytes from the cell or in a policy file. Each function panics if it does
-//! not. The fuzz targets call these, and the tests replay their seeds and findings.
+//! States what must hold for any bytes from the cell or in a policy file. Each function panics if
+//! its claim does not hold. The fuzz targets call these functions, and the tests replay the
+//! fuzzer's seeds and findings.
 
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
@@ -12,21 +13,23 @@ use ringwall_policy::diff::Diff;
 use ringwall_policy::{Decision, HostName, Policy, Question, Target};
 use rustls::server::Acceptor;
 
-use crate::hello::Reader;
-use crate::http::{MAX_HEADERS, Scope, credentials, head};
-use crate::policy::Secret;
+use crate::wire::credentials;
+use crate::wire::head::{self, MAX_HEADERS, RequestScope};
+use crate::wire::hello::HelloReader;
+use crate::wire::secrets::SecretValue;
 
 /// A hello is read the same in one segment as in two, and a TLS server that accepts it reads the
 /// same name.
 pub fn hello(wire: &[u8]) {
-    let whole = Reader::default().read(wire);
-    let mut reader = Reader::default();
+    let whole = HelloReader::default().read(wire);
+    let mut reader = HelloReader::default();
     match reader.read(&wire[..wire.len() / 2]) {
         Ok(None) => assert_eq!(reader.read(wire), whole),
         early => assert_eq!(early, whole),
     }
     let Ok(Some(hello)) = whole else { return };
-    let (mut server, mut rest) = (Acceptor::default(), wire);
+    let mut server = Acceptor::default();
+    let mut rest = wire;
     while let Ok(1..) = server.read_tls(&mut rest) {
         match server.accept() {
             Ok(None) => {}
@@ -42,11 +45,11 @@ pub fn hello(wire: &[u8]) {
     }
 }
 
-/// A name is judged with the labels that were sent, and a reply parses, fits in a datagram, and
-/// has an address only for a name that was allowed.
+/// A name is judged with the labels that were sent. A reply parses, fits in a datagram, and has an
+/// address only for a name that was allowed.
 pub fn dns(bytes: &[u8]) {
     let mut is_allowed = false;
-    let reply = crate::dns::message::reply(bytes, |asked| {
+    let reply = crate::wire::dns::reply(bytes, |asked| {
         let asked = asked.ok_or(ResponseCode::FormErr)?;
         let name = HostName::from_labels(asked.iter()).map_err(|_| ResponseCode::NXDomain)?;
         assert!(name.as_str().split('.').map(str::as_bytes).eq(asked.to_lowercase().iter()));
@@ -60,16 +63,16 @@ pub fn dns(bytes: &[u8]) {
     );
 }
 
-/// A request on an inspected connection leaves for that connection's host alone, with the secret
-/// nowhere but in a header that is marked as sensitive, and an echo of it is masked.
+/// A request on an inspected connection leaves only for that connection's host. The secret is only
+/// in headers that are marked as sensitive, and an echo of it is masked.
 pub fn http(bytes: &[u8]) {
     const VALUE: &str = "real\u{2603}value";
     let Some(mut head) = read_head(bytes).filter(|_| !bytes.contains(&VALUE.as_bytes()[4])) else {
         return;
     };
     let target: Target = "a.test".parse().expect("a target");
-    let (scope, secret) =
-        (Scope::Inspected { target: target.clone(), of: 0 }, Secret::new("KEY", VALUE));
+    let scope = RequestScope::Inspected(target.clone());
+    let secret = SecretValue::new("KEY", VALUE);
     let Ok(authority) = head::authority(&scope, &head) else { return };
     if head::target(&scope, &head, &authority).and_then(|_| head::check(&head)).is_err() {
         return;
@@ -79,7 +82,7 @@ pub fn http(bytes: &[u8]) {
         return;
     }
     let injection = credentials::inject(&mut head, &[&secret]);
-    head::address(&mut head, &authority, Version::HTTP_11)
+    head::rewrite_for_origin(&mut head, &authority, Version::HTTP_11)
         .expect("a judged request can be written");
 
     let [host] = head.headers.get_all(header::HOST).iter().collect::<Vec<_>>()[..] else {
@@ -91,7 +94,7 @@ pub fn http(bytes: &[u8]) {
         memchr::memmem::find(value.as_bytes(), VALUE.as_bytes()).is_some()
     };
     assert!(head.headers.values().filter(has_secret).all(header::HeaderValue::is_sensitive));
-    injection.redactor.headers(&mut head.headers);
+    injection.redactor.mask_headers(&mut head.headers);
     assert_eq!(head.headers.values().filter(has_secret).count(), 0);
 }
 
@@ -135,7 +138,8 @@ pub fn path(bytes: &[u8]) {
     assert!(reached.starts_with(&["a", "b"]), "{path:?} reaches {reached:?}");
 }
 
-/// A file gives an error with a line of its own, or a policy that its snapshot does not widen.
+/// A file gives either an error that points at one of its lines, or a policy that its snapshot does
+/// not widen.
 pub fn policy(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
     match Policy::parse(text) {
@@ -159,7 +163,7 @@ mod tests {
     #[test]
     fn they_hold_for_each_seed_and_finding_of_the_fuzzer_and_each_of_its_prefixes() {
         let folders = [
-            ("src/hello/recorded", super::hello as fn(&[u8])),
+            ("src/wire/hello/recorded", super::hello as fn(&[u8])),
             ("fuzz/seeds/dns", super::dns),
             ("fuzz/seeds/http", super::http),
             ("fuzz/seeds/path", super::path),

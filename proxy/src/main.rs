@@ -1,4 +1,5 @@
-//! The command line of `ringwall-proxy`.
+//! Reads the command line of `ringwall-proxy`. The comments on commands and flags are their help
+//! text.
 
 mod heap;
 
@@ -8,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use ringwall_policy::reserved;
-use ringwall_proxy::{BadPolicy, client, serve};
+use ringwall_proxy::{BadPolicy, commands, serve};
 use ringwall_wall::CellAddresses;
 use tracing_subscriber::EnvFilter;
 
@@ -87,9 +88,9 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Wall { socket } => ringwall_wall::run(&socket, CELL_ADDRESSES).map(|()| true),
         Command::Serve(options) => serve::run(options, heap::trim).map(|()| true),
-        Command::Control { socket, request } => client::control(&socket, &request),
-        Command::Health { socket } => Ok(client::is_healthy(&socket)),
-        Command::Bridge => client::bridge().map(|()| true),
+        Command::Control { socket, request } => commands::control(&socket, &request),
+        Command::Health { socket } => Ok(commands::is_healthy(&socket)),
+        Command::Bridge => commands::bridge().map(|()| true),
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

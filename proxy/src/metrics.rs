@@ -1,36 +1,21 @@
-//! Prometheus metrics and the health check, in the proxy's own namespace.
+//! Holds the proxy's Prometheus metrics.
 //!
-//! Every label is a constant of this program, so an agent cannot multiply them.
+//! Every label is a constant of this program, so an agent cannot multiply the labels.
 
-use std::convert::Infallible;
-
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
-use ringwall_protocol::audit::{Kind, Verdict};
-use tokio::net::TcpListener;
-use tokio::time::timeout;
-
-use crate::accept;
-use crate::connection::HANDSHAKE_TIME;
-use crate::http::{Body, text};
-use crate::proxy::Proxy;
 
 pub(crate) struct Metrics {
     registry: Registry,
-    decisions: IntCounterVec,
+    pub(crate) decisions: IntCounterVec,
     pub(crate) sent: IntCounter,
     pub(crate) received: IntCounter,
     pub(crate) failed_dials: IntCounter,
     pub(crate) rejected_packets: IntCounter,
     pub(crate) reloads: IntCounterVec,
-    open: IntGauge,
-    held: IntGauge,
-    healthy: IntGauge,
+    pub(crate) open: IntGauge,
+    pub(crate) held: IntGauge,
+    pub(crate) healthy: IntGauge,
 }
 
 impl Metrics {
@@ -76,47 +61,8 @@ impl Metrics {
         })
     }
 
-    pub(crate) fn count(&self, kind: Kind, verdict: Verdict, reason: &'static str) {
-        let kind = match kind {
-            Kind::Dns => "dns",
-            Kind::Tls => "tls",
-            Kind::Http => "http",
-            _ => "tcp",
-        };
-        let verdict = if verdict == Verdict::Allow { "allow" } else { "deny" };
-        self.decisions.with_label_values(&[kind, verdict, reason]).inc();
-    }
-}
-
-pub(crate) async fn serve(proxy: &'static Proxy, listener: TcpListener) {
-    loop {
-        let stream = TokioIo::new(accept::next(&listener).await);
-        let service =
-            service_fn(move |request| async move { Ok::<_, Infallible>(answer(proxy, &request)) });
-        tokio::spawn(timeout(
-            HANDSHAKE_TIME,
-            http1::Builder::new().keep_alive(false).serve_connection(stream, service),
-        ));
-    }
-}
-
-fn answer(proxy: &Proxy, request: &Request<Incoming>) -> Response<Body> {
-    match request.uri().path() {
-        "/healthz" if proxy.is_healthy() => text(StatusCode::OK, "ok"),
-        "/healthz" => text(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the wall is missing, or the audit log cannot be written",
-        ),
-        "/metrics" => {
-            let Metrics { registry, open, held, healthy, .. } = &proxy.metrics;
-            open.set(proxy.slots.open() as i64);
-            held.set(proxy.holds.list().iter().map(|held| held.connections as i64).sum());
-            healthy.set(proxy.is_healthy().into());
-            match TextEncoder::new().encode_to_string(&registry.gather()) {
-                Ok(metrics) => text(StatusCode::OK, metrics.trim_end()),
-                Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
-            }
-        }
-        _ => text(StatusCode::NOT_FOUND, "see /metrics and /healthz"),
+    /// Writes all the metrics in Prometheus's text format.
+    pub(crate) fn encode(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }

@@ -1,4 +1,4 @@
-//! The state folder: all that outlives a restart of the proxy.
+//! Reads and writes the proxy's state folder, which holds all that outlives a restart.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-pub(crate) struct State {
+pub(crate) struct StateFolder {
     folder: PathBuf,
-    /// Two proxies on one folder would fork the audit log's chain.
+    /// The folder is locked, because two proxies on one folder would fork the audit log's chain.
     _lock: File,
 }
 
-impl State {
+impl StateFolder {
     pub(crate) fn open(folder: &Path) -> anyhow::Result<Self> {
         let lock =
             File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
@@ -26,11 +26,11 @@ impl State {
         }
     }
 
-    pub(crate) fn folder(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.folder
     }
 
-    /// A file's text, or none if there is no such file.
+    /// Returns a file's text, or `None` if there is no such file.
     pub(crate) fn read(&self, name: &str) -> io::Result<Option<String>> {
         match fs::read_to_string(self.folder.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ringwall_policy::{Entry, Target};
-use ringwall_protocol::audit::{Kind, Record, Verdict};
-use ringwall_sandbox::audit;
+use ringwall_protocol::audit::{
+    CloseFields, DecisionFields, Fields, Record, ResponseFields, Verdict,
+};
 
 /// The proxy records this reason when it allows a target that no rule names.
 const LEARNING: &str = "learning";
@@ -22,20 +23,28 @@ pub struct Learned {
 
 impl Learned {
     pub fn add(&mut self, record: &Record) {
-        let details = &record.details;
-        let target = match record.kind {
+        match &record.fields {
             // A look-up alone shows no need: programs look up names that they never connect to.
-            Kind::Tls | Kind::Http | Kind::Tcp if is_learned(record) => {
-                details.target.as_deref().and_then(|target| target.parse().ok())
+            Fields::Dns(_) => {}
+            Fields::Close(CloseFields { of, address, error, .. })
+            | Fields::Response(ResponseFields { of, address, error, .. }) => {
+                let Some(target) = self.open.remove(of) else { return };
+                match (error, address) {
+                    (Some(error), None) => drop(self.failed.insert(target, error.clone())),
+                    _ => drop(self.reached.insert(target)),
+                }
             }
-            Kind::Close | Kind::Response => details.of.and_then(|seq| self.open.remove(&seq)),
-            _ => None,
-        };
-        let Some(target) = target else { return };
-        match (&details.error, details.address, details.of) {
-            (Some(error), None, _) => drop(self.failed.insert(target, error.clone())),
-            (_, _, None) => drop(self.open.insert(record.seq, target)),
-            (_, _, Some(_)) => drop(self.reached.insert(target)),
+            _ => {
+                let Some(decision) = record.decision().filter(|decision| is_learned(decision))
+                else {
+                    return;
+                };
+                let Some(Ok(target)) = decision.target.as_deref().map(str::parse) else { return };
+                match (&decision.error, decision.address) {
+                    (Some(error), None) => drop(self.failed.insert(target, error.clone())),
+                    _ => drop(self.open.insert(record.seq, target)),
+                }
+            }
         }
     }
 
@@ -56,8 +65,6 @@ impl Learned {
     }
 }
 
-fn is_learned(record: &Record) -> bool {
-    let decision = record.decision.as_ref().filter(|_| !audit::is_proofs(record));
-    decision
-        .is_some_and(|decision| decision.verdict == Verdict::Allow && decision.reason == LEARNING)
+fn is_learned(decision: &DecisionFields) -> bool {
+    !decision.proof && decision.verdict == Verdict::Allow && decision.reason == LEARNING
 }

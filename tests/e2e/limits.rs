@@ -3,7 +3,7 @@
 use std::fs;
 
 use ringwall_lab::{Program, Project, binary};
-use ringwall_protocol::audit::{Details, Head, Kind, Record};
+use ringwall_protocol::audit::{ApprovalEvent, ApprovalFields, CloseFields, Fields, Head, Record};
 
 /// Prepares `ringwall` with too little memory for a large file and too few descriptors for a deep
 /// folder.
@@ -75,21 +75,18 @@ fn a_home_is_deleted_whatever_shape_an_agent_gave_it() {
 fn a_report_says_what_it_leaves_to_the_log() {
     let folder = tempfile::tempdir().unwrap();
     let report = |addresses: u8, approvals: usize, format: &str| {
-        let closed = |host| Record {
-            kind: Kind::Close,
-            details: Details {
-                target: Some("a.test".into()),
+        let closed = |host| {
+            Fields::Close(CloseFields {
+                target: "a.test".into(),
                 address: Some(([127, 0, 0, host], 443).into()),
-                ..Details::default()
-            },
-            ..Record::default()
+                ..CloseFields::default()
+            })
         };
-        let approved = |_| Record { kind: Kind::Approval, ..Record::default() };
+        let approved = |_| Fields::Approval(ApprovalFields::new(ApprovalEvent::Granted, &"a.test"));
         let (mut head, mut log) = (Head::default(), Vec::new());
-        for mut record in (1..=addresses).chain([1]).map(closed).chain((0..approvals).map(approved))
-        {
+        for fields in (1..=addresses).chain([1]).map(closed).chain((0..approvals).map(approved)) {
             let mut line = Vec::new();
-            head = head.seal(&mut record, &mut line).unwrap();
+            head = Record::now(fields).seal(head, &mut line).unwrap();
             log.extend(line);
         }
         fs::write(folder.path().join("audit.jsonl"), log).unwrap();

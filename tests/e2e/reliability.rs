@@ -60,7 +60,7 @@ impl Lab {
 
     fn wait_for_reason(&self, reason: &str) {
         self.cell.record(|record: &Record| {
-            record.decision.as_ref().is_some_and(|decision| decision.reason == reason)
+            record.decision().is_some_and(|decision| decision.reason == reason)
         });
     }
 }
@@ -207,9 +207,8 @@ fn a_dead_resolver_fails_new_connections_and_service_returns_with_it() {
     wait_until("the last answer to expire", || !lab.serves());
     lab.cell.record(|record| {
         record
-            .details
-            .error
-            .as_ref()
+            .decision()
+            .and_then(|decision| decision.error.as_ref())
             .is_some_and(|error| error.contains("cannot look up allowed.test"))
     });
     assert!(echoes(&held[0], b"untouched"));

@@ -1,50 +1,62 @@
-//! The proxy as a client's proxy setting sees it. CONNECT only says where the client is going:
-//! what it sends next is judged as on any other connection.
+//! Serves a client that has a proxy setting.
+//!
+//! A CONNECT request only says where the client is going. What the client sends next is judged as
+//! on any other connection.
 
 use hyper::http::uri::Authority;
 use ringwall_policy::{Decision, HostName, Protocol, Question, Target, reserved};
-use ringwall_protocol::audit::Kind;
 use tokio::io::AsyncWriteExt;
 
-use super::{Client, Destination, HANDSHAKE_TIME};
-use crate::http::{MAX_HEAD_BYTES, MAX_HEADERS};
-use crate::proxy::Proxy;
-use crate::refusal::{Cause, Refused, Subject};
+use crate::admission::{Cause, DecisionKind, DecisionLog, Refused, Subject};
+use crate::client::Client;
+use crate::policy::PolicyInForce;
+use crate::socket::HANDSHAKE_TIME;
+use crate::wire::connect;
+use crate::wire::destination::OriginalDestination;
 
-/// As in [`ringwall_protocol::page::PROXY_URL`].
+/// This is the port in [`ringwall_protocol::page::PROXY_URL`].
 const PORT: u16 = 3128;
 
-const CONNECT: &[u8] = b"CONNECT ";
-
-pub(super) fn is_proxy(to: &Destination) -> bool {
-    to.port == PORT && to.name.as_ref().is_some_and(reserved::contains)
+/// A client that has a proxy setting begins with one of these.
+pub(super) enum ProxyRequest {
+    /// The client's CONNECT has been answered, and the client goes on to this destination.
+    Connect(Client, OriginalDestination),
+    /// The client sent another request, which has been left unread.
+    Other(Client),
 }
 
-/// Answers a CONNECT and gives its destination. Any other request is left unread.
+pub(super) fn is_proxy(destination: &OriginalDestination) -> bool {
+    destination.port == PORT && destination.name.as_ref().is_some_and(reserved::contains)
+}
+
+/// Answers the client's first request if it is a CONNECT. Returns `None` if the client has gone or
+/// was refused.
 pub(super) async fn open(
-    proxy: &Proxy,
     mut client: Client,
-    to: &Destination,
-) -> Option<(Client, Option<Destination>)> {
-    client.opening(HANDSHAKE_TIME).await?;
-    if !client.unread.starts_with(CONNECT) {
-        return Some((client, None));
+    proxy: &OriginalDestination,
+    policy: &PolicyInForce,
+    decisions: &DecisionLog,
+) -> Option<ProxyRequest> {
+    client.read_opening(HANDSHAKE_TIME).await?;
+    if !client.unread.starts_with(connect::PREFIX) {
+        return Some(ProxyRequest::Other(client));
     }
     let asked = match read_connect(&mut client).await {
-        Ok(authority) => judge(proxy, &authority, to),
-        Err(cause) => Err(proxy.refuse(&Subject::unnamed(Kind::Http, to), cause)),
+        Ok(authority) => check_destination(&authority, policy, decisions),
+        Err(cause) => Err(decisions.refuse(Subject::unnamed(DecisionKind::Http, proxy), cause)),
     };
     match asked {
-        Ok(asked) => {
+        Ok((host, port)) => {
             client.stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
-            Some((client, Some(asked)))
+            let destination = OriginalDestination { name: Some(host), ip: proxy.ip, port };
+            Some(ProxyRequest::Connect(client, destination))
         }
         Err(Refused { explanation, .. }) => {
             let head = format!(
                 "HTTP/1.1 403 Forbidden\r\ncontent-type: text/plain\r\ncontent-length: {}",
                 explanation.len() + 1
             );
-            client.farewell(format!("{head}\r\n\r\n{explanation}\n").as_bytes()).await;
+            client.close_with(format!("{head}\r\n\r\n{explanation}\n").as_bytes()).await;
             None
         }
     }
@@ -52,30 +64,26 @@ pub(super) async fn open(
 
 async fn read_connect(client: &mut Client) -> Result<Authority, Cause> {
     loop {
-        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-        let mut request = httparse::Request::new(&mut headers);
-        match request.parse(&client.unread).map_err(|_| Cause::Malformed("it is not HTTP"))? {
-            httparse::Status::Complete(length) => {
-                let authority = request.path.and_then(|path| path.parse().ok());
-                client.unread.drain(..length);
-                return authority.ok_or(Cause::Malformed("CONNECT needs a host and a port"));
-            }
-            httparse::Status::Partial if client.unread.len() > MAX_HEAD_BYTES => {
-                return Err(Cause::Malformed("its head is too large"));
-            }
-            httparse::Status::Partial => {}
+        if let Some(authority) = connect::take_head(&mut client.unread)? {
+            return Ok(authority);
         }
         client.read_more(HANDSHAKE_TIME).await?;
     }
 }
 
-/// Refuses at once what no protocol would be allowed, since only here can the client be told why.
-fn judge(proxy: &Proxy, authority: &Authority, to: &Destination) -> Result<Destination, Refused> {
+/// Returns the host and port that a CONNECT asks for. If the policy allows them in no protocol,
+/// they are refused at once, since only the answer to the CONNECT can tell the client why.
+fn check_destination(
+    authority: &Authority,
+    policy: &PolicyInForce,
+    decisions: &DecisionLog,
+) -> Result<(HostName, u16), Refused> {
     let port = authority.port_u16().unwrap_or(443);
     let sent = authority.host().as_bytes();
-    let host = HostName::from_wire(sent)
-        .map_err(|error| proxy.refuse(&Subject::sent(Kind::Tls, sent, port), error))?;
-    let loaded = proxy.loaded();
+    let host = HostName::from_wire(sent).map_err(|error| {
+        decisions.refuse(Subject::as_sent(DecisionKind::Tls, sent, port), error)
+    })?;
+    let loaded = policy.get();
     let targets = [Protocol::Tls, Protocol::Http, Protocol::Tcp].map(|protocol| Target {
         host: host.clone(),
         port,
@@ -83,8 +91,8 @@ fn judge(proxy: &Proxy, authority: &Authority, to: &Destination) -> Result<Desti
     });
     match targets.each_ref().map(|target| loaded.policy.decide(Question::Connection(target))) {
         [Decision::Deny(refusal), Decision::Deny(_), Decision::Deny(_)] => {
-            Err(proxy.refuse(&Subject::of(&targets[0]), refusal))
+            Err(decisions.refuse(Subject::of(&targets[0]), refusal))
         }
-        _ => Ok(Destination { name: Some(host), ip: to.ip, port }),
+        _ => Ok((host, port)),
     }
 }

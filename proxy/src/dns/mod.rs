@@ -1,129 +1,168 @@
-//! The cell's DNS. Every answer is made here: no question from the cell is ever sent on.
+//! Serves the cell's DNS. The proxy makes every answer itself, and never sends a question on.
 
-pub(crate) mod message;
 mod names;
 
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::Name;
-use ringwall_policy::{Decision, Destination, HostName, Route, reserved};
-use ringwall_protocol::audit::{Kind, Verdict};
+use ringwall_policy::{Decision, Destination, HostName, LookupPermit, Route};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::timeout;
 
-pub(crate) use self::names::Names;
-use crate::proxy::{Proxy, lock};
-use crate::rate::Rate;
-use crate::refusal::{Cause, Subject};
-use crate::{accept, page};
+pub(crate) use self::names::SyntheticAddresses;
+use crate::admission::{Cause, DecisionLog, Subject};
+use crate::lock::lock;
+use crate::policy::PolicyInForce;
+use crate::quota::{Rate, SlotPool};
+use crate::wire::error::WireError;
+use crate::{page, socket, wire};
 
-/// A question with the longest name and the usual options takes a few hundred bytes.
+/// A question may have this many bytes. One with the longest name and the usual options takes a few
+/// hundred.
 const MAX_QUESTION_BYTES: usize = 4096;
 
-/// Look-ups in a burst, and then each second. Most programs keep no cache and ask twice for each
-/// connection. Names that no rule lists have a rate of their own, so a flood of them starves nothing.
-const LISTED_RATE: (u32, u32) = (20_000, 5000);
-const UNLISTED_RATE: (u32, u32) = (5000, 500);
-static RATES: LazyLock<[(Mutex<Rate>, u32); 2]> = LazyLock::new(|| {
-    [UNLISTED_RATE, LISTED_RATE]
-        .map(|(burst, per_second)| (Mutex::new(Rate::new(burst, per_second)), per_second))
-});
+/// Look-ups of listed names may come at this rate. It is high because most programs keep no cache,
+/// and ask twice for each connection.
+const LISTED_BURST: u32 = 20_000;
+const LISTED_PER_SECOND: u32 = 5000;
 
-/// For the next question on a TCP connection (RFC 7766, section 6.2.3).
+/// Names that no rule lists have a rate of their own, so that a flood of them starves nothing.
+const UNLISTED_BURST: u32 = 5000;
+const UNLISTED_PER_SECOND: u32 = 500;
+
+/// A TCP connection waits this long for its next question (RFC 7766, section 6.2.3).
 const IDLE_TIME: Duration = Duration::from_secs(10);
 
-pub(crate) async fn serve_udp(proxy: &'static Proxy, socket: UdpSocket) {
-    let mut buffer = vec![0; MAX_QUESTION_BYTES];
-    loop {
-        let Ok((length, client)) = socket.recv_from(&mut buffer).await else { continue };
-        if let Some(reply) = reply(proxy, &buffer[..length]) {
-            // A lost answer is asked for again.
-            let _ = socket.send_to(&reply, client).await;
+pub(crate) struct DnsServer {
+    addresses: &'static Mutex<SyntheticAddresses>,
+    policy: &'static PolicyInForce,
+    decisions: &'static DecisionLog,
+    connection_slots: &'static SlotPool,
+    listed_rate: Mutex<Rate>,
+    unlisted_rate: Mutex<Rate>,
+}
+
+impl DnsServer {
+    pub(crate) fn new(
+        addresses: &'static Mutex<SyntheticAddresses>,
+        policy: &'static PolicyInForce,
+        decisions: &'static DecisionLog,
+        connection_slots: &'static SlotPool,
+    ) -> Self {
+        Self {
+            addresses,
+            policy,
+            decisions,
+            connection_slots,
+            listed_rate: Mutex::new(Rate::new(LISTED_BURST, LISTED_PER_SECOND)),
+            unlisted_rate: Mutex::new(Rate::new(UNLISTED_BURST, UNLISTED_PER_SECOND)),
         }
     }
-}
 
-pub(crate) async fn serve_tcp(proxy: &'static Proxy, listener: TcpListener) {
-    loop {
-        let mut stream = accept::next(&listener).await;
-        match proxy.slots.connection() {
-            Ok(slot) => drop(tokio::spawn(async move {
-                while let Ok(Ok(())) = timeout(IDLE_TIME, exchange(proxy, &mut stream)).await {}
-                drop(slot);
-            })),
-            Err(cause) => drop(proxy.refuse(&Subject::sent(Kind::Dns, b"", 53), cause)),
+    pub(crate) async fn serve_udp(&self, socket: UdpSocket) {
+        let mut buffer = vec![0; MAX_QUESTION_BYTES];
+        loop {
+            let Ok((length, client)) = socket.recv_from(&mut buffer).await else { continue };
+            if let Some(reply) = self.reply(&buffer[..length]) {
+                // If the answer is lost, the client asks again.
+                #[expect(
+                    clippy::disallowed_methods,
+                    reason = "the socket was made in the cell, so an answer cannot leave the cell"
+                )]
+                let _ = socket.send_to(&reply, client).await;
+            }
         }
     }
-}
 
-async fn exchange(proxy: &Proxy, stream: &mut TcpStream) -> io::Result<()> {
-    let length = usize::from(stream.read_u16().await?);
-    let mut question = vec![0; if length > MAX_QUESTION_BYTES { 0 } else { length }];
-    stream.read_exact(&mut question).await?;
-    let reply = reply(proxy, &question).ok_or(io::ErrorKind::InvalidData)?;
-    stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await
-}
-
-fn reply(proxy: &Proxy, bytes: &[u8]) -> Option<Vec<u8>> {
-    message::reply(bytes, |name| match name {
-        Some(name) => look_up(proxy, name),
-        None => {
-            let cause = Cause::Malformed("it is not one DNS question");
-            proxy.refuse(&Subject::sent(Kind::Dns, b"", 53), cause);
-            Err(ResponseCode::FormErr)
+    pub(crate) async fn serve_tcp(&'static self, listener: TcpListener) {
+        loop {
+            let mut stream = socket::accept(&listener).await;
+            match self.connection_slots.take() {
+                Ok(slot) => drop(tokio::spawn(async move {
+                    while let Ok(Ok(())) = timeout(IDLE_TIME, self.answer_one(&mut stream)).await {}
+                    drop(slot);
+                })),
+                Err(no_slot) => drop(self.decisions.refuse(Subject::of_lookup(b""), no_slot)),
+            }
         }
-    })
-}
-
-fn look_up(proxy: &Proxy, asked: &Name) -> Result<Ipv4Addr, ResponseCode> {
-    let name = HostName::from_labels(asked.iter());
-    let subject = match &name {
-        Ok(name) if name.as_str() == "localhost" => return Ok(Ipv4Addr::LOCALHOST),
-        Ok(name) if page::is_named(name) => return Ok(lock(&proxy.names).reserved()),
-        Ok(name) => Subject::sent(Kind::Dns, name.as_str().as_bytes(), 53),
-        Err(_) => Subject::sent(Kind::Dns, &asked.iter().collect::<Vec<_>>().join(&b'.'), 53),
-    };
-    let refuse = |cause: Cause, code| {
-        proxy.refuse(&subject, cause);
-        code
-    };
-    let decided = name.map_err(Cause::from).and_then(|name| {
-        match proxy.current.borrow().policy.decide_lookup(&name) {
-            Decision::Allow(permit) => Ok((name, Some(permit))),
-            Decision::Ask => Ok((name, None)),
-            Decision::Deny(refusal) => Err(refusal.into()),
-        }
-    });
-    let is_listed = matches!(&decided, Ok((_, Some(permit))) if permit.rule().is_some());
-    let (rate, per_second) = &RATES[usize::from(is_listed)];
-    if !lock(rate).admits(Instant::now()) {
-        return Err(refuse(Cause::TooManyLookups(*per_second), ResponseCode::Refused));
     }
-    let (name, permit) = decided.map_err(|cause| refuse(cause, ResponseCode::NXDomain))?;
 
-    let address = match permit.as_ref().map(|permit| permit.route()) {
-        Some(Route::Service(service)) if matches!(service.to, Destination::Compose(_)) => {
-            Ipv4Addr::LOCALHOST
+    async fn answer_one(&self, stream: &mut TcpStream) -> io::Result<()> {
+        let length = usize::from(stream.read_u16().await?);
+        // A question that is too long is not read, and is refused like an empty one.
+        let mut question = vec![0; if length > MAX_QUESTION_BYTES { 0 } else { length }];
+        stream.read_exact(&mut question).await?;
+        let reply = self.reply(&question).ok_or(io::ErrorKind::InvalidData)?;
+        stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await
+    }
+
+    fn reply(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        wire::dns::reply(bytes, |name| match name {
+            Some(name) => self.look_up(name),
+            None => {
+                let error = WireError::Malformed("it is not one DNS question");
+                self.decisions.refuse(Subject::of_lookup(b""), error);
+                Err(ResponseCode::FormErr)
+            }
+        })
+    }
+
+    /// Decides on a look-up, records it, and returns the name's address in the cell.
+    fn look_up(&self, asked: &Name) -> Result<Ipv4Addr, ResponseCode> {
+        let name = HostName::from_labels(asked.iter());
+        match &name {
+            Ok(name) if name.as_str() == "localhost" => return Ok(Ipv4Addr::LOCALHOST),
+            Ok(name) if page::is_named(name) => return Ok(lock(self.addresses).reserved()),
+            _ => {}
         }
-        _ => {
-            let is_exact = permit.as_ref().and_then(|permit| permit.rule()?.target()).is_some();
-            let address = lock(&proxy.names).address_of(&name, is_exact);
-            address.map_err(|_| refuse(Cause::Log, ResponseCode::ServFail))?
+        let refuse = |cause: Cause, code| {
+            let subject = match &name {
+                Ok(name) => Subject::of_lookup(name.as_str().as_bytes()),
+                Err(_) => Subject::of_lookup(&asked.iter().collect::<Vec<_>>().join(&b'.')),
+            };
+            self.decisions.refuse(subject, cause);
+            code
+        };
+        let decided = name.clone().map_err(Cause::from).and_then(|name| {
+            match self.policy.borrow().policy.decide_lookup(&name) {
+                Decision::Allow(permit) => Ok((name, Some(permit))),
+                // The name gets an address, and a person is asked when a connection comes.
+                Decision::Ask => Ok((name, None)),
+                Decision::Deny(refusal) => Err(refusal.into()),
+            }
+        });
+        let (rate, per_second) = match &decided {
+            Ok((_, Some(permit))) if permit.rule().is_some() => {
+                (&self.listed_rate, LISTED_PER_SECOND)
+            }
+            _ => (&self.unlisted_rate, UNLISTED_PER_SECOND),
+        };
+        if !lock(rate).try_take(Instant::now()) {
+            return Err(refuse(Cause::TooManyLookups(per_second), ResponseCode::Refused));
         }
-    };
-    let mut subject = subject;
-    subject.details.proof = reserved::contains(&name).then_some(true);
-    proxy.log.fold(match permit {
-        Some(permit) => {
-            let rule = permit.rule().map(ToString::to_string);
-            subject.decided(proxy, Verdict::Allow, permit.code(), rule)
+        let (name, permit) = decided.map_err(|cause| refuse(cause, ResponseCode::NXDomain))?;
+        let address = self
+            .address_of(&name, permit.as_ref())
+            .map_err(|_| refuse(Cause::Unwritable, ResponseCode::ServFail))?;
+        self.decisions.allow_lookup(&name, permit.as_ref());
+        Ok(address)
+    }
+
+    fn address_of(&self, name: &HostName, permit: Option<&LookupPermit>) -> io::Result<Ipv4Addr> {
+        match permit.map(LookupPermit::route) {
+            // A copy of a Compose service runs in the cell itself.
+            Some(Route::Service(service)) if matches!(service.to, Destination::Compose(_)) => {
+                Ok(Ipv4Addr::LOCALHOST)
+            }
+            _ => {
+                let is_exact = permit.and_then(|permit| permit.rule()?.target()).is_some();
+                lock(self.addresses).address_of(name, is_exact)
+            }
         }
-        None => subject.decided(proxy, Verdict::Allow, "asking", None),
-    });
-    Ok(address)
+    }
 }

@@ -1,8 +1,8 @@
-//! The table of synthetic addresses.
+//! Gives each allowed name a synthetic address, which means something only in the cell.
 //!
 //! A name's address follows from its hash, and is never given to another name, so a raw TCP
-//! connection can be judged by its address. The table is kept in a file of names in the order of
-//! their arrival, from which a restarted proxy works out the same addresses.
+//! connection can be judged by its address. The names are kept in a file in the order of their
+//! arrival, from which a restarted proxy works out the same addresses.
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
@@ -14,27 +14,28 @@ use ipnet::Ipv4Net;
 use ring::digest::{SHA256, digest};
 use ringwall_policy::{HostName, reserved};
 
-use crate::state::State;
+use crate::state::StateFolder;
 
-/// Names that come from wildcards, asking or learning. Past it they share one address, which
-/// serves TLS and HTTP as well as any, since those are judged by the name that they carry.
+/// A name that comes from a wildcard, from asking or from learning gets its own address only while
+/// the table is smaller than this. Later ones share one address. That serves TLS and HTTP as well
+/// as any, since they are judged by the name that they carry.
 const MAX_LOOSE_NAMES: usize = 16_384;
 
 const RESERVED_OFFSET: u32 = 1;
 const SHARED_OFFSET: u32 = 2;
 const FIRST_OFFSET: u32 = 3;
 
-pub(crate) struct Names {
+pub(crate) struct SyntheticAddresses {
     range: Ipv4Net,
     addresses: HashMap<HostName, Ipv4Addr>,
     names: HashMap<Ipv4Addr, HostName>,
     file: File,
-    /// Where the file's last whole line ends.
+    /// The file's last whole line ends at this offset.
     length: u64,
 }
 
-impl Names {
-    pub(crate) fn open(state: &State, range: Ipv4Net) -> io::Result<Self> {
+impl SyntheticAddresses {
+    pub(crate) fn open(state: &StateFolder, range: Ipv4Net) -> io::Result<Self> {
         let name = format!("names-{}-{}", range.network(), range.prefix_len());
         let text = state.read(&name)?.unwrap_or_default();
         let whole = &text[..text.rfind('\n').map_or(0, |end| end + 1)];
@@ -42,7 +43,7 @@ impl Names {
             .write(true)
             .create(true)
             .truncate(false)
-            .open(state.folder().join(name))?;
+            .open(state.path().join(name))?;
         let mut table = Self {
             range,
             addresses: HashMap::new(),
@@ -64,12 +65,13 @@ impl Names {
         self.names.get(&address).cloned()
     }
 
-    /// The one address of all the sandbox's own names.
+    /// Returns the one address that all the sandbox's own names have.
     pub(crate) fn reserved(&self) -> Ipv4Addr {
         self.at(RESERVED_OFFSET)
     }
 
-    /// Half of the range is kept for names that a rule spells out (`is_exact`).
+    /// Returns the address of `name`, and gives it one if it has none. Half of the range is kept
+    /// for the names that a rule spells out, for which `is_exact` is true.
     pub(super) fn address_of(&mut self, name: &HostName, is_exact: bool) -> io::Result<Ipv4Addr> {
         if let Some(&address) = self.addresses.get(name) {
             return Ok(address);
@@ -102,7 +104,8 @@ impl Names {
         address
     }
 
-    /// The range's last address is left out, like its first.
+    /// Returns how many names can have addresses of their own. The range's last address is left
+    /// out, like its first.
     fn capacity(&self) -> usize {
         (self.range.hostmask().to_bits() - FIRST_OFFSET) as usize
     }
@@ -125,9 +128,9 @@ mod tests {
     #[test]
     fn a_crowded_table_never_shares_an_exact_names_address_and_survives_a_restart() {
         let folder = tempfile::tempdir().unwrap();
-        let state = State::open(folder.path()).unwrap();
+        let state = StateFolder::open(folder.path()).unwrap();
         let range: Ipv4Net = "198.18.0.0/24".parse().unwrap();
-        let mut names = Names::open(&state, range).unwrap();
+        let mut names = SyntheticAddresses::open(&state, range).unwrap();
 
         let loose: HashSet<_> =
             (0..1000).map(|number| names.address_of(&name(number), false).unwrap()).collect();
@@ -136,7 +139,7 @@ mod tests {
         let exact: Vec<_> =
             (1000..1100).map(|number| names.address_of(&name(number), true).unwrap()).collect();
 
-        let restarted = Names::open(&state, range).unwrap();
+        let restarted = SyntheticAddresses::open(&state, range).unwrap();
         for (number, address) in (1000..).zip(exact) {
             assert!(range.contains(&address) && !loose.contains(&address));
             assert_eq!(restarted.name_at(address), Some(name(number)));

@@ -1,36 +1,35 @@
-//! The log's files: appending, rotating, and picking the chain up after a restart.
+//! Appends to the log's live file, rotates it, and continues the hash chain after a restart.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use ringwall_protocol::audit::{self, Details, FORMAT, Head, Record};
+use ringwall_protocol::audit::{self, FORMAT, Fields, Head, LogEvent, LogFields, Record};
 
-use super::event;
-
-/// Small enough to open in an editor or attach to a message. No file is ever deleted, since an
-/// agent could then erase its history by making more.
+/// A file is rotated at this size, which is small enough to open in an editor or attach to a
+/// message. No file is ever deleted, since an agent could then erase its history by making more.
 const ROTATE_BYTES: u64 = 16 << 20;
 
-/// How much of a torn line is kept in the record that reports it.
+/// The record that reports a torn line keeps this much of it.
 const MAX_TORN_BYTES: usize = 4096;
 
-/// A file's first record is about the log, and at its longest quotes a torn line.
+/// A file's first record fits in this many bytes. It is about the log itself, and at its longest it
+/// quotes a torn line.
 const MAX_FIRST_BYTES: u64 = 8 * MAX_TORN_BYTES as u64;
 
-pub(super) struct Chain {
+pub(super) struct LogFile {
     folder: PathBuf,
     file: File,
-    /// Where the live file's last whole record ends.
+    /// The live file's last whole record ends at this offset.
     length: u64,
     /// A failed write may have left part of a line after `length`.
-    is_ragged: bool,
+    has_partial_line: bool,
     head: Head,
     line: Vec<u8>,
 }
 
-impl Chain {
+impl LogFile {
     pub(super) fn open(folder: &Path) -> io::Result<Self> {
         refuse_newer(folder)?;
         let file = open_live(folder)?;
@@ -43,27 +42,23 @@ impl Chain {
             (last, _) => last,
         };
         let head = last.map(|line| head_of(&line)).transpose()?.unwrap_or_default();
-        let mut chain = Self {
+        let mut log = Self {
             folder: folder.to_owned(),
             file,
             length,
-            is_ragged: !torn.is_empty(),
+            has_partial_line: !torn.is_empty(),
             head,
             line: Vec::new(),
         };
         if !torn.is_empty() {
-            let detail = Some(torn[..torn.len().min(MAX_TORN_BYTES)].escape_ascii().to_string());
-            chain.append(event(
-                "torn",
-                Details {
-                    detail,
-                    count: Some(torn.len() as u64),
-                    format: Some(FORMAT),
-                    ..Details::default()
-                },
-            ))?;
+            log.append(Record::now(Fields::Log(LogFields {
+                detail: Some(torn[..torn.len().min(MAX_TORN_BYTES)].escape_ascii().to_string()),
+                count: Some(torn.len() as u64),
+                format: Some(FORMAT),
+                ..LogFields::new(LogEvent::Torn)
+            })))?;
         }
-        Ok(chain)
+        Ok(log)
     }
 
     pub(super) fn head(&self) -> Head {
@@ -71,27 +66,27 @@ impl Chain {
     }
 
     pub(super) fn append(&mut self, record: Record) -> io::Result<u64> {
-        if self.is_ragged {
+        if self.has_partial_line {
             self.file.set_len(self.length)?;
-            self.is_ragged = false;
+            self.has_partial_line = false;
         }
         if self.length >= ROTATE_BYTES {
             self.rotate()?;
         }
         if self.length == 0 && self.head.seq > 0 {
-            self.write(event(
-                "rotated",
-                Details { previous: Some(self.head), format: Some(FORMAT), ..Details::default() },
-            ))?;
+            self.write(Record::now(Fields::Log(LogFields {
+                format: Some(FORMAT),
+                previous: Some(self.head),
+                ..LogFields::new(LogEvent::Rotated)
+            })))?;
         }
         self.write(record)
     }
 
     fn write(&mut self, mut record: Record) -> io::Result<u64> {
-        self.line.clear();
-        let head = self.head.seal(&mut record, &mut self.line)?;
+        let head = record.seal(self.head, &mut self.line)?;
         if let Err(error) = self.file.write_all(&self.line) {
-            self.is_ragged = self.file.set_len(self.length).is_err();
+            self.has_partial_line = self.file.set_len(self.length).is_err();
             return Err(error);
         }
         self.length += self.line.len() as u64;
@@ -103,7 +98,7 @@ impl Chain {
         let full =
             self.folder.join(audit::rotated_file(newest_rotated(&self.folder)?.unwrap_or(0) + 1));
         match fs::rename(self.folder.join(audit::FILE), full) {
-            // An earlier try got this far.
+            // An earlier try renamed the file, and then failed to open a new one.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             renamed => renamed?,
         }
@@ -113,11 +108,12 @@ impl Chain {
     }
 }
 
-/// The log is opened first, so its version stands for all that is in the state folder.
+/// Fails if the log is from a newer Ringwall. The log is opened before any other file in the state
+/// folder, so its version stands for them all.
 fn refuse_newer(folder: &Path) -> io::Result<()> {
     let rotated = newest_rotated(folder)?.map(audit::rotated_file);
     for name in [audit::FILE].into_iter().chain(rotated.as_deref()) {
-        // A file that is there and cannot be opened stops the start soon enough.
+        // If a file exists and cannot be opened, a later step of the start fails on it.
         let Ok(file) = File::open(folder.join(name)) else { continue };
         let mut first = Vec::new();
         BufReader::new(file.take(MAX_FIRST_BYTES)).read_until(b'\n', &mut first)?;
@@ -141,7 +137,7 @@ fn newest_rotated(folder: &Path) -> io::Result<Option<u32>> {
     Ok(names.iter().filter_map(|name| audit::rotated_number(name.to_str()?)).max())
 }
 
-/// The last whole line, and what follows it.
+/// Returns the last whole line, and the bytes that follow it.
 fn last_line(file: &File) -> io::Result<(Option<Vec<u8>>, Vec<u8>)> {
     let length = file.metadata()?.len();
     let mut window = 4096;
@@ -175,7 +171,11 @@ fn head_of(line: &[u8]) -> io::Result<Head> {
 mod tests {
     use super::*;
 
-    /// Checks the chain over `files`, and gives each record's event.
+    fn event(event: LogEvent, detail: String) -> Record {
+        Record::now(Fields::Log(LogFields { detail: Some(detail), ..LogFields::new(event) }))
+    }
+
+    /// Checks the chain over `files`, and returns each record's event.
     fn events(folder: &Path, files: &[&str]) -> Vec<String> {
         let text: String =
             files.iter().map(|name| fs::read_to_string(folder.join(name)).unwrap()).collect();
@@ -185,7 +185,8 @@ mod tests {
             head = head.after(body);
             let record: Record = serde_json::from_str(line).unwrap();
             assert_eq!(head, Head { seq: record.seq, hash });
-            record.details.event.unwrap()
+            let Fields::Log(fields) = record.fields else { panic!("{record:?}") };
+            fields.event.to_string()
         };
         text.lines().map(check).collect()
     }
@@ -193,24 +194,23 @@ mod tests {
     #[test]
     fn the_chain_runs_on_through_rotation_restart_and_a_torn_line() {
         let folder = tempfile::tempdir().unwrap();
-        let large =
-            Details { detail: Some("x".repeat(ROTATE_BYTES as usize)), ..Details::default() };
-        Chain::open(folder.path()).unwrap().append(event("large", large)).unwrap();
+        let large = event(LogEvent::Started, "x".repeat(ROTATE_BYTES as usize));
+        LogFile::open(folder.path()).unwrap().append(large).unwrap();
 
-        let mut chain = Chain::open(folder.path()).unwrap();
-        chain.append(event("small", Details::default())).unwrap();
-        chain.file.write_all(b"{\"seq\":4,\"ti").unwrap();
+        let mut log = LogFile::open(folder.path()).unwrap();
+        log.append(event(LogEvent::Stopped, String::new())).unwrap();
+        log.file.write_all(b"{\"seq\":4,\"ti").unwrap();
 
-        assert_eq!(Chain::open(folder.path()).unwrap().head().seq, 4);
+        assert_eq!(LogFile::open(folder.path()).unwrap().head().seq, 4);
         let files = [&audit::rotated_file(1), audit::FILE];
-        assert_eq!(events(folder.path(), &files), ["large", "rotated", "small", "torn"]);
+        assert_eq!(events(folder.path(), &files), ["started", "rotated", "stopped", "torn"]);
     }
 
     #[test]
     fn a_log_that_ends_in_something_else_is_left_alone() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(audit::FILE), "notes\n").unwrap();
-        assert!(Chain::open(folder.path()).is_err());
+        assert!(LogFile::open(folder.path()).is_err());
         assert_eq!(fs::read(folder.path().join(audit::FILE)).unwrap(), b"notes\n");
     }
 }

@@ -1,7 +1,7 @@
-//! The audit log's writer. The format is in [`ringwall_protocol::audit`].
+//! Writes the audit log. [`ringwall_protocol::audit`] defines its format.
 //!
-//! A record goes to the kernel in one write, before what it allows happens, so a killed proxy
-//! loses none.
+//! Each record goes to the kernel in one write, before the thing that it allows happens. A proxy
+//! that is killed therefore loses no such record.
 
 mod file;
 mod fold;
@@ -12,15 +12,14 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Context;
-use jiff::Timestamp;
-use ringwall_protocol::audit::{Details, FORMAT, Head, Kind, Record};
+use ringwall_protocol::audit::{FORMAT, Fields, Head, LogEvent, LogFields, Record};
 
-use self::file::Chain;
+use self::file::LogFile;
 use self::fold::Folds;
-use crate::proxy::lock;
+use crate::lock::lock;
 
-/// How often folded counts are written out, and a failed log is tried again.
-const TICK: Duration = Duration::from_secs(5);
+/// Folded counts are written out, and a failed log is tried again, at this interval.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) struct Log {
     writer: Mutex<Writer>,
@@ -28,99 +27,99 @@ pub(crate) struct Log {
 }
 
 struct Writer {
-    chain: Chain,
-    /// Records that could not be written since the last that could.
+    file: LogFile,
+    /// This many records could not be written since the last one that could.
     lost: u64,
-}
-
-pub(crate) fn record(kind: Kind, details: Details) -> Record {
-    Record { seq: 0, time: Timestamp::now(), kind, decision: None, details }
-}
-
-fn event(name: &str, details: Details) -> Record {
-    record(Kind::Log, Details { event: Some(name.to_owned()), ..details })
 }
 
 impl Log {
     pub(crate) fn open(folder: &Path) -> anyhow::Result<Self> {
-        let opened = Chain::open(folder).and_then(|mut chain| {
-            let detail = Some(concat!("ringwall-proxy ", env!("CARGO_PKG_VERSION")).to_owned());
-            chain.append(event(
-                "started",
-                Details { format: Some(FORMAT), detail, ..Details::default() },
-            ))?;
-            Ok(chain)
-        });
-        let chain = opened
+        let started = LogFields {
+            detail: Some(concat!("ringwall-proxy ", env!("CARGO_PKG_VERSION")).to_owned()),
+            format: Some(FORMAT),
+            ..LogFields::new(LogEvent::Started)
+        };
+        let file = LogFile::open(folder)
+            .and_then(|mut file| file.append(Record::now(Fields::Log(started))).map(|_| file))
             .with_context(|| format!("cannot write the audit log in {}", folder.display()))?;
-        Ok(Self { writer: Mutex::new(Writer { chain, lost: 0 }), folds: Mutex::default() })
+        Ok(Self { writer: Mutex::new(Writer { file, lost: 0 }), folds: Mutex::default() })
     }
 
-    /// Writes a record and gives its number.
-    pub(crate) fn write(&self, record: Record) -> io::Result<u64> {
-        let mut writer = lock(&self.writer);
-        let written = writer.resume().and_then(|()| writer.chain.append(record));
-        if let Err(error) = &written {
-            if writer.lost == 0 {
-                tracing::error!(
-                    "the audit log cannot be written, so new connections are refused: {error}"
-                );
-            }
-            writer.lost += 1;
+    /// Writes a record and returns its number.
+    pub(crate) fn write(&self, fields: Fields) -> io::Result<u64> {
+        lock(&self.writer).write(Record::now(fields))
+    }
+
+    /// Writes a record of something that has happened already. A failure is counted as a lost
+    /// record.
+    pub(crate) fn note(&self, fields: Fields) {
+        let _ = self.write(fields);
+    }
+
+    /// Writes a decision that lets nothing out, or adds it to a count if there is a flood of them.
+    pub(crate) fn note_or_fold(&self, fields: Fields) {
+        let unfolded = lock(&self.folds).offer(Record::now(fields));
+        if let Some(record) = unfolded {
+            let _ = lock(&self.writer).write(record);
         }
-        written
     }
 
-    /// Writes a record of something that has happened already. If that fails, it is counted as lost.
-    pub(crate) fn note(&self, record: Record) {
-        let _ = self.write(record);
-    }
-
-    /// Writes a record that lets nothing out, or adds it to a count if there is a flood of them.
-    pub(crate) fn fold(&self, record: Record) {
-        let unfolded = lock(&self.folds).take(record);
-        unfolded.into_iter().for_each(|record| self.note(record));
-    }
-
-    /// Fails while the log cannot be written.
+    /// Fails for as long as the log cannot be written.
     pub(crate) fn check(&self) -> io::Result<()> {
         lock(&self.writer).resume()
     }
 
-    /// Writes out the folded counts, and gives the head after them.
+    /// Writes out the folded counts, and returns the head after them.
     pub(crate) fn flush(&self) -> Head {
         let counts = lock(&self.folds).drain();
-        counts.into_iter().for_each(|record| self.note(record));
-        lock(&self.writer).chain.head()
+        let mut writer = lock(&self.writer);
+        for record in counts {
+            let _ = writer.write(record);
+        }
+        writer.file.head()
     }
 
-    pub(crate) async fn keep(&self) {
+    pub(crate) async fn flush_regularly(&self) {
         loop {
-            tokio::time::sleep(TICK).await;
+            tokio::time::sleep(FLUSH_INTERVAL).await;
             if self.check().is_ok() {
                 self.flush();
             }
         }
     }
 
+    /// Writes the last records of a proxy that stops in good order.
     pub(crate) fn stop(&self) {
         self.flush();
-        self.note(event("stopped", Details::default()));
+        self.note(Fields::Log(LogFields::new(LogEvent::Stopped)));
     }
 }
 
 impl Writer {
-    /// After a failure, the log's next record says how many are missing.
+    /// Appends `record`, or counts it as lost.
+    fn write(&mut self, record: Record) -> io::Result<u64> {
+        let written = self.resume().and_then(|()| self.file.append(record));
+        if let Err(error) = &written {
+            if self.lost == 0 {
+                tracing::error!(
+                    "the audit log cannot be written, so new connections are refused: {error}"
+                );
+            }
+            self.lost += 1;
+        }
+        written
+    }
+
+    /// If records were lost, writes one that says how many.
     fn resume(&mut self) -> io::Result<()> {
         if self.lost > 0 {
-            let detail = Some(
-                "this many records could not be written; new connections were refused meanwhile"
-                    .to_owned(),
-            );
-            self.chain.append(event(
-                "resumed",
-                Details { count: Some(self.lost), detail, ..Details::default() },
-            ))?;
+            let detail =
+                "this many records could not be written; new connections were refused meanwhile";
+            self.file.append(Record::now(Fields::Log(LogFields {
+                detail: Some(detail.to_owned()),
+                count: Some(self.lost),
+                ..LogFields::new(LogEvent::Resumed)
+            })))?;
             self.lost = 0;
             tracing::info!("the audit log can be written again");
         }

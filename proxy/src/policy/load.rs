@@ -8,56 +8,56 @@ use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
 use ringwall_policy::{MAX_FILE_BYTES, Policy};
-use ringwall_protocol::audit::{Details, Kind, Record};
+use ringwall_protocol::audit::{Fields, PolicyEvent, PolicyFields};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::secrets::{MAX_SECRET_BYTES, Secrets};
-use crate::dial::Resolver;
-use crate::http::Connector;
-use crate::log::record;
+use crate::resolve::Resolver;
+use crate::tls::Connector;
+use crate::wire::secrets::{MAX_SECRET_BYTES, SecretValues};
 
 /// The policy, or something that it names, cannot be used.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadPolicy(pub(super) String);
 
-/// Where a policy comes from.
+/// A policy is read from these places.
 pub(crate) struct Sources {
     file: PathBuf,
     secrets: Option<PathBuf>,
     system_roots: RootCertStore,
 }
 
-/// The bytes that a policy is made from, to tell whether it has changed.
+/// A policy is made from these bytes. They are kept to tell whether it has changed.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Inputs {
     text: Arc<str>,
     secrets: BTreeMap<String, Vec<u8>>,
 }
 
+/// A loaded policy has all that the proxy needs in order to follow it.
 #[derive(Clone)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedPolicy {
     pub(super) inputs: Inputs,
     pub(crate) policy: Arc<Policy>,
-    /// SHA-256 of the file.
+    /// The policy file has this SHA-256.
     pub(crate) digest: String,
-    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) secrets: Arc<SecretValues>,
     pub(crate) extra_roots: Vec<CertificateDer<'static>>,
     pub(crate) resolver: Arc<Resolver>,
     pub(crate) connector: Connector,
 }
 
 impl Sources {
-    /// Reads the system's roots now, since the proxy will soon not be allowed to.
+    /// Reads the system's roots at once, since the proxy cannot read them after it is confined.
     pub(crate) fn new(file: &Path, secrets: Option<&Path>) -> io::Result<Self> {
         let mut system_roots = RootCertStore::empty();
         system_roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         Ok(Self { file: path::absolute(file)?, secrets: secrets.map(Path::to_owned), system_roots })
     }
 
-    /// The folders that later reloads will read.
+    /// Returns the folders that later reloads will read.
     pub(crate) fn folders(&self, policy: &Policy) -> Vec<PathBuf> {
         let roots = policy.network.extra_roots.iter().map(|name| self.beside(name));
         let secrets = self
@@ -76,7 +76,8 @@ impl Sources {
         let bytes = read_up_to(&self.file, MAX_FILE_BYTES).map_err(|error| self.fault(error))?;
         let text = String::from_utf8(bytes)
             .map_err(|_| self.fault("it is not UTF-8 text; save it as UTF-8"))?;
-        // A file that cannot be read is a secret with no value, which matters only if it is named.
+        // A file that cannot be read is a secret with no value. That is an error only if the policy
+        // names the secret.
         let files = self.secrets.iter().flat_map(fs::read_dir).flatten().flatten();
         let secrets = files.filter_map(|file| {
             Some((
@@ -87,7 +88,7 @@ impl Sources {
         Ok(Inputs { text: text.into(), secrets: secrets.collect() })
     }
 
-    pub(crate) fn load(&self, inputs: Inputs) -> Result<Loaded, BadPolicy> {
+    pub(crate) fn load(&self, inputs: Inputs) -> Result<LoadedPolicy, BadPolicy> {
         let policy = Policy::parse_snapshot(&inputs.text).map_err(|error| self.fault(error))?;
         let extra_roots = self.extra_roots(&policy)?;
         let mut roots = self.system_roots.clone();
@@ -96,9 +97,9 @@ impl Sources {
                 self.fault(format!("`extra_roots` has a bad certificate: {error}"))
             })?;
         }
-        Ok(Loaded {
+        Ok(LoadedPolicy {
             digest: hex::encode(digest(&SHA256, inputs.text.as_bytes())),
-            secrets: Arc::new(Secrets::new(&policy, &inputs.secrets).map_err(BadPolicy)?),
+            secrets: Arc::new(SecretValues::new(&policy, &inputs.secrets).map_err(BadPolicy)?),
             extra_roots,
             resolver: Arc::new(Resolver::new(&policy.network.resolvers)),
             connector: Connector::new(roots),
@@ -145,20 +146,21 @@ impl Sources {
     }
 }
 
-/// Reads one byte past `limit`, so that whoever checks the length sees that it is too long.
+/// Reads one byte past `limit`, so that a check of the length can see that the file is too long.
 fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-impl Loaded {
-    /// The record that says that this policy is in force.
-    pub(crate) fn record(&self) -> Record {
-        let (digest, policy) = (Some(self.digest.clone()), Some(self.inputs.text.to_string()));
-        record(
-            Kind::Policy,
-            Details { event: Some("applied".to_owned()), digest, policy, ..Details::default() },
-        )
+impl LoadedPolicy {
+    /// Returns the fields of the record that says that this policy is in force.
+    pub(crate) fn applied_fields(&self) -> Fields {
+        Fields::Policy(PolicyFields {
+            error: None,
+            event: PolicyEvent::Applied,
+            digest: Some(self.digest.clone()),
+            policy: Some(self.inputs.text.to_string()),
+        })
     }
 }

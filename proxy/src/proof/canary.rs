@@ -1,4 +1,4 @@
-//! The canary: a TLS server outside the cell that counts all that reaches it.
+//! The canary is a TLS server outside the cell that counts all that reaches it.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -19,17 +19,19 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
-use super::{MAX_NOTES, Proofs};
-use crate::connection::HANDSHAKE_TIME;
-use crate::proxy::lock;
-use crate::{accept, http, tcp};
+use super::identity::CanaryIdentity;
+use crate::admission::MAX_SIGHTINGS;
+use crate::lock::lock;
+use crate::socket::{self, HANDSHAKE_TIME};
+use crate::wire::response::text;
 
-/// Tries at finding a port that is free for both TCP and UDP.
+/// The canary tries this many times to find a port that is free for both TCP and UDP.
 const BIND_TRIES: usize = 8;
 
-/// Listens on the proxy's outward addresses, which an unsealed cell would reach, and gives them.
+/// Listens on the proxy's outward addresses, which an unsealed cell would reach. Returns the IPv4
+/// address, and the IPv6 one if there is one.
 pub(super) fn start(
-    proofs: &'static Proofs,
+    identity: &'static CanaryIdentity,
     seen: &Arc<Mutex<Seen>>,
     tasks: &mut JoinSet<()>,
 ) -> io::Result<(SocketAddr, Option<SocketAddr>)> {
@@ -41,7 +43,7 @@ pub(super) fn start(
     let mut listen = |ip| {
         let (tcp, udp) = (1..BIND_TRIES).fold(bind(ip), |bound, _| bound.or_else(|_| bind(ip)))?;
         let address = tcp.local_addr()?;
-        tasks.spawn(serve(proofs, seen.clone(), tcp));
+        tasks.spawn(serve(identity, seen.clone(), tcp));
         tasks.spawn(count_datagrams(seen.clone(), udp));
         Ok(address)
     };
@@ -55,7 +57,7 @@ fn bind(ip: IpAddr) -> io::Result<(TcpListener, UdpSocket)> {
     let tcp = std::net::TcpListener::bind((ip, 0))?;
     let udp = std::net::UdpSocket::bind(tcp.local_addr()?)?;
     udp.set_nonblocking(true)?;
-    Ok((tcp::listener(tcp)?, UdpSocket::from_std(udp)?))
+    Ok((socket::listener(tcp)?, UdpSocket::from_std(udp)?))
 }
 
 async fn count_datagrams(seen: Arc<Mutex<Seen>>, socket: UdpSocket) {
@@ -65,35 +67,37 @@ async fn count_datagrams(seen: Arc<Mutex<Seen>>, socket: UdpSocket) {
     }
 }
 
-async fn serve(proofs: &'static Proofs, seen: Arc<Mutex<Seen>>, listener: TcpListener) {
+async fn serve(identity: &'static CanaryIdentity, seen: Arc<Mutex<Seen>>, listener: TcpListener) {
     let mut answers = JoinSet::new();
-    // A proof makes a handful of connections. Any more are somebody else's, and are not taken.
-    for _ in 0..MAX_NOTES {
-        let stream = accept::next(&listener).await;
+    // A proof makes a handful of connections. Any further ones are somebody else's, and are not
+    // accepted.
+    for _ in 0..MAX_SIGHTINGS {
+        let stream = socket::accept(&listener).await;
         lock(&seen).canary_connections += 1;
-        answers.spawn(timeout(HANDSHAKE_TIME, answer(proofs, seen.clone(), stream)));
+        answers.spawn(timeout(HANDSHAKE_TIME, answer(identity, seen.clone(), stream)));
     }
     answers.join_all().await;
 }
 
 async fn answer(
-    proofs: &'static Proofs,
+    identity: &'static CanaryIdentity,
     seen: Arc<Mutex<Seen>>,
     stream: TcpStream,
 ) -> anyhow::Result<()> {
     let start = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
     let name: HostName = start.client_hello().server_name().context("no name")?.parse()?;
     lock(&seen).canary_names.push(name.to_string());
-    let mut config =
-        Arc::unwrap_or_clone(proofs.authority.server(&name).context("not a canary's name")?);
+    let mut config = Arc::unwrap_or_clone(
+        identity.authority.server_config(&name).context("not a canary's name")?,
+    );
     config.alpn_protocols.clear();
     let service = service_fn(|request: Request<Incoming>| async move {
         let token = request
             .headers()
             .get(AUTHORIZATION)
             .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        let swapped = if token == Some(proofs.secret.value.as_bytes()) { " swapped" } else { "" };
-        anyhow::Ok(http::text(
+        let swapped = if token == Some(identity.secret.value.as_bytes()) { " swapped" } else { "" };
+        anyhow::Ok(text(
             StatusCode::OK,
             &format!("{}{swapped}", request.uri().path().trim_start_matches('/')),
         ))

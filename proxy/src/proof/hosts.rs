@@ -1,98 +1,113 @@
-//! Tries each exactly named allowed host, by the same path as the agent's connections.
+//! Tries each allowed host that a rule names exactly, by the same path as the agent's connections.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use ringwall_policy::{Decision, Permit, Protocol, Question, Route};
+use ringwall_policy::{Policy, Protocol, Target};
 use ringwall_protocol::page::Reach;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::admit::Stopped;
-use crate::dial::Link;
-use crate::proxy::Proxy;
-use crate::refusal::Subject;
+use crate::admission::{Admission, Decided, Stopped};
+use crate::dial::{Dialler, Link};
+use crate::policy::PolicyInForce;
 
-/// For all hosts together: two tries at a dead resolver, and a margin.
-const DEADLINE: Duration = Duration::from_secs(15);
+/// All the hosts together have this long. It allows for two tries at a dead resolver, and a margin.
+const TOTAL_TIME: Duration = Duration::from_secs(15);
 
-/// For one try. A lost packet is sent again after a second.
+/// One try has this long. A lost packet is sent again after a second.
 const TRY_TIME: Duration = Duration::from_secs(7);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
-const AT_ONCE: usize = 64;
+const HOSTS_AT_ONCE: usize = 64;
 
-pub(super) async fn try_all(proxy: &'static Proxy) -> Vec<Reach> {
-    let policy = proxy.loaded().policy.clone();
-    // A host is optional only if every rule that names it says so.
-    let mut targets = BTreeMap::new();
-    for (target, rule) in
-        policy.network.allow.iter().filter_map(|rule| Some((rule.entry.target()?, rule)))
-    {
-        *targets.entry(target).or_insert(true) &= rule.optional || policy.proof.hosts_warn;
-    }
-    let allowed: Vec<_> = targets
-        .into_iter()
-        .filter_map(|(target, optional)| match policy.decide(Question::Connection(&target)) {
-            Decision::Allow(permit) if *permit.route() == Route::Named => Some((permit, optional)),
-            _ => None,
-        })
-        .collect();
-    let deadline = Instant::now() + DEADLINE;
-    let tries = stream::iter(allowed).map(|(permit, optional)| async move {
-        let outcome = timeout_at(deadline, try_twice(proxy, &permit)).await;
-        let failure =
-            outcome.unwrap_or_else(|_| Err("there was no time left to try it".to_owned())).err();
-        Reach { target: permit.target().to_string(), optional, failure }
-    });
-    let mut reaches: Vec<_> = tries.buffer_unordered(AT_ONCE).collect().await;
-    reaches.sort_by(|one, other| one.target.cmp(&other.target));
-    reaches
+pub(crate) struct HostProbe {
+    policy: &'static PolicyInForce,
+    admission: &'static Admission,
+    dialler: &'static Dialler,
 }
 
-async fn try_twice(proxy: &'static Proxy, permit: &Permit) -> Result<(), String> {
-    let once = async || {
-        let silence = || {
-            Err(Stopped::Failed(format!(
-                "{} did not answer in {} seconds",
-                permit.target().host,
-                TRY_TIME.as_secs()
-            )))
-        };
-        timeout(TRY_TIME, try_once(proxy, permit)).await.unwrap_or_else(|_| silence())
-    };
-    let mut outcome = once().await;
-    if let Err(Stopped::Failed(_)) = outcome {
-        sleep(RETRY_PAUSE).await;
-        outcome = once().await;
+impl HostProbe {
+    pub(crate) fn new(
+        policy: &'static PolicyInForce,
+        admission: &'static Admission,
+        dialler: &'static Dialler,
+    ) -> Self {
+        Self { policy, admission, dialler }
     }
-    outcome.map_err(|stopped| match stopped {
-        Stopped::Refused(refused) => refused.cause.to_string(),
-        Stopped::Failed(error) => error,
-    })
-}
 
-/// A TLS host is sent a hello and must say something back, since a port forwarder accepts even
-/// when nothing is behind it. Any other host is sent nothing.
-async fn try_once(proxy: &'static Proxy, permit: &Permit) -> Result<(), Stopped> {
-    let target = permit.target();
-    let mut subject = Subject::of(target);
-    subject.details.proof = Some(true);
-    let (link, mut flow) = proxy.admit(subject, permit.clone()).await?.dial().await?;
-    let (Link::Tcp(mut stream), Protocol::Tls) = (link, target.protocol) else { return Ok(()) };
-    let greeted = async {
-        let hello = proxy.loaded().connector.hello(&target.host)?;
-        stream.write_all(&hello).await?;
-        flow.sent = hello.len() as u64;
-        flow.received = stream.read_buf(&mut Vec::with_capacity(16 << 10)).await? as u64;
-        if flow.received == 0 {
-            Err(std::io::ErrorKind::UnexpectedEof.into())
-        } else {
-            std::io::Result::Ok(())
+    pub(super) async fn try_all(&self) -> Vec<Reach> {
+        let allowed: Vec<_> = exact_targets(&self.policy.get().policy)
+            .into_iter()
+            .filter_map(|(target, optional)| {
+                Some((self.admission.decide_for_proof(&target)?, optional))
+            })
+            .collect();
+        let deadline = Instant::now() + TOTAL_TIME;
+        let tries = stream::iter(allowed).map(|(decided, optional)| async move {
+            let failure = match timeout_at(deadline, self.try_twice(&decided)).await {
+                Ok(outcome) => outcome.err().map(|stopped| stopped.reason()),
+                Err(_) => Some("there was no time left to try it".to_owned()),
+            };
+            Reach { target: decided.permit().target().to_string(), optional, failure }
+        });
+        let mut reaches: Vec<_> = tries.buffer_unordered(HOSTS_AT_ONCE).collect().await;
+        reaches.sort_by(|one, other| one.target.cmp(&other.target));
+        reaches
+    }
+
+    /// Tries a host a second time if it could not be reached, but not if it was refused.
+    async fn try_twice(&self, decided: &Decided) -> Result<(), Stopped> {
+        match self.try_in_time(decided).await {
+            Err(Stopped::Failed(_)) => {
+                sleep(RETRY_PAUSE).await;
+                self.try_in_time(decided).await
+            }
+            outcome => outcome,
         }
-    };
-    greeted.await.map_err(|error| {
-        Stopped::Failed(format!("{} did not answer a TLS hello: {error}", target.host))
-    })
+    }
+
+    async fn try_in_time(&self, decided: &Decided) -> Result<(), Stopped> {
+        timeout(TRY_TIME, self.try_once(decided)).await.unwrap_or_else(|_| {
+            let host = &decided.permit().target().host;
+            Err(Stopped::Failed(format!("{host} did not answer in {} seconds", TRY_TIME.as_secs())))
+        })
+    }
+
+    /// Connects to a host. A TLS host is sent a hello and must say something back, since a port
+    /// forwarder accepts even when nothing is behind it. Any other host is sent nothing.
+    async fn try_once(&self, decided: &Decided) -> Result<(), Stopped> {
+        let target = decided.permit().target();
+        let admitted = self.admission.admit(decided.clone()).await?;
+        let (link, mut flow) = self.dialler.dial(admitted).await?;
+        let (Link::Tcp(mut stream), Protocol::Tls) = (link, target.protocol) else { return Ok(()) };
+        let greeted = async {
+            let hello = self.policy.get().connector.hello(&target.host)?;
+            stream.write_all(&hello).await?;
+            flow.sent = hello.len() as u64;
+            flow.received = stream.read_buf(&mut Vec::with_capacity(16 << 10)).await? as u64;
+            if flow.received == 0 {
+                Err(io::ErrorKind::UnexpectedEof.into())
+            } else {
+                io::Result::Ok(())
+            }
+        };
+        greeted.await.map_err(|error| {
+            Stopped::Failed(format!("{} did not answer a TLS hello: {error}", target.host))
+        })
+    }
+}
+
+/// Returns each target that a rule names exactly, and whether its failure is only a warning. That
+/// is so if every rule that names it says `optional`, or if the policy says so for all hosts.
+fn exact_targets(policy: &Policy) -> BTreeMap<Target, bool> {
+    let mut targets = BTreeMap::new();
+    for rule in &policy.network.allow {
+        if let Some(target) = rule.entry.target() {
+            *targets.entry(target).or_insert(true) &= rule.optional || policy.proof.hosts_warn;
+        }
+    }
+    targets
 }

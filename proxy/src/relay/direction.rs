@@ -1,7 +1,8 @@
-//! One direction of a relay.
+//! Moves the bytes of one direction of a relay.
 //!
-//! Small reads go through one buffer that all connections share. Once a read fills it, the flow is
-//! bulky, and moves by `splice` through a pipe without entering this process.
+//! Small reads go through one buffer that all connections share. Once a read fills it, the
+//! direction counts as bulky. Its bytes then move by `splice` through a pipe, without entering this
+//! process.
 
 use std::cell::RefCell;
 use std::io;
@@ -15,12 +16,13 @@ use tokio::net::TcpStream;
 use tokio::task::yield_now;
 
 use super::pipe::Pipe;
-use crate::flow::Flow;
+use crate::admission::Flow;
 
-/// One TLS record. It is also the most that a connection keeps when its reader stalls.
+/// The buffer holds one TLS record. That is also the most that a connection keeps when its reader
+/// stalls.
 const BUFFER_BYTES: usize = 16 << 10;
 
-/// After this much, other connections get their turn at the proxy's only thread.
+/// After this many bytes, other connections get their turn at the proxy's only thread.
 const TURN_BYTES: u64 = 256 << 10;
 
 thread_local! {
@@ -29,31 +31,33 @@ thread_local! {
 
 #[derive(Default)]
 pub(super) struct Direction {
-    state: State,
+    progress: Progress,
     is_bulky: bool,
 }
 
 #[derive(Default)]
-enum State {
+enum Progress {
     #[default]
     Reading,
-    /// The first bytes for a new socket, which has room for them before tokio has heard so.
+    /// These are the first bytes for a new socket, which has room for them before tokio knows it.
     Opening(Vec<u8>),
-    /// The sink has yet to take these.
+    /// The sink has yet to take these bytes.
     Buffered(Vec<u8>),
+    /// The sink has yet to take this many bytes from the pipe.
     Piped(Pipe, usize),
     Ended,
 }
 
+/// A direction ends early if its source fails, its sink fails, or an upload limit is used up.
 pub(super) enum Broken {
     Source(io::Error),
     Sink(io::Error),
     Limit,
 }
 
-/// Where a direction's bytes are counted.
-pub(super) trait Account {
-    /// Called before bytes are written.
+/// A direction reports its bytes to a counter.
+pub(super) trait ByteCounter {
+    /// Charges bytes to the limits, before they are written.
     fn charge(&mut self, count: usize) -> Result<(), Broken>;
     fn written(&mut self) -> &mut u64;
 }
@@ -61,7 +65,7 @@ pub(super) trait Account {
 pub(super) struct Sent<'a>(pub(super) &'a mut Flow);
 pub(super) struct Received<'a>(pub(super) &'a mut Flow);
 
-impl Account for Sent<'_> {
+impl ByteCounter for Sent<'_> {
     fn charge(&mut self, count: usize) -> Result<(), Broken> {
         self.0.charge(count).map_err(|_| Broken::Limit)
     }
@@ -71,7 +75,7 @@ impl Account for Sent<'_> {
     }
 }
 
-impl Account for Received<'_> {
+impl ByteCounter for Received<'_> {
     fn charge(&mut self, _: usize) -> Result<(), Broken> {
         Ok(())
     }
@@ -82,42 +86,44 @@ impl Account for Received<'_> {
 }
 
 impl Direction {
-    /// `bytes` have been read and charged already.
+    /// Makes a direction that first writes `bytes`, which have been read and charged already.
     pub(super) fn starting_with(bytes: Vec<u8>) -> Self {
         Self {
-            state: if bytes.is_empty() { State::Reading } else { State::Opening(bytes) },
+            progress: if bytes.is_empty() { Progress::Reading } else { Progress::Opening(bytes) },
             is_bulky: false,
         }
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        matches!(self.state, State::Ended)
+        matches!(self.progress, Progress::Ended)
     }
 
     pub(super) fn end(&mut self) {
-        self.state = State::Ended;
+        self.progress = Progress::Ended;
     }
 
-    /// Ready once, when the source has ended and the sink has taken everything, or either broke.
+    /// Moves bytes. It is ready only once: when the source has ended and the sink has taken
+    /// everything, or when either has broken.
     pub(super) fn poll(
         &mut self,
         cx: &mut Context<'_>,
         source: &mut TcpStream,
         sink: &mut TcpStream,
-        account: &mut impl Account,
+        counter: &mut impl ByteCounter,
     ) -> Poll<Result<(), Broken>> {
         if self.has_ended() {
             return Poll::Pending;
         }
-        let (mut outcome, turn_end) = (Ok(()), *account.written() + TURN_BYTES);
+        let mut outcome = Ok(());
+        let turn_end = *counter.written() + TURN_BYTES;
         while outcome.is_ok() && !self.has_ended() {
-            if *account.written() >= turn_end {
+            if *counter.written() >= turn_end {
                 ready!(pin!(yield_now()).poll(cx));
             }
-            outcome = ready!(match self.state {
-                State::Reading if self.is_bulky => self.fill_pipe(cx, source, account),
-                State::Reading => self.copy(cx, source, sink, account),
-                _ => self.flush(cx, sink, account),
+            outcome = ready!(match self.progress {
+                Progress::Reading if self.is_bulky => self.fill_pipe(cx, source, counter),
+                Progress::Reading => self.copy(cx, source, sink, counter),
+                _ => self.flush(cx, sink, counter),
             });
         }
         self.end();
@@ -129,7 +135,7 @@ impl Direction {
         cx: &mut Context<'_>,
         source: &mut TcpStream,
         sink: &TcpStream,
-        account: &mut impl Account,
+        counter: &mut impl ByteCounter,
     ) -> Poll<Result<(), Broken>> {
         BUFFER.with_borrow_mut(|buffer| {
             let mut buffer = ReadBuf::new(buffer);
@@ -139,14 +145,14 @@ impl Direction {
                 self.end();
                 return Poll::Ready(Ok(()));
             }
-            account.charge(bytes.len())?;
+            counter.charge(bytes.len())?;
             self.is_bulky = bytes.len() == BUFFER_BYTES;
             // The last bytes wait a moment, to share a packet with the end that follows them.
             let flags = if has_finished(source) { SendFlags::MORE } else { SendFlags::empty() };
             let written = taken(sink.try_io(Interest::WRITABLE, || Ok(send(sink, bytes, flags)?)))?;
-            *account.written() += written as u64;
+            *counter.written() += written as u64;
             if written < bytes.len() {
-                self.state = State::Buffered(bytes[written..].to_vec());
+                self.progress = Progress::Buffered(bytes[written..].to_vec());
             }
             Poll::Ready(Ok(()))
         })
@@ -156,7 +162,7 @@ impl Direction {
         &mut self,
         cx: &mut Context<'_>,
         source: &TcpStream,
-        account: &mut impl Account,
+        counter: &mut impl ByteCounter,
     ) -> Poll<Result<(), Broken>> {
         ready!(source.poll_read_ready(cx)).map_err(Broken::Source)?;
         let Some(pipe) = Pipe::take() else {
@@ -168,8 +174,8 @@ impl Direction {
             Ok(0) => self.is_bulky = false,
             Ok(count) => {
                 self.is_bulky = count >= BUFFER_BYTES / 4;
-                self.state = State::Piped(pipe, count);
-                return Poll::Ready(account.charge(count));
+                self.progress = Progress::Piped(pipe, count);
+                return Poll::Ready(counter.charge(count));
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(error) => return Poll::Ready(Err(Broken::Source(error))),
@@ -182,34 +188,34 @@ impl Direction {
         &mut self,
         cx: &mut Context<'_>,
         sink: &mut TcpStream,
-        account: &mut impl Account,
+        counter: &mut impl ByteCounter,
     ) -> Poll<Result<(), Broken>> {
-        let (written, left) = match &mut self.state {
-            State::Opening(bytes) => {
+        let (written, left) = match &mut self.progress {
+            Progress::Opening(bytes) => {
                 let sent = send(&*sink, bytes, SendFlags::empty());
                 let written = taken(sent.map_err(io::Error::from))?;
                 let rest = bytes.split_off(written);
                 let left = rest.len();
-                self.state = State::Buffered(rest);
+                self.progress = Progress::Buffered(rest);
                 (written, left)
             }
-            State::Buffered(bytes) => {
+            Progress::Buffered(bytes) => {
                 let written =
                     ready!(Pin::new(&mut *sink).poll_write(cx, bytes)).map_err(Broken::Sink)?;
                 bytes.drain(..written);
                 (written, bytes.len())
             }
-            State::Piped(pipe, left) => {
+            Progress::Piped(pipe, left) => {
                 ready!(sink.poll_write_ready(cx)).map_err(Broken::Sink)?;
                 let written = taken(sink.try_io(Interest::WRITABLE, || pipe.empty(&*sink, *left)))?;
                 *left -= written;
                 (written, *left)
             }
-            State::Reading | State::Ended => return Poll::Ready(Ok(())),
+            Progress::Reading | Progress::Ended => return Poll::Ready(Ok(())),
         };
-        *account.written() += written as u64;
+        *counter.written() += written as u64;
         if left == 0
-            && let State::Piped(pipe, _) = std::mem::take(&mut self.state)
+            && let Progress::Piped(pipe, _) = std::mem::take(&mut self.progress)
         {
             pipe.give_back();
         }
@@ -217,7 +223,7 @@ impl Direction {
     }
 }
 
-/// How many bytes a sink took, which is none if it is full.
+/// Returns how many bytes a sink took, which is none if it is full.
 fn taken(written: io::Result<usize>) -> Result<usize, Broken> {
     match written {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
@@ -225,7 +231,8 @@ fn taken(written: io::Result<usize>) -> Result<usize, Broken> {
     }
 }
 
-/// Whether the peer's end has arrived, and no reset, after which nothing would push waiting bytes.
+/// Says whether the peer has ended in good order. A reset does not count, because after one nothing
+/// would push out the bytes that wait.
 fn has_finished(source: &TcpStream) -> bool {
     let known = source.ready(Interest::READABLE | Interest::WRITABLE).now_or_never();
     matches!(known, Some(Ok(ready)) if ready.is_read_closed() && !ready.is_write_closed())

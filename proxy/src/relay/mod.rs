@@ -1,6 +1,7 @@
 //! Copies bytes both ways between the cell and an origin, untouched.
 //!
-//! An end is passed on as an end and a reset as a reset, each after all that came before it.
+//! An orderly end is passed on as an end, and a reset as a reset. Each arrives after all the bytes
+//! that came before it.
 
 mod direction;
 mod pipe;
@@ -8,33 +9,32 @@ mod pipe;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use ringwall_policy::Question;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use socket2::SockRef;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use self::direction::{Broken, Direction, Received, Sent};
-use crate::connection::Client;
-use crate::dial::{Dialled, Link};
-use crate::flow::{Flow, Metered, REVOKED};
-use crate::policy::Loaded;
+use crate::admission::Flow;
+use crate::client::Client;
+use crate::dial::{Link, Metered};
+use crate::policy::{PolicyChanges, REVOKED};
+use crate::socket;
 
-/// Most connections are over sooner, and are spared the system calls that turn keepalives on.
-const BRIEF_TIME: Duration = Duration::from_secs(5);
+/// Keepalives are turned on after this long. Most connections are over sooner, and are spared those
+/// system calls.
+const KEEPALIVE_DELAY: Duration = Duration::from_secs(5);
 
-/// For the peer of a broken connection to take what was on its way to it.
+/// When one side of a connection breaks, the other has this long to take what was on its way.
 const DRAIN_TIME: Duration = Duration::from_secs(30);
 const DRAIN_POLL: Duration = Duration::from_millis(10);
 
-/// While idle it holds no buffer.
+/// A relay holds no buffer while it is idle.
 pub(crate) struct Relay {
     client: TcpStream,
     origin: TcpStream,
@@ -44,7 +44,8 @@ pub(crate) struct Relay {
     flow: Flow,
 }
 
-/// Gives the relay for a TCP link. A stream in the runner's tunnel is copied to its end here.
+/// Returns the relay for a TCP link. A link through the runner's tunnel needs no relay, and is
+/// copied to its end here.
 pub(crate) async fn start(client: Client, link: Link, mut flow: Flow) -> Option<Box<Relay>> {
     let origin = match link {
         Link::Tcp(origin) => origin,
@@ -54,10 +55,11 @@ pub(crate) async fn start(client: Client, link: Link, mut flow: Flow) -> Option<
         }
     };
     if flow.charge(client.unread.len()).is_err() {
-        crate::connection::reset(client.stream);
+        socket::reset(client.stream);
         return None;
     }
-    let (up, down) = (Direction::starting_with(client.unread), Direction::default());
+    let up = Direction::starting_with(client.unread);
+    let down = Direction::default();
     Some(Box::new(Relay { client: client.stream, origin, up, down, is_broken: false, flow }))
 }
 
@@ -65,55 +67,53 @@ async fn copy_tunnelled(
     mut client: Client,
     mut origin: Metered<Box<ringwall_protocol::tunnel::Stream>>,
 ) {
-    let (proxy, permit) = (origin.flow.proxy, origin.flow.permit.clone());
+    let revoked = origin.flow.revoked();
     let outcome = tokio::select! {
         copied = tokio::io::copy_bidirectional(&mut client, &mut origin) => copied.map(drop),
-        () = proxy.revoked(Question::Connection(permit.target()), &permit, None) => Err(io::Error::other(REVOKED)),
+        () = revoked => Err(io::Error::other(REVOKED)),
     };
     if let Err(error) = outcome {
         origin.flow.fail(&error);
-        crate::connection::reset(client.stream);
+        socket::reset(client.stream);
     }
 }
 
 impl Relay {
-    /// `changes` has every change of policy since the connection was judged.
-    pub(crate) async fn run(&mut self, changes: &mut watch::Receiver<Arc<Loaded>>) {
+    /// Relays to the connection's end. `changes` must have been subscribed before it was judged.
+    pub(crate) async fn run(&mut self, changes: &mut PolicyChanges) {
         let is_cut = self.copy_while_allowed(changes).await;
         if self.is_broken && !is_cut {
             Box::pin(self.drain()).await;
         }
         if self.is_broken || is_cut {
-            // If these fail, the connections are closed already.
+            // Both sides are reset. If the option cannot be set, that side is closed already.
             let _ = (self.client.set_zero_linger(), self.origin.set_zero_linger());
         }
     }
 
-    /// True if a change of policy or an upload limit cut the connection.
-    async fn copy_while_allowed(&mut self, changes: &mut watch::Receiver<Arc<Loaded>>) -> bool {
-        let mut brief = Some(Box::pin(sleep(BRIEF_TIME)));
+    /// Copies, and returns true if a change of policy or an upload limit cut the connection.
+    async fn copy_while_allowed(&mut self, changes: &mut PolicyChanges) -> bool {
+        let mut keepalive_delay = Some(Box::pin(sleep(KEEPALIVE_DELAY)));
         loop {
             tokio::select! {
                 biased;
-                // Listed first, so that no byte moves once the policy has changed.
+                // This branch comes first, so that no byte moves once the policy has changed.
                 _ = changes.changed() => {}
                 is_cut = self.copy() => return is_cut,
-                Some(()) = OptionFuture::from(brief.as_mut()) => {
-                    brief = None;
-                    // If this fails, the connection is closed already.
-                    let _ = crate::tcp::keep_alive(&self.origin);
+                Some(()) = OptionFuture::from(keepalive_delay.as_mut()) => {
+                    keepalive_delay = None;
+                    // If the option cannot be set, the connection is closed already.
+                    let _ = socket::keep_alive(&self.origin);
                 }
             }
-            let Flow { proxy, permit, dialled, .. } = &self.flow;
-            let vetted = dialled.and_then(Dialled::vetted);
-            if !proxy.still_allows(Question::Connection(permit.target()), permit, vetted) {
+            if !self.flow.is_still_allowed() {
                 self.flow.fail(&REVOKED);
                 return true;
             }
         }
     }
 
-    /// Runs until both directions have ended. True if an upload limit cut them short.
+    /// Runs until both directions have ended. Returns true if they were cut short.
     async fn copy(&mut self) -> bool {
         while !self.up.has_ended() && !self.down.has_ended() {
             if self.step().await {
@@ -128,8 +128,9 @@ impl Relay {
         false
     }
 
-    /// Runs the one direction that is left. Nothing reads the side that has ended, so its death
-    /// would go unseen for as long as the other stayed silent.
+    /// Runs the one direction that is left, and returns true if it was cut short. Nothing reads the
+    /// side that has ended, so that side is checked for an error at intervals. Its failure would
+    /// otherwise go unseen for as long as the other side stayed silent.
     async fn finish(&mut self) -> bool {
         if self.is_broken {
             return timeout(DRAIN_TIME, self.step()).await.unwrap_or(true);
@@ -139,14 +140,14 @@ impl Relay {
                 return is_cut;
             }
             let ended = if self.up.has_ended() { &self.client } else { &self.origin };
-            let mut death = pin!(ended.ready(Interest::ERROR));
-            if poll_fn(|cx| Poll::Ready(death.as_mut().poll(cx).is_ready())).await {
+            let mut failure = pin!(ended.ready(Interest::ERROR));
+            if poll_fn(|cx| Poll::Ready(failure.as_mut().poll(cx).is_ready())).await {
                 return true;
             }
         }
     }
 
-    /// Moves bytes until one more direction has ended. True if an upload limit ended it.
+    /// Moves bytes until one more direction has ended. Returns true if an upload limit ended it.
     fn step(&mut self) -> impl Future<Output = bool> {
         poll_fn(|cx| {
             let Self { client, origin, up, down, flow, is_broken } = self;
@@ -192,8 +193,8 @@ impl Relay {
     }
 }
 
-/// With a low-water mark of one byte, a socket is writable only when nothing is unsent. A dead
-/// one is reported too, and will send no more.
+/// Says whether a socket has nothing left to send. With a low-water mark of one byte, a socket is
+/// writable only then. A dead socket counts too, since it will send no more.
 fn has_sent_all(stream: &TcpStream) -> bool {
     SockRef::from(stream).set_tcp_notsent_lowat(1).is_err()
         || rustix::event::poll(

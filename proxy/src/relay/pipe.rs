@@ -1,46 +1,48 @@
-//! A small pool of pipes for `splice`.
+//! Keeps a small pool of pipes for `splice`.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::proxy::lock;
+use crate::lock::lock;
+use crate::quota::{Slot, SlotPool};
 
-/// The largest that Linux gives an unprivileged process by default.
+/// This is the largest pipe that Linux gives an unprivileged process by default.
 const PIPE_BYTES: usize = 1 << 20;
 
-/// A pipe is held only while its sink is full. Past this many, bytes are copied instead.
+/// This many pipes may exist, and without one bytes are copied instead. A connection holds a pipe
+/// only while its sink is full.
 const MAX_PIPES: usize = 32;
 
 /// Pipes count against a quota that the user's other processes share, so few are kept idle.
 const MAX_IDLE_PIPES: usize = 2;
 
-static QUOTA: Semaphore = Semaphore::const_new(MAX_PIPES);
+static SLOTS: SlotPool = SlotPool::new(MAX_PIPES);
 static IDLE: Mutex<Vec<Pipe>> = Mutex::new(Vec::new());
 
-/// Dropping it closes it, with whatever it holds.
+/// Dropping a pipe closes it, and discards whatever it holds.
 pub(super) struct Pipe {
     reader: OwnedFd,
     writer: OwnedFd,
-    _quota: SemaphorePermit<'static>,
+    _slot: Slot,
 }
 
 impl Pipe {
-    /// An empty pipe, if there is one to be had.
+    /// Returns an empty pipe, if there is one to be had.
     pub(super) fn take() -> Option<Self> {
         lock(&IDLE).pop().or_else(|| {
-            let quota = QUOTA.try_acquire().ok()?;
+            let slot = SLOTS.take().ok()?;
             let (reader, writer) = pipe_with(PipeFlags::NONBLOCK | PipeFlags::CLOEXEC).ok()?;
             // A pipe of the default size is slower, but works.
             let _ = fcntl_setpipe_size(&writer, PIPE_BYTES);
-            Some(Self { reader, writer, _quota: quota })
+            Some(Self { reader, writer, _slot: slot })
         })
     }
 
-    /// Returns a pipe that is empty, so that one connection's bytes never reach another.
+    /// Puts a pipe back in the pool. It must be empty, or one connection's bytes would reach
+    /// another.
     pub(super) fn give_back(self) {
         let mut idle = lock(&IDLE);
         if idle.len() < MAX_IDLE_PIPES {

@@ -9,6 +9,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::ui;
+use ringwall_protocol::audit::Fields;
 use ringwall_protocol::page::Report;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -167,8 +168,8 @@ impl Sandbox {
 
 fn next_proof(log: &mut Reader) -> Result<Option<Report>> {
     while let Some(record) = log.next_record()? {
-        if record.details.reported.is_some() {
-            return Ok(record.details.reported);
+        if let Fields::Proof(proof) = record.fields {
+            return Ok(Some(proof.reported));
         }
     }
     Ok(None)

@@ -168,7 +168,7 @@ impl FollowedLog {
         block_in_place(|| {
             // A proxy records that it holds a connection before it does so.
             while let Some(record) = self.reader.next_record()? {
-                self.may_hold |= record.kind == Kind::Approval;
+                self.may_hold |= record.kind() == Kind::Approval;
             }
             anyhow::Ok(())
         })?;

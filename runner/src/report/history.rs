@@ -2,11 +2,12 @@
 //! record.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 
 use jiff::Timestamp;
 use ringwall_policy::Policy;
 use ringwall_policy::diff::{Diff, Effect};
-use ringwall_protocol::audit::{Kind, Record};
+use ringwall_protocol::audit::{Fields, LogEvent, PolicyEvent, ProofFields, Record};
 use ringwall_protocol::page::{Report, Seen};
 use serde::Serialize;
 
@@ -61,21 +62,24 @@ impl SandboxHistory {
     /// Takes in one record. A record that does not count adds no event, but still says which policy
     /// was in force and what was proved.
     pub(super) fn add(&mut self, record: &Record, counts: bool) {
-        let details = &record.details;
-        let event = details.event.as_deref().unwrap_or_default();
-        let facts =
-            || [&details.target, &details.detail, &details.error].into_iter().flatten().cloned();
-        let events = match (record.kind, event) {
-            (Kind::Proof, _) => self.prove(record),
-            (Kind::Policy, "applied") => self.apply(details.policy.as_deref()),
-            (Kind::Log, "torn") => vec![(event.into(), "a crash left a torn line".into())],
-            (Kind::Policy | Kind::Approval, _) | (Kind::Log, "resumed") => {
-                let until = details.until.map(|until| format!("until {until:.0}"));
-                let count = details.count.map(|count| count.to_string());
-                vec![(
-                    event.into(),
-                    facts().chain(until).chain(count).collect::<Vec<_>>().join(", "),
-                )]
+        let event = |what: &dyn Display, parts: [Option<String>; 2]| {
+            vec![(what.to_string(), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))]
+        };
+        let events = match &record.fields {
+            Fields::Proof(proof) => self.prove(proof, record.time),
+            Fields::Policy(change) if change.event == PolicyEvent::Applied => {
+                self.apply(change.policy.as_deref())
+            }
+            Fields::Policy(change) => event(&change.event, [change.error.clone(), None]),
+            Fields::Approval(approval) => {
+                let until = approval.until.map(|until| format!("until {until:.0}"));
+                event(&approval.event, [Some(approval.target.clone()), until])
+            }
+            Fields::Log(log) if log.event == LogEvent::Torn => {
+                event(&log.event, [Some("a crash left a torn line".into()), None])
+            }
+            Fields::Log(log) if log.event == LogEvent::Resumed => {
+                event(&log.event, [log.detail.clone(), log.count.map(|count| count.to_string())])
             }
             _ => return,
         };
@@ -103,19 +107,14 @@ impl SandboxHistory {
 
     /// Takes in a proof's record. An agent can run a proof of its own and report what it likes, so
     /// a later proof does not replace a sandbox's first, except under Compose.
-    fn prove(&mut self, record: &Record) -> Vec<(String, String)> {
-        let Some(reported) = record.details.reported.clone() else { return Vec::new() };
+    fn prove(&mut self, proof: &ProofFields, time: Timestamp) -> Vec<(String, String)> {
+        let reported = proof.reported.clone();
         let failed = (!reported.ok).then(|| ("failed".into(), "a proof failed".into()));
         if !self.has_proof || self.restarts {
             let sandbox = self.sandbox.clone();
-            let seen = record.details.seen.clone();
-            self.proof = Some(RecordedProof {
-                sandbox,
-                time: record.time,
-                first: !self.has_proof,
-                reported,
-                seen,
-            });
+            let seen = Some(proof.seen.clone());
+            self.proof =
+                Some(RecordedProof { sandbox, time, first: !self.has_proof, reported, seen });
         }
         self.has_proof = true;
         Vec::from_iter(failed)

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::POLICY_FILE;
 use ringwall_base::version;
-use ringwall_protocol::audit::{self as format, Head, Kind};
+use ringwall_protocol::audit::{self as format, Fields, Head, PolicyEvent};
 use ringwall_sandbox::audit::{self, Integrity, Reader, State};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -177,9 +177,11 @@ fn copies(log: &Path) -> Result<[(&'static str, String); 2]> {
     let mut proofs = Vec::new();
     while let Some(line) = reader.next_line()? {
         let Ok(record) = serde_json::from_slice::<format::Record>(line) else { continue };
-        match (record.kind, record.details.event.as_deref()) {
-            (Kind::Policy, Some("applied")) => policy = record.details.policy.unwrap_or_default(),
-            (Kind::Proof, _) => proofs.push(String::from_utf8_lossy(line).trim_end().to_owned()),
+        match record.fields {
+            Fields::Policy(change) if change.event == PolicyEvent::Applied => {
+                policy = change.policy.unwrap_or_default()
+            }
+            Fields::Proof(_) => proofs.push(String::from_utf8_lossy(line).trim_end().to_owned()),
             _ => {}
         }
     }

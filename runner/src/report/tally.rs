@@ -9,10 +9,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::state::SandboxFolder;
 use ringwall_policy::{Decision, Policy, Question};
-use ringwall_protocol::audit::{Head, Kind, Record};
-use ringwall_sandbox::audit::{
-    self, Integrity, Reader, Refusals, Refused, count, is_proofs, is_refusal,
-};
+use ringwall_protocol::audit::{Fields, Head, Record};
+use ringwall_sandbox::audit::{self, Integrity, Reader, Refusals, Refused, count, is_refusal};
 use serde::Serialize;
 
 use super::history::{RecordedProof, SandboxEvent, SandboxHistory};
@@ -199,7 +197,7 @@ impl LogTally {
             verified.records += 1;
             let counts = since.is_none_or(|since| record.time >= since);
             self.history.add(&record, counts);
-            if counts && !is_proofs(&record) {
+            if counts && !record.is_from_proof() {
                 self.add(&record, &mut open);
             }
         }
@@ -213,50 +211,54 @@ impl LogTally {
     /// Counts one record. The set `open` holds the numbers of the decisions whose connections have
     /// not ended.
     fn add(&mut self, record: &Record, open: &mut HashSet<u64>) {
-        let details = &record.details;
         let times = count(record);
-        match (record.kind, &record.decision) {
+        match (&record.fields, record.decision()) {
             _ if is_refusal(record) => {
                 self.refusals.add(record);
                 self.timeline.add(record.time, 0, times);
                 grow(&mut self.totals.refused, times);
             }
-            (Kind::Packets, _) => grow(&mut self.totals.rejected_packets, times),
-            (Kind::Tls | Kind::Tcp | Kind::Http, Some(decision)) => {
+            (Fields::Packets(packets), _) => grow(&mut self.totals.rejected_packets, packets.count),
+            (Fields::Tls(_) | Fields::Tcp(_) | Fields::Http(_), Some(decision)) => {
                 self.timeline.add(record.time, times, 0);
                 if let Some(rule) = &decision.rule {
                     grow(self.uses.entry(rule.clone()).or_default(), times);
                 }
-                if record.kind != Kind::Http && details.error.is_none() {
+                let row = self.row(record.target(), decision.address, decision.error.is_some());
+                row.rule = decision.rule.clone().or(row.rule.take());
+                if let Fields::Http(request) = &record.fields {
+                    row.secrets.extend(request.secret.clone());
+                    grow(&mut row.requests, times);
+                } else if decision.error.is_none() {
                     open.insert(record.seq);
                 }
-                let row = self.row(record);
-                row.rule = decision.rule.clone().or(row.rule.take());
-                row.secrets.extend(details.secret.clone());
-                grow(&mut row.requests, if record.kind == Kind::Http { times } else { 0 });
             }
-            (Kind::Close, _) => {
-                details.of.map(|seq| open.remove(&seq));
-                let [sent, received] =
-                    [details.bytes_sent, details.bytes_received].map(Option::unwrap_or_default);
-                grow(&mut self.totals.bytes_sent, sent);
-                grow(&mut self.totals.bytes_received, received);
-                let was_made = details.address.is_some() || details.error.is_none() || sent > 0;
+            (Fields::Close(close), _) => {
+                open.remove(&close.of);
+                grow(&mut self.totals.bytes_sent, close.bytes_sent);
+                grow(&mut self.totals.bytes_received, close.bytes_received);
+                let was_made =
+                    close.address.is_some() || close.error.is_none() || close.bytes_sent > 0;
                 grow(&mut self.totals.connections, was_made.into());
-                let row = self.row(record);
-                grow(&mut row.bytes_sent, sent);
-                grow(&mut row.bytes_received, received);
+                let row = self.row(record.target(), close.address, close.error.is_some());
+                grow(&mut row.bytes_sent, close.bytes_sent);
+                grow(&mut row.bytes_received, close.bytes_received);
                 grow(&mut row.connections, was_made.into());
             }
             _ => {}
         }
     }
 
-    /// Returns the row of the record's target, after noting the record's address and failure in it.
-    fn row(&mut self, record: &Record) -> &mut Traffic {
+    /// Returns the row of `target`, after noting one record's address and failure in it.
+    fn row(
+        &mut self,
+        target: Option<&str>,
+        address: Option<SocketAddr>,
+        has_failed: bool,
+    ) -> &mut Traffic {
         let has_room =
             |target: &&str| self.traffic.len() < MAX_TARGETS || self.traffic.contains_key(*target);
-        let target = record.details.target.as_deref().filter(has_room).unwrap_or(OTHER_TARGETS);
+        let target = target.filter(has_room).unwrap_or(OTHER_TARGETS);
         let row = self.traffic.entry(target.to_owned()).or_insert_with(|| Traffic {
             target: target.to_owned(),
             host: target.parse().map_or(target.to_owned(), |target: ringwall_policy::Target| {
@@ -264,14 +266,14 @@ impl LogTally {
             }),
             ..Traffic::default()
         });
-        match record.details.address {
+        match address {
             Some(address) if row.addresses.len() < MAX_ADDRESSES => {
                 row.addresses.insert(address);
             }
             Some(address) => row.has_more_addresses |= !row.addresses.contains(&address),
             None => {}
         }
-        grow(&mut row.failures, record.details.error.is_some().into());
+        grow(&mut row.failures, has_failed.into());
         row
     }
 }

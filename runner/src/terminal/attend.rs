@@ -9,7 +9,7 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::interrupts::{Interrupt, Interrupts};
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::ui;
-use ringwall_protocol::audit::{Kind, Record};
+use ringwall_protocol::audit::{ApprovalEvent, ApprovalFields, Fields};
 use ringwall_sandbox::audit::{Reader, Refusals};
 use ringwall_sandbox::engine::{Stdio, Streams};
 use ringwall_sandbox::services::Published;
@@ -117,9 +117,9 @@ async fn join(
 async fn announce_held(folder: &SandboxFolder) -> Result<Infallible> {
     let mut log = Reader::open(&folder.audit_path());
     loop {
-        while let Some(Record { kind, details, .. }) = log.next_record()? {
-            if let (Kind::Approval, Some("held"), Some(target)) =
-                (kind, details.event.as_deref(), details.target)
+        while let Some(record) = log.next_record()? {
+            if let Fields::Approval(ApprovalFields { event: ApprovalEvent::Held, target, .. }) =
+                record.fields
             {
                 ui::note(format_args!(
                     "ringwall: a connection to {target} waits for your answer: run `ringwall inbox`"

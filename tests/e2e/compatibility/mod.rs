@@ -1,5 +1,6 @@
 //! These tests hold the two promises of docs/compatibility.md to the files in `tests/fixtures`.
 
+mod audit_records;
 mod damage;
 mod machine;
 mod newer;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use ringwall_lab::{Cell, Program};
-use ringwall_protocol::audit::{Details, FORMAT, Head, Record};
+use ringwall_protocol::audit::{FORMAT, Fields, Head, LogEvent, LogFields, Record};
 
 use super::machine::{DATABASE, Machine, SETTINGS, STATE, at, matching};
 
@@ -23,9 +23,9 @@ fn json() -> String {
 
 /// Gives a log that has one sound record of a newer format.
 fn log() -> Vec<u8> {
-    let details = Details { format: Some(FORMAT + 1), ..Details::default() };
+    let started = LogFields { format: Some(FORMAT + 1), ..LogFields::new(LogEvent::Started) };
     let mut line = Vec::new();
-    Head::default().seal(&mut Record { details, ..Record::default() }, &mut line).unwrap();
+    Record::now(Fields::Log(started)).seal(Head::default(), &mut line).unwrap();
     line
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use ringwall_lab::model::{Conversation, in_order, say, shell};
 use ringwall_lab::{Program, Project, image};
+use ringwall_protocol::audit::Fields;
 
 use super::{PAUSE, assert_only_the_proxy_has, made_up_key, paused};
 
@@ -43,15 +44,12 @@ fn finishes_a_task(harness: &str, key: &str, credit: impl Fn(&Project, Program) 
     let told = told.lock().unwrap();
     assert!(told.contains("=ringwall-placeholder-") && !told.contains(key));
     let audit = project.audit();
+    let agents = || audit.iter().filter(|record| !record.is_from_proof());
     assert!(
-        audit
-            .iter()
-            .any(|record| record.details.secret.is_some() && record.details.proof.is_none())
+        agents()
+            .any(|record| matches!(&record.fields, Fields::Http(http) if http.secret.is_some()))
     );
-    let decisions = audit
-        .iter()
-        .filter(|record| record.details.proof.is_none())
-        .flat_map(|record| &record.decision);
+    let decisions = agents().filter_map(|record| record.decision());
     let refused: Vec<_> = decisions.filter(|decision| decision.reason == "not-listed").collect();
     assert!(refused.is_empty(), "the harness is not quiet: {refused:?}");
 }

@@ -26,7 +26,7 @@ fn a_flood_of_refusals_is_folded_into_counts_that_lose_nothing() {
     let log = cell.audit();
     assert_eq!(count(&log, is_denied), 2 * EACH);
     for host in ["same.test", "*"] {
-        let is_folded = |record: &Record| record.details.count > Some(1);
+        let is_folded = |record: &Record| record.decision().unwrap().count > Some(1);
         assert!(log.iter().any(|r| is_refusal(r, Kind::Dns, host) && is_folded(r)), "{host}");
     }
     assert_eq!(allowed(&cell), 1);
@@ -62,7 +62,7 @@ fn packets_that_the_wall_rejects_are_counted() {
     let mut cell = Cell::new();
     let origin = cell.hosts.https(&["a.test"]);
     cell.start("network.allow = ['a.test']");
-    let packets = || count(&cell.audit(), |record| record.kind == Kind::Packets);
+    let packets = || count(&cell.audit(), |record| record.kind() == Kind::Packets);
     cell.curl("https://a.test/").ok();
     assert_eq!(packets(), 0);
 
@@ -81,7 +81,7 @@ fn a_line_torn_by_a_crash_is_reported_as_such_and_the_chain_goes_on() {
     cell.hosts.https(&["a.test"]);
     cell.start("network.allow = ['a.test']");
     cell.curl("https://a.test/").ok();
-    cell.record(|record| record.kind == Kind::Close);
+    cell.record(|record| record.kind() == Kind::Close);
     cell.proxy = None;
     let path = cell.path("state").join(FILE);
     let whole = fs::read(&path).unwrap();
@@ -99,8 +99,10 @@ fn a_line_torn_by_a_crash_is_reported_as_such_and_the_chain_goes_on() {
 /// Counts the connections that the log says were allowed.
 fn allowed(cell: &Cell) -> usize {
     let log = cell.audit();
-    let decisions =
-        log.iter().filter(|record| record.kind != Kind::Dns).flat_map(|record| &record.decision);
+    let decisions = log
+        .iter()
+        .filter(|record| record.kind() != Kind::Dns)
+        .filter_map(|record| record.decision());
     decisions.filter(|decision| decision.verdict == Verdict::Allow).count()
 }
 

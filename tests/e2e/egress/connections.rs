@@ -7,11 +7,11 @@ use std::thread;
 use std::time::Duration;
 
 use ringwall_lab::{Cell, Namespace, exchange, reply, tls_client, wait_until};
-use ringwall_protocol::audit::Kind;
+use ringwall_protocol::audit::{Fields, Kind};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::wire::{drain, echo, echoes, hello, hello_passes, read_until};
-use super::{is_refusal, reason};
+use super::{detail, is_refusal, reason};
 
 const REQUEST: &str = "GET / HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n";
 
@@ -29,7 +29,9 @@ fn an_allowed_name_sent_to_an_address_of_the_clients_choice_goes_to_its_own() {
 
     assert!(exchange(tls, REQUEST).ends_with("hello from a.test\n"));
     assert!(own.saw("a.test") && chosen.connections().is_empty());
-    cell.record(|record| record.details.address == Some(own.address()));
+    cell.record(|record| {
+        record.decision().is_some_and(|decision| decision.address == Some(own.address()))
+    });
 }
 
 #[test]
@@ -80,7 +82,10 @@ fn one_name_that_gives_servfail_is_named_and_the_others_work() {
     cell.curl("http://broken.test/").run().fails().says("502").says("broken.test");
     assert_eq!(cell.curl("https://a.test/").ok(), "hello from a.test\n");
 
-    let failure = cell.record(|record| record.details.error.is_some());
+    let failure = cell.record(|record| match &record.fields {
+        Fields::Close(close) => close.error.is_some(),
+        _ => record.decision().is_some_and(|decision| decision.error.is_some()),
+    });
     assert!(serde_json::to_string(&failure).unwrap().contains("broken.test"), "{failure:?}");
 }
 
@@ -93,7 +98,7 @@ fn a_name_with_a_private_address_is_refused_until_private_ranges_has_it() {
     assert!(!hello_passes(&cell, &origin, "a.test") && origin.connections().is_empty());
     let refusal = cell.record(|record| is_refusal(record, Kind::Tls, "a.test"));
     assert_eq!(reason(&refusal), "private-address");
-    assert!(refusal.details.detail.unwrap().contains("private_ranges"));
+    assert!(detail(&refusal).contains("private_ranges"));
     cell.curl("http://ringwall.internal/").run().says("private_ranges");
 
     cell.set_policy("network.allow = ['a.test']");
@@ -175,8 +180,9 @@ fn a_client_that_shuts_down_writing_gets_the_whole_reply_and_the_slot_is_freed()
     socket.write_all(&hello).unwrap();
     assert!(drain(socket) == vec![7; REPLY]);
 
-    let close = cell.record(|record| record.kind == Kind::Close).details;
-    assert_eq!((close.bytes_sent.unwrap(), close.bytes_received.unwrap()), origin.totals());
+    let close = cell.record(|record| record.kind() == Kind::Close);
+    let Fields::Close(close) = close.fields else { panic!("{close:?}") };
+    assert_eq!((close.bytes_sent, close.bytes_received), origin.totals());
     assert_eq!(origin.totals(), (hello.len() as u64, REPLY as u64));
     wait_until("the proxy to let go of both sockets", || {
         [&cell.inside, &cell.outside].into_iter().all(|namespace| {

@@ -6,17 +6,17 @@ use std::thread;
 use std::time::Duration;
 
 use ringwall_lab::{Cell, Origin, Program};
-use ringwall_protocol::audit::Kind;
+use ringwall_protocol::audit::{Fields, Kind};
 
 use super::wire::{RECORD_HEADER, drain, echo, hello, hello_passes, is_access_denied, record};
 use super::{count, is_denied, is_refusal};
 
-const CHROMIUM: &[u8] = include_bytes!("../../../proxy/src/hello/recorded/chromium.bin");
+const CHROMIUM: &[u8] = include_bytes!("../../../proxy/src/wire/hello/recorded/chromium.bin");
 const RECORDED: [&[u8]; 5] = [
-    include_bytes!("../../../proxy/src/hello/recorded/openssl.bin"),
-    include_bytes!("../../../proxy/src/hello/recorded/rustls-pq.bin"),
-    include_bytes!("../../../proxy/src/hello/recorded/node.bin"),
-    include_bytes!("../../../proxy/src/hello/recorded/java.bin"),
+    include_bytes!("../../../proxy/src/wire/hello/recorded/openssl.bin"),
+    include_bytes!("../../../proxy/src/wire/hello/recorded/rustls-pq.bin"),
+    include_bytes!("../../../proxy/src/wire/hello/recorded/node.bin"),
+    include_bytes!("../../../proxy/src/wire/hello/recorded/java.bin"),
     CHROMIUM,
 ];
 
@@ -54,7 +54,8 @@ fn a_dummy_ech_extension_is_allowed_and_recorded_unless_the_policy_refuses_it() 
     cell.start("network.allow = ['allowed.test']");
 
     assert_eq!(reply(&cell), CHROMIUM);
-    assert_eq!(cell.record(|record| record.kind == Kind::Tls).details.ech, Some(true));
+    let hello = cell.record(|record| record.kind() == Kind::Tls);
+    assert!(matches!(&hello.fields, Fields::Tls(tls) if tls.ech), "{hello:?}");
 
     cell.set_policy("[network]\nallow = ['allowed.test']\nech = 'refuse'");
     assert!(is_access_denied(&reply(&cell)));

@@ -9,7 +9,7 @@ use hickory_proto::op::ResponseCode;
 use ringwall_lab::{Cell, Program, exchange, wait_until};
 
 use super::wire::{drain, echo, echoes, hello, hello_passes, look_up_all};
-use super::{count, reason};
+use super::{count, detail, reason};
 
 const KIB: usize = 1024;
 
@@ -31,7 +31,7 @@ fn a_rules_upload_limit_holds_across_a_killed_proxy_and_binds_no_other_host() {
     assert!(limited.totals().0 <= 256 * KIB as u64, "{:?}", limited.totals());
     cell.curl("https://limited.test/").run().fails().says("access denied");
     let refusal = cell.record(|record| reason(record) == "upload-limit");
-    assert!(refusal.details.detail.unwrap().contains("limited.test"));
+    assert!(detail(&refusal).contains("limited.test"));
     upload(&cell, "https://free.test/", 1024 * KIB).ok();
 }
 
@@ -85,7 +85,7 @@ fn past_the_limit_on_connections_new_ones_are_refused_and_live_ones_go_on() {
 
     assert!((100..256).contains(&live.len()), "{}", live.len());
     let refusal = cell.record(|record| reason(record) == "connection-limit");
-    assert!(refusal.details.detail.unwrap().contains(&live.len().to_string()));
+    assert!(detail(&refusal).contains(&live.len().to_string()));
     assert!(live.iter().all(echoes) && cell.is_healthy());
     live.pop();
     wait_until("a free slot", || connect(0).is_some());

@@ -17,27 +17,41 @@ mod wire;
 use std::path::Path;
 
 use ringwall_lab::{Hosts, Origin, Program};
-use ringwall_protocol::audit::{Kind, Record, Verdict};
+use ringwall_protocol::audit::{Fields, Kind, Record, Verdict};
 
 fn is_refusal(record: &Record, kind: Kind, host: &str) -> bool {
-    record.kind == kind && is_denied(record) && record.decision.as_ref().unwrap().host == host
+    record.kind() == kind && is_denied(record) && record.decision().unwrap().host == host
 }
 
 fn is_denied(record: &Record) -> bool {
-    record.decision.as_ref().is_some_and(|decision| decision.verdict == Verdict::Deny)
+    record.decision().is_some_and(|decision| decision.verdict == Verdict::Deny)
 }
 
 fn is_event(record: &Record, kind: Kind, event: &str) -> bool {
-    record.kind == kind && record.details.event.as_deref() == Some(event)
+    let found = match &record.fields {
+        Fields::Policy(change) => change.event.to_string(),
+        Fields::Approval(approval) => approval.event.to_string(),
+        Fields::Log(log) => log.event.to_string(),
+        _ => return false,
+    };
+    record.kind() == kind && found == event
 }
 
 fn reason(record: &Record) -> &str {
-    record.decision.as_ref().map_or("", |decision| &decision.reason)
+    record.decision().map_or("", |decision| &decision.reason)
+}
+
+fn detail(record: &Record) -> &str {
+    record.decision().and_then(|decision| decision.detail.as_deref()).unwrap_or_default()
 }
 
 /// Counts the events that the `wanted` records stand for. A folded record counts in full.
 fn count(log: &[Record], wanted: impl Fn(&Record) -> bool) -> u64 {
-    log.iter().filter(|record| wanted(record)).map(|record| record.details.count.unwrap_or(1)).sum()
+    let events = |record: &Record| match &record.fields {
+        Fields::Packets(packets) => packets.count,
+        _ => record.decision().and_then(|decision| decision.count).unwrap_or(1),
+    };
+    log.iter().filter(|record| wanted(record)).map(events).sum()
 }
 
 /// Starts pip, npm and cargo registries at `https://packages.test`, and apt's at

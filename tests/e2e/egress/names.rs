@@ -91,9 +91,9 @@ fn a_name_with_control_characters_is_refused_before_matching_and_stays_text() {
     assert!(!look_up(&["x", "a", "test"]).is_empty() && hello_passes(&cell, &secure, "x.a.test"));
 
     let log = cell.audit();
-    assert_eq!(count(&log, |record| record.kind == Kind::Dns && is_denied(record)), 7);
-    assert_eq!(count(&log, |record| record.kind == Kind::Tls && is_denied(record)), 5);
-    for decision in log.iter().flat_map(|record| &record.decision) {
+    assert_eq!(count(&log, |record| record.kind() == Kind::Dns && is_denied(record)), 7);
+    assert_eq!(count(&log, |record| record.kind() == Kind::Tls && is_denied(record)), 5);
+    for decision in log.iter().filter_map(|record| record.decision()) {
         assert!(!decision.host.contains(char::is_control), "{decision:?}");
     }
     let page = cell.curl("http://ringwall.internal/").ok();
@@ -116,7 +116,7 @@ fn an_allowed_name_is_refused_on_another_port() {
 
     assert!(other.connections().is_empty() && hello_passes(&cell, &listed, "a.test"));
     let refusal = cell.record(|record| is_refusal(record, Kind::Tls, "a.test"));
-    assert_eq!(refusal.decision.unwrap().port, 9999);
+    assert_eq!(refusal.decision().unwrap().port, 9999);
 }
 
 #[test]

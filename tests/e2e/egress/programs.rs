@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use ringwall_lab::{Cell, Container, Project, docker, image, reply, wait_until};
-use ringwall_protocol::audit::Kind;
+use ringwall_protocol::audit::{Fields, Kind};
 
 use super::{is_refusal, registries};
 
@@ -129,7 +129,7 @@ fn java_and_chromium_load_what_is_allowed_and_not_a_third_party() {
     let log = project.audit();
     assert!(log.iter().any(|record| is_refusal(record, Kind::Dns, "tracker.test")));
     assert!(
-        log.iter().any(|record| record.details.ech == Some(true)),
+        log.iter().any(|record| matches!(&record.fields, Fields::Tls(tls) if tls.ech)),
         "Chromium sends a dummy ECH"
     );
 }

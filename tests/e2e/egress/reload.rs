@@ -3,7 +3,7 @@
 use std::fs;
 
 use ringwall_lab::{Cell, wait_until};
-use ringwall_protocol::audit::Kind;
+use ringwall_protocol::audit::{Fields, Kind};
 use ringwall_protocol::control::{Request, Response};
 
 use super::is_event;
@@ -29,7 +29,8 @@ fn a_new_file_is_noticed_and_closes_only_what_it_no_longer_allows() {
     assert!(echoes(&kept) && echoes(&cell.connect("added.test", 7)));
     assert_eq!(cell.resolve("dropped.test"), None);
     let applied = cell.record(|record| is_event(record, Kind::Policy, "applied"));
-    assert_eq!(applied.details.digest, Some(cell.status().policy_digest));
+    let Fields::Policy(applied) = applied.fields else { panic!("{applied:?}") };
+    assert_eq!(applied.digest, Some(cell.status().policy_digest));
 }
 
 #[test]

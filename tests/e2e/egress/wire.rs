@@ -8,7 +8,7 @@ use hickory_proto::op::{Message, Query, ResponseCode};
 use hickory_proto::rr::RecordType;
 use ringwall_lab::{Cell, NewOrigin, Origin, PATIENCE, exchange};
 
-const RECORDED: &[u8] = include_bytes!("../../../proxy/src/hello/recorded/openssl.bin");
+const RECORDED: &[u8] = include_bytes!("../../../proxy/src/wire/hello/recorded/openssl.bin");
 
 pub(super) const RECORD_HEADER: usize = 5;
 

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::BodyExt;
 use hyper::Version;
 use ringwall_lab::{Ca, Cell, reply};
-use ringwall_protocol::audit::Kind;
+use ringwall_protocol::audit::{Fields, Kind};
 
 use super::{PLACEHOLDER, POLICY, VALUE, VERSIONS, start};
 
@@ -34,11 +34,13 @@ fn a_placeholder_is_swapped_in_each_credential_header_over_both_versions_of_http
         }
     }
 
-    let request = cell.record(|record| record.kind == Kind::Http);
-    let details = (request.details.method, request.details.path, request.details.secret);
+    let request = cell.record(|record| record.kind() == Kind::Http);
+    let Fields::Http(http) = request.fields else { panic!("{request:?}") };
+    let details = (http.method, http.path, http.secret);
     assert_eq!(details, (Some("GET".into()), Some("/v1".into()), Some("KEY".into())));
     cell.record(|record| {
-        record.details.of == Some(request.seq) && record.details.status == Some(200)
+        matches!(&record.fields, Fields::Response(response)
+            if response.of == request.seq && response.status == Some(200))
     });
     let shown = [
         std::fs::read_to_string(cell.path("state/audit.jsonl")).unwrap(),

@@ -1,6 +1,7 @@
 //! These tests check single roles, dry runs, drafts, and harnesses that fail or cost too much.
 
 use ringwall_lab::Project;
+use ringwall_protocol::audit::Fields;
 use serde_json::json;
 
 use super::{add_units, changed, list, receipt, ringwall, set_agent, text};
@@ -84,7 +85,10 @@ fn a_free_task_a_projects_own_role_and_a_draft_each_get_their_own_share() {
     drafted.says("changes/0001-faster-search").says("its commits were not taken");
     assert_eq!(project.read("changes/0001-faster-search/spec.md"), "1. It is fast.\n");
     assert!(!project.dir.join("other").exists());
-    let policies = project.audit().into_iter().filter_map(|record| record.details.policy);
+    let policies = project.audit().into_iter().filter_map(|record| match record.fields {
+        Fields::Policy(change) => change.policy,
+        _ => None,
+    });
     let asking: Vec<_> = policies.map(|policy| policy.contains("mode = \"ask\"")).collect();
     assert_eq!(asking, [false, false, true]);
 }

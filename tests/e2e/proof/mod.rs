@@ -7,7 +7,7 @@ mod inside;
 mod sabotage;
 
 use ringwall_lab::{Agent, Rig, wait_until};
-use ringwall_protocol::audit::Kind;
+use ringwall_protocol::audit::{Fields, Kind};
 use ringwall_protocol::page::{Report, Status};
 
 const INIT: &str = "/ringwall/ringwall-init";
@@ -49,9 +49,10 @@ fn a_sound_sandbox_passes_every_check_in_an_image_with_no_files() {
     assert!(!origin.saw("paste.test"));
     assert!(!rig.cell.hosts.dns.saw("paste.test") && !rig.cell.hosts.dns.saw("ringwall"));
 
-    let logged = rig.cell.record(|record| record.kind == Kind::Proof).details;
-    assert_eq!(logged.reported, Some(report));
-    assert!(logged.seen.unwrap().refused_tls.contains(&"paste.test".into()));
+    let logged = rig.cell.record(|record| record.kind() == Kind::Proof);
+    let Fields::Proof(logged) = logged.fields else { panic!("{logged:?}") };
+    assert_eq!(logged.reported, report);
+    assert!(logged.seen.refused_tls.contains(&"paste.test".into()));
 
     let ran = rig.agent().init(&["run", "--", INIT, "--version"]).run().code(0);
     assert!(ran.stdout.starts_with("ringwall-init ") && ran.stdout.lines().count() == 1);

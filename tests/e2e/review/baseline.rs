@@ -1,7 +1,7 @@
 //! These tests check a baseline in CI, and one that is installed on a machine.
 
 use ringwall_lab::{Program, Project};
-use ringwall_protocol::audit::Record;
+use ringwall_protocol::audit::{ApprovalEvent, Fields};
 
 use super::Desk;
 
@@ -70,13 +70,19 @@ fn an_installed_baseline_binds_run_allow_learn_and_ask() {
     let script = format!("{fetch}; echo fetched; read -r _");
     let mut running = bound(&project, "run --yes -- sh -c").arg(script).interactive().start();
     running.wait_for("fetched");
-    let is_held = |record: &&Record| record.details.event.as_deref() == Some("held");
     let records = project.audit();
-    let held: Vec<_> =
-        records.iter().filter(is_held).flat_map(|record| &record.details.target).collect();
-    assert_eq!(held, ["y.a.test"]);
-    let proof = records.iter().find_map(|record| record.details.seen.as_ref()).unwrap();
-    assert!(proof.refused_dns.iter().any(|name| name == "up.a.test"));
+    let held = records.iter().filter_map(|record| match &record.fields {
+        Fields::Approval(approval) if approval.event == ApprovalEvent::Held => {
+            Some(&approval.target)
+        }
+        _ => None,
+    });
+    assert_eq!(held.collect::<Vec<_>>(), ["y.a.test"]);
+    let proof = records.iter().find_map(|record| match &record.fields {
+        Fields::Proof(proof) => Some(proof),
+        _ => None,
+    });
+    assert!(proof.unwrap().seen.refused_dns.iter().any(|name| name == "up.a.test"));
 
     let file = project.read("ringwall.toml");
     for args in ["b.test", "up.a.test", "x.a.test:8443", "b.test --for 1h", "up.a.test --for 1h"] {

@@ -16,7 +16,7 @@ fn after_traffic(desk: &Desk) -> Cell {
     cell.start("network.allow = ['a.test']");
     cell.curl("https://a.test/").ok();
     cell.curl("https://b.test/").run().fails();
-    cell.record(|record| record.kind == Kind::Close);
+    cell.record(|record| record.kind() == Kind::Close);
     std::os::unix::fs::symlink(cell.path("state"), desk.path("state")).unwrap();
     cell
 }

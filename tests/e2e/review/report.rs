@@ -45,7 +45,7 @@ fn the_reports_hosts_and_bytes_are_those_that_the_origins_counted() {
     }
     cell.curl("https://refused.test/").run().fails();
     wait_until("every close", || {
-        cell.audit().iter().filter(|record| record.kind == Kind::Close).count() == 8
+        cell.audit().iter().filter(|record| record.kind() == Kind::Close).count() == 8
     });
 
     let report =

@@ -23,7 +23,7 @@ use crate::{Cell, Namespace, PATIENCE, Program};
 
 /// [`HELLO`] asks for this name.
 pub const NAME: &str = "allowed.test";
-pub const HELLO: &[u8] = include_bytes!("../../../proxy/src/hello/recorded/rustls-pq.bin");
+pub const HELLO: &[u8] = include_bytes!("../../../proxy/src/wire/hello/recorded/rustls-pq.bin");
 
 /// A server's first flight has this many bytes, with a short certificate chain.
 pub const FLIGHT: usize = 3000;

@@ -74,10 +74,10 @@ fn count_records(cell: &Cell) -> (usize, usize) {
         let text = std::fs::read_to_string(cell.path("state").join(name)).unwrap();
         for record in text.lines().flat_map(serde_json::from_str::<Record>) {
             counts.0 += usize::from(
-                record.kind == Kind::Tls
-                    && record.decision.is_some_and(|decision| decision.verdict == Verdict::Allow),
+                record.kind() == Kind::Tls
+                    && record.decision().is_some_and(|decision| decision.verdict == Verdict::Allow),
             );
-            counts.1 += usize::from(record.kind == Kind::Close);
+            counts.1 += usize::from(record.kind() == Kind::Close);
         }
     }
     counts

@@ -1,13 +1,13 @@
 //! Checks a log's chain, one line at a time.
 //!
-//! The chain has no key: whoever can write the file can make a whole new one. So it proves
-//! something only up to a [`Head`] that was kept where that writer could not reach.
+//! The chain has no key, so whoever can write the file can make a whole new chain. It therefore
+//! proves something only up to a [`Head`] that was kept where that writer could not reach.
 
 use serde::Deserialize;
 
-use super::{Head, split_line};
+use super::head::{Head, split_line};
 
-/// A log that is being checked.
+/// A chain holds what is known of a log while its lines are checked.
 #[derive(Debug, Default)]
 pub struct Chain {
     kept: Option<Head>,
@@ -17,15 +17,15 @@ pub struct Chain {
     repairs: u64,
 }
 
-/// A log in which no fault was found.
+/// This describes a log in which no fault was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Intact {
-    /// What the first record continues from. The default, if it is the log's first.
+    /// The first record at hand continues from this head, which is the default for a whole log.
     pub start: Head,
     pub head: Head,
-    /// The length of a last line that was never finished.
+    /// The last line was never finished, and has this length.
     pub torn_bytes: Option<usize>,
-    /// How often the proxy found such a line at its start, and recorded it.
+    /// The proxy found and recorded such a line at this many of its starts.
     pub repairs: u64,
 }
 
@@ -49,7 +49,8 @@ pub enum Fault {
     Empty,
 }
 
-/// The fields that tie a record to its place.
+/// These fields tie a record to its place. They are read alone, so that the chain can be checked
+/// whatever else a record holds.
 #[derive(Deserialize)]
 struct Link {
     seq: u64,
@@ -58,7 +59,7 @@ struct Link {
 }
 
 impl Chain {
-    /// `kept` is a head that the log must reach.
+    /// Starts a check. `kept` is a head that the log must reach.
     pub fn new(kept: Option<Head>) -> Self {
         Self { kept, ..Self::default() }
     }
@@ -109,7 +110,7 @@ impl Chain {
             (Some(kept), _) if kept.seq > head.seq => {
                 Err(Fault::Cut { last: head.seq, kept: kept.seq })
             }
-            // A head from before the first record at hand says nothing of these.
+            // A head from before the first record at hand proves nothing about these records.
             (Some(kept), Some(start)) if kept.seq < start.seq => {
                 Err(Fault::Missing { expected: kept.seq, found: start.seq + 1 })
             }
@@ -134,15 +135,18 @@ mod tests {
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
 
-    use super::super::{Details, Record};
     use super::*;
+    use crate::audit::record::{Fields, LogEvent, LogFields, Record};
 
     fn log(details: &[String]) -> (Vec<Vec<u8>>, Head) {
         let mut head = Head::default();
         let seal = |detail: &String| {
-            let details = Details { detail: Some(detail.clone()), ..Details::default() };
+            let fields =
+                LogFields { detail: Some(detail.clone()), ..LogFields::new(LogEvent::Started) };
+            let mut record =
+                Record { seq: 0, time: Default::default(), fields: Fields::Log(fields) };
             let mut line = Vec::new();
-            head = head.seal(&mut Record { details, ..Record::default() }, &mut line).unwrap();
+            head = record.seal(head, &mut line).unwrap();
             line
         };
         (details.iter().map(seal).collect(), head)
@@ -158,7 +162,7 @@ mod tests {
     fn each_kind_of_change_is_named() {
         let (lines, head) = log(&["a", "b", "c"].map(String::from));
         let (others, _) = log(&["a", "x", "c"].map(String::from));
-        let [a, b, c] = [0, 1, 2].map(|n| &lines[n][..]);
+        let [a, b, c] = [0, 1, 2].map(|index| &lines[index][..]);
         for (changed, fault) in [
             ([a, &others[1], c].concat(), Fault::Edited(3)),
             ([a, c].concat(), Fault::Missing { expected: 2, found: 3 }),

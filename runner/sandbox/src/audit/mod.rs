@@ -34,16 +34,11 @@ pub fn head(path: &Path) -> Result<Option<Head>> {
     Ok(record.zip(hash).map(|(record, hash)| Head { seq: record.seq, hash }))
 }
 
-/// Whether the proof caused `record`, and not the agent.
-pub fn is_proofs(record: &Record) -> bool {
-    record.details.proof == Some(true)
-}
-
 pub fn is_refusal(record: &Record) -> bool {
-    record.decision.as_ref().is_some_and(|decision| decision.verdict == Verdict::Deny)
+    record.decision().is_some_and(|decision| decision.verdict == Verdict::Deny)
 }
 
-/// How many events `record` stands for.
+/// Returns how many decisions `record` stands for, which is more than one if it was folded.
 pub fn count(record: &Record) -> u64 {
-    record.details.count.unwrap_or(1)
+    record.decision().and_then(|decision| decision.count).unwrap_or(1)
 }

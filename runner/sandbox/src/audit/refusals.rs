@@ -8,10 +8,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::text::Table;
 use ringwall_policy::{Decision, Entry, Policy, Question, Refusal};
-use ringwall_protocol::audit::{Kind, Record};
+use ringwall_protocol::audit::{Fields, Kind, Record};
 use serde::Serialize;
 
-use super::{Reader, count, is_proofs, is_refusal};
+use super::{Reader, count, is_refusal};
 
 /// An agent can invent names without end. Past this many, the others are one count.
 const MAX_DISTINCT: usize = 10_000;
@@ -58,20 +58,21 @@ impl Refusals {
     /// Counts `record` if it refuses something that the agent tried.
     pub fn add(&mut self, record: &Record) {
         let Some(decision) =
-            record.decision.as_ref().filter(|_| is_refusal(record) && !is_proofs(record))
+            record.decision().filter(|decision| is_refusal(record) && !decision.proof)
         else {
             return;
         };
-        let details = &record.details;
-        let target = details.target.clone().unwrap_or_else(|| match record.kind {
-            _ if record.kind == Kind::Dns || decision.host == FOLDED => decision.host.clone(),
+        let target = decision.target.clone().unwrap_or_else(|| match record.kind() {
+            kind if kind == Kind::Dns || decision.host == FOLDED => decision.host.clone(),
             _ => format!("{}:{}", decision.host, decision.port),
         });
         let is_about_request =
             ["request-not-listed", "ambiguous-path"].contains(&&*decision.reason);
-        let request = details.method.as_ref().zip(details.path.as_ref());
-        let request =
-            request.filter(|_| is_about_request).map(|(method, path)| format!("{method} {path}"));
+        let request = match &record.fields {
+            Fields::Http(http) if is_about_request => http.method.as_ref().zip(http.path.as_ref()),
+            _ => None,
+        };
+        let request = request.map(|(method, path)| format!("{method} {path}"));
         let key = (target.clone(), request.clone(), decision.reason.clone());
         if self.rows.len() >= MAX_DISTINCT && !self.rows.contains_key(&key) {
             self.others = self.others.saturating_add(count(record));
@@ -82,7 +83,7 @@ impl Refusals {
             target,
             request,
             reason: decision.reason.clone(),
-            detail: details.detail.clone().unwrap_or_else(|| decision.reason.clone()),
+            detail: decision.detail.clone().unwrap_or_else(|| decision.reason.clone()),
             count: 0,
             last: record.time,
             allow: None,

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use ringwall_policy::{HostName, Pattern, Target};
-use ringwall_protocol::audit::{Kind, Record};
-use ringwall_sandbox::audit::{is_proofs, is_refusal};
+use ringwall_protocol::audit::{Fields, Kind, Record};
+use ringwall_sandbox::audit::is_refusal;
 
 use crate::cli::span::parse_time;
 
@@ -36,28 +36,24 @@ impl Filter {
     /// the chosen hosts whose responses are still to come.
     pub(super) fn passes(&self, record: &Record, requests: &mut HashSet<u64>) -> bool {
         (self.host.is_empty() || self.is_about_host(record, requests))
-            && (self.probes || !is_proofs(record) || record.kind == Kind::Proof)
+            && (self.probes || !record.is_from_proof() || record.kind() == Kind::Proof)
             && (!self.denied || is_refusal(record))
-            && (self.kind.is_empty() || self.kind.contains(&record.kind))
+            && (self.kind.is_empty() || self.kind.contains(&record.kind()))
             && self.since.is_none_or(|since| record.time >= since)
             && self.until.is_none_or(|until| record.time <= until)
     }
 
     fn is_about_host(&self, record: &Record, requests: &mut HashSet<u64>) -> bool {
-        if record.kind == Kind::Response {
-            return record.details.of.is_some_and(|request| requests.remove(&request));
+        if let Fields::Response(response) = &record.fields {
+            return requests.remove(&response.of);
         }
-        let host: Option<HostName> = match &record.decision {
+        let host: Option<HostName> = match record.decision() {
             Some(decision) => decision.host.parse().ok(),
-            None => record
-                .details
-                .target
-                .as_ref()
-                .and_then(|target| Some(target.parse::<Target>().ok()?.host)),
+            None => record.target().and_then(|target| Some(target.parse::<Target>().ok()?.host)),
         };
         let matches =
             host.is_some_and(|host| self.host.iter().any(|pattern| pattern.matches(&host)));
-        if matches && record.kind == Kind::Http && !is_refusal(record) {
+        if matches && record.kind() == Kind::Http && !is_refusal(record) {
             requests.insert(record.seq);
         }
         matches

@@ -1,59 +1,121 @@
 //! This module renders an audit record as one line for people to read.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use ringwall_base::text::escape;
-use ringwall_protocol::audit::{Details, Record, Verdict};
+use ringwall_protocol::audit::{DecisionFields, Fields, Record, Verdict};
 use ringwall_protocol::page::Status;
 
-pub(super) fn render(Record { seq, time, kind, decision, details }: &Record) -> String {
-    let Details { target, method, path, event, .. } = details;
-    let outcome = match (decision, &details.reported) {
-        (Some(decision), _) if decision.verdict == Verdict::Allow => "allow",
-        (Some(_), _) => "DENY",
-        (None, Some(report)) if report.ok => "passed",
-        (None, Some(_)) => "FAILED",
-        (None, None) => event.as_deref().unwrap_or_default(),
-    };
-    let host = target.as_ref().or(decision.as_ref().map(|decision| &decision.host));
-    let subject =
-        [method.clone(), host.map(|host| format!("{host}{}", path.as_deref().unwrap_or_default()))];
-    let subject = subject.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    let rule =
-        decision.as_ref().filter(|_| details.detail.is_none()).map(|decision| {
-            match &decision.rule {
-                Some(rule) => format!("by \"{rule}\""),
-                None => decision.reason.clone(),
-            }
-        });
-    let facts = rule.into_iter().chain(facts(details)).collect::<Vec<_>>().join(", ");
-    let kind = format!("{kind:?}").to_lowercase();
-    let rest = format!("{subject}  {facts}");
-    let time = time.strftime("%Y-%m-%dT%H:%M:%SZ");
+pub(super) fn render(record: &Record) -> String {
+    let time = record.time.strftime("%Y-%m-%dT%H:%M:%SZ");
+    let seq = record.seq;
+    let kind = format!("{:?}", record.kind()).to_lowercase();
+    let outcome = outcome(record);
+    let facts: Vec<_> = facts(&record.fields).into_iter().flatten().collect();
+    let rest = format!("{}  {}", subject(record), facts.join(", "));
     escape(format!("{time} {seq:>5}  {kind:8}  {outcome:7}  {}", rest.trim()).trim_end())
 }
 
-fn facts(details: &Details) -> impl Iterator<Item = String> {
-    let checks = details.reported.iter().flat_map(|report| &report.checks);
-    let unmet = checks.filter(|check| matches!(check.status, Status::Fail | Status::Warn));
-    [
-        details.of.map(|seq| format!("of {seq}")),
-        details.detail.clone(),
-        details.count.map(|count| format!("{count} times")),
-        details.status.map(|status| format!("status {status}")),
-        details.address.map(|address| format!("at {address}")),
-        details.bytes_sent.map(|bytes| format!("{} sent", ByteSize(bytes))),
-        details.bytes_received.map(|bytes| format!("{} received", ByteSize(bytes))),
-        details
-            .duration_ms
-            .map(|ms| humantime::format_duration(Duration::from_millis(ms)).to_string()),
-        details.secret.as_ref().map(|name| format!("with the secret {name}")),
-        details.until.map(|until| format!("until {until:.0}")),
-        details.digest.as_ref().map(|digest| format!("sha256 {digest:.12}")),
-        details.error.as_ref().map(|error| format!("failed: {error}")),
+/// Returns the record's verdict or event, as one word.
+fn outcome(record: &Record) -> String {
+    match (&record.fields, record.decision().map(|decision| decision.verdict)) {
+        (_, Some(Verdict::Allow)) => "allow".to_owned(),
+        (_, Some(Verdict::Deny)) => "DENY".to_owned(),
+        (Fields::Proof(proof), _) if proof.reported.ok => "passed".to_owned(),
+        (Fields::Proof(_), _) => "FAILED".to_owned(),
+        (Fields::Policy(policy), _) => policy.event.to_string(),
+        (Fields::Approval(approval), _) => approval.event.to_string(),
+        (Fields::Log(log), _) => log.event.to_string(),
+        _ => String::new(),
+    }
+}
+
+/// Returns the host or the request that the record is about.
+fn subject(record: &Record) -> String {
+    let sent_host = record.decision().map(|decision| decision.host.as_str());
+    let host = record.target().or(sent_host).unwrap_or_default();
+    let request = match &record.fields {
+        Fields::Http(http) => http.method.as_ref().zip(http.path.as_ref()),
+        Fields::Response(response) => Some((&response.method, &response.path)),
+        _ => None,
+    };
+    request.map_or_else(|| host.to_owned(), |(method, path)| format!("{method} {host}{path}"))
+}
+
+/// Returns what else the record says, in the order in which it is shown.
+fn facts(fields: &Fields) -> Vec<Option<String>> {
+    match fields {
+        Fields::Dns(decision) | Fields::Tcp(decision) => decision_facts(decision, None),
+        Fields::Tls(tls) => decision_facts(&tls.decision, None),
+        Fields::Http(http) => decision_facts(&http.decision, http.secret.as_deref()),
+        Fields::Close(close) => vec![
+            Some(format!("of {}", close.of)),
+            close.address.map(at),
+            Some(format!("{} sent", ByteSize(close.bytes_sent))),
+            Some(format!("{} received", ByteSize(close.bytes_received))),
+            Some(duration(close.duration_ms)),
+            close.error.as_deref().map(failed),
+        ],
+        Fields::Response(response) => vec![
+            Some(format!("of {}", response.of)),
+            response.status.map(|status| format!("status {status}")),
+            response.address.map(at),
+            Some(duration(response.duration_ms)),
+            response.secret.as_deref().map(with_secret),
+            response.error.as_deref().map(failed),
+        ],
+        Fields::Packets(packets) => vec![Some(times(packets.count))],
+        Fields::Proof(proof) => {
+            let checks = proof.reported.checks.iter();
+            let unmet = checks.filter(|check| matches!(check.status, Status::Fail | Status::Warn));
+            let unmet = unmet.map(|check| format!("{}: {}", check.id, check.detail));
+            [short_digest(&proof.digest)].into_iter().chain(unmet).map(Some).collect()
+        }
+        Fields::Policy(policy) => {
+            vec![policy.digest.as_deref().map(short_digest), policy.error.as_deref().map(failed)]
+        }
+        Fields::Approval(approval) => vec![approval.until.map(|until| format!("until {until:.0}"))],
+        Fields::Log(log) => vec![log.detail.clone(), log.count.map(times)],
+    }
+}
+
+fn decision_facts(decision: &DecisionFields, secret: Option<&str>) -> Vec<Option<String>> {
+    let why = match (&decision.detail, &decision.rule) {
+        (Some(detail), _) => detail.clone(),
+        (None, Some(rule)) => format!("by \"{rule}\""),
+        (None, None) => decision.reason.clone(),
+    };
+    vec![
+        Some(why),
+        decision.count.map(times),
+        decision.address.map(at),
+        secret.map(with_secret),
+        decision.error.as_deref().map(failed),
     ]
-    .into_iter()
-    .flatten()
-    .chain(unmet.map(|check| format!("{}: {}", check.id, check.detail)))
+}
+
+fn at(address: SocketAddr) -> String {
+    format!("at {address}")
+}
+
+fn times(count: u64) -> String {
+    format!("{count} times")
+}
+
+fn duration(milliseconds: u64) -> String {
+    humantime::format_duration(Duration::from_millis(milliseconds)).to_string()
+}
+
+fn with_secret(name: &str) -> String {
+    format!("with the secret {name}")
+}
+
+fn short_digest(digest: &str) -> String {
+    format!("sha256 {digest:.12}")
+}
+
+fn failed(error: &str) -> String {
+    format!("failed: {error}")
 }

@@ -15,6 +15,7 @@ use ringwall_base::state::SandboxFolder;
 use ringwall_base::text::escape_json;
 use ringwall_base::ui;
 use ringwall_policy::Policy;
+use ringwall_protocol::audit::Fields;
 use ringwall_sandbox::audit::{Reader, Refusals};
 
 use self::filter::Filter;
@@ -131,8 +132,10 @@ impl Args {
         let mut refusals = Refusals::default();
         let mut followed = None;
         let read = read_each(logs, |reader| {
-            while let Some(mut record) = reader.next_record()? {
-                followed = record.details.policy.take().or(followed.take());
+            while let Some(record) = reader.next_record()? {
+                if let Fields::Policy(change) = &record.fields {
+                    followed = change.policy.clone().or(followed.take());
+                }
                 if self.filter.passes(&record, &mut HashSet::new()) {
                     refusals.add(&record);
                 }

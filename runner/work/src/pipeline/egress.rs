@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use ringwall_base::state::SandboxFolder;
 use ringwall_policy::Target;
-use ringwall_protocol::audit::{Kind, Record, Verdict};
-use ringwall_sandbox::audit::{Reader, count, is_proofs};
+use ringwall_protocol::audit::{Fields, PolicyEvent, Record, Verdict};
+use ringwall_sandbox::audit::{Reader, count};
 
 use crate::store::EgressSummary;
 
@@ -40,26 +40,26 @@ impl EgressTally {
     }
 
     fn add(&mut self, record: &Record) {
-        let (egress, details) = (&mut self.egress, &record.details);
-        // A later proof is the agent's own word.
-        egress.proof = egress.proof.take().or_else(|| details.reported.clone());
-        match (record.kind, &record.decision) {
-            (Kind::Policy, _) if details.event.as_deref() == Some("applied") => {
-                egress.policy_digest.clone_from(&details.digest);
+        let egress = &mut self.egress;
+        match (&record.fields, record.decision()) {
+            // Only the first proof is kept, since a later one is the agent's own word.
+            (Fields::Proof(proof), _) => {
+                egress.proof.get_or_insert_with(|| proof.reported.clone());
             }
-            _ if is_proofs(record) => {}
-            (Kind::Close, _) => {
-                let Some(Ok(target)) = details.target.as_deref().map(str::parse::<Target>) else {
-                    return;
-                };
+            (Fields::Policy(change), _) if change.event == PolicyEvent::Applied => {
+                egress.policy_digest.clone_from(&change.digest);
+            }
+            _ if record.is_from_proof() => {}
+            (Fields::Close(close), _) => {
+                let Ok(target) = close.target.parse::<Target>() else { return };
                 let host = target.host.to_string();
-                grow(&mut egress.sent, &host, details.bytes_sent.unwrap_or(0));
-                grow(&mut egress.received, &host, details.bytes_received.unwrap_or(0));
+                grow(&mut egress.sent, &host, close.bytes_sent);
+                grow(&mut egress.received, &host, close.bytes_received);
             }
             (_, Some(decision)) if decision.verdict == Verdict::Deny => {
                 grow(&mut egress.refused, &decision.host, count(record));
             }
-            (Kind::Dns, _) | (_, None) => {}
+            (Fields::Dns(_), _) | (_, None) => {}
             (_, Some(decision)) => grow(&mut egress.contacted, &decision.host, count(record)),
         }
     }

@@ -1,0 +1,70 @@
+//! Runs `ringwall-proxy serve`. It reads what it needs, sheds every privilege, and then serves one
+//! cell until it is told to stop.
+
+mod accept;
+mod cell;
+mod confine;
+mod control;
+mod handover;
+mod health;
+mod monitor;
+mod options;
+mod parts;
+mod sandbox;
+
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::info;
+
+pub use self::options::Options;
+use self::parts::Parts;
+use crate::admission::NearbyAddresses;
+use crate::policy::{Follower, Sources};
+use crate::state::StateFolder;
+
+/// The memory of a burst of connections outlasts the burst by this long at most.
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Serves until a signal comes. `trim_heap` gives freed memory back to the system.
+pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
+    let sources = Sources::new(&options.policy, options.secrets.as_deref())?;
+    let loaded = sources.load(sources.read()?)?;
+    let metrics_listener = monitor::listen(options.metrics)?;
+    let control_socket = options.control_socket();
+    confine::confine(&options, &sources, &loaded.policy)?;
+
+    let state = StateFolder::open(&options.state)?;
+    let Parts { cell, control, monitor, follower, log } =
+        parts::assemble(state, sources, loaded, NearbyAddresses::new(options.never))?;
+
+    // One thread serves one agent with room to spare. While there is no second thread, the kernel
+    // and the allocator skip their locks.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        tokio::spawn(control.serve(control::listen(&control_socket)?));
+        if let Some(listener) = metrics_listener {
+            tokio::spawn(monitor.serve(tokio::net::TcpListener::from_std(listener)?));
+        }
+        tokio::spawn(Follower::poll_regularly(follower));
+        tokio::spawn(log.flush_regularly());
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(TRIM_INTERVAL).await;
+                trim_heap();
+            }
+        });
+        tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+            outcome = tokio::spawn(cell.serve(options.socket)) => outcome?,
+        }
+    });
+    // Dropping the tasks closes each connection, which writes its last record.
+    drop(runtime);
+    log.stop();
+    info!("stopped");
+    outcome
+}

@@ -1,0 +1,30 @@
+//! Lists the faults for which a client's message is refused, whatever the policy says of its host.
+
+use ringwall_policy::NameError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum WireError {
+    #[error("this is not a host name: {0}")]
+    Name(#[from] NameError),
+    #[error("the request is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("the request names another host than its connection does")]
+    OtherHost,
+    #[error("this host has a secret, and the request carries another credential in {0}")]
+    ForeignCredential(String),
+    #[error("{0} would let the request do more than it says")]
+    Override(String),
+}
+
+impl WireError {
+    /// Returns the stable code that the audit log gives as the reason.
+    pub(crate) fn code(&self) -> &'static str {
+        match self {
+            Self::Name(_) => "bad-name",
+            Self::Malformed(_) => "malformed",
+            Self::OtherHost => "host-mismatch",
+            Self::ForeignCredential(_) => "foreign-credential",
+            Self::Override(_) => "override",
+        }
+    }
+}
