@@ -1,5 +1,5 @@
-//! Fresh copies of Compose services, in the cell. Each is confined by init as the agent is: it is
-//! never root, has no capability, and has no way out but the same proxy.
+//! This module starts fresh copies of Compose services in the cell. Each is confined by init as the
+//! agent is: it is never root, has no capability, and has no way out but the same proxy.
 
 use std::path::Path;
 use std::time::Duration;
@@ -22,11 +22,12 @@ use crate::containers::Containers;
 use crate::instance::bridge;
 use crate::{Docker, labels};
 
-/// A database's first start, with its seed scripts, on a busy machine.
+/// The deadline allows for a database's first start, with its seed scripts, on a busy machine.
 const READY_WITHIN: Duration = Duration::from_secs(180);
 const READY_POLL: Duration = Duration::from_millis(100);
 
-/// Servers write all over their own image. That layer is theirs alone, and is thrown away.
+/// A copy may write these folders, since servers write all over their own image. That layer is the
+/// copy's alone, and is thrown away.
 const WRITABLE: [&str; 9] =
     ["/app", "/data", "/etc", "/home", "/opt", "/run", "/srv", "/usr", "/var"];
 
@@ -45,7 +46,7 @@ pub(crate) async fn start(
             let services =
                 services.filter(|service| service.to == Destination::Compose(name.clone()));
             let ports: Vec<_> = services.map(|service| service.port).collect();
-            // A role may have left this one out.
+            // A role's policy may have left this service out.
             if ports.is_empty() {
                 return Ok(());
             }
@@ -144,14 +145,16 @@ async fn describe(
     })
 }
 
-/// As in Compose, an entrypoint of the service's own drops the image's command too.
+/// Returns the copy's whole command. As in Compose, an entrypoint of the service's own drops the
+/// image's command too.
 fn command(copy: &ServiceCopy, image: &ImageInfo) -> Vec<String> {
     let fallback = if copy.entrypoint.is_some() { &Vec::new() } else { &image.command };
     let entrypoint = copy.entrypoint.as_ref().unwrap_or(&image.entrypoint);
     entrypoint.iter().chain(copy.command.as_ref().unwrap_or(fallback)).cloned().collect()
 }
 
-/// The user that the service or its image asks for, with the sandbox's in place of root.
+/// Returns the uid and gid that the service or its image asks for, with the sandbox's in place of
+/// root's.
 fn choose_user(asked: &str, accounts: &str, sandbox: User) -> (u32, u32) {
     let name = asked.split(':').next().unwrap_or_default();
     let mut accounts = accounts.lines().map(|line| line.split(':').collect::<Vec<_>>());
@@ -162,8 +165,8 @@ fn choose_user(asked: &str, accounts: &str, sandbox: User) -> (u32, u32) {
     (id(uid).unwrap_or(sandbox.uid()), id(gid).unwrap_or(sandbox.gid()))
 }
 
-/// Read-only mounts at `target` of what the agent has at `path` in its workspace. What is hidden
-/// from the agent is hidden from the copy, which would otherwise read it out on request.
+/// Returns read-only mounts at `target` of what the agent has at `path` in its workspace. What is
+/// hidden from the agent is hidden from the copy, which would otherwise read it out on request.
 fn as_the_agent_sees(agent: &Container, path: &Path, target: &str) -> Vec<Mount> {
     let path = Path::new(WORKSPACE).join(path);
     let binds = agent.mounts.iter().filter_map(|mount| match mount {

@@ -1,4 +1,5 @@
-//! Siblings on the project's Compose network. The proxy joins that network; the cell never does.
+//! This module lets the proxy reach siblings on the project's Compose network. The proxy joins that
+//! network; the cell never does.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -40,7 +41,7 @@ pub(crate) async fn join(
             && folder.is_some_and(|it| Path::new(it).canonicalize().is_ok_and(|it| it == root))
     };
     for sibling in containers.iter().filter(is_sibling) {
-        // These three have no names to look up, and are not the project's own.
+        // The three built-in networks have no names to look up, and are not the project's own.
         let networks = sibling.networks.iter();
         let usable = networks.filter(|name| !["host", "none", "bridge"].contains(&name.as_str()));
         if !sibling.networks.iter().any(|network| joined.contains(network))
@@ -53,7 +54,7 @@ pub(crate) async fn join(
     Ok(())
 }
 
-/// Keeps the proxy on those networks, as the policy changes and siblings come and go.
+/// Keeps the proxy on the siblings' networks, as the policy changes and siblings come and go.
 pub(crate) async fn follow(
     client: &Client,
     root: &Path,
@@ -63,7 +64,7 @@ pub(crate) async fn follow(
     loop {
         let _ = tokio::time::timeout(POLL, policy.changed()).await;
         let now = policy.borrow().clone();
-        // A sibling or the proxy may be restarting just now, and the next round tries again.
+        // A sibling or the proxy may be restarting, so an error is left for the next pass to mend.
         let _ = join(client, root, proxy, now.policy()).await;
     }
 }

@@ -1,4 +1,5 @@
-//! The files that make any image fit to be an agent's: init, and an account for the user.
+//! This module provides the files that make any image fit to be an agent's: init, and an account
+//! for the user.
 //!
 //! They are read out of the images once, and kept in the state folder under each image's id.
 
@@ -43,7 +44,7 @@ impl Docker {
         Ok(Supplies { init, passwd, group })
     }
 
-    /// Where this machine has init, to be mounted at [`INIT`].
+    /// Returns the path of init on this machine, to be mounted at [`INIT`].
     pub(crate) async fn init_program(&self, project: &Project) -> Result<PathBuf> {
         let appliance = self.appliance().await?.image;
         let path = image_folder(self, &appliance).await?.join("ringwall-init");
@@ -54,8 +55,8 @@ impl Docker {
         Ok(path)
     }
 
-    /// Gives the image's account files with the agent added. ssh, among others, will not run for a
-    /// uid that has no name.
+    /// Returns the image's account files with the agent added. Some programs, such as ssh, will not
+    /// run for a uid that has no name.
     async fn accounts(
         &self,
         project: &Project,
@@ -98,7 +99,7 @@ pub(crate) async fn read_files<const N: usize>(
     Ok(std::array::from_fn(|index| files[index].take()))
 }
 
-/// An account file with `entry` in place of any line that has its name or its id.
+/// Returns an account file with `entry` in place of any line that has its name or its id.
 fn with_entry(file: Option<Vec<u8>>, entry: &str) -> String {
     let file = file.unwrap_or_default();
     let shares = |line: &str, field| line.split(':').nth(field) == entry.split(':').nth(field);

@@ -1,4 +1,4 @@
-//! The baseline that is installed on this machine.
+//! This module applies the baseline that is installed on this machine.
 
 use std::path::Path;
 
@@ -9,22 +9,24 @@ use ringwall_base::text::escape;
 use ringwall_policy::baseline::{Baseline, Binding, Violation};
 use ringwall_policy::{Entry, Policy};
 
-/// No flag, variable or file of a user or a project changes this.
+/// The baseline is installed at this path. No flag, variable or file of a user or a project changes
+/// that.
 pub const INSTALLED: &str = "/etc/ringwall/baseline.toml";
 
-/// A project's file, held to a baseline if there is one.
+/// This is a project's policy, checked against a baseline if there is one.
 #[derive(Default)]
 pub struct Held {
-    /// With what an installed baseline adds, unless it forbids the policy.
+    /// The policy includes what an installed baseline adds, unless that baseline forbids it.
     pub policy: Policy,
-    /// The baseline's [`title`].
+    /// This is the baseline's [`title`].
     pub baseline: Option<String>,
     pub violations: Vec<Violation>,
 }
 
 impl Held {
-    /// A baseline that is `given` must be met by the file alone. Without one, this machine's is
-    /// applied. `name` is for errors, and `text` is `None` for a project with no file.
+    /// Checks the policy in `text`, which is `None` for a project with no file. A `given` baseline
+    /// must be met by the file alone. Without one, this machine's baseline is applied. Errors call
+    /// the file `name`.
     pub fn new(name: &Path, text: Option<&str>, given: Option<&Baseline>) -> Result<Held> {
         let written = policy_file::parse(name.display(), text)?;
         if let Some(baseline) = given {
@@ -45,7 +47,7 @@ impl Held {
     }
 }
 
-/// The text that a proxy must follow for `snapshot`, or an error if the baseline forbids it.
+/// Returns the text that a proxy must follow for `snapshot`, or fails if the baseline forbids it.
 pub fn bind(snapshot: &str) -> Result<String> {
     installed()?.map_or_else(|| Ok(snapshot.to_owned()), |baseline| bind_to(&baseline, snapshot))
 }
@@ -60,7 +62,8 @@ pub fn permit(snapshot: &str, entry: &Entry) -> Result<()> {
     }
 }
 
-/// A baseline that is there but cannot be read is an error, and never the same as none.
+/// Reads this machine's baseline. One that is there but cannot be read is an error, and never
+/// counts as no baseline.
 pub fn installed() -> Result<Option<Baseline>> {
     match std::fs::symlink_metadata(INSTALLED) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
@@ -73,7 +76,7 @@ pub fn read(path: &Path) -> Result<Baseline> {
     Baseline::parse(&text).map_err(|error| policy_file::fault(path.display(), &error).into())
 }
 
-/// How messages speak of `baseline`.
+/// Returns the name by which messages refer to `baseline`.
 fn title(baseline: &Baseline) -> String {
     baseline
         .name()

@@ -1,10 +1,10 @@
-//! The files from which an image is built, and their digest.
+//! This module holds the files from which an image is built, and computes their digest.
 
 use std::collections::BTreeMap;
 
 use ring::digest::{Context, SHA256};
 
-/// The files of a build context. Only their paths, contents and executable bits count.
+/// These are the files of a build context. Only their paths, contents and executable bits count.
 #[derive(Default)]
 pub struct Files(BTreeMap<String, (u32, Vec<u8>)>);
 
@@ -43,7 +43,8 @@ impl Files {
     }
 }
 
-/// Gives a SHA-256 digest in hexadecimal. Each part's length is hashed too, so no two lists share a digest.
+/// Returns a SHA-256 digest in hexadecimal. Each part's length is hashed too, so no two lists share
+/// a digest.
 pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut context = Context::new(&SHA256);
     for part in parts {

@@ -1,4 +1,5 @@
-//! Whether a disk has room. Programs say that it has none in their own words, if at all.
+//! This module checks whether a disk has room. Each program reports a full disk in its own way, if
+//! at all.
 
 use std::path::Path;
 
@@ -7,7 +8,8 @@ use ringwall_base::error::{Cause, Failure};
 /// With less than this free, a clone or a sandbox's own files would not fit.
 const LEAST_FREE_BYTES: u64 = 4 << 20;
 
-/// Fails if the disk that holds `folder` is full. One that gives no size is taken to have room.
+/// Fails if the disk that holds `folder` is full. A disk that reports no size is taken to have
+/// room.
 pub fn check_room(folder: &Path) -> Result<(), Failure> {
     let is_full = rustix::fs::statvfs(folder).is_ok_and(|disk| {
         disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES

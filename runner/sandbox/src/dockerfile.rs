@@ -1,5 +1,5 @@
-//! A project's own Dockerfile. Its commands run outside the wall, so it and every file that it can
-//! copy count as policy, and are built only as they were accepted.
+//! This module reads a project's own Dockerfile. Its commands run outside the wall, so it and every
+//! file that it can copy count as policy, and are built only as they were accepted.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
@@ -13,11 +13,11 @@ use crate::build_context::Files;
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_FILES: usize = 1000;
 
-/// The build argument that names Ringwall's agent image, for a Dockerfile that adds to it.
+/// This build argument names Ringwall's agent image, for a Dockerfile that adds to it.
 pub const AGENT_ARGUMENT: &str = "RINGWALL_AGENT_IMAGE";
 
-/// A Dockerfile with its build context: its folder, or nothing else if that is the project's root,
-/// where every commit would change it.
+/// This is a Dockerfile with its build context, which is its folder. A Dockerfile in the project's
+/// root gets no other file, since every commit would change that context.
 pub struct ProjectRecipe {
     pub dockerfile: String,
     pub files: Files,
@@ -69,7 +69,7 @@ impl ProjectRecipe {
         Ok(ProjectRecipe { dockerfile: relative(&file)?, files })
     }
 
-    /// Changes with the Dockerfile and with every file of its context.
+    /// Returns a digest that changes with the Dockerfile and with every file of its context.
     pub fn digest(&self) -> String {
         self.files.digest()
     }

@@ -1,7 +1,7 @@
-//! Keeps a running sandbox's own policy in step with the project's accepted one.
+//! This module keeps a running sandbox's own policy in step with the project's accepted one.
 //!
-//! Only the runner that started a sandbox knows how it adjusted the policy, so that runner
-//! rewrites it. It leaves a [`Followed`] note, for which whoever accepted the policy waits.
+//! Only the runner that started a sandbox knows how it adjusted the policy, so that runner rewrites
+//! it. It leaves a [`Followed`] note, for which whoever accepted the policy waits.
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -23,17 +23,18 @@ use crate::accept::Snapshot;
 use crate::engine::Instance;
 use crate::{Live, Plan};
 
-/// Short enough that an accepted policy is in force within a second.
+/// The interval is short enough that an accepted policy is in force within a second.
 const POLL: Duration = Duration::from_millis(100);
 
-/// How long a runner may take to notice. One that takes longer has been suspended.
+/// A runner has this long to notice a new policy. One that takes longer has been suspended.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 const NOTE_FILE: &str = "followed.json";
 
 pub type Adjust = Arc<dyn Fn(Snapshot) -> Result<Snapshot> + Send + Sync>;
 
-/// The last accepted policy that a runner dealt with.
+/// This note names the last accepted policy that a runner dealt with, and says why if it could not
+/// apply it.
 #[derive(Serialize, Deserialize)]
 struct Followed {
     digest: String,
@@ -66,7 +67,7 @@ impl Follower {
         Ok(follower)
     }
 
-    /// The sandbox's own policy, now and after each change.
+    /// Returns a receiver of the sandbox's own policy, as it is and after each change.
     pub(crate) fn policy(&self) -> watch::Receiver<Snapshot> {
         self.policy.subscribe()
     }
@@ -125,7 +126,7 @@ impl Live {
     }
 }
 
-/// Whether `new` changes something that is fixed when a sandbox's containers are made.
+/// Says whether `new` changes something that is fixed when a sandbox's containers are made.
 fn needs_restart(old: &Policy, new: &Policy) -> bool {
     let copies = |policy: &Policy| {
         let services = policy.services.iter();

@@ -1,4 +1,4 @@
-//! The user's git settings in every sandbox.
+//! This module gives every sandbox the user's git settings.
 //!
 //! They are the sandbox's system settings, so the agent's `git config --global` and any
 //! repository's own settings outrank them.
@@ -19,17 +19,18 @@ use crate::{Launcher, Plan};
 const SYSTEM_CONFIG: &str = "/etc/gitconfig";
 const FILTER_SCRIPT: &str = "/ringwall/git/filter.sh";
 
-/// Where a run in place puts the settings that hold only for the checkout's own repositories.
+/// A sandbox in place has here the settings that hold only for the checkout's own repositories.
 pub const CHECKOUT_CONFIG: &str = "/ringwall/git/checkout";
 
-/// When every stand-in was last changed, in Unix time. Git's index notes this, and so can never
-/// take the user's file for its stand-in. `git_filter.sh` knows a stand-in by it too.
+/// Every stand-in (a file that is mounted in place of another) has this modification time, in Unix
+/// time. Git's index notes the time, and so can never take the user's file for its stand-in.
+/// `git_filter.sh` knows a stand-in by it too.
 const STAND_IN_TIME: Duration = Duration::from_secs(946_684_800);
 
-/// What the user's settings come to in one image.
+/// These are the user's git settings, together with those of one image.
 pub struct GitSetup {
     pub settings: GitSettings,
-    /// The image's own system settings.
+    /// These are the image's own system settings.
     image_config: Vec<u8>,
 }
 
@@ -39,7 +40,7 @@ impl Launcher {
         let settings = GitSettings::of(self.project().root())?;
         let image_config = self.file_of_image(&plan.image, SYSTEM_CONFIG).await?;
 
-        // These come before the image's settings, which may define the real filter.
+        // These fallback filters come before the image's settings, which may define the real ones.
         let mut first = ConfigText::default();
         for filter in settings.filters().into_keys() {
             if settings.is_on(&format!("filter.{filter}.required")) {
@@ -48,7 +49,8 @@ impl Launcher {
         }
         let mut last = ConfigText::default();
         settings.pairs().into_iter().for_each(|(key, value)| last.set(key, value));
-        // The checkout of a user who is root has another owner than the sandbox's user.
+        // If the user is root, the checkout's owner is not the sandbox's user, and git would refuse
+        // it.
         last.set("safe.directory", "*");
         for (key, target, patterns) in [
             ("core.excludesFile", "/ringwall/git/ignore", settings.ignore()),
@@ -64,13 +66,13 @@ impl Launcher {
         let parts = [first.as_str().as_bytes(), &image_config, b"\n", last.as_str().as_bytes()];
         self.add_file(plan, SYSTEM_CONFIG, &parts.concat())?;
         self.add_file(plan, FILTER_SCRIPT, include_bytes!("git_filter.sh"))?;
-        // A git that was built for another prefix would look elsewhere.
+        // A git that was built for another prefix would look elsewhere for its system settings.
         plan.env.insert("GIT_CONFIG_SYSTEM".to_owned(), SYSTEM_CONFIG.to_owned());
         Ok(GitSetup { settings, image_config })
     }
 
-    /// A file of the host with these contents, to be mounted read-only. It never changes, so
-    /// sandboxes that start side by side can share it.
+    /// Returns a file on this machine with these contents, to be mounted read-only. It never
+    /// changes, so sandboxes that start side by side can share it.
     pub fn stand_in(&self, contents: &[u8], mode: u32) -> Result<PathBuf> {
         let name = format!("{}-{mode:o}", sha256::short(contents, 32));
         let path = self.project().state().folder("shown")?.join(name);
@@ -93,8 +95,8 @@ impl Launcher {
 }
 
 impl GitSetup {
-    /// Says how commits in the sandbox will differ from the user's. In place, git there reads
-    /// the repository's own settings too.
+    /// Says how commits in the sandbox will differ from the user's. In a sandbox in place, git
+    /// reads the repository's own settings too.
     pub fn warn(&self, is_in_place: bool) {
         let settings = &self.settings;
         if settings.is_on("commit.gpgSign") {
@@ -129,7 +131,8 @@ impl GitSetup {
     }
 }
 
-/// Defines a filter that `git_filter.sh` carries out, as one of the kinds that it lists.
+/// Defines a filter that `git_filter.sh` carries out. `kind` is one of the kinds that the script
+/// lists.
 pub fn define_filter(config: &mut ConfigText, name: &str, kind: &str) {
     config.set(&format!("filter.{name}.clean"), &format!("sh {FILTER_SCRIPT} {kind} %f"));
     config.set(&format!("filter.{name}.smudge"), "cat");

@@ -1,7 +1,7 @@
-//! The portal's port, which no sandbox may reach even if its policy names it.
+//! This module reserves the portal's port, which no sandbox may reach even if its policy names it.
 //!
-//! A portal holds a lock on `portals/PORT` from before it listens until it ends, and a runner
-//! looks at that lock each time that it is asked for a `host:` service.
+//! A portal holds a lock on `portals/PORT` from before it listens until it ends, and a runner looks
+//! at that lock each time that it is asked for a `host:` service.
 
 use std::fs::File;
 use std::io;
@@ -15,7 +15,8 @@ use tokio::net::{TcpListener, TcpSocket};
 
 const BACKLOG: u32 = 128;
 
-/// Listens on loopback at `port`, or at a free one if that is 0. Keep the lock as long.
+/// Listens on loopback at `port`, or at a free port if that is 0. Hold the returned lock for as
+/// long as the portal listens.
 pub fn listen(port: u16) -> Result<(TcpListener, File)> {
     let taken = || {
         Failure::usage(format!("cannot listen on port {port}"))
@@ -30,7 +31,7 @@ pub fn listen(port: u16) -> Result<(TcpListener, File)> {
     Ok((socket.listen(BACKLOG).with_context(taken)?, lock))
 }
 
-/// Whether a portal of this user's has `port`. Where that cannot be told, it has.
+/// Says whether a portal of this user's has `port`. If that cannot be found out, the answer is yes.
 pub fn listens_on(port: u16) -> bool {
     match folder().map(|folder| File::open(folder.join(port.to_string()))) {
         Ok(Err(error)) => error.kind() != io::ErrorKind::NotFound,

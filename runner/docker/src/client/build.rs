@@ -1,4 +1,4 @@
-//! Building, pulling and importing images.
+//! This module builds, pulls and imports images.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,18 +10,19 @@ use futures_util::StreamExt;
 
 use super::{Client, path_safe};
 
-/// The engine answers only once it has read a whole context or archive, on whatever disk it has.
+/// The deadline is long because the engine answers only once it has read a whole context or
+/// archive, however slow its disk.
 const UPLOAD_DEADLINE: Duration = Duration::from_secs(30 * 60);
 
-/// One run of the classic builder, which every engine has.
+/// This describes one build by Docker's classic builder, which every engine has.
 pub(crate) struct Build {
     pub name: String,
-    /// A tar file.
+    /// The build context is a tar file.
     pub context: Vec<u8>,
-    /// The Dockerfile's path in the context.
+    /// This is the Dockerfile's path in the context.
     pub dockerfile: String,
     pub arguments: BTreeMap<String, String>,
-    /// The network of its commands, if not the engine's default.
+    /// The build's commands use this network. `None` means the engine's default.
     pub network: Option<String>,
     pub use_cache: bool,
 }
@@ -40,7 +41,7 @@ impl Client {
             networkmode: build.network,
             nocache: !build.use_cache,
             rm: true,
-            // A failed step's container would keep the arguments, which may hold logins.
+            // The container of a failed build step would keep the arguments, which may hold logins.
             forcerm: true,
             ..Default::default()
         };
@@ -55,7 +56,7 @@ impl Client {
 
     /// Pulls an image from a registry that needs no login.
     pub(crate) async fn pull_image(&self, name: &str, mut output: impl FnMut(&str)) -> Result<()> {
-        // With no tag the engine would pull every one.
+        // With no tag, the engine would pull every tag of the image.
         let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
         let options = query::CreateImageOptions {
             from_image: Some(path_safe(name)?.to_owned()),
@@ -89,7 +90,7 @@ impl Client {
     }
 }
 
-/// The engine's own message, without bollard's wrapping.
+/// Returns the engine's own message, without bollard's wrapping.
 fn in_words(error: Error) -> anyhow::Error {
     match error {
         Error::DockerStreamError { error: message }

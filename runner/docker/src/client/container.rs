@@ -1,4 +1,5 @@
-//! The description of a container, from which both engine calls and Compose files are made.
+//! This module describes a container. Both engine calls and Compose files are made from the
+//! description.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
@@ -13,11 +14,11 @@ use ringwall_sandbox::engine::{Access, Labels, Limits, Share, Stdio, utf8};
 #[derive(Clone, Debug, Default)]
 pub struct Container {
     pub image: String,
-    /// Replaces the image's ENTRYPOINT and CMD. `None` keeps both.
+    /// This replaces the image's ENTRYPOINT and CMD. `None` keeps both.
     pub entrypoint: Option<Vec<String>>,
-    /// Replaces the image's CMD, unless empty.
+    /// This replaces the image's CMD, unless it is empty.
     pub command: Vec<String>,
-    /// `None` keeps the image's USER.
+    /// The container runs as this user. `None` keeps the image's USER.
     pub user: Option<String>,
     pub env: BTreeMap<String, String>,
     pub working_dir: Option<String>,
@@ -28,18 +29,19 @@ pub struct Container {
     pub capabilities: Vec<&'static str>,
     pub writable_root: bool,
     pub limits: Option<Limits>,
-    /// The size of /dev/shm, if not the engine's default.
+    /// This is the size of /dev/shm in bytes. `None` means the engine's default.
     pub shared_memory: Option<u64>,
     pub stdio: Stdio,
-    /// Replaces the image's HEALTHCHECK, which otherwise is switched off.
+    /// This replaces the image's HEALTHCHECK, which otherwise is switched off.
     pub health_check: Option<Vec<String>>,
-    /// Start it again when it fails.
+    /// If this is true, the engine starts the container again when it fails.
     pub restart: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mount {
-    /// A file or folder of the host. It must exist: the engine will not make it.
+    /// This mounts a file or folder of this machine. It must exist, since the engine will not make
+    /// it.
     Bind {
         source: PathBuf,
         target: String,
@@ -50,7 +52,7 @@ pub enum Mount {
         target: String,
         access: Access,
     },
-    /// Memory. `options` are those of mount(8).
+    /// This mounts a file system in memory. `options` are those of mount(8).
     Tmpfs {
         target: String,
         options: String,
@@ -59,33 +61,35 @@ pub enum Mount {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Network {
-    /// A namespace with loopback alone.
+    /// The container gets a namespace with loopback alone.
     #[default]
     None,
-    /// The namespace of the container with this name.
+    /// The container shares the namespace of the container with this name.
     Inside(String),
-    /// An engine network.
+    /// The container joins the engine's network with this name.
     Named(String),
 }
 
-/// How names resolve. What is left empty is the engine's choice.
+/// This says how names resolve in a container. The engine chooses whatever is left empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Names {
     pub hostname: Option<String>,
-    /// Names for the container's own loopback.
+    /// These names resolve to the container's own loopback.
     pub loopback: Vec<String>,
     pub servers: Vec<IpAddr>,
-    /// `.` is no search list at all.
+    /// This is the DNS search list. A single `.` means no search list at all.
     pub search: Vec<String>,
 }
 
 impl Container {
-    /// Each check starts a process in the container, so it is no more often than people look.
+    /// Each health check starts a process in the container, so it runs no more often than people
+    /// look.
     pub const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
-    /// An agent can make the proxy talk, and must not fill the disk that way.
+    /// The container's log is bounded, since an agent can make the proxy print and must not fill
+    /// the disk that way.
     pub const LOG_OPTIONS: [(&str, &str); 2] = [("max-size", "10m"), ("max-file", "2")];
 
-    /// The health check as the engine and Compose both write it.
+    /// Returns the health check in the form that both the engine and Compose take.
     pub fn health_test(&self) -> Vec<String> {
         match &self.health_check {
             Some(command) => ["CMD".to_owned()].into_iter().chain(command.clone()).collect(),
@@ -199,7 +203,7 @@ impl Mount {
         Mount::Tmpfs { target: target.to_owned(), options: options.into() }
     }
 
-    /// Where it appears in the container.
+    /// Returns the path at which the mount appears in the container.
     pub fn target(&self) -> &str {
         let (Mount::Bind { target, .. }
         | Mount::Volume { target, .. }

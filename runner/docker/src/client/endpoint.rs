@@ -1,4 +1,5 @@
-//! Finds the engine as the `docker` command does: `DOCKER_HOST`, the context, the usual socket.
+//! This module finds the engine as the `docker` command does: by `DOCKER_HOST`, then the context,
+//! then the usual socket.
 
 use std::path::{Path, PathBuf};
 use std::{env, fmt, io};
@@ -40,7 +41,7 @@ impl Endpoint {
         }
     }
 
-    /// `error` from connecting here, with what to do about it.
+    /// Adds a hint on what to do to an `error` from connecting to this endpoint.
     pub(super) fn unreachable(&self, error: anyhow::Error) -> anyhow::Error {
         let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
         let hint = match cause.map(io::Error::kind) {
@@ -58,7 +59,8 @@ impl Endpoint {
     }
 }
 
-/// The address in the named context, or else in the current one. The default context has none.
+/// Returns the address in the named context, or else in the current one. The default context has
+/// none.
 fn context_host(settings: &Path, named: Option<String>) -> Result<Option<String>> {
     let name = match named {
         Some(name) => Some(name),

@@ -1,4 +1,4 @@
-//! What `ringwall doctor` asks the engine beyond its [`Info`](super::Info).
+//! This module asks the engine what `ringwall doctor` needs beyond its [`Info`](super::Info).
 
 use anyhow::{Context, Result};
 
@@ -7,7 +7,7 @@ use super::Client;
 pub struct Features {
     pub api: String,
     pub is_podman: bool,
-    /// The cgroup controllers that sandboxes need and the engine cannot use.
+    /// Sandboxes need these cgroup controllers, and the engine cannot use them.
     pub missing_limits: Vec<&'static str>,
 }
 

@@ -1,4 +1,4 @@
-//! Creating, starting, finding and removing containers.
+//! This module creates, starts, finds and removes containers.
 
 use std::io::Read;
 use std::time::Duration;
@@ -12,10 +12,10 @@ use ringwall_sandbox::engine::Labels;
 
 use super::{Client, Container, ContainerId, found, label_filter, path_safe, status};
 
-/// The engine's answer when a container is not in the state that a request needs.
+/// The engine answers with this status when a container is not in the state that a request needs.
 const CONFLICT: u16 = 409;
 
-/// Enough of a log to show why a program stopped.
+/// This many lines of a log are enough to show why a program stopped.
 const LOG_TAIL_LINES: usize = 30;
 
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub(crate) struct Listed {
     pub id: ContainerId,
     pub name: String,
     pub labels: Labels,
-    /// True unless the engine says that it has not started or has ended.
+    /// This is true unless the engine says that the container has not started or has ended.
     pub running: bool,
     pub networks: Vec<String>,
 }
@@ -42,7 +42,7 @@ impl Client {
         self.docker.start_container(&id.0, None).await.context("cannot start a container")
     }
 
-    /// Waits until a started container is not running, and gives its exit code. One that has been
+    /// Waits until a started container is not running, and returns its exit code. One that has been
     /// removed counts as killed.
     pub(crate) async fn wait(&self, id: &ContainerId) -> Result<u8> {
         let patient = self.docker.clone().with_timeout(Duration::from_secs(u32::MAX.into()));
@@ -58,13 +58,13 @@ impl Client {
         u8::try_from(code).with_context(|| fault("the engine cannot say how the container ended"))
     }
 
-    /// Whether the kernel killed a process of the container for lack of memory.
+    /// Says whether the kernel killed a process of the container for lack of memory.
     pub(crate) async fn ran_out_of_memory(&self, id: &ContainerId) -> Result<bool> {
         let container = found(self.repeating(|| self.docker.inspect_container(&id.0, None)).await)?;
         Ok(container.and_then(|container| container.state?.oom_killed).unwrap_or(false))
     }
 
-    /// How many processes and threads a container has. One that has ended has none.
+    /// Counts a container's processes and threads. A container that has ended has none.
     pub(crate) async fn process_count(&self, id: &ContainerId) -> Result<u64> {
         let options = query::StatsOptions { stream: false, one_shot: true };
         let stats = || async { self.docker.stats(&id.0, Some(options.clone())).try_next().await };
@@ -81,12 +81,12 @@ impl Client {
         }
     }
 
-    /// Kills and removes a container, with the volumes that its image declared. Success means
-    /// that it is gone.
+    /// Kills and removes a container, with the volumes that its image declared. Success means that
+    /// the container is gone.
     pub(crate) async fn remove(&self, id: &ContainerId) -> Result<()> {
         let options = query::RemoveContainerOptions { force: true, v: true, link: false };
         match self.repeating(|| self.docker.remove_container(&id.0, Some(options.clone()))).await {
-            // Another process is removing it.
+            // Another process is removing the container.
             Err(error) if status(&error) == Some(CONFLICT) => {
                 let until = query::WaitContainerOptions { condition: "removed".to_owned() };
                 self.docker.wait_container(&id.0, Some(until)).next().await;
@@ -98,7 +98,7 @@ impl Client {
         }
     }
 
-    /// The containers, running or not, that have all of `labels`.
+    /// Lists the containers, running or not, that have all of `labels`.
     pub(crate) async fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<Listed>> {
         let options = query::ListContainersOptions {
             all: true,
@@ -117,7 +117,7 @@ impl Client {
         Ok(listed.collect())
     }
 
-    /// The contents of a regular file in a container, which need not have started.
+    /// Reads a regular file in a container, which need not have started.
     pub(crate) async fn read_file(&self, id: &ContainerId, path: &str) -> Result<Option<Vec<u8>>> {
         let options = query::DownloadFromContainerOptions { path: path.to_owned() };
         let chunks = self.docker.download_from_container(&id.0, Some(options));
@@ -130,7 +130,7 @@ impl Client {
         Ok(entry.header().entry_type().is_file().then_some(contents))
     }
 
-    /// The last lines that a container wrote, if the engine keeps them.
+    /// Returns the last lines that a container wrote, if the engine keeps them.
     pub(crate) async fn log_tail(&self, id: &ContainerId) -> Result<String> {
         let options = query::LogsOptions {
             stdout: true,

@@ -1,4 +1,4 @@
-//! A client of Docker's API. No other module names bollard or that API.
+//! This module is a client of Docker's API. No other module names bollard or that API.
 
 mod build;
 mod container;
@@ -28,30 +28,32 @@ pub(crate) use self::reconnect::{cut, fault_of};
 pub(crate) use self::resources::ImageInfo;
 pub(crate) use self::stream::{Exec, ExecId, into_pipe};
 
-/// Docker Engine 20.10, the oldest that Ringwall is tested on.
+/// This is the API of Docker Engine 20.10, the oldest that Ringwall is tested on.
 const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
 
 #[derive(Clone, Debug)]
 pub(crate) struct Client {
     docker: Docker,
     endpoint: Endpoint,
-    /// The engine has not answered since then.
+    /// If the engine is not answering, this holds the time at which it stopped.
     silent_since: Arc<Mutex<Option<tokio::time::Instant>>>,
 }
 
-/// What the engine says of itself and of the machine that its containers run on.
+/// This is what the engine says about itself and about the computer that its containers run on.
 #[derive(Clone, Debug)]
 pub struct Info {
     pub version: String,
     pub kernel: String,
-    /// As `uname -m` gives it.
+    /// The processor is named as `uname -m` names it.
     pub architecture: String,
     pub cpus: u64,
-    /// Such as `rootless`, `selinux`, `userns` and `seccomp`.
+    /// These are the engine's security options, such as `rootless`, `selinux`, `userns` and
+    /// `seccomp`.
     pub security: Vec<String>,
 }
 
-/// The engine's own id of a container: hexadecimal, so it is safe in a request's path.
+/// This is the engine's own id of a container. It is hexadecimal, so it is safe in a request's
+/// path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ContainerId(String);
 
@@ -102,7 +104,7 @@ fn path_safe(name: &str) -> Result<&str> {
     Ok(name)
 }
 
-/// Turns the words of a command into what the API takes.
+/// Turns a command line into the owned strings that the API takes.
 pub(crate) fn strings(words: &[&str]) -> Vec<String> {
     words.iter().map(ToString::to_string).collect()
 }
@@ -122,7 +124,7 @@ fn status(error: &bollard::errors::Error) -> Option<u16> {
     }
 }
 
-/// A filter for things that have all of `labels`.
+/// Returns a filter for things that have all of `labels`.
 fn label_filter(labels: &[(&str, &str)]) -> Option<HashMap<String, Vec<String>>> {
     let wanted = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
     Some(HashMap::from([("label".to_owned(), wanted)]))

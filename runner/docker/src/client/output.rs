@@ -1,8 +1,8 @@
-//! A process's output, whole, however slowly it is read.
+//! This module delivers a process's whole output, however slowly it is read.
 //!
 //! Two seconds after a process ends, the engine throws away what it has not yet taken from it. A
-//! slow reader would lose the end of the output. So while the reader is behind, the engine is
-//! asked whether the process still runs, and if not, the rest is read ahead into memory.
+//! slow reader would lose the end of the output. So while the reader is behind, the engine is asked
+//! whether the process still runs, and if not, the rest is read ahead into memory.
 
 use std::io;
 use std::sync::Arc;
@@ -14,16 +14,17 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-/// Twice the engine's own copy buffer, so that a frame is rarely split.
+/// A chunk is twice the engine's own copy buffer, so that a frame is rarely split.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
 
-/// How far reading runs ahead of the reader while the process lives.
+/// While the process lives, at most this many bytes are read ahead of the reader.
 const WINDOW_BYTES: usize = 4 * CHUNK_BYTES;
 
-/// More than the engine and its pipes hold of an ended process's two streams.
+/// This is more than the engine and its pipes hold of an ended process's two streams.
 const REST_BYTES: usize = 4 << 20;
 
-/// A busy engine can look like an ended process. This bounds the memory that costs.
+/// A busy engine can make a process seem to have ended. This bounds how often the rest is read
+/// ahead, and so the memory that it costs.
 const MAX_RESTS: usize = 16;
 
 /// Asking and waiting for the answer fit well within the engine's two seconds.
@@ -74,12 +75,13 @@ pub(super) fn read<Answer: Future<Output = bool> + Send>(
     }))
 }
 
-/// Without a terminal, each piece of output follows its stream's number and its length.
+/// This splits the engine's stream into chunks. Without a terminal, each piece of output follows
+/// its stream's number and its length.
 struct Frames<R> {
     reader: BufReader<R>,
     framed: bool,
     stream: u8,
-    /// How many bytes of the frame that is being read are to come.
+    /// This many bytes of the current frame are still to come.
     left: usize,
 }
 

@@ -1,4 +1,4 @@
-//! Images, networks and volumes.
+//! This module inspects images, and manages networks and volumes.
 
 use anyhow::{Context, Result};
 use bollard::{models as api, query_parameters as query};
@@ -6,7 +6,7 @@ use ringwall_sandbox::engine::Labels;
 
 use super::{Client, ContainerId, found, label_filter, path_safe};
 
-/// What an image declares.
+/// This is what an image declares.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ImageInfo {
     pub id: String,
@@ -17,7 +17,7 @@ pub(crate) struct ImageInfo {
 }
 
 impl Client {
-    /// The image called `name`, if the engine has it.
+    /// Inspects the image called `name`, if the engine has it.
     pub(crate) async fn image(&self, name: &str) -> Result<Option<ImageInfo>> {
         let name = path_safe(name)?;
         let image = found(self.repeating(|| self.docker.inspect_image(name)).await);
@@ -60,7 +60,7 @@ impl Client {
         removed.map(drop).with_context(|| format!("cannot remove the network {name}"))
     }
 
-    /// The names of the networks that have all of `labels`.
+    /// Lists the names of the networks that have all of `labels`.
     pub(crate) async fn networks(&self, labels: &[(&str, &str)]) -> Result<Vec<String>> {
         let options = query::ListNetworksOptions { filters: label_filter(labels) };
         let all = self.docker.list_networks(Some(options)).await.context("cannot list networks")?;
@@ -90,7 +90,7 @@ impl Client {
         found(removed.await).map(drop).with_context(|| format!("cannot remove the volume {name}"))
     }
 
-    /// The name and labels of each volume that has all of `labels`.
+    /// Lists the name and labels of each volume that has all of `labels`.
     pub(crate) async fn volumes(&self, labels: &[(&str, &str)]) -> Result<Vec<(String, Labels)>> {
         let options = query::ListVolumesOptions { filters: label_filter(labels) };
         let all = self

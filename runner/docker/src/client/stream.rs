@@ -1,4 +1,5 @@
-//! A process's input and output: attaching to a container, and running more processes in one.
+//! This module carries a process's input and output. It attaches to a container, and runs more
+//! processes in one.
 //!
 //! bollard guesses from each chunk's first byte whether a stream is framed, so a terminal that
 //! prints a NUL loses output. The two requests that turn into streams are therefore made here.
@@ -22,14 +23,15 @@ use super::container::assignments;
 use super::output::{self, CHUNK_BYTES};
 use super::{Client, ContainerId, Endpoint, cut};
 
-/// The engine has no call that waits for an exec, and notes its code just after its output ends.
+/// An exec is polled, because the engine has no call that waits for one. The engine notes the exit
+/// code just after the output ends.
 const EXEC_POLL: Duration = Duration::from_millis(20);
 
-/// One more process in a running container.
+/// This describes one more process to start in a running container.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Exec {
     pub command: Vec<String>,
-    /// `None` is the container's user.
+    /// The process runs as this user. `None` means the container's user.
     pub user: Option<String>,
     pub env: BTreeMap<String, String>,
     pub stdio: Stdio,
@@ -91,7 +93,7 @@ impl Client {
         }
     }
 
-    /// The exit code of a process, if it has ended.
+    /// Returns the exit code of a process, if it has ended.
     pub(crate) async fn exec_code(&self, id: &ExecId) -> Result<Option<u8>> {
         let exec = self.repeating(|| self.docker.inspect_exec(&id.0)).await?;
         let code = exec.exit_code.filter(|_| exec.running == Some(false));

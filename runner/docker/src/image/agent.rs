@@ -1,4 +1,4 @@
-//! The agent's image, as a policy's `[sandbox]` describes it.
+//! This module gets the agent's image, as a policy's `[sandbox]` describes it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,7 +16,8 @@ use super::recipe::Recipe;
 impl Builder<'_> {
     /// Gets the agent's image under an accepted `policy`, for the project at `root`.
     pub async fn agent(&self, root: &Path, policy: &Policy) -> Result<String> {
-        // Bad names and versions are refused before minutes are spent on what is below them.
+        // Bad names and versions are refused before minutes are spent on the images below the
+        // harnesses.
         let harnesses = harnesses(policy)?;
         let (ground, mut recipes) = match self.own_image(root, policy).await? {
             None => (Ground::Base, vec![Recipe::Tools]),
@@ -36,7 +37,7 @@ impl Builder<'_> {
         self.stack(&ground, &recipes).await
     }
 
-    /// The image that the project names or builds, if it has one.
+    /// Gets the image that the project names or builds, if it has one.
     async fn own_image(&self, root: &Path, policy: &Policy) -> Result<Option<String>> {
         if let Some(name) = &policy.sandbox.image {
             self.pulled(name).await?;
@@ -53,7 +54,8 @@ impl Builder<'_> {
         self.project_image(&recipe, tools.as_deref()).await.map(Some)
     }
 
-    /// Adds the host's version of a harness, or ours if the package sources lack that one.
+    /// Adds this machine's version of a harness, or Ringwall's pinned version if the package
+    /// sources lack that one.
     async fn add_either(
         &self,
         ground: &Ground,
@@ -78,8 +80,8 @@ impl Builder<'_> {
     }
 }
 
-/// The harnesses to install, and whether the project pins each. Presets add none to a project's own
-/// image, which may have them already or lack what installs them.
+/// Returns the harnesses to install, and whether the project pins each. Presets add none to a
+/// project's own image, which may have them already or lack what installs them.
 fn harnesses(policy: &Policy) -> Result<BTreeMap<String, (Release, bool)>> {
     let sandbox = &policy.sandbox;
     let is_ours = sandbox.image.is_none() && sandbox.dockerfile.is_none();

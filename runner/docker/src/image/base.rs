@@ -1,4 +1,5 @@
-//! The image that Ringwall's recipes start from: pulled, or made from the machine's own packages.
+//! This module gets the image that Ringwall's recipes start from. It is pulled, or made from this
+//! machine's own packages.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -28,8 +29,8 @@ const DPKG_OPTIONS: [&str; 5] = [
     "path-exclude=/usr/share/man/*",
 ];
 
-/// The base that the user asks for. Images are named after this, whichever base they end up on, so
-/// that a machine with no registry does not try one at every start.
+/// Returns the base that the user asks for. Images are named after this one, whichever base they
+/// end up on, so that a machine with no registry does not try one at every start.
 pub(super) fn wanted() -> String {
     match env::var(VARIABLE).unwrap_or_default().as_str() {
         "" => PUBLIC.into(),
@@ -43,7 +44,7 @@ pub(super) fn asks_no_registry() -> bool {
 }
 
 impl Builder<'_> {
-    /// Gets the base, and gives its name.
+    /// Gets the base, and returns its name.
     pub async fn base(&self) -> Result<String> {
         let wanted = wanted();
         if wanted != LOCAL {
@@ -78,7 +79,7 @@ impl Builder<'_> {
     }
 }
 
-/// Runs mmdebstrap, which picks a mode that needs no root where it has none, and gives its tar file.
+/// Runs mmdebstrap and returns its tar file. Without root, mmdebstrap picks a mode that needs none.
 async fn bootstrap(apt: &Apt, folder: &Path, progress: &mut Progress) -> Result<Vec<u8>> {
     let list = apt.sources_list();
     let public_list: Vec<_> = list.split(' ').map(without_login).collect();
@@ -96,7 +97,8 @@ async fn bootstrap(apt: &Apt, folder: &Path, progress: &mut Progress) -> Result<
         .arg(format!("--customize-hook=cd \"$1\" && rm -f {private}"))
         .args([&apt.release, "base.tar", "-"])
         .current_dir(folder)
-        // Without root it works under other uids, which cannot enter a private temporary folder.
+        // Without root, mmdebstrap works under other uids, which cannot enter a private temporary
+        // folder.
         .env_remove("TMPDIR")
         .stdin(Stdio::piped())
         .stdout(Stdio::null())

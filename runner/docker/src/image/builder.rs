@@ -1,4 +1,4 @@
-//! Makes the images of a stack of recipes that the engine lacks.
+//! This module builds those images of a stack of recipes that the engine lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -16,16 +16,17 @@ use crate::client::{Build, Client};
 
 const NETWORK_VARIABLE: &str = "RINGWALL_BUILD_NETWORK";
 
-/// What a stack of recipes stands on.
+/// This is the image at the bottom of a stack of recipes.
 pub(super) enum Ground {
-    /// Ringwall's base, which is fetched only if something must be built on it.
+    /// The stack starts from Ringwall's base, which is fetched only if something must be built on
+    /// it.
     Base,
-    /// The image with this id.
+    /// The stack starts from the image with this id.
     Image(String),
 }
 
 impl Ground {
-    /// Its own name, and that of the image that each of `recipes` adds to it.
+    /// Returns this image's name, and then that of the image that each of `recipes` adds to it.
     fn names(&self, recipes: &[Recipe]) -> Vec<String> {
         let mut names = vec![match self {
             Ground::Base => base::wanted(),
@@ -41,22 +42,23 @@ impl Ground {
 pub struct Builder<'a> {
     pub(super) client: &'a Client,
     sources: OnceLock<Sources>,
-    /// When refreshing, the images that have been made anew.
+    /// A refreshing builder notes here the images that it has made anew.
     refreshed: Option<Mutex<BTreeSet<String>>>,
 }
 
 impl<'a> Builder<'a> {
-    /// A builder that makes only what is missing.
+    /// Returns a builder that makes only what is missing.
     pub(crate) fn new(client: &'a Client) -> Self {
         Builder { client, sources: OnceLock::new(), refreshed: None }
     }
 
-    /// A builder that makes each image anew, once, with today's packages.
+    /// Returns a builder that makes each image anew, once, with the latest packages.
     pub(crate) fn refreshing(client: &'a Client) -> Self {
         Builder { refreshed: Some(Mutex::default()), ..Self::new(client) }
     }
 
-    /// The name of the image at the top of `recipes`. If the engine has it, that is one request.
+    /// Builds what is missing, and returns the name of the image at the top of `recipes`. If the
+    /// engine has that image, this takes one request.
     pub(super) async fn stack(&self, ground: &Ground, recipes: &[Recipe]) -> Result<String> {
         let mut names = ground.names(recipes);
         let mut present = recipes.len();
@@ -72,7 +74,7 @@ impl<'a> Builder<'a> {
         Ok(names.swap_remove(recipes.len()))
     }
 
-    /// The same, if nothing needs to be built for it.
+    /// Returns the name that [`Builder::stack`] would, if nothing needs to be built for it.
     pub(super) async fn existing(
         &self,
         ground: &Ground,
@@ -96,14 +98,15 @@ impl<'a> Builder<'a> {
             if let Recipe::Compiled { rust } = recipe {
                 build.arguments.insert("RUST".into(), self.compiler(rust).await?);
             }
-            // By id, so that a name that has just been removed is not looked for in a registry.
+            // The parent is named by its id, so that a name that has just been removed is not
+            // looked for in a registry.
             build.arguments.insert("BASE".into(), self.id(parent).await?);
             Ok(Build { context: files.to_tar()?, ..build })
         })
         .await
     }
 
-    /// Builds a project's Dockerfile. It gets none of the machine's package logins.
+    /// Builds a project's Dockerfile. The build gets none of this machine's package logins.
     pub(super) async fn project_image(
         &self,
         recipe: &ProjectRecipe,

@@ -1,4 +1,5 @@
-//! Which version of a harness goes into the image: the project's pin, else the host's, else ours.
+//! This module chooses the version of a harness for the image: the project's pin, else this
+//! machine's version, else Ringwall's pin.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,7 +18,7 @@ const CATALOGUE: &str = include_str!("../../../../images/harnesses.toml");
 /// Harnesses print their version within a few seconds, even on a cold disk.
 const VERSION_DEADLINE: Duration = Duration::from_secs(20);
 
-/// One version of a harness, and the packages that hold it.
+/// This is one version of a harness, with the packages that hold it.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Release {
     name: String,
@@ -26,7 +27,7 @@ pub(super) struct Release {
     wheel: Option<Wheel>,
 }
 
-/// An entry of `images/harnesses.toml`.
+/// This is an entry of `images/harnesses.toml`.
 #[derive(Deserialize)]
 struct Packages {
     version: String,
@@ -49,7 +50,7 @@ pub(super) fn is_known(name: &str) -> bool {
 }
 
 impl Release {
-    /// The harness called `name` at `version`, or at Ringwall's own pin.
+    /// Finds the harness called `name` at `version`, or at Ringwall's own pin.
     pub(super) fn find(name: &str, version: Option<&str>) -> Result<Release> {
         let mut catalogue = catalogue();
         let Packages { version: ours, npm, wheel } = catalogue.remove(name).with_context(|| {
@@ -70,7 +71,7 @@ impl Release {
         Ok(Release { name: name.into(), version: version.into(), npm, wheel })
     }
 
-    /// The version that the user runs on the host.
+    /// Finds the version that the user runs on this machine.
     pub(super) async fn of_host(name: &str, project: &Path) -> Option<Release> {
         // A tool such as direnv may put on PATH a folder that an agent can write.
         let project = project.canonicalize().ok()?;
@@ -87,7 +88,7 @@ impl Release {
         Release::find(name, Some(&version)).ok()
     }
 
-    /// Whether an earlier build could not install this release.
+    /// Says whether an earlier build could not install this release.
     pub(super) fn is_unavailable(&self) -> bool {
         memo::recall(self.to_string().as_bytes()).is_some_and(|fact| fact == "unavailable")
     }
@@ -96,7 +97,7 @@ impl Release {
         memo::keep(self.to_string().as_bytes(), if available { "" } else { "unavailable" });
     }
 
-    /// What `install-harness.sh` reads.
+    /// Returns the line that `install-harness.sh` reads.
     pub(super) fn install_line(&self) -> String {
         let wheel = self.wheel.iter().flat_map(|it| [&it.requirement, &it.program]);
         let words = [&self.name, &self.version, &self.npm].into_iter().chain(wheel);
@@ -118,7 +119,8 @@ async fn ask_version(program: &Path) -> Option<String> {
     output.split_whitespace().find(|word| is_version(word)).map(str::to_owned)
 }
 
-/// An exact version. It becomes part of a package's name, so nothing else passes.
+/// Says whether `text` is an exact version. It becomes part of a package's name, so nothing else
+/// may pass.
 fn is_version(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_digit())
         && text.matches('.').count() >= 2

@@ -1,4 +1,4 @@
-//! One build of an image at a time on this machine, whoever starts it.
+//! This lock allows one build of an image at a time on this machine, whoever starts it.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use ringwall_base::ui;
 use rustix::fs::{Mode, OFlags};
 
-/// Longer than any build. The lock only saves work, and any local user can hold it, so a build goes
-/// ahead without it after this long.
+/// This wait is longer than any build. The lock only saves work, and any local user can hold it, so
+/// a build goes ahead without it after this long.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 
 const POLL: Duration = Duration::from_millis(100);
@@ -29,8 +29,8 @@ pub(super) async fn hold(image: &str) -> Option<File> {
     Some(file)
 }
 
-/// In `/tmp` whatever `TMPDIR` says, since all users share the engine. The file is never written,
-/// and no link is followed.
+/// Opens the lock file. It is in `/tmp` whatever `TMPDIR` says, since all users share the engine.
+/// The file is never written, and no link is followed.
 fn open(image: &str) -> io::Result<File> {
     let path = format!("/tmp/{}.lock", image.replace(':', "-"));
     match File::create_new(&path) {

@@ -1,4 +1,5 @@
-//! Facts about programs that are slow to find out, kept until the program's file changes.
+//! This module caches facts about programs that are slow to find out, until the program's file
+//! changes.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ringwall_base::state::{cache_home, make_private_folder, write_whole};
 use ringwall_sandbox::build_context::digest;
 
-/// A program as it is now.
+/// A stamp identifies the present state of a program's file.
 pub(super) struct Stamp<'a> {
     path: &'a Path,
     stamp: String,
@@ -37,7 +38,7 @@ pub(super) fn recall(key: &[u8]) -> Option<String> {
     fs::read_to_string(folder()?.join(digest([key]))).ok()
 }
 
-/// A cache that cannot be written only costs time, so that is no error.
+/// Stores `fact` under `key`. A cache that cannot be written only costs time, so that is no error.
 pub(super) fn keep(key: &[u8], fact: &str) {
     let Some(folder) = folder() else { return };
     let _ =

@@ -1,4 +1,5 @@
-//! The images that a sandbox needs. Each is built when it is missing, from recipes in `images/`.
+//! This module gets the images that a sandbox needs. Each is built when it is missing, from recipes
+//! in `images/`.
 
 mod agent;
 mod base;
@@ -21,7 +22,7 @@ use self::builder::Ground;
 pub use self::programs::REMEDY as PROGRAMS_REMEDY;
 use self::recipe::Recipe;
 
-/// Fails unless the appliance's programs are beside the runner's, and static. Without them, the
+/// Fails unless the appliance's programs are beside the runner's, and are static. Without them, the
 /// engine compiles its own.
 pub fn check_programs() -> Result<()> {
     programs::find().map(drop)
@@ -34,7 +35,7 @@ impl Builder<'_> {
         let unfit = match programs::find() {
             Ok(programs) => {
                 let recipes = [Recipe::System, Recipe::Appliance(programs)];
-                // A warm start asks the engine nothing more.
+                // If the image exists, a start needs no further request to the engine.
                 if let Some(name) = self.existing(&Ground::Base, &recipes).await? {
                     return Ok(name);
                 }
@@ -58,12 +59,12 @@ impl Builder<'_> {
         })
     }
 
-    /// The agent's image before any harness is added.
+    /// Gets the agent's image as it is before any harness is added.
     pub async fn tools(&self) -> Result<String> {
         self.stack(&Ground::Base, &[Recipe::Tools]).await
     }
 
-    /// The same with Chromium.
+    /// Gets the image of [`Builder::tools`] with Chromium added.
     pub async fn browser(&self) -> Result<String> {
         self.stack(&Ground::Base, &[Recipe::Tools, Recipe::Browser]).await
     }

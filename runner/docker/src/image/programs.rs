@@ -1,4 +1,4 @@
-//! The two static programs that go into the appliance image.
+//! This module finds and checks the two static programs that go into the appliance image.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,10 +17,10 @@ pub const REMEDY: &str = "on Linux, keep ringwall, ringwall-proxy and ringwall-i
                           as `cargo install` and the release archive do; without them the engine \
                           compiles the two, in the image that RINGWALL_RUST_IMAGE names";
 
-/// Processors as `uname -m` and as a program's header name them.
+/// Each processor is listed as `uname -m` names it and as an ELF header numbers it.
 const PROCESSORS: [(&str, u16); 2] = [("x86_64", EM_X86_64), ("aarch64", EM_AARCH64)];
 
-/// A program that is known to be a static Linux one.
+/// This is a program that is known to be a static Linux one.
 pub(super) struct Program {
     name: &'static str,
     path: PathBuf,
@@ -52,7 +52,8 @@ impl Program {
         &self.digest
     }
 
-    /// Fails if it is for another processor. An engine on one that is not known gets to try.
+    /// Fails if the program is built for another processor. If the engine's processor is not a
+    /// known one, the check passes.
     pub(super) fn runs_on(&self, processor: &str) -> Result<()> {
         let machine = ElfBytes::<AnyEndian>::minimal_parse(&self.read()?)?.ehdr.e_machine;
         ensure!(
@@ -63,7 +64,8 @@ impl Program {
         Ok(())
     }
 
-    /// The bytes that [`Program::digest`] stands for, or the image would get another's name.
+    /// Reads the program, and fails unless it still has [`Program::digest`]. The image would
+    /// otherwise get another image's name.
     pub(super) fn read(&self) -> Result<Vec<u8>> {
         let bytes = read_static(&self.path)?;
         ensure!(
@@ -83,7 +85,7 @@ fn read_static(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Whether an ELF program needs neither a loader nor a library.
+/// Says whether an ELF program needs neither a loader nor a library.
 fn is_static(program: &[u8]) -> Option<bool> {
     let elf = ElfBytes::<AnyEndian>::minimal_parse(program).ok()?;
     let has_loader = elf.segments()?.iter().any(|segment| segment.p_type == PT_INTERP);

@@ -1,14 +1,15 @@
-//! What a build is doing, on stderr: a spinner on a terminal, else a line at each end.
+//! This module shows what a build is doing: with a spinner on a terminal, and otherwise with a line
+//! now and then.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use ringwall_base::ui::{self, LiveLine};
 
-/// Enough of a failed build's output to hold a package manager's complaint.
+/// This many lines of a failed build's output are enough to hold a package manager's complaint.
 const KEPT_LINES: usize = 25;
 
-/// How often a build says that it lives where there is no terminal, so that CI does not end it.
+/// With no terminal, a build prints a line this often, so that CI does not end it for silence.
 const HEARTBEAT: Duration = Duration::from_secs(20);
 
 pub(super) struct Progress {
@@ -56,13 +57,13 @@ impl Progress {
     }
 }
 
-/// A line without terminal controls, and without the login of any URL in it.
+/// Returns `line` without terminal controls, and without the login of any URL in it.
 fn printable(line: &str) -> String {
     let line = console::strip_ansi_codes(line).replace(char::is_control, " ");
     line.split_whitespace().map(without_login).collect::<Vec<_>>().join(" ")
 }
 
-/// `word` less the `user:password@` of the URL in it.
+/// Returns `word` without the `user:password@` of the URL in it.
 pub(super) fn without_login(word: &str) -> String {
     let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
     let authority = rest.split('/').next().unwrap_or(rest);

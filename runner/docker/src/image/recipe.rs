@@ -1,5 +1,6 @@
-//! One build: a Dockerfile, its arguments and its files. An image is named by the digest of its
-//! recipe and of all that it is built on, so a stale image is simply a missing one.
+//! A recipe describes one build: a Dockerfile, its arguments and its files. An image is named by
+//! the digest of its recipe and of all that it is built on, so a stale image is simply a missing
+//! one.
 
 use ringwall_sandbox::build_context::{Files, digest};
 
@@ -7,7 +8,7 @@ use super::harness::Release;
 use super::programs::Program;
 use super::stage;
 
-/// Enough of a digest that two recipes never share a tag, and short enough to read.
+/// A tag has enough of the digest that two recipes never share one, and is short enough to read.
 const TAG_DIGITS: usize = 20;
 
 pub(super) const DOCKERFILE: &str = "Dockerfile";
@@ -18,11 +19,11 @@ macro_rules! embedded {
     };
 }
 
-/// One of Ringwall's own recipes.
+/// This is one of Ringwall's own recipes.
 pub(super) enum Recipe {
     System,
     Appliance(Vec<Program>),
-    /// The appliance, with programs that are compiled in the image called `rust`.
+    /// This builds the appliance, with programs that are compiled in the image called `rust`.
     Compiled {
         rust: String,
     },
@@ -33,7 +34,7 @@ pub(super) enum Recipe {
 }
 
 impl Recipe {
-    /// The name of the image that this recipe makes on top of `parent`.
+    /// Returns the name of the image that this recipe makes on top of `parent`.
     pub(super) fn image_name(&self, parent: &str) -> String {
         let texts = self.texts().digest();
         let programs = self.programs().iter().map(Program::digest);
@@ -48,7 +49,7 @@ impl Recipe {
         tagged(repository, &digest([parent, &texts].into_iter().chain(programs)))
     }
 
-    /// What the user is told is being built.
+    /// Returns what messages call the image while it is being built.
     pub(super) fn title(&self) -> String {
         match self {
             Recipe::System => "the appliance's system image".into(),
@@ -61,7 +62,7 @@ impl Recipe {
         }
     }
 
-    /// Whether the build installs packages, and so needs the machine's sources.
+    /// Says whether the build installs packages, and so needs this machine's package sources.
     pub(super) fn downloads(&self) -> bool {
         !matches!(self, Recipe::Appliance(_) | Recipe::Adopted)
     }
@@ -107,7 +108,8 @@ impl Recipe {
             }
             Recipe::Compiled { rust } => {
                 files.add("build/compile-programs.sh", embedded!("build/compile-programs.sh"));
-                // Nothing reads it. Another compiler gives the image another name.
+                // Nothing reads this file. It is there so that another compiler gives the image
+                // another name.
                 files.add("build/rust-image", rust.as_str());
                 stage::add_sources(&mut files);
             }

@@ -1,5 +1,5 @@
-//! Where this machine gets its packages. A build uses the same mirrors, proxy and roots, since in
-//! many companies nothing else is in reach.
+//! This module finds where this machine gets its packages. A build uses the same mirrors, HTTP
+//! proxy and root certificates, since in many companies nothing else is in reach.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -11,16 +11,18 @@ use ringwall_base::host::{is_loopback, output};
 use ringwall_sandbox::build_context::Files;
 use toml_edit::{DocumentMut, Value};
 
-/// The builder keeps these arguments out of an image's history and layers.
+/// The engine's builder keeps these arguments out of an image's history and layers.
 const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
 
-/// Carries the settings past the history too. See `images/build/with-sources.sh`.
+/// The builder keeps this argument out of the history too, so it carries the settings. See
+/// `images/build/with-sources.sh`.
 const SETTINGS_ARGUMENT: &str = "FTP_PROXY";
 
 const PIP_KEYS: [&str; 4] = ["index-url", "extra-index-url", "trusted-host", "proxy"];
 
-/// The machine's settings. They may hold logins, so they are never shown or stored.
+/// These are this machine's settings for package managers. They may hold logins, so they are never
+/// shown or stored.
 pub(super) struct Sources {
     pub(super) apt: Option<Apt>,
     pip: String,
@@ -28,11 +30,11 @@ pub(super) struct Sources {
     cargo: String,
 }
 
-/// The mirrors of the machine's own distribution.
+/// These are the mirrors of this machine's own distribution.
 pub(super) struct Apt {
     distribution: String,
     pub(super) release: String,
-    /// In `sources.list` form, with `RELEASE` for the release's name.
+    /// The list has the form of `sources.list`, with `RELEASE` for the release's name.
     list: String,
     pub(super) options: String,
     pub(super) logins: String,
@@ -41,7 +43,7 @@ pub(super) struct Apt {
 impl Sources {
     pub(super) fn of_machine() -> Sources {
         let mut pip = output("python3", &["-m", "pip", "config", "list"]);
-        // The variables count on a machine with no pip of its own too.
+        // Pip's variables apply even on a machine that has no pip of its own.
         for key in PIP_KEYS {
             let value = env::var(format!("PIP_{}", key.to_uppercase().replace('-', "_")));
             pip.extend(value.map(|value| format!("\n:env:.{key}='{value}'")));
@@ -57,7 +59,7 @@ impl Sources {
         }
     }
 
-    /// The build arguments that carry the settings.
+    /// Returns the build arguments that carry the settings.
     pub(super) fn arguments(&self) -> Result<BTreeMap<String, String>> {
         let mut files = Files::default();
         files.add("pip.conf", self.pip.as_str());
@@ -73,7 +75,8 @@ impl Sources {
         Ok(arguments)
     }
 
-    /// Whether a mirror or a proxy is on the machine's loopback, out of a container's reach.
+    /// Says whether a mirror or an HTTP proxy is on this machine's loopback, out of a container's
+    /// reach.
     pub(super) fn need_host_network(&self) -> bool {
         let apt = self.apt.iter().flat_map(|apt| [&apt.list, &apt.options]);
         let proxies = proxy_arguments();
@@ -87,7 +90,7 @@ pub(super) fn proxy_arguments() -> BTreeMap<String, String> {
     PROXY_VARIABLES.iter().filter_map(|&name| Some((name.into(), env::var(name).ok()?))).collect()
 }
 
-/// The certificates that this machine trusts, as PEM.
+/// Returns the certificates that this machine trusts, as PEM.
 pub(super) fn roots() -> String {
     let roots = rustls_native_certs::load_native_certs().certs;
     let blocks: Vec<_> = roots.iter().map(|root| pem::Pem::new("CERTIFICATE", &root[..])).collect();
@@ -105,7 +108,8 @@ impl Apt {
         let release = field("VERSION_CODENAME=")?;
 
         let format = ["indextargets", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT) $(ORIGIN)"];
-        // Before the first `apt-get update`, apt lists its sources only if told not to ask whose.
+        // Before the first `apt-get update`, apt lists its sources only with `--no-release-info`,
+        // which leaves out whose they are.
         let list = [&format[..], &[&format[..], &["--no-release-info"]].concat()]
             .into_iter()
             .map(|arguments| own_mirrors(&output("apt-get", arguments), &distribution, &release))
@@ -124,13 +128,14 @@ impl Apt {
         })
     }
 
-    /// The mirrors as a `sources.list` for the machine's own release.
+    /// Returns the mirrors as a `sources.list` for this machine's own release.
     pub(super) fn sources_list(&self) -> String {
         self.list.replace(" RELEASE", &format!(" {}", self.release))
     }
 }
 
-/// Leaves out other vendors' repositories, whose keys the image lacks.
+/// Lists the distribution's own mirrors. Other vendors' repositories are left out, since the image
+/// lacks their keys.
 fn own_mirrors(targets: &str, distribution: &str, release: &str) -> String {
     let mirror = |target: &str| {
         let [url, suite, component, origin] = *target.splitn(4, ' ').collect::<Vec<_>>() else {
@@ -146,13 +151,14 @@ fn own_mirrors(targets: &str, distribution: &str, release: &str) -> String {
     lines(targets.lines().filter_map(mirror).collect::<BTreeSet<_>>())
 }
 
-/// Options that say how to reach a mirror, and name no file or program of the machine.
+/// Says whether an apt option tells how to reach a mirror, and names no file or program of this
+/// machine.
 fn is_portable_option(line: &str) -> bool {
     let key = line.split(' ').next().unwrap_or(line).to_ascii_lowercase();
     key.split("::").any(|part| ["proxy", "check-valid-until", "check-date"].contains(&part))
 }
 
-/// A `pip.conf` from what `pip config list` prints, where the environment wins over files.
+/// Makes a `pip.conf` from what `pip config list` prints. The environment wins over files.
 fn pip_settings(listing: &str) -> String {
     let setting = |key| {
         let value = [":env:", "install", "global"].iter().find_map(|section| {
@@ -164,7 +170,7 @@ fn pip_settings(listing: &str) -> String {
     format!("[global]\n{}", lines(PIP_KEYS.into_iter().filter_map(setting)))
 }
 
-/// The user's default registry, with its login and no other.
+/// Makes an `npmrc` with the user's default registry, and with that registry's login alone.
 fn npm_settings() -> String {
     let file = env::home_dir().and_then(|home| fs::read_to_string(home.join(".npmrc")).ok());
     let in_file = || {
@@ -180,7 +186,8 @@ fn npm_settings() -> String {
     format!("registry={registry}\n{}", lines(logins))
 }
 
-/// The mirror that a cargo `config.toml` puts in place of the default registry, and nothing else.
+/// Returns settings with the mirror that a cargo `config.toml` puts in place of the default
+/// registry, and nothing else.
 fn cargo_settings(config: &str) -> Option<String> {
     let config: DocumentMut = config.parse().ok()?;
     let setting = |table, name, key| config.get(table)?.get(name)?.get(key)?.as_str();

@@ -1,5 +1,5 @@
-//! The build stage that compiles the proxy and init in the engine, for a host that has none that
-//! the engine can run.
+//! This module supplies the build that compiles the proxy and init in the engine, for when this
+//! machine has no copies that the engine can run.
 
 use std::env;
 
@@ -19,13 +19,13 @@ macro_rules! carried {
     };
 }
 
-/// The paths and contents of the files that `build.rs` lists.
+/// These are the paths and contents of the files that `build.rs` lists.
 const CARRIED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/carried.rs"));
 
 /// Of the crates in these folders, only the manifests are carried.
 const NOT_COMPILED: [&str; 2] = ["runner/", "tests/"];
 
-/// The name of the image that has the compiler.
+/// Returns the name of the image that has the compiler.
 pub(super) fn rust_image() -> String {
     env::var(VARIABLE).ok().filter(|name| !name.is_empty()).unwrap_or_else(|| PUBLIC.into())
 }
@@ -41,7 +41,7 @@ pub(super) fn add_sources(files: &mut Files) {
 }
 
 impl Builder<'_> {
-    /// Gets the Rust image called `name`, and gives its id.
+    /// Gets the Rust image called `name`, and returns its id.
     pub(super) async fn compiler(&self, name: &str) -> Result<String> {
         if base::asks_no_registry() {
             ensure!(

@@ -1,4 +1,5 @@
-//! The accepted policy. An edit in the checkout never applies itself: an agent may have made it.
+//! This module keeps the accepted policy. An edit in the checkout never takes effect by itself,
+//! since an agent may have made it.
 
 mod snapshot;
 
@@ -15,7 +16,7 @@ use ringwall_policy::diff::Diff;
 pub use self::snapshot::Snapshot;
 use crate::baseline;
 
-/// The flag of every command that may have to ask about the policy.
+/// Every command that may have to ask about the policy takes this flag.
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Consent {
     /// Accept what ringwall.toml widens, without asking
@@ -23,7 +24,8 @@ pub struct Consent {
     pub yes: bool,
 }
 
-/// Accepts the checkout's policy, asking first if it widens the accepted one, and gives it.
+/// Accepts the checkout's policy and returns it. If it widens the accepted policy, the user is
+/// asked first.
 pub fn load(project: &Project, consent: Consent) -> Result<Snapshot> {
     let file = policy_file::read_if_present(&project.policy_path())?;
     let proposed = Snapshot::of(project, file.as_deref())?;
@@ -32,7 +34,7 @@ pub fn load(project: &Project, consent: Consent) -> Result<Snapshot> {
     Ok(proposed)
 }
 
-/// The policy that was last accepted, whatever the checkout says now. Nothing is asked.
+/// Returns the policy that was last accepted, whatever the checkout says. Nothing is asked.
 pub fn accepted(project: &Project) -> Result<Option<Snapshot>> {
     let path = project.state().accepted_path();
     let Some(text) = read_stored(&path)? else { return Ok(None) };
@@ -44,7 +46,8 @@ pub fn accepted(project: &Project) -> Result<Option<Snapshot>> {
     })
 }
 
-/// The same for a command that only shows things, to which a damaged one is a warning.
+/// Does what [`accepted`] does, but only warns of a damaged policy. It is for commands that only
+/// show things.
 pub fn accepted_unless_damaged(project: &Project) -> Result<Option<Snapshot>> {
     match accepted(project) {
         Err(error) if error.is::<Damaged>() => {
@@ -64,7 +67,7 @@ pub fn refuse_newer(project: &Project) -> Result<()> {
     version::check(path.display(), found.unwrap_or(0), ringwall_policy::VERSION as u32)
 }
 
-/// What accepting the checkout's policy would change.
+/// Returns what accepting the checkout's policy would change.
 pub fn pending(project: &Project) -> Result<Diff> {
     let file = policy_file::read_if_present(&project.policy_path())?;
     let proposed = Snapshot::of(project, file.as_deref())?;

@@ -1,4 +1,4 @@
-//! A policy together with all that it refers to, as one text.
+//! A snapshot is a policy together with all that it refers to, as one text.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,10 +13,11 @@ use toml_edit::{Array, DocumentMut, InlineTable, value};
 use crate::compose_files;
 use crate::dockerfile::ProjectRecipe;
 
-/// The keys of `[snapshot]` that come from other files, in the order that they are written.
+/// These keys of `[snapshot]` come from other files. They are listed in the order in which they are
+/// written.
 const READ_FROM_DISK: [&str; 3] = ["copies", "roots", "dockerfile_digest"];
 
-/// A valid policy in the form that a proxy follows. It refers to no file that could change.
+/// This is a valid policy in the form that a proxy follows. It refers to no file that could change.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     text: String,
@@ -28,7 +29,8 @@ impl Snapshot {
         Ok(Snapshot { policy: Arc::new(Policy::parse_snapshot(&text)?), text })
     }
 
-    /// The snapshot of a project whose policy file holds `file`, or that has none.
+    /// Makes the snapshot of a project whose policy file holds the text `file`, or that has no such
+    /// file.
     pub fn of(project: &Project, file: Option<&str>) -> Result<Snapshot> {
         let invalid = |error| ringwall_base::policy_file::fault(POLICY_FILE, &error);
         let plain = ringwall_policy::snapshot(file).and_then(Snapshot::parse).map_err(invalid)?;
@@ -54,8 +56,8 @@ impl Snapshot {
         })
     }
 
-    /// The snapshot of `file`, which differs from this one's only in its hosts. Nothing is read
-    /// again, since an agent may have changed it after it was reviewed.
+    /// Makes the snapshot of `file`, which differs from this snapshot's file only in its hosts. No
+    /// other file is read again, since an agent may have changed it after the user accepted it.
     pub fn with_file(&self, file: &str) -> Result<Snapshot> {
         let old: DocumentMut = self.text.parse()?;
         Snapshot::parse(ringwall_policy::snapshot(Some(file))?)?.edit(|document| {
@@ -67,14 +69,15 @@ impl Snapshot {
         })
     }
 
-    /// This snapshot with a change to its text.
+    /// Returns this snapshot with `change` applied to its text.
     pub fn edit(&self, change: impl FnOnce(&mut DocumentMut)) -> Result<Snapshot> {
         let mut document = self.text.parse()?;
         change(&mut document);
         Snapshot::parse(document.to_string()).context(Failure::usage("the policy is not valid"))
     }
 
-    /// This snapshot under the organisation's baseline: the form that a proxy is given.
+    /// Returns this snapshot under the organisation's baseline, which is the form that a proxy is
+    /// given.
     pub fn bound(&self) -> Result<Snapshot> {
         Ok(Snapshot::parse(crate::baseline::bind(&self.text)?)?)
     }
@@ -88,15 +91,16 @@ impl Snapshot {
     }
 }
 
-/// The certificates in a PEM file. All else is left out, since the agent is shown the result and
-/// such files often hold a private key too.
+/// Returns the certificates in a PEM file. All else is left out, since the agent is shown the
+/// result and such files often hold a private key too.
 fn read_roots(project: &Project, path: &str) -> Result<String> {
     let unusable = || {
         Failure::usage(format!("extra_roots: {path} is not a file of PEM certificates"))
             .hint("`openssl x509 -inform DER -in FILE` converts a binary certificate")
     };
     let file = project.root().join(path);
-    // This is read before anyone has said yes, and a pipe or a device never ends.
+    // The file is read before anyone has accepted the policy, and a pipe or a device might never
+    // end.
     if file.metadata().is_ok_and(|it| !it.is_file() || it.len() > MAX_FILE_BYTES as u64) {
         bail!(unusable());
     }

@@ -1,8 +1,8 @@
-//! What is taken from a Compose service to start a copy of it in the cell.
+//! This module reads from a Compose service what is needed to start a copy of it in the cell.
 //!
 //! Only the keys read here are carried over, so nothing in the file can give the copy a port, a
-//! network, a device, a capability or a folder of the host. The result is part of the accepted
-//! policy: a change to it is asked about like any other.
+//! network, a device, a capability or a folder of this machine. The result is part of the accepted
+//! policy, so the user is asked about a change to it as about any other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path};
@@ -26,13 +26,14 @@ pub struct ServiceCopy {
     pub user: Option<String>,
     pub working_dir: Option<String>,
     pub env: Variables,
-    /// Folders that start empty.
+    /// These folders start empty.
     pub scratch: Vec<String>,
-    /// For each path in the container, the path in the workspace that is shown there, read-only.
+    /// This maps a path in the container to the path in the workspace that is shown there,
+    /// read-only.
     pub files: BTreeMap<String, String>,
 }
 
-/// The services that `policy` wants copies of, by their Compose names.
+/// Reads the services that `policy` wants copies of, and returns them by their Compose names.
 pub fn read_copies(root: &Path, policy: &Policy) -> Result<BTreeMap<String, ServiceCopy>> {
     let names = policy.services.iter().filter_map(|service| match &service.to {
         Destination::Compose(name) => Some(name),
@@ -64,7 +65,7 @@ fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<Service
         if !replaced.contains(key) {
             settings.extend(unless_reset(value).map(|value| (&**key, value)));
         }
-        // A null command is the image's own.
+        // A null command or entrypoint replaces earlier ones too, and means the image's own.
         if replaces(value) || *value == Yaml::Null && ["command", "entrypoint"].contains(&&**key) {
             replaced.insert(key);
         }
@@ -97,8 +98,9 @@ fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<Service
     Ok(copy)
 }
 
-/// Reads values. `${NAME}` comes from `[sandbox] env`, and never from the host or a `.env` file,
-/// since the agent can ask a database for its environment.
+/// This reads a service's values and fills in their variables. `${NAME}` comes from
+/// `[sandbox] env`, and never from this machine or a `.env` file, since the agent can ask a
+/// database for its environment.
 struct Reader<'a>(&'a Variables);
 
 impl Reader<'_> {
@@ -114,13 +116,14 @@ impl Reader<'_> {
         if let Some(words) = value.list() {
             return words.iter().map(|word| self.text(word)).collect();
         }
-        // Compose knows no comments in a command, so `#` is hidden as the one byte that none has.
+        // Compose knows no comments in a command, but shlex does. So `#` is hidden as NUL, which no
+        // command can hold.
         let words = shlex::split(&self.text(value)?.replace('#', "\0"));
         let words = words.context("its command has an open quote")?;
         Ok(words.iter().map(|word| word.replace('\0', "#")).collect())
     }
 
-    /// Works `value` into the `variables` of earlier files.
+    /// Merges `value` into the `variables` that earlier files set.
     fn environment(&self, value: &Yaml, variables: &mut Variables) -> Result<()> {
         let mut set = |name: String, value: Option<String>| match value {
             Some(value) => drop(variables.insert(name, value)),
@@ -162,7 +165,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Compose's `$NAME`, `${NAME}`, `${NAME:-DEFAULT}`, `${NAME:?MESSAGE}` and `$$`.
+    /// Expands Compose's `$NAME`, `${NAME}`, `${NAME:-DEFAULT}`, `${NAME:?MESSAGE}` and `$$`.
     fn expand(&self, mut text: &str) -> Result<String> {
         let mut expanded = String::new();
         while let Some((before, rest)) = text.split_once('$') {
@@ -180,7 +183,7 @@ impl Reader<'_> {
         Ok(expanded + text)
     }
 
-    /// The value of `${inside}`.
+    /// Returns the value of `${inside}`.
     fn variable<'a>(&'a self, inside: &'a str) -> Result<&'a str> {
         let (name, rule) = split_name(inside);
         let set = self.0.get(name).filter(|value| !(value.is_empty() && rule.starts_with(':')));
@@ -194,7 +197,7 @@ impl Reader<'_> {
     }
 }
 
-/// The name of a variable at the start of `text`, and the rest. No name starts with a digit.
+/// Splits `text` into the variable's name at its start, and the rest. No name starts with a digit.
 fn split_name(text: &str) -> (&str, &str) {
     let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let end = text.find(|c| !is_name(c)).unwrap_or(text.len());

@@ -1,4 +1,4 @@
-//! The project's own Compose files. An agent may have written them.
+//! This module reads the project's own Compose files. An agent may have written them.
 
 mod copy;
 pub mod place;
@@ -14,13 +14,14 @@ use ringwall_base::yaml::{self, Yaml};
 pub use self::copy::{ServiceCopy, read_copies};
 pub use self::place::FILES;
 
-/// Whether the project has a service of one of these names. It may, if its files cannot be read.
+/// Says whether the project has a service with one of `names`. If its files cannot be read, the
+/// answer is yes.
 pub fn has_service(root: &Path, names: &[&str]) -> bool {
     let Ok(documents) = documents(root) else { return true };
     names.iter().any(|name| !definitions(&documents, name).is_empty())
 }
 
-/// The documents of the project's files, in the order in which Compose merges them.
+/// Returns the YAML documents of the project's files, in the order in which Compose merges them.
 fn documents(root: &Path) -> Result<Vec<Yaml>> {
     let mut documents = Vec::new();
     for file in place::own_files(root) {
@@ -31,7 +32,8 @@ fn documents(root: &Path) -> Result<Vec<Yaml>> {
     Ok(documents)
 }
 
-/// What each document says of a service, from the last one that replaces what the earlier say.
+/// Returns each document's definition of `service`, starting at the last one that replaces the
+/// earlier ones.
 fn definitions<'a>(documents: &'a [Yaml], service: &str) -> Vec<&'a Yaml> {
     let mut found = Vec::new();
     for document in documents {
@@ -44,12 +46,12 @@ fn definitions<'a>(documents: &'a [Yaml], service: &str) -> Vec<&'a Yaml> {
     found
 }
 
-/// Whether earlier documents have no say in this value.
+/// Says whether `value` replaces what earlier documents say, instead of merging with it.
 fn replaces(value: &Yaml) -> bool {
     matches!(value, Yaml::Tagged(tag, _) if ["reset", "override"].contains(&&**tag))
 }
 
-/// The value, unless it is null or is only there to take an earlier one away.
+/// Returns the value, unless it is null or is only there to remove an earlier one.
 fn unless_reset(value: &Yaml) -> Option<&Yaml> {
     let is_reset = matches!(value, Yaml::Tagged(tag, _) if &**tag == "reset");
     Some(value.untagged()).filter(|value| !is_reset && **value != Yaml::Null)

@@ -1,4 +1,5 @@
-//! Which name the Compose file takes. A file of the project's own is never overwritten.
+//! This module chooses the name of the Compose file that Ringwall writes. A file of the project's
+//! own is never overwritten.
 
 use std::fs;
 use std::path::Path;
@@ -7,12 +8,12 @@ use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::state;
 
-/// How Ringwall knows its own file.
+/// Ringwall knows its own file by this first line.
 pub const HEADER: &str = "# Written by `ringwall init` for this user and checkout. \
     To change it, edit ringwall.toml and run `ringwall policy apply`.";
 
-/// The files that Compose loads unasked, in its order: four main files, then each one's override.
-/// Last comes the name that Ringwall falls back on.
+/// Compose loads these files unasked, in this order: four main files, then each one's override. The
+/// last entry is the name that Ringwall falls back on.
 pub const FILES: [&str; 9] = [
     "compose.yaml",
     "compose.yml",
@@ -29,7 +30,7 @@ const FALLBACK: &str = "compose.ringwall.yaml";
 
 pub struct Place {
     pub file: &'static str,
-    /// The project's own main file and override, as far as it has them.
+    /// These are the project's own main file and override, as far as it has them.
     pub own: Vec<&'static str>,
 }
 
@@ -44,7 +45,8 @@ pub fn choose(root: &Path) -> Result<Place> {
     if is_foreign(root, file) {
         bail!(Failure::usage(format!("{file} is there, and is not Ringwall's")).hint("move it"));
     }
-    // One from before the project had a Compose file of its own would now hide that file.
+    // A file that Ringwall wrote before the project had a Compose file of its own would hide the
+    // project's file.
     for stale in FILES.into_iter().filter(|name| *name != file && ours(root, name).is_some()) {
         fs::remove_file(root.join(stale))?;
     }
@@ -66,7 +68,7 @@ pub fn is_written(root: &Path) -> bool {
     FILES.iter().any(|name| ours(root, name).is_some())
 }
 
-/// Whether Ringwall's file is there, and leaves the project's name to Compose.
+/// Says whether Ringwall's file is there and leaves the project's name to Compose.
 pub fn is_unnamed(root: &Path) -> bool {
     FILES.iter().filter_map(|name| ours(root, name)).any(|text| !text.contains("\nname: "))
 }

@@ -1,5 +1,6 @@
-//! The text that Compose makes of a scalar with no quotes. It reads the number or the boolean that
-//! the scalar spells, and prints that as Go does: `010` is `8`, and `1.10` is `1.1`.
+//! This module turns a YAML scalar with no quotes into text, as Compose does. Compose reads the
+//! number or the boolean that the scalar spells, and prints that as Go does: `010` is `8`, and
+//! `1.10` is `1.1`.
 
 /// Go prints a number without an exponent within these powers of ten.
 const PLAIN_POWERS: std::ops::Range<i32> = -4..6;

@@ -1,4 +1,5 @@
-//! What presets add to one sandbox's policy, once it is known which credentials the user has.
+//! This module works out what presets add to one sandbox's policy, once it is known which
+//! credentials the user has.
 
 use anyhow::Result;
 use ringwall_policy::edit::Editor;
@@ -8,12 +9,14 @@ use toml_edit::Array;
 use super::preset::{self, Key, Preset};
 use crate::accept::Snapshot;
 
-/// It holds names, never values.
+/// These are the secrets and logins that presets add to a policy. Only their names are here, and
+/// never their values.
 #[derive(Clone, Default)]
 pub struct Additions {
-    /// The keys that are injected, each with its preset.
+    /// The proxy injects these keys. Each is paired with its preset's name.
     pub(super) keys: Vec<(&'static str, &'static Key)>,
-    /// The harnesses whose refreshing login is copied into the home, with its file.
+    /// These harnesses have their refreshing login copied into the home. Each is paired with the
+    /// login's file.
     pub(super) logins: Vec<(&'static str, &'static str)>,
 }
 
@@ -22,7 +25,8 @@ impl Additions {
         self.keys.is_empty() && self.logins.is_empty()
     }
 
-    /// `snapshot` with the presets' secrets and warnings, as far as it still leaves room for them.
+    /// Adds the presets' secrets and warnings to `snapshot`, for the presets that it still allows
+    /// and gives no credential.
     pub fn apply(&self, snapshot: Snapshot) -> Result<Snapshot> {
         if self.is_empty() {
             return Ok(snapshot);
@@ -50,12 +54,13 @@ impl Additions {
     }
 }
 
-/// The presets that a sandbox's policy names and lets through, but gives no credential itself.
+/// Returns the presets that a sandbox's policy names and allows, but for which it declares no
+/// credential.
 pub(super) fn presets_without_key(
     snapshot: &Snapshot,
 ) -> Result<Vec<(&'static str, &'static Preset)>> {
     let policy = snapshot.policy();
-    // These run the project's code, and no harness.
+    // Setup and the gates run the project's code and no harness, so they get no key.
     if policy.snapshot.setup || policy.snapshot.role.as_deref() == Some(GATES_ROLE) {
         return Ok(Vec::new());
     }
@@ -82,7 +87,8 @@ pub(super) fn presets_without_key(
 mod tests {
     use super::*;
 
-    /// The secrets of a sandbox with this policy, for a user who has every preset's first key.
+    /// Returns the secrets of a sandbox with this policy, for a user who has every preset's first
+    /// key.
     fn secrets(policy: &str, snapshot: &str) -> String {
         let text = ringwall_policy::snapshot(Some(&format!("version = 1\n{policy}\n"))).unwrap();
         let keys = preset::all().map(|(name, preset)| (name, &preset.keys[0])).collect();

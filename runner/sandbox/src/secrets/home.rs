@@ -1,5 +1,6 @@
-//! Files in an agent's home, as the host may touch them. The agent can put a link or a pipe at any
-//! path there, at any moment, so each step is opened by itself and no link is followed.
+//! This module lets the runner read and write files in an agent's home safely. The agent can put a
+//! link or a pipe at any path there, at any moment, so each part of a path is opened by itself and
+//! no link is followed.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -33,18 +34,18 @@ impl Home {
         Ok(Home { path: path.into(), top: top.into(), user })
     }
 
-    /// Whether anything is at `path`.
+    /// Says whether anything is at `path`.
     pub(super) fn has(&self, path: &str) -> bool {
         let found = self.folder_of(path, |_, _| Ok(()));
         found.is_ok_and(|(folder, name)| statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
     }
 
-    /// The regular file at `path`, if there is one of a login's size.
+    /// Reads the regular file at `path`, if there is one that is no larger than a login may be.
     pub(super) fn read(&self, path: &str) -> Option<Saved> {
         self.read_at_most(path, MAX_LOGIN_BYTES)
     }
 
-    /// The regular file at `path`, if there is one of at most `limit` bytes.
+    /// Reads the regular file at `path`, if there is one of at most `limit` bytes.
     pub(super) fn read_at_most(&self, path: &str, limit: u64) -> Option<Saved> {
         let (folder, name) = self.folder_of(path, |_, _| Ok(())).ok()?;
         let file = File::from(openat(folder, name, CAREFULLY, Mode::empty()).ok()?);
@@ -87,7 +88,7 @@ impl Home {
         link().with_context(|| format!("cannot make {}", self.path.join(path).display()))
     }
 
-    /// Writes a file that belongs to one run, with a mark beside it for [`Home::take_back`].
+    /// Writes a file that belongs to one sandbox, with a mark beside it for [`Self::take_back`].
     pub(super) fn lend(&self, path: &str, bytes: &[u8]) -> Result<()> {
         self.write(&mark_of(path), b"")?;
         self.write(path, bytes)
@@ -120,7 +121,8 @@ impl Home {
         })
     }
 
-    /// The folder that `path` is in, and its name there. `prepare` is called before each step down.
+    /// Opens the folder that `path` is in, and returns it with the file's name. `prepare` is called
+    /// before each step down.
     fn folder_of<'p>(
         &self,
         path: &'p str,

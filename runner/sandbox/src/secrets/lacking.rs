@@ -1,4 +1,5 @@
-//! The credentials that a policy calls for and the user lacks, for `ringwall doctor`.
+//! This module finds the credentials that a policy calls for and the user lacks, for
+//! `ringwall doctor`.
 
 use std::path::Path;
 
@@ -9,14 +10,14 @@ use super::{Additions, Secrets, additions, locate};
 use crate::accept::Snapshot;
 
 pub struct Lacking {
-    /// Why each secret that would stop a start has no value.
+    /// Each error says why a secret has no value, which would stop a sandbox from starting.
     pub secrets: Vec<anyhow::Error>,
-    /// Each preset with no key or login, and the variable that would give it one.
+    /// These presets have no key or login. Each is paired with the variable that would give it one.
     pub presets: Vec<(&'static str, &'static str)>,
 }
 
 impl Lacking {
-    /// The policy need not have been accepted.
+    /// Finds what `snapshot` lacks. The policy need not have been accepted.
     pub async fn find(root: &Path, snapshot: &Snapshot) -> Result<Lacking> {
         let (policy, mut found, mut secrets) = (snapshot.policy(), Secrets::default(), Vec::new());
         let for_setup = policy.setup.iter().flat_map(|setup| &setup.secrets);
@@ -34,7 +35,8 @@ impl Lacking {
     }
 }
 
-/// A command may be an agent's. A pipe or a device may never end, or give its value only once.
+/// Says whether `source` can be read before the policy is accepted. An agent may have written a
+/// command, and a pipe or a device may never end, or give its value only once.
 fn is_safe_to_try(root: &Path, source: &Source) -> bool {
     match source {
         Source::Environment => true,

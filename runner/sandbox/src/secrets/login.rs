@@ -1,4 +1,4 @@
-//! What `ringwall login` does with each kind of credential.
+//! This module holds what `ringwall login` does with each kind of credential.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -25,21 +25,21 @@ pub struct Harness {
     store: Store,
 }
 
-/// What kind of credential was kept.
+/// This says what kind of credential was stored.
 pub enum Kept {
-    /// A long-lived key, with the name of the variable that will stand for it.
+    /// A long-lived key was stored. The variable with this name will hold its placeholder.
     Key(&'static str),
-    /// A login that the harness refreshes.
+    /// A refreshing login was stored.
     Login,
 }
 
-/// The names that `ringwall login` takes.
+/// Returns the names that `ringwall login` takes.
 pub fn names() -> Vec<&'static str> {
     preset::all().map(|(name, _)| name).collect()
 }
 
-/// The policy of the sandbox that a harness logs in from. Of the project's, it keeps the image and
-/// the way to the network; its only hosts are those of presets, and it gets no credential.
+/// Returns the policy of the sandbox that a harness logs in from. It keeps the project's image and
+/// way to the network. Its only hosts are those of presets, and the harness gets no credential.
 pub fn policy(harness: &str, accepted: &Snapshot) -> Result<Snapshot> {
     let project = accepted.policy();
     let presets = project.network.presets.iter().map(String::as_str).chain([harness]);
@@ -94,12 +94,13 @@ impl Harness {
         Ok(Harness { name, preset, store: Store::of(name)? })
     }
 
-    /// What to know before the harness's own login, if it has one.
+    /// Returns what the user should know before the harness's own login, if it has one.
     pub fn advice(&self) -> Option<&'static str> {
         Some(&self.preset.login.as_ref()?.advice)
     }
 
-    /// The command of the harness's own login, followed by its check if it has one.
+    /// Returns the command of the harness's own login, followed by the command that checks it, if
+    /// there is one.
     pub fn command(&self) -> Result<Vec<String>> {
         let login = self.preset.login.as_ref().context("it has no login of its own")?;
         if login.check.is_empty() {
@@ -110,12 +111,13 @@ impl Harness {
         Ok(vec!["sh".to_owned(), "-c".to_owned(), script])
     }
 
-    /// The file that this command leaves in the home. With none, it prints a key.
+    /// Returns the file that the login's command leaves in the home. If there is none, the command
+    /// prints a key.
     pub fn file(&self) -> Option<&'static str> {
         self.preset.login.as_ref()?.file.as_deref()
     }
 
-    /// Keeps what `input` holds: a key, or the file of a login that was made elsewhere.
+    /// Stores what `input` holds: a key, or the file of a login that was made elsewhere.
     pub fn keep_input(&self, input: impl Read) -> Result<Kept> {
         let mut bytes = Vec::new();
         input.take(MAX_LOGIN_BYTES + 1).read_to_end(&mut bytes)?;
@@ -132,8 +134,8 @@ impl Harness {
         }
     }
 
-    /// Keeps a long-lived key. One that is not the maker's may be a gateway's, or a slip of the
-    /// hand, so a person who is there is asked.
+    /// Stores a long-lived key. A key that does not start as the provider's do may be a gateway's
+    /// or a mistake, so the user is asked if there is a terminal.
     pub fn keep_key(&self, text: &str) -> Result<Kept> {
         let value = shape::key(self.name, text)?;
         if let Err(doubt) = self.check_start(value.expose()) {
@@ -148,7 +150,8 @@ impl Harness {
         Ok(Kept::Key(name))
     }
 
-    /// Keeps the key that the harness's own login printed, which is no gateway's.
+    /// Stores the key that the harness's own login printed, which must start as the provider's keys
+    /// do.
     pub fn keep_printed_key(&self, text: &str) -> Result<Kept> {
         self.check_start(text)?;
         self.keep_key(text)
@@ -163,7 +166,7 @@ impl Harness {
         Ok(())
     }
 
-    /// Keeps the login that the harness's command left at `file` in `home`.
+    /// Stores the login that the harness's command left at `file` in `home`.
     pub fn keep_login(&self, home: &Path, file: &str, user: User) -> Result<Kept> {
         let missing = || Failure::no(format!("the harness left no login in ~/{file}"));
         let login = Home::open(home, user)?.read(file).with_context(missing)?;
@@ -177,7 +180,7 @@ impl Harness {
         Ok(Kept::Login)
     }
 
-    /// Whether there was anything to forget.
+    /// Deletes the stored credential, and says whether there was one.
     pub fn forget(&self) -> Result<bool> {
         self.store.forget()
     }

@@ -1,4 +1,5 @@
-//! Credentials. Values are read on the host and go to the proxy alone; the agent gets placeholders.
+//! This module gathers a sandbox's credentials. Secrets' values are read on this machine and go to
+//! the proxy alone; the agent gets placeholders.
 
 mod additions;
 mod home;
@@ -33,25 +34,25 @@ pub use self::value::locate;
 use crate::accept::Snapshot;
 use crate::engine::Share;
 
-/// The credentials of one sandbox.
+/// These are the credentials of one sandbox.
 #[derive(Default)]
 pub struct Secrets {
     values: BTreeMap<String, Value>,
-    /// The files that values came from.
+    /// Some values came from these files.
     files: Vec<PathBuf>,
     additions: Additions,
 }
 
-/// Variables that answer any harness's first questions, and that keep the policy's harnesses from
-/// calling hosts that it would refuse.
+/// Returns variables that answer any harness's first questions, and that keep the policy's
+/// harnesses from calling hosts that the policy would refuse.
 pub fn harness_environment(policy: &Policy) -> BTreeMap<String, String> {
     let answers = preset::all().flat_map(|(_, preset)| preset.answer_env.clone());
     answers.chain(preset::in_use(policy).flat_map(|(_, preset)| preset.env.clone())).collect()
 }
 
 impl Secrets {
-    /// Reads each secret that the policy declares, and whichever credential the user has for each of
-    /// its presets. `root` is the project's.
+    /// Reads each secret that the policy declares, and whichever credential the user has for each
+    /// of its presets. `root` is the project's folder.
     pub async fn gather(root: &Path, snapshot: &Snapshot) -> Result<Secrets> {
         let mut secrets = Secrets::default();
         for (name, secret) in &snapshot.policy().secrets {
@@ -89,7 +90,8 @@ impl Secrets {
         }
     }
 
-    /// A variable wins over a stored key, and that over a login which the agent could read.
+    /// Adds the user's credential for a preset. A variable wins over a stored key, and a stored key
+    /// over a refreshing login, which the agent could read.
     fn add_preset(&mut self, name: &'static str, preset: &'static Preset) -> Result<()> {
         let store = Store::of(name)?;
         let variables = preset.keys.iter().map(|key| (key, Value::of_variable(&key.name)));
@@ -119,7 +121,7 @@ impl Secrets {
         self.additions.clone()
     }
 
-    /// A tar file with one member for each secret, for an engine to hand to the proxy.
+    /// Returns a tar file with one member for each secret, for an engine to hand to the proxy.
     pub fn archive(&self) -> std::io::Result<Vec<u8>> {
         let mut archive = tar::Builder::new(Vec::new());
         for (name, value) in &self.values {
@@ -146,7 +148,8 @@ impl Secrets {
         Ok(())
     }
 
-    /// Puts the harnesses' settings and logins in the agent's home. `policy` has the additions.
+    /// Puts the harnesses' settings and logins in the agent's home. `policy` must already have the
+    /// presets' additions.
     pub fn furnish(&self, home: &Path, user: User, policy: &Policy) -> Result<Logins> {
         let home = Home::open(home, user)?;
         let mut logins = Vec::new();
@@ -155,7 +158,8 @@ impl Secrets {
                 continue;
             };
             let login = Login { store: Store::of(name)?, file };
-            // A runner that was killed left its copy, perhaps with a refresh in it.
+            // A runner that was killed may have left its copy of the login, perhaps with refreshed
+            // tokens in it.
             login.withdraw(&home)?;
             if self.additions.logins.contains(&(name, file)) {
                 login.bring(&home)?;

@@ -1,4 +1,4 @@
-//! The table in `presets.toml`.
+//! This module reads `presets.toml`, which describes each preset's keys, login and settings.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -55,7 +55,7 @@ pub(super) fn all() -> impl Iterator<Item = (&'static str, &'static Preset)> {
     PRESETS.iter().map(|(name, preset)| (name.as_str(), preset))
 }
 
-/// The presets that `policy` names, and those of the harnesses that it installs.
+/// Returns the presets that `policy` names, and those of the harnesses that it installs.
 pub(super) fn in_use(policy: &Policy) -> impl Iterator<Item = (&'static str, &'static Preset)> {
     let installs = |name| policy.sandbox.harnesses.iter().any(|names| names.contains_key(name));
     all().filter(move |(name, _)| is_named(policy, name) || installs(*name))

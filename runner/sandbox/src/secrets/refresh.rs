@@ -1,5 +1,5 @@
-//! Logins that a harness refreshes by itself. A refresh ends the old tokens, so the host's copy and
-//! those in running sandboxes are kept in step.
+//! This module handles refreshing logins. A refresh invalidates the old tokens, so the stored copy
+//! on this machine and those in running sandboxes are kept in step.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::store::{Saved, Store};
 /// Refreshes are hours apart, but another sandbox should have the new tokens before it needs them.
 const POLL: Duration = Duration::from_secs(1);
 
-/// The fields that harnesses change in a refresh. An agent can write its copy, so a change to any
+/// Harnesses change these fields in a refresh. An agent can write its copy, so a change to any
 /// other field, such as an account or an address, never comes back.
 const REFRESHED: [&str; 8] = [
     "access",
@@ -28,11 +28,11 @@ const REFRESHED: [&str; 8] = [
 
 pub(super) struct Login {
     pub(super) store: Store,
-    /// Where the harness has it, in the home.
+    /// The harness keeps its login at this path in the home.
     pub(super) file: &'static str,
 }
 
-/// The logins in one sandbox's home. They are taken out again when this is dropped.
+/// These are the logins in one sandbox's home. They are taken out again when this value is dropped.
 pub struct Logins {
     home: Home,
     logins: Vec<Login>,
@@ -43,12 +43,13 @@ impl Logins {
         Logins { home, logins }
     }
 
-    /// Keeps them in step until it is cancelled.
+    /// Keeps the logins in step with the stored ones, until the future is cancelled.
     pub async fn keep_in_step(self) {
         while !self.logins.is_empty() {
             tokio::time::sleep(POLL).await;
             for login in &self.logins {
-                // The agent can make this fail at will. What lasts is reported at the end.
+                // The agent can make this fail at will, so errors are ignored here. A lasting one
+                // is reported when the login is withdrawn.
                 let _ = login.step(&self.home);
             }
         }
@@ -66,7 +67,8 @@ impl Drop for Logins {
 impl Login {
     pub(super) fn bring(&self, home: &Home) -> Result<()> {
         let Some(kept) = self.store.login()? else { return Ok(()) };
-        // In this order, so that what was there before is never taken for a refresh.
+        // The copy is written before the loan is recorded, so that what was there before is never
+        // taken for a refresh.
         home.lend(self.file, &kept.bytes)?;
         self.store.record_loan(&home.path)
     }
@@ -81,15 +83,16 @@ impl Login {
     fn step(&self, home: &Home) -> Result<()> {
         self.take_refresh(home)?;
         let Some(kept) = self.store.login()? else { return Ok(()) };
-        // The loan ends when another run with this home does. A newer copy that was not taken may
-        // be half written, so it is left alone.
+        // The loan ends when another sandbox with this home ends, and is then renewed here. A newer
+        // copy that was not taken may be half written, so it is left alone.
         if self.lent_copy(home).is_none_or(|copy| is_later(&kept, &copy)) {
             self.bring(home)?;
         }
         Ok(())
     }
 
-    /// Any sandbox can write a file that looks like a login. Only one that was given it may answer.
+    /// Reads the home's copy of the login, but only if the home was lent one. Any sandbox can write
+    /// a file that looks like a login.
     fn lent_copy(&self, home: &Home) -> Option<Saved> {
         self.store.loan(&home.path).exists().then(|| home.read(self.file))?
     }
@@ -136,7 +139,7 @@ mod tests {
         let text = |token: &str| json!({ "access_token": token }).to_string().into_bytes();
         let kept = || login.store.login().unwrap().unwrap();
         let agent_leaves = |token| {
-            // File times are coarse, so it is written until it counts as the later one.
+            // File times are coarse, so the copy is written again until it counts as the later one.
             while !home
                 .read(login.file)
                 .is_some_and(|it| it.bytes == text(token) && is_later(&it, &kept()))

@@ -1,4 +1,5 @@
-//! What a key or a login must look like to be kept. No message here repeats any part of one.
+//! This module checks that a key or a login looks right before it is stored. No message here
+//! repeats any part of one.
 
 use anyhow::{Context, Result, bail, ensure};
 use ringwall_base::error::Failure;
@@ -8,9 +9,9 @@ use serde_json::Value as Json;
 use super::preset::{self, Shape};
 use super::value::Value;
 
-/// The key in `text`, for `harness`. One whose maker gives all keys one length must have it, and so
-/// may come in the pieces that a narrow terminal made. Any other may be a gateway's, and is refused
-/// only for what no key has.
+/// Returns the key in `text`, for `harness`. If the provider gives all keys one length, the key
+/// must have that length, and may come in the pieces that a narrow terminal made. Any other key may
+/// be a gateway's, and is refused only for something that no key has.
 pub(super) fn key(harness: &str, text: &str) -> Result<Value> {
     let joined = joined(text);
     let Some((owner, shape)) = shape_of(&joined) else { return key_of_any_shape(text) };
@@ -35,7 +36,7 @@ pub(super) fn key(harness: &str, text: &str) -> Result<Value> {
     Value::new(joined.as_bytes())
 }
 
-/// Whether `text` is only the first part of a key.
+/// Says whether `text` is only the first part of a key.
 pub fn is_cut(text: &str) -> bool {
     let joined = joined(text);
     shape_of(&joined).is_some_and(|(_, shape)| joined.len() < shape.length)
@@ -59,7 +60,7 @@ fn joined(text: &str) -> String {
     text.trim_start_matches('\u{feff}').split_whitespace().collect()
 }
 
-/// The shape that `key` starts as, and the preset that has it.
+/// Finds the shape whose start matches `key`, and the preset that has that shape.
 fn shape_of(key: &str) -> Option<(&'static str, &'static Shape)> {
     preset::all().find_map(|(name, preset)| {
         let mut shapes = preset.keys.iter().filter_map(|known| known.shape.as_ref());

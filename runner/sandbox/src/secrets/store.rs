@@ -1,4 +1,5 @@
-//! What `ringwall login` keeps on the host, for all projects, where only the user can read it.
+//! This module stores what `ringwall login` keeps on this machine, for all projects, where only the
+//! user can read it.
 //!
 //! ```text
 //! $XDG_STATE_HOME/ringwall/logins/HARNESS/
@@ -24,10 +25,10 @@ pub(super) struct Store {
     pub(super) folder: PathBuf,
 }
 
-/// A copy of a login.
+/// This is a copy of a login's file.
 pub(super) struct Saved {
     pub(super) bytes: Vec<u8>,
-    /// When the file last changed. Unlike its modification time, no program can choose that.
+    /// This is the file's change time. Unlike the modification time, no program can choose it.
     pub(super) changed: (i64, i64),
 }
 
@@ -63,7 +64,8 @@ impl Store {
         self.keep_only(LOGIN_FILE, bytes)
     }
 
-    /// The file that says that `home` has been given the login. No agent can make it.
+    /// Returns the path of the file which says that `home` has been given the login. No agent can
+    /// make that file.
     pub(super) fn loan(&self, home: &Path) -> PathBuf {
         let name = sha256::hex(home.as_os_str().as_encoded_bytes());
         self.folder.join(".loans").join(name)
@@ -82,7 +84,7 @@ impl Store {
         }
     }
 
-    /// Whether there was anything to forget.
+    /// Deletes the stored credential, and says whether there was one.
     pub(super) fn forget(&self) -> Result<bool> {
         match fs::remove_dir_all(&self.folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
@@ -92,13 +94,13 @@ impl Store {
         }
     }
 
-    /// The latest login is the one that counts, whatever its kind.
+    /// Stores one credential and removes any other. The latest one counts, whatever its kind.
     fn keep_only(&self, name: &str, bytes: &[u8]) -> Result<()> {
         make_private_folder(&self.folder)?;
         write_with_mode(&self.folder.join(name), bytes, 0o600)?;
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            // A name with a dot first is the loans, or another runner's draft.
+            // A name that starts with a dot is the folder of loans, or another runner's draft.
             if entry.file_name() != name && !entry.file_name().as_encoded_bytes().starts_with(b".")
             {
                 fs::remove_file(entry.path())?;

@@ -1,4 +1,4 @@
-//! A secret's value, and the three places that it can come from.
+//! This module reads a secret's value from a variable, a file or a command.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -15,14 +15,14 @@ use tokio::process::Command;
 /// A value goes into one header, and few servers take a longer one.
 pub const MAX_BYTES: u64 = 16 << 10;
 
-/// Time to unlock a password manager. An unattended run must not wait for ever.
+/// The deadline leaves time to unlock a password manager. An unattended run must not wait for ever.
 const COMMAND_DEADLINE: Duration = Duration::from_secs(5 * 60);
 
-/// It has no `Debug` and no `Display`, so that no message can hold it.
+/// A secret's value has no `Debug` and no `Display`, so that no message can hold it.
 pub(super) struct Value(String);
 
 impl Value {
-    /// Drops what editors and `echo` put around a value.
+    /// Checks a value, and drops what editors and `echo` put around it.
     pub(super) fn new(bytes: &[u8]) -> Result<Value> {
         ensure!(bytes.len() as u64 <= MAX_BYTES, "it is longer than {} KiB", MAX_BYTES >> 10);
         let Ok(text) = str::from_utf8(bytes) else { bail!("it is not UTF-8 text") };
@@ -38,7 +38,8 @@ impl Value {
         Value::new(&bytes)
     }
 
-    /// `None` if the variable is unset or empty, as CI systems leave a secret that is not defined.
+    /// Returns `None` if the variable is unset or empty. CI systems leave it empty for a secret
+    /// that is not defined.
     pub(super) fn of_variable(name: &str) -> Result<Option<Value>> {
         let value = env::var_os(name).filter(|value| !value.is_empty());
         let value = value.map(|value| Value::new(value.as_bytes())).transpose();
@@ -56,7 +57,8 @@ impl Value {
             .args(arguments)
             // In the project, a relative path would run what an agent wrote, outside the wall.
             .current_dir(env::home_dir().filter(|home| home.is_dir()).unwrap_or("/".into()))
-            // It may ask for a password, but a pipe is the agent's.
+            // The command may ask for a password on a terminal, but piped input is meant for the
+            // agent.
             .stdin(if io::stdin().is_terminal() { Stdio::inherit() } else { Stdio::null() })
             .stdout(Stdio::piped())
             .kill_on_drop(true)
@@ -83,10 +85,11 @@ impl Value {
     }
 }
 
-/// Where the `file` of a secret is, with every link resolved.
+/// Returns the path of a secret's `file`, with every link resolved.
 ///
-/// A file in the project is refused. Hiding it would not hold: git may have a copy, and an agent
-/// could rename its folder, or leave a link that sends another of the user's files in its place.
+/// A file in the project is refused. Hiding it would not be enough: git may have a copy, and an
+/// agent could rename its folder, or leave a link that sends another of the user's files in its
+/// place.
 pub fn locate(root: &Path, file: &str) -> Result<PathBuf> {
     let home = || env::home_dir().context("cannot find your home folder");
     let written = file

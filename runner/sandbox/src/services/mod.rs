@@ -1,6 +1,7 @@
-//! The runner's part of `[[service]]`, `publish` and the metrics.
+//! This module is the runner's part of `[[service]]`, `publish` and the metrics.
 //!
-//! No port is opened in any container for these. Their streams cross in a tunnel through the engine.
+//! No port is opened in any container for these. Their streams cross in a tunnel through the
+//! engine.
 
 mod publish;
 
@@ -23,7 +24,7 @@ use crate::{Live, labels, portal_port};
 /// A tunnel ends with the proxy, and is opened again this soon.
 const REOPEN_PAUSE: Duration = Duration::from_millis(200);
 
-/// Whether the sandbox runs copies of Compose services.
+/// Says whether the sandbox runs copies of Compose services.
 pub fn has_copies(policy: &Policy) -> bool {
     policy.services.iter().any(|service| matches!(service.to, Destination::Compose(_)))
 }
@@ -47,7 +48,8 @@ pub(crate) async fn offer_host_ports(
     }
 }
 
-/// The portal answers for the user, so no policy opens it.
+/// Says whether a portal has `port`, and warns once if so. The portal answers for the user, so no
+/// policy may open it to a sandbox.
 fn is_portal(port: u16) -> bool {
     static WARNING: Once = Once::new();
     let is_portal = portal_port::listens_on(port);
@@ -65,7 +67,7 @@ pub(crate) fn host_ports(policy: &Policy) -> impl Iterator<Item = u16> {
     })
 }
 
-/// The proxy's metrics, in Prometheus's text format.
+/// Fetches the proxy's metrics, in Prometheus's text format.
 pub async fn metrics(live: &Live) -> Result<String> {
     let port = live.labels.get(labels::METRICS_PORT).context("the sandbox has no metrics")?;
     let tunnel = tunnel::Client::new(live.instance.tunnel(Tunnel::Proxy).await?).await?;

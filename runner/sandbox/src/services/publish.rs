@@ -1,4 +1,5 @@
-//! `publish`: ports of the cell's loopback, shown on the host's.
+//! This module carries out `publish`, which shows ports of the cell's loopback on this machine's
+//! loopback.
 
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
@@ -14,14 +15,15 @@ use tokio::task::JoinSet;
 use crate::Launcher;
 use crate::engine::{Feature, Instance, Tunnel};
 
-/// Lets descriptors free up when the host has run out of them.
+/// The pause lets file descriptors free up when this machine has run out of them.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Each listener, with the cell's port that it shows.
+/// Each listener is paired with the cell's port that it shows.
 pub struct Published(Vec<(TcpListener, u16)>);
 
 impl Published {
-    /// Takes each port on the host's loopback, or a free one in its place, and says which.
+    /// Binds each port on this machine's loopback, or a free one in its place, and tells the user
+    /// which.
     pub async fn bind(launcher: &Launcher, ports: &[u16]) -> Result<Published> {
         let mut listeners = Vec::new();
         for &port in ports {
@@ -61,7 +63,8 @@ impl Published {
     }
 }
 
-/// While nothing listens in the cell, a connection is closed at once.
+/// Relays one connection to the cell's `port`. If nothing listens there, the connection is closed
+/// at once.
 async fn relay(mut outside: TcpStream, tunnel: Client, port: u16) -> std::io::Result<()> {
     outside.set_nodelay(true)?;
     tokio::io::copy_bidirectional(&mut outside, &mut tunnel.open(port).await?).await.map(drop)

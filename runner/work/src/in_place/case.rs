@@ -1,5 +1,5 @@
-//! File systems that ignore case. A mount covers one spelling of a name, and there `.ENV` or
-//! `.git/CONFIG` opens the file below it.
+//! This module detects file systems that ignore case. A mount covers one spelling of a name, so on
+//! such a file system `.ENV` or `.git/CONFIG` opens the file below the cover.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,8 +7,9 @@ use std::path::Path;
 
 use ringwall_base::error::Failure;
 
-/// Why `covered` cannot be protected, if another spelling leads to one of them. Some file systems
-/// decide this for each folder, so each path is tried. Those above a cover are mounts too.
+/// Returns a failure if another spelling opens one of the `covered` paths. Some file systems decide
+/// this for each folder, so each path is tried. The folders above a cover are mounts too, and so
+/// are among the paths.
 pub(super) fn refusal(covered: impl Iterator<Item: AsRef<Path>>) -> Option<Failure> {
     let path = covered.into_iter().find(|path| has_other_spelling(path.as_ref()))?;
     let message = format!(
@@ -24,7 +25,7 @@ fn has_other_spelling(path: &Path) -> bool {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return false };
     let spellings = BTreeSet::from([name.to_ascii_lowercase(), name.to_ascii_uppercase()]);
     let both_open = spellings.iter().all(|name| folder.join(name).symlink_metadata().is_ok());
-    // Where case counts, two spellings that open are two entries.
+    // Where case counts, two spellings that both open are listed as two entries.
     let listed = || {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         entries.filter(|entry| spellings.contains(&entry.file_name())).count()

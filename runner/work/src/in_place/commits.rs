@@ -1,7 +1,8 @@
-//! Makes git in the sandbox record what it would have recorded outside, whatever the mounts show.
+//! This module makes git in the sandbox commit what it would have committed outside, whatever the
+//! mounts show.
 //!
-//! Each repository gets settings that hold for it alone and outrank its own. A cover is ignored,
-//! so that git does not add it, and has a filter, so that git keeps what its index has.
+//! Each repository gets settings that hold for it alone and outrank its own. A cover is ignored, so
+//! that git does not add it, and has a filter, so that git keeps what its index has.
 
 use std::path::{Path, PathBuf};
 
@@ -26,9 +27,9 @@ const ATTRIBUTES: &str = "core.attributesFile";
 pub(super) struct Commits<'a> {
     pub(super) launcher: &'a Launcher,
     pub(super) view: &'a View,
-    /// The settings that every sandbox of the project has.
+    /// Every sandbox of the project has these settings.
     pub(super) shared: &'a GitSettings,
-    /// The workspace's, and those of a repository that is elsewhere.
+    /// These are the workspace's mounts, and those of a repository that lies outside the checkout.
     pub(super) mounts: &'a mut [Mounts],
     pub(super) plan: &'a mut Plan,
 }
@@ -59,8 +60,9 @@ impl Commits<'_> {
         }
         if !includes.as_str().is_empty() {
             self.launcher.add_file(self.plan, CHECKOUT_CONFIG, includes.as_str().as_bytes())?;
-            // This variable carries `git -c`. Harnesses drop those with KEY in their names, and
-            // git fails without a GIT_CONFIG_KEY_0 that GIT_CONFIG_COUNT promises.
+            // This variable is how git passes on `git -c`. GIT_CONFIG_COUNT would not do: harnesses
+            // drop variables with KEY in their names, and git then fails for want of
+            // GIT_CONFIG_KEY_0.
             let parameters = format!("'include.path={CHECKOUT_CONFIG}'");
             self.plan.env.insert("GIT_CONFIG_PARAMETERS".to_owned(), parameters);
         }
@@ -94,7 +96,7 @@ impl Commits<'_> {
         Ok(config)
     }
 
-    /// The settings for a repository that the agent makes in a project that has none.
+    /// Returns the settings for a repository that the agent makes in a project that has none.
     fn config_for_new(&mut self, covers: &[&Cover]) -> Result<ConfigText> {
         let (mut config, top) = (ConfigText::default(), Path::new(""));
         let ignore = covers::ignore_file(self.shared.ignore(), covers, top)?;
@@ -113,15 +115,17 @@ impl Commits<'_> {
         self.launcher.add_file(self.plan, &target, patterns)
     }
 
-    /// Only `info/attributes` outranks the checkout's own `.gitattributes`.
+    /// Shows `info/attributes` with `lines` added. Only that file outranks the checkout's own
+    /// `.gitattributes`.
     fn add_attributes(&mut self, repository: &Repository, lines: &str) -> Result<()> {
-        // A nested worktree shares that file with another. Its index is read-only in any case.
+        // A nested worktree shares that file with another worktree. Its index is read-only in any
+        // case.
         if repository.folder != repository.common && repository.top != self.view.root {
             return Ok(());
         }
         let file = repository.common.join("info/attributes");
         if file.symlink_metadata().is_err() {
-            // The warning below covers a failure, as in a checkout that the user cannot write.
+            // A failure, as in a checkout that the user cannot write, leads to the warning below.
             let _ = checkout::make_folder_below(&repository.common, "info")
                 .and_then(|info| checkout::write(&info, "attributes", ""));
         }
@@ -136,8 +140,8 @@ impl Commits<'_> {
         self.show(&file, &format!("{own}{lines}"))
     }
 
-    /// A `.git` file says where its repository is, and a submodule's settings where its files
-    /// are. Both can be elsewhere in the sandbox.
+    /// Corrects two paths that can differ in the sandbox: where a `.git` file says that its
+    /// repository is, and where a submodule's settings say that its files are.
     fn mend_paths(&mut self, repository: &Repository) -> Result<()> {
         let (top, folder) = (self.inside(&repository.top)?, self.inside(&repository.folder)?);
         if self.view.pointer(&repository.top).is_some_and(|path| tidy(&top.join(path)) != folder) {
@@ -171,7 +175,7 @@ impl Commits<'_> {
     }
 }
 
-/// The settings that git in the sandbox would not come to by itself in this repository.
+/// Returns the settings of this repository that git in the sandbox would not find by itself.
 fn differences(settings: &GitSettings, shared: &GitSettings) -> ConfigText {
     let mut config = ConfigText::default();
     let everywhere = shared.pairs();

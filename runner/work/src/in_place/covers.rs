@@ -1,4 +1,5 @@
-//! What the sandbox shows otherwise than the checkout has it, in the patterns that git reads.
+//! This module writes git's ignore and attribute patterns for the paths that the sandbox shows
+//! differently from the checkout.
 
 use std::path::{Path, PathBuf};
 
@@ -6,28 +7,29 @@ use anyhow::Result;
 use ringwall_base::git::quoted;
 use ringwall_sandbox::engine::utf8;
 
-/// The kinds of `git_filter.sh` that a cover can have.
+/// A cover can have one of these filters of `git_filter.sh`.
 pub(super) const FILTERS: [&str; 2] = ["covered", "refused"];
 
 pub(super) struct Cover {
-    /// From the top of the checkout.
+    /// This path is relative to the top of the checkout.
     pub(super) path: PathBuf,
     pub(super) shows: Shows,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Shows {
-    /// The file as git's index has it.
+    /// The cover shows the file as git's index has it.
     Copy,
-    /// An empty file.
+    /// The cover shows an empty file.
     Nothing,
-    /// An empty file, which the index names with no contents yet.
+    /// The cover shows an empty file, for a path that the index names with no contents yet.
     Intended,
-    /// A folder that git sees otherwise than outside.
+    /// The path is a folder that git sees differently in the sandbox.
     Folder,
 }
 
-/// The user's global ignore file, and then each cover. `top` is their repository's path.
+/// Returns the user's global ignore file, with a line added for each cover. `top` is the path of
+/// the covers' repository.
 pub(super) fn ignore_file(global: &[u8], covers: &[&Cover], top: &Path) -> Result<Vec<u8>> {
     let mut file = global.to_vec();
     for cover in covers {
@@ -36,7 +38,7 @@ pub(super) fn ignore_file(global: &[u8], covers: &[&Cover], top: &Path) -> Resul
     Ok(file)
 }
 
-/// Lines to add to a file of attributes, which give each covered file its filter.
+/// Returns lines for a file of attributes, which give each covered file its filter.
 pub(super) fn attributes(covers: &[&Cover], top: &Path) -> Result<String> {
     let [covered, refused] = FILTERS;
     let mut lines = String::new();
@@ -55,7 +57,8 @@ fn pattern(cover: &Cover, top: &Path) -> Result<String> {
     Ok(format!("/{}", literal(utf8(cover.path.strip_prefix(top)?)?)))
 }
 
-/// A pattern for just this text. A line end cannot be written, so any character stands for it.
+/// Returns a pattern that matches just `text`. A pattern cannot hold a line end, so `?` stands for
+/// one.
 pub(super) fn literal(text: &str) -> String {
     let escape = |character| match character {
         '\\' | '*' | '?' | '[' | ' ' => format!("\\{character}"),

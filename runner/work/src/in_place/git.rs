@@ -1,4 +1,5 @@
-//! Git in a checkout that a sandbox shares: it works inside, and runs nothing new outside.
+//! This module protects git's files in a checkout that a sandbox shares, so that git works inside
+//! and runs nothing new outside.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,16 +12,17 @@ use ringwall_base::error::Failure;
 use super::mounts::Mounts;
 use super::scan;
 
-/// Where the repository appears when it is not inside the checkout.
+/// The sandbox has the repository at this path, if the repository is not inside the checkout.
 pub(super) const REPOSITORY: &str = "/git";
 
-/// What in a repository names programs to run, or other places to find such names.
+/// These parts of a repository name programs to run, or other places to find such names.
 const OBEYED: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
 
-/// The folders of a repository that hold no submodule.
+/// These folders of a repository hold no submodule.
 const DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 
-/// Each `.git` below the top: those that a scan `found`, and those of submodules at any depth.
+/// Returns each `.git` below the top: those that a scan `found`, and those of submodules at any
+/// depth.
 pub(super) fn nested(root: &Path, found: &[PathBuf]) -> Vec<PathBuf> {
     let modules = git(root, &["config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$"]);
     let entries = modules.iter().flat_map(|all| all.split('\0'));
@@ -86,8 +88,8 @@ pub(super) fn protect(
     Ok(Some(mounts))
 }
 
-/// Git says which hooks and settings to cover, so an agent must not be able to silence it by
-/// spoiling the repository before a start.
+/// Fails unless git can read the repository. Git says which hooks and settings to cover, so an
+/// agent must not be able to silence it by spoiling the repository before a start.
 fn check_git_reads(root: &Path) -> Result<()> {
     match git(root, &["rev-parse", "--show-toplevel"]) {
         Some(top) if Path::new(&top) == root => Ok(()),
@@ -113,7 +115,8 @@ fn protect_repository(mounts: &mut Mounts, repository: &Path) -> Result<()> {
             cover_repository(mounts, &folder);
         }
         for entry in entries {
-            // A branch may be called `config`, and objects are many.
+            // Data folders are skipped, because a branch may be called `config` and objects are
+            // many.
             let is_data = DATA.iter().any(|name| entry.file_name() == *name);
             let is_own = is_repository && is_data && !entry.path().join("config").is_file();
             if entry.file_type()?.is_dir() && !is_own {
@@ -132,10 +135,10 @@ fn cover_repository(mounts: &mut Mounts, repository: &Path) {
     mounts.read_only(&repository.join("worktrees"));
 }
 
-/// The repository that `root/.git` points to, and this checkout's own folder in it.
+/// Returns the repository that `root/.git` points to, and this checkout's own folder in it.
 ///
 /// An agent can write such a pointer, to have any repository of the user's mounted. So the
-/// repository must be out of its reach, and must point back.
+/// repository must be out of the agent's reach, and must point back.
 pub(super) fn linked_repository(root: &Path) -> Option<(PathBuf, PathBuf)> {
     let resolve = |base: &Path, path: &str| base.join(path.trim_end()).canonicalize().ok();
     let dot_git = root.join(".git");

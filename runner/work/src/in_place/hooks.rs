@@ -1,4 +1,5 @@
-//! Git's hooks and filters run in the sandbox as they do outside, if it has them and what they call.
+//! This module lets git's hooks and filters run in the sandbox as they do outside, and warns where
+//! the sandbox lacks them or what they call.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -16,7 +17,7 @@ use super::script;
 use super::survey::Survey;
 use super::warnings::USE_A_CLONE;
 
-/// Those that git runs while it makes or checks out a commit.
+/// Git runs these hooks while it makes or checks out a commit.
 const HOOKS: [&str; 9] = [
     "pre-commit",
     "pre-merge-commit",
@@ -29,7 +30,8 @@ const HOOKS: [&str; 9] = [
     "post-merge",
 ];
 
-/// A hook that tries each way to start one tool would fill the screen.
+/// A warning names only this many programs, since a hook that tries each way to start one tool
+/// would fill the screen.
 const NAMED_PROGRAMS: usize = 3;
 
 /// Points git in the sandbox at the folder of hooks that it uses outside, or at none.
@@ -50,9 +52,9 @@ fn chosen_folder(repository: &Repository) -> Option<PathBuf> {
     Some(tidy(&repository.top.join(chosen)))
 }
 
-/// Something that git runs, and the programs that it calls.
+/// This is a hook or a filter that git runs, with the programs that it calls.
 struct Caller {
-    /// Such as `the hook .git/hooks/pre-commit`.
+    /// A warning uses this name, such as `the hook .git/hooks/pre-commit`.
     name: String,
     programs: Vec<String>,
     remedy: String,
@@ -109,7 +111,8 @@ fn hooks(Survey { view, repositories, .. }: &Survey) -> Vec<Caller> {
     callers
 }
 
-/// The filters that the repository's own settings define, which git in the sandbox reads.
+/// Returns the filters that the repository's own settings define, since git in the sandbox reads
+/// those settings.
 fn filters(settings: &GitSettings) -> impl Iterator<Item = Caller> {
     settings.filters().into_iter().filter_map(|(filter, key)| {
         let program = shlex::split(settings.value(key)?)?.into_iter().next()?;
@@ -123,7 +126,7 @@ fn filters(settings: &GitSettings) -> impl Iterator<Item = Caller> {
     })
 }
 
-/// The scripts that git would run on the host.
+/// Returns the hook scripts that git would run on this machine.
 fn installed(repository: &Repository) -> Vec<PathBuf> {
     let folder = chosen_folder(repository).unwrap_or(repository.common.join("hooks"));
     let is_runnable = |hook: &PathBuf| {

@@ -1,4 +1,5 @@
-//! Runs in place: the user's own checkout as the workspace, with what can be protected in it.
+//! This module plans a sandbox in place: the workspace is the user's own checkout, protected as far
+//! as it can be.
 //!
 //! Landlock cannot subtract a path from a writable folder, so each protection is a mount. An
 //! earlier agent may have written anything here, so no link is followed and no pointer believed.
@@ -42,15 +43,15 @@ const WARNING: &str = "the agent writes straight into your checkout. Git's hooks
     read-only and .env files are hidden, but a build, an editor or a script on this machine may \
     later run what it wrote. Unattended work belongs in a clone: `ringwall run --branch NAME`";
 
-/// A checkout, as it was when a sandbox was planned on it.
+/// This records a checkout as it was when a sandbox was planned on it.
 pub struct InPlace {
     root: PathBuf,
     user: User,
-    /// Files that would have been protected had they been there.
+    /// These files would have been protected had they been there.
     absent: Vec<PathBuf>,
-    /// Each `.git` below the top.
+    /// This lists each `.git` below the top.
     repositories: Vec<PathBuf>,
-    /// The build folders in which git tracks files.
+    /// Git tracks files in these build folders.
     tracked: Vec<PathBuf>,
 }
 
@@ -65,8 +66,8 @@ impl InPlace {
         refusal.map_or(Ok((checkout, plan)), |refusal| Err(refusal.into()))
     }
 
-    /// The same for a caller that has a use for a plan in which no agent may start. The failure
-    /// says why none may.
+    /// Does what [`InPlace::plan`] does, but returns the plan even if no agent may start in it. The
+    /// returned failure then says why.
     pub async fn plan_or_refuse(
         launcher: &Launcher,
         purpose: &str,
@@ -100,7 +101,8 @@ impl InPlace {
         let mut own_programs = Vec::new();
         for path in &found.built {
             if make_mount_point(&root.join(path), user)? {
-                // Side by side: one inside another could be a link that an agent left there.
+                // These folders lie side by side, since one inside another could be a link that an
+                // agent left there.
                 let own = kept.join("built").join(flat_name(path));
                 user.make_folder(&own)?;
                 own_programs.extend([own.join(".bin"), own.join("bin")]);
@@ -108,7 +110,7 @@ impl InPlace {
                 covers.push(Cover { path: path.clone(), shows: Shows::Folder });
             }
         }
-        // Compose reads this one, so it can name more files to load.
+        // Compose reads `.env`, which can name more files to load.
         mounts.expect_none(Path::new(".env"));
 
         if let Some(top) = found.repositories.iter().find(|repository| repository.top == root) {
@@ -131,7 +133,7 @@ impl InPlace {
         Ok((InPlace { root: root.to_owned(), user, absent, repositories, tracked }, plan, refusal))
     }
 
-    /// Where the user's current folder is in the sandbox.
+    /// Returns the path that the user's current folder has in the sandbox.
     pub fn current_folder(&self) -> Result<String> {
         let current = std::env::current_dir()?;
         let inside = current.strip_prefix(&self.root).unwrap_or(Path::new(""));
@@ -162,7 +164,8 @@ impl InPlace {
     }
 }
 
-/// An agent that could write Ringwall's own folders could accept its own policy.
+/// Fails if the project contains the user's home folder or one of Ringwall's own. An agent that
+/// could write those could accept its own policy.
 pub fn refuse_too_wide(project: &Project) -> Result<()> {
     let folders = [Some(state_home()?), Some(config_home()?), std::env::home_dir()];
     for folder in folders.into_iter().flatten() {
@@ -178,7 +181,8 @@ pub fn refuse_too_wide(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Makes a folder to mount on, so that the engine does not make it as root. False if it cannot be.
+/// Makes a folder to mount on, so that the engine does not make it as root. It returns false if
+/// there can be no folder at `path`.
 fn make_mount_point(path: &Path, user: User) -> Result<bool> {
     if let Ok(metadata) = path.symlink_metadata() {
         return Ok(metadata.is_dir());
@@ -189,7 +193,7 @@ fn make_mount_point(path: &Path, user: User) -> Result<bool> {
     user.make_folder(path).map(|()| true)
 }
 
-/// One file name that stands for a whole path.
+/// Returns one file name that stands for a whole path.
 pub fn flat_name(path: &Path) -> String {
     sha256::short(path.as_os_str().as_encoded_bytes(), 32)
 }

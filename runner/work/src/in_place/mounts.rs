@@ -1,4 +1,5 @@
-//! One writable folder of the host, and the mounts that take parts of it away again.
+//! This module plans the mount of one writable folder of this machine, and the covers that protect
+//! parts of it.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -11,10 +12,11 @@ use ringwall_sandbox::engine::{Access, Share, utf8};
 pub(super) struct Mounts {
     source: PathBuf,
     target: PathBuf,
-    /// By path below both.
+    /// Each mount's source and access are kept under its path, which is relative to both `source`
+    /// and `target`.
     inner: BTreeMap<PathBuf, (PathBuf, Access)>,
     absent: Vec<PathBuf>,
-    /// Something that should be covered, behind a folder that cannot be entered.
+    /// This path should be covered, but is behind a folder that cannot be entered.
     closed: Option<PathBuf>,
 }
 
@@ -49,14 +51,14 @@ impl Mounts {
         self.cover(path, stand_in.to_owned(), Access::Read);
     }
 
-    /// Shows `source` in place of something that needs no guarding.
+    /// Shows `source` in place of a path that needs no protection.
     pub(super) fn replace(&mut self, path: &Path, source: PathBuf, access: Access) {
         if let Some(path) = self.real(path) {
             self.inner.insert(path, (source, access));
         }
     }
 
-    /// Notes that `path` is not there, if so, and had better not appear.
+    /// Notes `path` if it is absent, so that the user can be warned if it appears.
     pub(super) fn expect_none(&mut self, path: &Path) {
         let path = self.source.join(path);
         if path.symlink_metadata().is_err() {
@@ -68,12 +70,12 @@ impl Mounts {
         &self.absent
     }
 
-    /// The host's path of each mount point below the top.
+    /// Returns the path on this machine of each mount point below the top.
     pub(super) fn covered(&self) -> impl Iterator<Item = PathBuf> {
         self.inner.keys().skip(1).map(|path| self.source.join(path))
     }
 
-    /// The paths, from the top, that nothing in the sandbox can replace.
+    /// Returns the paths, relative to the top, that nothing in the sandbox can replace.
     pub(super) fn fixed(&self) -> impl Iterator<Item = &Path> {
         let fixed = self.inner.iter().filter(|(_, (_, access))| *access == Access::Read);
         fixed.map(|(path, _)| path.as_path())
@@ -97,8 +99,9 @@ impl Mounts {
             self.closed = Some(whole);
         }
         let Some(path) = self.real(path) else { return };
-        // A folder can be renamed, mounts and all, and another put in its place, unless it is a
-        // mount point itself. Those below a read-only one are safe already.
+        // Each folder above the cover becomes a mount point. Otherwise an agent could rename it,
+        // mounts and all, and put another in its place. Folders below a read-only one are safe
+        // already.
         let mut folders: Vec<_> = path.ancestors().skip(1).collect();
         let mut around = Access::Write;
         while let Some(folder) = folders.pop() {

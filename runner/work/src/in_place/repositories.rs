@@ -1,7 +1,7 @@
-//! The repositories of a checkout, and where a sandbox sees them.
+//! This module finds the repositories of a checkout, and where a sandbox sees them.
 //!
 //! Git is asked only about a repository that the sandbox can read itself. An agent could otherwise
-//! point a `.git` at any other of the user's, and be shown what it holds.
+//! point a `.git` at any other repository of the user's, and be shown what it holds.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -16,25 +16,26 @@ use ringwall_sandbox::WORKSPACE;
 
 use super::git::{REPOSITORY, linked_repository};
 
-/// Far above any real pointer, hook or file of settings.
+/// This limit is far above the size of any real pointer, hook or file of settings.
 const TEXT_BYTES: u64 = 1 << 20;
 
-/// The folders of the host that a run in place mounts.
+/// These are the folders of this machine that a sandbox in place mounts.
 pub(super) struct View {
     pub(super) root: PathBuf,
-    /// The repository of a linked worktree or a submodule.
+    /// If the checkout is a linked worktree or a submodule, its repository is in this folder.
     linked: Option<PathBuf>,
 }
 
-/// The checkout's own repository, a submodule, or another that is nested in it.
+/// This is the checkout's own repository, a submodule, or another repository that is nested in the
+/// checkout.
 pub(super) struct Repository {
-    /// Where its files are, from the top of the checkout.
+    /// The repository's files are at this path, relative to the top of the checkout.
     pub(super) path: PathBuf,
-    /// The same on the host.
+    /// The repository's files are at this absolute path on this machine.
     pub(super) top: PathBuf,
-    /// Its `.git` folder on the host.
+    /// This is the repository's `.git` folder on this machine.
     pub(super) folder: PathBuf,
-    /// The folder that it shares with its other worktrees.
+    /// The repository's worktrees share this folder.
     pub(super) common: PathBuf,
 }
 
@@ -43,18 +44,18 @@ impl View {
         View { root: root.to_owned(), linked: linked_repository(root).map(|(linked, _)| linked) }
     }
 
-    /// The path that `host` has in the sandbox.
+    /// Returns the path in the sandbox of `outside`, which is a path on this machine.
     pub(super) fn inside(&self, host: &Path) -> Option<PathBuf> {
         let (_, target, below) = self.split(host)?;
         Some(tidy(&Path::new(target).join(below)))
     }
 
-    /// Whether `host` is there, in a mounted folder, with no link on the way.
+    /// Says whether `outside` exists in a mounted folder, with no link on the way.
     pub(super) fn is_plain(&self, host: &Path) -> bool {
         self.split(host).is_some_and(|(source, _, below)| real_path(source, below).is_some())
     }
 
-    /// Whether `host` leads to the same file in the sandbox. A link may not.
+    /// Says whether `outside` leads to the same file in the sandbox. A link may lead elsewhere.
     pub(super) fn reaches(&self, host: &Path) -> bool {
         let Some((source, _, below)) = self.split(host) else { return false };
         let is_relative = |path: &Path| !path.read_link().is_ok_and(|target| target.is_absolute());
@@ -62,7 +63,7 @@ impl View {
             && host.canonicalize().is_ok_and(|real| real.starts_with(source))
     }
 
-    /// The text of a file that the sandbox could read itself.
+    /// Reads a file, but only if the sandbox could read it too.
     pub(super) fn read(&self, host: &Path) -> Result<Option<String>> {
         let real = host.canonicalize().ok().filter(|real| real.is_file() && self.is_plain(real));
         let Some(real) = real else { return Ok(None) };
@@ -73,13 +74,13 @@ impl View {
         Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
-    /// What the `.git` file in `top` says.
+    /// Returns the path that the `.git` file in `top` points to.
     pub(super) fn pointer(&self, top: &Path) -> Option<PathBuf> {
         let text = self.read(&top.join(".git")).ok()??;
         Some(text.strip_prefix("gitdir: ")?.trim_end().into())
     }
 
-    /// The repository whose files are at `path`, if git in the sandbox can work with it.
+    /// Returns the repository whose files are at `path`, if git in the sandbox can work with it.
     pub(super) fn repository(&self, path: &Path) -> Option<Repository> {
         let top = self.root.join(real_path(&self.root, &path.join(".git"))?).parent()?.to_owned();
         let folder = top.join(self.pointer(&top).unwrap_or(".git".into())).canonicalize().ok()?;
@@ -104,14 +105,17 @@ impl View {
 }
 
 impl Repository {
-    /// Git that runs no program of the repository's choice, if `arguments` read no working file.
+    /// Prepares a git command that runs no program of the repository's choice, provided that
+    /// `arguments` make it read no working file.
     pub(super) fn git(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Git {
-        // Root may start a sandbox on another user's checkout. Git fetches a missing object.
+        // Any owner is trusted, since root may start a sandbox on another user's checkout. No
+        // protocol is allowed, since git would fetch a missing object.
         let git = Git::new(&self.top, arguments).settings(&[("safe.directory", "*")]);
         git.env("GIT_ALLOW_PROTOCOL", "")
     }
 
-    /// What `git ls-files` prints with `option` for `path`, which is from the top of the checkout.
+    /// Returns what `git ls-files` prints with `option` for `path`, which is relative to the top of
+    /// the checkout.
     pub(super) fn list(&self, option: &str, path: &Path) -> Result<String> {
         let list = self.git(["ls-files", "-z", option, "--"]).env("GIT_LITERAL_PATHSPECS", "1");
         list.arg(path.strip_prefix(&self.path)?).text().with_context(|| {
@@ -121,14 +125,14 @@ impl Repository {
     }
 }
 
-/// The innermost of `repositories` that has `path` among its files.
+/// Returns the innermost of `repositories` that has `path` among its files.
 pub(super) fn owner<'a>(repositories: &'a [Repository], path: &Path) -> Option<&'a Repository> {
     let folder = path.parent()?;
     let around = repositories.iter().filter(|repository| folder.starts_with(&repository.path));
     around.max_by_key(|repository| repository.path.components().count())
 }
 
-/// `path` with no `.` or `..`, as if it had no links.
+/// Returns `path` with no `.` or `..`, as if it had no links.
 pub(super) fn tidy(path: &Path) -> PathBuf {
     let mut tidied = PathBuf::new();
     for component in path.components() {

@@ -1,4 +1,4 @@
-//! Finds a checkout's `.env*` files, and the folders where its builds put things.
+//! This module finds a checkout's `.env*` files, and the folders where its builds put things.
 
 use std::fs::{self, DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -8,30 +8,33 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::user::User;
 
-/// Reaches `apps/team/web/config/.env` without walking all of a large repository at each start.
+/// This depth reaches `apps/team/web/config/.env` without walking all of a large repository at each
+/// start.
 const MAX_DEPTH: usize = 4;
 
-/// Each is a mount, and thousands would make the start crawl.
+/// Each hidden file is a mount, and thousands of mounts would make the start crawl.
 const MAX_ENV_FILES: usize = 500;
 
-/// Folders whose contents are built for one platform, with the files that show a project uses one.
+/// The contents of these folders are built for one platform. Each is paired with the files which
+/// show that a project uses it.
 const BUILT: [(&str, &[&str]); 3] = [
     ("node_modules", &["package.json"]),
     (".venv", &["pyproject.toml", "requirements.txt", "setup.py", "Pipfile"]),
     ("target", &["Cargo.toml"]),
 ];
 
-/// Paths below the checkout.
+/// This is what a scan found. Paths are relative to the top of the checkout.
 #[derive(Debug, Default)]
 pub(super) struct Found {
     pub(super) env_files: Vec<PathBuf>,
-    /// Each `.git` below the top.
+    /// This lists each `.git` below the top.
     pub(super) repositories: Vec<PathBuf>,
-    /// At the top, also those that a build is yet to make.
+    /// These are the build folders, including those at the top that a build has yet to make.
     pub(super) built: Vec<PathBuf>,
 }
 
-/// `tracked` are build folders that count as any other folder, with all that is below them.
+/// Scans the checkout at `root`. The build folders in `tracked`, and all below them, count as
+/// ordinary folders.
 pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<Found> {
     let mut found = Found::default();
     let is_tracked = |path: &Path| tracked.iter().any(|folder| path.starts_with(folder));
@@ -71,15 +74,15 @@ pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<Found> {
     Ok(found)
 }
 
-/// What is in a folder, if there is one.
+/// Lists a folder's entries, or none if there is no such folder.
 ///
 /// An agent can close a folder of its own before a start and open it again afterwards, so one that
-/// cannot be read is an error. Only another user's, such as a database's, is passed over.
+/// cannot be read is an error. Only another user's folder, such as a database's, is passed over.
 pub(super) fn list(folder: &Path) -> Result<Vec<DirEntry>> {
     let Some(metadata) = folder.symlink_metadata().ok().filter(Metadata::is_dir) else {
         return Ok(Vec::new());
     };
-    // The dot needs the right to enter, as well as that to list.
+    // Reading `folder/.` needs the right to enter the folder, as well as the right to list it.
     let entries = fs::read_dir(folder.join(".")).and_then(Iterator::collect);
     let is_shut = metadata.uid() != User::current().uid() && metadata.mode() & 0o011 == 0;
     if entries.is_err() && is_shut {

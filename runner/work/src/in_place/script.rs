@@ -1,18 +1,20 @@
-//! Finds the programs that a script calls by name. It serves a warning, so it may miss some.
+//! This module finds the programs that a script calls by name. It serves only a warning, so it may
+//! miss some.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// No real hook calls more, and each name becomes an argument of a command.
+/// No real hook calls more programs than this, and each name becomes an argument of a command.
 const MAX_PROGRAMS: usize = 64;
 
-/// A command can follow each of these.
+/// A command can follow each of these shell words.
 const LEADING_WORDS: [&str; 11] =
     ["if", "elif", "then", "else", "while", "until", "do", "exec", "time", "!", "{"];
 
-/// In order: here documents, quoted text, escapes, comments, arithmetic and `[[` tests, parameters,
-/// arrays, and the patterns of a `case`.
+/// This matches the parts of a script that hold no command. They are, in order: here documents,
+/// quoted text, escapes, comments, arithmetic and `[[` tests, parameters, arrays, and the patterns
+/// of a `case`.
 static INERT: LazyLock<Regex> = LazyLock::new(|| {
     let parts = [
         r#"<<-?\s*['"\\]?[A-Za-z_]+(?s:.*?)\n\t*[A-Z_]+(?:\n|$)"#,
@@ -31,7 +33,8 @@ static FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^\s*(?:function\s+([\w-]+)|([\w-]+)\s*\(\))").expect("the pattern is fixed")
 });
 
-/// The script's interpreter, and for a shell script each command, in the order of their first use.
+/// Returns the script's interpreter and, for a shell script, each command, in the order of their
+/// first use.
 pub(super) fn programs(script: &str) -> Vec<String> {
     let first_line = script.lines().next().and_then(|line| line.strip_prefix("#!"));
     let mut words = first_line.into_iter().flat_map(str::split_whitespace);
@@ -65,13 +68,15 @@ fn commands(script: &str) -> Vec<String> {
             .find(|word| !LEADING_WORDS.contains(word) && !word.contains('='))
             .map(|name| name.trim_end_matches(')'))
     });
-    // The shell that is asked finds its own words, but need not be bash.
+    // The image's shell recognises its own builtins, but it need not be bash, so bash's are left
+    // out here.
     let of_bash = ["function", "source", "declare", "shopt", "let", "mapfile", "pushd", "popd"];
     let is_program = |name: &&str| !functions.contains(name) && !of_bash.contains(name);
     commands.filter(is_program).map(str::to_owned).collect()
 }
 
-/// A name to look up, or an absolute path. A relative path is in the checkout.
+/// Says whether `word` is a name to look up or an absolute path. A relative path is in the
+/// checkout, and not in the image.
 fn is_name(word: &str) -> bool {
     let is_plain =
         word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._+-".contains(letter));

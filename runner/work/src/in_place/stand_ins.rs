@@ -1,4 +1,4 @@
-//! What the sandbox shows in place of a `.env` file.
+//! This module chooses what the sandbox shows in place of a `.env` file.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::repositories::{Repository, owner};
 /// A `.env` file has a few kilobytes. A larger one is shown empty.
 const COPY_BYTES: u64 = 1 << 20;
 
-/// The flag of an entry that `git add --intent-to-add` made, as `git ls-files --debug` gives it.
+/// `git ls-files --debug` shows this flag on an entry that `git add --intent-to-add` made.
 const INTENT_TO_ADD: u32 = 1 << 29;
 
 pub(super) struct StandIn {
@@ -20,8 +20,8 @@ pub(super) struct StandIn {
     pub(super) mode: u32,
 }
 
-/// Chooses for `file`, which is from the top of the checkout. It needs none if git holds its very
-/// contents, since hiding those would keep nothing secret.
+/// Chooses the stand-in for `file`, which is relative to the top of the checkout. The file needs
+/// none if git holds exactly its contents, since hiding those would keep nothing secret.
 pub(super) fn choose(repositories: &[Repository], file: &Path) -> Result<Option<StandIn>> {
     let empty = |shows| Ok(Some(StandIn { shows, contents: Vec::new(), mode: 0o644 }));
     let Some(repository) = owner(repositories, file) else { return empty(Shows::Nothing) };
@@ -41,7 +41,8 @@ pub(super) fn choose(repositories: &[Repository], file: &Path) -> Result<Option<
         return empty(Shows::Nothing);
     }
 
-    // Git would run filters to convert line ends. The size that it noted tells whether it did.
+    // Line ends are converted here, because git would run filters while it converted them. The size
+    // in the index tells whether the working file has converted ones.
     let blob = repository.git(["cat-file", "blob", object]).bytes()?;
     let converted = blob.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
     let was_converted = detail("size: ") == Some(&converted.len().to_string());

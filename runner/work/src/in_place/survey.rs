@@ -1,4 +1,4 @@
-//! What is in a checkout: a scan of its files, with what git says about them.
+//! This module surveys a checkout: it scans the files, and asks git about them.
 
 use std::path::{Path, PathBuf};
 
@@ -8,18 +8,18 @@ use super::covers::{Cover, Shows};
 use super::repositories::{Repository, View, owner};
 use super::{git, scan, warnings};
 
-/// Paths are from the top of the checkout.
+/// This lists what is in a checkout. Paths are relative to the top of the checkout.
 pub(super) struct Survey {
     pub(super) view: View,
     pub(super) env_files: Vec<PathBuf>,
-    /// The build folders that the sandbox has its own of.
+    /// The sandbox gets folders of its own in place of these build folders.
     pub(super) built: Vec<PathBuf>,
-    /// The build folders in which git tracks files. Were they replaced, it would commit those
-    /// files as deleted.
+    /// Git tracks files in these build folders. If they were replaced, git would commit those files
+    /// as deleted.
     pub(super) tracked: Vec<PathBuf>,
-    /// Each `.git` below the top.
+    /// This lists each `.git` below the top.
     pub(super) nested: Vec<PathBuf>,
-    /// Those that git in the sandbox can work with, the checkout's own among them.
+    /// Git in the sandbox can work with these repositories, which may include the checkout's own.
     pub(super) repositories: Vec<Repository>,
 }
 
@@ -55,7 +55,8 @@ impl Survey {
         self.tracked.iter().for_each(|folder| warnings::of_tracked_build_folder(folder));
     }
 
-    /// Git would add the files of a repository that it cannot open, which it does not outside.
+    /// Returns a cover for each nested repository that git in the sandbox cannot open. Git would
+    /// otherwise add that repository's files, which it does not do outside.
     pub(super) fn unusable_repositories(&self) -> Vec<Cover> {
         let nested = self.unusable().filter(|top| top.file_name().is_some());
         nested.map(|top| Cover { path: top.to_owned(), shows: Shows::Folder }).collect()
@@ -71,7 +72,7 @@ impl Survey {
     }
 }
 
-/// The checkout's top, and the folder of each nested `.git`.
+/// Returns the checkout's top, and the folder of each nested `.git`.
 fn tops(nested: &[PathBuf]) -> impl Iterator<Item = &Path> {
     [Path::new("")].into_iter().chain(nested.iter().filter_map(|dot_git| dot_git.parent()))
 }

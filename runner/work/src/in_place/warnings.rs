@@ -1,4 +1,4 @@
-//! What the start says about a checkout whose git cannot work inside as it does outside.
+//! This module warns, at a sandbox's start, wherever git cannot work inside as it does outside.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -16,12 +16,13 @@ use ringwall_sandbox::engine::utf8;
 use super::covers::{Cover, Shows};
 use super::repositories::{Repository, View};
 
-/// An agent is not likely to turn to an older branch than these.
+/// Only this many recent branches are compared. An agent is not likely to turn to an older one.
 const RECENT_BRANCHES: &str = "--count=20";
 
 pub(super) const USE_A_CLONE: &str = "`ringwall run --branch NAME` works on a clone";
 
-/// The sandbox gets the project's folder, and nothing above it.
+/// Warns if the repository starts above the project's folder, since the sandbox gets nothing above
+/// that folder.
 pub(super) fn of_repository_above(root: &Path) {
     let top = checkout::git(root, &["rev-parse", "--show-toplevel"]);
     if let Some(top) = top.filter(|top| Path::new(top) != root) {
@@ -48,7 +49,8 @@ pub(super) fn of_tracked_build_folder(path: &Path) {
     ));
 }
 
-/// A `!` in a `.gitignore` outranks `ignore_file`, and git never ignores what its index names.
+/// Warns of hidden files that git would still add. A `!` in a `.gitignore` outranks `ignore_file`,
+/// and git never ignores what its index names.
 pub(super) fn of_unignored(
     repository: &Repository,
     covers: &[&Cover],
@@ -74,7 +76,8 @@ pub(super) fn of_unignored(
     Ok(())
 }
 
-/// Git cannot replace a read-only file, and goes on as if the agent had undone the change to it.
+/// Warns if a recent branch has another version of a read-only file. Git cannot replace such a
+/// file, and goes on as if the agent had undone the change to it.
 pub(super) fn of_other_branches<'a>(
     repository: &Repository,
     fixed: impl Iterator<Item = &'a Path>,
@@ -109,7 +112,8 @@ pub(super) fn of_other_branches<'a>(
     Ok(())
 }
 
-/// Git reads these files without a word if they are missing.
+/// Warns of git's own files that the sandbox cannot reach. Git itself says nothing when they are
+/// missing.
 pub(super) fn of_unreachable_files(view: &View, repository: &Repository) -> Result<()> {
     for name in ["info/exclude", "info/attributes", "objects", "refs"] {
         let path = repository.common.join(name);
@@ -131,7 +135,8 @@ pub(super) fn of_unreachable_files(view: &View, repository: &Repository) -> Resu
     Ok(())
 }
 
-/// Only git on a Mac takes `e` and an accent for `é`. Elsewhere such a file looks new.
+/// Warns of names that the disk spells differently from git. Only git on a Mac takes `e` followed
+/// by an accent for `é`; elsewhere such a file looks new.
 pub(super) fn of_decomposed_names(repository: &Repository, settings: &GitSettings) -> Result<()> {
     if !settings.is_on("core.precomposeUnicode") {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Bringing the commits of a branch's clone back, and telling the user what became of them.
+//! This module lands the commits of a branch's clone, and tells the user what became of them.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -14,28 +14,30 @@ use ringwall_sandbox::Launcher;
 
 use crate::workspace::{Checkout, Landing, Leftover, Readers, Workspace};
 
-/// All that it takes to bring a clone's commits back.
+/// This holds all that is needed to bring a clone's commits back and land them.
 pub struct Courier {
     pub(super) readers: Readers,
     pub(super) repository: Repository,
-    /// These are relative to the top of the checkout, so that they hold wherever it is.
+    /// These sensitive files are relative to the top of the checkout, so the list stays right if
+    /// the checkout moves.
     guarded: Vec<PathBuf>,
-    /// The device and the inode of the checkout's folder.
+    /// These are the device and the inode of the checkout's folder.
     folder: Option<(u64, u64)>,
 }
 
-/// The files that `policy` names, and Compose's. A change to one is a change to Ringwall's settings.
+/// Returns the files that `policy` names, and Compose's files. They count as sensitive files, since
+/// a change to one changes Ringwall's settings.
 pub fn guarded_paths(project: &Project, policy: &Policy) -> Vec<PathBuf> {
     let prompts = policy.work.roles.values().filter_map(|role| role.prompt.as_ref());
     let named = policy.network.extra_roots.iter().chain(&policy.sandbox.dockerfile).chain(prompts);
-    // Compose merges these into the file that `init` wrote, and `.env` can name more.
+    // Compose merges its files into the one that `ringwall init` wrote, and `.env` can name more.
     let named =
         named.map(String::as_str).chain(ringwall_sandbox::compose_files::FILES).chain([".env"]);
     named.map(|path| project.root().join(Path::new(path))).collect()
 }
 
 impl Courier {
-    /// `image` is the sandbox's.
+    /// Prepares to read clones in `image`, which is the sandbox's.
     pub fn new(
         launcher: &Launcher,
         repository: Repository,
@@ -51,8 +53,8 @@ impl Courier {
         }
     }
 
-    /// The same courier, for the checkout's new place if its folder was renamed. The current
-    /// folder is in the checkout, and so has moved with it.
+    /// Points this at the checkout's new place, if its folder was renamed. The current folder is in
+    /// the checkout, and so has moved with it.
     pub(super) fn follow_checkout(self) -> Courier {
         let current = std::env::current_dir().unwrap_or_default();
         let top =
@@ -105,7 +107,7 @@ fn not_brought_back(checkout: &Checkout, error: anyhow::Error) -> anyhow::Error 
     let Ok(Some(kept)) = checkout.kept() else { return error };
     let failure = Failure::system(format!("cannot bring back the commits of {}", kept.branch))
         .hint(format!("the clone is kept, at {}; run no git in it here", kept.path.display()));
-    // The cause may know better what comes first.
+    // The cause's own hints come before the general advice, since they may say what to do first.
     let failure = error::hints(&error).iter().fold(failure, Failure::hint);
     error.context(failure.hint(kept.advice()))
 }

@@ -1,4 +1,5 @@
-//! A branch's own home and log folder, which last from one run to the next.
+//! This module makes a branch's own home and transcript folder, which last from one sandbox to the
+//! next.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -9,17 +10,19 @@ use ringwall_base::project::Project;
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::{Access, Share};
 
-/// In the project's state folder, each with a folder for every workspace's key.
+/// This folder and the next are in the project's state folder. Each has a folder for every
+/// workspace's key.
 pub const HOMES: &str = "homes";
 pub const TRANSCRIPTS: &str = "transcripts";
 
 const LOGS_MOUNT: &str = "/logs";
 
-/// Each harness, and where in a home it writes its transcripts.
+/// Each harness is paired with the place in a home where it writes its transcripts.
 const LINKS: [(&str, &str); 3] =
     [("claude", ".claude/projects"), ("codex", ".codex/sessions"), ("gemini", ".gemini/tmp")];
 
-/// OpenCode keeps transcripts in one database, beside its login, and is told where by this.
+/// OpenCode keeps transcripts in one database, beside its login, unless this variable names another
+/// place.
 pub(super) const OPENCODE_DATABASE: (&str, &str) = ("OPENCODE_DB", "/logs/opencode.db");
 
 pub(super) struct Home {
@@ -36,8 +39,8 @@ impl Home {
         })
     }
 
-    /// Makes what is missing, and says whether the home is new. An agent can write both folders,
-    /// so each is furnished once, before it has its name.
+    /// Makes what is missing, and says whether the home is new. An agent can write both folders, so
+    /// each is filled only once, under a temporary name.
     pub(super) fn make(&self, user: User) -> Result<bool> {
         furnish(&self.transcripts, user, |folder| {
             LINKS.iter().try_for_each(|(harness, _)| user.make_folder(&folder.join(harness)))

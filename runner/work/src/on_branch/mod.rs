@@ -1,4 +1,5 @@
-//! Runs on a branch: a clone as the workspace, and its commits back at the end.
+//! This module plans a sandbox on a branch: the workspace is a clone, whose commits come back at
+//! the end.
 
 mod courier;
 mod home;
@@ -21,17 +22,18 @@ use crate::setup::Ground;
 use crate::unit::UnitId;
 use crate::workspace::{self, REVIEWS_MOUNT, Workspace};
 
-/// On the containers of a sandbox that works on a branch. Its value is the branch's name.
+/// The containers of a sandbox that works on a branch have this label. Its value is the branch's
+/// name.
 pub const BRANCH_LABEL: &str = "ringwall.branch";
 
-/// A branch that this process has taken, with its clone ready.
+/// This is a branch that this process has taken, with its clone ready.
 pub struct OnBranch {
     workspace: Workspace,
     courier: Courier,
     transcripts: PathBuf,
-    /// No sandbox has had the clone.
+    /// This is true if no sandbox has had the clone.
     is_new: bool,
-    /// What the clone is of, if no agent has had it or the home.
+    /// This is the clone's commit, if no agent has had the clone or the home.
     untouched: Option<Commit>,
 }
 
@@ -87,7 +89,8 @@ impl OnBranch {
         Ok(())
     }
 
-    /// Once the sandbox has stopped: lands the commits, and deletes the clone if that loses nothing.
+    /// Lands the commits, and deletes the clone if that loses nothing. Call it once the sandbox has
+    /// stopped.
     pub async fn finish(self) -> Result<()> {
         self.courier.follow_checkout().settle(&self.workspace).await?;
         ui::note(format_args!("Transcripts are in {}", self.transcripts.display()));
@@ -95,7 +98,7 @@ impl OnBranch {
     }
 }
 
-/// Gives the commit of the clone, if that is new.
+/// Resumes the kept clone or makes a new one. If the clone is new, this returns its commit.
 async fn ready_clone(
     workspace: &Workspace,
     courier: &Courier,
@@ -122,11 +125,12 @@ async fn ready_clone(
     Ok(Some(tip))
 }
 
-/// The unit's reviews, to read. Made if missing, so that one written during the run is seen.
+/// Shares the unit's reviews read-only. Their folder is made if it is missing, so that a review
+/// that is written later is seen.
 fn reviews(repository: &Repository, id: &UnitId) -> Option<Share> {
     let all = repository.top().join(workspace::REVIEWS);
     let own = all.join(id.to_string());
-    // A landed commit can make either a link to any folder of the user's.
+    // A landed commit can turn either folder into a link to any folder of the user's.
     if all.is_symlink() || own.is_symlink() {
         ui::warn(format_args!("{} is behind a link, so it is left out", own.display()));
         return None;
@@ -135,7 +139,8 @@ fn reviews(repository: &Repository, id: &UnitId) -> Option<Share> {
     made.ok().map(|()| Share::new(own, format!("{REVIEWS_MOUNT}/{id}"), Access::Read))
 }
 
-/// What people call a running sandbox: its branch, if it has one, and its id.
+/// Returns the names by which people refer to a running sandbox: its branch, if it has one, and its
+/// id.
 pub fn names(live: &Live) -> Vec<String> {
     live.labels
         .get(BRANCH_LABEL)

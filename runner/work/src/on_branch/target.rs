@@ -1,4 +1,4 @@
-//! From what the user typed to a branch.
+//! This module turns what the user typed into a branch to work on.
 
 use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
@@ -8,10 +8,10 @@ use ringwall_base::ui;
 use crate::unit::{self, Unit, UnitId, Variant};
 use crate::workspace::Kept;
 
-/// A branch to work on, which may not exist yet.
+/// This is a branch to work on, which may not exist yet.
 pub struct Target {
     pub branch: Branch,
-    /// The branch that a variant is cut from. Otherwise `branch` itself.
+    /// For a variant, this is the branch that it starts from. Otherwise it is `branch` itself.
     main_line: Branch,
     unit: Option<Unit>,
 }
@@ -41,8 +41,9 @@ impl Target {
         self.unit.as_ref().map(|unit| unit.id.clone()).or_else(named)
     }
 
-    /// The branch's tip. A new branch starts at `origin`'s branch of that name, at the branch that
-    /// it is a variant of, or else at the commit that is checked out.
+    /// Returns the branch's tip, and creates the branch if need be. A new branch starts at
+    /// `origin`'s branch of that name, at the branch that it is a variant of, or else at the commit
+    /// that is checked out.
     pub(super) fn cut(&self, repository: &Repository) -> Result<Commit> {
         if let Some(tip) = repository.tip(&self.branch)? {
             return Ok(tip);
@@ -62,8 +63,9 @@ impl Target {
     }
 }
 
-/// Of `candidates`, the one that `words` names: by its branch, or else as a unit. With no words
-/// there must be just one. `noun` is what a candidate is, and `names` gives its branch and its id.
+/// Returns the one of `candidates` that `query` names: by its branch, or else as a unit. With no
+/// query there must be just one candidate. Messages call a candidate a `noun`, and `names` gives
+/// its branch and its id.
 pub fn choose<T>(
     mut candidates: Vec<T>,
     words: Option<&str>,
@@ -92,8 +94,8 @@ pub fn choose<T>(
     })
 }
 
-/// The clone that `words` names. One that was set aside has its unit's name too, so it is chosen
-/// by that only when no other answers to it.
+/// Returns the clone that `query` names. A clone that was set aside has its unit's name too, so
+/// that name chooses it only when no other clone matches.
 pub fn choose_clone(clones: Vec<Kept>, words: Option<&str>) -> Result<Kept> {
     let is_named = |kept: &Kept| words.is_some_and(|words| kept.branch == words);
     let is_meant =

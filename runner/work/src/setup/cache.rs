@@ -1,7 +1,9 @@
-//! What package managers downloaded, kept so that the next home need not.
+//! This module caches what package managers downloaded, so that setup need not download it again
+//! for the next home.
 //!
-//! No sandbox mounts the cache: each gets a copy. It is filled only by a setup that ran the code of
-//! the default branch on untouched ground, so nothing that an agent wrote reaches another by it.
+//! No sandbox mounts the cache: each gets a copy. It is filled only by a setup that ran the default
+//! branch's code in a clone and a home that no agent had touched. So it carries nothing from one
+//! agent to another.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -19,13 +21,14 @@ use tokio::task::spawn_blocking;
 use crate::unit;
 use crate::workspace::discard_folder;
 
-/// In the project's state folder. The lock on it has the same name.
+/// The cache has this name in the project's state folder, and so has its lock.
 pub const FOLDER: &str = "downloads";
 
-/// Names the commit of the default branch that the cache was made for. Written last.
+/// This file names the commit of the default branch that the cache was made for. It is written
+/// last.
 const STAMP: &str = "commit";
 
-/// Where in a home tools keep downloads. Their settings and logins are elsewhere.
+/// Tools keep downloads at these places in a home. Their settings and logins are elsewhere.
 const PLACES: [&str; 12] = [
     ".cache",
     ".npm/_cacache",
@@ -41,7 +44,7 @@ const PLACES: [&str; 12] = [
     ".nuget/packages",
 ];
 
-/// Past this, a copy for each branch costs more disk than the downloads are worth.
+/// Past this size, a copy for each branch costs more disk than the downloads are worth.
 const CACHE_BYTES: u64 = 16 << 30;
 
 pub(super) async fn restore(launcher: &Launcher, home: &Path) -> Result<()> {
@@ -54,7 +57,8 @@ pub(super) async fn restore(launcher: &Launcher, home: &Path) -> Result<()> {
     restored.await?.context("cannot copy the download cache")
 }
 
-/// No sandbox may have `home` mounted.
+/// Fills the cache from `home`, if `commit` has the default branch's code. No sandbox may have
+/// `home` mounted.
 pub(super) async fn save(
     launcher: &Launcher,
     home: &Path,
@@ -96,7 +100,8 @@ fn replace(project: &Project, home: &Path, user: User, commit: &Commit) -> Resul
     }
 }
 
-/// Links are copied as links and never followed. Pipes and sockets are left out.
+/// Copies the downloads. Links are copied as links and never followed, and pipes and sockets are
+/// left out.
 fn copy_places(from: &Path, to: &Path, user: User) -> Result<()> {
     user.make_folder(to)?;
     for (path, metadata) in list_places(from)? {
@@ -116,7 +121,8 @@ fn copy_places(from: &Path, to: &Path, user: User) -> Result<()> {
     Ok(())
 }
 
-/// What there is to copy, each folder before what is in it. Too much is refused before any is copied.
+/// Lists what there is to copy, with each folder before its contents. If that is too much, this
+/// fails before anything is copied.
 fn list_places(from: &Path) -> Result<Vec<(PathBuf, fs::Metadata)>> {
     let is_wanted = |path: &Path, is_folder: bool| {
         PLACES

@@ -1,8 +1,8 @@
-//! The project's `setup` command.
+//! This module runs the project's `setup` command.
 //!
-//! It runs in a sandbox of its own, proven like any other, on the workspace and the home that the
-//! agent gets next. That sandbox is removed first, so no process of setup's, and none of its hosts
-//! or secrets, is there in the agent's time.
+//! The command runs in a sandbox of its own, proven like any other, on the workspace and the home
+//! that the agent gets next. That sandbox is removed before the agent starts, so the agent meets
+//! none of setup's processes, hosts or secrets.
 
 mod cache;
 
@@ -17,25 +17,25 @@ use ringwall_sandbox::{Launcher, Plan, Sandbox, WORKSPACE};
 
 pub use self::cache::FOLDER as CACHE_FOLDER;
 
-/// The purpose of setup's sandbox.
+/// Setup's sandbox is started with this purpose.
 pub const PURPOSE: &str = "setup";
 
-/// Longer than a cold build of a large project's dependencies.
+/// The deadline is longer than a cold build of a large project's dependencies.
 const DEADLINE: Duration = Duration::from_secs(60 * 60);
 
-/// What setup is about to run on.
+/// This says whether an agent has had the workspace or the home that setup is about to run on.
 #[derive(Clone, Copy)]
 pub enum Ground<'a> {
-    /// A clone of this commit and a home, neither of which any agent has had. The home gets a
-    /// copy of the project's download cache.
+    /// The workspace is a clone of this commit, and no agent has had it or the home. The home gets
+    /// a copy of the project's download cache.
     Untouched(&'a Repository, &'a Commit),
-    /// Anything else.
+    /// An agent may have written to the workspace or the home.
     Used,
 }
 
-/// Runs setup for `plan`, if the policy has one, and gives its exit code. `started` gets its
-/// sandbox's id before anything runs there, and `show` its output.
-/// If this is cancelled, [`ringwall_sandbox::remove_abandoned`] ends the sandbox.
+/// Runs setup for `plan`, if the policy has one, and returns its exit code. `started` gets the
+/// sandbox's id before anything runs there, and `show` gets the output. If this is cancelled,
+/// [`ringwall_sandbox::remove_abandoned`] ends the sandbox.
 pub async fn run(
     launcher: &Launcher,
     plan: &Plan,

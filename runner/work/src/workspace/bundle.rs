@@ -1,4 +1,4 @@
-//! The checks on a bundle. Its objects stay in quarantine until all of them have passed.
+//! This module checks a git bundle. Its objects stay in quarantine until every check has passed.
 
 mod pack;
 
@@ -11,36 +11,38 @@ use ringwall_base::git::{Commit, FileMode, Git, Repository, Scratch, TooMuchOutp
 
 use super::lfs;
 
-/// The most that forges take in one push.
+/// A bundle may be as large as the largest push that forges take.
 pub(super) const BUNDLE_BYTES: u64 = 2 << 30;
 
-/// What new objects, and the files of a checkout, may come to. A small pack can hold far more.
+/// This limits both the new objects and the files that checking them out would write. A small pack
+/// can unpack to far more.
 const UNPACKED_BYTES: u64 = 8 << 30;
 
-/// The most that one object may take, since git holds it in memory to compare or merge it.
+/// This limits the size of one object, since git holds an object in memory to compare or merge it.
 const OBJECT_BYTES: u64 = 1 << 30;
 
-/// Room for a thousand prerequisites, each with its subject.
+/// A bundle's header has room for a thousand prerequisites, each with its subject.
 const HEADER_BYTES: u64 = 1 << 20;
 
-/// The commits themselves are at fault, so only other commits can pass. It says what is wrong with
-/// them. Any other error of [`check`] is the machine's.
+/// This error means that the commits themselves are at fault, so only other commits can pass. Its
+/// text says what is wrong with them. Any other error of [`check`] is a fault of this machine.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unsound(pub(super) String);
 
-/// A bundle that passed. Only [`Checked::admit`] puts its objects in the repository.
+/// This is a bundle that passed the checks. Only [`CheckedBundle::admit`] puts its objects in the
+/// repository.
 pub(super) struct Checked<'a> {
     repository: &'a Repository,
     quarantine: Scratch,
-    /// Each submodule commit that the new commits name.
+    /// These are the submodule commits that the new commits name.
     pub(super) submodules: BTreeSet<TreeEntry>,
-    /// The LFS objects that they point to, and that the user lacks.
+    /// These are the LFS objects that the new commits point to and that the user lacks.
     pub(super) large_files: BTreeSet<lfs::Object>,
 }
 
-/// Checks that `bundle` holds sound history of a sane size, for some of `wanted` and nothing
-/// else. `known` are commits whose history the repository has.
+/// Checks that `bundle` holds sound history within the size limits, for some of `wanted` and
+/// nothing else. The repository already has the history of the commits in `known`.
 pub(super) fn check<'a>(
     repository: &'a Repository,
     mut bundle: File,
@@ -87,7 +89,7 @@ pub(super) fn check<'a>(
     let sizes = sizes.lines().filter_map(|line| line.split_once(' '));
     let sizes: HashMap<_, u64> =
         sizes.flat_map(|(id, size)| size.parse().map(|n| (id, n))).collect();
-    // One blob can be at many paths, and a checkout writes it to each.
+    // One blob can be at many paths, and checking it out writes it to each.
     let written = files().filter_map(|entry| sizes.get(entry.object.as_str()).copied());
     within_limit(written.fold(0, u64::saturating_add))?;
 
@@ -97,7 +99,7 @@ pub(super) fn check<'a>(
     Ok(checked)
 }
 
-/// Gives the bundle's tips, and leaves the file at its pack.
+/// Returns the bundle's tips, and leaves the file's position at the start of its pack.
 fn read_header(bundle: &mut File, wanted: &[Commit]) -> Result<Vec<Commit>> {
     let mut header = BufReader::new((&*bundle).take(HEADER_BYTES));
     let (mut tips, mut length) = (Vec::new(), 0);
@@ -108,7 +110,7 @@ fn read_header(bundle: &mut File, wanted: &[Commit]) -> Result<Vec<Commit>> {
             "# v2 git bundle" | "# v3 git bundle" if first => {}
             _ if first => bail!("it is not a bundle"),
             "" => break,
-            // The pack's own links are checked, which shows more than these could.
+            // Prerequisites are skipped, because the check of the pack's own links shows more.
             other if other.starts_with('-') || other.starts_with("@object-format=") => {}
             other => {
                 let tip = wanted.iter().find(|tip| other == format!("{tip} refs/heads/{tip}"));
@@ -133,7 +135,7 @@ impl Checked<'_> {
         self.repository.make_folder(&packs)?;
         let files = fs::read_dir(self.quarantine.path().join("pack"))?;
         let mut files = files.collect::<Result<Vec<_>, _>>()?;
-        // Git takes a pack to be whole once its index is there.
+        // Git takes a pack to be whole once its index is there, so the index moves last.
         files.sort_by_key(|file| file.path().extension().is_some_and(|end| end == "idx"));
         for file in files {
             fs::rename(file.path(), packs.join(file.file_name()))?;
@@ -148,14 +150,16 @@ impl Checked<'_> {
             let git = self.git(&["index-pack", "--stdin", "--fix-thin"]);
             Ok(git.args(options).stdin(bundle.try_clone()?))
         };
-        // --strict is fsck: it refuses `.git` and `..` in trees, bad `.gitmodules` and broken links.
+        // `--strict` runs fsck, which refuses `.git` and `..` in trees, a bad `.gitmodules` and
+        // broken links.
         let strict = index(&["--strict"])?.attempt()?;
         match strict.code {
             Some(0) => return Ok(()),
             None => bail!("git index-pack was ended by a signal"),
             Some(_) => {}
         }
-        // Git has one exit code for a full disk and a bad object. Only the disk fails both ways.
+        // Git has one exit code for a full disk and a bad object. If it also fails without
+        // `--strict`, the commits are not blamed.
         index(&[])?.run()?;
         bail!(Unsound(format!("the commits fail `git fsck`: {}", strict.message)))
     }
@@ -200,7 +204,7 @@ mod tests {
         Ok(())
     }
 
-    /// A tree with one blob of `size` bytes under each of `names`.
+    /// Makes a tree with one blob of `size` bytes under each of `names`.
     fn tree(repository: &Repository, size: usize, names: &[String]) -> String {
         let blob = repository.git(["hash-object", "-w", "--stdin"]).input(vec![b'a'; size]);
         let blob = blob.text().unwrap();
@@ -246,7 +250,7 @@ mod tests {
         offer(|r| tree(r, 1 << 20, &names[..100]), |_| {}).unwrap();
     }
 
-    /// Puts `count` entries in the place of a bundle's objects.
+    /// Returns an edit that replaces a bundle's objects with `count` copies of `entry`.
     fn with_entries(entry: &[u8], count: u8) -> impl Fn(&mut Vec<u8>) {
         move |bytes| {
             let pack = bytes.windows(4).position(|window| window == b"PACK").unwrap();
@@ -257,7 +261,8 @@ mod tests {
 
     #[test]
     fn a_file_past_the_limit_is_refused_before_a_byte_of_it_is_unpacked() {
-        // This starts a blob of 1,100 MiB. No content follows, so to unpack it is another error.
+        // These bytes start a blob of 1,100 MiB. No content follows, so unpacking it would give a
+        // different error.
         let error = offer(plain, with_entries(&[0xb0, 0x80, 0x80, 0xb0, 0x22], 1)).unwrap_err();
         let refusal = error.downcast::<Unsound>().unwrap().0;
         assert_eq!(refusal, "a commit has a file of 1100 MiB, and the limit is 1024");
@@ -265,7 +270,7 @@ mod tests {
 
     #[test]
     fn deltas_count_as_the_objects_that_they_make() {
-        // A delta of six bytes, from an object of one byte to an object of 1 GiB.
+        // This is a delta of six bytes, which turns an object of one byte into an object of 1 GiB.
         let mut entry = flate2::write::ZlibEncoder::new(vec![0x66, 1], Default::default());
         entry.write_all(&[1, 0x80, 0x80, 0x80, 0x80, 4]).unwrap();
         let error = offer(plain, with_entries(&entry.finish().unwrap(), 9)).unwrap_err();

@@ -1,5 +1,6 @@
-//! The user's git settings, for the gits that make and read a clone. They must agree with the
-//! sandbox's about line ends and ignored files, or a new clone would seem to hold work.
+//! This module copies the user's git settings for the git commands that make and read a clone. They
+//! must agree with the sandbox's about line ends and ignored files, or a new clone would seem to
+//! hold work.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -9,7 +10,7 @@ use anyhow::Result;
 use ringwall_base::git::{ConfigText, GitSettings, Repository};
 use ringwall_base::state::write_whole;
 
-/// Writes them in `folder`, for a git that has it as its `XDG_CONFIG_HOME`.
+/// Writes the settings in `folder`, for a git that has that folder as its `XDG_CONFIG_HOME`.
 pub(super) fn write(repository: &Repository, folder: &Path) -> Result<()> {
     let settings = GitSettings::of(repository.top())?;
     let inner = folder.join("git");

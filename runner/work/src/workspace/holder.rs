@@ -1,4 +1,5 @@
-//! Which of the user's worktrees has a branch, and whether git is in the middle of something there.
+//! This module finds which of the user's worktrees has a branch, and whether git is in the middle
+//! of an operation there.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ringwall_base::git::{Branch, Repository};
 
-/// The files in which git notes a branch that it has left for a while, and what it is doing.
+/// While HEAD is detached for an operation, git notes the branch in one of these files. Each is
+/// paired with the operation's name.
 const DETACHED: [(&str, &str); 4] = [
     ("rebase-merge/head-name", "a rebase"),
     ("rebase-merge/update-refs", "a rebase"),
@@ -14,7 +16,8 @@ const DETACHED: [(&str, &str); 4] = [
     ("BISECT_START", "a bisect"),
 ];
 
-/// What git keeps while it works on the branch that is checked out, and what it is doing.
+/// Git keeps one of these files during an operation on the branch that is checked out. Each is
+/// paired with the operation's name.
 const ATTACHED: [(&str, &str); 6] = [
     ("MERGE_HEAD", "a merge"),
     ("CHERRY_PICK_HEAD", "a cherry-pick"),
@@ -27,7 +30,7 @@ const ATTACHED: [(&str, &str); 6] = [
 pub(super) enum Holder {
     Nobody,
     Checkout(Repository),
-    /// Git expects to find the branch where it left it.
+    /// An operation is under way, and git expects to find the branch where it left it.
     Busy {
         top: PathBuf,
         operation: &'static str,
@@ -79,14 +82,14 @@ impl Holder {
     }
 }
 
-/// Git's own folder for each worktree.
+/// Returns git's own folder for each worktree.
 fn git_folders(repository: &Repository) -> impl Iterator<Item = PathBuf> {
     let common = repository.common_folder();
     let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
     [common.to_owned()].into_iter().chain(linked.map(|entry| entry.path()))
 }
 
-/// The top of the worktree whose git folder this is.
+/// Returns the top of the worktree whose git folder is `folder`.
 fn top_of(repository: &Repository, folder: &Path) -> Result<PathBuf> {
     if folder == repository.git(["rev-parse", "--absolute-git-dir"]).text()?.as_ref() as &Path {
         return Ok(repository.top().to_owned());

@@ -1,4 +1,4 @@
-//! Clones that hold more than what landed: setting one aside, and telling people of them.
+//! This module describes to people the clones that hold more than what landed.
 
 use std::fmt;
 use std::fs;
@@ -12,20 +12,20 @@ use serde::Serialize;
 use super::origin::{Record, SetAside};
 use super::{Checkout, Origin, Workspace};
 
-/// A clone, as people are told of it.
+/// This is what people are told about a clone.
 #[derive(Clone, Serialize)]
 pub struct Kept {
-    /// If its record is damaged, this may be the name of its folder.
+    /// This is the clone's branch. If the clone's record is damaged, it may be the folder's name.
     pub branch: String,
     pub path: PathBuf,
-    /// Whether `ringwall run` or `ringwall work` resumes it.
+    /// This is `run` or `work`, for the `ringwall` command that resumes the clone.
     pub resume: &'static str,
-    /// The whole command that resumes it, if one can.
+    /// This is the whole command that resumes the clone, if any command can.
     pub command: Option<String>,
-    /// What kept it when it was last read.
+    /// These are the reasons why the clone was kept, as of when it was last read.
     pub holds: Vec<String>,
     pub damaged: bool,
-    /// The run whose step had it, such as `r12`.
+    /// This is the run whose step had the clone, such as `r12`.
     #[serde(skip)]
     pub run: Option<String>,
     #[serde(skip)]
@@ -35,12 +35,12 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// Every clone of the project, whether or not a run is using it.
+    /// Returns every clone of the project, whether or not a run is using it.
     pub fn all(project: &Project) -> Result<Vec<Kept>> {
         Checkout::all(project)?.iter().filter_map(|checkout| checkout.kept().transpose()).collect()
     }
 
-    /// Those that no run is using.
+    /// Returns the project's clones that no run is using.
     pub fn idle(project: &Project) -> Result<Vec<Kept>> {
         let mut idle = Vec::new();
         for kept in Kept::all(project)? {
@@ -51,18 +51,18 @@ impl Kept {
         Ok(idle)
     }
 
-    /// The branch, if this is that branch's own clone and not a step's.
+    /// Returns the branch, if this is that branch's own clone and not a step's.
     pub fn own_branch(&self) -> Option<Branch> {
         self.branch.parse().ok().filter(|branch| self.checkout.is_of(branch))
     }
 
-    /// What a person may call it. The first name is one that no other clone has.
+    /// Returns the names by which a person may refer to the clone. No other clone has the first.
     pub fn names(&self) -> Vec<String> {
         let (branch, key) = (self.branch.clone(), self.checkout.key().to_owned());
         if self.own_branch().is_some() { vec![branch, key] } else { vec![key, branch] }
     }
 
-    /// What a person can do with it.
+    /// Says how a person can resume or delete the clone.
     pub fn advice(&self) -> String {
         let delete =
             format!("`ringwall clean {} --force` deletes it", shell_word(&self.names()[0]));
@@ -73,7 +73,7 @@ impl Kept {
     }
 }
 
-/// Its texts are an agent's, so whoever shows it escapes it.
+/// An agent chose parts of this text, so whoever shows it must escape it.
 impl fmt::Display for Kept {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "A clone is kept in {}", self.path.display())?;
@@ -128,7 +128,7 @@ impl Checkout {
         }
     }
 
-    /// The branch whose workspace this is, as far as its key shows that.
+    /// Finds the branch that this workspace belongs to, as far as its key shows that.
     fn guess_branch(&self) -> Option<Branch> {
         let branches = Repository::around(self.project.root()).and_then(|found| found.branches());
         let branches = branches.into_iter().flatten().map(|(branch, _)| branch);
@@ -138,7 +138,8 @@ impl Checkout {
 
 impl Workspace {
     /// Moves the clone to a workspace of `project` in which nothing will overwrite it: that of a
-    /// new variant of its branch. `holds` says why. No container may have the clone.
+    /// new variant of its branch. `holds` gives the reasons to keep it. No container may have the
+    /// clone mounted.
     pub fn set_aside(
         &self,
         project: &Project,

@@ -1,4 +1,5 @@
-//! Moving a branch to commits that came back, when that can overwrite nothing and start nothing.
+//! This module moves a branch to commits that came back, if that can neither overwrite anything nor
+//! make anything run on this machine.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -27,7 +28,7 @@ pub enum Landing {
     Parked(Parked),
 }
 
-/// [`land_after`], for a `tip` that was just made on top of the branch.
+/// Calls [`land_after`] for a `tip` that was just made on top of the branch.
 pub fn land(
     repository: &Repository,
     branch: &Branch,
@@ -37,8 +38,8 @@ pub fn land(
     land_after(repository, branch, &Given::default(), tip, guarded)
 }
 
-/// Fast-forwards `branch` to `tip`, with the checkout that has it, or else parks the commits.
-/// `guarded` are paths that count as settings, beside those that always do.
+/// Fast-forwards `branch` to `tip`, with the checkout that has it, or else puts the commits on a
+/// waiting branch. The paths in `guarded` count as sensitive files, beside those that always do.
 pub fn land_after(
     repository: &Repository,
     branch: &Branch,
@@ -78,7 +79,7 @@ pub fn land_after(
             reasons.push(format!("earlier commits still wait on {}", earlier.name));
         }
     }
-    // These matter to one who merges by hand too, so they are given beside any other reason.
+    // These reasons also matter to someone who merges by hand, so they are given beside any other.
     if let Some(from) = start.as_ref().or(old.as_ref()) {
         reasons.extend(files_in_the_way(repository, &holder, (from, tip), guarded)?);
     }
@@ -139,7 +140,7 @@ fn files_in_the_way(
     let changes = repository.changes(from, tip)?;
     let setting = settings::first_changed(repository, from, &changes, guarded)?
         .map(|path| format!("the setting {} is changed: read that first", shown(path)));
-    // A later `git switch` would overwrite it just as silently as a merge now.
+    // A later `git switch` would overwrite an ignored file just as silently as a merge would.
     let ignored = first_ignored(holder.checkout().unwrap_or(repository), &changes)?
         .map(|path| format!("your ignored {} would be overwritten: move it first", shown(&path)));
     let deleted = holder
@@ -149,7 +150,7 @@ fn files_in_the_way(
     Ok(setting.into_iter().chain(ignored).chain(deleted).collect())
 }
 
-/// Gives git's reason, if it would not move the branch.
+/// Moves the branch from `old` to `tip`. If git refuses, this returns git's reason.
 fn advance(
     repository: &Repository,
     checkout: Option<&Repository>,
@@ -157,7 +158,8 @@ fn advance(
     (old, tip): (&Commit, &Commit),
     lock: &File,
 ) -> Result<Option<String>> {
-    // A merge changes the files first, and would leave them so if the branch were then locked.
+    // The ref is tried first. A merge changes the files before the ref, and would leave them
+    // changed if the ref turned out to be locked.
     let verify = format!("verify {} {old}\n", branch.reference());
     let mut ran = repository.git(["update-ref", "--stdin"]).input(verify).attempt()?;
     // The branch's own options could choose a strategy that drops the work.
@@ -189,7 +191,7 @@ fn delete_merged(repository: &Repository, waiting: &[Waiting]) -> Result<()> {
     Ok(())
 }
 
-/// The first file of `changes` that the user has deleted. Git would write it again, with no word.
+/// Finds the first file of `changes` that the user has deleted. Git would silently write it again.
 fn first_deleted<'a>(checkout: &Repository, changes: &'a [TreeEntry]) -> Result<Option<&'a Path>> {
     let listed = checkout.git(["ls-files", "-z", "--deleted"]).bytes()?;
     let deleted = BTreeSet::from_iter(listed.split(|&byte| byte == 0));
@@ -198,7 +200,7 @@ fn first_deleted<'a>(checkout: &Repository, changes: &'a [TreeEntry]) -> Result<
     Ok(paths.find(|path| deleted.contains(path.as_os_str().as_bytes())))
 }
 
-/// The first thing in the checkout that git ignores and that `changes` would replace.
+/// Finds the first path in the checkout that git ignores and that `changes` would replace.
 fn first_ignored(checkout: &Repository, changes: &[TreeEntry]) -> Result<Option<PathBuf>> {
     let mut occupied = Vec::new();
     for entry in changes.iter().filter(|entry| entry.mode != FileMode::Deleted) {

@@ -1,5 +1,5 @@
-//! Git LFS objects, copied in and out by hand. `git lfs` would go to the network for them, at an
-//! address that a commit can choose.
+//! This module copies Git LFS objects into and out of a clone by itself. `git lfs` would go to the
+//! network for them, at an address that a commit can choose.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -17,7 +17,7 @@ use ringwall_base::ui;
 use super::Unsound;
 use super::make::Fresh;
 
-/// The format's own limit on a pointer file.
+/// The LFS format sets this limit on a pointer file.
 pub(super) const POINTER_BYTES: u64 = 1024;
 
 const FILTER: [(&str, &str); 4] = [
@@ -27,12 +27,12 @@ const FILTER: [(&str, &str); 4] = [
     ("filter.lfs.required", "true"),
 ];
 
-/// Makes `git lfs` leave a pointer whose object is not here as it is. An agent chose the pointer,
-/// and a download that failed would leave the checkout half changed.
+/// With these settings, `git lfs` leaves a pointer as it is if its object is not on this machine.
+/// An agent chose the pointer, and a download that failed would leave the checkout half changed.
 pub(super) const NO_DOWNLOADS: [(&str, &str); 2] =
     [("lfs.url", "file:///dev/null"), ("lfs.skipDownloadErrors", "true")];
 
-/// The SHA-256 of a large file, in hexadecimal.
+/// An LFS object is named by the SHA-256 of its content, in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Object(String);
 
@@ -96,7 +96,7 @@ pub(super) fn fill(source: &Repository, fresh: &Fresh) -> Result<()> {
     Ok(())
 }
 
-/// The objects that small `blobs` point to, and that the user lacks.
+/// Returns the LFS objects that the small `blobs` point to and that the user lacks.
 pub(super) fn wanted<'a>(
     repository: &Repository,
     cat_file: Git,
@@ -113,8 +113,8 @@ pub(super) fn wanted<'a>(
     Ok(objects)
 }
 
-/// Stores what the reader sent for `objects`: for each a line with its size and then its bytes,
-/// or an empty line if the clone lacks it too.
+/// Stores what the reader sent for `objects`. For each, it sent a line with the size and then the
+/// bytes, or an empty line if the clone lacks the object too.
 pub(super) fn keep(repository: &Repository, objects: &BTreeSet<Object>, sent: File) -> Result<()> {
     let (store, mut sent) = (store(repository)?, BufReader::new(sent));
     for object in objects {

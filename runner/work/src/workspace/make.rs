@@ -1,4 +1,4 @@
-//! Making a clone.
+//! This module makes a clone.
 //!
 //! `git clone` of a path would copy or link every object, the user's stashes and other branches
 //! among them. Here the clone gets one branch, the default branch and their tags, as a new pack.
@@ -18,32 +18,34 @@ use serde::{Deserialize, Serialize};
 
 use super::{REVIEWS_MOUNT, git_settings, lfs};
 
-/// Real projects nest two or three deep.
+/// Real projects nest submodules two or three deep.
 const SUBMODULE_DEPTH: usize = 8;
 
-/// A file of patterns has some dozens of lines, and a shallow history one for each of its branches.
+/// This limit is generous: a file of patterns has some dozens of lines, and the file `shallow` has
+/// one for each branch.
 const OWN_FILE_BYTES: u64 = 16 << 20;
 
-/// One repository of a clone, as it was handed over.
+/// This describes one repository of a clone, as it was when the agent got it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Made {
-    /// From the top of the clone. Empty for the clone itself.
+    /// This path is relative to the top of the clone, and is empty for the clone itself.
     pub(super) path: PathBuf,
-    /// The commits whose whole history it got. The first was checked out.
+    /// The repository got the whole history of these commits. The first was checked out.
     pub(super) commits: Vec<Commit>,
-    /// The object of each tag that it got, by the tag's whole name.
+    /// This maps the full name of each tag that the repository got to the tag's object.
     pub(super) tags: BTreeMap<String, String>,
 }
 
-/// A repository that is being made, and that no agent has had.
+/// This is a repository that is still being made, and that no agent has had.
 pub(super) struct Fresh<'a> {
     pub(super) top: &'a Path,
-    /// The folder that [`git_settings::write`] filled.
+    /// This is the folder that [`git_settings::write`] filled.
     settings: &'a Path,
 }
 
 impl Fresh<'_> {
-    /// Git with only the settings that a sandbox gets, so that the files cannot call the user's filters.
+    /// Prepares a git command with only the settings that a sandbox gets, so that the files cannot
+    /// call the user's filters.
     pub(super) fn git(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Git {
         Git::new(self.top, args)
             .env("GIT_CONFIG_GLOBAL", self.settings.join("git/config"))
@@ -103,7 +105,8 @@ pub(super) fn clone(
     Ok(made)
 }
 
-/// The branches that a clone of `branch` at `commit` gets: that one, and the default branch.
+/// Returns the branches that a clone of `branch` at `commit` gets: that one, and the default
+/// branch.
 pub(super) fn branches(
     source: &Repository,
     branch: &Branch,
@@ -119,7 +122,8 @@ pub(super) fn branches(
 }
 
 impl Made {
-    /// What the repository at `path` gets of `source`, to have `commit` and `branches`.
+    /// Works out which commits and tags of `source` the repository at `path` gets, so that it has
+    /// `commit` and `branches`.
     pub(super) fn of(
         source: &Repository,
         commit: &Commit,
@@ -137,7 +141,7 @@ impl Made {
     }
 }
 
-/// Whether `path` is an empty folder inside `top`, with no link on the way.
+/// Says whether `path` is an empty folder inside `top`, with no link on the way.
 fn is_plain(top: &Path, path: &Path) -> bool {
     let resolved = top.canonicalize().map(|top| top.join(path)).ok();
     top.join(path).canonicalize().ok() == resolved
@@ -194,7 +198,8 @@ fn copy_own_files(source: &Repository, fresh: &Fresh) -> Result<()> {
     Ok(())
 }
 
-/// A mount inside the clone would have its mount point where an agent can move it.
+/// Makes `.reviews` a link to the mount. A mount inside the clone would have its mount point where
+/// an agent can move it.
 fn link_reviews(clone: &Path) -> Result<()> {
     let link = clone.join(super::REVIEWS);
     if link.symlink_metadata().is_err() {

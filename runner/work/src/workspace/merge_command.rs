@@ -1,4 +1,5 @@
-//! The command that takes waiting commits, as the user's repository is now.
+//! This module writes the shell command that takes waiting commits, to suit the present state of
+//! the user's repository.
 
 use anyhow::Result;
 use ringwall_base::git::{Branch, Commit, Repository, shell_word};
@@ -6,7 +7,7 @@ use ringwall_base::git::{Branch, Commit, Repository, shell_word};
 use super::holder::Holder;
 use super::parked::Waiting;
 
-/// Gives the command, and how many commits it would bring.
+/// Returns the command, and how many commits it would bring.
 pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, u64)> {
     let target = match repository.tip(&waiting.branch)? {
         Some(tip) => Some((waiting.branch.clone(), tip)),
@@ -39,7 +40,7 @@ pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, 
         let own_commits = format!("{start}..{}", waiting.tip);
         if repository.git(["rev-list", "-1", "--merges", &own_commits]).text()?.is_empty() {
             let (onto, start) = (revision(repository, &branch)?, start.short());
-            // That setting would rewrite the user's other branches too.
+            // `rebase.updateRefs` would rewrite the user's other branches too.
             let git = git_without(repository, "rebase.updateRefs")?;
             commands.extend([
                 format!("{git} rebase --autostash --onto {onto} {start} {name}"),
@@ -47,7 +48,7 @@ pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, 
                 format!("git branch -D {name}"),
             ]);
         } else {
-            // A rebase would make each merge anew, and so bring other files than the work has.
+            // A rebase would redo each merge, and so could bring other files than the work has.
             let tree =
                 repository.git(["rev-parse", &format!("{}^{{tree}}", waiting.tip)]).text()?;
             let message = shell_word(&format!("Take the work on {}", waiting.name));
@@ -75,13 +76,14 @@ pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, 
     Ok((commands.join(" && "), count.text()?.parse()?))
 }
 
-/// How to call git so that a setting of the user's does not apply, if they have it.
+/// Returns the start of a git command that turns off the setting `key`, if the user has set it.
 fn git_without(repository: &Repository, key: &str) -> Result<String> {
     let unset = repository.setting(key)?.map(|_| format!(" -c {}", shell_word(&format!("{key}="))));
     Ok(format!("git{}", unset.unwrap_or_default()))
 }
 
-/// The branch that `branch` was renamed to, with its tip. A reflog moves with its branch.
+/// Finds the branch that `branch` was renamed to, with its tip. This works because a reflog moves
+/// with its branch.
 pub(super) fn renamed(
     repository: &Repository,
     branch: &Branch,
@@ -96,7 +98,8 @@ pub(super) fn renamed(
     Ok(repository.tip(&name)?.map(|tip| (name, tip)))
 }
 
-/// For commits whose branch is gone. They wait until any ordinary branch has them.
+/// Returns the command for commits whose branch is gone. They wait until any ordinary branch has
+/// them.
 fn new_branch(repository: &Repository, waiting: &Waiting) -> Result<(String, u64)> {
     let branches = repository.branches()?;
     let is_free = |name: &String| {
@@ -115,7 +118,7 @@ fn new_branch(repository: &Repository, waiting: &Waiting) -> Result<(String, u64
     Ok((format!("git branch {name} {}", revision(repository, &waiting.name)?), count))
 }
 
-/// What to call a branch where git would prefer a tag of the same name.
+/// Returns a name for `branch` that git cannot take for a tag of the same name.
 fn revision(repository: &Repository, branch: &Branch) -> Result<String> {
     let is_hidden = repository.resolve(&format!("refs/tags/{branch}"))?.is_some();
     Ok(shell_word(&if is_hidden { branch.reference() } else { branch.to_string() }))

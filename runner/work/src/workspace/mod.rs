@@ -1,7 +1,7 @@
-//! The clones that agents work in, and the way that their commits come back.
+//! This module keeps the clones that agents work in, and brings their commits back.
 //!
-//! Git runs in a clone on the host only while it is being made. From then on the clone is
-//! untrusted: it is read in a container with no network, and deleted without following a link.
+//! Git runs in a clone on this machine only while the clone is being made. From then on the clone
+//! is untrusted: it is read in a container with no network, and deleted without following a link.
 //!
 //! ```text
 //! workspaces/KEY/   locked by whoever uses it
@@ -56,33 +56,34 @@ pub use self::start::Given;
 pub use self::survey::Leftover;
 pub use self::trash::{discard_folder, empty_trash};
 
-/// On every container that has a workspace mounted. Its value is [`Checkout::label`].
+/// Every container that mounts a workspace has this label. Its value is [`Checkout::label`].
 pub const LABEL: &str = "ringwall.workspace";
 
-/// Holds a folder for each unit, in the checkout, and is never committed.
+/// This folder of the checkout holds a folder of reviews for each unit, and is never committed.
 pub const REVIEWS: &str = ".reviews";
 
-/// Where a sandbox has a unit's reviews. A clone's `.reviews` is a link to it.
+/// A sandbox has a unit's reviews at this path. A clone's `.reviews` is a link to it.
 pub const REVIEWS_MOUNT: &str = "/reviews";
 
-/// The key of a branch's git settings that names the forge's branch that it will be merged into.
-/// Its clones have that commit as their default branch.
+/// This key of a branch's git settings names the reference branch that it will be merged into. The
+/// branch's clones have that commit as their default branch.
 pub const BASE_SETTING: &str = "ringwallBase";
 
 const WORKSPACES: &str = "workspaces";
 
-/// Enough of a name to know its folder by, within the 255 bytes of a file's name.
+/// A key keeps enough of a name to know the folder by, within the 255 bytes of a file's name.
 const KEY_NAME_CHARS: usize = 60;
 
-/// The sole right to a workspace, whether or not it has a clone yet. It ends with this value or
-/// with the process, so a crash leaves no lock.
+/// This is the exclusive right to a workspace, whether or not it has a clone yet. The right ends
+/// with this value or with the process, so a crash leaves no lock.
 #[derive(Debug)]
 pub struct Workspace {
     checkout: Checkout,
     _lock: File,
 }
 
-/// A workspace as anyone may look at it, even while another process has it.
+/// This is a workspace's folder in the project's state. Anyone may look at it, even while another
+/// process holds the [`Workspace`].
 #[derive(Clone, Debug)]
 pub struct Checkout {
     project: Project,
@@ -91,7 +92,7 @@ pub struct Checkout {
 }
 
 impl Workspace {
-    /// Takes the workspace of a branch. It is refused while another run has it.
+    /// Takes the workspace of a branch, or fails if another run has it.
     pub fn of_branch(project: &Project, branch: &Branch) -> Result<Workspace> {
         Checkout::named(project, branch.as_str()).take()?.with_context(|| {
             Failure::no(format!("{branch} is in use by another run")).hint(format!(
@@ -101,7 +102,7 @@ impl Workspace {
         })
     }
 
-    /// Takes a workspace by any name. Put a space in it, so that it cannot be a branch's.
+    /// Takes the workspace called `name`. Put a space in the name, so that it cannot be a branch's.
     pub fn named(project: &Project, name: &str) -> Result<Workspace> {
         Checkout::named(project, name).take()?.with_context(|| {
             Failure::no(format!("another command is using the clone of {name}"))
@@ -109,8 +110,8 @@ impl Workspace {
         })
     }
 
-    /// Removes every container that still has this workspace mounted, such as one whose runner
-    /// was killed. Without the engine's word that none is left, this is an error.
+    /// Removes every container that still has this workspace mounted, such as one whose runner was
+    /// killed. It fails unless the engine confirms that none is left.
     pub async fn vacate(&self, engine: &dyn Engine) -> Result<()> {
         let unsure = || {
             Failure::system("the engine cannot say whether the last sandbox here has stopped")
@@ -119,7 +120,8 @@ impl Workspace {
         engine.remove_labelled(LABEL, &self.label()).await.with_context(unsure)
     }
 
-    /// Makes the clone, with `branch` checked out at `commit`. There must be none yet.
+    /// Makes the clone, with `branch` checked out at `commit`. The workspace must have no clone
+    /// yet.
     pub fn make(&self, repository: &Repository, branch: &Branch, commit: &Commit) -> Result<()> {
         if self.has_clone() {
             bail!("{} already has a clone", self.folder.display());
@@ -142,7 +144,8 @@ impl Workspace {
     }
 
     fn empty(&self) -> Result<()> {
-        // Only the Ringwall that made a clone can tell what is in it.
+        // This fails if a newer Ringwall made the clone, since only that one can tell what is in
+        // it.
         self.record()?;
         // The clone goes first and in one step, so that no part of one is ever resumed.
         discard_folder(&self.project, &self.path())?;
@@ -152,7 +155,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Makes this workspace one of `project`, which must not have one of the same name.
+    /// Moves this workspace to `project`, which must not have one of the same name.
     pub fn move_to(&self, project: &Project) -> Result<()> {
         let _choosing = project.state().lock(WORKSPACES)?;
         let moved = fs::rename(&self.folder, project.state().folder(WORKSPACES)?.join(&self.key));
@@ -190,7 +193,7 @@ impl Checkout {
         Checkout { project: project.clone(), key, folder }
     }
 
-    /// Every workspace of the project.
+    /// Returns the folder of every workspace of the project.
     pub fn all(project: &Project) -> Result<Vec<Checkout>> {
         let Ok(entries) = fs::read_dir(project.state().path().join(WORKSPACES)) else {
             return Ok(Vec::new());
@@ -201,14 +204,14 @@ impl Checkout {
         Ok(keys.into_iter().map(|key| Self::keyed(project, key)).collect())
     }
 
-    /// The workspace itself, unless another run has it.
+    /// Takes the exclusive right to this workspace, unless another run has it.
     pub fn take(&self) -> Result<Option<Workspace>> {
         let _choosing = self.project.state().lock(WORKSPACES)?;
         state::make_private_folder(&self.folder)?;
         Ok(self.try_lock()?.map(|lock| Workspace { checkout: self.clone(), _lock: lock }))
     }
 
-    /// Whether a run has it now.
+    /// Says whether a run has taken this workspace.
     pub fn is_taken(&self) -> Result<bool> {
         let _choosing = self.project.state().lock(WORKSPACES)?;
         Ok(self.folder.exists() && self.try_lock()?.is_none())
@@ -228,17 +231,18 @@ impl Checkout {
         Ok(tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??)
     }
 
-    /// Tells this workspace from the project's others, and suits a file's name.
+    /// Returns the key, which tells this workspace from the project's others and can be a file's
+    /// name.
     pub fn key(&self) -> &str {
         &self.key
     }
 
-    /// The name that it was given, as far as the key shows it.
+    /// Returns the name that the workspace was given, as far as the key shows it.
     pub fn readable_name(&self) -> &str {
         self.key.rsplit_once('-').map_or(&self.key, |(name, _hash)| name)
     }
 
-    /// Whether it has a clone or is taken.
+    /// Says whether the workspace has a clone or is taken.
     pub fn exists(&self) -> bool {
         self.folder.exists()
     }
@@ -247,17 +251,18 @@ impl Checkout {
         self.path().exists()
     }
 
-    /// Whether this is the workspace of `branch`, and not that of one step of work on it.
+    /// Says whether this is the workspace of `branch`, and not that of one step of work on it.
     pub fn is_of(&self, branch: &Branch) -> bool {
         Self::named(&self.project, branch.as_str()).key == self.key
     }
 
-    /// The clone on the host. Run no git there, and open nothing in it.
+    /// Returns the clone's path on this machine. Run no git there, and open nothing in it.
     pub fn path(&self) -> PathBuf {
         self.folder.join("clone")
     }
 
-    /// A path beside the clone, such as that of a home, which is deleted with it.
+    /// Returns a path beside the clone, such as that of a home. What is there is deleted with the
+    /// clone.
     pub fn beside(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.join(name)
     }
@@ -270,7 +275,8 @@ impl Checkout {
         format!("{}/{}", self.project.key(), self.key)
     }
 
-    /// What a container that mounts this workspace must carry, for [`Workspace::vacate`].
+    /// Returns the labels that a container must carry if it mounts this workspace, so that
+    /// [`Workspace::vacate`] finds it.
     pub fn labels(&self) -> Labels {
         Labels::from([(LABEL.to_owned(), self.label())])
     }

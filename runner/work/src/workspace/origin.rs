@@ -1,4 +1,4 @@
-//! The runner's record of a clone, and what becomes of a clone whose record is damaged.
+//! This module reads and writes the runner's record of a clone, and rebuilds one that is damaged.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -18,22 +18,24 @@ use super::{Checkout, Workspace};
 const FILE: &str = "clone.json";
 const VERSION: u32 = 1;
 
-/// What the runner knows of a clone. No agent can write it.
+/// This is what the runner knows about a clone. No agent can write it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub(super) version: u32,
-    /// The branch that its commits land on.
+    /// The clone's commits land on this branch.
     pub branch: Branch,
-    /// The commit that the clone began at.
+    /// The clone began at this commit.
     pub base: Commit,
-    /// The clone's tip when it last landed or was parked.
+    /// This was the clone's tip when its commits last landed or were put on a waiting branch.
     pub delivered: Option<Commit>,
-    /// A tip whose landing was begun and not seen to end, until the branch is seen to have it.
+    /// A landing of this tip began and was not seen to end. The field is cleared once the branch is
+    /// seen to have the tip.
     #[serde(default)]
     pub(super) in_doubt: Option<Commit>,
-    /// The clone's own repository, and then those of its submodules.
+    /// The clone's own repository comes first, and then those of its submodules.
     pub(super) repositories: Vec<Made>,
-    /// What kept it when it was last read, in words. Nothing is decided by this.
+    /// These texts say why the clone was kept when it was last read. They are only shown, and
+    /// decide nothing.
     #[serde(default)]
     pub(super) holds: Vec<String>,
     #[serde(default)]
@@ -42,16 +44,16 @@ pub struct Origin {
     pub(super) set_aside: Option<SetAside>,
 }
 
-/// Where a clone was before it got a branch of its own.
+/// This says where a clone was before it was set aside on a branch of its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct SetAside {
-    /// The name that its branch still has inside the clone.
+    /// The branch still has this name inside the clone.
     pub(super) branch: Branch,
-    /// The key of the workspace that it had.
+    /// This is the key of the workspace that the clone was in.
     pub(super) key: String,
 }
 
-/// What a workspace has.
+/// This says whether a workspace has a clone, and whether the clone's record can be read.
 pub(super) enum Record {
     NoClone,
     Whole(Box<Origin>),
@@ -74,7 +76,7 @@ impl Origin {
         }
     }
 
-    /// The newest commit of the clone that the user has had.
+    /// Returns the newest commit of the clone that the user has had.
     pub fn last_given(&self) -> &Commit {
         self.delivered.as_ref().unwrap_or(&self.base)
     }
@@ -83,7 +85,8 @@ impl Origin {
         self.set_aside.as_ref().map_or(&self.branch, |earlier| &earlier.branch)
     }
 
-    /// A clone that was set aside gets its branch only when a person turns to it.
+    /// Creates the branch of a clone that was set aside. Such a clone gets its branch only when a
+    /// person resumes or lands it.
     pub fn cut_branch_if_set_aside(&self, repository: &Repository) -> Result<()> {
         let is_due = self.set_aside.is_some()
             && self.delivered.is_none()
@@ -94,7 +97,7 @@ impl Origin {
 }
 
 impl Checkout {
-    /// Where the clone came from, if there is one. It is an error if its record is damaged.
+    /// Returns the clone's record, if there is a clone. It fails if the record is damaged.
     pub fn origin(&self) -> Result<Option<Origin>> {
         match self.record()? {
             Record::NoClone => Ok(None),
@@ -107,7 +110,7 @@ impl Checkout {
         }
     }
 
-    /// It is an error if a newer Ringwall wrote the record.
+    /// Reads the record, and fails if a newer Ringwall wrote it.
     pub(super) fn record(&self) -> Result<Record> {
         let path = self.beside(FILE);
         let bytes = match fs::read(&path) {

@@ -1,4 +1,5 @@
-//! Commits that could not land. They wait on `sandbox/BRANCH`, whose reflog says why.
+//! This module keeps commits that could not land. They wait on `sandbox/BRANCH`, whose reflog says
+//! why.
 
 use std::fmt;
 
@@ -12,42 +13,45 @@ use super::{merge_command, start};
 const FOLDER: &str = "sandbox";
 const REASON_PREFIX: &str = "ringwall: ";
 
-/// In a reflog's entry, between the reason and the commit that the work starts after.
+/// In a reflog's entry, this text separates the reason from the commit that the work starts after.
 const START_MARK: &str = " | after ";
 
-/// Nobody lets this many sets of commits wait for one branch.
+/// The search for a free name ends here, since nobody lets this many sets of commits wait for one
+/// branch.
 const MOST_NAMES: u32 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Parked {
-    /// The branch that the commits are for.
+    /// The commits are meant for this branch.
     pub branch: Branch,
-    /// `sandbox/BRANCH`, or a numbered name when that one is taken.
+    /// The commits wait on this branch: `sandbox/BRANCH`, or a numbered name when that one is
+    /// taken.
     pub waiting_on: Branch,
     pub tip: Commit,
     pub commits: u64,
     pub reason: String,
-    /// What takes them, for a shell.
+    /// This shell command takes the commits.
     pub command: String,
 }
 
-/// A branch that has the name of one on which commits wait.
+/// This is a branch whose name has the form that Ringwall gives to branches on which commits wait.
 pub(super) struct Waiting {
     pub(super) name: Branch,
     pub(super) tip: Commit,
-    /// The branch that the commits are for.
+    /// The commits are meant for this branch.
     pub(super) branch: Branch,
-    /// The newest commit that is not the work's own, if that was noted.
+    /// This is the newest commit that is not the work's own, if the reflog notes it.
     pub(super) start: Option<Commit>,
-    /// It is absent unless Ringwall was the last to move this branch.
+    /// This says why the commits wait. It is absent unless Ringwall was the last to move this
+    /// branch.
     reason: Option<String>,
 }
 
-/// All commits that wait, but those that the user has since merged.
+/// Returns all commits that wait, except those that the user has since merged.
 pub fn parked(repository: &Repository) -> Result<Vec<Parked>> {
     let mut all = Vec::new();
     for waiting in list(repository, None)? {
-        // The user may have a branch of such a name for ends of their own.
+        // The user may have made a branch with such a name for a purpose of their own.
         if waiting.reason.is_some() || repository.tip(&waiting.branch)?.is_some() {
             all.extend(Some(waiting.describe(repository)?).filter(|parked| parked.commits > 0));
         }
@@ -55,7 +59,8 @@ pub fn parked(repository: &Repository) -> Result<Vec<Parked>> {
     Ok(all)
 }
 
-/// The waiting branches of `branch` that are as Ringwall left them. It changes no other.
+/// Returns the waiting branches of `branch` that are as Ringwall left them. Ringwall changes no
+/// other.
 pub(super) fn own(repository: &Repository, branch: &Branch) -> Result<Vec<Waiting>> {
     let mut all = list(repository, Some(branch))?;
     all.retain(|waiting| waiting.reason.is_some());
@@ -81,7 +86,8 @@ fn list(repository: &Repository, only_for: Option<&Branch>) -> Result<Vec<Waitin
         }
         let log = ["log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%gs"];
         let logged = repository.git(log).args([&name.reference(), "--"]).text()?;
-        // Those two are what Ringwall writes when such a branch is itself worked on.
+        // `cut` and `land` are no reasons to wait. Ringwall writes them when a branch of such a
+        // name is itself worked on.
         let note = logged.strip_prefix(REASON_PREFIX);
         let note =
             note.filter(|note| !["cut", "land"].contains(&note.split(':').next().unwrap_or("")));

@@ -1,5 +1,5 @@
-//! Readying a clone for an agent: telling setup's files from work, and clearing what a killed git
-//! left. No sandbox may have the clone meanwhile.
+//! This module readies a clone for an agent. It tells setup's files from work, and clears what a
+//! killed git left. No sandbox may have the clone meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -19,20 +19,21 @@ use super::{Origin, Unsound, Workspace};
 /// is ignored file by file, since an agent may well put work of its own there.
 const INSTALLATION_FILES: usize = 100;
 
-/// Enough to see what kind of thing setup made.
+/// A message names this many files, which is enough to see what kind of thing setup made.
 const NAMED_FILES: usize = 5;
 
-/// What is known of setup's doings in a clone.
+/// This records what setup did in a clone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct SetupFiles {
-    /// The paths that held work when setup began. It is absent once setup's files are noted.
+    /// These paths held work when setup began. The set is absent once setup's files have been
+    /// noted.
     earlier_work: Option<BTreeSet<String>>,
-    /// The tracked files that setup changed, each with the mark of what it left there.
+    /// Setup changed these tracked files. Each has the mark (the mode and content) that setup left.
     changed: BTreeMap<String, String>,
 }
 
 impl SetupFiles {
-    /// Whether a changed file is just as setup left it.
+    /// Says whether a changed file is just as setup left it.
     pub(super) fn made(&self, path: &str, mark: &str) -> bool {
         self.changed.get(path).is_some_and(|left| left == mark)
     }
@@ -49,8 +50,8 @@ impl Workspace {
         self.write_origin(&Origin { holds: Vec::new(), ..origin })
     }
 
-    /// Notes the work that the clone holds, so that all else which appears is known to be setup's.
-    /// A clone that `is_new` holds none.
+    /// Notes the work that the clone holds, so that whatever else appears is known to be setup's. A
+    /// clone that `is_new` holds no work.
     pub async fn before_setup(
         &self,
         readers: &Readers,
@@ -71,8 +72,8 @@ impl Workspace {
         self.write_origin(&origin)
     }
 
-    /// Has git ignore what setup added, and gives those files and folders. It does nothing unless
-    /// a setup has begun since the last call.
+    /// Makes git ignore what setup added, and returns those files and folders. It does nothing
+    /// unless a setup has begun since the last call.
     pub async fn after_setup(
         &self,
         readers: &Readers,
@@ -92,7 +93,8 @@ impl Workspace {
     }
 }
 
-/// Tells a person or an agent of what [`Workspace::after_setup`] gave, unless that is nothing.
+/// Describes what [`Workspace::after_setup`] returned, for a person or an agent, unless that is
+/// empty.
 pub fn setup_in_words(added: &[String]) -> Option<String> {
     let named = listed(added.iter().cloned(), NAMED_FILES).join(", ");
     (!added.is_empty()).then(|| {
@@ -100,7 +102,8 @@ pub fn setup_in_words(added: &[String]) -> Option<String> {
     })
 }
 
-/// A repository that is broken stays as it is, for an agent or a person to mend.
+/// Turns an [`Unsound`] error into `None`. A broken repository stays as it is, for an agent or a
+/// person to mend.
 fn unless_unsound<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is::<Unsound>() => Ok(None),
@@ -115,7 +118,7 @@ async fn unlock(visit: &Visit) -> Result<()> {
     Ok(())
 }
 
-/// The paths that hold work, or `None` if that cannot be told.
+/// Returns the paths that hold work, or `None` if the clone could not be read in full.
 async fn work_in(visit: &Visit) -> Result<Option<BTreeSet<String>>> {
     let mut work = BTreeSet::new();
     for made in &visit.origin.repositories {
@@ -129,7 +132,8 @@ async fn work_in(visit: &Visit) -> Result<Option<BTreeSet<String>>> {
     Ok(Some(work))
 }
 
-/// Gives what setup added, and the marks of what it changed.
+/// Makes git ignore what setup added. It returns those paths, and the marks of the files that setup
+/// changed.
 async fn note_setup(
     visit: &Visit,
     earlier_work: &BTreeSet<String>,
@@ -152,7 +156,7 @@ async fn note_setup(
     Ok((added, changed))
 }
 
-/// Whether `path` is one of `paths`, or is inside one, or has one inside it.
+/// Says whether `path` is one of `paths`, or is inside one, or has one inside it.
 fn overlaps(paths: &BTreeSet<String>, path: &str) -> bool {
     let mut folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]);
     let next = paths.range(path.to_owned()..).next();
@@ -160,7 +164,7 @@ fn overlaps(paths: &BTreeSet<String>, path: &str) -> bool {
         || next.is_some_and(|next| next == path || path.ends_with('/') && next.starts_with(path))
 }
 
-/// Each untracked folder that is an installation, and each untracked file outside those.
+/// Returns each untracked folder that is an installation, and each untracked file outside those.
 fn to_ignore(survey: &Survey) -> impl Iterator<Item = &String> {
     let files = BTreeSet::from_iter(&survey.files);
     let paths = survey.untracked.iter().flat_map(move |path| {
@@ -173,7 +177,7 @@ fn to_ignore(survey: &Survey) -> impl Iterator<Item = &String> {
     paths.filter(|path| !path.contains('"'))
 }
 
-/// A line of an ignore file that matches `path` alone, for the repository at `top`.
+/// Returns a line of an ignore file that matches `path` alone, for the repository at `top`.
 fn pattern(path: &str, top: &Path) -> String {
     let inner = path[top.as_os_str().len()..].trim_start_matches('/');
     let escaped =

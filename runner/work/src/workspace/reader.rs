@@ -1,5 +1,5 @@
-//! Reads a clone in a confined place with no network. All that comes back is as untrusted as the
-//! clone.
+//! This module reads a clone in a confined place with no network. All that comes back is as
+//! untrusted as the clone.
 
 use std::fs::File;
 use std::path::Path;
@@ -18,24 +18,26 @@ const SCRIPT: &str = include_str!("reader.sh");
 /// A reader has the user's git settings here, as its `XDG_CONFIG_HOME`.
 const SETTINGS_FOLDER: &str = "/run/settings";
 
-/// Packing some gigabytes on a busy laptop takes minutes. A pipe in `.git` would take for ever.
+/// Packing some gigabytes on a busy laptop takes minutes. Without a deadline, a pipe in `.git`
+/// would block the reader for ever.
 const DEADLINE: Duration = Duration::from_secs(10 * 60);
 
-/// Git maps whole packs, and holds one large file at a time.
+/// A reader needs this much memory because git maps whole packs, and holds one large file at a
+/// time.
 const LIMITS: Limits = Limits { memory: 4 << 30, cpus: 1.0, pids: 256 };
 
-/// Starts each reader in `image`, which is the sandbox's and has git.
+/// This starts the readers of clones. Each runs in `image`, which is the sandbox's and has git.
 #[derive(Clone)]
 pub struct Readers {
     pub launcher: Launcher,
     pub image: String,
 }
 
-/// Runs [`SCRIPT`] on one clone.
+/// A reader runs [`SCRIPT`] on one clone.
 pub(super) struct Reader(Box<dyn Offline>);
 
 impl Readers {
-    /// `settings` is the folder of the git settings that the reader goes by.
+    /// Starts a reader, which follows the git settings in the folder `settings`.
     pub(super) async fn start(
         &self,
         checkout: &Checkout,
@@ -56,8 +58,9 @@ impl Readers {
 }
 
 impl Reader {
-    /// Gives what the script prints for the repository at `path`, in a file with no name. The clone
-    /// is [`Unsound`] if the script fails on what it finds, or prints more than `limit` bytes.
+    /// Returns what the script prints for the repository at `path`, in a file with no name. The
+    /// clone is [`Unsound`] if the script fails on what it finds, or prints more than `limit`
+    /// bytes.
     pub(super) async fn ask(
         &self,
         path: &Path,
@@ -90,12 +93,13 @@ impl Reader {
     }
 }
 
-/// Gives the script's output, or says whose fault it is that the script failed.
+/// Returns the script's output. If the script failed, the error says whether the clone is at fault.
 fn judge(Finished { code, stdout, stderr }: Finished) -> Result<File> {
     let message = format!("{stderr} (exit {code})");
     match code {
         0 => Ok(stdout),
-        // These are init's own failure, a program that the image lacks, and signals.
+        // These codes are not the clone's fault: init failed, the image lacks a program, or a
+        // signal came.
         125..=127 | 129.. => bail!(message),
         _ => bail!(Unsound(message)),
     }

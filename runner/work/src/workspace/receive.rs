@@ -1,4 +1,5 @@
-//! Bringing a clone's branch into the user's repository, and finding what else the clone holds.
+//! This module brings a clone's branch into the user's repository, and finds what else the clone
+//! holds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -15,15 +16,16 @@ use super::survey::{existing, within};
 use super::visit::Visit;
 use super::{Checkout, Given, Landing, Leftover, Origin, Unsound, land_after, lfs};
 
-/// Room for a few models or films, and a bound on what an agent can write to the user's disk.
+/// This limit leaves room for a few models or films, and bounds what an agent can write to the
+/// user's disk.
 const LARGE_FILES_BYTES: u64 = 16 << 30;
 
-/// What came back. No branch has moved.
+/// This is what came back from a clone. No branch has moved yet.
 #[derive(Clone, Debug)]
 pub struct Received {
-    /// Where the clone's branch is: a checked commit that is now in the repository.
+    /// This is the tip of the clone's branch. It has been checked, and is in the user's repository.
     pub tip: Commit,
-    /// What would be lost with the clone.
+    /// These would be lost if the clone were deleted.
     pub leftovers: Vec<Leftover>,
 }
 
@@ -34,7 +36,8 @@ impl Checkout {
         Ok(self.read(readers, repository).await?.0)
     }
 
-    /// [`Checkout::receive`], and then the landing. `guarded` are more paths that wait for a person.
+    /// Does what [`Checkout::receive`] does, and then lands the commits. The paths in `guarded`
+    /// count as sensitive files too, so a change to one waits for a person.
     pub async fn deliver(
         &self,
         readers: &Readers,
@@ -46,7 +49,7 @@ impl Checkout {
         Ok((landing, leftovers))
     }
 
-    /// All of [`Checkout::deliver`] but the last step, which is to write the origin that this gives.
+    /// Does all of `deliver` but the last step, which is to write the record that this returns.
     pub(super) async fn offer(
         &self,
         readers: &Readers,
@@ -73,7 +76,8 @@ impl Checkout {
             in_doubt,
         };
         let landing = land_after(repository, &origin.branch, &given, &tip, guarded)?;
-        // An agent that goes back, or rewrites what the user has seen, must not make that forgotten.
+        // If the agent went back, or rewrote commits that the user has had, the record must still
+        // remember those commits.
         let builds_on_last =
             !within(repository, [origin.last_given()], std::slice::from_ref(&tip))?.is_empty();
         if builds_on_last || matches!(landing, Landing::Landed { .. }) {
@@ -101,7 +105,8 @@ async fn receive(visit: &Visit, top: &Repository) -> Result<Received> {
     let origin = &visit.origin;
     let mut tip = origin.last_given().clone();
     let mut leftovers = Vec::new();
-    // A submodule comes after the repository that names its commits.
+    // The record lists a submodule after the repository that names its commits, so one pass is
+    // enough.
     let mut named: BTreeMap<PathBuf, BTreeSet<Commit>> = BTreeMap::new();
     let mut theirs = BTreeMap::from([(PathBuf::new(), top.clone())]);
     let mut present = BTreeSet::from([PathBuf::new()]);
@@ -129,7 +134,8 @@ async fn receive(visit: &Visit, top: &Repository) -> Result<Received> {
         known = existing(&repository, &known)?;
 
         let mut entries = fetch(visit, &repository, &made.path, &wanted, &known).await?;
-        // An earlier landing may have found the user without their copy of a submodule.
+        // At an earlier landing the user may have lacked a submodule, so its commits are asked for
+        // again.
         if let (true, [base, tip]) = (is_top, &existing(top, [&origin.base, &tip])?[..]) {
             entries.extend(
                 top.changes(base, tip)?
@@ -154,7 +160,7 @@ async fn receive(visit: &Visit, top: &Repository) -> Result<Received> {
     Ok(Received { tip, leftovers })
 }
 
-/// The user's own repository for the one at `path` in the clone.
+/// Finds the user's own repository that corresponds to the one at `path` in the clone.
 fn counterpart(
     found: &mut BTreeMap<PathBuf, Repository>,
     path: &Path,
@@ -169,7 +175,7 @@ fn counterpart(
     Ok(own)
 }
 
-/// Fetches `wanted` with their LFS objects, and gives the submodule commits that they name.
+/// Fetches `wanted` with their LFS objects, and returns the submodule commits that they name.
 async fn fetch(
     visit: &Visit,
     repository: &Repository,
@@ -201,7 +207,8 @@ async fn fetch(
 
 const HELD: &str = "refs/ringwall/received";
 
-/// Keeps a submodule's new commits from git's pruning. No branch of it is the agent's to move.
+/// Gives a submodule's new commits refs, so that git does not prune them. An agent may move none of
+/// the submodule's branches.
 fn hold(submodule: &Repository, path: &Path, commits: &[Commit], old: &[Commit]) -> Result<()> {
     let known = within(submodule, commits, old)?;
     for commit in commits.iter().filter(|commit| !known.contains(commit)) {

@@ -1,4 +1,5 @@
-//! The paths that decide what runs on the host, or what the next sandbox may do.
+//! This module finds changes to sensitive files, which decide what runs on this machine or what the
+//! next sandbox may do.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -10,21 +11,24 @@ use ringwall_base::project::POLICY_FILE;
 pub const HARNESS_SETTINGS: &[&str] =
     &[".claude", ".codex", ".gemini", ".opencode", ".mcp.json", "opencode.json", "opencode.jsonc"];
 
-/// Ringwall's own, what `init` imports, and the file that tells `git lfs` where to connect.
+/// These are Ringwall's own files, those that `ringwall init` imports, and the file that tells
+/// `git lfs` where to connect.
 const OTHER_SETTINGS: &[&str] =
     &[POLICY_FILE, ".ringwall", ".reygent", "agentrite.json", "compose.project.yml", ".lfsconfig"];
 
-/// Whether `path` has one of `names` as a part, at any depth. A Mac's disk ignores case.
+/// Says whether `path` has one of `names` as a part, at any depth. Case is ignored, as on a Mac's
+/// disk.
 pub fn is_under(path: &Path, names: &[&str]) -> bool {
     parts(path).iter().any(|part| names.contains(&part.as_str()))
 }
 
 fn parts(path: &Path) -> Vec<String> {
-    // Upper case first folds the long s and its like, as the disk does.
+    // Going through upper case folds letters such as the long s, as the disk does.
     path.iter().map(|part| part.to_string_lossy().to_uppercase().to_lowercase()).collect()
 }
 
-/// The first of `changes` that touches a setting, as the settings are at `base`.
+/// Finds the first of `changes` that touches a sensitive file. Links are followed as they are at
+/// `base`.
 pub(super) fn first_changed<'a>(
     repository: &Repository,
     base: &Commit,
@@ -36,7 +40,7 @@ pub(super) fn first_changed<'a>(
     places.extend(hooks_folder(repository)?);
     places.extend(obeyed_by_git(repository)?.iter().filter_map(|path| inside(repository, path)));
 
-    // A setting that is a link is changed by a change to what it leads to.
+    // If a sensitive file is a link, then what it leads to is sensitive too.
     let mut links = repository.files(base)?;
     links.retain(|entry| entry.mode == FileMode::Link);
     let touches = |path: &Path, places: &[PathBuf]| {
@@ -53,7 +57,7 @@ pub(super) fn first_changed<'a>(
     Ok(paths.find(|path| is_named(path) || touches(path, &places)))
 }
 
-/// Where the user keeps git's hooks, if that is in the checkout.
+/// Returns the folder in which the user keeps git's hooks, if that is in the checkout.
 fn hooks_folder(repository: &Repository) -> Result<Option<PathBuf>> {
     // The last value is the one with which Ringwall itself switches hooks off.
     let set = repository.git(["config", "--get-all", "core.hooksPath"]).text()?;
@@ -62,7 +66,8 @@ fn hooks_folder(repository: &Repository) -> Result<Option<PathBuf>> {
     Ok(folder.and_then(|folder| inside(repository, Path::new(folder))))
 }
 
-/// The files that git's configuration includes, there yet or not, and what its hooks link to.
+/// Returns the files that git's configuration includes, whether or not they exist, and the files
+/// that its hooks link to.
 fn obeyed_by_git(repository: &Repository) -> Result<Vec<PathBuf>> {
     let list = repository.git(["config", "-z", "--show-origin", "--type=path", "--get-regexp"]);
     let listed = list.arg(r"^include(if\..*)?\.path$").answer()?.unwrap_or_default();
@@ -76,7 +81,7 @@ fn obeyed_by_git(repository: &Repository) -> Result<Vec<PathBuf>> {
     Ok(included.chain(hooks.chain([folder]).flat_map(|hook| hook.canonicalize())).collect())
 }
 
-/// `path` from the top of the checkout, with no `.` or `..`, if it is below the top.
+/// Returns `path` relative to the top of the checkout, with no `.` or `..`, if it is below the top.
 fn inside(repository: &Repository, path: &Path) -> Option<PathBuf> {
     let mut plain = PathBuf::new();
     for part in path.strip_prefix(repository.top()).unwrap_or(path).components() {

@@ -1,4 +1,5 @@
-//! Where the work's own commits start. All that comes before was the user's, who may have let it go.
+//! This module finds where the work's own commits start. The user has had all the earlier commits,
+//! and may have dropped some.
 
 use std::collections::BTreeSet;
 
@@ -8,22 +9,22 @@ use ringwall_base::git::{Branch, Commit, Repository};
 use super::parked::Waiting;
 use super::survey::within;
 
-/// A run of some hours sees far fewer changes to one branch.
+/// Only this much of a reflog is read. A run of some hours sees far fewer changes to one branch.
 const REFLOG_ENTRIES: &str = "--max-count=1000";
 
-/// What the user is known to have had of some work.
+/// These are the commits of a piece of work that the user has had before, or may have had.
 #[derive(Default)]
 pub struct Given {
-    /// Where the branch was when the work began.
+    /// The branch was at this commit when the work began.
     pub base: Option<Commit>,
-    /// The work's tip when it last landed or was parked.
+    /// This was the work's tip when it last landed or was put on a waiting branch.
     pub delivered: Option<Commit>,
-    /// A tip that the branch lacks, and that a runner was killed while landing.
+    /// A runner was killed while it landed this tip, and the branch lacks it.
     pub in_doubt: Option<Commit>,
 }
 
-/// The newest commit in the history of `tip` that the user has had, but for those that still wait.
-/// `old` is the tip of `branch`.
+/// Finds the newest commit in the history of `tip` that the user has had, not counting those that
+/// still wait. `old` is the tip of `branch`.
 pub(super) fn find(
     repository: &Repository,
     (branch, old): (&Branch, Option<&Commit>),
@@ -37,7 +38,7 @@ pub(super) fn find(
         other.map_or(Ok(None), |other| repository.merge_base(tip, &other))
     };
     let mut start = shared(given.delivered.as_ref())?;
-    // Commits that still wait have not been let go, so they are still the work's own.
+    // The user has not dropped commits that still wait, so they still count as the work's own.
     for earlier in waiting {
         if let Some(commit) = &start
             && repository.contains(&earlier.tip, commit)?
@@ -55,8 +56,8 @@ pub(super) fn find(
     Ok(start)
 }
 
-/// The newest commit on the way to `tip` that the branch has lost. Ringwall may have no note of it:
-/// the user merged it, or a runner was killed just after it landed.
+/// Finds the newest commit on the way to `tip` that the branch once had and has lost. Ringwall may
+/// have no note of it: the user merged it, or a runner was killed just after it landed.
 fn newest_in_reflog(
     repository: &Repository,
     branch: &Branch,
@@ -77,7 +78,7 @@ fn newest_in_reflog(
     Ok(lacking.lines().find(|commit| !never_had.contains(commit)).map(str::parse).transpose()?)
 }
 
-/// A commit that the user was given and has let go, and that the agent has rewritten too. No history
+/// Finds a commit that the user had and dropped, and that the agent has rewritten too. No history
 /// links it to `tip`, which may still hold a copy of it.
 pub(super) fn dropped_by_both<'a>(
     repository: &Repository,
@@ -95,7 +96,7 @@ pub(super) fn dropped_by_both<'a>(
     Ok(None)
 }
 
-/// Whether `branch` once had `commit`, and no longer has it.
+/// Says whether `branch` once had `commit`, and no longer has it.
 pub(super) fn has_lost(repository: &Repository, branch: &Branch, commit: &Commit) -> Result<bool> {
     let Some(now) = repository.tip(branch)? else { return Ok(false) };
     Ok(!repository.contains(&now, commit)?

@@ -1,4 +1,5 @@
-//! What the reader says of one repository of a clone, and which of that would be lost with it.
+//! This module parses what the reader says about one repository of a clone, and works out what
+//! would be lost with the clone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -10,42 +11,43 @@ use ringwall_base::git::{Commit, Repository};
 
 use super::make::Made;
 
-/// Enough to see what kind of work it is. The clone has the rest.
+/// A message names this many leftovers, which is enough to see what kind of work the clone holds.
 const NAMED_LEFTOVERS: usize = 20;
 
-/// Something that a clone holds and the user's repository does not.
+/// A leftover is something that a clone holds and the user's repository does not.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Leftover {
-    /// A file that differs from its commit, or that is new and not ignored.
+    /// This file differs from its commit, or is new and not ignored.
     Uncommitted(PathBuf),
-    /// A tag, a stash, or a branch or detached HEAD with commits of its own.
+    /// This is a tag, a stash, or a branch or detached HEAD with commits of its own.
     Reference { repository: PathBuf, name: String },
-    /// A linked worktree, or a repository that the clone did not start with.
+    /// This is a linked worktree, or a repository that the clone did not start with.
     Repository(PathBuf),
-    /// The state of a rebase or a merge that was not finished.
+    /// This path holds the state of a rebase or a merge that was not finished.
     Unfinished(PathBuf),
-    /// What the reader said of something that it could not read.
+    /// The reader could not read something, and gave this message.
     Unread(String),
-    /// The commits of its own branch, which a step made and the run did not take.
+    /// A step made commits on the clone's own branch, and the run did not take them.
     Untaken,
 }
 
-/// Paths are from the top of the clone.
+/// This lists what one repository of a clone holds. Paths are relative to the top of the clone.
 #[derive(Default)]
 pub(super) struct Survey {
     pub(super) references: BTreeMap<String, Commit>,
-    /// The tracked files that differ from HEAD, each with a mark of its mode and content.
+    /// These tracked files differ from HEAD. Each has a mark, which stands for its mode and
+    /// content.
     pub(super) changed: BTreeMap<String, String>,
-    /// The files that are new and not ignored. A new folder stands for all in it, and ends in `/`.
+    /// These files are new and not ignored. A new folder stands for all in it, and ends in `/`.
     pub(super) untracked: BTreeSet<String>,
-    /// The same, file by file, if that was asked for.
+    /// This lists the untracked files one by one, if the survey asked for that.
     pub(super) files: Vec<String>,
     pub(super) nested: Vec<PathBuf>,
     staged: BTreeSet<String>,
     others: Vec<Leftover>,
 }
 
-/// The mark of a changed file that the reader did not hash.
+/// A changed file has this mark if the reader did not hash it.
 pub(super) const UNKNOWN_MARK: &str = "unknown";
 
 impl Survey {
@@ -74,12 +76,12 @@ impl Survey {
         survey
     }
 
-    /// Whether anything could not be read.
+    /// Says whether the reader failed to read anything.
     pub(super) fn is_partial(&self) -> bool {
         self.others.iter().any(|other| matches!(other, Leftover::Unread(_)))
     }
 
-    /// All that the user's `repository` lacks, given that it has the history of `kept`.
+    /// Returns all that the user's `repository` lacks, given that it has the history of `kept`.
     pub(super) fn leftovers(
         self,
         repository: &Repository,
@@ -100,7 +102,8 @@ impl Survey {
     }
 }
 
-/// Those of `commits` that the repository has. One may have been pruned, or never sent.
+/// Returns those of `commits` that the repository has. A commit may have been pruned, or never
+/// sent.
 pub(super) fn existing<'a>(
     repository: &Repository,
     commits: impl IntoIterator<Item = &'a Commit>,
@@ -111,7 +114,7 @@ pub(super) fn existing<'a>(
     Ok(found.lines().filter_map(|line| line.strip_prefix("commit ")?.parse().ok()).collect())
 }
 
-/// Those of `commits` that are in the history of `tips`.
+/// Returns those of `commits` that are in the history of `tips`.
 pub(super) fn within<'a>(
     repository: &Repository,
     commits: impl IntoIterator<Item = &'a Commit>,
@@ -127,7 +130,7 @@ pub(super) fn within<'a>(
 }
 
 impl Leftover {
-    /// The first of `leftovers` in words, and then how many more there are.
+    /// Describes the first of `leftovers`, and then says how many more there are.
     pub fn named(leftovers: &[Leftover]) -> Vec<String> {
         listed(leftovers.iter().map(ToString::to_string), NAMED_LEFTOVERS)
     }

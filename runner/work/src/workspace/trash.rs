@@ -1,4 +1,5 @@
-//! Deleting what an agent could write. No link is followed, and nothing is left half there.
+//! This module deletes what an agent could write. It follows no link, and leaves nothing half
+//! deleted in its old place.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -19,7 +20,7 @@ pub fn discard_folder(project: &Project, path: &Path) -> Result<()> {
     }
     let _not_being_emptied = lock_trash(project, fs::File::lock_shared)?;
     let bin = tempfile::tempdir_in(project.state().folder(TRASH)?)?.keep();
-    // To move a folder is to write its `..`.
+    // Moving a folder writes its `..` entry, so the folder must be writable.
     open_up(path)
         .and_then(|_| fs::rename(path, bin.join("discarded")))
         .with_context(|| format!("cannot delete {}", path.display()))?;
@@ -27,7 +28,7 @@ pub fn discard_folder(project: &Project, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Finishes the deletions that a crash cut short, unless another is under way.
+/// Finishes the deletions that a crash cut short, unless another deletion is under way.
 pub fn empty_trash(project: &Project) -> Result<()> {
     if let Ok(_alone) = lock_trash(project, |trash| Ok(trash.try_lock()?)) {
         for entry in fs::read_dir(project.state().folder(TRASH)?)? {

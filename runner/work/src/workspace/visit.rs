@@ -1,4 +1,5 @@
-//! One visit to a clone: a reader, and the sole right to change what is recorded of the clone.
+//! This module holds one reading of a clone: a running reader, and the exclusive right to change
+//! the clone's record.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,7 +14,7 @@ use super::reader::{Reader, Readers};
 use super::survey::Survey;
 use super::{Checkout, Origin, git_settings};
 
-/// Room for some hundred thousand refs and files.
+/// A survey has room for some hundred thousand refs and files.
 const SURVEY_BYTES: u64 = 64 << 20;
 
 pub(super) struct Visit {
@@ -23,7 +24,7 @@ pub(super) struct Visit {
 }
 
 impl Checkout {
-    /// Starts a visit. Give it to [`Visit::end`] whatever happens.
+    /// Locks the clone's record and starts a reader. Call [`CloneReading::end`] whatever happens.
     pub(super) async fn visit(
         &self,
         readers: &Readers,
@@ -41,7 +42,7 @@ impl Checkout {
 }
 
 impl Visit {
-    /// Stops the reader. Hold the returned lock until the origin is written.
+    /// Stops the reader. Hold the returned lock until the record is written.
     pub(super) async fn end(self) -> Result<(Origin, File)> {
         self.reader.stop().await?;
         Ok((self.origin, self.lock))
@@ -59,7 +60,8 @@ impl Visit {
         self.reader.ask(path, [vec![format.to_owned()], arguments].concat(), input, limit).await
     }
 
-    /// What the repository at `path` holds. `with_files` lists each file of its untracked folders.
+    /// Lists what the repository at `path` holds. `with_files` also lists each file of its
+    /// untracked folders.
     pub(super) async fn survey(&self, path: &Path, with_files: bool) -> Result<Survey> {
         let arguments = ["survey"].into_iter().chain(with_files.then_some("files"));
         let asked = self.ask(path, arguments.map(str::to_owned).collect(), "", SURVEY_BYTES);

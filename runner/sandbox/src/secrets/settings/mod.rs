@@ -1,4 +1,5 @@
-//! The answers to what a harness asks at its first start, put where the harness keeps them.
+//! This module answers what a harness asks at its first start, in the files where the harness keeps
+//! the answers.
 //!
 //! A home lasts, and holds what its user chose. So an answer is added only where there is none, and
 //! a file is written only if that changes it. The exceptions are the two choices that would leave a
@@ -18,7 +19,7 @@ use super::preset;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 const CLAUDE_STATE: &str = ".claude.json";
-/// Claude Code remembers a key by this many characters of its end.
+/// Claude Code remembers a key by this many of its last characters.
 const CLAUDE_KEY_END: usize = 20;
 
 const CODEX_SETTINGS: &str = ".codex/config.toml";
@@ -30,8 +31,8 @@ const GEMINI_BY_LOGIN: &str = "oauth-personal";
 
 type Object = Map<String, Json>;
 
-/// Answers for every harness, since an image may have one that the policy does not name. The logins
-/// must be in the home already.
+/// Writes the answers of every harness, since an image may have one that the policy does not name.
+/// The logins must be in the home already.
 pub(super) fn answer(home: &Home, policy: &Policy) {
     for (path, answers) in preset::all().flat_map(|(_, preset)| &preset.answers) {
         update(home, path, |text| match path.as_str() {
@@ -68,7 +69,7 @@ fn read(home: &Home, path: &str) -> Result<String> {
     String::from_utf8(file.with_context(too_odd)?.bytes).context("it is not UTF-8 text")
 }
 
-/// `text` with the `answers` that it lacks, and with what `adjust` changes.
+/// Returns the JSON `text` with the `answers` that it lacks, and with what `adjust` changes.
 fn json_with(text: &str, answers: &str, adjust: impl FnOnce(&mut Object)) -> Result<String> {
     let old: Object = match text.trim() {
         "" => Object::new(),
@@ -82,14 +83,14 @@ fn json_with(text: &str, answers: &str, adjust: impl FnOnce(&mut Object)) -> Res
     Ok(if new == old { text.to_owned() } else { serde_json::to_string_pretty(&new)? })
 }
 
-/// `text` with the `answers` that it lacks. Its comments and its order stay.
+/// Returns the TOML `text` with the `answers` that it lacks. Its comments and its order stay.
 fn toml_with(text: &str, answers: &str) -> Result<String> {
     let mut settings: DocumentMut = text.parse().context("it is not TOML")?;
     let added = add_missing(settings.as_table_mut(), answers.parse::<DocumentMut>()?.as_table());
     Ok(if added { settings.to_string() } else { text.to_owned() })
 }
 
-/// Says whether anything was missing.
+/// Adds the `answers` that `settings` lacks, and says whether there were any.
 fn add_missing(settings: &mut dyn TableLike, answers: &dyn TableLike) -> bool {
     let mut added = false;
     for (key, answer) in answers.iter() {
@@ -106,8 +107,8 @@ fn add_missing(settings: &mut dyn TableLike, answers: &dyn TableLike) -> bool {
     added
 }
 
-/// Claude Code asks whether to use `ANTHROPIC_API_KEY`, and remembers a No, which is the default.
-/// That No stands only where the sandbox has a token to use instead.
+/// Approves `ANTHROPIC_API_KEY`. Claude Code asks whether to use it, and remembers a No, which is
+/// the default. That No stands only where the sandbox has a token to use instead.
 fn approve_claude_key(state: &mut Object, policy: &Policy) {
     let Some(key) = variable(policy, "ANTHROPIC_API_KEY") else { return };
     let start = key.chars().count().saturating_sub(CLAUDE_KEY_END);
@@ -125,7 +126,8 @@ fn approve_claude_key(state: &mut Object, policy: &Policy) {
     }
 }
 
-/// Gemini CLI asks which kind of credential to use, and keeps to it when the user has only the other.
+/// Selects the kind of credential that the sandbox has. Gemini CLI asks which kind to use, and
+/// keeps to the answer even when the user has only the other kind.
 fn choose_gemini_login(settings: &mut Object, policy: &Policy, has_login: bool) {
     let has_key = variable(policy, "GEMINI_API_KEY").is_some();
     // A role's harness may be given a key for another provider, which is not in the policy.
@@ -144,13 +146,13 @@ fn choose_gemini_login(settings: &mut Object, policy: &Policy, has_login: bool) 
     }
 }
 
-/// What the sandbox's variable `name` holds.
+/// Returns the value that the variable `name` has in the sandbox.
 fn variable(policy: &Policy, name: &str) -> Option<String> {
     let secret = policy.secrets.contains_key(name).then(|| placeholder(name));
     secret.or_else(|| policy.sandbox.env.get(name).filter(|value| !value.is_empty()).cloned())
 }
 
-/// The object under `key`, which is made if nothing is there.
+/// Returns the object under `key`, and makes one if nothing is there.
 fn object_at<'a>(parent: &'a mut Object, key: &str) -> Option<&'a mut Object> {
     parent.entry(key).or_insert(json!({})).as_object_mut()
 }

@@ -1,4 +1,5 @@
-//! The user's checkout and the agent's clone, and what can be seen in each with plain git.
+//! This module sets up the user's checkout and the agent's clone, and looks into each with plain
+//! git.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -14,36 +15,37 @@ use tempfile::TempDir;
 use super::scripts;
 use crate::workspace::{Readers, Workspace};
 
-/// A clone that root made is given to another user.
+/// These settings trust every folder, because a clone that root made is given to another user.
 const SYSTEM_SETTINGS: &str = "[safe]\ndirectory = *\n[user]\nname = Sample\nemail = sample@lab.test\n[core]\neditor = true\n";
 
 pub(super) struct Machine {
     pub(super) repository: Repository,
     pub(super) workspace: Workspace,
-    /// The commits that the agent made.
+    /// These are the commits that the agent made.
     pub(super) own_commits: BTreeSet<String>,
-    /// Makes each script's versions differ from every other script's.
+    /// This count makes each script's versions of a file differ from every other script's.
     scripts_run: u32,
     project: Project,
     folder: TempDir,
 }
 
-/// A version is the id of a blob.
+/// This is the state of the checkout or of the clone. A version of a file is the id of its blob.
 #[derive(Debug, PartialEq)]
 pub(super) struct Side {
-    /// The version of each file on the disk and in the index, by its path.
+    /// This map and the next give the version of each path, on the disk and in the index.
     pub(super) files: BTreeMap<String, String>,
     pub(super) staged: BTreeMap<String, String>,
     pub(super) staged_changes: String,
-    /// The versions that a ref, a stash or a worktree's HEAD leads to.
+    /// These are the versions that a ref, a stash or a worktree's HEAD leads to.
     pub(super) committed: BTreeSet<String>,
-    /// The commits of the branch, and of the branches on which Ringwall has parked some.
+    /// This set holds the branch's commits, and the next those of the branches on which commits
+    /// wait.
     pub(super) on_branch: BTreeSet<String>,
     pub(super) waiting: BTreeSet<String>,
     pub(super) other_refs: BTreeSet<String>,
     /// A rebase or a bisect is under way on the branch.
     pub(super) is_busy: bool,
-    /// Nothing but commits on the branch were made.
+    /// This is true if nothing was done but to commit on the branch.
     pub(super) is_plain: bool,
 }
 
@@ -71,15 +73,15 @@ impl Machine {
         if self.workspace.has_clone() {
             return self.workspace.resume(&self.readers(u32::MAX), &self.repository).await.unwrap();
         }
-        // Where the user has left no such branch, the test has them cut it anew.
+        // If the user has left no branch of that name, the test has them create it again.
         self.as_user("git branch --move work/old \"old$count\"", "");
         self.as_user("git rev-parse --verify refs/heads/work || { rm -f .git/refs/heads/work.lock; git branch work main; }", "");
         let tip = self.repository.tip(&branch()).unwrap().unwrap();
         self.workspace.make(&self.repository, &branch(), &tip).unwrap();
     }
 
-    /// These readers fail after `answers` questions. They have no container, which is safe only
-    /// because the agent is this test.
+    /// Returns readers that fail after `answers` questions. They have no container, which is safe
+    /// only because the agent is this test.
     pub(super) fn readers(&self, answers: u32) -> Readers {
         let engine = StandIn::default()
             .with_env("GIT_CONFIG_SYSTEM", self.folder.path().join("gitconfig"))

@@ -1,11 +1,11 @@
-//! A property test of landing, with real git and the real reader's script. An agent and a user work
-//! at random while commits land, and some landings are cut short. Afterwards:
+//! This is a property test of landing, with real git and the real reader's script. An agent and a
+//! user work at random while commits land, and some landings are cut short. Afterwards:
 //!
 //! - every version of a file that either left behind is reachable, or was named to the user;
 //! - nothing that the user removed is back;
 //! - the command that is printed for waiting commits takes them.
 //!
-//! `PROPTEST_CASES=2000` runs it for long, and `PROPTEST_RNG_SEED` with other sequences.
+//! Set `PROPTEST_CASES=2000` for a long run, and `PROPTEST_RNG_SEED` for other sequences.
 
 mod machine;
 mod scripts;
@@ -20,22 +20,22 @@ use super::{Landing, Leftover, parked};
 
 #[derive(Clone, Debug)]
 enum Action {
-    /// A script, and the file that it works on.
+    /// The agent runs a script (the first field) on a file (the second).
     Agent(&'static str, &'static str),
     User(&'static str, &'static str),
     /// The user runs the command that `status` prints.
     Take,
-    /// `ringwall land`, while the sandbox runs.
+    /// The user runs `ringwall land` while the sandbox runs.
     Land(Cut),
     /// The sandbox ends, and another starts on the same branch.
     End(Cut),
 }
 
-/// Where the runner is killed.
+/// This is the point of a landing at which the runner is killed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cut {
     Nowhere,
-    /// After this many answers of the reader.
+    /// The runner is killed after this many answers of the reader.
     Reading(u32),
     BeforeRecording,
     BeforeDeleting,
@@ -63,12 +63,13 @@ fn actions() -> impl Strategy<Value = Vec<Action>> {
     proptest::collection::vec(action, 2..14)
 }
 
-/// What the test knows of the user's side, by looking and not by asking Ringwall.
+/// This is what the test has seen in the user's repository, by looking and not by asking Ringwall.
 #[derive(Default)]
 struct Memory {
-    /// Every version that was ever reachable from a ref of the user's.
+    /// These are all the versions that were ever reachable from a ref of the user's.
     had_versions: BTreeSet<String>,
-    /// Every commit that was ever on the branch, and every one that ever waited for it.
+    /// This set holds every commit that was ever on the branch, and the next every commit that ever
+    /// waited for it.
     on_branch: BTreeSet<String>,
     waited: BTreeSet<String>,
 }
@@ -80,7 +81,8 @@ impl Memory {
         self.waited.extend(side.waiting.iter().cloned());
     }
 
-    /// The commits that the user has taken off the branch, or thrown away while they waited.
+    /// Returns the commits that the user has taken off the branch, or thrown away while they
+    /// waited.
     fn removed(&self, side: &Side) -> BTreeSet<String> {
         let thrown_away = &self.waited - &side.waiting;
         &(&self.on_branch | &thrown_away) - &side.on_branch
@@ -140,7 +142,7 @@ async fn land(machine: &Machine, memory: &mut Memory, cut: Cut, is_end: bool) {
             (Leftover::Uncommitted(named), Some(path)) => {
                 std::path::Path::new(path).starts_with(named)
             }
-            // A file may be as a commit has it that is only in the clone.
+            // Any other kind of leftover may be a commit that has this version of the file.
             (other, _) => !matches!(other, Leftover::Uncommitted(_)),
         })
     };
@@ -152,7 +154,7 @@ async fn land(machine: &Machine, memory: &mut Memory, cut: Cut, is_end: bool) {
             "{path:?} at {version} is neither reachable nor among {leftovers:?}"
         );
     }
-    // A test that kept every clone would show nothing.
+    // If every clone were kept, the checks above would pass and show nothing.
     assert!(leftovers.is_empty() || !agents.is_plain, "a plain clone is kept for {leftovers:?}");
 
     if is_end && !matches!(cut, Cut::BeforeRecording | Cut::BeforeDeleting) && leftovers.is_empty()
@@ -199,7 +201,8 @@ fn take(machine: &mut Machine, memory: &mut Memory) {
     }
     let still = parked(&machine.repository).unwrap();
     assert!(still.iter().all(|entry| entry.waiting_on != waiting.waiting_on), "{still:?}");
-    // The user asks for the commits that wait, and for a branch that is gone with all that it had.
+    // Two kinds of commit may come back, since the user asks for them: the waiting commits, and all
+    // those of a branch that is gone.
     let back = &(&memory.removed(&before) & &machine.users_side().on_branch) - &machine.own_commits;
     assert!(
         back.is_empty() || before.on_branch.is_empty(),

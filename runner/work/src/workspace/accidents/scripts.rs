@@ -1,5 +1,6 @@
-//! What the agent and the user do. Each script has a file as `$f`, and `put FILE` writes a version
-//! that no file has had, of the same size as every other. A script may fail.
+//! These scripts are what the agent and the user do. Each script gets a file's name as `$f`.
+//! `put FILE` writes a version that no file has had, of the same size as every other. A script may
+//! fail.
 
 pub(super) const FILES: &[&str] = &["a", "b", "new", "dir/c", "dir/new one", "notes.log"];
 
@@ -80,7 +81,7 @@ pub(super) const USER: &[&str] = &[
     r#"touch .git/refs/heads/work.lock"#,
 ];
 
-/// What a user does before they take waiting commits, as the printed reasons ask.
+/// A user runs this script before taking waiting commits, as the printed reasons ask.
 pub(super) const TIDY: &str = r#"set +e
     rm -f .git/refs/heads/work.lock
     if [ -d ../moved ]; then git -C ../moved worktree repair; fi

@@ -1,4 +1,5 @@
-//! The sizes that a pack declares for its objects, in the format of `gitformat-pack(5)`.
+//! This module reads the sizes that a pack declares for its objects, in the format of
+//! `gitformat-pack(5)`.
 //!
 //! Git unpacks a whole pack before it can be asked for a size, and a small pack can unpack for
 //! hours. So the sizes are read here first, and each is judged before its object is unpacked.
@@ -8,12 +9,13 @@ use std::io::{self, BufRead, Read};
 use anyhow::{Result, ensure};
 use flate2::bufread::ZlibDecoder;
 
-/// The types of entry that hold changes to another object, which is named by its place or its id.
+/// These two types of entry hold changes to another object, which they name by its offset or its
+/// id.
 const OFFSET_DELTA: u8 = 6;
 const REFERENCE_DELTA: u8 = 7;
 
-/// Gives `judge` the size of each object of `pack`, and stops at its first error. An object's id
-/// takes `id_bytes`.
+/// Calls `judge` with the size of each object of `pack`, and stops at the first error. An object's
+/// id is `id_bytes` long.
 pub(super) fn judge_sizes(
     mut pack: impl BufRead,
     id_bytes: usize,
@@ -49,7 +51,8 @@ fn array<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
     input.read_exact(&mut bytes).map(|()| bytes)
 }
 
-/// Reads seven bits from each byte, the lowest first, until a byte lacks the eighth.
+/// Reads a number that has seven bits in each byte, the lowest first. Its last byte is the one
+/// whose eighth bit is clear.
 fn number(input: &mut impl Read) -> Result<u64> {
     let mut number = 0;
     for shift in (0..63).step_by(7) {

@@ -4,7 +4,7 @@ use ringwall_base::git::sample::Sample;
 
 use super::*;
 
-/// A commit on top of `parent` that no branch has, as one that has just come back.
+/// Makes a commit on top of `parent` that no branch has, like one that has just come back.
 fn arrived(sample: &Sample, parent: &str, path: &str) -> Commit {
     let parent = sample.repository.resolve(parent).unwrap().unwrap();
     sample.repository.commit_files(&parent, &[(path, "agent's\n")], "Work").unwrap()
@@ -120,7 +120,7 @@ fn a_change_to_a_setting_waits_under_any_spelling_and_through_a_link() {
     }
 }
 
-/// Parks `tip`, which was made on the commit `base`.
+/// Tries to land `tip`, which was made on the commit `base`, and expects it to wait.
 #[track_caller]
 fn waits_after(sample: &Sample, base: &Commit, tip: &Commit) -> Parked {
     let given = Given { base: Some(base.clone()), ..Given::default() };
