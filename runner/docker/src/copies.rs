@@ -126,7 +126,7 @@ async fn describe(
 
     let mut env = copy.env.clone();
     let writable =
-        WRITABLE.into_iter().chain(scratch.iter().chain(&copy.working_dir).map(|it| &**it));
+        WRITABLE.into_iter().chain(scratch.iter().chain(&copy.working_dir).map(|folder| &**folder));
     env.insert("RINGWALL_WRITABLE".to_owned(), writable.collect::<Vec<_>>().join(":"));
     Ok(Container {
         image: copy.image.clone(),

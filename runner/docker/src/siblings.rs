@@ -38,7 +38,9 @@ pub(crate) async fn join(
         let known_as = container.labels.get(COMPOSE_SERVICE).into_iter().chain([&container.name]);
         container.running
             && known_as.into_iter().any(|name| names.contains(&*name.to_lowercase()))
-            && folder.is_some_and(|it| Path::new(it).canonicalize().is_ok_and(|it| it == root))
+            && folder.is_some_and(|folder| {
+                Path::new(folder).canonicalize().is_ok_and(|real| real == root)
+            })
     };
     for sibling in containers.iter().filter(is_sibling) {
         // The three built-in networks have no names to look up, and are not the project's own.

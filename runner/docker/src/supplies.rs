@@ -63,7 +63,8 @@ impl Docker {
         user: User,
         image: &str,
     ) -> Result<(PathBuf, PathBuf)> {
-        let (uid, gid) = (user.uid(), user.gid());
+        let uid = user.uid();
+        let gid = user.gid();
         let folder = image_folder(self, image).await?;
         let passwd = folder.join(format!("passwd-{uid}-{gid}"));
         let group = folder.join(format!("group-{gid}"));

@@ -92,7 +92,8 @@ fn bind_to(baseline: &Baseline, snapshot: &str) -> Result<String> {
 }
 
 fn refusal(baseline: &Baseline, violations: &[Violation]) -> Failure {
-    let lines = violations.iter().map(|it| format!("\n  {}", escape(&it.to_string())));
+    let lines =
+        violations.iter().map(|violation| format!("\n  {}", escape(&violation.to_string())));
     let lines: String = lines.collect();
     Failure::no(format!("{} forbids this. Compared with it, the policy:{lines}", title(baseline)))
         .because(Cause::Policy)

@@ -49,7 +49,8 @@ impl ProjectRecipe {
         let walk = walkdir::WalkDir::new(if folder == root { &file } else { folder });
         for (count, entry) in walk.into_iter().enumerate() {
             let entry = entry?;
-            let (name, metadata) = (relative(entry.path())?, entry.metadata()?);
+            let name = relative(entry.path())?;
+            let metadata = entry.metadata()?;
             bytes += metadata.len();
             ensure!(
                 count < MAX_FILES && bytes <= MAX_BYTES,
@@ -112,7 +113,8 @@ mod tests {
 
     #[test]
     fn nothing_outside_the_project_enters_the_context() {
-        let (root, other) = (project(), project());
+        let root = project();
+        let other = project();
         std::os::unix::fs::symlink(other.path(), root.path().join("image/link")).unwrap();
         let outside = other.path().join("Dockerfile");
         for path in ["image/Dockerfile".as_ref(), "image/link/Dockerfile".as_ref(), &*outside] {

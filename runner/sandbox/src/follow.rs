@@ -130,7 +130,10 @@ impl Live {
 fn needs_restart(old: &Policy, new: &Policy) -> bool {
     let copies = |policy: &Policy| {
         let services = policy.services.iter();
-        services.filter(|it| matches!(it.to, Destination::Compose(_))).cloned().collect::<Vec<_>>()
+        services
+            .filter(|service| matches!(service.to, Destination::Compose(_)))
+            .cloned()
+            .collect::<Vec<_>>()
     };
     old.sandbox != new.sandbox
         || old.snapshot.roots != new.snapshot.roots

@@ -80,7 +80,8 @@ impl Launcher {
         if !std::fs::read(&path).is_ok_and(|old| old == contents) {
             write_with_mode(&path, contents, mode)?;
         }
-        let (file, time) = (File::open(&path)?, SystemTime::UNIX_EPOCH + STAND_IN_TIME);
+        let file = File::open(&path)?;
+        let time = SystemTime::UNIX_EPOCH + STAND_IN_TIME;
         if file.metadata()?.modified()? != time {
             file.set_modified(time)?;
         }

@@ -48,7 +48,7 @@ impl Client {
         let docker = self.for_uploads();
         let mut events = docker.build_image(options, None, Some(body_full(build.context.into())));
         while let Some(event) = events.next().await {
-            let event = event.map_err(in_words)?;
+            let event = event.map_err(engine_error)?;
             event.stream.iter().chain(&event.status).for_each(|text| output(text));
         }
         Ok(())
@@ -65,7 +65,7 @@ impl Client {
         };
         let mut events = self.docker.create_image(Some(options), None, None);
         while let Some(event) = events.next().await {
-            event.map_err(in_words)?.status.iter().for_each(|text| output(text));
+            event.map_err(engine_error)?.status.iter().for_each(|text| output(text));
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Client {
         let docker = self.for_uploads();
         let mut events = docker.create_image(Some(options), Some(body_full(root.into())), None);
         while let Some(event) = events.next().await {
-            event.map_err(in_words)?;
+            event.map_err(engine_error)?;
         }
         Ok(())
     }
@@ -91,7 +91,7 @@ impl Client {
 }
 
 /// Returns the engine's own message, without bollard's wrapping.
-fn in_words(error: Error) -> anyhow::Error {
+fn engine_error(error: Error) -> anyhow::Error {
     match error {
         Error::DockerStreamError { error: message }
         | Error::DockerResponseServerError { message, .. } => anyhow!(message),

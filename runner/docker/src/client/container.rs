@@ -127,7 +127,8 @@ impl Container {
     }
 
     fn host_config(&self) -> Result<api::HostConfig> {
-        let (mut mounts, mut tmpfs) = (Vec::new(), HashMap::new());
+        let mut mounts = Vec::new();
+        let mut tmpfs = HashMap::new();
         for mount in &self.mounts {
             let (typ, source, access) = match mount {
                 Mount::Bind { source, access, .. } => (api::MountType::BIND, utf8(source)?, access),

@@ -20,7 +20,11 @@ impl Client {
         let missing = limits.into_iter().filter(|(_, works)| *works == Some(false));
         Ok(Features {
             api: self.docker.client_version().to_string(),
-            is_podman: version.components.iter().flatten().any(|it| it.name.contains("Podman")),
+            is_podman: version
+                .components
+                .iter()
+                .flatten()
+                .any(|component| component.name.contains("Podman")),
             missing_limits: missing.map(|(name, _)| name).collect(),
         })
     }

@@ -96,7 +96,7 @@ impl fmt::Display for ContainerId {
 
 /// Checks a name that goes into a request's path, because bollard does not escape it.
 fn path_safe(name: &str) -> Result<&str> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "_.-:@".contains(c);
+    let plain = |character: char| character.is_ascii_alphanumeric() || "_.-:@".contains(character);
     let sound = |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(plain);
     if !name.split('/').all(sound) {
         bail!(Failure::usage(format!("`{name}` is not a name that the engine can have")));
@@ -105,8 +105,8 @@ fn path_safe(name: &str) -> Result<&str> {
 }
 
 /// Turns a command line into the owned strings that the API takes.
-pub(crate) fn strings(words: &[&str]) -> Vec<String> {
-    words.iter().map(ToString::to_string).collect()
+pub(crate) fn strings(command_line: &[&str]) -> Vec<String> {
+    command_line.iter().map(ToString::to_string).collect()
 }
 
 /// Turns the engine's "no such thing" into `None`.

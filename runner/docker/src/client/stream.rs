@@ -46,11 +46,17 @@ impl Client {
         let path = format!("/containers/{id}/attach?stream=1&stdin=1&stdout=1&stderr=1");
         let stream = self.upgrade(&path, String::new()).await;
         let (reader, input) = tokio::io::split(stream.context("cannot attach to a container")?);
-        let (docker, id) = (self.docker.clone(), id.0.clone());
+        let docker = self.docker.clone();
+        let id = id.0.clone();
         let still_runs = move || {
-            let (docker, id) = (docker.clone(), id.clone());
+            let docker = docker.clone();
+            let id = id.clone();
             async move {
-                let state = docker.inspect_container(&id, None).await.ok().and_then(|it| it.state);
+                let state = docker
+                    .inspect_container(&id, None)
+                    .await
+                    .ok()
+                    .and_then(|container| container.state);
                 state.is_some_and(|state| state.running == Some(true))
             }
         };
@@ -74,10 +80,12 @@ impl Client {
         let body = serde_json::json!({ "Tty": terminal }).to_string();
         let path = format!("/exec/{}/start", created.id);
         let (reader, input) = tokio::io::split(self.upgrade(&path, body).await.context(failed)?);
-        let (docker, id) = (self.docker.clone(), created.id.clone());
+        let docker = self.docker.clone();
+        let id = created.id.clone();
         let still_runs = move || {
-            let (docker, id) = (docker.clone(), id.clone());
-            async move { docker.inspect_exec(&id).await.is_ok_and(|it| it.running == Some(true)) }
+            let docker = docker.clone();
+            let id = id.clone();
+            async move { docker.inspect_exec(&id).await.is_ok_and(|exec| exec.running == Some(true)) }
         };
         let output = output::read(reader, exec.stdio, still_runs);
         Ok((ExecId(created.id), Streams { input: Box::new(input), output }))

@@ -9,7 +9,7 @@ use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_sandbox::dockerfile::ProjectRecipe;
 
-use super::builder::{Builder, Ground};
+use super::builder::{Builder, ParentImage};
 use super::harness::{self, Release};
 use super::recipe::Recipe;
 
@@ -19,22 +19,24 @@ impl Builder<'_> {
         // Bad names and versions are refused before minutes are spent on the images below the
         // harnesses.
         let harnesses = harnesses(policy)?;
-        let (ground, mut recipes) = match self.own_image(root, policy).await? {
-            None => (Ground::Base, vec![Recipe::Tools]),
+        let (bottom, mut recipes) = match self.own_image(root, policy).await? {
+            None => (ParentImage::Base, vec![Recipe::Tools]),
             Some(name) if harnesses.is_empty() && !policy.sandbox.browser => return Ok(name),
-            Some(name) => (Ground::Image(self.id(&name).await?), vec![Recipe::Adopted]),
+            Some(name) => (ParentImage::Image(self.id(&name).await?), vec![Recipe::Adopted]),
         };
         if policy.sandbox.browser {
             recipes.push(Recipe::Browser);
         }
         for (name, (release, pinned)) in harnesses {
-            let of_host = if pinned { None } else { Release::of_host(&name, root).await };
-            match of_host.filter(|of_host| *of_host != release) {
-                Some(of_host) => self.add_either(&ground, &mut recipes, of_host, release).await?,
+            let of_machine = if pinned { None } else { Release::of_machine(&name, root).await };
+            match of_machine.filter(|of_machine| *of_machine != release) {
+                Some(of_machine) => {
+                    self.add_either(&bottom, &mut recipes, of_machine, release).await?
+                }
                 None => recipes.push(Recipe::Harness(release)),
             }
         }
-        self.stack(&ground, &recipes).await
+        self.stack(&bottom, &recipes).await
     }
 
     /// Gets the image that the project names or builds, if it has one.
@@ -58,20 +60,20 @@ impl Builder<'_> {
     /// sources lack that one.
     async fn add_either(
         &self,
-        ground: &Ground,
+        bottom: &ParentImage,
         recipes: &mut Vec<Recipe>,
-        of_host: Release,
+        of_machine: Release,
         ours: Release,
     ) -> Result<()> {
-        if self.is_refreshing() || !of_host.is_unavailable() {
-            self.stack(ground, recipes).await?;
-            recipes.push(Recipe::Harness(of_host.clone()));
-            let built = self.stack(ground, recipes).await;
-            of_host.set_available(built.is_ok());
+        if self.is_refreshing() || !of_machine.is_unavailable() {
+            self.stack(bottom, recipes).await?;
+            recipes.push(Recipe::Harness(of_machine.clone()));
+            let built = self.stack(bottom, recipes).await;
+            of_machine.set_available(built.is_ok());
             let Err(error) = built else { return Ok(()) };
             recipes.pop();
             ui::warn(format_args!(
-                "{error:#}\nUsing {ours} in place of this machine's {of_host}. \
+                "{error:#}\nUsing {ours} in place of this machine's {of_machine}. \
                  `ringwall image build --refresh` tries again."
             ));
         }

@@ -14,7 +14,7 @@ use tokio::process::Command;
 
 use super::builder::Builder;
 use super::lock;
-use super::progress::{Progress, without_login};
+use super::progress::{BuildProgress, without_login};
 use super::sources::Apt;
 
 const VARIABLE: &str = "RINGWALL_BASE_IMAGE";
@@ -63,7 +63,7 @@ impl Builder<'_> {
                 .hint(format!("load a Debian image with `docker load`, and name it in {VARIABLE}"))
             })?;
             let doing = format!("Making a base image from this machine's {} packages", apt.release);
-            let mut progress = Progress::start(&doing);
+            let mut progress = BuildProgress::start(&doing);
             let result = self.make_base(apt, &mut progress).await;
             progress.finish(result).context("cannot make the base image")?;
             self.mark_current(LOCAL);
@@ -71,7 +71,7 @@ impl Builder<'_> {
         Ok(LOCAL.into())
     }
 
-    async fn make_base(&self, apt: &Apt, progress: &mut Progress) -> Result<()> {
+    async fn make_base(&self, apt: &Apt, progress: &mut BuildProgress) -> Result<()> {
         let folder = tempfile::tempdir()?;
         let archive = bootstrap(apt, folder.path(), progress).await?;
         progress.output("importing it");
@@ -80,7 +80,7 @@ impl Builder<'_> {
 }
 
 /// Runs mmdebstrap and returns its tar file. Without root, mmdebstrap picks a mode that needs none.
-async fn bootstrap(apt: &Apt, folder: &Path, progress: &mut Progress) -> Result<Vec<u8>> {
+async fn bootstrap(apt: &Apt, folder: &Path, progress: &mut BuildProgress) -> Result<Vec<u8>> {
     let list = apt.sources_list();
     let public_list: Vec<_> = list.split(' ').map(without_login).collect();
     fs::write(folder.join("sources.list"), public_list.join(" "))?;

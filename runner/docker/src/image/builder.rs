@@ -8,16 +8,16 @@ use ringwall_base::error::Failure;
 use ringwall_sandbox::build_context::digest;
 use ringwall_sandbox::dockerfile::{AGENT_ARGUMENT, ProjectRecipe};
 
-use super::progress::Progress;
+use super::progress::BuildProgress;
 use super::recipe::{DOCKERFILE, Recipe, tagged};
-use super::sources::{self, Sources};
+use super::sources::{self, PackageSources};
 use super::{base, lock};
 use crate::client::{Build, Client};
 
 const NETWORK_VARIABLE: &str = "RINGWALL_BUILD_NETWORK";
 
 /// This is the image at the bottom of a stack of recipes.
-pub(super) enum Ground {
+pub(super) enum ParentImage {
     /// The stack starts from Ringwall's base, which is fetched only if something must be built on
     /// it.
     Base,
@@ -25,12 +25,12 @@ pub(super) enum Ground {
     Image(String),
 }
 
-impl Ground {
+impl ParentImage {
     /// Returns this image's name, and then that of the image that each of `recipes` adds to it.
     fn names(&self, recipes: &[Recipe]) -> Vec<String> {
         let mut names = vec![match self {
-            Ground::Base => base::wanted(),
-            Ground::Image(id) => id.clone(),
+            ParentImage::Base => base::wanted(),
+            ParentImage::Image(id) => id.clone(),
         }];
         for recipe in recipes {
             names.push(recipe.image_name(&names[names.len() - 1]));
@@ -41,7 +41,7 @@ impl Ground {
 
 pub struct Builder<'a> {
     pub(super) client: &'a Client,
-    sources: OnceLock<Sources>,
+    sources: OnceLock<PackageSources>,
     /// A refreshing builder notes here the images that it has made anew.
     refreshed: Option<Mutex<BTreeSet<String>>>,
 }
@@ -59,13 +59,13 @@ impl<'a> Builder<'a> {
 
     /// Builds what is missing, and returns the name of the image at the top of `recipes`. If the
     /// engine has that image, this takes one request.
-    pub(super) async fn stack(&self, ground: &Ground, recipes: &[Recipe]) -> Result<String> {
-        let mut names = ground.names(recipes);
+    pub(super) async fn stack(&self, bottom: &ParentImage, recipes: &[Recipe]) -> Result<String> {
+        let mut names = bottom.names(recipes);
         let mut present = recipes.len();
         while present > 0 && !self.is_current(&names[present]).await? {
             present -= 1;
         }
-        if present == 0 && matches!(ground, Ground::Base) {
+        if present == 0 && matches!(bottom, ParentImage::Base) {
             names[0] = self.base().await?;
         }
         for (index, recipe) in recipes.iter().enumerate().skip(present) {
@@ -77,10 +77,10 @@ impl<'a> Builder<'a> {
     /// Returns the name that [`Builder::stack`] would, if nothing needs to be built for it.
     pub(super) async fn existing(
         &self,
-        ground: &Ground,
+        bottom: &ParentImage,
         recipes: &[Recipe],
     ) -> Result<Option<String>> {
-        let name = ground.names(recipes).swap_remove(recipes.len());
+        let name = bottom.names(recipes).swap_remove(recipes.len());
         Ok(self.is_current(&name).await?.then_some(name))
     }
 
@@ -117,7 +117,8 @@ impl<'a> Builder<'a> {
         let describe = async || {
             let mut arguments = sources::proxy_arguments();
             arguments.extend(agent_image.map(|image| (AGENT_ARGUMENT.into(), image.into())));
-            let (context, dockerfile) = (recipe.files.to_tar()?, recipe.dockerfile.clone());
+            let context = recipe.files.to_tar()?;
+            let dockerfile = recipe.dockerfile.clone();
             Ok(Build { context, dockerfile, arguments, ..self.blank_build(&name) })
         };
         self.build_once(&name, "the project's image", describe).await?;
@@ -135,7 +136,7 @@ impl<'a> Builder<'a> {
             return Ok(());
         }
         let build = describe().await?;
-        let mut progress = Progress::start(&format!("Building {title}"));
+        let mut progress = BuildProgress::start(&format!("Building {title}"));
         let result = self.client.build_image(build, |text| progress.output(text)).await;
         progress.finish(result).with_context(|| {
             Failure::system(format!("cannot build {title}")).hint(format!(
@@ -164,7 +165,7 @@ impl<'a> Builder<'a> {
         if image.is_some() && !(self.is_refreshing() && name == base::PUBLIC) {
             return Ok(());
         }
-        let mut progress = Progress::start(&format!("Pulling {name}"));
+        let mut progress = BuildProgress::start(&format!("Pulling {name}"));
         let result = self.client.pull_image(name, |text| progress.output(text)).await;
         progress.finish(result).with_context(|| {
             Failure::system(format!("cannot pull {name}"))
@@ -177,8 +178,8 @@ impl<'a> Builder<'a> {
         Ok(image.with_context(|| format!("the image {name} has just been removed"))?.id)
     }
 
-    pub(super) fn sources(&self) -> &Sources {
-        self.sources.get_or_init(Sources::of_machine)
+    pub(super) fn sources(&self) -> &PackageSources {
+        self.sources.get_or_init(PackageSources::of_machine)
     }
 
     pub(super) fn is_refreshing(&self) -> bool {

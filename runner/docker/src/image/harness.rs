@@ -65,14 +65,17 @@ impl Release {
                 "{version:?} is not an exact version of {name}, such as {ours:?}"
             ))
         );
-        let wheel = wheel.filter(|it| version == ours || it.requirement.contains("{version}"));
-        let wheel = wheel
-            .map(|it| Wheel { requirement: it.requirement.replace("{version}", version), ..it });
+        let wheel =
+            wheel.filter(|wheel| version == ours || wheel.requirement.contains("{version}"));
+        let wheel = wheel.map(|wheel| Wheel {
+            requirement: wheel.requirement.replace("{version}", version),
+            ..wheel
+        });
         Ok(Release { name: name.into(), version: version.into(), npm, wheel })
     }
 
     /// Finds the version that the user runs on this machine.
-    pub(super) async fn of_host(name: &str, project: &Path) -> Option<Release> {
+    pub(super) async fn of_machine(name: &str, project: &Path) -> Option<Release> {
         // A tool such as direnv may put on PATH a folder that an agent can write.
         let project = project.canonicalize().ok()?;
         let program = which::which_all_global(name).ok()?.find_map(|found| {
@@ -99,9 +102,9 @@ impl Release {
 
     /// Returns the line that `install-harness.sh` reads.
     pub(super) fn install_line(&self) -> String {
-        let wheel = self.wheel.iter().flat_map(|it| [&it.requirement, &it.program]);
-        let words = [&self.name, &self.version, &self.npm].into_iter().chain(wheel);
-        words.map(String::as_str).collect::<Vec<_>>().join(" ") + "\n"
+        let wheel = self.wheel.iter().flat_map(|wheel| [&wheel.requirement, &wheel.program]);
+        let fields = [&self.name, &self.version, &self.npm].into_iter().chain(wheel);
+        fields.map(String::as_str).collect::<Vec<_>>().join(" ") + "\n"
     }
 }
 
@@ -133,8 +136,9 @@ mod tests {
 
     #[test]
     fn a_wheel_is_used_only_for_a_version_that_it_is_known_to_hold() {
-        let wheel =
-            |name, version| Release::find(name, version).unwrap().wheel.map(|it| it.requirement);
+        let wheel = |name, version| {
+            Release::find(name, version).unwrap().wheel.map(|wheel| wheel.requirement)
+        };
         assert!(wheel("claude", None).is_some());
         assert_eq!(wheel("claude", Some("1.0.0")), None);
         assert_eq!(wheel("codex", Some("1.0.0")).unwrap(), "openai-codex-cli-bin==1.0.0");

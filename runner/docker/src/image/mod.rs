@@ -18,7 +18,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::ui;
 
 pub use self::builder::Builder;
-use self::builder::Ground;
+use self::builder::ParentImage;
 pub use self::programs::REMEDY as PROGRAMS_REMEDY;
 use self::recipe::Recipe;
 
@@ -36,36 +36,40 @@ impl Builder<'_> {
             Ok(programs) => {
                 let recipes = [Recipe::System, Recipe::Appliance(programs)];
                 // If the image exists, a start needs no further request to the engine.
-                if let Some(name) = self.existing(&Ground::Base, &recipes).await? {
+                if let Some(name) = self.existing(&ParentImage::Base, &recipes).await? {
                     return Ok(name);
                 }
                 let processor = self.client.info().await?.architecture;
-                match recipes[1].programs().iter().try_for_each(|it| it.runs_on(&processor)) {
-                    Ok(()) => return self.stack(&Ground::Base, &recipes).await,
+                match recipes[1]
+                    .programs()
+                    .iter()
+                    .try_for_each(|program| program.runs_on(&processor))
+                {
+                    Ok(()) => return self.stack(&ParentImage::Base, &recipes).await,
                     Err(unfit) => unfit,
                 }
             }
             Err(unfit) => unfit,
         };
         let recipes = [Recipe::System, Recipe::Compiled { rust: stage::rust_image() }];
-        if let Some(name) = self.existing(&Ground::Base, &recipes).await? {
+        if let Some(name) = self.existing(&ParentImage::Base, &recipes).await? {
             return Ok(name);
         }
         ui::note(format_args!(
             "{unfit:#}\nThe engine will compile the proxy and init. That takes minutes, once."
         ));
-        self.stack(&Ground::Base, &recipes).await.with_context(|| {
+        self.stack(&ParentImage::Base, &recipes).await.with_context(|| {
             Failure::system("cannot compile the appliance's programs").hint(PROGRAMS_REMEDY)
         })
     }
 
     /// Gets the agent's image as it is before any harness is added.
     pub async fn tools(&self) -> Result<String> {
-        self.stack(&Ground::Base, &[Recipe::Tools]).await
+        self.stack(&ParentImage::Base, &[Recipe::Tools]).await
     }
 
     /// Gets the image of [`Builder::tools`] with Chromium added.
     pub async fn browser(&self) -> Result<String> {
-        self.stack(&Ground::Base, &[Recipe::Tools, Recipe::Browser]).await
+        self.stack(&ParentImage::Base, &[Recipe::Tools, Recipe::Browser]).await
     }
 }

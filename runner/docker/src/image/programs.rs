@@ -57,7 +57,7 @@ impl Program {
     pub(super) fn runs_on(&self, processor: &str) -> Result<()> {
         let machine = ElfBytes::<AnyEndian>::minimal_parse(&self.read()?)?.ehdr.e_machine;
         ensure!(
-            PROCESSORS.iter().all(|known| known.0 != processor || known.1 == machine),
+            PROCESSORS.iter().all(|&(name, number)| name != processor || number == machine),
             "{} is not built for the engine's processor, {processor}",
             self.path.display()
         );
@@ -89,6 +89,7 @@ fn read_static(path: &Path) -> Result<Vec<u8>> {
 fn is_static(program: &[u8]) -> Option<bool> {
     let elf = ElfBytes::<AnyEndian>::minimal_parse(program).ok()?;
     let has_loader = elf.segments()?.iter().any(|segment| segment.p_type == PT_INTERP);
-    let has_library = elf.dynamic().ok()?.into_iter().flatten().any(|it| it.d_tag == DT_NEEDED);
+    let has_library =
+        elf.dynamic().ok()?.into_iter().flatten().any(|entry| entry.d_tag == DT_NEEDED);
     Some(!has_loader && !has_library)
 }

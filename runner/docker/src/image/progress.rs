@@ -12,17 +12,17 @@ const KEPT_LINES: usize = 25;
 /// With no terminal, a build prints a line this often, so that CI does not end it for silence.
 const HEARTBEAT: Duration = Duration::from_secs(20);
 
-pub(super) struct Progress {
+pub(super) struct BuildProgress {
     line: Option<Box<dyn LiveLine>>,
     started: Instant,
     last_heartbeat: Duration,
     last_lines: VecDeque<String>,
 }
 
-impl Progress {
-    pub(super) fn start(doing: &str) -> Progress {
+impl BuildProgress {
+    pub(super) fn start(doing: &str) -> BuildProgress {
         ui::note(doing);
-        Progress {
+        BuildProgress {
             line: ui::live_line(""),
             started: Instant::now(),
             last_heartbeat: Duration::ZERO,

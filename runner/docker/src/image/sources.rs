@@ -23,7 +23,7 @@ const PIP_KEYS: [&str; 4] = ["index-url", "extra-index-url", "trusted-host", "pr
 
 /// These are this machine's settings for package managers. They may hold logins, so they are never
 /// shown or stored.
-pub(super) struct Sources {
+pub(super) struct PackageSources {
     pub(super) apt: Option<Apt>,
     pip: String,
     npm: String,
@@ -40,8 +40,8 @@ pub(super) struct Apt {
     pub(super) logins: String,
 }
 
-impl Sources {
-    pub(super) fn of_machine() -> Sources {
+impl PackageSources {
+    pub(super) fn of_machine() -> PackageSources {
         let mut pip = output("python3", &["-m", "pip", "config", "list"]);
         // Pip's variables apply even on a machine that has no pip of its own.
         for key in PIP_KEYS {
@@ -51,7 +51,7 @@ impl Sources {
         let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
         let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
         let cargo = cargo_home.and_then(|home| fs::read_to_string(home.join("config.toml")).ok());
-        Sources {
+        PackageSources {
             apt: Apt::of_machine(),
             pip: pip_settings(&pip),
             npm: npm_settings(),
@@ -81,8 +81,8 @@ impl Sources {
         let apt = self.apt.iter().flat_map(|apt| [&apt.list, &apt.options]);
         let proxies = proxy_arguments();
         let texts = apt.chain([&self.pip, &self.npm, &self.cargo]).chain(proxies.values());
-        let words = texts.flat_map(|text| text.split([' ', '\n', '"', '=']));
-        words.filter_map(|word| url::Url::parse(word).ok()).any(|url| is_loopback(&url))
+        let tokens = texts.flat_map(|text| text.split([' ', '\n', '"', '=']));
+        tokens.filter_map(|token| url::Url::parse(token).ok()).any(|url| is_loopback(&url))
     }
 }
 

@@ -63,7 +63,8 @@ pub fn refuse_newer(project: &Project) -> Result<()> {
     let path = project.state().accepted_path();
     let text = read_stored(&path)?;
     let document = text.as_deref().and_then(|text| toml_edit::Document::parse(text).ok());
-    let found = document.and_then(|it| u64::try_from(it.get("version")?.as_integer()?).ok());
+    let found =
+        document.and_then(|document| u64::try_from(document.get("version")?.as_integer()?).ok());
     version::check(path.display(), found.unwrap_or(0), ringwall_policy::VERSION as u32)
 }
 
@@ -71,14 +72,16 @@ pub fn refuse_newer(project: &Project) -> Result<()> {
 pub fn pending(project: &Project) -> Result<Diff> {
     let file = policy_file::read_if_present(&project.policy_path())?;
     let proposed = Snapshot::of(project, file.as_deref())?;
-    let (old, nothing) = (accepted(project)?, Policy::default());
+    let old = accepted(project)?;
+    let nothing = Policy::default();
     Ok(Diff::between(old.as_ref().map_or(&nothing, Snapshot::policy), proposed.policy()))
 }
 
 /// Shows what `proposed` changes, and fails unless it widens nothing or the user says yes.
 pub fn review(project: &Project, proposed: &Snapshot, consent: Consent) -> Result<()> {
     baseline::bind(proposed.text())?;
-    let (old, nothing) = (accepted(project)?, Policy::default());
+    let old = accepted(project)?;
+    let nothing = Policy::default();
     let diff = Diff::between(old.as_ref().map_or(&nothing, Snapshot::policy), proposed.policy());
     if diff.is_empty() {
         return Ok(());

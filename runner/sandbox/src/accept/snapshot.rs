@@ -101,7 +101,10 @@ fn read_roots(project: &Project, path: &str) -> Result<String> {
     let file = project.root().join(path);
     // The file is read before anyone has accepted the policy, and a pipe or a device might never
     // end.
-    if file.metadata().is_ok_and(|it| !it.is_file() || it.len() > MAX_FILE_BYTES as u64) {
+    if file
+        .metadata()
+        .is_ok_and(|metadata| !metadata.is_file() || metadata.len() > MAX_FILE_BYTES as u64)
+    {
         bail!(unusable());
     }
     let bytes = std::fs::read(file)

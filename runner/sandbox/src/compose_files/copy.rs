@@ -57,7 +57,7 @@ fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<Service
     if definitions.is_empty() {
         bail!("the project's Compose file has no such service");
     }
-    let reader = Reader(variables);
+    let interpolator = Interpolator(variables);
     let mut copy = ServiceCopy::default();
     let mut settings: Vec<(&str, &Yaml)> = Vec::new();
     let mut replaced = BTreeSet::new();
@@ -72,16 +72,19 @@ fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<Service
     }
     for (key, value) in settings.into_iter().rev() {
         match key {
-            "image" => copy.image = reader.text(value)?,
-            "entrypoint" => copy.entrypoint = Some(reader.words(value)?),
-            "command" => copy.command = Some(reader.words(value)?),
-            "user" => copy.user = Some(reader.text(value)?),
-            "working_dir" => copy.working_dir = Some(reader.text(value)?),
-            "environment" => reader.environment(value, &mut copy.env)?,
-            "volumes" => list(value).iter().try_for_each(|it| reader.volume(it, &mut copy))?,
+            "image" => copy.image = interpolator.text(value)?,
+            "entrypoint" => copy.entrypoint = Some(interpolator.command_line(value)?),
+            "command" => copy.command = Some(interpolator.command_line(value)?),
+            "user" => copy.user = Some(interpolator.text(value)?),
+            "working_dir" => copy.working_dir = Some(interpolator.text(value)?),
+            "environment" => interpolator.environment(value, &mut copy.env)?,
+            "volumes" => {
+                list(value).iter().try_for_each(|volume| interpolator.volume(volume, &mut copy))?
+            }
             "tmpfs" => {
                 for entry in list(value) {
-                    copy.scratch.extend(reader.text(entry)?.split(':').next().map(str::to_owned));
+                    copy.scratch
+                        .extend(interpolator.text(entry)?.split(':').next().map(str::to_owned));
                 }
             }
             key @ ("env_file" | "secrets" | "configs" | "extends") => {
@@ -101,9 +104,9 @@ fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<Service
 /// This reads a service's values and fills in their variables. `${NAME}` comes from
 /// `[sandbox] env`, and never from this machine or a `.env` file, since the agent can ask a
 /// database for its environment.
-struct Reader<'a>(&'a Variables);
+struct Interpolator<'a>(&'a Variables);
 
-impl Reader<'_> {
+impl Interpolator<'_> {
     fn text(&self, value: &Yaml) -> Result<String> {
         match value.untagged() {
             Yaml::Text(text) => self.expand(text),
@@ -112,15 +115,15 @@ impl Reader<'_> {
         }
     }
 
-    fn words(&self, value: &Yaml) -> Result<Vec<String>> {
-        if let Some(words) = value.list() {
-            return words.iter().map(|word| self.text(word)).collect();
+    fn command_line(&self, value: &Yaml) -> Result<Vec<String>> {
+        if let Some(command_line) = value.list() {
+            return command_line.iter().map(|word| self.text(word)).collect();
         }
         // Compose knows no comments in a command, but shlex does. So `#` is hidden as NUL, which no
         // command can hold.
-        let words = shlex::split(&self.text(value)?.replace('#', "\0"));
-        let words = words.context("its command has an open quote")?;
-        Ok(words.iter().map(|word| word.replace('\0', "#")).collect())
+        let command_line = shlex::split(&self.text(value)?.replace('#', "\0"));
+        let command_line = command_line.context("its command has an open quote")?;
+        Ok(command_line.iter().map(|word| word.replace('\0', "#")).collect())
     }
 
     /// Merges `value` into the `variables` that earlier files set.
@@ -199,9 +202,13 @@ impl Reader<'_> {
 
 /// Splits `text` into the variable's name at its start, and the rest. No name starts with a digit.
 fn split_name(text: &str) -> (&str, &str) {
-    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let end = text.find(|c| !is_name(c)).unwrap_or(text.len());
-    text.split_at(if text.starts_with(|c: char| c.is_ascii_digit()) { 0 } else { end })
+    let is_name = |character: char| character.is_ascii_alphanumeric() || character == '_';
+    let end = text.find(|character| !is_name(character)).unwrap_or(text.len());
+    text.split_at(if text.starts_with(|character: char| character.is_ascii_digit()) {
+        0
+    } else {
+        end
+    })
 }
 
 fn list(value: &Yaml) -> &[Yaml] {

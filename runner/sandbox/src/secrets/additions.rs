@@ -6,7 +6,7 @@ use ringwall_policy::edit::Editor;
 use ringwall_policy::{Decision, GATES_ROLE, Question, Secret};
 use toml_edit::Array;
 
-use super::preset::{self, Key, Preset};
+use super::preset::{self, Preset, PresetKey};
 use crate::accept::Snapshot;
 
 /// These are the secrets and logins that presets add to a policy. Only their names are here, and
@@ -14,7 +14,7 @@ use crate::accept::Snapshot;
 #[derive(Clone, Default)]
 pub struct Additions {
     /// The proxy injects these keys. Each is paired with its preset's name.
-    pub(super) keys: Vec<(&'static str, &'static Key)>,
+    pub(super) keys: Vec<(&'static str, &'static PresetKey)>,
     /// These harnesses have their refreshing login copied into the home. Each is paired with the
     /// login's file.
     pub(super) logins: Vec<(&'static str, &'static str)>,
@@ -37,7 +37,9 @@ impl Additions {
         // A role's list can name only declared secrets, and its harness still needs its model.
         let role_list = facts.role.as_ref().map(|role| format!("role.{role}.secrets"));
         let role_list = role_list.filter(|list| editor.has(list));
-        for (_, key) in self.keys.iter().filter(|(name, _)| open.iter().any(|it| it.0 == *name)) {
+        for (_, key) in
+            self.keys.iter().filter(|(name, _)| open.iter().any(|(preset, _)| preset == name))
+        {
             editor.set(&format!("secret.{}.hosts", key.name), Array::from_iter([&key.host]))?;
             role_list.iter().try_for_each(|list| editor.append(list, [&key.name]))?;
         }
@@ -72,7 +74,7 @@ pub(super) fn presets_without_key(
     let for_setup = whole.policy().setup.iter().flat_map(|setup| &setup.secrets);
     let declared: Vec<(&String, &Secret)> =
         whole.policy().secrets.iter().chain(for_setup).collect();
-    let is_open = |key: &Key| {
+    let is_open = |key: &PresetKey| {
         let Ok(target) = key.host.parse::<ringwall_policy::Target>() else { return false };
         let serves = |secret: &Secret| secret.hosts.iter().any(|hosts| hosts.matches(&target.host));
         matches!(policy.decide(Question::Connection(&target)), Decision::Allow(_))
@@ -113,7 +115,8 @@ mod tests {
 
     #[test]
     fn gates_setup_and_a_role_that_lost_the_secret_get_no_key() {
-        let (none, reviewer) = ("role.reviewer.secrets = []", "role = 'reviewer'");
+        let none = "role.reviewer.secrets = []";
+        let reviewer = "role = 'reviewer'";
         assert_eq!(with_claude(none, reviewer), "ANTHROPIC_API_KEY");
         let declared = format!("{none}\nsecret.TEAM.hosts = ['api.anthropic.com']");
         assert_eq!(with_claude(&declared, reviewer), "");

@@ -14,12 +14,12 @@ use rustix::fs::{
     AtFlags, Mode, OFlags, mkdirat, openat, readlinkat, renameat, statat, symlinkat, unlinkat,
 };
 
-use super::store::Saved;
+use super::store::LoginCopy;
 
 /// Logins are a few kilobytes of JSON.
 pub(super) const MAX_LOGIN_BYTES: u64 = 256 << 10;
 
-const CAREFULLY: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+const SAFE_OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
 pub struct Home {
     pub(super) path: PathBuf,
@@ -41,19 +41,19 @@ impl Home {
     }
 
     /// Reads the regular file at `path`, if there is one that is no larger than a login may be.
-    pub(super) fn read(&self, path: &str) -> Option<Saved> {
+    pub(super) fn read(&self, path: &str) -> Option<LoginCopy> {
         self.read_at_most(path, MAX_LOGIN_BYTES)
     }
 
     /// Reads the regular file at `path`, if there is one of at most `limit` bytes.
-    pub(super) fn read_at_most(&self, path: &str, limit: u64) -> Option<Saved> {
+    pub(super) fn read_at_most(&self, path: &str, limit: u64) -> Option<LoginCopy> {
         let (folder, name) = self.folder_of(path, |_, _| Ok(())).ok()?;
-        let file = File::from(openat(folder, name, CAREFULLY, Mode::empty()).ok()?);
+        let file = File::from(openat(folder, name, SAFE_OPEN, Mode::empty()).ok()?);
         let metadata =
             file.metadata().ok().filter(|found| found.is_file() && found.len() <= limit)?;
         let mut bytes = Vec::new();
         file.take(limit).read_to_end(&mut bytes).ok()?;
-        Some(Saved::new(bytes, &metadata))
+        Some(LoginCopy::new(bytes, &metadata))
     }
 
     /// Replaces whatever file or link is at `path`, whole or not at all.
@@ -62,7 +62,7 @@ impl Home {
             let (folder, name) = self.made_folder_of(path)?;
             let draft = format!("{name}.ringwall-{}", std::process::id());
             let _ = unlinkat(&folder, &draft, AtFlags::empty());
-            let flags = CAREFULLY | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+            let flags = SAFE_OPEN | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
             let file = openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?;
             self.own(&file)?;
             File::from(file).write_all(bytes)?;
@@ -80,10 +80,12 @@ impl Home {
     pub fn link(&self, path: &str, target: &str) -> Result<()> {
         let link = || -> io::Result<()> {
             let (folder, name) = self.made_folder_of(path)?;
-            let is_there =
-                || readlinkat(&folder, name, []).is_ok_and(|it| it.as_bytes() == target.as_bytes());
+            let is_there = || {
+                readlinkat(&folder, name, [])
+                    .is_ok_and(|existing| existing.as_bytes() == target.as_bytes())
+            };
             Ok(symlinkat(target, &folder, name)
-                .or_else(|it| if is_there() { Ok(()) } else { Err(it) })?)
+                .or_else(|error| if is_there() { Ok(()) } else { Err(error) })?)
         };
         link().with_context(|| format!("cannot make {}", self.path.join(path).display()))
     }
@@ -151,7 +153,7 @@ fn mark_of(path: &str) -> String {
 }
 
 fn open_folder(parent: &OwnedFd, name: &str) -> io::Result<OwnedFd> {
-    Ok(openat(parent, name, CAREFULLY | OFlags::DIRECTORY, Mode::empty())?)
+    Ok(openat(parent, name, SAFE_OPEN | OFlags::DIRECTORY, Mode::empty())?)
 }
 
 #[cfg(test)]
@@ -164,7 +166,8 @@ mod tests {
     #[test]
     fn no_link_that_an_agent_left_is_followed() {
         let top = tempfile::tempdir().unwrap();
-        let (inside, private) = (top.path().join("home"), top.path().join("private"));
+        let inside = top.path().join("home");
+        let private = top.path().join("private");
         let home = Home::open(&inside, User::current()).unwrap();
         fs::write(&private, "mine").unwrap();
         symlink(&private, inside.join("file")).unwrap();

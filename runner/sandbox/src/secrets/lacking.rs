@@ -19,7 +19,9 @@ pub struct Lacking {
 impl Lacking {
     /// Finds what `snapshot` lacks. The policy need not have been accepted.
     pub async fn find(root: &Path, snapshot: &Snapshot) -> Result<Lacking> {
-        let (policy, mut found, mut secrets) = (snapshot.policy(), Secrets::default(), Vec::new());
+        let policy = snapshot.policy();
+        let mut found = Secrets::default();
+        let mut secrets = Vec::new();
         let for_setup = policy.setup.iter().flat_map(|setup| &setup.secrets);
         for (name, secret) in policy.secrets.iter().chain(for_setup) {
             if is_safe_to_try(root, &secret.source) {
@@ -28,8 +30,12 @@ impl Lacking {
         }
         found.add_presets(snapshot)?;
         let Additions { keys, logins } = found.additions;
-        let has = |name| keys.iter().any(|it| it.0 == name) || logins.iter().any(|it| it.0 == name);
-        let open = additions::presets_without_key(snapshot)?.into_iter().filter(|it| !has(it.0));
+        let has = |name| {
+            keys.iter().any(|(preset, _)| *preset == name)
+                || logins.iter().any(|(preset, _)| *preset == name)
+        };
+        let open =
+            additions::presets_without_key(snapshot)?.into_iter().filter(|(name, _)| !has(*name));
         let presets = open.filter_map(|(name, preset)| Some((name, &*preset.keys.first()?.name)));
         Ok(Lacking { secrets, presets: presets.collect() })
     }

@@ -5,6 +5,7 @@ mod additions;
 mod home;
 mod lacking;
 pub mod login;
+mod login_policy;
 mod preset;
 mod refresh;
 mod settings;
@@ -26,10 +27,10 @@ pub use self::additions::Additions;
 pub use self::home::Home;
 pub use self::lacking::Lacking;
 use self::preset::Preset;
-use self::refresh::Login;
 pub use self::refresh::Logins;
-use self::store::Store;
-use self::value::Value;
+use self::refresh::RefreshingLogin;
+use self::store::CredentialStore;
+use self::value::SecretValue;
 pub use self::value::locate;
 use crate::accept::Snapshot;
 use crate::engine::Share;
@@ -37,7 +38,7 @@ use crate::engine::Share;
 /// These are the credentials of one sandbox.
 #[derive(Default)]
 pub struct Secrets {
-    values: BTreeMap<String, Value>,
+    values: BTreeMap<String, SecretValue>,
     /// Some values came from these files.
     files: Vec<PathBuf>,
     additions: Additions,
@@ -78,14 +79,16 @@ impl Secrets {
         Ok(())
     }
 
-    async fn read(&mut self, root: &Path, name: &str, secret: &Secret) -> Result<Value> {
+    async fn read(&mut self, root: &Path, name: &str, secret: &Secret) -> Result<SecretValue> {
         match &secret.source {
-            Source::Environment => Value::of_variable(name)?.context("its variable is not set"),
-            Source::Command(words) => Value::of_command(words).await,
+            Source::Environment => {
+                SecretValue::of_variable(name)?.context("its variable is not set")
+            }
+            Source::Command(command_line) => SecretValue::of_command(command_line).await,
             Source::File(file) => {
                 let path = locate(root, file)?;
                 self.files.push(path.clone());
-                Value::of_file(&path)
+                SecretValue::of_file(&path)
             }
         }
     }
@@ -93,14 +96,14 @@ impl Secrets {
     /// Adds the user's credential for a preset. A variable wins over a stored key, and a stored key
     /// over a refreshing login, which the agent could read.
     fn add_preset(&mut self, name: &'static str, preset: &'static Preset) -> Result<()> {
-        let store = Store::of(name)?;
-        let variables = preset.keys.iter().map(|key| (key, Value::of_variable(&key.name)));
+        let store = CredentialStore::of(name)?;
+        let variables = preset.keys.iter().map(|key| (key, SecretValue::of_variable(&key.name)));
         let stored = preset.keys.iter().map(|key| (key, store.key(&key.name)));
         for (key, value) in variables.chain(stored) {
             if let Some(value) = value? {
                 self.values.insert(key.name.clone(), value);
                 self.files.extend(
-                    Some(store.folder.join(&key.name)).and_then(|it| it.canonicalize().ok()),
+                    Some(store.folder.join(&key.name)).and_then(|file| file.canonicalize().ok()),
                 );
                 self.additions.keys.push((name, key));
                 return Ok(());
@@ -157,7 +160,7 @@ impl Secrets {
             let Some(file) = preset.login.as_ref().and_then(|login| login.file.as_deref()) else {
                 continue;
             };
-            let login = Login { store: Store::of(name)?, file };
+            let login = RefreshingLogin { store: CredentialStore::of(name)?, file };
             // A runner that was killed may have left its copy of the login, perhaps with refreshed
             // tokens in it.
             login.withdraw(&home)?;

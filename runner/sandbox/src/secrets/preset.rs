@@ -12,7 +12,7 @@ static PRESETS: LazyLock<BTreeMap<String, Preset>> =
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Preset {
-    pub(super) keys: Vec<Key>,
+    pub(super) keys: Vec<PresetKey>,
     pub(super) key_starts: Vec<String>,
     pub(super) login: Option<OwnLogin>,
     pub(super) env: BTreeMap<String, String>,
@@ -23,19 +23,19 @@ pub(super) struct Preset {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Key {
+pub(super) struct PresetKey {
     pub(super) name: String,
     pub(super) host: String,
     #[serde(default)]
     pub(super) prefix: String,
-    pub(super) shape: Option<Shape>,
+    pub(super) shape: Option<KeyShape>,
     #[serde(default)]
     pub(super) files: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Shape {
+pub(super) struct KeyShape {
     pub(super) start: String,
     pub(super) length: usize,
 }

@@ -8,7 +8,7 @@ use ringwall_base::ui;
 use serde_json::Value as Json;
 
 use super::home::Home;
-use super::store::{Saved, Store};
+use super::store::{CredentialStore, LoginCopy};
 
 /// Refreshes are hours apart, but another sandbox should have the new tokens before it needs them.
 const POLL: Duration = Duration::from_secs(1);
@@ -26,8 +26,8 @@ const REFRESHED: [&str; 8] = [
     "refresh_token",
 ];
 
-pub(super) struct Login {
-    pub(super) store: Store,
+pub(super) struct RefreshingLogin {
+    pub(super) store: CredentialStore,
     /// The harness keeps its login at this path in the home.
     pub(super) file: &'static str,
 }
@@ -35,11 +35,11 @@ pub(super) struct Login {
 /// These are the logins in one sandbox's home. They are taken out again when this value is dropped.
 pub struct Logins {
     home: Home,
-    logins: Vec<Login>,
+    logins: Vec<RefreshingLogin>,
 }
 
 impl Logins {
-    pub(super) fn new(home: Home, logins: Vec<Login>) -> Logins {
+    pub(super) fn new(home: Home, logins: Vec<RefreshingLogin>) -> Logins {
         Logins { home, logins }
     }
 
@@ -64,7 +64,7 @@ impl Drop for Logins {
     }
 }
 
-impl Login {
+impl RefreshingLogin {
     pub(super) fn bring(&self, home: &Home) -> Result<()> {
         let Some(kept) = self.store.login()? else { return Ok(()) };
         // The copy is written before the loan is recorded, so that what was there before is never
@@ -93,7 +93,7 @@ impl Login {
 
     /// Reads the home's copy of the login, but only if the home was lent one. Any sandbox can write
     /// a file that looks like a login.
-    fn lent_copy(&self, home: &Home) -> Option<Saved> {
+    fn lent_copy(&self, home: &Home) -> Option<LoginCopy> {
         self.store.loan(&home.path).exists().then(|| home.read(self.file))?
     }
 
@@ -101,7 +101,7 @@ impl Login {
         let (Some(kept), Some(copy)) = (self.store.login()?, self.lent_copy(home)) else {
             return Ok(());
         };
-        let json = |saved: &Saved| serde_json::from_slice(&saved.bytes).ok();
+        let json = |saved: &LoginCopy| serde_json::from_slice(&saved.bytes).ok();
         if is_later(&copy, &kept)
             && json(&kept).zip(json(&copy)).is_some_and(|(old, new)| is_refresh(&old, &new))
         {
@@ -111,14 +111,15 @@ impl Login {
     }
 }
 
-fn is_later(this: &Saved, that: &Saved) -> bool {
+fn is_later(this: &LoginCopy, that: &LoginCopy) -> bool {
     this.changed > that.changed && this.bytes != that.bytes
 }
 
 fn is_refresh(old: &Json, new: &Json) -> bool {
     let (Json::Object(old), Json::Object(new)) = (old, new) else { return old == new };
     old.keys().chain(new.keys()).all(|key| {
-        let (old, new) = (old.get(key).unwrap_or(&Json::Null), new.get(key).unwrap_or(&Json::Null));
+        let old = old.get(key).unwrap_or(&Json::Null);
+        let new = new.get(key).unwrap_or(&Json::Null);
         REFRESHED.contains(&key.as_str()) && (new.is_string() || new.is_number())
             || is_refresh(old, new)
     })
@@ -135,14 +136,17 @@ mod tests {
     fn only_a_home_that_was_given_the_login_can_refresh_it() {
         let top = tempfile::tempdir().unwrap();
         let home = Home::open(&top.path().join("home"), User::current()).unwrap();
-        let login = Login { store: Store { folder: top.path().join("store") }, file: "auth.json" };
+        let login = RefreshingLogin {
+            store: CredentialStore { folder: top.path().join("store") },
+            file: "auth.json",
+        };
         let text = |token: &str| json!({ "access_token": token }).to_string().into_bytes();
         let kept = || login.store.login().unwrap().unwrap();
         let agent_leaves = |token| {
             // File times are coarse, so the copy is written again until it counts as the later one.
             while !home
                 .read(login.file)
-                .is_some_and(|it| it.bytes == text(token) && is_later(&it, &kept()))
+                .is_some_and(|copy| copy.bytes == text(token) && is_later(&copy, &kept()))
             {
                 home.lend(login.file, &text(token)).unwrap();
             }

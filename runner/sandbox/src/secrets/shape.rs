@@ -6,13 +6,13 @@ use ringwall_base::error::Failure;
 use ringwall_protocol::page::PLACEHOLDER_PREFIX;
 use serde_json::Value as Json;
 
-use super::preset::{self, Shape};
-use super::value::Value;
+use super::preset::{self, KeyShape};
+use super::value::SecretValue;
 
 /// Returns the key in `text`, for `harness`. If the provider gives all keys one length, the key
 /// must have that length, and may come in the pieces that a narrow terminal made. Any other key may
 /// be a gateway's, and is refused only for something that no key has.
-pub(super) fn key(harness: &str, text: &str) -> Result<Value> {
+pub(super) fn key(harness: &str, text: &str) -> Result<SecretValue> {
     let joined = joined(text);
     let Some((owner, shape)) = shape_of(&joined) else { return key_of_any_shape(text) };
     if owner != harness {
@@ -21,8 +21,8 @@ pub(super) fn key(harness: &str, text: &str) -> Result<Value> {
                 .hint(format!("give it to `ringwall login {owner}`"))
         );
     }
-    let Shape { start, length } = shape;
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    let KeyShape { start, length } = shape;
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
     ensure!(joined.chars().all(is_plain), Failure::usage("other text came with the key"));
     if joined.len() != *length {
         let found = joined.len();
@@ -33,7 +33,7 @@ pub(super) fn key(harness: &str, text: &str) -> Result<Value> {
             .hint("copy all of it once, with each line if it wraps")
         );
     }
-    Value::new(joined.as_bytes())
+    SecretValue::new(joined.as_bytes())
 }
 
 /// Says whether `text` is only the first part of a key.
@@ -61,15 +61,15 @@ fn joined(text: &str) -> String {
 }
 
 /// Finds the shape whose start matches `key`, and the preset that has that shape.
-fn shape_of(key: &str) -> Option<(&'static str, &'static Shape)> {
+fn shape_of(key: &str) -> Option<(&'static str, &'static KeyShape)> {
     preset::all().find_map(|(name, preset)| {
         let mut shapes = preset.keys.iter().filter_map(|known| known.shape.as_ref());
         Some((name, shapes.find(|shape| key.starts_with(&shape.start))?))
     })
 }
 
-fn key_of_any_shape(text: &str) -> Result<Value> {
-    let value = Value::new(text.as_bytes()).context(Failure::usage("that is not a key"))?;
+fn key_of_any_shape(text: &str) -> Result<SecretValue> {
+    let value = SecretValue::new(text.as_bytes()).context(Failure::usage("that is not a key"))?;
     let key = value.expose();
     let mut variables = preset::all().flat_map(|(_, preset)| &preset.keys);
     let fault = if key.contains(' ') {

@@ -17,46 +17,46 @@ use anyhow::{Context, Result};
 use ringwall_base::sha256;
 use ringwall_base::state::{make_private_folder, state_home, write_with_mode};
 
-use super::value::Value;
+use super::value::SecretValue;
 
 const LOGIN_FILE: &str = "login.json";
 
-pub(super) struct Store {
+pub(super) struct CredentialStore {
     pub(super) folder: PathBuf,
 }
 
 /// This is a copy of a login's file.
-pub(super) struct Saved {
+pub(super) struct LoginCopy {
     pub(super) bytes: Vec<u8>,
     /// This is the file's change time. Unlike the modification time, no program can choose it.
     pub(super) changed: (i64, i64),
 }
 
-impl Saved {
-    pub(super) fn new(bytes: Vec<u8>, file: &Metadata) -> Saved {
-        Saved { bytes, changed: (file.ctime(), file.ctime_nsec()) }
+impl LoginCopy {
+    pub(super) fn new(bytes: Vec<u8>, file: &Metadata) -> LoginCopy {
+        LoginCopy { bytes, changed: (file.ctime(), file.ctime_nsec()) }
     }
 }
 
-impl Store {
-    pub(super) fn of(harness: &str) -> Result<Store> {
-        Ok(Store { folder: state_home()?.join("logins").join(harness) })
+impl CredentialStore {
+    pub(super) fn of(harness: &str) -> Result<CredentialStore> {
+        Ok(CredentialStore { folder: state_home()?.join("logins").join(harness) })
     }
 
-    pub(super) fn key(&self, name: &str) -> Result<Option<Value>> {
+    pub(super) fn key(&self, name: &str) -> Result<Option<SecretValue>> {
         let path = self.folder.join(name);
-        path.exists().then(|| Value::of_file(&path)).transpose()
+        path.exists().then(|| SecretValue::of_file(&path)).transpose()
     }
 
-    pub(super) fn login(&self) -> Result<Option<Saved>> {
+    pub(super) fn login(&self) -> Result<Option<LoginCopy>> {
         let path = self.folder.join(LOGIN_FILE);
-        match fs::metadata(&path).and_then(|file| Ok(Saved::new(fs::read(&path)?, &file))) {
+        match fs::metadata(&path).and_then(|file| Ok(LoginCopy::new(fs::read(&path)?, &file))) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
         }
     }
 
-    pub(super) fn keep_key(&self, name: &str, value: &Value) -> Result<()> {
+    pub(super) fn keep_key(&self, name: &str, value: &SecretValue) -> Result<()> {
         self.keep_only(name, value.expose().as_bytes())
     }
 

@@ -19,40 +19,40 @@ pub const MAX_BYTES: u64 = 16 << 10;
 const COMMAND_DEADLINE: Duration = Duration::from_secs(5 * 60);
 
 /// A secret's value has no `Debug` and no `Display`, so that no message can hold it.
-pub(super) struct Value(String);
+pub(super) struct SecretValue(String);
 
-impl Value {
+impl SecretValue {
     /// Checks a value, and drops what editors and `echo` put around it.
-    pub(super) fn new(bytes: &[u8]) -> Result<Value> {
+    pub(super) fn new(bytes: &[u8]) -> Result<SecretValue> {
         ensure!(bytes.len() as u64 <= MAX_BYTES, "it is longer than {} KiB", MAX_BYTES >> 10);
         let Ok(text) = str::from_utf8(bytes) else { bail!("it is not UTF-8 text") };
         let text = text.trim_start_matches('\u{feff}').trim();
         ensure!(!text.is_empty(), "it is empty");
         ensure!(!text.contains(char::is_control), "it has several lines, or a control character");
-        Ok(Value(text.into()))
+        Ok(SecretValue(text.into()))
     }
 
-    pub(super) fn read(source: impl Read) -> Result<Value> {
+    pub(super) fn read(source: impl Read) -> Result<SecretValue> {
         let mut bytes = Vec::new();
         source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        Value::new(&bytes)
+        SecretValue::new(&bytes)
     }
 
     /// Returns `None` if the variable is unset or empty. CI systems leave it empty for a secret
     /// that is not defined.
-    pub(super) fn of_variable(name: &str) -> Result<Option<Value>> {
+    pub(super) fn of_variable(name: &str) -> Result<Option<SecretValue>> {
         let value = env::var_os(name).filter(|value| !value.is_empty());
-        let value = value.map(|value| Value::new(value.as_bytes())).transpose();
+        let value = value.map(|value| SecretValue::new(value.as_bytes())).transpose();
         value.with_context(|| format!("cannot use the variable {name}"))
     }
 
-    pub(super) fn of_file(path: &Path) -> Result<Value> {
-        let value = File::open(path).map_err(Into::into).and_then(Value::read);
+    pub(super) fn of_file(path: &Path) -> Result<SecretValue> {
+        let value = File::open(path).map_err(Into::into).and_then(SecretValue::read);
         value.with_context(|| format!("cannot use {}", path.display()))
     }
 
-    pub(super) async fn of_command(words: &[String]) -> Result<Value> {
-        let (program, arguments) = words.split_first().context("its command is empty")?;
+    pub(super) async fn of_command(command_line: &[String]) -> Result<SecretValue> {
+        let (program, arguments) = command_line.split_first().context("its command is empty")?;
         let mut child = Command::new(program)
             .args(arguments)
             // In the project, a relative path would run what an agent wrote, outside the wall.
@@ -73,7 +73,7 @@ impl Value {
                 status.success() || bytes.len() as u64 > MAX_BYTES,
                 "its command ended with {status}"
             );
-            Value::new(&bytes).context("cannot use what its command printed")
+            SecretValue::new(&bytes).context("cannot use what its command printed")
         };
         let waited = humantime::format_duration(COMMAND_DEADLINE);
         let finished = tokio::time::timeout(COMMAND_DEADLINE, finish).await;
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn a_value_is_the_same_however_its_file_was_saved() {
         for saved in ["k3y", "k3y\n", "\u{feff}k3y\r\n", " k3y \n\n"] {
-            assert_eq!(Value::new(saved.as_bytes()).unwrap().expose(), "k3y");
+            assert_eq!(SecretValue::new(saved.as_bytes()).unwrap().expose(), "k3y");
         }
     }
 
@@ -124,7 +124,7 @@ mod tests {
     fn a_bad_value_is_refused_without_being_repeated() {
         let long = "k3y".repeat(MAX_BYTES as usize);
         for bad in [&b"k3y\nuser: me"[..], b"k3y\0", b"\xff\xfek3y", b"\n", long.as_bytes()] {
-            assert!(!format!("{:#}", Value::read(bad).err().unwrap()).contains("k3y"));
+            assert!(!format!("{:#}", SecretValue::read(bad).err().unwrap()).contains("k3y"));
         }
     }
 

@@ -15,7 +15,7 @@ use ringwall_sandbox::{CHECKOUT_CONFIG, Launcher, Plan, WORKSPACE, define_filter
 
 use super::covers::{self, Cover, FILTERS};
 use super::mounts::Mounts;
-use super::repositories::{Repository, View, owner, tidy};
+use super::repositories::{CheckoutRepository, SandboxView, normalize, owner};
 use super::{flat_name, hooks, warnings};
 
 /// With any of these on, git would ask for a key that stays outside.
@@ -24,9 +24,9 @@ const SIGNING: [&str; 3] = ["commit.gpgSign", "tag.gpgSign", "tag.forceSignAnnot
 const IGNORE: &str = "core.excludesFile";
 const ATTRIBUTES: &str = "core.attributesFile";
 
-pub(super) struct Commits<'a> {
+pub(super) struct GitConfigurer<'a> {
     pub(super) launcher: &'a Launcher,
-    pub(super) view: &'a View,
+    pub(super) view: &'a SandboxView,
     /// Every sandbox of the project has these settings.
     pub(super) shared: &'a GitSettings,
     /// These are the workspace's mounts, and those of a repository that lies outside the checkout.
@@ -34,8 +34,12 @@ pub(super) struct Commits<'a> {
     pub(super) plan: &'a mut Plan,
 }
 
-impl Commits<'_> {
-    pub(super) fn keep_true(mut self, repositories: &[Repository], covers: &[Cover]) -> Result<()> {
+impl GitConfigurer<'_> {
+    pub(super) fn configure(
+        mut self,
+        repositories: &[CheckoutRepository],
+        covers: &[Cover],
+    ) -> Result<()> {
         let covers_of = |path: Option<&PathBuf>| {
             let owner = |cover: &Cover| owner(repositories, &cover.path).map(|owner| &owner.path);
             covers.iter().filter(|cover| owner(cover) == path).collect::<Vec<_>>()
@@ -69,7 +73,11 @@ impl Commits<'_> {
         Ok(())
     }
 
-    fn config_for(&mut self, repository: &Repository, covers: &[&Cover]) -> Result<ConfigText> {
+    fn config_for(
+        &mut self,
+        repository: &CheckoutRepository,
+        covers: &[&Cover],
+    ) -> Result<ConfigText> {
         let settings = GitSettings::of(&repository.top)?;
         let mut config = differences(&settings, self.shared);
         hooks::redirect(self.view, repository, &mut config)?;
@@ -98,7 +106,8 @@ impl Commits<'_> {
 
     /// Returns the settings for a repository that the agent makes in a project that has none.
     fn config_for_new(&mut self, covers: &[&Cover]) -> Result<ConfigText> {
-        let (mut config, top) = (ConfigText::default(), Path::new(""));
+        let mut config = ConfigText::default();
+        let top = Path::new("");
         let ignore = covers::ignore_file(self.shared.ignore(), covers, top)?;
         self.add_patterns(&mut config, IGNORE, &ignore)?;
         let attributes = covers::attributes(covers, top)?;
@@ -117,7 +126,7 @@ impl Commits<'_> {
 
     /// Shows `info/attributes` with `lines` added. Only that file outranks the checkout's own
     /// `.gitattributes`.
-    fn add_attributes(&mut self, repository: &Repository, lines: &str) -> Result<()> {
+    fn add_attributes(&mut self, repository: &CheckoutRepository, lines: &str) -> Result<()> {
         // A nested worktree shares that file with another worktree. Its index is read-only in any
         // case.
         if repository.folder != repository.common && repository.top != self.view.root {
@@ -142,15 +151,20 @@ impl Commits<'_> {
 
     /// Corrects two paths that can differ in the sandbox: where a `.git` file says that its
     /// repository is, and where a submodule's settings say that its files are.
-    fn mend_paths(&mut self, repository: &Repository) -> Result<()> {
-        let (top, folder) = (self.inside(&repository.top)?, self.inside(&repository.folder)?);
-        if self.view.pointer(&repository.top).is_some_and(|path| tidy(&top.join(path)) != folder) {
+    fn mend_paths(&mut self, repository: &CheckoutRepository) -> Result<()> {
+        let top = self.inside(&repository.top)?;
+        let folder = self.inside(&repository.folder)?;
+        if self
+            .view
+            .pointer(&repository.top)
+            .is_some_and(|path| normalize(&top.join(path)) != folder)
+        {
             self.show(&repository.top.join(".git"), &format!("gitdir: {}\n", utf8(&folder)?))?;
         }
         for file in ["config", "config.worktree"].map(|name| repository.folder.join(name)) {
             let Some(own) = self.view.read(&file)? else { continue };
             let asked = repository.git(["config", "--file"]).arg(&file).arg("core.worktree");
-            if asked.answer()?.is_some_and(|path| tidy(&folder.join(path)) != top) {
+            if asked.answer()?.is_some_and(|path| normalize(&folder.join(path)) != top) {
                 let mut worktree = ConfigText::default();
                 worktree.set("core.worktree", utf8(&top)?);
                 self.show(&file, &format!("{own}\n{}", worktree.as_str()))?;
@@ -159,15 +173,15 @@ impl Commits<'_> {
         Ok(())
     }
 
-    fn inside(&self, host: &Path) -> Result<PathBuf> {
-        self.view.inside(host).with_context(|| format!("{} is not mounted", host.display()))
+    fn inside(&self, outside: &Path) -> Result<PathBuf> {
+        self.view.inside(outside).with_context(|| format!("{} is not mounted", outside.display()))
     }
 
     /// Shows the sandbox `text` in place of a file.
-    fn show(&mut self, host: &Path, text: &str) -> Result<()> {
+    fn show(&mut self, outside: &Path, text: &str) -> Result<()> {
         let stand_in = self.launcher.stand_in(text.as_bytes(), 0o644)?;
         for mounts in self.mounts.iter_mut() {
-            if let Ok(path) = host.strip_prefix(mounts.source()) {
+            if let Ok(path) = outside.strip_prefix(mounts.source()) {
                 mounts.hide(path, &stand_in);
             }
         }

@@ -13,11 +13,11 @@ pub(super) const FILTERS: [&str; 2] = ["covered", "refused"];
 pub(super) struct Cover {
     /// This path is relative to the top of the checkout.
     pub(super) path: PathBuf,
-    pub(super) shows: Shows,
+    pub(super) shows: CoverContent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Shows {
+pub(super) enum CoverContent {
     /// The cover shows the file as git's index has it.
     Copy,
     /// The cover shows an empty file.
@@ -44,9 +44,9 @@ pub(super) fn attributes(covers: &[&Cover], top: &Path) -> Result<String> {
     let mut lines = String::new();
     for cover in covers {
         let kind = match cover.shows {
-            Shows::Copy | Shows::Nothing => covered,
-            Shows::Intended => refused,
-            Shows::Folder => continue,
+            CoverContent::Copy | CoverContent::Nothing => covered,
+            CoverContent::Intended => refused,
+            CoverContent::Folder => continue,
         };
         lines += &format!("\n{} filter=ringwall-{kind}", quoted(&pattern(cover, top)?));
     }

@@ -64,7 +64,7 @@ pub(super) fn protect(
     // The settings may include a file of the checkout.
     let origins = git(root, &["config", "-z", "--list", "--show-origin", "--name-only"]);
     let origins = origins.iter().flat_map(|all| all.split('\0'));
-    for file in origins.filter_map(|it| it.strip_prefix("file:")).collect::<BTreeSet<_>>() {
+    for file in origins.filter_map(|origin| origin.strip_prefix("file:")).collect::<BTreeSet<_>>() {
         let file = root.join(file).canonicalize().unwrap_or_default();
         file.strip_prefix(root).into_iter().for_each(|file| workspace.read_only(file));
     }
@@ -110,7 +110,7 @@ fn protect_repository(mounts: &mut Mounts, repository: &Path) -> Result<()> {
     while let Some(folder) = folders.pop() {
         let entries = scan::list(&mounts.source().join(&folder))?;
         let is_repository =
-            entries.iter().any(|it| it.file_name() == "config" && it.path().is_file());
+            entries.iter().any(|entry| entry.file_name() == "config" && entry.path().is_file());
         if is_repository {
             cover_repository(mounts, &folder);
         }
@@ -143,8 +143,8 @@ pub(super) fn linked_repository(root: &Path) -> Option<(PathBuf, PathBuf)> {
     let resolve = |base: &Path, path: &str| base.join(path.trim_end()).canonicalize().ok();
     let dot_git = root.join(".git");
     let pointer = fs::read_to_string(dot_git.is_file().then_some(&dot_git)?).ok()?;
-    let folder =
-        resolve(root, pointer.strip_prefix("gitdir: ")?).filter(|f| !f.starts_with(root))?;
+    let folder = resolve(root, pointer.strip_prefix("gitdir: ")?)
+        .filter(|folder| !folder.starts_with(root))?;
     if let Ok(back) = fs::read_to_string(folder.join("gitdir")) {
         let repository =
             folder.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;

@@ -12,9 +12,9 @@ use ringwall_base::ui::warn;
 use ringwall_sandbox::Launcher;
 use ringwall_sandbox::engine::utf8;
 
-use super::repositories::{Repository, View, tidy};
+use super::repositories::{CheckoutRepository, SandboxView, normalize};
 use super::script;
-use super::survey::Survey;
+use super::survey::CheckoutSurvey;
 use super::warnings::USE_A_CLONE;
 
 /// Git runs these hooks while it makes or checks out a commit.
@@ -36,8 +36,8 @@ const NAMED_PROGRAMS: usize = 3;
 
 /// Points git in the sandbox at the folder of hooks that it uses outside, or at none.
 pub(super) fn redirect(
-    view: &View,
-    repository: &Repository,
+    view: &SandboxView,
+    repository: &CheckoutRepository,
     config: &mut ConfigText,
 ) -> Result<()> {
     if let Some(folder) = chosen_folder(repository) {
@@ -47,13 +47,13 @@ pub(super) fn redirect(
     Ok(())
 }
 
-fn chosen_folder(repository: &Repository) -> Option<PathBuf> {
+fn chosen_folder(repository: &CheckoutRepository) -> Option<PathBuf> {
     let chosen = checkout::git(&repository.top, &["config", "--type=path", "core.hooksPath"])?;
-    Some(tidy(&repository.top.join(chosen)))
+    Some(normalize(&repository.top.join(chosen)))
 }
 
 /// This is a hook or a filter that git runs, with the programs that it calls.
-struct Caller {
+struct HookOrFilter {
     /// A warning uses this name, such as `the hook .git/hooks/pre-commit`.
     name: String,
     programs: Vec<String>,
@@ -65,7 +65,7 @@ struct Caller {
 pub(super) async fn warn_of_failing(
     launcher: &Launcher,
     image: &str,
-    found: &Survey,
+    found: &CheckoutSurvey,
     settings: &GitSettings,
     own_programs: &[PathBuf],
 ) {
@@ -82,7 +82,7 @@ pub(super) async fn warn_of_failing(
         warn(format_args!("cannot tell whether git's hooks will work in the sandbox: {error:#}"));
         BTreeSet::new()
     });
-    for Caller { name, programs, remedy } in &callers {
+    for HookOrFilter { name, programs, remedy } in &callers {
         let missing = programs.iter().filter(|name| lacking.contains(*name)).map(String::as_str);
         let missing = missing.take(NAMED_PROGRAMS).collect::<Vec<_>>().join(", ");
         if !missing.is_empty() {
@@ -94,7 +94,7 @@ pub(super) async fn warn_of_failing(
     }
 }
 
-fn hooks(Survey { view, repositories, .. }: &Survey) -> Vec<Caller> {
+fn hooks(CheckoutSurvey { view, repositories, .. }: &CheckoutSurvey) -> Vec<HookOrFilter> {
     let mut callers = Vec::new();
     for hook in repositories.iter().flat_map(installed).collect::<BTreeSet<_>>() {
         let name = format!("the hook {}", hook.strip_prefix(&view.root).unwrap_or(&hook).display());
@@ -105,7 +105,7 @@ fn hooks(Survey { view, repositories, .. }: &Survey) -> Vec<Caller> {
             ));
         } else if let Ok(Some(text)) = view.read(&hook) {
             let remedy = format!("; or {USE_A_CLONE}, which has no hooks");
-            callers.push(Caller { name, programs: script::programs(&text), remedy });
+            callers.push(HookOrFilter { name, programs: script::programs(&text), remedy });
         }
     }
     callers
@@ -113,12 +113,12 @@ fn hooks(Survey { view, repositories, .. }: &Survey) -> Vec<Caller> {
 
 /// Returns the filters that the repository's own settings define, since git in the sandbox reads
 /// those settings.
-fn filters(settings: &GitSettings) -> impl Iterator<Item = Caller> {
+fn filters(settings: &GitSettings) -> impl Iterator<Item = HookOrFilter> {
     settings.filters().into_iter().filter_map(|(filter, key)| {
         let program = shlex::split(settings.value(key)?)?.into_iter().next()?;
         let runs =
             settings.source(key) == Some(SettingSource::Repository) && settings.uses_filter(filter);
-        runs.then(|| Caller {
+        runs.then(|| HookOrFilter {
             name: format!("git's filter {filter}"),
             programs: script::programs(&program),
             remedy: String::new(),
@@ -127,7 +127,7 @@ fn filters(settings: &GitSettings) -> impl Iterator<Item = Caller> {
 }
 
 /// Returns the hook scripts that git would run on this machine.
-fn installed(repository: &Repository) -> Vec<PathBuf> {
+fn installed(repository: &CheckoutRepository) -> Vec<PathBuf> {
     let folder = chosen_folder(repository).unwrap_or(repository.common.join("hooks"));
     let is_runnable = |hook: &PathBuf| {
         hook.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)

@@ -33,10 +33,10 @@ use ringwall_sandbox::compose_files;
 use ringwall_sandbox::engine::{Access, Feature, utf8};
 use ringwall_sandbox::{Launcher, Plan, WORKSPACE};
 
-use self::commits::Commits;
-use self::covers::{Cover, Shows};
+use self::commits::GitConfigurer;
+use self::covers::{Cover, CoverContent};
 use self::mounts::Mounts;
-use self::survey::Survey;
+use self::survey::CheckoutSurvey;
 use crate::{knowledge, skills};
 
 const WARNING: &str = "the agent writes straight into your checkout. Git's hooks and settings are \
@@ -73,7 +73,8 @@ impl InPlace {
         purpose: &str,
         accepted: Snapshot,
     ) -> Result<(InPlace, Plan, Option<Failure>)> {
-        let (project, user) = (launcher.project(), launcher.user());
+        let project = launcher.project();
+        let user = launcher.user();
         launcher.require(Feature::InPlace)?;
         refuse_too_wide(project)?;
         let kept = project.state().folder("in-place")?;
@@ -88,7 +89,7 @@ impl InPlace {
         for path in named.chain(roots).chain(dockerfile) {
             mounts.read_only(Path::new(&path));
         }
-        let found = Survey::of(root)?;
+        let found = CheckoutSurvey::of(root)?;
         let outside = git::protect(root, &found.nested, &mut mounts)?;
         found.warn();
         git.warn(true);
@@ -107,7 +108,7 @@ impl InPlace {
                 user.make_folder(&own)?;
                 own_programs.extend([own.join(".bin"), own.join("bin")]);
                 mounts.replace(path, own, Access::Write);
-                covers.push(Cover { path: path.clone(), shows: Shows::Folder });
+                covers.push(Cover { path: path.clone(), shows: CoverContent::Folder });
             }
         }
         // Compose reads `.env`, which can name more files to load.
@@ -118,9 +119,15 @@ impl InPlace {
         }
 
         let mut mounts: Vec<_> = [mounts].into_iter().chain(outside).collect();
-        let Survey { view, repositories, .. } = &found;
-        Commits { launcher, view, shared: &git.settings, mounts: &mut mounts, plan: &mut plan }
-            .keep_true(repositories, &covers)?;
+        let CheckoutSurvey { view, repositories, .. } = &found;
+        GitConfigurer {
+            launcher,
+            view,
+            shared: &git.settings,
+            mounts: &mut mounts,
+            plan: &mut plan,
+        }
+        .configure(repositories, &covers)?;
         hooks::warn_of_failing(launcher, &plan.image, &found, &git.settings, &own_programs).await;
 
         let refusal = case::refusal(mounts.iter().flat_map(Mounts::covered));
@@ -129,7 +136,7 @@ impl InPlace {
             absent.extend(mounts.absent().iter().cloned());
             plan.shares.extend(mounts.finish()?);
         }
-        let Survey { nested: repositories, tracked, .. } = found;
+        let CheckoutSurvey { nested: repositories, tracked, .. } = found;
         Ok((InPlace { root: root.to_owned(), user, absent, repositories, tracked }, plan, refusal))
     }
 
@@ -152,8 +159,9 @@ impl InPlace {
     pub fn warn_after(&self) {
         let now = scan::scan(&self.root, &self.tracked).inspect_err(|error| ui::warn(error));
         let nested = now.into_iter().flat_map(|found| found.repositories);
-        let nested =
-            nested.filter(|it| !self.repositories.contains(it)).map(|it| self.root.join(it));
+        let nested = nested
+            .filter(|dot_git| !self.repositories.contains(dot_git))
+            .map(|dot_git| self.root.join(dot_git));
         let named = self.absent.iter().filter(|path| path.symlink_metadata().is_ok()).cloned();
         for path in named.chain(nested).collect::<std::collections::BTreeSet<_>>() {
             ui::warn(format_args!(
@@ -171,7 +179,8 @@ pub fn refuse_too_wide(project: &Project) -> Result<()> {
     for folder in folders.into_iter().flatten() {
         let real = folder.ancestors().find_map(|path| path.canonicalize().ok());
         if real.is_some_and(|real| real.starts_with(project.root())) {
-            let (root, folder) = (project.root().display(), folder.display());
+            let root = project.root().display();
+            let folder = folder.display();
             bail!(
                 Failure::usage(format!("a sandbox on {root} could write {folder}"))
                     .hint("run Ringwall in a project's own folder")

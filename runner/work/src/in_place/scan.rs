@@ -25,7 +25,7 @@ const BUILT: [(&str, &[&str]); 3] = [
 
 /// This is what a scan found. Paths are relative to the top of the checkout.
 #[derive(Debug, Default)]
-pub(super) struct Found {
+pub(super) struct CheckoutScan {
     pub(super) env_files: Vec<PathBuf>,
     /// This lists each `.git` below the top.
     pub(super) repositories: Vec<PathBuf>,
@@ -35,14 +35,15 @@ pub(super) struct Found {
 
 /// Scans the checkout at `root`. The build folders in `tracked`, and all below them, count as
 /// ordinary folders.
-pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<Found> {
-    let mut found = Found::default();
+pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<CheckoutScan> {
+    let mut found = CheckoutScan::default();
     let is_tracked = |path: &Path| tracked.iter().any(|folder| path.starts_with(folder));
     let mut folders = vec![(PathBuf::new(), 0)];
     while let Some((folder, depth)) = folders.pop() {
         let has = |name: &str| root.join(&folder).join(name).exists();
         for entry in list(&root.join(&folder))? {
-            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            let name = entry.file_name();
+            let kind = entry.file_type()?;
             let path = folder.join(&name);
             if kind.is_file() && name.as_encoded_bytes().starts_with(b".env") {
                 found.env_files.push(path);

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::covers::Shows;
-use super::repositories::{Repository, owner};
+use super::covers::CoverContent;
+use super::repositories::{CheckoutRepository, owner};
 
 /// A `.env` file has a few kilobytes. A larger one is shown empty.
 const COPY_BYTES: u64 = 1 << 20;
@@ -14,31 +14,34 @@ const COPY_BYTES: u64 = 1 << 20;
 /// `git ls-files --debug` shows this flag on an entry that `git add --intent-to-add` made.
 const INTENT_TO_ADD: u32 = 1 << 29;
 
-pub(super) struct StandIn {
-    pub(super) shows: Shows,
+pub(super) struct EnvStandIn {
+    pub(super) shows: CoverContent,
     pub(super) contents: Vec<u8>,
     pub(super) mode: u32,
 }
 
 /// Chooses the stand-in for `file`, which is relative to the top of the checkout. The file needs
 /// none if git holds exactly its contents, since hiding those would keep nothing secret.
-pub(super) fn choose(repositories: &[Repository], file: &Path) -> Result<Option<StandIn>> {
-    let empty = |shows| Ok(Some(StandIn { shows, contents: Vec::new(), mode: 0o644 }));
-    let Some(repository) = owner(repositories, file) else { return empty(Shows::Nothing) };
+pub(super) fn choose(
+    repositories: &[CheckoutRepository],
+    file: &Path,
+) -> Result<Option<EnvStandIn>> {
+    let empty = |shows| Ok(Some(EnvStandIn { shows, contents: Vec::new(), mode: 0o644 }));
+    let Some(repository) = owner(repositories, file) else { return empty(CoverContent::Nothing) };
     let listed = repository.list("--stage", file)?;
     let entry: Vec<_> = listed.split([' ', '\t']).take(3).collect();
     let [mode @ ("100644" | "100755"), object, "0"] = entry[..] else {
-        return empty(Shows::Nothing);
+        return empty(CoverContent::Nothing);
     };
     let details = repository.list("--debug", file)?;
     let detail = |name| details.rsplit_once(name)?.1.split_whitespace().next();
     let flags = detail("flags: ").and_then(|flags| u32::from_str_radix(flags, 16).ok());
     if flags.is_some_and(|flags| flags & INTENT_TO_ADD != 0) {
-        return empty(Shows::Intended);
+        return empty(CoverContent::Intended);
     }
     let size = repository.git(["cat-file", "-s", object]).text().ok();
     if size.and_then(|size| size.parse().ok()).is_none_or(|size: u64| size > COPY_BYTES) {
-        return empty(Shows::Nothing);
+        return empty(CoverContent::Nothing);
     }
 
     // Line ends are converted here, because git would run filters while it converted them. The size
@@ -51,7 +54,7 @@ pub(super) fn choose(repositories: &[Repository], file: &Path) -> Result<Option<
     let is_same = own.metadata()?.len() == copy.len() as u64
         && fs::read(&own).is_ok_and(|contents| contents == copy);
     let mode = if mode == "100755" { 0o755 } else { 0o644 };
-    Ok((!is_same).then_some(StandIn { shows: Shows::Copy, contents: copy, mode }))
+    Ok((!is_same).then_some(EnvStandIn { shows: CoverContent::Copy, contents: copy, mode }))
 }
 
 #[cfg(test)]
@@ -59,7 +62,7 @@ mod tests {
     use ringwall_base::git::sample::Sample;
 
     use super::*;
-    use crate::in_place::repositories::View;
+    use crate::in_place::repositories::SandboxView;
 
     #[test]
     fn only_what_git_holds_is_shown() {
@@ -71,13 +74,14 @@ mod tests {
             sample.write(name, "A=secret\n");
         }
         sample.git("add --intent-to-add .env.new");
-        let repositories = [View::of(sample.repository.top()).repository("".as_ref()).unwrap()];
+        let repositories =
+            [SandboxView::of(sample.repository.top()).repository("".as_ref()).unwrap()];
         for (name, expected) in [
-            (".env", Some((Shows::Copy, "A=1\n"))),
-            (".env.dos", Some((Shows::Copy, "A=1\r\n"))),
+            (".env", Some((CoverContent::Copy, "A=1\n"))),
+            (".env.dos", Some((CoverContent::Copy, "A=1\r\n"))),
             (".env.example", None),
-            (".env.local", Some((Shows::Nothing, ""))),
-            (".env.new", Some((Shows::Intended, ""))),
+            (".env.local", Some((CoverContent::Nothing, ""))),
+            (".env.new", Some((CoverContent::Intended, ""))),
         ] {
             let chosen = choose(&repositories, name.as_ref()).unwrap();
             let shown =

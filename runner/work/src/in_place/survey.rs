@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::covers::{Cover, Shows};
-use super::repositories::{Repository, View, owner};
+use super::covers::{Cover, CoverContent};
+use super::repositories::{CheckoutRepository, SandboxView, owner};
 use super::{git, scan, warnings};
 
 /// This lists what is in a checkout. Paths are relative to the top of the checkout.
-pub(super) struct Survey {
-    pub(super) view: View,
+pub(super) struct CheckoutSurvey {
+    pub(super) view: SandboxView,
     pub(super) env_files: Vec<PathBuf>,
     /// The sandbox gets folders of its own in place of these build folders.
     pub(super) built: Vec<PathBuf>,
@@ -20,11 +20,11 @@ pub(super) struct Survey {
     /// This lists each `.git` below the top.
     pub(super) nested: Vec<PathBuf>,
     /// Git in the sandbox can work with these repositories, which may include the checkout's own.
-    pub(super) repositories: Vec<Repository>,
+    pub(super) repositories: Vec<CheckoutRepository>,
 }
 
-impl Survey {
-    pub(super) fn of(root: &Path) -> Result<Survey> {
+impl CheckoutSurvey {
+    pub(super) fn of(root: &Path) -> Result<CheckoutSurvey> {
         let first = Self::with_tracked(root, Vec::new())?;
         let mut tracked = Vec::new();
         for folder in &first.built {
@@ -36,11 +36,12 @@ impl Survey {
         if tracked.is_empty() { Ok(first) } else { Self::with_tracked(root, tracked) }
     }
 
-    fn with_tracked(root: &Path, tracked: Vec<PathBuf>) -> Result<Survey> {
-        let scan::Found { env_files, repositories, built } = scan::scan(root, &tracked)?;
-        let (view, nested) = (View::of(root), git::nested(root, &repositories));
+    fn with_tracked(root: &Path, tracked: Vec<PathBuf>) -> Result<CheckoutSurvey> {
+        let scan::CheckoutScan { env_files, repositories, built } = scan::scan(root, &tracked)?;
+        let view = SandboxView::of(root);
+        let nested = git::nested(root, &repositories);
         let repositories = tops(&nested).filter_map(|top| view.repository(top)).collect();
-        Ok(Survey { view, env_files, built, tracked, nested, repositories })
+        Ok(CheckoutSurvey { view, env_files, built, tracked, nested, repositories })
     }
 
     /// Says where git will not work in the sandbox, and which build folders it shares.
@@ -59,7 +60,7 @@ impl Survey {
     /// otherwise add that repository's files, which it does not do outside.
     pub(super) fn unusable_repositories(&self) -> Vec<Cover> {
         let nested = self.unusable().filter(|top| top.file_name().is_some());
-        nested.map(|top| Cover { path: top.to_owned(), shows: Shows::Folder }).collect()
+        nested.map(|top| Cover { path: top.to_owned(), shows: CoverContent::Folder }).collect()
     }
 
     fn unusable(&self) -> impl Iterator<Item = &Path> {

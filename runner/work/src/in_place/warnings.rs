@@ -13,8 +13,8 @@ use ringwall_base::project::POLICY_FILE;
 use ringwall_base::ui::warn;
 use ringwall_sandbox::engine::utf8;
 
-use super::covers::{Cover, Shows};
-use super::repositories::{Repository, View};
+use super::covers::{Cover, CoverContent};
+use super::repositories::{CheckoutRepository, SandboxView};
 
 /// Only this many recent branches are compared. An agent is not likely to turn to an older one.
 const RECENT_BRANCHES: &str = "--count=20";
@@ -52,12 +52,13 @@ pub(super) fn of_tracked_build_folder(path: &Path) {
 /// Warns of hidden files that git would still add. A `!` in a `.gitignore` outranks `ignore_file`,
 /// and git never ignores what its index names.
 pub(super) fn of_unignored(
-    repository: &Repository,
+    repository: &CheckoutRepository,
     covers: &[&Cover],
     ignore_file: &Path,
 ) -> Result<()> {
-    let empty =
-        covers.iter().filter(|cover| matches!(cover.shows, Shows::Nothing | Shows::Intended));
+    let empty = covers
+        .iter()
+        .filter(|cover| matches!(cover.shows, CoverContent::Nothing | CoverContent::Intended));
     let asked = empty.map(|cover| {
         Ok((format!("./{}", utf8(cover.path.strip_prefix(&repository.path)?)?), &cover.path))
     });
@@ -79,7 +80,7 @@ pub(super) fn of_unignored(
 /// Warns if a recent branch has another version of a read-only file. Git cannot replace such a
 /// file, and goes on as if the agent had undone the change to it.
 pub(super) fn of_other_branches<'a>(
-    repository: &Repository,
+    repository: &CheckoutRepository,
     fixed: impl Iterator<Item = &'a Path>,
 ) -> Result<()> {
     let list = ["for-each-ref", "--sort=-committerdate", RECENT_BRANCHES, "--format=%(refname)"];
@@ -114,7 +115,10 @@ pub(super) fn of_other_branches<'a>(
 
 /// Warns of git's own files that the sandbox cannot reach. Git itself says nothing when they are
 /// missing.
-pub(super) fn of_unreachable_files(view: &View, repository: &Repository) -> Result<()> {
+pub(super) fn of_unreachable_files(
+    view: &SandboxView,
+    repository: &CheckoutRepository,
+) -> Result<()> {
     for name in ["info/exclude", "info/attributes", "objects", "refs"] {
         let path = repository.common.join(name);
         if path.exists() && !view.reaches(&path) {
@@ -137,7 +141,10 @@ pub(super) fn of_unreachable_files(view: &View, repository: &Repository) -> Resu
 
 /// Warns of names that the disk spells differently from git. Only git on a Mac takes `e` followed
 /// by an accent for `é`; elsewhere such a file looks new.
-pub(super) fn of_decomposed_names(repository: &Repository, settings: &GitSettings) -> Result<()> {
+pub(super) fn of_decomposed_names(
+    repository: &CheckoutRepository,
+    settings: &GitSettings,
+) -> Result<()> {
     if !settings.is_on("core.precomposeUnicode") {
         return Ok(());
     }

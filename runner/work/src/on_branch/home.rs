@@ -25,15 +25,15 @@ const LINKS: [(&str, &str); 3] =
 /// place.
 pub(super) const OPENCODE_DATABASE: (&str, &str) = ("OPENCODE_DB", "/logs/opencode.db");
 
-pub(super) struct Home {
+pub(super) struct BranchHome {
     pub(super) path: PathBuf,
     pub(super) transcripts: PathBuf,
 }
 
-impl Home {
-    pub(super) fn of(project: &Project, key: &str) -> Result<Home> {
+impl BranchHome {
+    pub(super) fn of(project: &Project, key: &str) -> Result<BranchHome> {
         let state = project.state();
-        Ok(Home {
+        Ok(BranchHome {
             path: state.folder(HOMES)?.join(key),
             transcripts: state.folder(TRANSCRIPTS)?.join(key),
         })
@@ -42,10 +42,10 @@ impl Home {
     /// Makes what is missing, and says whether the home is new. An agent can write both folders, so
     /// each is filled only once, under a temporary name.
     pub(super) fn make(&self, user: User) -> Result<bool> {
-        furnish(&self.transcripts, user, |folder| {
+        make_filled(&self.transcripts, user, |folder| {
             LINKS.iter().try_for_each(|(harness, _)| user.make_folder(&folder.join(harness)))
         })?;
-        furnish(&self.path, user, |home| {
+        make_filled(&self.path, user, |home| {
             for (harness, place) in LINKS {
                 let link = home.join(place);
                 user.make_folder(link.parent().unwrap_or(home))?;
@@ -60,7 +60,7 @@ impl Home {
     }
 }
 
-fn furnish(path: &Path, user: User, fill: impl Fn(&Path) -> Result<()>) -> Result<bool> {
+fn make_filled(path: &Path, user: User, fill: impl Fn(&Path) -> Result<()>) -> Result<bool> {
     if path.exists() {
         return Ok(false);
     }

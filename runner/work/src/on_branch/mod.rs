@@ -1,6 +1,7 @@
 //! This module plans a sandbox on a branch: the workspace is a clone, whose commits come back at
 //! the end.
 
+mod choose;
 mod courier;
 mod home;
 mod target;
@@ -14,10 +15,11 @@ use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{Access, Share};
 use ringwall_sandbox::{Launcher, Live, Plan};
 
+pub use self::choose::{choose, choose_clone};
 pub use self::courier::{Courier, guarded_paths};
-use self::home::Home;
+use self::home::BranchHome;
 pub use self::home::{HOMES, TRANSCRIPTS};
-pub use self::target::{Target, choose, choose_clone};
+pub use self::target::Target;
 use crate::setup::Ground;
 use crate::unit::UnitId;
 use crate::workspace::{self, REVIEWS_MOUNT, Workspace};
@@ -45,11 +47,12 @@ impl OnBranch {
         target: &Target,
         accepted: Snapshot,
     ) -> Result<(OnBranch, Plan)> {
-        let (project, engine) = (launcher.project(), launcher.engine());
+        let project = launcher.project();
+        let engine = launcher.engine();
         let workspace = Workspace::of_branch(project, &target.branch)?;
         workspace.vacate(engine).await?;
         workspace::empty_trash(project)?;
-        let home = Home::of(project, workspace.key())?;
+        let home = BranchHome::of(project, workspace.key())?;
         let mut plan = launcher.plan("run", accepted, home.path.clone()).await?;
         let courier = Courier::new(launcher, repository, &plan.image, plan.accepted.policy());
 
@@ -104,7 +107,8 @@ async fn ready_clone(
     courier: &Courier,
     target: &Target,
 ) -> Result<Option<Commit>> {
-    let (repository, branch) = (&courier.repository, &target.branch);
+    let repository = &courier.repository;
+    let branch = &target.branch;
     courier.recover(workspace, branch)?;
     if let Some(origin) = workspace.origin()? {
         origin.cut_branch_if_set_aside(repository)?;

@@ -48,7 +48,9 @@ const PLACES: [&str; 12] = [
 const CACHE_BYTES: u64 = 16 << 30;
 
 pub(super) async fn restore(launcher: &Launcher, home: &Path) -> Result<()> {
-    let (project, user, home) = (launcher.project().clone(), launcher.user(), home.to_owned());
+    let project = launcher.project().clone();
+    let user = launcher.user();
+    let home = home.to_owned();
     let restored = spawn_blocking(move || {
         let _unchanging = project.state().lock(FOLDER)?;
         let cache = project.state().path().join(FOLDER);
@@ -66,7 +68,9 @@ pub(super) async fn save(
     commit: &Commit,
 ) -> Result<()> {
     let Some(trusted) = default_commit_with_same_code(repository, commit)? else { return Ok(()) };
-    let (project, user, home) = (launcher.project().clone(), launcher.user(), home.to_owned());
+    let project = launcher.project().clone();
+    let user = launcher.user();
+    let home = home.to_owned();
     if let Err(error) = spawn_blocking(move || replace(&project, &home, user, &trusted)).await? {
         ui::warn(format_args!("setup's downloads are not kept for next time: {error:#}"));
     }
@@ -105,7 +109,8 @@ fn replace(project: &Project, home: &Path, user: User, commit: &Commit) -> Resul
 fn copy_places(from: &Path, to: &Path, user: User) -> Result<()> {
     user.make_folder(to)?;
     for (path, metadata) in list_places(from)? {
-        let (original, copy) = (from.join(&path), to.join(&path));
+        let original = from.join(&path);
+        let copy = to.join(&path);
         if metadata.is_dir() {
             user.make_folder(&copy)?;
         } else if metadata.is_symlink() {
@@ -131,11 +136,13 @@ fn list_places(from: &Path) -> Result<Vec<(PathBuf, fs::Metadata)>> {
             .any(|place| if place.starts_with(path) { is_folder } else { path.starts_with(place) })
     };
     let mut listed = Vec::new();
-    let (mut pending, mut size) = (vec![PathBuf::new()], 0);
+    let mut pending = vec![PathBuf::new()];
+    let mut size = 0;
     while let Some(folder) = pending.pop() {
         for entry in fs::read_dir(from.join(&folder))? {
             let entry = entry?;
-            let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
+            let path = folder.join(entry.file_name());
+            let metadata = entry.metadata()?;
             if !is_wanted(&path, metadata.is_dir()) {
                 continue;
             }
@@ -158,7 +165,8 @@ mod tests {
 
     #[test]
     fn only_downloads_are_copied_and_no_link_is_followed() {
-        let (home, outside) = (Sample::new(), Sample::new());
+        let home = Sample::new();
+        let outside = Sample::new();
         outside.write("registry/private", "");
         for path in [".cache/pip/wheel", ".npm/_cacache/package", ".npm/_logs/log", ".npmrc"] {
             home.write(path, "");

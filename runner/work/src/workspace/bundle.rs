@@ -32,13 +32,13 @@ pub struct Unsound(pub(super) String);
 
 /// This is a bundle that passed the checks. Only [`CheckedBundle::admit`] puts its objects in the
 /// repository.
-pub(super) struct Checked<'a> {
+pub(super) struct CheckedBundle<'a> {
     repository: &'a Repository,
     quarantine: Scratch,
     /// These are the submodule commits that the new commits name.
     pub(super) submodules: BTreeSet<TreeEntry>,
     /// These are the LFS objects that the new commits point to and that the user lacks.
-    pub(super) large_files: BTreeSet<lfs::Object>,
+    pub(super) large_files: BTreeSet<lfs::LfsObject>,
 }
 
 /// Checks that `bundle` holds sound history within the size limits, for some of `wanted` and
@@ -48,21 +48,22 @@ pub(super) fn check<'a>(
     mut bundle: File,
     wanted: &[Commit],
     known: &[Commit],
-) -> Result<Checked<'a>> {
+) -> Result<CheckedBundle<'a>> {
     let tips = read_header(&mut bundle, wanted)?;
     let pack_start = bundle.stream_position()?;
     let id_bytes = tips.first().context("it holds no ref")?.as_str().len() / 2;
     let mut unpacked = 0;
     pack::judge_sizes(BufReader::new(&bundle), id_bytes, |size| {
         if size > OBJECT_BYTES {
-            let (size, limit) = (size.div_ceil(1 << 20), OBJECT_BYTES >> 20);
+            let size = size.div_ceil(1 << 20);
+            let limit = OBJECT_BYTES >> 20;
             bail!(Unsound(format!("a commit has a file of {size} MiB, and the limit is {limit}")));
         }
         unpacked += size;
         within_limit(unpacked)
     })?;
 
-    let mut checked = Checked {
+    let mut checked = CheckedBundle {
         repository,
         quarantine: repository.scratch()?,
         submodules: BTreeSet::new(),
@@ -88,23 +89,26 @@ pub(super) fn check<'a>(
     let sizes = sizes.input(asked).text()?;
     let sizes = sizes.lines().filter_map(|line| line.split_once(' '));
     let sizes: HashMap<_, u64> =
-        sizes.flat_map(|(id, size)| size.parse().map(|n| (id, n))).collect();
+        sizes.flat_map(|(id, size)| size.parse().map(|size| (id, size))).collect();
     // One blob can be at many paths, and checking it out writes it to each.
     let written = files().filter_map(|entry| sizes.get(entry.object.as_str()).copied());
     within_limit(written.fold(0, u64::saturating_add))?;
 
     let small = sizes.iter().filter(|(_, size)| **size <= lfs::POINTER_BYTES).map(|(id, _)| *id);
     checked.large_files = lfs::wanted(repository, checked.git(&["cat-file"]), small)?;
-    checked.submodules = changes.into_iter().filter(|e| e.mode == FileMode::Submodule).collect();
+    checked.submodules =
+        changes.into_iter().filter(|entry| entry.mode == FileMode::Submodule).collect();
     Ok(checked)
 }
 
 /// Returns the bundle's tips, and leaves the file's position at the start of its pack.
 fn read_header(bundle: &mut File, wanted: &[Commit]) -> Result<Vec<Commit>> {
     let mut header = BufReader::new((&*bundle).take(HEADER_BYTES));
-    let (mut tips, mut length) = (Vec::new(), 0);
+    let mut tips = Vec::new();
+    let mut length = 0;
     loop {
-        let (first, mut line) = (length == 0, Vec::new());
+        let first = length == 0;
+        let mut line = Vec::new();
         length += header.read_until(b'\n', &mut line)? as u64;
         match String::from_utf8_lossy(&line).strip_suffix('\n').context("its header is cut")? {
             "# v2 git bundle" | "# v3 git bundle" if first => {}
@@ -129,7 +133,7 @@ fn within_limit(unpacked: u64) -> Result<()> {
     Ok(())
 }
 
-impl Checked<'_> {
+impl CheckedBundle<'_> {
     pub(super) fn admit(&self) -> Result<()> {
         let packs = self.repository.common_folder().join("objects/pack");
         self.repository.make_folder(&packs)?;
@@ -186,7 +190,8 @@ mod tests {
 
     /// Bundles a commit of the tree that `build` makes elsewhere, and offers it to a new repository.
     fn offer(build: impl Fn(&Repository) -> String, alter: impl Fn(&mut Vec<u8>)) -> Result<()> {
-        let (agent, user) = (Sample::new(), Sample::new());
+        let agent = Sample::new();
+        let user = Sample::new();
         let tree = build(&agent.repository);
         let tip: Commit = agent.git(&format!("commit-tree -m Work {tree}")).parse().unwrap();
         agent.git(&format!("update-ref refs/heads/{tip} {tip}"));
@@ -208,7 +213,8 @@ mod tests {
     fn tree(repository: &Repository, size: usize, names: &[String]) -> String {
         let blob = repository.git(["hash-object", "-w", "--stdin"]).input(vec![b'a'; size]);
         let blob = blob.text().unwrap();
-        let lines: String = names.iter().map(|n| format!("100644 blob {blob}\t{n}\n")).collect();
+        let lines: String =
+            names.iter().map(|name| format!("100644 blob {blob}\t{name}\n")).collect();
         repository.git(["mktree"]).input(lines).text().unwrap()
     }
 
@@ -237,17 +243,18 @@ mod tests {
     #[test]
     fn a_tree_that_names_git_s_own_folder_or_its_parent_is_refused() {
         for name in [".git", ".GIT", ".."] {
-            let error = offer(|r| tree(r, 1, &[name.to_owned()]), |_| {}).unwrap_err();
+            let error =
+                offer(|repository| tree(repository, 1, &[name.to_owned()]), |_| {}).unwrap_err();
             assert!(error.is::<Unsound>() && error.to_string().contains("hasDot"), "{error}");
         }
     }
 
     #[test]
     fn a_small_bundle_that_would_fill_the_disk_is_refused() {
-        let names: Vec<_> = (0..9000).map(|n| n.to_string()).collect();
-        let error = offer(|r| tree(r, 1 << 20, &names), |_| {}).unwrap_err();
+        let names: Vec<_> = (0..9000).map(|number| number.to_string()).collect();
+        let error = offer(|repository| tree(repository, 1 << 20, &names), |_| {}).unwrap_err();
         assert_eq!(error.downcast::<Unsound>().unwrap().0, "the commits unpack to more than 8 GiB");
-        offer(|r| tree(r, 1 << 20, &names[..100]), |_| {}).unwrap();
+        offer(|repository| tree(repository, 1 << 20, &names[..100]), |_| {}).unwrap();
     }
 
     /// Returns an edit that replaces a bundle's objects with `count` copies of `entry`.
@@ -277,9 +284,10 @@ mod tests {
         assert_eq!(error.downcast::<Unsound>().unwrap().0, "the commits unpack to more than 8 GiB");
 
         let alike = |repository: &Repository| {
-            let folder = |n: usize| tree(repository, 50_000 + n, &["file".to_owned()]);
-            let lines: String =
-                (0..5).map(|n| format!("040000 tree {}\t{n}\n", folder(n))).collect();
+            let folder = |number: usize| tree(repository, 50_000 + number, &["file".to_owned()]);
+            let lines: String = (0..5)
+                .map(|number| format!("040000 tree {}\t{number}\n", folder(number)))
+                .collect();
             repository.git(["mktree"]).input(lines).text().unwrap()
         };
         offer(alike, |_| {}).unwrap();

@@ -27,7 +27,7 @@ const ATTACHED: [(&str, &str); 6] = [
     ("rebase-merge", "a rebase"),
 ];
 
-pub(super) enum Holder {
+pub(super) enum BranchHolder {
     Nobody,
     Checkout(Repository),
     /// An operation is under way, and git expects to find the branch where it left it.
@@ -39,14 +39,14 @@ pub(super) enum Holder {
     Missing(PathBuf),
 }
 
-impl Holder {
-    pub(super) fn of(repository: &Repository, branch: &Branch) -> Result<Holder> {
+impl BranchHolder {
+    pub(super) fn of(repository: &Repository, branch: &Branch) -> Result<BranchHolder> {
         let names = [branch.reference(), branch.to_string()];
         for folder in git_folders(repository) {
             for (file, operation) in DETACHED {
                 let text = fs::read_to_string(folder.join(file)).unwrap_or_default();
                 if text.lines().any(|line| names.iter().any(|name| name == line)) {
-                    return Ok(Holder::Busy { top: top_of(repository, &folder)?, operation });
+                    return Ok(BranchHolder::Busy { top: top_of(repository, &folder)?, operation });
                 }
             }
         }
@@ -56,7 +56,9 @@ impl Holder {
             let list = repository.git(["for-each-ref", "--format=%(refname) %(worktreepath)"]);
             let listed = list.arg(&names[0]).text()?;
             let top = listed.strip_prefix(&format!("{} ", names[0])).map(PathBuf::from);
-            let Some(top) = top.filter(|top| top.is_absolute()) else { return Ok(Holder::Nobody) };
+            let Some(top) = top.filter(|top| top.is_absolute()) else {
+                return Ok(BranchHolder::Nobody);
+            };
             match Repository::around(&top) {
                 Ok(found)
                     if found.common_folder() == repository.common_folder()
@@ -64,19 +66,21 @@ impl Holder {
                 {
                     found
                 }
-                _ => return Ok(Holder::Missing(top)),
+                _ => return Ok(BranchHolder::Missing(top)),
             }
         };
         let folder = PathBuf::from(checkout.git(["rev-parse", "--absolute-git-dir"]).text()?);
         Ok(match ATTACHED.iter().find(|(file, _)| folder.join(file).exists()) {
-            Some((_, operation)) => Holder::Busy { top: checkout.top().to_owned(), operation },
-            None => Holder::Checkout(checkout),
+            Some((_, operation)) => {
+                BranchHolder::Busy { top: checkout.top().to_owned(), operation }
+            }
+            None => BranchHolder::Checkout(checkout),
         })
     }
 
     pub(super) fn checkout(&self) -> Option<&Repository> {
         match self {
-            Holder::Checkout(checkout) => Some(checkout),
+            BranchHolder::Checkout(checkout) => Some(checkout),
             _ => None,
         }
     }

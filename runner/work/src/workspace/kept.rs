@@ -1,16 +1,15 @@
 //! This module describes to people the clones that hold more than what landed.
 
 use std::fmt;
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ringwall_base::git::{Branch, Repository, shell_word};
 use ringwall_base::project::Project;
 use serde::Serialize;
 
-use super::origin::{Record, SetAside};
-use super::{Checkout, Origin, Workspace};
+use super::origin::RecordState;
+use super::{Checkout, Origin};
 
 /// This is what people are told about a clone.
 #[derive(Clone, Serialize)]
@@ -58,7 +57,8 @@ impl Kept {
 
     /// Returns the names by which a person may refer to the clone. No other clone has the first.
     pub fn names(&self) -> Vec<String> {
-        let (branch, key) = (self.branch.clone(), self.checkout.key().to_owned());
+        let branch = self.branch.clone();
+        let key = self.checkout.key().to_owned();
         if self.own_branch().is_some() { vec![branch, key] } else { vec![key, branch] }
     }
 
@@ -88,10 +88,10 @@ impl fmt::Display for Kept {
 impl Checkout {
     /// Describes the clone, if there is one.
     pub fn kept(&self) -> Result<Option<Kept>> {
-        Ok(match self.record()? {
-            Record::NoClone => None,
-            Record::Whole(origin) => Some(self.describe(Some(*origin))),
-            Record::Damaged => Some(self.describe(None)),
+        Ok(match self.record_state()? {
+            RecordState::NoClone => None,
+            RecordState::Whole(origin) => Some(self.describe(Some(*origin))),
+            RecordState::Damaged => Some(self.describe(None)),
         })
     }
 
@@ -99,7 +99,7 @@ impl Checkout {
         self.describe(None).advice()
     }
 
-    fn describe(&self, origin: Option<Origin>) -> Kept {
+    pub(super) fn describe(&self, origin: Option<Origin>) -> Kept {
         let branch =
             origin.as_ref().map(|origin| origin.branch.clone()).or_else(|| self.guess_branch());
         let own = branch.as_ref().filter(|branch| self.is_of(branch));
@@ -107,7 +107,9 @@ impl Checkout {
         // A step's workspace is named after its run, and a draft's after its unit.
         let name = set_aside.map_or(self.key(), |earlier| &earlier.key);
         let parts: Vec<_> = name.split('-').collect();
-        let is_run = |word: &&str| word.strip_prefix('r').is_some_and(|n| n.parse::<u64>().is_ok());
+        let is_run = |word: &&str| {
+            word.strip_prefix('r').is_some_and(|number| number.parse::<u64>().is_ok())
+        };
         let run = Some(parts[0]).filter(is_run).filter(|_| own.is_none() || set_aside.is_some());
         let command = match (own, run, &parts[..]) {
             (Some(branch), ..) => Some(format!("run --branch {}", shell_word(branch.as_str()))),
@@ -133,47 +135,5 @@ impl Checkout {
         let branches = Repository::around(self.project.root()).and_then(|found| found.branches());
         let branches = branches.into_iter().flatten().map(|(branch, _)| branch);
         branches.chain(self.readable_name().parse()).find(|branch| self.is_of(branch))
-    }
-}
-
-impl Workspace {
-    /// Moves the clone to a workspace of `project` in which nothing will overwrite it: that of a
-    /// new variant of its branch. `holds` gives the reasons to keep it. No container may have the
-    /// clone mounted.
-    pub fn set_aside(
-        &self,
-        project: &Project,
-        repository: &Repository,
-        variant: &str,
-        holds: Option<Vec<String>>,
-    ) -> Result<Kept> {
-        let origin = self.origin()?.context("there is no clone to set aside")?;
-        let mut number = 0;
-        let (branch, place) = loop {
-            number += 1;
-            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
-            let branch = Branch::try_from(format!("{}--{variant}{suffix}", origin.branch))?;
-            if repository.tip(&branch)?.is_none()
-                && let Some(place) = Checkout::named(project, branch.as_str()).take()?
-                && !place.has_clone()
-            {
-                break (branch, place);
-            }
-        };
-        let earlier =
-            SetAside { branch: origin.inner_branch().clone(), key: self.key().to_owned() };
-        let holds = holds.unwrap_or_else(|| origin.holds.clone());
-        // Earlier steps' commits have not landed either, so they too must pass a landing's checks.
-        let landed = repository
-            .tip(&origin.branch)?
-            .map_or_else(|| repository.resolve("HEAD"), |tip| Ok(Some(tip)))?;
-        let base = match landed.zip(repository.resolve(origin.base.as_str())?) {
-            Some((landed, base)) => repository.merge_base(&landed, &base)?.unwrap_or(base),
-            None => origin.base.clone(),
-        };
-        let origin = Origin { branch, base, holds, set_aside: Some(earlier), ..origin };
-        place.write_origin(&origin)?;
-        fs::rename(self.path(), place.path())?;
-        Ok(place.describe(Some(origin)))
     }
 }

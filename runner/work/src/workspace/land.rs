@@ -11,10 +11,10 @@ use anyhow::Result;
 use ringwall_base::git::{Branch, Commit, FileMode, Repository, TreeEntry};
 use ringwall_base::text::escape;
 
-use super::holder::Holder;
-use super::parked::{self, Parked, Waiting};
+use super::holder::BranchHolder;
+use super::parked::{self, Parked, WaitingBranch};
 use super::start::{self, Given};
-use super::{lfs, merge_command, settings};
+use super::{lfs, merge_command, sensitive};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Landing {
@@ -58,7 +58,7 @@ pub fn land_after(
     if start.as_ref() == Some(tip) {
         return Ok(Landing::Nothing);
     }
-    let holder = Holder::of(repository, branch)?;
+    let holder = BranchHolder::of(repository, branch)?;
     let mut reasons = Vec::from_iter(holder_in_the_way(&holder));
     reasons.extend(history_in_the_way(repository, (branch, old.as_ref()), start.as_ref())?);
     if let Some(old) = &old
@@ -97,13 +97,13 @@ pub fn land_after(
     parked::park(repository, branch, (start.as_ref(), tip), &reason).map(Landing::Parked)
 }
 
-fn holder_in_the_way(holder: &Holder) -> Option<String> {
+fn holder_in_the_way(holder: &BranchHolder) -> Option<String> {
     match holder {
-        Holder::Nobody | Holder::Checkout(_) => None,
-        Holder::Busy { operation, .. } => {
+        BranchHolder::Nobody | BranchHolder::Checkout(_) => None,
+        BranchHolder::Busy { operation, .. } => {
             Some(format!("{operation} is under way on the branch: finish that first"))
         }
-        Holder::Missing(top) => Some(format!(
+        BranchHolder::Missing(top) => Some(format!(
             "the branch is checked out in {}, which is gone: if you moved that, run \
              `git worktree repair` in it first",
             shown(top)
@@ -133,12 +133,12 @@ fn history_in_the_way(
 
 fn files_in_the_way(
     repository: &Repository,
-    holder: &Holder,
+    holder: &BranchHolder,
     (from, tip): (&Commit, &Commit),
     guarded: &[PathBuf],
 ) -> Result<Vec<String>> {
     let changes = repository.changes(from, tip)?;
-    let setting = settings::first_changed(repository, from, &changes, guarded)?
+    let setting = sensitive::first_changed(repository, from, &changes, guarded)?
         .map(|path| format!("the setting {} is changed: read that first", shown(path)));
     // A later `git switch` would overwrite an ignored file just as silently as a merge would.
     let ignored = first_ignored(holder.checkout().unwrap_or(repository), &changes)?
@@ -177,14 +177,14 @@ fn advance(
     if ran.code == Some(0) {
         ran = git.stdin(lock.try_clone()?).attempt()?;
     }
-    let words: Vec<_> = ran.message.lines().take(2).flat_map(str::split_whitespace).collect();
-    Ok((ran.code != Some(0)).then(|| escape(words.join(" ").trim_start_matches("error: "))))
+    let first_lines: Vec<_> = ran.message.lines().take(2).flat_map(str::split_whitespace).collect();
+    Ok((ran.code != Some(0)).then(|| escape(first_lines.join(" ").trim_start_matches("error: "))))
 }
 
 /// Deletes waiting branches whose commits have landed. One that git will not delete does no harm.
-fn delete_merged(repository: &Repository, waiting: &[Waiting]) -> Result<()> {
-    for Waiting { name, tip, .. } in waiting {
-        if matches!(Holder::of(repository, name)?, Holder::Nobody) {
+fn delete_merged(repository: &Repository, waiting: &[WaitingBranch]) -> Result<()> {
+    for WaitingBranch { name, tip, .. } in waiting {
+        if matches!(BranchHolder::of(repository, name)?, BranchHolder::Nobody) {
             repository.git(["update-ref", "-d", &name.reference(), tip.as_str()]).attempt()?;
         }
     }

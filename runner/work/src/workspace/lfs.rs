@@ -15,7 +15,7 @@ use ringwall_base::git::{Git, Repository};
 use ringwall_base::ui;
 
 use super::Unsound;
-use super::make::Fresh;
+use super::make::FreshRepository;
 
 /// The LFS format sets this limit on a pointer file.
 pub(super) const POINTER_BYTES: u64 = 1024;
@@ -34,13 +34,13 @@ pub(super) const NO_DOWNLOADS: [(&str, &str); 2] =
 
 /// An LFS object is named by the SHA-256 of its content, in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Object(String);
+pub(super) struct LfsObject(String);
 
-impl Object {
-    fn of_pointer(pointer: &[u8]) -> Option<Object> {
+impl LfsObject {
+    fn of_pointer(pointer: &[u8]) -> Option<LfsObject> {
         let text = str::from_utf8(pointer).ok().filter(|text| text.starts_with("version "))?;
         let id = text.lines().find_map(|line| line.strip_prefix("oid sha256:"))?;
-        (id.len() == 64 && hex::decode(id).is_ok()).then(|| Object(id.to_ascii_lowercase()))
+        (id.len() == 64 && hex::decode(id).is_ok()).then(|| LfsObject(id.to_ascii_lowercase()))
     }
 
     pub(super) fn path(&self) -> String {
@@ -54,25 +54,28 @@ fn store(repository: &Repository) -> Result<PathBuf> {
 }
 
 /// Puts the content of each LFS file in the place of its pointer, from the user's own objects.
-pub(super) fn fill(source: &Repository, fresh: &Fresh) -> Result<()> {
+pub(super) fn fill(source: &Repository, fresh: &FreshRepository) -> Result<()> {
     let listed = fresh.git(["ls-files", "-z", "--", ":(attr:filter=lfs)"]).bytes()?;
     let paths: Vec<_> = listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).collect();
-    let (theirs, ours) = (store(source)?, fresh.top.join(".git/lfs/objects"));
-    let (mut filled, mut missing) = (Vec::new(), 0);
+    let users_objects = store(source)?;
+    let clones_objects = fresh.top.join(".git/lfs/objects");
+    let mut filled = Vec::new();
+    let mut missing = 0;
     for path in paths.iter().map(|path| Path::new(OsStr::from_bytes(path))) {
         let file = fresh.top.join(path);
         let metadata = file.symlink_metadata()?;
         if !metadata.is_file() || metadata.len() > POINTER_BYTES {
             continue;
         }
-        let Some(object) = Object::of_pointer(&fs::read(&file)?) else { continue };
-        let (original, copy) = (theirs.join(object.path()), ours.join(object.path()));
+        let Some(object) = LfsObject::of_pointer(&fs::read(&file)?) else { continue };
+        let original = users_objects.join(object.path());
+        let copy = clones_objects.join(object.path());
         if !original.exists() {
             missing += 1;
             continue;
         }
         if !copy.exists() {
-            fs::create_dir_all(copy.parent().unwrap_or(&ours))?;
+            fs::create_dir_all(copy.parent().unwrap_or(&clones_objects))?;
             fs::copy(&original, &copy)?;
         }
         io::copy(&mut File::open(original)?, &mut File::create(file)?)?;
@@ -90,7 +93,7 @@ pub(super) fn fill(source: &Repository, fresh: &Fresh) -> Result<()> {
         let entries = fresh.git(["ls-files", "--stage", "-z", "--", ":(attr:filter=lfs)"]);
         entries.pipe_into(fresh.git(["update-index", "-z", "--index-info"]))?;
     }
-    if !paths.is_empty() || theirs.exists() {
+    if !paths.is_empty() || users_objects.exists() {
         FILTER.iter().try_for_each(|(key, value)| fresh.set(key, value))?;
     }
     Ok(())
@@ -101,13 +104,15 @@ pub(super) fn wanted<'a>(
     repository: &Repository,
     cat_file: Git,
     blobs: impl Iterator<Item = &'a str>,
-) -> Result<BTreeSet<Object>> {
+) -> Result<BTreeSet<LfsObject>> {
     let asked: String = blobs.map(|id| format!("{id}\n")).collect();
     let contents = cat_file.arg("--batch=%(objectsize)").input(asked).bytes()?;
-    let (store, mut rest, mut objects) = (store(repository)?, &contents[..], BTreeSet::new());
+    let store = store(repository)?;
+    let mut rest = &contents[..];
+    let mut objects = BTreeSet::new();
     while let Some(size) = size_line(&mut rest)? {
         let (blob, after) = rest.split_at_checked(size.try_into()?).context("git cut a blob")?;
-        objects.extend(Object::of_pointer(blob).filter(|new| !store.join(new.path()).exists()));
+        objects.extend(LfsObject::of_pointer(blob).filter(|new| !store.join(new.path()).exists()));
         rest = after.get(1..).unwrap_or_default();
     }
     Ok(objects)
@@ -115,13 +120,19 @@ pub(super) fn wanted<'a>(
 
 /// Stores what the reader sent for `objects`. For each, it sent a line with the size and then the
 /// bytes, or an empty line if the clone lacks the object too.
-pub(super) fn keep(repository: &Repository, objects: &BTreeSet<Object>, sent: File) -> Result<()> {
-    let (store, mut sent) = (store(repository)?, BufReader::new(sent));
+pub(super) fn keep(
+    repository: &Repository,
+    objects: &BTreeSet<LfsObject>,
+    sent: File,
+) -> Result<()> {
+    let store = store(repository)?;
+    let mut sent = BufReader::new(sent);
     for object in objects {
         let Some(size) = size_line(&mut sent)? else { continue };
         repository.make_folder(&store)?;
         let mut file = tempfile::NamedTempFile::new_in(&store)?;
-        let (mut content, mut hash) = ((&mut sent).take(size), digest::Context::new(&SHA256));
+        let mut content = (&mut sent).take(size);
+        let mut hash = digest::Context::new(&SHA256);
         while let chunk @ [_, ..] = content.fill_buf()? {
             hash.update(chunk);
             file.write_all(chunk)?;

@@ -27,7 +27,7 @@ const OWN_FILE_BYTES: u64 = 16 << 20;
 
 /// This describes one repository of a clone, as it was when the agent got it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Made {
+pub(super) struct ClonedRepository {
     /// This path is relative to the top of the clone, and is empty for the clone itself.
     pub(super) path: PathBuf,
     /// The repository got the whole history of these commits. The first was checked out.
@@ -37,13 +37,13 @@ pub(super) struct Made {
 }
 
 /// This is a repository that is still being made, and that no agent has had.
-pub(super) struct Fresh<'a> {
+pub(super) struct FreshRepository<'a> {
     pub(super) top: &'a Path,
     /// This is the folder that [`git_settings::write`] filled.
     settings: &'a Path,
 }
 
-impl Fresh<'_> {
+impl FreshRepository<'_> {
     /// Prepares a git command with only the settings that a sandbox gets, so that the files cannot
     /// call the user's filters.
     pub(super) fn git(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Git {
@@ -66,20 +66,20 @@ pub(super) fn clone(
     folder: &Path,
     branch: &Branch,
     commit: &Commit,
-) -> Result<Vec<Made>> {
+) -> Result<Vec<ClonedRepository>> {
     let mut branches = branches(source, branch, commit)?;
     let settings = tempfile::tempdir()?;
     git_settings::write(source, settings.path())?;
 
-    let mut made = Vec::new();
+    let mut cloned = Vec::new();
     let mut pending = vec![(source.clone(), PathBuf::new(), commit.clone(), 0)];
     while let Some((source, path, commit, depth)) = pending.pop() {
         if depth > SUBMODULE_DEPTH {
             bail!("submodules are nested more than {SUBMODULE_DEPTH} deep at {}", path.display());
         }
-        let fresh = Fresh { top: &folder.join(&path), settings: settings.path() };
+        let fresh = FreshRepository { top: &folder.join(&path), settings: settings.path() };
         let branches = std::mem::take(&mut branches);
-        made.push(fill(&source, &fresh, &commit, &branches, path.clone())?);
+        cloned.push(fill(&source, &fresh, &commit, &branches, path.clone())?);
         for entry in source.files(&commit)?.iter().filter(|entry| entry.mode == FileMode::Submodule)
         {
             let inner = path.join(&entry.path);
@@ -102,7 +102,7 @@ pub(super) fn clone(
     }
     link_reviews(folder)?;
     hand_over(folder, User::current())?;
-    Ok(made)
+    Ok(cloned)
 }
 
 /// Returns the branches that a clone of `branch` at `commit` gets: that one, and the default
@@ -121,7 +121,7 @@ pub(super) fn branches(
     Ok(branches)
 }
 
-impl Made {
+impl ClonedRepository {
     /// Works out which commits and tags of `source` the repository at `path` gets, so that it has
     /// `commit` and `branches`.
     pub(super) fn of(
@@ -129,7 +129,7 @@ impl Made {
         commit: &Commit,
         branches: &[(Branch, Commit)],
         path: PathBuf,
-    ) -> Result<Made> {
+    ) -> Result<ClonedRepository> {
         let mut commits = vec![commit.clone()];
         commits.extend(branches.iter().map(|(_, tip)| tip.clone()).filter(|tip| tip != commit));
         let tags = source.git(["for-each-ref", "--format=%(refname) %(objectname)"]);
@@ -137,7 +137,7 @@ impl Made {
         let tags = tags.arg("refs/tags").text()?;
         let tags = tags.lines().filter_map(|line| line.split_once(' '));
         let tags = tags.map(|(name, id)| (name.to_owned(), id.to_owned())).collect();
-        Ok(Made { path, commits, tags })
+        Ok(ClonedRepository { path, commits, tags })
     }
 }
 
@@ -150,17 +150,18 @@ fn is_plain(top: &Path, path: &Path) -> bool {
 
 fn fill(
     source: &Repository,
-    fresh: &Fresh,
+    fresh: &FreshRepository,
     commit: &Commit,
     branches: &[(Branch, Commit)],
     path: PathBuf,
-) -> Result<Made> {
+) -> Result<ClonedRepository> {
     fs::create_dir_all(fresh.top)?;
     let format = source.git(["rev-parse", "--show-object-format"]).text()?;
     fresh.git(["init", "--quiet", "--template=", "--object-format", &format]).run()?;
     copy_own_files(source, fresh)?;
 
-    let Made { path, commits, tags } = Made::of(source, commit, branches, path)?;
+    let ClonedRepository { path, commits, tags } =
+        ClonedRepository::of(source, commit, branches, path)?;
     let wanted = commits.iter().map(Commit::as_str).chain(tags.values().map(String::as_str));
     // A partial clone lacks old files by design. Fetching them all would take the network.
     let pack = ["--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor"];
@@ -178,21 +179,22 @@ fn fill(
     let checkout = fresh.git(["read-tree", "--reset", "-u", "HEAD"]);
     checkout.settings(&[("checkout.workers", "0")]).run()?;
     lfs::fill(source, fresh)?;
-    Ok(Made { path, commits, tags })
+    Ok(ClonedRepository { path, commits, tags })
 }
 
 /// Gives a clone the user's patterns for this one repository, and the ends of a shallow history.
 /// No link is followed, since an agent that worked in place may have made it.
-fn copy_own_files(source: &Repository, fresh: &Fresh) -> Result<()> {
-    let (theirs, ours) = (source.common_folder().canonicalize()?, fresh.top.join(".git"));
-    fs::create_dir_all(ours.join("info"))?;
+fn copy_own_files(source: &Repository, fresh: &FreshRepository) -> Result<()> {
+    let users_git = source.common_folder().canonicalize()?;
+    let clones_git = fresh.top.join(".git");
+    fs::create_dir_all(clones_git.join("info"))?;
     for name in ["info/exclude", "info/attributes", "shallow"] {
-        let path = theirs.join(name);
+        let path = users_git.join(name);
         let is_plain = path.is_file() && path.canonicalize()? == path;
         if is_plain && path.metadata()?.len() > OWN_FILE_BYTES {
             bail!("{} is larger than {} MiB", path.display(), OWN_FILE_BYTES >> 20);
         } else if is_plain {
-            fs::write(ours.join(name), fs::read(&path)?)?;
+            fs::write(clones_git.join(name), fs::read(&path)?)?;
         }
     }
     Ok(())
@@ -232,7 +234,8 @@ mod tests {
     #[test]
     fn a_submodule_s_configuration_starts_no_fetch_for_a_commit_that_it_lacks() {
         let sample = Sample::new();
-        let (top, absent) = (sample.repository.top(), "1".repeat(40));
+        let top = sample.repository.top();
+        let absent = "1".repeat(40);
         sample.git("init sub");
         let remote = format!(
             "[remote \"origin\"]\nurl = .\npromisor = true\nuploadpack = touch {}/ran #\n",
@@ -253,7 +256,8 @@ mod tests {
     #[test]
     fn a_clone_gets_the_user_s_own_files_of_git_but_none_through_a_link() {
         let sample = Sample::new();
-        let (top, head) = (sample.repository.top(), sample.repository.head().unwrap());
+        let top = sample.repository.top();
+        let head = sample.repository.head().unwrap();
         sample.write("token", &format!("{}\n", "5".repeat(40)));
         sample.write(".git/info/exclude", "mine\n");
         for name in ["shallow", "info/attributes"] {

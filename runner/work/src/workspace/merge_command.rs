@@ -4,20 +4,20 @@
 use anyhow::Result;
 use ringwall_base::git::{Branch, Commit, Repository, shell_word};
 
-use super::holder::Holder;
-use super::parked::Waiting;
+use super::holder::BranchHolder;
+use super::parked::WaitingBranch;
 
 /// Returns the command, and how many commits it would bring.
-pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, u64)> {
+pub(super) fn of(repository: &Repository, waiting: &WaitingBranch) -> Result<(String, u64)> {
     let target = match repository.tip(&waiting.branch)? {
         Some(tip) => Some((waiting.branch.clone(), tip)),
         None => renamed(repository, &waiting.branch)?,
     };
     let Some((branch, old)) = target else { return new_branch(repository, waiting) };
-    let holder = Holder::of(repository, &branch)?;
+    let holder = BranchHolder::of(repository, &branch)?;
     let top = match &holder {
-        Holder::Checkout(checkout) => checkout.top(),
-        Holder::Busy { top, .. } if top.exists() => top,
+        BranchHolder::Checkout(checkout) => checkout.top(),
+        BranchHolder::Busy { top, .. } if top.exists() => top,
         _ => repository.top(),
     };
     let mut commands = Vec::new();
@@ -25,21 +25,23 @@ pub(super) fn of(repository: &Repository, waiting: &Waiting) -> Result<(String, 
         commands.push(format!("cd {}", shell_word(&top.to_string_lossy())));
     }
     let switch = match holder {
-        Holder::Missing(_) => "git switch --ignore-other-worktrees",
+        BranchHolder::Missing(_) => "git switch --ignore-other-worktrees",
         _ => "git switch",
     };
-    let (own, name) = (shell_word(branch.as_str()), shell_word(waiting.name.as_str()));
+    let own = shell_word(branch.as_str());
+    let name = shell_word(waiting.name.as_str());
     let mut count = repository.git(["rev-list", "--count", waiting.tip.as_str(), "--not"]);
     count = count.arg(old.as_str());
 
     // A merge would bring back what the user has dropped, or is about to.
-    let is_rebasing = matches!(holder, Holder::Busy { .. });
+    let is_rebasing = matches!(holder, BranchHolder::Busy { .. });
     if let Some(start) = &waiting.start
         && (is_rebasing || !repository.contains(&old, start)?)
     {
         let own_commits = format!("{start}..{}", waiting.tip);
         if repository.git(["rev-list", "-1", "--merges", &own_commits]).text()?.is_empty() {
-            let (onto, start) = (revision(repository, &branch)?, start.short());
+            let onto = revision(repository, &branch)?;
+            let start = start.short();
             // `rebase.updateRefs` would rewrite the user's other branches too.
             let git = git_without(repository, "rebase.updateRefs")?;
             commands.extend([
@@ -100,7 +102,7 @@ pub(super) fn renamed(
 
 /// Returns the command for commits whose branch is gone. They wait until any ordinary branch has
 /// them.
-fn new_branch(repository: &Repository, waiting: &Waiting) -> Result<(String, u64)> {
+fn new_branch(repository: &Repository, waiting: &WaitingBranch) -> Result<(String, u64)> {
     let branches = repository.branches()?;
     let is_free = |name: &String| {
         let is_below =
@@ -109,8 +111,9 @@ fn new_branch(repository: &Repository, waiting: &Waiting) -> Result<(String, u64
         others.all(|other| !is_below(other, name) && !is_below(name, other))
     };
     let flat = waiting.branch.as_str().replace('/', "-");
-    let mut names =
-        [waiting.branch.to_string()].into_iter().chain((2..).map(|n| format!("{flat}-{n}")));
+    let mut names = [waiting.branch.to_string()]
+        .into_iter()
+        .chain((2..).map(|number| format!("{flat}-{number}")));
     let name = shell_word(&names.find(is_free).unwrap_or_default());
     let count = repository.git(["rev-list", "--count", waiting.tip.as_str(), "--not"]);
     let count = count.args(["--exclude=sandbox/*", "--exclude=sandbox+*/*", "--branches"]);

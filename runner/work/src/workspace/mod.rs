@@ -13,11 +13,13 @@
 
 #[cfg(test)]
 mod accidents;
+mod ancestry;
 mod bundle;
 mod git_settings;
 mod holder;
 mod kept;
 mod land;
+mod leftover;
 mod lfs;
 mod make;
 mod merge_command;
@@ -25,12 +27,13 @@ mod origin;
 mod parked;
 mod prepare;
 mod reader;
+mod reading;
 mod receive;
-mod settings;
+mod sensitive;
+mod set_aside;
 mod start;
 mod survey;
 mod trash;
-mod visit;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -46,14 +49,14 @@ use ringwall_sandbox::engine::{Access, Engine, Labels, Share};
 pub use self::bundle::Unsound;
 pub use self::kept::Kept;
 pub use self::land::{Landing, land, land_after};
+pub use self::leftover::Leftover;
 pub use self::origin::Origin;
 pub use self::parked::{Parked, parked};
 pub use self::prepare::setup_in_words;
 pub use self::reader::Readers;
 pub use self::receive::Received;
-pub use self::settings::{HARNESS_SETTINGS, is_under};
+pub use self::sensitive::{HARNESS_SETTINGS, is_under};
 pub use self::start::Given;
-pub use self::survey::Leftover;
 pub use self::trash::{discard_folder, empty_trash};
 
 /// Every container that mounts a workspace has this label. Its value is [`Checkout::label`].
@@ -132,7 +135,7 @@ impl Workspace {
         let clone = making.path().join("clone");
         let repositories = make::clone(repository, &clone, branch, commit)
             .with_context(|| format!("cannot clone {branch}"))?;
-        self.write_origin(&Origin::new(branch, commit, repositories))?;
+        self.write_record(&Origin::new(branch, commit, repositories))?;
         Ok(fs::rename(clone, self.path())?)
     }
 
@@ -146,7 +149,7 @@ impl Workspace {
     fn empty(&self) -> Result<()> {
         // This fails if a newer Ringwall made the clone, since only that one can tell what is in
         // it.
-        self.record()?;
+        self.record_state()?;
         // The clone goes first and in one step, so that no part of one is ever resumed.
         discard_folder(&self.project, &self.path())?;
         for entry in fs::read_dir(&self.folder)? {
@@ -182,7 +185,8 @@ impl Drop for Workspace {
 
 impl Checkout {
     pub fn named(project: &Project, name: &str) -> Checkout {
-        let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
+        let plain =
+            |character: char| if character.is_ascii_alphanumeric() { character } else { '-' };
         let readable: String = name.chars().take(KEY_NAME_CHARS).map(plain).collect();
         let hash = sha256::short(name, 12);
         Self::keyed(project, format!("{readable}-{hash}"))

@@ -11,7 +11,7 @@ use ringwall_base::{state, version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::make::{self, Made};
+use super::make::{self, ClonedRepository};
 use super::prepare::SetupFiles;
 use super::{Checkout, Workspace};
 
@@ -33,7 +33,7 @@ pub struct Origin {
     #[serde(default)]
     pub(super) in_doubt: Option<Commit>,
     /// The clone's own repository comes first, and then those of its submodules.
-    pub(super) repositories: Vec<Made>,
+    pub(super) repositories: Vec<ClonedRepository>,
     /// These texts say why the clone was kept when it was last read. They are only shown, and
     /// decide nothing.
     #[serde(default)]
@@ -54,7 +54,7 @@ pub(super) struct SetAside {
 }
 
 /// This says whether a workspace has a clone, and whether the clone's record can be read.
-pub(super) enum Record {
+pub(super) enum RecordState {
     NoClone,
     Whole(Box<Origin>),
     /// There is a clone, and its record is missing or makes no sense.
@@ -62,7 +62,11 @@ pub(super) enum Record {
 }
 
 impl Origin {
-    pub(super) fn new(branch: &Branch, base: &Commit, repositories: Vec<Made>) -> Origin {
+    pub(super) fn new(
+        branch: &Branch,
+        base: &Commit,
+        repositories: Vec<ClonedRepository>,
+    ) -> Origin {
         Origin {
             version: VERSION,
             branch: branch.clone(),
@@ -99,10 +103,10 @@ impl Origin {
 impl Checkout {
     /// Returns the clone's record, if there is a clone. It fails if the record is damaged.
     pub fn origin(&self) -> Result<Option<Origin>> {
-        match self.record()? {
-            Record::NoClone => Ok(None),
-            Record::Whole(origin) => Ok(Some(*origin)),
-            Record::Damaged => bail!(
+        match self.record_state()? {
+            RecordState::NoClone => Ok(None),
+            RecordState::Whole(origin) => Ok(Some(*origin)),
+            RecordState::Damaged => bail!(
                 Failure::system(format!("{} is damaged or missing", self.beside(FILE).display()))
                     .hint(format!("the clone's files are whole, in {}", self.path().display()))
                     .hint(self.advice_on_damage())
@@ -111,7 +115,7 @@ impl Checkout {
     }
 
     /// Reads the record, and fails if a newer Ringwall wrote it.
-    pub(super) fn record(&self) -> Result<Record> {
+    pub(super) fn record_state(&self) -> Result<RecordState> {
         let path = self.beside(FILE);
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
@@ -120,13 +124,13 @@ impl Checkout {
         let json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         version::check(path.display(), json["version"].as_u64().unwrap_or(0), VERSION)?;
         Ok(match serde_json::from_value(json) {
-            _ if !self.has_clone() => Record::NoClone,
-            Ok(origin) => Record::Whole(origin),
-            Err(_) => Record::Damaged,
+            _ if !self.has_clone() => RecordState::NoClone,
+            Ok(origin) => RecordState::Whole(origin),
+            Err(_) => RecordState::Damaged,
         })
     }
 
-    pub(super) fn write_origin(&self, origin: &Origin) -> Result<()> {
+    pub(super) fn write_record(&self, origin: &Origin) -> Result<()> {
         state::write_whole(&self.beside(FILE), serde_json::to_vec_pretty(origin)?)
     }
 }
@@ -135,10 +139,10 @@ impl Workspace {
     /// Writes a damaged record anew, as if the clone had been made of `branch` at `base`. Whatever
     /// else the clone holds then counts as work.
     pub fn recover(&self, repository: &Repository, branch: &Branch, base: &Commit) -> Result<()> {
-        if matches!(self.record()?, Record::Damaged) {
+        if matches!(self.record_state()?, RecordState::Damaged) {
             let branches = make::branches(repository, branch, base)?;
-            let made = Made::of(repository, base, &branches, Default::default())?;
-            self.write_origin(&Origin::new(branch, base, vec![made]))?;
+            let cloned = ClonedRepository::of(repository, base, &branches, Default::default())?;
+            self.write_record(&Origin::new(branch, base, vec![cloned]))?;
             ui::warn(format_args!("the record of a clone of {branch} was damaged, and is rebuilt"));
         }
         Ok(())

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use ringwall_base::git::{Branch, Commit, Repository};
 use serde::Serialize;
 
-use super::holder::Holder;
+use super::holder::BranchHolder;
 use super::{merge_command, start};
 
 const FOLDER: &str = "sandbox";
@@ -35,7 +35,7 @@ pub struct Parked {
 }
 
 /// This is a branch whose name has the form that Ringwall gives to branches on which commits wait.
-pub(super) struct Waiting {
+pub(super) struct WaitingBranch {
     pub(super) name: Branch,
     pub(super) tip: Commit,
     /// The commits are meant for this branch.
@@ -61,13 +61,13 @@ pub fn parked(repository: &Repository) -> Result<Vec<Parked>> {
 
 /// Returns the waiting branches of `branch` that are as Ringwall left them. Ringwall changes no
 /// other.
-pub(super) fn own(repository: &Repository, branch: &Branch) -> Result<Vec<Waiting>> {
+pub(super) fn own(repository: &Repository, branch: &Branch) -> Result<Vec<WaitingBranch>> {
     let mut all = list(repository, Some(branch))?;
     all.retain(|waiting| waiting.reason.is_some());
     Ok(all)
 }
 
-fn list(repository: &Repository, only_for: Option<&Branch>) -> Result<Vec<Waiting>> {
+fn list(repository: &Repository, only_for: Option<&Branch>) -> Result<Vec<WaitingBranch>> {
     let branches = repository.branches()?;
     let mut all = Vec::new();
     for (name, tip) in &branches {
@@ -93,7 +93,7 @@ fn list(repository: &Repository, only_for: Option<&Branch>) -> Result<Vec<Waitin
             note.filter(|note| !["cut", "land"].contains(&note.split(':').next().unwrap_or("")));
         let marked = note.and_then(|note| note.rsplit_once(START_MARK));
         let start = marked.and_then(|(_, id)| id.parse::<Commit>().ok());
-        all.push(Waiting {
+        all.push(WaitingBranch {
             name: name.clone(),
             tip: tip.clone(),
             branch,
@@ -125,15 +125,17 @@ pub(super) fn park(
                 .as_ref()
                 .map_or(Ok(false), |merged| repository.contains(merged, &earlier.tip))?;
         if earlier.tip == *tip
-            || is_spare && matches!(Holder::of(repository, &earlier.name)?, Holder::Nobody)
+            || is_spare
+                && matches!(BranchHolder::of(repository, &earlier.name)?, BranchHolder::Nobody)
         {
             names.push((earlier.name.to_string(), earlier.tip.to_string()));
         }
     }
     names.sort_by_key(|(_, old)| old != tip.as_str());
     // A branch called `sandbox` rules out every name below it, so the folder is numbered too.
-    let numbered = (2..MOST_NAMES)
-        .flat_map(|n| [format!("{FOLDER}/{branch}+{n}"), format!("{FOLDER}+{n}/{branch}")]);
+    let numbered = (2..MOST_NAMES).flat_map(|number| {
+        [format!("{FOLDER}/{branch}+{number}"), format!("{FOLDER}+{number}/{branch}")]
+    });
     let new = [format!("{FOLDER}/{branch}")].into_iter().chain(numbered);
     let mut refusal = String::new();
     for (name, old) in names.into_iter().chain(new.map(|name| (name, String::new()))) {
@@ -142,8 +144,10 @@ pub(super) fn park(
         let update = repository.git(["update-ref", "--no-deref", "--create-reflog", "-m", &note]);
         let ran = update.args([&name.reference(), tip.as_str(), &old]).attempt()?;
         if ran.code == Some(0) {
-            let (branch, tip, start) = (branch.clone(), tip.clone(), start.cloned());
-            return Waiting { name, tip, branch, start, reason: Some(reason.to_owned()) }
+            let branch = branch.clone();
+            let tip = tip.clone();
+            let start = start.cloned();
+            return WaitingBranch { name, tip, branch, start, reason: Some(reason.to_owned()) }
                 .describe(repository);
         }
         refusal = ran.message;
@@ -151,7 +155,7 @@ pub(super) fn park(
     bail!("cannot make a branch for the commits of {branch} to wait on: {refusal}")
 }
 
-impl Waiting {
+impl WaitingBranch {
     pub(super) fn describe(self, repository: &Repository) -> Result<Parked> {
         let (command, commits) = merge_command::of(repository, &self)?;
         let reason = self.reason.unwrap_or_else(|| {
@@ -159,7 +163,7 @@ impl Waiting {
              commits that you dropped"
                 .to_owned()
         });
-        let Waiting { branch, name: waiting_on, tip, .. } = self;
+        let WaitingBranch { branch, name: waiting_on, tip, .. } = self;
         Ok(Parked { branch, waiting_on, tip, commits, reason, command })
     }
 }

@@ -11,8 +11,8 @@ use ringwall_sandbox::engine::Access;
 use serde::{Deserialize, Serialize};
 
 use super::reader::Readers;
-use super::survey::{Survey, UNKNOWN_MARK};
-use super::visit::Visit;
+use super::reading::CloneReading;
+use super::survey::{CloneSurvey, UNKNOWN_MARK};
 use super::{Origin, Unsound, Workspace};
 
 /// A new folder with more files than this is an installation, and is ignored whole. A smaller one
@@ -34,7 +34,7 @@ pub(super) struct SetupFiles {
 
 impl SetupFiles {
     /// Says whether a changed file is just as setup left it.
-    pub(super) fn made(&self, path: &str, mark: &str) -> bool {
+    pub(super) fn is_as_left(&self, path: &str, mark: &str) -> bool {
         self.changed.get(path).is_some_and(|left| left == mark)
     }
 }
@@ -43,11 +43,11 @@ impl Workspace {
     /// Readies a clone that an earlier sandbox had, which may have been killed at any moment.
     pub async fn resume(&self, readers: &Readers, repository: &Repository) -> Result<()> {
         self.after_setup(readers, repository).await?;
-        let visit = self.visit(readers, repository, Access::Write).await?;
-        let unlocked = unlock(&visit).await;
-        let (origin, _lock) = visit.end().await?;
+        let reading = self.start_reading(readers, repository, Access::Write).await?;
+        let unlocked = unlock(&reading).await;
+        let (origin, _lock) = reading.end().await?;
         unlocked?;
-        self.write_origin(&Origin { holds: Vec::new(), ..origin })
+        self.write_record(&Origin { holds: Vec::new(), ..origin })
     }
 
     /// Notes the work that the clone holds, so that whatever else appears is known to be setup's. A
@@ -63,13 +63,13 @@ impl Workspace {
             let Some(origin) = self.origin()? else { return Ok(()) };
             (Some(BTreeSet::new()), origin, lock)
         } else {
-            let visit = self.visit(readers, repository, Access::Read).await?;
-            let work = work_in(&visit).await;
-            let (origin, lock) = visit.end().await?;
+            let reading = self.start_reading(readers, repository, Access::Read).await?;
+            let work = work_in(&reading).await;
+            let (origin, lock) = reading.end().await?;
             (work?, origin, lock)
         };
         origin.setup.earlier_work = work;
-        self.write_origin(&origin)
+        self.write_record(&origin)
     }
 
     /// Makes git ignore what setup added, and returns those files and folders. It does nothing
@@ -82,13 +82,13 @@ impl Workspace {
         let Some(earlier_work) = self.origin()?.and_then(|origin| origin.setup.earlier_work) else {
             return Ok(Vec::new());
         };
-        let visit = self.visit(readers, repository, Access::Write).await?;
-        let noted = note_setup(&visit, &earlier_work).await;
-        let (mut origin, _lock) = visit.end().await?;
+        let reading = self.start_reading(readers, repository, Access::Write).await?;
+        let noted = note_setup(&reading, &earlier_work).await;
+        let (mut origin, _lock) = reading.end().await?;
         let (added, changed) = noted?;
         origin.setup.earlier_work = None;
         origin.setup.changed.extend(changed);
-        self.write_origin(&origin)?;
+        self.write_record(&origin)?;
         Ok(added)
     }
 }
@@ -111,22 +111,22 @@ fn unless_unsound<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-async fn unlock(visit: &Visit) -> Result<()> {
-    for made in &visit.origin.repositories {
-        unless_unsound(visit.ask(&made.path, vec!["unlock".to_owned()], "", 0).await)?;
+async fn unlock(reading: &CloneReading) -> Result<()> {
+    for cloned in &reading.origin.repositories {
+        unless_unsound(reading.ask(&cloned.path, vec!["unlock".to_owned()], "", 0).await)?;
     }
     Ok(())
 }
 
 /// Returns the paths that hold work, or `None` if the clone could not be read in full.
-async fn work_in(visit: &Visit) -> Result<Option<BTreeSet<String>>> {
+async fn work_in(reading: &CloneReading) -> Result<Option<BTreeSet<String>>> {
     let mut work = BTreeSet::new();
-    for made in &visit.origin.repositories {
-        let survey = unless_unsound(visit.survey(&made.path, false).await)?;
+    for cloned in &reading.origin.repositories {
+        let survey = unless_unsound(reading.survey(&cloned.path, false).await)?;
         let Some(mut survey) = survey.filter(|survey| !survey.is_partial()) else {
             return Ok(None);
         };
-        survey.changed.retain(|path, mark| !visit.origin.setup.made(path, mark));
+        survey.changed.retain(|path, mark| !reading.origin.setup.is_as_left(path, mark));
         work.extend(survey.changed.into_keys().chain(survey.untracked));
     }
     Ok(Some(work))
@@ -135,20 +135,21 @@ async fn work_in(visit: &Visit) -> Result<Option<BTreeSet<String>>> {
 /// Makes git ignore what setup added. It returns those paths, and the marks of the files that setup
 /// changed.
 async fn note_setup(
-    visit: &Visit,
+    reading: &CloneReading,
     earlier_work: &BTreeSet<String>,
 ) -> Result<(Vec<String>, BTreeMap<String, String>)> {
-    let (mut added, mut changed) = (Vec::new(), BTreeMap::new());
-    for made in &visit.origin.repositories {
-        let Some(mut survey) = unless_unsound(visit.survey(&made.path, true).await)? else {
+    let mut added = Vec::new();
+    let mut changed = BTreeMap::new();
+    for cloned in &reading.origin.repositories {
+        let Some(mut survey) = unless_unsound(reading.survey(&cloned.path, true).await)? else {
             continue;
         };
         survey.untracked.retain(|path| !overlaps(earlier_work, path));
         survey.changed.retain(|path, mark| mark != UNKNOWN_MARK && !overlaps(earlier_work, path));
-        let patterns: String = to_ignore(&survey).map(|path| pattern(path, &made.path)).collect();
+        let patterns: String = to_ignore(&survey).map(|path| pattern(path, &cloned.path)).collect();
         if !patterns.is_empty() {
             let input = format!("\n# Setup made these.\n{patterns}");
-            unless_unsound(visit.ask(&made.path, vec!["ignore".to_owned()], &input, 0).await)?;
+            unless_unsound(reading.ask(&cloned.path, vec!["ignore".to_owned()], &input, 0).await)?;
         }
         added.extend(survey.untracked);
         changed.extend(survey.changed);
@@ -165,7 +166,7 @@ fn overlaps(paths: &BTreeSet<String>, path: &str) -> bool {
 }
 
 /// Returns each untracked folder that is an installation, and each untracked file outside those.
-fn to_ignore(survey: &Survey) -> impl Iterator<Item = &String> {
+fn to_ignore(survey: &CloneSurvey) -> impl Iterator<Item = &String> {
     let files = BTreeSet::from_iter(&survey.files);
     let paths = survey.untracked.iter().flat_map(move |path| {
         let inside = files.range::<&String, _>(path..).copied();
@@ -180,7 +181,8 @@ fn to_ignore(survey: &Survey) -> impl Iterator<Item = &String> {
 /// Returns a line of an ignore file that matches `path` alone, for the repository at `top`.
 fn pattern(path: &str, top: &Path) -> String {
     let inner = path[top.as_os_str().len()..].trim_start_matches('/');
-    let escaped =
-        inner.chars().flat_map(|c| "*?[ ".contains(c).then_some('\\').into_iter().chain([c]));
+    let escaped = inner.chars().flat_map(|character| {
+        "*?[ ".contains(character).then_some('\\').into_iter().chain([character])
+    });
     format!("/{}\n", escaped.collect::<String>())
 }

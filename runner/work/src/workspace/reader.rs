@@ -34,7 +34,7 @@ pub struct Readers {
 }
 
 /// A reader runs [`SCRIPT`] on one clone.
-pub(super) struct Reader(Box<dyn Offline>);
+pub(super) struct CloneReader(Box<dyn Offline>);
 
 impl Readers {
     /// Starts a reader, which follows the git settings in the folder `settings`.
@@ -43,7 +43,7 @@ impl Readers {
         checkout: &Checkout,
         access: Access,
         settings: &Path,
-    ) -> Result<Reader> {
+    ) -> Result<CloneReader> {
         let settings = Share::new(settings, SETTINGS_FOLDER, Access::Read);
         let description = OfflineDescription {
             project: checkout.project.clone(),
@@ -53,11 +53,11 @@ impl Readers {
             limits: LIMITS,
             shares: vec![checkout.share(access), settings],
         };
-        self.launcher.engine().start_offline(description).await.map(Reader)
+        self.launcher.engine().start_offline(description).await.map(CloneReader)
     }
 }
 
-impl Reader {
+impl CloneReader {
     /// Returns what the script prints for the repository at `path`, in a file with no name. The
     /// clone is [`Unsound`] if the script fails on what it finds, or prints more than `limit`
     /// bytes.

@@ -10,10 +10,10 @@ use ringwall_base::git::{Commit, FileMode, Repository, TreeEntry};
 use ringwall_base::ui;
 use ringwall_sandbox::engine::Access;
 
+use super::ancestry::{existing, within};
 use super::bundle::{self, BUNDLE_BYTES};
 use super::reader::Readers;
-use super::survey::{existing, within};
-use super::visit::Visit;
+use super::reading::CloneReading;
 use super::{Checkout, Given, Landing, Leftover, Origin, Unsound, land_after, lfs};
 
 /// This limit leaves room for a few models or films, and bounds what an agent can write to the
@@ -45,7 +45,7 @@ impl Checkout {
         guarded: &[PathBuf],
     ) -> Result<(Landing, Vec<Leftover>)> {
         let (landing, leftovers, origin, _lock) = self.offer(readers, repository, guarded).await?;
-        self.write_origin(&origin)?;
+        self.write_record(&origin)?;
         Ok((landing, leftovers))
     }
 
@@ -65,7 +65,7 @@ impl Checkout {
             origin.in_doubt = None;
         }
         let in_doubt = origin.in_doubt.clone();
-        self.write_origin(&Origin {
+        self.write_record(&Origin {
             in_doubt: in_doubt.clone().or(Some(tip.clone())),
             ..origin.clone()
         })?;
@@ -91,49 +91,49 @@ impl Checkout {
         readers: &Readers,
         repository: &Repository,
     ) -> Result<(Received, Origin, File)> {
-        let visit = self.visit(readers, repository, Access::Read).await?;
-        let received = receive(&visit, repository).await;
-        let (mut origin, lock) = visit.end().await?;
+        let reading = self.start_reading(readers, repository, Access::Read).await?;
+        let received = receive(&reading, repository).await;
+        let (mut origin, lock) = reading.end().await?;
         let received = received?;
         origin.holds = Leftover::named(&received.leftovers);
-        self.write_origin(&origin)?;
+        self.write_record(&origin)?;
         Ok((received, origin, lock))
     }
 }
 
-async fn receive(visit: &Visit, top: &Repository) -> Result<Received> {
-    let origin = &visit.origin;
+async fn receive(reading: &CloneReading, top: &Repository) -> Result<Received> {
+    let origin = &reading.origin;
     let mut tip = origin.last_given().clone();
     let mut leftovers = Vec::new();
     // The record lists a submodule after the repository that names its commits, so one pass is
     // enough.
     let mut named: BTreeMap<PathBuf, BTreeSet<Commit>> = BTreeMap::new();
-    let mut theirs = BTreeMap::from([(PathBuf::new(), top.clone())]);
+    let mut counterparts = BTreeMap::from([(PathBuf::new(), top.clone())]);
     let mut present = BTreeSet::from([PathBuf::new()]);
 
-    for made in &origin.repositories {
-        let is_top = made.path.as_os_str().is_empty();
-        if !present.remove(&made.path) {
+    for cloned in &origin.repositories {
+        let is_top = cloned.path.as_os_str().is_empty();
+        if !present.remove(&cloned.path) {
             continue;
         }
-        let Some(repository) = counterpart(&mut theirs, &made.path)? else {
-            leftovers.push(Leftover::Repository(made.path.clone()));
+        let Some(repository) = counterpart(&mut counterparts, &cloned.path)? else {
+            leftovers.push(Leftover::Repository(cloned.path.clone()));
             continue;
         };
-        let mut survey = visit.survey(&made.path, false).await?;
-        survey.changed.retain(|path, mark| !origin.setup.made(path, mark));
+        let mut survey = reading.survey(&cloned.path, false).await?;
+        survey.changed.retain(|path, mark| !origin.setup.is_as_left(path, mark));
         present.extend(survey.nested.drain(..));
-        let mut known = made.commits.clone();
+        let mut known = cloned.commits.clone();
         let wanted: Vec<_> = if is_top {
             known.extend(origin.delivered.clone());
             tip = survey.references.get(&origin.inner_branch().reference()).cloned().unwrap_or(tip);
             vec![tip.clone()]
         } else {
-            named.remove(&made.path).into_iter().flatten().collect()
+            named.remove(&cloned.path).into_iter().flatten().collect()
         };
         known = existing(&repository, &known)?;
 
-        let mut entries = fetch(visit, &repository, &made.path, &wanted, &known).await?;
+        let mut entries = fetch(reading, &repository, &cloned.path, &wanted, &known).await?;
         // At an earlier landing the user may have lacked a submodule, so its commits are asked for
         // again.
         if let (true, [base, tip]) = (is_top, &existing(top, [&origin.base, &tip])?[..]) {
@@ -144,15 +144,15 @@ async fn receive(visit: &Visit, top: &Repository) -> Result<Received> {
             );
         }
         for entry in entries {
-            named.entry(made.path.join(entry.path)).or_default().insert(entry.object.parse()?);
+            named.entry(cloned.path.join(entry.path)).or_default().insert(entry.object.parse()?);
         }
         let arrived = existing(&repository, &wanted)?;
         if !is_top {
-            hold(&repository, &made.path, &arrived, &known)?;
+            hold(&repository, &cloned.path, &arrived, &known)?;
             known.extend(held(&repository)?);
         }
         known.extend(arrived);
-        leftovers.extend(survey.leftovers(&repository, made, &known)?);
+        leftovers.extend(survey.leftovers(&repository, cloned, &known)?);
     }
     leftovers.extend(present.into_iter().map(Leftover::Repository));
     let lacking = || Unsound("the clone's branch is not at a commit that it holds".to_owned());
@@ -177,7 +177,7 @@ fn counterpart(
 
 /// Fetches `wanted` with their LFS objects, and returns the submodule commits that they name.
 async fn fetch(
-    visit: &Visit,
+    reading: &CloneReading,
     repository: &Repository,
     path: &Path,
     wanted: &[Commit],
@@ -189,7 +189,7 @@ async fn fetch(
     let mut arguments = vec!["bundle".to_owned()];
     arguments.extend(wanted.iter().map(Commit::to_string));
     arguments.extend(known.iter().map(|commit| format!("^{commit}")));
-    let bundle = visit.ask(path, arguments, "", BUNDLE_BYTES).await.context("no bundle came")?;
+    let bundle = reading.ask(path, arguments, "", BUNDLE_BYTES).await.context("no bundle came")?;
     if bundle.metadata()?.len() == 0 {
         return Ok(BTreeSet::new());
     }
@@ -198,7 +198,7 @@ async fn fetch(
     if !checked.large_files.is_empty() {
         let asked: String = checked.large_files.iter().map(|file| file.path() + "\n").collect();
         let arguments = vec!["lfs".to_owned(), LARGE_FILES_BYTES.to_string()];
-        let sent = visit.ask(path, arguments, &asked, LARGE_FILES_BYTES).await;
+        let sent = reading.ask(path, arguments, &asked, LARGE_FILES_BYTES).await;
         lfs::keep(repository, &checked.large_files, sent.context("no LFS objects came")?)?;
     }
     checked.admit()?;

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use ringwall_base::git::{Branch, Commit, Repository};
 
-use super::parked::Waiting;
-use super::survey::within;
+use super::ancestry::within;
+use super::parked::WaitingBranch;
 
 /// Only this much of a reflog is read. A run of some hours sees far fewer changes to one branch.
 const REFLOG_ENTRIES: &str = "--max-count=1000";
@@ -28,7 +28,7 @@ pub struct Given {
 pub(super) fn find(
     repository: &Repository,
     (branch, old): (&Branch, Option<&Commit>),
-    waiting: &[Waiting],
+    waiting: &[WaitingBranch],
     given: &Given,
     tip: &Commit,
 ) -> Result<Option<Commit>> {
@@ -83,7 +83,7 @@ fn newest_in_reflog(
 pub(super) fn dropped_by_both<'a>(
     repository: &Repository,
     given: &'a Given,
-    waiting: &[Waiting],
+    waiting: &[WaitingBranch],
     (old, tip): (&Commit, &Commit),
 ) -> Result<Option<&'a Commit>> {
     let waiting = waiting.iter().map(|earlier| &earlier.tip);

@@ -29,7 +29,7 @@ const GEMINI_LOGIN: &str = ".gemini/oauth_creds.json";
 const GEMINI_BY_KEY: &str = "gemini-api-key";
 const GEMINI_BY_LOGIN: &str = "oauth-personal";
 
-type Object = Map<String, Json>;
+type JsonObject = Map<String, Json>;
 
 /// Writes the answers of every harness, since an image may have one that the policy does not name.
 /// The logins must be in the home already.
@@ -70,13 +70,13 @@ fn read(home: &Home, path: &str) -> Result<String> {
 }
 
 /// Returns the JSON `text` with the `answers` that it lacks, and with what `adjust` changes.
-fn json_with(text: &str, answers: &str, adjust: impl FnOnce(&mut Object)) -> Result<String> {
-    let old: Object = match text.trim() {
-        "" => Object::new(),
+fn json_with(text: &str, answers: &str, adjust: impl FnOnce(&mut JsonObject)) -> Result<String> {
+    let old: JsonObject = match text.trim() {
+        "" => JsonObject::new(),
         text => serde_json::from_str(text).context("it is not a plain JSON object")?,
     };
     let mut new = old.clone();
-    for (key, answer) in serde_json::from_str::<Object>(answers)? {
+    for (key, answer) in serde_json::from_str::<JsonObject>(answers)? {
         new.entry(key).or_insert(answer);
     }
     adjust(&mut new);
@@ -109,7 +109,7 @@ fn add_missing(settings: &mut dyn TableLike, answers: &dyn TableLike) -> bool {
 
 /// Approves `ANTHROPIC_API_KEY`. Claude Code asks whether to use it, and remembers a No, which is
 /// the default. That No stands only where the sandbox has a token to use instead.
-fn approve_claude_key(state: &mut Object, policy: &Policy) {
+fn approve_claude_key(state: &mut JsonObject, policy: &Policy) {
     let Some(key) = variable(policy, "ANTHROPIC_API_KEY") else { return };
     let start = key.chars().count().saturating_sub(CLAUDE_KEY_END);
     let end = Json::from(key.chars().skip(start).collect::<String>());
@@ -128,7 +128,7 @@ fn approve_claude_key(state: &mut Object, policy: &Policy) {
 
 /// Selects the kind of credential that the sandbox has. Gemini CLI asks which kind to use, and
 /// keeps to the answer even when the user has only the other kind.
-fn choose_gemini_login(settings: &mut Object, policy: &Policy, has_login: bool) {
+fn choose_gemini_login(settings: &mut JsonObject, policy: &Policy, has_login: bool) {
     let has_key = variable(policy, "GEMINI_API_KEY").is_some();
     // A role's harness may be given a key for another provider, which is not in the policy.
     let is_role = policy.snapshot.role.is_some();
@@ -153,7 +153,7 @@ fn variable(policy: &Policy, name: &str) -> Option<String> {
 }
 
 /// Returns the object under `key`, and makes one if nothing is there.
-fn object_at<'a>(parent: &'a mut Object, key: &str) -> Option<&'a mut Object> {
+fn object_at<'a>(parent: &'a mut JsonObject, key: &str) -> Option<&'a mut JsonObject> {
     parent.entry(key).or_insert(json!({})).as_object_mut()
 }
 

@@ -7,7 +7,7 @@
 //!
 //! Set `PROPTEST_CASES=2000` for a long run, and `PROPTEST_RNG_SEED` for other sequences.
 
-mod machine;
+mod scenario;
 mod scripts;
 
 use std::collections::BTreeSet;
@@ -15,25 +15,25 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use self::machine::{Machine, Side};
+use self::scenario::{GitState, Scenario};
 use super::{Landing, Leftover, parked};
 
 #[derive(Clone, Debug)]
-enum Action {
+enum ScriptedAction {
     /// The agent runs a script (the first field) on a file (the second).
     Agent(&'static str, &'static str),
     User(&'static str, &'static str),
     /// The user runs the command that `status` prints.
     Take,
     /// The user runs `ringwall land` while the sandbox runs.
-    Land(Cut),
+    Land(KillPoint),
     /// The sandbox ends, and another starts on the same branch.
-    End(Cut),
+    End(KillPoint),
 }
 
 /// This is the point of a landing at which the runner is killed.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Cut {
+enum KillPoint {
     Nowhere,
     /// The runner is killed after this many answers of the reader.
     Reading(u32),
@@ -41,31 +41,31 @@ enum Cut {
     BeforeDeleting,
 }
 
-fn actions() -> impl Strategy<Value = Vec<Action>> {
+fn actions() -> impl Strategy<Value = Vec<ScriptedAction>> {
     use proptest::sample::select;
     let cut = || {
         prop_oneof![
-            6 => Just(Cut::Nowhere),
-            1 => (0..2u32).prop_map(Cut::Reading),
-            2 => Just(Cut::BeforeRecording),
-            1 => Just(Cut::BeforeDeleting),
+            6 => Just(KillPoint::Nowhere),
+            1 => (0..2u32).prop_map(KillPoint::Reading),
+            2 => Just(KillPoint::BeforeRecording),
+            1 => Just(KillPoint::BeforeDeleting),
         ]
     };
     let file = || select(scripts::FILES);
     let action = prop_oneof![
-        5 => file().prop_map(|file| Action::Agent(scripts::COMMIT, file)),
-        4 => (select(scripts::AGENT), file()).prop_map(|(script, file)| Action::Agent(script, file)),
-        5 => (select(scripts::USER), file()).prop_map(|(script, file)| Action::User(script, file)),
-        2 => Just(Action::Take),
-        2 => cut().prop_map(Action::Land),
-        2 => cut().prop_map(Action::End),
+        5 => file().prop_map(|file| ScriptedAction::Agent(scripts::COMMIT, file)),
+        4 => (select(scripts::AGENT), file()).prop_map(|(script, file)| ScriptedAction::Agent(script, file)),
+        5 => (select(scripts::USER), file()).prop_map(|(script, file)| ScriptedAction::User(script, file)),
+        2 => Just(ScriptedAction::Take),
+        2 => cut().prop_map(ScriptedAction::Land),
+        2 => cut().prop_map(ScriptedAction::End),
     ];
     proptest::collection::vec(action, 2..14)
 }
 
 /// This is what the test has seen in the user's repository, by looking and not by asking Ringwall.
 #[derive(Default)]
-struct Memory {
+struct SeenHistory {
     /// These are all the versions that were ever reachable from a ref of the user's.
     had_versions: BTreeSet<String>,
     /// This set holds every commit that was ever on the branch, and the next every commit that ever
@@ -74,65 +74,69 @@ struct Memory {
     waited: BTreeSet<String>,
 }
 
-impl Memory {
-    fn note(&mut self, side: &Side) {
-        self.had_versions.extend(side.committed.iter().cloned());
-        self.on_branch.extend(side.on_branch.iter().cloned());
-        self.waited.extend(side.waiting.iter().cloned());
+impl SeenHistory {
+    fn note(&mut self, state: &GitState) {
+        self.had_versions.extend(state.committed.iter().cloned());
+        self.on_branch.extend(state.on_branch.iter().cloned());
+        self.waited.extend(state.waiting.iter().cloned());
     }
 
     /// Returns the commits that the user has taken off the branch, or thrown away while they
     /// waited.
-    fn removed(&self, side: &Side) -> BTreeSet<String> {
-        let thrown_away = &self.waited - &side.waiting;
-        &(&self.on_branch | &thrown_away) - &side.on_branch
+    fn removed(&self, state: &GitState) -> BTreeSet<String> {
+        let thrown_away = &self.waited - &state.waiting;
+        &(&self.on_branch | &thrown_away) - &state.on_branch
     }
 }
 
-async fn play(actions: Vec<Action>) {
-    let (mut machine, mut memory) = (Machine::new(), Memory::default());
-    machine.start().await;
-    for action in actions.into_iter().chain([Action::End(Cut::Nowhere), Action::Take]) {
+async fn play(actions: Vec<ScriptedAction>) {
+    let mut scenario = Scenario::new();
+    let mut seen = SeenHistory::default();
+    scenario.start().await;
+    for action in
+        actions.into_iter().chain([ScriptedAction::End(KillPoint::Nowhere), ScriptedAction::Take])
+    {
         match action {
-            Action::Agent(script, file) => machine.as_agent(script, file),
-            Action::User(script, file) => {
-                memory.note(&machine.users_side());
-                machine.as_user(script, file);
+            ScriptedAction::Agent(script, file) => scenario.as_agent(script, file),
+            ScriptedAction::User(script, file) => {
+                seen.note(&scenario.users_state());
+                scenario.as_user(script, file);
             }
-            Action::Take => take(&mut machine, &mut memory),
-            Action::Land(cut) => land(&machine, &mut memory, cut, false).await,
-            Action::End(cut) => {
-                land(&machine, &mut memory, cut, true).await;
-                machine.start().await;
+            ScriptedAction::Take => take(&mut scenario, &mut seen),
+            ScriptedAction::Land(cut) => land(&scenario, &mut seen, cut, false).await,
+            ScriptedAction::End(cut) => {
+                land(&scenario, &mut seen, cut, true).await;
+                scenario.start().await;
             }
         }
     }
 }
 
-async fn land(machine: &Machine, memory: &mut Memory, cut: Cut, is_end: bool) {
-    let (before, agents) = (machine.users_side(), machine.agents_side());
-    memory.note(&before);
-    let answers = if let Cut::Reading(answers) = cut { answers } else { u32::MAX };
-    let readers = machine.readers(answers);
-    let delivered = if cut == Cut::BeforeRecording {
-        let offered = machine.workspace.offer(&readers, &machine.repository, &[]).await;
+async fn land(scenario: &Scenario, seen: &mut SeenHistory, cut: KillPoint, is_end: bool) {
+    let before = scenario.users_state();
+    let agents = scenario.agents_state();
+    seen.note(&before);
+    let answers = if let KillPoint::Reading(answers) = cut { answers } else { u32::MAX };
+    let readers = scenario.readers(answers);
+    let delivered = if cut == KillPoint::BeforeRecording {
+        let offered = scenario.workspace.offer(&readers, &scenario.repository, &[]).await;
         offered.map(|(landing, leftovers, ..)| (landing, leftovers))
     } else {
-        machine.workspace.deliver(&readers, &machine.repository, &[]).await
+        scenario.workspace.deliver(&readers, &scenario.repository, &[]).await
     };
-    let after = machine.users_side();
+    let after = scenario.users_state();
 
     assert_user_loses_nothing(&before, &after);
-    let back = &memory.removed(&before) & &after.on_branch;
+    let back = &seen.removed(&before) & &after.on_branch;
     assert!(back.is_empty(), "removed commits are back: {back:?}");
-    assert_eq!(machine.agents_side(), agents, "reading changed the clone");
-    memory.note(&after);
+    assert_eq!(scenario.agents_state(), agents, "reading changed the clone");
+    seen.note(&after);
     let (landing, leftovers) = match delivered {
-        Err(_) if matches!(cut, Cut::Reading(_)) => return,
+        Err(_) if matches!(cut, KillPoint::Reading(_)) => return,
         delivered => delivered.unwrap(),
     };
     if let Landing::Parked(waiting) = &landing {
-        let listed = parked(&machine.repository).unwrap();
+        let listed = parked(&scenario.repository).unwrap();
         let is_listed = listed.iter().any(|entry| entry.waiting_on == waiting.waiting_on);
         assert!(is_listed || waiting.commits == 0, "{waiting:?} is not listed");
     }
@@ -150,20 +154,22 @@ async fn land(machine: &Machine, memory: &mut Memory, cut: Cut, is_end: bool) {
     for (path, version) in files.chain(agents.committed.iter().map(|id| (None, id))) {
         let is_ignored = path.is_some_and(|path| path.ends_with(".log"));
         assert!(
-            is_ignored || memory.had_versions.contains(version) || is_named(path),
+            is_ignored || seen.had_versions.contains(version) || is_named(path),
             "{path:?} at {version} is neither reachable nor among {leftovers:?}"
         );
     }
     // If every clone were kept, the checks above would pass and show nothing.
     assert!(leftovers.is_empty() || !agents.is_plain, "a plain clone is kept for {leftovers:?}");
 
-    if is_end && !matches!(cut, Cut::BeforeRecording | Cut::BeforeDeleting) && leftovers.is_empty()
+    if is_end
+        && !matches!(cut, KillPoint::BeforeRecording | KillPoint::BeforeDeleting)
+        && leftovers.is_empty()
     {
-        machine.workspace.empty().unwrap();
+        scenario.workspace.empty().unwrap();
     }
 }
 
-fn assert_user_loses_nothing(before: &Side, after: &Side) {
+fn assert_user_loses_nothing(before: &GitState, after: &GitState) {
     assert!(after.committed.is_superset(&before.committed), "a committed version is lost");
     for (now, earlier) in [(&after.files, &before.files), (&after.staged, &before.staged)] {
         for (path, version) in earlier {
@@ -185,25 +191,26 @@ fn assert_user_loses_nothing(before: &Side, after: &Side) {
     assert_eq!(after.staged_changes, before.staged_changes);
 }
 
-fn take(machine: &mut Machine, memory: &mut Memory) {
-    if parked(&machine.repository).unwrap().is_empty() {
+fn take(scenario: &mut Scenario, seen: &mut SeenHistory) {
+    if parked(&scenario.repository).unwrap().is_empty() {
         return;
     }
-    memory.note(&machine.users_side());
-    machine.as_user(scripts::TIDY, "");
-    let Some(waiting) = parked(&machine.repository).unwrap().into_iter().next() else { return };
-    let before = machine.users_side();
-    memory.note(&before);
-    let said = machine.run_as_user(&format!("{} 2>&1 && echo taken", waiting.command));
+    seen.note(&scenario.users_state());
+    scenario.as_user(scripts::TIDY, "");
+    let Some(waiting) = parked(&scenario.repository).unwrap().into_iter().next() else { return };
+    let before = scenario.users_state();
+    seen.note(&before);
+    let said = scenario.run_as_user(&format!("{} 2>&1 && echo taken", waiting.command));
     if !said.ends_with("taken\n") {
         assert!(said.contains("CONFLICT"), "`{}` failed: {said}", waiting.command);
-        return machine.as_user(scripts::TIDY, "");
+        return scenario.as_user(scripts::TIDY, "");
     }
-    let still = parked(&machine.repository).unwrap();
+    let still = parked(&scenario.repository).unwrap();
     assert!(still.iter().all(|entry| entry.waiting_on != waiting.waiting_on), "{still:?}");
     // Two kinds of commit may come back, since the user asks for them: the waiting commits, and all
     // those of a branch that is gone.
-    let back = &(&memory.removed(&before) & &machine.users_side().on_branch) - &machine.own_commits;
+    let back =
+        &(&seen.removed(&before) & &scenario.users_state().on_branch) - &scenario.own_commits;
     assert!(
         back.is_empty() || before.on_branch.is_empty(),
         "`{}` brought back {back:?}",
@@ -221,7 +228,7 @@ fn config() -> Config {
     }
 }
 
-fn play_out(actions: Vec<Action>) {
+fn play_out(actions: Vec<ScriptedAction>) {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(play(actions));
 }
 
@@ -237,18 +244,24 @@ proptest! {
 /// Random sequences reach each script only now and then, so here each is tried beside a commit.
 #[test]
 fn each_accident_alone_loses_nothing() {
-    let commit = Action::Agent(scripts::COMMIT, "a");
+    let commit = ScriptedAction::Agent(scripts::COMMIT, "a");
     for script in scripts::AGENT {
-        play_out(vec![commit.clone(), Action::Agent(script, "a")]);
+        play_out(vec![commit.clone(), ScriptedAction::Agent(script, "a")]);
     }
     for script in scripts::USER {
-        play_out(vec![commit.clone(), Action::User(script, "a")]);
+        play_out(vec![commit.clone(), ScriptedAction::User(script, "a")]);
     }
 }
 
 #[test]
 fn a_landing_that_left_no_trace_of_its_end_is_not_made_again() {
-    let commit = Action::Agent(scripts::COMMIT, "a");
-    let purge = Action::User("git reset --hard HEAD~; git reflog expire --expire=now --all", "");
-    play_out(vec![commit, Action::Land(Cut::BeforeRecording), purge, Action::Land(Cut::Nowhere)]);
+    let commit = ScriptedAction::Agent(scripts::COMMIT, "a");
+    let purge =
+        ScriptedAction::User("git reset --hard HEAD~; git reflog expire --expire=now --all", "");
+    play_out(vec![
+        commit,
+        ScriptedAction::Land(KillPoint::BeforeRecording),
+        purge,
+        ScriptedAction::Land(KillPoint::Nowhere),
+    ]);
 }

@@ -26,7 +26,8 @@ fn waits(sample: &Sample, branch: &str, tip: &Commit) -> Parked {
 #[test]
 fn a_branch_moves_with_whichever_checkout_has_it_and_no_hook_runs() {
     let sample = Sample::new();
-    for hook in ["post-merge", "reference-transaction"].map(|n| format!(".git/hooks/{n}")) {
+    for hook in ["post-merge", "reference-transaction"].map(|number| format!(".git/hooks/{number}"))
+    {
         sample.write(&hook, "#!/bin/sh\ntouch hooked\n");
         let path = sample.repository.top().join(hook);
         std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
@@ -152,7 +153,8 @@ fn a_commit_that_the_user_dropped_does_not_land_as_the_agent_s_amended_copy() {
 fn the_command_for_work_with_a_merge_brings_just_the_files_that_the_work_has() {
     let sample = Sample::new();
     let base = sample.commit(&[("dropped", "")]);
-    let (side, fixed) = (arrived(&sample, "main", ".mcp.json"), arrived(&sample, "main", "fix"));
+    let side = arrived(&sample, "main", ".mcp.json");
+    let fixed = arrived(&sample, "main", "fix");
     let merge = sample.git(&format!("commit-tree -m Merge -p {base} -p {side} {fixed}^{{tree}}"));
     sample.git("reset --hard HEAD~");
     take(&sample, &waits_after(&sample, &base, &merge.parse().unwrap()));
@@ -164,7 +166,8 @@ fn the_commands_work_under_the_user_s_settings_and_what_was_taken_and_dropped_wa
     let sample = Sample::new();
     sample.git("config branch.main.mergeOptions --ff-only");
     sample.git("config rebase.updateRefs true");
-    let (base, first) = (sample.repository.head().unwrap(), arrived(&sample, "main", "first"));
+    let base = sample.repository.head().unwrap();
+    let first = arrived(&sample, "main", "first");
     let mine = sample.commit(&[("mine", "")]);
     take(&sample, &waits_after(&sample, &base, &first));
     sample.git("reset --hard HEAD~");

@@ -18,7 +18,7 @@ use crate::workspace::{Readers, Workspace};
 /// These settings trust every folder, because a clone that root made is given to another user.
 const SYSTEM_SETTINGS: &str = "[safe]\ndirectory = *\n[user]\nname = Sample\nemail = sample@lab.test\n[core]\neditor = true\n";
 
-pub(super) struct Machine {
+pub(super) struct Scenario {
     pub(super) repository: Repository,
     pub(super) workspace: Workspace,
     /// These are the commits that the agent made.
@@ -31,7 +31,7 @@ pub(super) struct Machine {
 
 /// This is the state of the checkout or of the clone. A version of a file is the id of its blob.
 #[derive(Debug, PartialEq)]
-pub(super) struct Side {
+pub(super) struct GitState {
     /// This map and the next give the version of each path, on the disk and in the index.
     pub(super) files: BTreeMap<String, String>,
     pub(super) staged: BTreeMap<String, String>,
@@ -49,8 +49,8 @@ pub(super) struct Side {
     pub(super) is_plain: bool,
 }
 
-impl Machine {
-    pub(super) fn new() -> Machine {
+impl Scenario {
+    pub(super) fn new() -> Scenario {
         let folder = tempfile::tempdir().unwrap();
         let top = folder.path().join("checkout");
         fs::create_dir(&top).unwrap();
@@ -58,7 +58,7 @@ impl Machine {
         let first = format!("{}count=1000\n{}", scripts::PRELUDE, scripts::FIRST);
         assert!(shell(folder.path(), &top, &first).output().unwrap().status.success());
         let project = Project::at(&top).unwrap().kept_in(&folder.path().join("state"));
-        Machine {
+        Scenario {
             repository: Repository::around(&top).unwrap(),
             workspace: Workspace::of_branch(&project, &branch()).unwrap(),
             own_commits: BTreeSet::new(),
@@ -91,7 +91,7 @@ impl Machine {
 
     pub(super) fn as_agent(&mut self, script: &str, file: &str) {
         let clone = self.workspace.path();
-        let commits = |machine: &Machine| machine.lines(&clone, "git rev-list --all");
+        let commits = |scenario: &Scenario| scenario.lines(&clone, "git rev-list --all");
         let before = commits(self);
         self.act(&clone, script, file);
         self.own_commits.extend(&commits(self) - &before);
@@ -114,17 +114,18 @@ impl Machine {
         self.output(folder, &format!("{}count={count} f='{file}'\n{script}", scripts::PRELUDE));
     }
 
-    pub(super) fn users_side(&self) -> Side {
-        self.side(self.repository.top(), &[".", "../linked", "../moved"])
+    pub(super) fn users_state(&self) -> GitState {
+        self.state(self.repository.top(), &[".", "../linked", "../moved"])
     }
 
-    pub(super) fn agents_side(&self) -> Side {
-        self.side(&self.workspace.path(), &["."])
+    pub(super) fn agents_state(&self) -> GitState {
+        self.state(&self.workspace.path(), &["."])
     }
 
-    fn side(&self, top: &Path, worktrees: &[&str]) -> Side {
-        let (mut files, mut staged, mut staged_changes) =
-            (BTreeMap::new(), BTreeMap::new(), String::new());
+    fn state(&self, top: &Path, worktrees: &[&str]) -> GitState {
+        let mut files = BTreeMap::new();
+        let mut staged = BTreeMap::new();
+        let mut staged_changes = String::new();
         for worktree in worktrees.iter().filter(|worktree| top.join(worktree).exists()) {
             let listed = self.output(&top.join(worktree), LIST_FILES);
             let [names, ids, index, changes] = listed.split("--\n").collect::<Vec<_>>()[..] else {
@@ -142,8 +143,9 @@ impl Machine {
             listed.split("--\n").map(|part| part.lines().map(str::to_owned).collect()).collect();
         let [committed, on_branch, waiting, other_refs, busy]: [BTreeSet<_>; 5] =
             parts.try_into().unwrap();
-        let (is_busy, is_plain) = (!busy.is_empty(), !top.join(".git/not-plain").exists());
-        Side {
+        let is_busy = !busy.is_empty();
+        let is_plain = !top.join(".git/not-plain").exists();
+        GitState {
             files,
             staged,
             staged_changes,

@@ -48,7 +48,9 @@ pub(super) fn first_changed<'a>(
         let mut places = places.iter().map(|place| parts(place));
         places.any(|place| path.starts_with(&place) || place.starts_with(&path))
     };
-    while let Some(at) = links.iter().position(|l| is_named(&l.path) || touches(&l.path, &places)) {
+    while let Some(at) =
+        links.iter().position(|link| is_named(&link.path) || touches(&link.path, &places))
+    {
         let link = links.swap_remove(at);
         let target = repository.git(["cat-file", "blob", &link.object]).text()?;
         places.extend(inside(repository, &link.path.with_file_name(target)));

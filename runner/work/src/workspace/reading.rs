@@ -10,38 +10,38 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::Repository;
 use ringwall_sandbox::engine::Access;
 
-use super::reader::{Reader, Readers};
-use super::survey::Survey;
+use super::reader::{CloneReader, Readers};
+use super::survey::CloneSurvey;
 use super::{Checkout, Origin, git_settings};
 
 /// A survey has room for some hundred thousand refs and files.
 const SURVEY_BYTES: u64 = 64 << 20;
 
-pub(super) struct Visit {
+pub(super) struct CloneReading {
     pub(super) origin: Origin,
-    reader: Reader,
+    reader: CloneReader,
     lock: File,
 }
 
 impl Checkout {
     /// Locks the clone's record and starts a reader. Call [`CloneReading::end`] whatever happens.
-    pub(super) async fn visit(
+    pub(super) async fn start_reading(
         &self,
         readers: &Readers,
         repository: &Repository,
         access: Access,
-    ) -> Result<Visit> {
+    ) -> Result<CloneReading> {
         let lock = self.lock_reading().await?;
         let origin = self.origin()?;
         let origin =
             origin.context(Failure::usage("there is no clone to bring commits back from"))?;
         let settings = self.beside("settings");
         git_settings::write(repository, &settings)?;
-        Ok(Visit { origin, reader: readers.start(self, access, &settings).await?, lock })
+        Ok(CloneReading { origin, reader: readers.start(self, access, &settings).await?, lock })
     }
 }
 
-impl Visit {
+impl CloneReading {
     /// Stops the reader. Hold the returned lock until the record is written.
     pub(super) async fn end(self) -> Result<(Origin, File)> {
         self.reader.stop().await?;
@@ -62,11 +62,11 @@ impl Visit {
 
     /// Lists what the repository at `path` holds. `with_files` also lists each file of its
     /// untracked folders.
-    pub(super) async fn survey(&self, path: &Path, with_files: bool) -> Result<Survey> {
+    pub(super) async fn survey(&self, path: &Path, with_files: bool) -> Result<CloneSurvey> {
         let arguments = ["survey"].into_iter().chain(with_files.then_some("files"));
         let asked = self.ask(path, arguments.map(str::to_owned).collect(), "", SURVEY_BYTES);
         let mut bytes = Vec::new();
         asked.await?.read_to_end(&mut bytes)?;
-        Ok(Survey::parse(&String::from_utf8_lossy(&bytes), path))
+        Ok(CloneSurvey::parse(&String::from_utf8_lossy(&bytes), path))
     }
 }
