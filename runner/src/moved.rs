@@ -14,7 +14,7 @@ use ringwall_sandbox::engine::Engine;
 use ringwall_work::on_branch;
 use ringwall_work::pipeline::Progress;
 use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
-use ringwall_work::workspace::Checkout;
+use ringwall_work::workspace::WorkspaceFolder;
 
 /// The entries in these folders of a project's state are independent, so they can be moved one by
 /// one.
@@ -78,16 +78,16 @@ pub async fn claim(engine: &dyn Engine, old: &Project, project: &Project) -> Res
         runs(&store, old)?.into_iter().map(|run| store.lock_run(run.id)?.with_context(in_use));
     let _holds = holds.collect::<Result<Vec<_>>>()?;
     let workspaces =
-        Checkout::all(old)?.into_iter().map(|found| found.take()?.with_context(in_use));
+        WorkspaceFolder::all(old)?.into_iter().map(|found| found.take()?.with_context(in_use));
     let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
     ringwall_sandbox::remove_abandoned(engine, old).await?;
     if !ringwall_sandbox::running(engine, old).await?.is_empty() {
         bail!(in_use());
     }
 
-    for workspace in workspaces.iter().filter(|workspace| workspace.has_clone()) {
+    for workspace in workspaces.iter().filter(|workspace| workspace.folder().has_clone()) {
         workspace.vacate(engine).await?;
-        if Checkout::keyed(project, workspace.key().to_owned()).exists() {
+        if WorkspaceFolder::keyed(project, workspace.folder().key().to_owned()).exists() {
             ui::note(workspace.set_aside(project, &repository, "moved", None)?);
         } else {
             workspace.move_to(project)?;
@@ -120,7 +120,8 @@ fn is_checkout(folder: &Path) -> bool {
 /// Returns whether the unfinished work of `old` starts at a commit that `project` has, or `None` if
 /// `old` has no such work.
 fn shares_commits(old: &Project, project: &Project) -> Result<Option<bool>> {
-    let origins = Checkout::all(old)?.into_iter().filter_map(|found| found.origin().ok()?);
+    let origins =
+        WorkspaceFolder::all(old)?.into_iter().filter_map(|found| found.clone_record().ok()?);
     let mut bases: Vec<_> = origins.map(|origin| origin.base).collect();
     let store = Store::open()?;
     let is_over = |run: &RunSummary| matches!(run.state, RunState::Done | RunState::Cancelled);

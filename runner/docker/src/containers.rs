@@ -6,8 +6,8 @@ use ringwall_policy::Destination;
 use ringwall_sandbox::engine::{Access, Description, Labels, Limits};
 use ringwall_sandbox::paths::{INIT, PROXY, SECRETS};
 
-use crate::client::{Container, Mount, Names, Network, strings};
-use crate::supplies::Supplies;
+use crate::client::{Container, Mount, NameResolution, Network, strings};
+use crate::support_files::SupportFiles;
 use crate::{Appliance, labels, network};
 
 pub(crate) const CONTROL_SOCKET: &str = "/run/control/control.sock";
@@ -43,7 +43,11 @@ pub struct Volume {
 }
 
 impl Containers {
-    pub(crate) fn of(sandbox: &Description, appliance: &Appliance, supplies: &Supplies) -> Self {
+    pub(crate) fn of(
+        sandbox: &Description,
+        appliance: &Appliance,
+        support_files: &SupportFiles,
+    ) -> Self {
         let name = format!("ringwall-{}-{}", sandbox.project.key(), sandbox.folder.id());
         let socket = Volume {
             name: format!("{name}-socket"),
@@ -53,7 +57,7 @@ impl Containers {
         let mut containers = Containers {
             wall: wall(sandbox, appliance, &socket),
             proxy: proxy(sandbox, appliance, &socket),
-            agent: agent(sandbox, appliance, supplies, format!("{name}-wall")),
+            agent: agent(sandbox, appliance, support_files, format!("{name}-wall")),
             volumes: vec![socket],
             name,
         };
@@ -104,7 +108,7 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
         capabilities: vec!["NET_ADMIN"],
         network: Network::None,
         // The agent shares these names. This machine's search list would only add refused look-ups.
-        names: Names {
+        names: NameResolution {
             hostname: Some(HOSTNAME.to_owned()),
             loopback,
             servers: vec![CELL_RESOLVER],
@@ -128,7 +132,10 @@ fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Conta
         entrypoint: Some(entrypoint),
         user: Some(user.to_string()),
         network: Network::Named(network::name(sandbox)),
-        names: Names { servers: resolvers.map(|server| server.ip()).collect(), ..Names::default() },
+        names: NameResolution {
+            servers: resolvers.map(|server| server.ip()).collect(),
+            ..NameResolution::default()
+        },
         mounts: vec![
             socket.at(WALL_FOLDER, Access::Read),
             Mount::bind(sandbox.folder.policy_folder(), "/policy", Access::Read),
@@ -155,11 +162,11 @@ fn of_appliance(sandbox: &Description, appliance: &Appliance, part: &str) -> Con
 fn agent(
     sandbox: &Description,
     appliance: &Appliance,
-    supplies: &Supplies,
+    support_files: &SupportFiles,
     wall: String,
 ) -> Container {
     let settings = &sandbox.policy.policy().sandbox;
-    let mut mounts = supplies.mounts();
+    let mut mounts = support_files.mounts();
     mounts.extend(["/tmp", "/var/tmp"].map(|target| Mount::tmpfs(target, "exec,mode=1777")));
     mounts.extend(sandbox.shares.iter().map(Mount::from));
     Container {

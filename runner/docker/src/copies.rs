@@ -99,11 +99,11 @@ async fn describe(
 ) -> Result<Container> {
     docker.builder(false).await?.pulled(&copy.image).await.map_err(caused_by(Cause::Image))?;
     let image = docker.client().await?.image(&copy.image).await?.context("the image has gone")?;
-    let supplies = docker.supplies(&sandbox.project, sandbox.user, &copy.image).await?;
-    let accounts = std::fs::read_to_string(&supplies.passwd)?;
+    let support_files = docker.support_files(&sandbox.project, sandbox.user, &copy.image).await?;
+    let accounts = std::fs::read_to_string(&support_files.passwd)?;
     let user = choose_user(copy.user.as_deref().unwrap_or(&image.user), &accounts, sandbox.user);
 
-    let mut mounts = supplies.mounts();
+    let mut mounts = support_files.mounts();
     let mut scratch: Vec<_> = copy.scratch.iter().chain(&image.volumes).cloned().collect();
     for (target, source) in &copy.files {
         // A database's data folder in the checkout is state, and a copy starts with none.

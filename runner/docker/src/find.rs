@@ -9,7 +9,7 @@ use futures_util::future::{join_all, try_join_all};
 use ringwall_base::project::Project;
 use ringwall_sandbox::engine::Found;
 
-use crate::client::{Client, Listed};
+use crate::client::{Client, ListedContainer};
 use crate::instance::{DockerInstance, Parts};
 use crate::labels;
 
@@ -23,14 +23,14 @@ const REMOVAL_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn running(client: &Client, project: &Project) -> Result<Vec<Found>> {
     let containers = client.containers(&[(labels::PROJECT, project.key())]).await?;
-    let mut by_part: BTreeMap<(&str, &str), &Listed> = BTreeMap::new();
+    let mut by_part: BTreeMap<(&str, &str), &ListedContainer> = BTreeMap::new();
     for container in &containers {
         let label = |name| container.labels.get(name).map_or("", String::as_str);
         if container.running || label(labels::PART) != "agent" {
             by_part.insert((label(labels::SANDBOX), label(labels::PART)), container);
         }
     }
-    let found = |(&(id, _), agent): (&(&str, &str), &&Listed)| {
+    let found = |(&(id, _), agent): (&(&str, &str), &&ListedContainer)| {
         let container = |part| Some(by_part.get(&(id, part))?.id.clone());
         let parts =
             Parts { wall: container("wall")?, proxy: container("proxy")?, agent: agent.id.clone() };
@@ -74,7 +74,7 @@ async fn remove_listed(client: &Client, ours: &[(&str, &str)]) -> Result<()> {
     try_join_all(volumes.iter().map(|(name, _)| client.remove_volume(name))).await.map(drop)
 }
 
-async fn remove_container(client: &Client, container: &Listed) -> Result<()> {
+async fn remove_container(client: &Client, container: &ListedContainer) -> Result<()> {
     let is_proxy = container.labels.get(labels::PART).is_some_and(|part| part == "proxy");
     if container.running && is_proxy {
         client.signal(&container.id, "SIGTERM").await?;

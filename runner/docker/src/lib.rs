@@ -14,7 +14,7 @@ mod resumable;
 mod secrets;
 mod siblings;
 mod start;
-mod supplies;
+mod support_files;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -63,8 +63,8 @@ impl Docker {
     pub async fn containers(&self, description: &Description) -> Result<Containers> {
         let Description { project, user, folder, policy, .. } = description;
         ringwall_base::state::write_whole(&folder.policy_path(), policy.text())?;
-        let supplies = self.supplies(project, *user, &description.image).await?;
-        Ok(Containers::of(description, &self.appliance().await?, &supplies))
+        let support_files = self.support_files(project, *user, &description.image).await?;
+        Ok(Containers::of(description, &self.appliance().await?, &support_files))
     }
 
     async fn client(&self) -> Result<&Client> {
@@ -129,7 +129,8 @@ impl Engine for Docker {
         image: &str,
         path: &str,
     ) -> Result<Option<Vec<u8>>> {
-        let [file] = supplies::read_files(self.client().await?, project, image, [path]).await?;
+        let [file] =
+            support_files::read_files(self.client().await?, project, image, [path]).await?;
         Ok(file)
     }
 

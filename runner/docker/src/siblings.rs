@@ -11,7 +11,7 @@ use ringwall_policy::{Destination, Policy};
 use ringwall_sandbox::accept::Snapshot;
 use tokio::sync::watch;
 
-use crate::client::{Client, ContainerId, Listed};
+use crate::client::{Client, ContainerId, ListedContainer};
 
 const COMPOSE_FOLDER: &str = "com.docker.compose.project.working_dir";
 const COMPOSE_SERVICE: &str = "com.docker.compose.service";
@@ -33,7 +33,7 @@ pub(crate) async fn join(
     let containers = client.containers(&[]).await?;
     let own = containers.iter().filter(|container| container.id == *proxy);
     let mut joined: BTreeSet<_> = own.flat_map(|proxy| &proxy.networks).collect();
-    let is_sibling = |container: &&Listed| {
+    let is_sibling = |container: &&ListedContainer| {
         let folder = container.labels.get(COMPOSE_FOLDER);
         let known_as = container.labels.get(COMPOSE_SERVICE).into_iter().chain([&container.name]);
         container.running

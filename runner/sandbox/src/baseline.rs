@@ -15,7 +15,7 @@ pub const INSTALLED: &str = "/etc/ringwall/baseline.toml";
 
 /// This is a project's policy, checked against a baseline if there is one.
 #[derive(Default)]
-pub struct Held {
+pub struct CheckedPolicy {
     /// The policy includes what an installed baseline adds, unless that baseline forbids it.
     pub policy: Policy,
     /// This is the baseline's [`title`].
@@ -23,27 +23,31 @@ pub struct Held {
     pub violations: Vec<Violation>,
 }
 
-impl Held {
+impl CheckedPolicy {
     /// Checks the policy in `text`, which is `None` for a project with no file. A `given` baseline
     /// must be met by the file alone. Without one, this machine's baseline is applied. Errors call
     /// the file `name`.
-    pub fn new(name: &Path, text: Option<&str>, given: Option<&Baseline>) -> Result<Held> {
+    pub fn new(name: &Path, text: Option<&str>, given: Option<&Baseline>) -> Result<CheckedPolicy> {
         let written = policy_file::parse(name.display(), text)?;
         if let Some(baseline) = given {
-            return Ok(Held::alone(written, baseline));
+            return Ok(CheckedPolicy::alone(written, baseline));
         }
         let Some(baseline) = installed()? else {
-            return Ok(Held { policy: written, ..Held::default() });
+            return Ok(CheckedPolicy { policy: written, ..CheckedPolicy::default() });
         };
         let (policy, violations) = match baseline.bind(&ringwall_policy::snapshot(text)?)? {
             Binding::Bound(text) => (Policy::parse_snapshot(&text)?, Vec::new()),
             Binding::Refused(violations) => (written, violations),
         };
-        Ok(Held { policy, baseline: Some(title(&baseline)), violations })
+        Ok(CheckedPolicy { policy, baseline: Some(title(&baseline)), violations })
     }
 
-    pub fn alone(policy: Policy, baseline: &Baseline) -> Held {
-        Held { violations: baseline.violations(&policy), baseline: Some(title(baseline)), policy }
+    pub fn alone(policy: Policy, baseline: &Baseline) -> CheckedPolicy {
+        CheckedPolicy {
+            violations: baseline.violations(&policy),
+            baseline: Some(title(baseline)),
+            policy,
+        }
     }
 }
 

@@ -6,9 +6,9 @@ use ring::digest::{Context, SHA256};
 
 /// These are the files of a build context. Only their paths, contents and executable bits count.
 #[derive(Default)]
-pub struct Files(BTreeMap<String, (u32, Vec<u8>)>);
+pub struct BuildContext(BTreeMap<String, (u32, Vec<u8>)>);
 
-impl Files {
+impl BuildContext {
     pub fn add(&mut self, path: &str, content: impl Into<Vec<u8>>) {
         self.0.insert(path.into(), (0o644, content.into()));
     }

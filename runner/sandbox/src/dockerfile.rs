@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 use anyhow::{Context, Result, ensure};
 use ringwall_base::error::Failure;
 
-use crate::build_context::Files;
+use crate::build_context::BuildContext;
 
 /// The context is read and hashed at every start. It is for scripts and settings, not for sources.
 const MAX_BYTES: u64 = 16 << 20;
@@ -20,7 +20,7 @@ pub const AGENT_ARGUMENT: &str = "RINGWALL_AGENT_IMAGE";
 /// root gets no other file, since every commit would change that context.
 pub struct ProjectRecipe {
     pub dockerfile: String,
-    pub files: Files,
+    pub files: BuildContext,
 }
 
 impl ProjectRecipe {
@@ -44,7 +44,7 @@ impl ProjectRecipe {
             Ok(path.strip_prefix(folder)?.to_str().context("a file's name is not UTF-8")?.into())
         };
 
-        let mut files = Files::default();
+        let mut files = BuildContext::default();
         let mut bytes = 0;
         let walk = walkdir::WalkDir::new(if folder == root { &file } else { folder });
         for (count, entry) in walk.into_iter().enumerate() {

@@ -15,7 +15,7 @@ use crate::accept::Snapshot;
 use crate::engine::{Access, Description, Fault, Feature, Labels, Share, Stdio, Streams};
 use crate::follow::Follower;
 use crate::paths::{HOME, WORKSPACE};
-use crate::secrets::{self, Home, Secrets};
+use crate::secrets::{self, AgentHome, Secrets};
 use crate::services::{has_copies, host_ports};
 use crate::{Launcher, Live, Plan, Sandbox, find, labels};
 
@@ -55,7 +55,7 @@ impl Launcher {
         if host_ports(policy.policy()).next().is_some() {
             self.require(Feature::HostServices)?;
         }
-        let logins = secrets.furnish(&plan.home, self.user(), policy.policy())?;
+        let logins = secrets.prepare_home(&plan.home, self.user(), policy.policy())?;
         let folder = self.project().state().new_sandbox(&plan.purpose, self.user())?;
         let lock = folder.claim()?.context("another runner has the new sandbox")?;
         let description = self.describe(&plan, &policy, &folder, init, stdio)?;
@@ -84,7 +84,7 @@ impl Launcher {
     ) -> Result<Description> {
         self.user().make_folder(&plan.home)?;
         for (link, target) in &plan.home_links {
-            let home = Home::open(&plan.home, self.user());
+            let home = AgentHome::open(&plan.home, self.user());
             if let Err(error) = home.and_then(|home| home.link(link, target)) {
                 ui::warn(format_args!("the sandbox will not find ~/{link}: {error:#}"));
             }

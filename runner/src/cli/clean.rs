@@ -9,7 +9,7 @@ use ringwall_base::ui;
 use ringwall_sandbox::engine::Engine;
 use ringwall_work::on_branch::{HOMES, TRANSCRIPTS, choose_clone};
 use ringwall_work::store::Store;
-use ringwall_work::workspace::{self, Checkout, Kept, Workspace, discard_folder};
+use ringwall_work::workspace::{self, KeptClone, Workspace, WorkspaceFolder, discard_folder};
 use ringwall_work::{harness, pipeline, setup};
 
 use crate::engine;
@@ -40,19 +40,19 @@ impl Args {
         let engine = engine::chosen();
         ringwall_sandbox::remove_abandoned(&*engine, &project).await?;
         workspace::empty_trash(&project)?;
-        let checkouts = match &self.target {
-            Some(target) => vec![choose_clone(Kept::all(&project)?, Some(target))?.checkout],
+        let folders = match &self.target {
+            Some(target) => vec![choose_clone(KeptClone::all(&project)?, Some(target))?.folder],
             None => {
                 clean_shared(&*engine, &project).await?;
-                all_checkouts(&project)?
+                all_folders(&project)?
             }
         };
         let mut any_stays = false;
-        for checkout in checkouts {
-            any_stays |= match checkout.take()? {
+        for folder in folders {
+            any_stays |= match folder.take()? {
                 Some(workspace) => !self.clean(&*engine, &project, &workspace).await?,
                 None => {
-                    ui::note(format_args!("{} is in use, and stays.", checkout.key()));
+                    ui::note(format_args!("{} is in use, and stays.", folder.key()));
                     true
                 }
             };
@@ -91,7 +91,7 @@ impl Args {
         workspace: &Workspace,
     ) -> Result<bool> {
         workspace.vacate(engine).await?;
-        let kept = workspace.kept()?;
+        let kept = workspace.folder().kept()?;
         if let Some(kept) = kept.as_ref().filter(|_| !self.force) {
             ui::note(format_args!(
                 "The clone of {} stays, since it may hold work that has not landed: {}.",
@@ -102,7 +102,10 @@ impl Args {
         }
         workspace.discard(engine).await?;
         for folder in [HOMES].into_iter().chain(self.transcripts.then_some(TRANSCRIPTS)) {
-            discard_folder(project, &project.state().path().join(folder).join(workspace.key()))?;
+            discard_folder(
+                project,
+                &project.state().path().join(folder).join(workspace.folder().key()),
+            )?;
         }
         if let Some(kept) = kept {
             ui::note(format_args!("Deleted the clone of {}.", kept.branch));
@@ -118,13 +121,13 @@ pub(super) async fn clean_shared(engine: &dyn Engine, project: &Project) -> Resu
 }
 
 /// Returns every workspace that has a clone, a home or transcripts.
-fn all_checkouts(project: &Project) -> Result<Vec<Checkout>> {
-    let mut all = Checkout::all(project)?;
+fn all_folders(project: &Project) -> Result<Vec<WorkspaceFolder>> {
+    let mut all = WorkspaceFolder::all(project)?;
     for folder in [HOMES, TRANSCRIPTS] {
         for entry in fs::read_dir(project.state().folder(folder)?)? {
             let key = entry?.file_name().to_string_lossy().into_owned();
             if !key.starts_with('.') && all.iter().all(|known| known.key() != key) {
-                all.push(Checkout::keyed(project, key));
+                all.push(WorkspaceFolder::keyed(project, key));
             }
         }
     }

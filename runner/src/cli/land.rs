@@ -6,8 +6,8 @@ use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Snapshot};
-use ringwall_work::on_branch::{Courier, choose_clone};
-use ringwall_work::workspace::{Kept, Landing};
+use ringwall_work::on_branch::{Lander, choose_clone};
+use ringwall_work::workspace::{KeptClone, Landing};
 
 use crate::engine;
 use crate::moved;
@@ -31,7 +31,7 @@ impl Args {
         let project = Project::current()?;
         let repository = Repository::around(project.root())?;
         moved::warn_of_unclaimed(&project);
-        let mut clones = Kept::all(&project)?;
+        let mut clones = KeptClone::all(&project)?;
         // The commits of a pipeline's step may land only after its gates and reviews, so its clone
         // is left out.
         clones.retain(|kept| kept.own_branch().is_some());
@@ -42,13 +42,13 @@ impl Args {
         let accepted = accepted.map_or_else(|| Snapshot::of(&project, None), Ok)?;
         let policy = accepted.policy();
         let image = launcher.engine().agent_image(project.root(), policy).await?;
-        let courier = Courier::new(&launcher, repository, &image, policy);
-        let landing = match kept.checkout.take()? {
+        let lander = Lander::new(&launcher, repository, &image, policy);
+        let landing = match kept.folder.take()? {
             Some(workspace) => {
-                courier.recover(&workspace, &kept.branch.parse()?)?;
-                courier.settle(&workspace).await?
+                lander.recover(&workspace, &kept.branch.parse()?)?;
+                lander.settle(&workspace).await?
             }
-            None => courier.deliver(&kept.checkout).await?,
+            None => lander.deliver(&kept.folder).await?,
         };
         Ok(if matches!(landing, Landing::Parked(_)) { Exit::DECIDE } else { Exit::SUCCESS })
     }

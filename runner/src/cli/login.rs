@@ -11,7 +11,7 @@ use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_sandbox::engine::{Access, Share};
-use ringwall_sandbox::secrets::login::{self, Harness, Kept};
+use ringwall_sandbox::secrets::login::{self, HarnessLogin, StoredCredential};
 use ringwall_sandbox::{Options, WORKSPACE};
 use ringwall_work::workspace::discard_folder;
 
@@ -50,18 +50,18 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let name = &self.harness;
-        let harness = Harness::find(&self.harness)?;
+        let harness = HarnessLogin::find(&self.harness)?;
         if self.forget {
             let done = if harness.forget()? { "Forgot the" } else { "There was no" };
             ui::note(format_args!("{done} {name} login."));
             return Ok(Exit::SUCCESS);
         }
         match self.log_in(&harness).await? {
-            Kept::Key(variable) => ui::note(format_args!(
+            StoredCredential::Key(variable) => ui::note(format_args!(
                 "Kept on this machine. In sandboxes with the {name} preset, {variable} holds its \
                  placeholder."
             )),
-            Kept::Login => ui::note(format_args!(
+            StoredCredential::Login => ui::note(format_args!(
                 "Logged in. Sandboxes with the {name} preset get a copy of this login, which \
                  their agents can read. A key would stay on the host."
             )),
@@ -69,7 +69,7 @@ impl Args {
         Ok(Exit::SUCCESS)
     }
 
-    async fn log_in(&self, harness: &Harness) -> Result<Kept> {
+    async fn log_in(&self, harness: &HarnessLogin) -> Result<StoredCredential> {
         let is_terminal = io::stdin().is_terminal();
         let Some(advice) = harness.advice().filter(|_| is_terminal || self.device) else {
             return if is_terminal {
@@ -92,7 +92,7 @@ impl Args {
         self.own_login(harness).await
     }
 
-    async fn own_login(&self, harness: &Harness) -> Result<Kept> {
+    async fn own_login(&self, harness: &HarnessLogin) -> Result<StoredCredential> {
         let project = Project::current()?;
         let folder = tempfile::tempdir_in(project.state().folder("login")?)?.keep();
         let kept = self.log_in_at(&project, &folder, harness).await;
@@ -101,7 +101,12 @@ impl Args {
         discard_folder(&project, &folder).and(kept)
     }
 
-    async fn log_in_at(&self, project: &Project, folder: &Path, harness: &Harness) -> Result<Kept> {
+    async fn log_in_at(
+        &self,
+        project: &Project,
+        folder: &Path,
+        harness: &HarnessLogin,
+    ) -> Result<StoredCredential> {
         let accepted = accept::load(project, self.consent)?;
         let launcher = engine::prepared_launcher(project, self.options.clone()).await?;
         let home = folder.join("home");
@@ -137,7 +142,7 @@ impl Args {
 
 /// Asks for the token that the harness printed. The harness shows it only once, so a bad paste is
 /// asked for again.
-fn ask_for_printed_key(harness: &Harness) -> Result<Kept> {
+fn ask_for_printed_key(harness: &HarnessLogin) -> Result<StoredCredential> {
     loop {
         let token =
             terminal::paste::read("Paste the token from above, and press Enter. It is not shown.")?;

@@ -10,11 +10,11 @@ use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
 use ringwall_sandbox::engine::Feature;
-use ringwall_sandbox::secrets::{Lacking, login};
+use ringwall_sandbox::secrets::{MissingCredentials, login};
 use ringwall_sandbox::{Launcher, Options, Plan};
 use ringwall_work::in_place::InPlace;
-use ringwall_work::on_branch::{OnBranch, Target};
-use ringwall_work::setup::{self, Ground};
+use ringwall_work::on_branch::{BranchTarget, OnBranch};
+use ringwall_work::setup::{self, StartingState};
 use ringwall_work::skills::Installed;
 use ringwall_work::unit::Variant;
 
@@ -108,14 +108,14 @@ impl Args {
         exit
     }
 
-    fn target(&self, project: &Project) -> Result<Option<(Repository, Target)>> {
+    fn target(&self, project: &Project) -> Result<Option<(Repository, BranchTarget)>> {
         if self.unit.is_none() && self.branch.is_none() {
             return Ok(None);
         }
         let repository = Repository::around(project.root())?;
         let target = match &self.branch {
-            Some(branch) => Target::of_branch(&repository, branch.clone()),
-            None => Target::of_unit(&repository, self.unit.as_deref().unwrap_or_default())?,
+            Some(branch) => BranchTarget::of_branch(&repository, branch.clone()),
+            None => BranchTarget::of_unit(&repository, self.unit.as_deref().unwrap_or_default())?,
         };
         Ok(Some((repository, target.variant(self.variant.as_ref())?)))
     }
@@ -146,7 +146,7 @@ impl Args {
         };
         // An error is ignored here, because starting the sandbox reports a credential that cannot
         // be used.
-        let lacking = Lacking::find(project.root(), accepted).await;
+        let lacking = MissingCredentials::find(project.root(), accepted).await;
         if lacking.is_ok_and(|lacking| lacking.presets.iter().any(|(name, _)| name == program)) {
             ui::warn(format_args!(
                 "you have no key or login for {program}. Run `ringwall login {program}` out here: \
@@ -166,14 +166,14 @@ impl Args {
         let mut interrupts = Interrupts::catch()?;
         if !self.no_setup && plan.accepted.policy().setup.is_some() {
             ui::note("Running setup.");
-            let ground = branch.map_or(Ground::Used, OnBranch::ground);
+            let starting_state = branch.map_or(StartingState::Used, OnBranch::starting_state);
             if let Some(branch) = branch {
                 branch.before_setup().await?;
             }
             // Setup's output goes to stderr, so that stdout holds only the command's output.
             let show = |bytes: &[u8]| drop(io::stderr().write_all(bytes));
             let ended = tokio::select! {
-                code = setup::run(launcher, &plan, ground, |_| Ok(()), show) => Ok(code?),
+                code = setup::run(launcher, &plan, starting_state, |_| Ok(()), show) => Ok(code?),
                 interrupt = interrupts.next() => Err(interrupt),
             };
             match ended {

@@ -11,7 +11,7 @@ use ringwall_sandbox::Live;
 use ringwall_work::on_branch::BRANCH_LABEL;
 use ringwall_work::pipeline::{self, Errors, Progress, Receipt};
 use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
-use ringwall_work::workspace::{self, Kept, Parked};
+use ringwall_work::workspace::{self, KeptClone, Parked};
 use serde::Serialize;
 
 use crate::moved;
@@ -51,7 +51,7 @@ struct StatusListing {
     errors: Option<Errors>,
     sandboxes: Vec<SandboxRow>,
     /// These are the kept clones that no run is using.
-    clones: Vec<Kept>,
+    clones: Vec<KeptClone>,
     parked: Vec<Parked>,
 }
 
@@ -91,7 +91,7 @@ impl Args {
             errors: newest.as_ref().and_then(Errors::of),
             runs,
             sandboxes: running.iter().map(SandboxRow::of).collect::<Result<_>>()?,
-            clones: Kept::idle(&project)?,
+            clones: KeptClone::idle(&project)?,
             parked: repository.as_ref().map(workspace::parked).transpose()?.unwrap_or_default(),
         };
         if self.json { terminal::print_json(&status) } else { status.show(self.all_projects) }?;
@@ -156,7 +156,7 @@ impl StatusListing {
             let detail = format!("{purpose}, for {minutes} min, in sandbox {id}");
             table.row([&branch.as_deref().unwrap_or("(in place)"), &state, &detail]);
         }
-        for Kept { branch, command, damaged, .. } in &self.clones {
+        for KeptClone { branch, command, damaged, .. } in &self.clones {
             let detail = command.as_ref().map(|command| format!("`{command}` resumes its clone"));
             let state = if *damaged { "damaged" } else { "kept" };
             table.row([branch, &state, &detail.unwrap_or_default()]);

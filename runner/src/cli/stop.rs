@@ -11,7 +11,7 @@ use ringwall_sandbox::Live;
 use ringwall_work::on_branch::{BRANCH_LABEL, choose, names};
 use ringwall_work::pipeline;
 use ringwall_work::store::{RunFilter, RunId, RunState, RunSummary, Store};
-use ringwall_work::workspace::Checkout;
+use ringwall_work::workspace::WorkspaceFolder;
 use tokio::time::{sleep, timeout};
 
 use crate::engine;
@@ -114,9 +114,10 @@ async fn stop(project: &Project, live: &Live) -> Result<()> {
         live.instance.signal("SIGKILL").await?;
     }
     let name = names(live).swap_remove(0);
-    let checkout = live.labels.get(BRANCH_LABEL).map(|branch| Checkout::named(project, branch));
+    let folder =
+        live.labels.get(BRANCH_LABEL).map(|branch| WorkspaceFolder::named(project, branch));
     let is_over = || {
-        let is_landing = checkout.as_ref().map_or(Ok(false), Checkout::is_taken)?;
+        let is_landing = folder.as_ref().map_or(Ok(false), WorkspaceFolder::is_taken)?;
         anyhow::Ok(!is_landing && live.folder.claim()?.is_some())
     };
     let over = async {
@@ -128,7 +129,7 @@ async fn stop(project: &Project, live: &Live) -> Result<()> {
     let late = || format!("{name} has ended, but its runner has not finished; is it suspended?");
     timeout(RUNNER_DEADLINE, over).await.ok().with_context(late)??;
     ui::note(format_args!("Stopped {name}."));
-    if checkout.is_some_and(|checkout| checkout.has_clone()) {
+    if folder.is_some_and(|folder| folder.has_clone()) {
         ui::note("Its clone is kept. `ringwall status` says why.");
     }
     Ok(())

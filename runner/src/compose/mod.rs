@@ -70,7 +70,7 @@ pub async fn write(
              Compose 2 or later.",
         );
     }
-    Secrets::default().furnish(&plan.home, launcher.user(), policy.policy())?;
+    Secrets::default().prepare_home(&plan.home, launcher.user(), policy.policy())?;
     let reason = refusal.map(|refusal| format!("{refusal}; use `ringwall run --branch NAME`"));
     let reason = reason.or_else(|| needs_runner(policy.policy()));
     let files = reason.map_or_else(|| secret::files(root, policy.policy()), Err);

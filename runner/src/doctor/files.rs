@@ -9,7 +9,7 @@ use ringwall_base::{error, policy_file, state};
 use ringwall_protocol::page::Status;
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::baseline;
-use ringwall_sandbox::secrets::Lacking;
+use ringwall_sandbox::secrets::MissingCredentials;
 use ringwall_work::{harness, in_place};
 use rustix::fs::Access;
 
@@ -111,17 +111,18 @@ fn policy(project: &Project, has_baseline_fault: bool) -> (DoctorCheck, Option<S
 }
 
 async fn credentials(project: &Project, policy: &Snapshot) -> [DoctorCheck; 2] {
-    let Lacking { secrets, presets } = match Lacking::find(project.root(), policy).await {
-        Ok(lacking) => lacking,
-        Err(error) => {
-            let failed = DoctorCheck::of_error(
-                "logins",
-                &error,
-                "run `ringwall login HARNESS` for that harness",
-            );
-            return [DoctorCheck::skip("secrets", "usable logins"), failed];
-        }
-    };
+    let MissingCredentials { secrets, presets } =
+        match MissingCredentials::find(project.root(), policy).await {
+            Ok(lacking) => lacking,
+            Err(error) => {
+                let failed = DoctorCheck::of_error(
+                    "logins",
+                    &error,
+                    "run `ringwall login HARNESS` for that harness",
+                );
+                return [DoctorCheck::skip("secrets", "usable logins"), failed];
+            }
+        };
     let of_secrets = if secrets.is_empty() {
         DoctorCheck::pass("secrets", "no variable or file is missing")
     } else {

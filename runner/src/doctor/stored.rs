@@ -13,7 +13,7 @@ use ringwall_base::ui;
 use ringwall_base::version::Damaged;
 use ringwall_sandbox::accept;
 use ringwall_work::skills::{InstallFolder, Owner};
-use ringwall_work::workspace::Checkout;
+use ringwall_work::workspace::WorkspaceFolder;
 
 use super::damage::{self, Damage, Remedy};
 use super::{DoctorCheck, history};
@@ -75,9 +75,9 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
         compose::check_settings(project),
         Remedy::ByHand(compose::REWRITE.into()),
     ));
-    for checkout in Checkout::all(project)? {
+    for folder in WorkspaceFolder::all(project)? {
         let fix = Remedy::ByHand("`ringwall status` says what can be done with that clone".into());
-        found.extend(Damage::of(checkout.origin(), fix));
+        found.extend(Damage::of(folder.clone_record(), fix));
     }
     for login in entries(&home.join("logins")) {
         let harness = login.file_name().unwrap_or_default().to_string_lossy();

@@ -10,7 +10,7 @@ use ringwall_base::policy_file;
 use ringwall_base::project::POLICY_FILE;
 use ringwall_policy::baseline::Baseline;
 use ringwall_policy::{Entry, Policy};
-use ringwall_sandbox::baseline::Held;
+use ringwall_sandbox::baseline::CheckedPolicy;
 use serde::Serialize;
 
 use super::risks::RiskSubjects;
@@ -75,10 +75,10 @@ impl Fleet {
         for (folder, name) in folders.iter().zip(names(folders)) {
             let path = folder.join(POLICY_FILE);
             let read = policy_file::read_if_present(&path)
-                .and_then(|text| Held::new(&path, text.as_deref(), baseline));
+                .and_then(|text| CheckedPolicy::new(&path, text.as_deref(), baseline));
             let error = read.as_ref().err().map(|error| format!("{error:#}"));
             let held = read.unwrap_or_default();
-            let held = Held { policy: held.policy.with_setup_hosts(), ..held };
+            let held = CheckedPolicy { policy: held.policy.with_setup_hosts(), ..held };
             let ways_out = egress::list(&held.policy, &LogTally::default());
             let risks = RiskSubjects::in_policy(&held, &ways_out).list();
             risks.iter().for_each(|risk| all_risks.add(risk.id, &name));

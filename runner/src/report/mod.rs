@@ -19,7 +19,7 @@ use ringwall_base::project::Project;
 use ringwall_policy::baseline::Baseline;
 use ringwall_policy::diff::Diff;
 use ringwall_policy::{Mode, Policy};
-use ringwall_sandbox::baseline::Held;
+use ringwall_sandbox::baseline::CheckedPolicy;
 use ringwall_sandbox::{accept, audit};
 use serde::Serialize;
 
@@ -94,7 +94,7 @@ impl SecurityReview {
             .transpose()?;
 
         let source = if text.is_some() { "the checkout's ringwall.toml" } else { "no policy file" };
-        let held = Held::new(&path, text.as_deref(), baseline)?;
+        let held = CheckedPolicy::new(&path, text.as_deref(), baseline)?;
         let mut report = SecurityReview::new(name(project), source, held, tally);
         report.policy.unaccepted =
             unaccepted.iter().flat_map(Diff::widenings).map(|change| change.text.clone()).collect();
@@ -114,14 +114,14 @@ impl SecurityReview {
             if text.is_some() { "the last policy that it records" } else { "no policy on record" };
         let policy = policy.unwrap_or_default();
         let held = match baseline {
-            Some(baseline) => Held::alone(policy, baseline),
-            None => Held { policy, ..Held::default() },
+            Some(baseline) => CheckedPolicy::alone(policy, baseline),
+            None => CheckedPolicy { policy, ..CheckedPolicy::default() },
         };
         Ok(SecurityReview::new(subject, source, held, tally))
     }
 
-    fn new(subject: String, source: &str, held: Held, tally: LogTally) -> SecurityReview {
-        let held = Held { policy: held.policy.with_setup_hosts(), ..held };
+    fn new(subject: String, source: &str, held: CheckedPolicy, tally: LogTally) -> SecurityReview {
+        let held = CheckedPolicy { policy: held.policy.with_setup_hosts(), ..held };
         let policy = &held.policy;
         let may_leave = egress::list(policy, &tally);
         let unused = tally.has_traffic().then(|| {

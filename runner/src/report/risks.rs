@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use ringwall_policy::{HostName, Index, Pattern, Policy, Protocol, Source};
 use ringwall_protocol::page::Status;
-use ringwall_sandbox::baseline::Held;
+use ringwall_sandbox::baseline::CheckedPolicy;
 use serde::Serialize;
 
 use super::egress::{self, WayOut};
@@ -47,7 +47,7 @@ pub fn risk_ids() -> impl Iterator<Item = &'static str> {
 
 impl RiskSubjects {
     pub(super) fn in_policy(
-        Held { policy, violations, .. }: &Held,
+        CheckedPolicy { policy, violations, .. }: &CheckedPolicy,
         ways_out: &[WayOut],
     ) -> RiskSubjects {
         let mut found = RiskSubjects::default();
@@ -205,7 +205,7 @@ mod tests {
     fn ids(body: &str) -> Vec<&'static str> {
         let policy = Policy::parse(&format!("version = 1\n{body}")).unwrap();
         let ways_out = egress::list(&policy, &LogTally::default());
-        let held = Held { policy, baseline: None, violations: Vec::new() };
+        let held = CheckedPolicy { policy, baseline: None, violations: Vec::new() };
         RiskSubjects::in_policy(&held, &ways_out).list().iter().map(|risk| risk.id).collect()
     }
 

@@ -25,7 +25,7 @@ pub struct Container {
     pub labels: Labels,
     pub mounts: Vec<Mount>,
     pub network: Network,
-    pub names: Names,
+    pub names: NameResolution,
     pub capabilities: Vec<&'static str>,
     pub writable_root: bool,
     pub limits: Option<Limits>,
@@ -72,7 +72,7 @@ pub enum Network {
 
 /// This says how names resolve in a container. The engine chooses whatever is left empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Names {
+pub struct NameResolution {
     pub hostname: Option<String>,
     /// These names resolve to the container's own loopback.
     pub loopback: Vec<String>,
@@ -189,7 +189,7 @@ impl Container {
     }
 }
 
-impl Names {
+impl NameResolution {
     pub fn extra_hosts(&self) -> Vec<String> {
         self.loopback.iter().map(|name| format!("{name}:127.0.0.1")).collect()
     }

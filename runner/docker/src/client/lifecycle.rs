@@ -19,7 +19,7 @@ const CONFLICT: u16 = 409;
 const LOG_TAIL_LINES: usize = 30;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Listed {
+pub(crate) struct ListedContainer {
     pub id: ContainerId,
     pub name: String,
     pub labels: Labels,
@@ -99,21 +99,31 @@ impl Client {
     }
 
     /// Lists the containers, running or not, that have all of `labels`.
-    pub(crate) async fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<Listed>> {
+    pub(crate) async fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<ListedContainer>> {
         let options = query::ListContainersOptions {
             all: true,
             filters: label_filter(labels),
             ..Default::default()
         };
         let all = self.repeating(|| self.docker.list_containers(Some(options.clone()))).await;
-        let listed = all.context("cannot list containers")?.into_iter().map(|summary| Listed {
-            id: ContainerId(summary.id.unwrap_or_default()),
-            name: summary.names.iter().flatten().next().map_or("", |name| &name[1..]).to_owned(),
-            labels: summary.labels.into_iter().flatten().collect(),
-            running: !matches!(summary.state, Some(Phase::CREATED | Phase::EXITED | Phase::DEAD)),
-            networks: (summary.network_settings.and_then(|settings| settings.networks))
-                .map_or_else(Vec::new, |networks| networks.into_keys().collect()),
-        });
+        let listed =
+            all.context("cannot list containers")?.into_iter().map(|summary| ListedContainer {
+                id: ContainerId(summary.id.unwrap_or_default()),
+                name: summary
+                    .names
+                    .iter()
+                    .flatten()
+                    .next()
+                    .map_or("", |name| &name[1..])
+                    .to_owned(),
+                labels: summary.labels.into_iter().flatten().collect(),
+                running: !matches!(
+                    summary.state,
+                    Some(Phase::CREATED | Phase::EXITED | Phase::DEAD)
+                ),
+                networks: (summary.network_settings.and_then(|settings| settings.networks))
+                    .map_or_else(Vec::new, |networks| networks.into_keys().collect()),
+            });
         Ok(listed.collect())
     }
 

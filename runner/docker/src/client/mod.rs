@@ -19,11 +19,11 @@ use bollard::{ClientVersion, Docker};
 use ringwall_base::error::Failure;
 
 pub(crate) use self::build::Build;
-pub(crate) use self::container::Names;
+pub(crate) use self::container::NameResolution;
 pub use self::container::{Container, Mount, Network};
 use self::endpoint::Endpoint;
 pub use self::features::Features;
-pub(crate) use self::lifecycle::Listed;
+pub(crate) use self::lifecycle::ListedContainer;
 pub(crate) use self::reconnect::{cut, fault_of};
 pub(crate) use self::resources::ImageInfo;
 pub(crate) use self::stream::{Exec, ExecId, into_pipe};

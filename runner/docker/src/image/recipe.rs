@@ -2,7 +2,7 @@
 //! the digest of its recipe and of all that it is built on, so a stale image is simply a missing
 //! one.
 
-use ringwall_sandbox::build_context::{Files, digest};
+use ringwall_sandbox::build_context::{BuildContext, digest};
 
 use super::harness::Release;
 use super::programs::Program;
@@ -67,7 +67,7 @@ impl Recipe {
         !matches!(self, Recipe::Appliance(_) | Recipe::Adopted)
     }
 
-    pub(super) fn files(&self) -> anyhow::Result<Files> {
+    pub(super) fn files(&self) -> anyhow::Result<BuildContext> {
         let mut files = self.texts();
         for program in self.programs() {
             files.add_program(program.name(), program.read()?);
@@ -82,8 +82,8 @@ impl Recipe {
         }
     }
 
-    fn texts(&self) -> Files {
-        let mut files = Files::default();
+    fn texts(&self) -> BuildContext {
+        let mut files = BuildContext::default();
         let dockerfile = match self {
             Recipe::System => embedded!("system.Dockerfile"),
             Recipe::Appliance(_) => embedded!("appliance.Dockerfile"),

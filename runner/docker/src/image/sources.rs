@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ringwall_base::host::{is_loopback, output};
-use ringwall_sandbox::build_context::Files;
+use ringwall_sandbox::build_context::BuildContext;
 use toml_edit::{DocumentMut, Value};
 
 /// The engine's builder keeps these arguments out of an image's history and layers.
@@ -61,7 +61,7 @@ impl PackageSources {
 
     /// Returns the build arguments that carry the settings.
     pub(super) fn arguments(&self) -> Result<BTreeMap<String, String>> {
-        let mut files = Files::default();
+        let mut files = BuildContext::default();
         files.add("pip.conf", self.pip.as_str());
         files.add("npmrc", self.npm.as_str());
         files.add("cargo.toml", self.cargo.as_str());

@@ -5,7 +5,7 @@ use std::env;
 
 use anyhow::{Result, ensure};
 use ringwall_base::error::Failure;
-use ringwall_sandbox::build_context::Files;
+use ringwall_sandbox::build_context::BuildContext;
 
 use super::base;
 use super::builder::Builder;
@@ -30,7 +30,7 @@ pub(super) fn rust_image() -> String {
     env::var(VARIABLE).ok().filter(|name| !name.is_empty()).unwrap_or_else(|| PUBLIC.into())
 }
 
-pub(super) fn add_sources(files: &mut Files) {
+pub(super) fn add_sources(files: &mut BuildContext) {
     for &(path, content) in CARRIED {
         files.add(&format!("source/{path}"), content);
         // Cargo loads no workspace with a library that is missing, even one that it will not compile.

@@ -28,13 +28,13 @@ pub const FILES: [&str; 9] = [
 const KINDS: usize = 4;
 const FALLBACK: &str = "compose.ringwall.yaml";
 
-pub struct Place {
+pub struct ComposeFileChoice {
     pub file: &'static str,
     /// These are the project's own main file and override, as far as it has them.
     pub own: Vec<&'static str>,
 }
 
-pub fn choose(root: &Path) -> Result<Place> {
+pub fn choose(root: &Path) -> Result<ComposeFileChoice> {
     let [main, extra] = own_indices(root);
     let own = own_files(root);
     let file = match (main, extra) {
@@ -50,10 +50,10 @@ pub fn choose(root: &Path) -> Result<Place> {
     for stale in FILES.into_iter().filter(|name| *name != file && ours(root, name).is_some()) {
         fs::remove_file(root.join(stale))?;
     }
-    Ok(Place { file, own })
+    Ok(ComposeFileChoice { file, own })
 }
 
-impl Place {
+impl ComposeFileChoice {
     pub fn command(&self) -> String {
         let files = self.own.iter().chain([&self.file]).filter(|_| self.file == FALLBACK);
         files.fold("docker compose".to_owned(), |command, file| format!("{command} -f {file}"))

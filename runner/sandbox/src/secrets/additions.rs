@@ -12,7 +12,7 @@ use crate::accept::Snapshot;
 /// These are the secrets and logins that presets add to a policy. Only their names are here, and
 /// never their values.
 #[derive(Clone, Default)]
-pub struct Additions {
+pub struct PresetAdditions {
     /// The proxy injects these keys. Each is paired with its preset's name.
     pub(super) keys: Vec<(&'static str, &'static PresetKey)>,
     /// These harnesses have their refreshing login copied into the home. Each is paired with the
@@ -20,7 +20,7 @@ pub struct Additions {
     pub(super) logins: Vec<(&'static str, &'static str)>,
 }
 
-impl Additions {
+impl PresetAdditions {
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty() && self.logins.is_empty()
     }
@@ -95,7 +95,7 @@ mod tests {
         let text = ringwall_policy::snapshot(Some(&format!("version = 1\n{policy}\n"))).unwrap();
         let keys = preset::all().map(|(name, preset)| (name, &preset.keys[0])).collect();
         let snapshot = Snapshot::parse(format!("{text}{snapshot}")).unwrap();
-        let added = Additions { keys, logins: Vec::new() }.apply(snapshot).unwrap();
+        let added = PresetAdditions { keys, logins: Vec::new() }.apply(snapshot).unwrap();
         added.policy().secrets.keys().cloned().collect::<Vec<_>>().join(" ")
     }
 

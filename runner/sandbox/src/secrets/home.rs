@@ -21,17 +21,17 @@ pub(super) const MAX_LOGIN_BYTES: u64 = 256 << 10;
 
 const SAFE_OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
-pub struct Home {
+pub struct AgentHome {
     pub(super) path: PathBuf,
     top: OwnedFd,
     user: User,
 }
 
-impl Home {
-    pub fn open(path: &Path, user: User) -> Result<Home> {
+impl AgentHome {
+    pub fn open(path: &Path, user: User) -> Result<AgentHome> {
         user.make_folder(path)?;
         let top = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        Ok(Home { path: path.into(), top: top.into(), user })
+        Ok(AgentHome { path: path.into(), top: top.into(), user })
     }
 
     /// Says whether anything is at `path`.
@@ -168,7 +168,7 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let inside = top.path().join("home");
         let private = top.path().join("private");
-        let home = Home::open(&inside, User::current()).unwrap();
+        let home = AgentHome::open(&inside, User::current()).unwrap();
         fs::write(&private, "mine").unwrap();
         symlink(&private, inside.join("file")).unwrap();
         symlink(top.path(), inside.join("folder")).unwrap();

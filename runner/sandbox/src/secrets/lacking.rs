@@ -6,19 +6,19 @@ use std::path::Path;
 use anyhow::Result;
 use ringwall_policy::Source;
 
-use super::{Additions, Secrets, additions, locate};
+use super::{PresetAdditions, Secrets, additions, locate};
 use crate::accept::Snapshot;
 
-pub struct Lacking {
+pub struct MissingCredentials {
     /// Each error says why a secret has no value, which would stop a sandbox from starting.
     pub secrets: Vec<anyhow::Error>,
     /// These presets have no key or login. Each is paired with the variable that would give it one.
     pub presets: Vec<(&'static str, &'static str)>,
 }
 
-impl Lacking {
+impl MissingCredentials {
     /// Finds what `snapshot` lacks. The policy need not have been accepted.
-    pub async fn find(root: &Path, snapshot: &Snapshot) -> Result<Lacking> {
+    pub async fn find(root: &Path, snapshot: &Snapshot) -> Result<MissingCredentials> {
         let policy = snapshot.policy();
         let mut found = Secrets::default();
         let mut secrets = Vec::new();
@@ -29,7 +29,7 @@ impl Lacking {
             }
         }
         found.add_presets(snapshot)?;
-        let Additions { keys, logins } = found.additions;
+        let PresetAdditions { keys, logins } = found.additions;
         let has = |name| {
             keys.iter().any(|(preset, _)| *preset == name)
                 || logins.iter().any(|(preset, _)| *preset == name)
@@ -37,7 +37,7 @@ impl Lacking {
         let open =
             additions::presets_without_key(snapshot)?.into_iter().filter(|(name, _)| !has(*name));
         let presets = open.filter_map(|(name, preset)| Some((name, &*preset.keys.first()?.name)));
-        Ok(Lacking { secrets, presets: presets.collect() })
+        Ok(MissingCredentials { secrets, presets: presets.collect() })
     }
 }
 

@@ -8,7 +8,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::ui;
 use ringwall_base::user::User;
 
-use super::home::{Home, MAX_LOGIN_BYTES};
+use super::home::{AgentHome, MAX_LOGIN_BYTES};
 pub use super::login_policy::policy;
 use super::preset::{self, Preset};
 use super::shape;
@@ -16,14 +16,14 @@ pub use super::shape::is_cut;
 use super::store::CredentialStore;
 pub use super::value::MAX_BYTES;
 
-pub struct Harness {
+pub struct HarnessLogin {
     name: &'static str,
     preset: &'static Preset,
     store: CredentialStore,
 }
 
 /// This says what kind of credential was stored.
-pub enum Kept {
+pub enum StoredCredential {
     /// A long-lived key was stored. The variable with this name will hold its placeholder.
     Key(&'static str),
     /// A refreshing login was stored.
@@ -35,12 +35,12 @@ pub fn names() -> Vec<&'static str> {
     preset::all().map(|(name, _)| name).collect()
 }
 
-impl Harness {
-    pub fn find(name: &str) -> Result<Harness> {
+impl HarnessLogin {
+    pub fn find(name: &str) -> Result<HarnessLogin> {
         let found = preset::all().find(|(known, _)| *known == name);
         let (name, preset) =
             found.with_context(|| Failure::usage(format!("there is no harness {name}")))?;
-        Ok(Harness { name, preset, store: CredentialStore::of(name)? })
+        Ok(HarnessLogin { name, preset, store: CredentialStore::of(name)? })
     }
 
     /// Returns what the user should know before the harness's own login, if it has one.
@@ -68,7 +68,7 @@ impl Harness {
     }
 
     /// Stores what `input` holds: a key, or the file of a login that was made elsewhere.
-    pub fn keep_input(&self, input: impl Read) -> Result<Kept> {
+    pub fn keep_input(&self, input: impl Read) -> Result<StoredCredential> {
         let mut bytes = Vec::new();
         input.take(MAX_LOGIN_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(
@@ -86,7 +86,7 @@ impl Harness {
 
     /// Stores a long-lived key. A key that does not start as the provider's do may be a gateway's
     /// or a mistake, so the user is asked if there is a terminal.
-    pub fn keep_key(&self, text: &str) -> Result<Kept> {
+    pub fn keep_key(&self, text: &str) -> Result<StoredCredential> {
         let value = shape::key(self.name, text)?;
         if let Err(doubt) = self.check_start(value.expose()) {
             ui::warn(format_args!("{doubt}, so it is of use only if it is a gateway's"));
@@ -97,12 +97,12 @@ impl Harness {
         let key = self.preset.keys.iter().find(|key| value.expose().starts_with(&key.prefix));
         let name = &key.context(Failure::usage("that is not a key of this harness"))?.name;
         self.store.keep_key(name, &value)?;
-        Ok(Kept::Key(name))
+        Ok(StoredCredential::Key(name))
     }
 
     /// Stores the key that the harness's own login printed, which must start as the provider's keys
     /// do.
-    pub fn keep_printed_key(&self, text: &str) -> Result<Kept> {
+    pub fn keep_printed_key(&self, text: &str) -> Result<StoredCredential> {
         self.check_start(text)?;
         self.keep_key(text)
     }
@@ -117,17 +117,17 @@ impl Harness {
     }
 
     /// Stores the login that the harness's command left at `file` in `home`.
-    pub fn keep_login(&self, home: &Path, file: &str, user: User) -> Result<Kept> {
+    pub fn keep_login(&self, home: &Path, file: &str, user: User) -> Result<StoredCredential> {
         let missing = || Failure::no(format!("the harness left no login in ~/{file}"));
-        let login = Home::open(home, user)?.read(file).with_context(missing)?;
+        let login = AgentHome::open(home, user)?.read(file).with_context(missing)?;
         self.keep_checked_login(&login.bytes, missing())
     }
 
-    fn keep_checked_login(&self, bytes: &[u8], otherwise: Failure) -> Result<Kept> {
+    fn keep_checked_login(&self, bytes: &[u8], otherwise: Failure) -> Result<StoredCredential> {
         let tokens = self.preset.login.as_ref().map_or(&[][..], |login| &login.tokens);
         shape::check_login(bytes, tokens).context(otherwise)?;
         self.store.keep_login(bytes)?;
-        Ok(Kept::Login)
+        Ok(StoredCredential::Login)
     }
 
     /// Deletes the stored credential, and says whether there was one.

@@ -23,9 +23,9 @@ use ringwall_base::user::User;
 use ringwall_policy::{Policy, Secret, Source};
 use ringwall_protocol::page::placeholder;
 
-pub use self::additions::Additions;
-pub use self::home::Home;
-pub use self::lacking::Lacking;
+pub use self::additions::PresetAdditions;
+pub use self::home::AgentHome;
+pub use self::lacking::MissingCredentials;
 use self::preset::Preset;
 pub use self::refresh::Logins;
 use self::refresh::RefreshingLogin;
@@ -41,7 +41,7 @@ pub struct Secrets {
     values: BTreeMap<String, SecretValue>,
     /// Some values came from these files.
     files: Vec<PathBuf>,
-    additions: Additions,
+    additions: PresetAdditions,
 }
 
 /// Returns variables that answer any harness's first questions, and that keep the policy's
@@ -120,7 +120,7 @@ impl Secrets {
         self.values.is_empty()
     }
 
-    pub fn additions(&self) -> Additions {
+    pub fn additions(&self) -> PresetAdditions {
         self.additions.clone()
     }
 
@@ -153,8 +153,8 @@ impl Secrets {
 
     /// Puts the harnesses' settings and logins in the agent's home. `policy` must already have the
     /// presets' additions.
-    pub fn furnish(&self, home: &Path, user: User, policy: &Policy) -> Result<Logins> {
-        let home = Home::open(home, user)?;
+    pub fn prepare_home(&self, home: &Path, user: User, policy: &Policy) -> Result<Logins> {
+        let home = AgentHome::open(home, user)?;
         let mut logins = Vec::new();
         for (name, preset) in preset::all() {
             let Some(file) = preset.login.as_ref().and_then(|login| login.file.as_deref()) else {
@@ -177,7 +177,7 @@ impl Secrets {
 
 /// Gives a key's placeholder to a harness that reads it from a file. Where the policy does not name
 /// that harness, the key may be for the project's own code, and so displaces no login.
-fn lend_key_files(home: &Home, policy: &Policy) {
+fn lend_key_files(home: &AgentHome, policy: &Policy) {
     for (name, preset) in preset::all() {
         let is_in_use = preset::in_use(policy).any(|(used, _)| used == name);
         for key in preset.keys.iter().filter(|key| policy.secrets.contains_key(&key.name)) {
@@ -218,7 +218,7 @@ mod tests {
             ("presets = ['codex']", true, true),
         ] {
             let top = tempfile::tempdir().unwrap();
-            let home = Home::open(top.path(), User::current()).unwrap();
+            let home = AgentHome::open(top.path(), User::current()).unwrap();
             if has_login {
                 home.write(file, b"{}").unwrap();
             }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use ringwall_base::ui;
 use serde_json::Value as Json;
 
-use super::home::Home;
+use super::home::AgentHome;
 use super::store::{CredentialStore, LoginCopy};
 
 /// Refreshes are hours apart, but another sandbox should have the new tokens before it needs them.
@@ -34,12 +34,12 @@ pub(super) struct RefreshingLogin {
 
 /// These are the logins in one sandbox's home. They are taken out again when this value is dropped.
 pub struct Logins {
-    home: Home,
+    home: AgentHome,
     logins: Vec<RefreshingLogin>,
 }
 
 impl Logins {
-    pub(super) fn new(home: Home, logins: Vec<RefreshingLogin>) -> Logins {
+    pub(super) fn new(home: AgentHome, logins: Vec<RefreshingLogin>) -> Logins {
         Logins { home, logins }
     }
 
@@ -65,7 +65,7 @@ impl Drop for Logins {
 }
 
 impl RefreshingLogin {
-    pub(super) fn bring(&self, home: &Home) -> Result<()> {
+    pub(super) fn bring(&self, home: &AgentHome) -> Result<()> {
         let Some(kept) = self.store.login()? else { return Ok(()) };
         // The copy is written before the loan is recorded, so that what was there before is never
         // taken for a refresh.
@@ -74,13 +74,13 @@ impl RefreshingLogin {
     }
 
     /// Takes the copy out of the home, and keeps its last refresh.
-    pub(super) fn withdraw(&self, home: &Home) -> Result<()> {
+    pub(super) fn withdraw(&self, home: &AgentHome) -> Result<()> {
         self.take_refresh(home)?;
         self.store.end_loan(&home.path)?;
         home.take_back(self.file)
     }
 
-    fn step(&self, home: &Home) -> Result<()> {
+    fn step(&self, home: &AgentHome) -> Result<()> {
         self.take_refresh(home)?;
         let Some(kept) = self.store.login()? else { return Ok(()) };
         // The loan ends when another sandbox with this home ends, and is then renewed here. A newer
@@ -93,11 +93,11 @@ impl RefreshingLogin {
 
     /// Reads the home's copy of the login, but only if the home was lent one. Any sandbox can write
     /// a file that looks like a login.
-    fn lent_copy(&self, home: &Home) -> Option<LoginCopy> {
+    fn lent_copy(&self, home: &AgentHome) -> Option<LoginCopy> {
         self.store.loan(&home.path).exists().then(|| home.read(self.file))?
     }
 
-    fn take_refresh(&self, home: &Home) -> Result<()> {
+    fn take_refresh(&self, home: &AgentHome) -> Result<()> {
         let (Some(kept), Some(copy)) = (self.store.login()?, self.lent_copy(home)) else {
             return Ok(());
         };
@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn only_a_home_that_was_given_the_login_can_refresh_it() {
         let top = tempfile::tempdir().unwrap();
-        let home = Home::open(&top.path().join("home"), User::current()).unwrap();
+        let home = AgentHome::open(&top.path().join("home"), User::current()).unwrap();
         let login = RefreshingLogin {
             store: CredentialStore { folder: top.path().join("store") },
             file: "auth.json",

@@ -10,7 +10,7 @@ use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
 use ringwall_policy::{Decision, Policy, Question, Target};
 use ringwall_sandbox::baseline;
-use ringwall_sandbox::baseline::Held;
+use ringwall_sandbox::baseline::CheckedPolicy;
 use serde::Serialize;
 use serde_json::json;
 
@@ -60,8 +60,8 @@ impl Args {
             }
         };
         let given = self.baseline.as_deref().map(baseline::read).transpose()?;
-        let Held { mut policy, baseline, violations } =
-            Held::new(&path, text.as_deref(), given.as_ref())?;
+        let CheckedPolicy { mut policy, baseline, violations } =
+            CheckedPolicy::new(&path, text.as_deref(), given.as_ref())?;
         if given.is_none() && !violations.is_empty() {
             // No sandbox would start on this machine, so nothing is allowed.
             policy = Policy::default();

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
 
 use crate::unit::UnitId;
-use crate::workspace::Kept;
+use crate::workspace::KeptClone;
 
 /// Returns the one of `candidates` that `query` names: by its branch, or else as a unit. With no
 /// query there must be just one candidate. Messages call a candidate a `noun`, and `names` gives
@@ -42,14 +42,15 @@ pub fn choose<T>(
 
 /// Returns the clone that `query` names. A clone that was set aside has its unit's name too, so
 /// that name chooses it only when no other clone matches.
-pub fn choose_clone(clones: Vec<Kept>, query: Option<&str>) -> Result<Kept> {
-    let is_named = |kept: &Kept| query.is_some_and(|query| kept.branch == query);
-    let is_meant =
-        |kept: &&Kept| query.is_none_or(|query| is_named(kept) || is_of_unit(&kept.branch, query));
+pub fn choose_clone(clones: Vec<KeptClone>, query: Option<&str>) -> Result<KeptClone> {
+    let is_named = |kept: &KeptClone| query.is_some_and(|query| kept.branch == query);
+    let is_meant = |kept: &&KeptClone| {
+        query.is_none_or(|query| is_named(kept) || is_of_unit(&kept.branch, query))
+    };
     let has_usual = clones.iter().filter(is_meant).any(|kept| !kept.is_set_aside);
     let clones =
         clones.into_iter().filter(|kept| !has_usual || !kept.is_set_aside || is_named(kept));
-    choose(clones.collect(), query, "clone", Kept::names)
+    choose(clones.collect(), query, "clone", KeptClone::names)
 }
 
 fn is_of_unit(branch: &str, query: &str) -> bool {

@@ -2,8 +2,8 @@
 //! the end.
 
 mod choose;
-mod courier;
 mod home;
+mod lander;
 mod target;
 
 use std::path::PathBuf;
@@ -16,11 +16,11 @@ use ringwall_sandbox::engine::{Access, Share};
 use ringwall_sandbox::{Launcher, Live, Plan};
 
 pub use self::choose::{choose, choose_clone};
-pub use self::courier::{Courier, guarded_paths};
 use self::home::BranchHome;
 pub use self::home::{HOMES, TRANSCRIPTS};
-pub use self::target::Target;
-use crate::setup::Ground;
+pub use self::lander::{Lander, guarded_paths};
+pub use self::target::BranchTarget;
+use crate::setup::StartingState;
 use crate::unit::UnitId;
 use crate::workspace::{self, REVIEWS_MOUNT, Workspace};
 
@@ -31,7 +31,7 @@ pub const BRANCH_LABEL: &str = "ringwall.branch";
 /// This is a branch that this process has taken, with its clone ready.
 pub struct OnBranch {
     workspace: Workspace,
-    courier: Courier,
+    lander: Lander,
     transcripts: PathBuf,
     /// This is true if no sandbox has had the clone.
     is_new: bool,
@@ -44,7 +44,7 @@ impl OnBranch {
     pub async fn plan(
         launcher: &Launcher,
         repository: Repository,
-        target: &Target,
+        target: &BranchTarget,
         accepted: Snapshot,
     ) -> Result<(OnBranch, Plan)> {
         let project = launcher.project();
@@ -52,50 +52,52 @@ impl OnBranch {
         let workspace = Workspace::of_branch(project, &target.branch)?;
         workspace.vacate(engine).await?;
         workspace::empty_trash(project)?;
-        let home = BranchHome::of(project, workspace.key())?;
+        let home = BranchHome::of(project, workspace.folder().key())?;
         let mut plan = launcher.plan("run", accepted, home.path.clone()).await?;
-        let courier = Courier::new(launcher, repository, &plan.image, plan.accepted.policy());
+        let lander = Lander::new(launcher, repository, &plan.image, plan.accepted.policy());
 
-        let fresh = ready_clone(&workspace, &courier, target).await?;
-        let waiting = workspace::parked(&courier.repository)?;
+        let fresh = ready_clone(&workspace, &lander, target).await?;
+        let waiting = workspace::parked(&lander.repository)?;
         waiting.iter().filter(|parked| parked.branch == target.branch).for_each(ui::warn);
         let is_new_home = home.make(launcher.user())?;
 
-        plan.shares.extend([workspace.share(Access::Write), home.logs_mount()]);
-        plan.shares.extend(target.unit().and_then(|id| reviews(&courier.repository, &id)));
+        plan.shares.extend([workspace.folder().share(Access::Write), home.logs_mount()]);
+        plan.shares.extend(target.unit().and_then(|id| reviews(&lander.repository, &id)));
         let (variable, database) = home::OPENCODE_DATABASE;
         plan.env.insert(variable.to_owned(), database.to_owned());
-        plan.labels.extend(workspace.labels());
+        plan.labels.extend(workspace.folder().labels());
         plan.labels.insert(BRANCH_LABEL.to_owned(), target.branch.to_string());
         let is_new = fresh.is_some();
         let untouched = fresh.filter(|_| is_new_home);
         let transcripts = home.transcripts;
-        Ok((OnBranch { workspace, courier, transcripts, is_new, untouched }, plan))
+        Ok((OnBranch { workspace, lander, transcripts, is_new, untouched }, plan))
     }
 
-    pub fn ground(&self) -> Ground<'_> {
-        let repository = &self.courier.repository;
-        self.untouched.as_ref().map_or(Ground::Used, |commit| Ground::Untouched(repository, commit))
+    pub fn starting_state(&self) -> StartingState<'_> {
+        let repository = &self.lander.repository;
+        self.untouched
+            .as_ref()
+            .map_or(StartingState::Used, |commit| StartingState::Untouched(repository, commit))
     }
 
     /// Call this before setup runs and [`OnBranch::after_setup`] after it, so that its files are
     /// not taken for work.
     pub async fn before_setup(&self) -> Result<()> {
-        let Courier { readers, repository, .. } = &self.courier;
+        let Lander { readers, repository, .. } = &self.lander;
         self.workspace.before_setup(readers, repository, self.is_new).await
     }
 
     pub async fn after_setup(&self) -> Result<()> {
-        let Courier { readers, repository, .. } = &self.courier;
+        let Lander { readers, repository, .. } = &self.lander;
         let added = self.workspace.after_setup(readers, repository).await?;
-        workspace::setup_in_words(&added).iter().for_each(ui::note);
+        workspace::describe_setup_files(&added).iter().for_each(ui::note);
         Ok(())
     }
 
     /// Lands the commits, and deletes the clone if that loses nothing. Call it once the sandbox has
     /// stopped.
     pub async fn finish(self) -> Result<()> {
-        self.courier.follow_checkout().settle(&self.workspace).await?;
+        self.lander.follow_checkout().settle(&self.workspace).await?;
         ui::note(format_args!("Transcripts are in {}", self.transcripts.display()));
         Ok(())
     }
@@ -104,24 +106,24 @@ impl OnBranch {
 /// Resumes the kept clone or makes a new one. If the clone is new, this returns its commit.
 async fn ready_clone(
     workspace: &Workspace,
-    courier: &Courier,
-    target: &Target,
+    lander: &Lander,
+    target: &BranchTarget,
 ) -> Result<Option<Commit>> {
-    let repository = &courier.repository;
+    let repository = &lander.repository;
     let branch = &target.branch;
-    courier.recover(workspace, branch)?;
-    if let Some(origin) = workspace.origin()? {
-        origin.cut_branch_if_set_aside(repository)?;
+    lander.recover(workspace, branch)?;
+    if let Some(record) = workspace.folder().clone_record()? {
+        record.cut_branch_if_set_aside(repository)?;
         // If the branch is not where the clone left it, a new clone is better, unless that loses work.
-        if repository.tip(branch)?.as_ref() != Some(origin.last_given())
-            && let Err(error) = courier.settle(workspace).await
+        if repository.tip(branch)?.as_ref() != Some(record.last_given())
+            && let Err(error) = lander.settle(workspace).await
         {
             ui::warn(format_args!("{error:#}"));
         }
     }
-    if workspace.has_clone() {
+    if workspace.folder().has_clone() {
         ui::note(format_args!("Resuming the kept clone of {branch}."));
-        workspace.resume(&courier.readers, repository).await?;
+        workspace.resume(&lander.readers, repository).await?;
         return Ok(None);
     }
     let tip = target.cut(repository)?;

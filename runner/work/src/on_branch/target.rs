@@ -7,31 +7,35 @@ use ringwall_base::ui;
 use crate::unit::{self, Unit, UnitId, Variant};
 
 /// This is a branch to work on, which may not exist yet.
-pub struct Target {
+pub struct BranchTarget {
     pub branch: Branch,
     /// For a variant, this is the branch that it starts from. Otherwise it is `branch` itself.
     main_line: Branch,
     unit: Option<Unit>,
 }
 
-impl Target {
-    pub fn of_unit(repository: &Repository, query: &str) -> Result<Target> {
+impl BranchTarget {
+    pub fn of_unit(repository: &Repository, query: &str) -> Result<BranchTarget> {
         let unit = unit::find(repository, query)?;
         if unit.record.status().is_frozen() {
             ui::warn(format_args!("{} is {}", unit.id, unit.record.status()));
         }
-        Ok(Target { branch: unit.branch.clone(), main_line: unit.branch.clone(), unit: Some(unit) })
+        Ok(BranchTarget {
+            branch: unit.branch.clone(),
+            main_line: unit.branch.clone(),
+            unit: Some(unit),
+        })
     }
 
-    pub fn of_branch(repository: &Repository, branch: Branch) -> Target {
+    pub fn of_branch(repository: &Repository, branch: Branch) -> BranchTarget {
         let unit =
             unit::find(repository, branch.as_str()).ok().filter(|unit| unit.branch == branch);
-        Target { main_line: branch.clone(), branch, unit }
+        BranchTarget { main_line: branch.clone(), branch, unit }
     }
 
-    pub fn variant(self, variant: Option<&Variant>) -> Result<Target> {
+    pub fn variant(self, variant: Option<&Variant>) -> Result<BranchTarget> {
         let branch = variant.map_or(Ok(self.branch), |variant| variant.of(&self.main_line))?;
-        Ok(Target { branch, ..self })
+        Ok(BranchTarget { branch, ..self })
     }
 
     pub(super) fn unit(&self) -> Option<UnitId> {

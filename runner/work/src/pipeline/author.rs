@@ -9,7 +9,7 @@ use super::launch::{Retries, make_home};
 use super::stages::{IMPLEMENT, PLAN, TEST};
 use super::step::{Failed, Turn};
 use super::{Scope, commits, findings};
-use crate::setup::Ground;
+use crate::setup::StartingState;
 use crate::store::{Cause, Claim, Outcome, Phase, QuestionTopic, StepReport, StepVerdict, scrub};
 use crate::unit;
 use crate::workspace::{self, Leftover, Received, Unsound};
@@ -50,15 +50,15 @@ impl Turn<'_> {
                 make_home(&plan.home, &role_agent.agent.unattended(None), launcher.user())?;
             let needs_setup = context.policy().setup.is_some() && (is_new || !is_set_up);
             if self.step()?.outcome.is_none() && needs_setup {
-                let ground = if is_new && is_new_home {
-                    Ground::Untouched(&context.repository, start)
+                let starting_state = if is_new && is_new_home {
+                    StartingState::Untouched(&context.repository, start)
                 } else {
-                    Ground::Used
+                    StartingState::Used
                 };
                 self.workspace.before_setup(&readers, repository, is_new).await?;
-                (broken_setup, is_set_up) = (self.set_up(&plan, ground).await?, true);
+                (broken_setup, is_set_up) = (self.set_up(&plan, starting_state).await?, true);
                 let added = self.workspace.after_setup(&readers, repository).await?;
-                setup_files = workspace::setup_in_words(&added);
+                setup_files = workspace::describe_setup_files(&added);
             }
             let mut brief = self.brief(&role_agent, Some(&scope))?;
             if let Some((code, output)) = &broken_setup {
@@ -73,7 +73,7 @@ impl Turn<'_> {
                 );
             }
             let outcome = self.outcome(&role_agent, &plan, brief, &mut retries).await?;
-            let received = match self.workspace.receive(&readers, repository).await {
+            let received = match self.workspace.folder().receive(&readers, repository).await {
                 Err(error) if error.is::<Unsound>() => {
                     let reason = format!("its commits could not be taken: {}", error.root_cause());
                     self.retry(&mut retries, Failed(Cause::Unsound, scrub(&reason)))?;

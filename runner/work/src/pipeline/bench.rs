@@ -14,7 +14,7 @@ use super::batch::{BatchHalts, ProgressDisplay};
 use super::{Deliverer, Job, ProjectContext, Roles};
 use crate::skills::SandboxSkills;
 use crate::store::Store;
-use crate::workspace::{Readers, Workspace};
+use crate::workspace::{CloneReaders, Workspace};
 
 pub struct Batch {
     pub context: Arc<ProjectContext>,
@@ -75,16 +75,16 @@ impl Batch {
     pub fn plan(&self, role: &str, workspace: &Workspace, access: Access, home: PathBuf) -> Plan {
         let mut plan = Plan { home, adjust: Roles::narrowing(role), ..self.plan.clone() };
         plan.purpose = role.to_owned();
-        plan.shares.push(workspace.share(access));
-        plan.labels.extend(workspace.labels());
+        plan.shares.push(workspace.folder().share(access));
+        plan.labels.extend(workspace.folder().labels());
         plan.env.insert("RINGWALL_ROLE".to_owned(), role.to_owned());
         self.skills.iter().filter(|_| role != GATES_ROLE).for_each(|it| it.add_to(&mut plan));
         plan
     }
 
     /// What reads a step's clone.
-    pub(super) fn readers(&self) -> Readers {
-        Readers { launcher: self.launcher.clone(), image: self.plan.image.clone() }
+    pub(super) fn readers(&self) -> CloneReaders {
+        CloneReaders { launcher: self.launcher.clone(), image: self.plan.image.clone() }
     }
 
     /// Adds to what the batch has cost, and gives the sum.

@@ -17,7 +17,7 @@ use super::{Batch, Job, LeaveOnBranch, ProjectContext, Roles, Scope, commits};
 use crate::role::Brief;
 use crate::store::Store;
 use crate::unit::{RECORD, SPEC, Unit, UnitLocation, UnitStatus};
-use crate::workspace::{self, Given, Landing, Workspace};
+use crate::workspace::{self, Landing, PriorCommits, Workspace};
 
 const SCRIPT: &str = include_str!("draft.sh");
 const BRIEF_MOUNT: &str = "/run/brief.md";
@@ -69,8 +69,8 @@ pub async fn draft(
     workspace.recover(repository, &unit.branch, &start)?;
     // A clone that is left was cut short, and may hold a spec that is nowhere else. If a person has
     // edited the spec since, to go on with it would undo their edit.
-    if let Some(origin) = workspace.origin()?
-        && spec_at(&origin.base).ok().map(Option::unwrap_or_default).as_ref() != Some(&old)
+    if let Some(record) = workspace.folder().clone_record()?
+        && spec_at(&record.base).ok().map(Option::unwrap_or_default).as_ref() != Some(&old)
     {
         let read = read_anew(&readers, repository, &workspace).await;
         keep_if_needed(&readers, repository, &workspace, read, |_| Ok(false))?
@@ -78,15 +78,16 @@ pub async fn draft(
             .for_each(ui::note);
         workspace.discard(launcher.engine()).await?;
     }
-    let base = match workspace.origin()? {
-        Some(origin) => workspace.resume(&readers, repository).await.map(|()| origin.base)?,
+    let base = match workspace.folder().clone_record()? {
+        Some(record) => workspace.resume(&readers, repository).await.map(|()| record.base)?,
         None => workspace.make(repository, &unit.branch, &start).map(|()| start.clone())?,
     };
-    state::write_whole(&workspace.beside("brief.md"), brief.render()?)?;
-    let mut plan = batch.plan(SPECIFIER_ROLE, &workspace, Access::Write, workspace.beside("home"));
+    state::write_whole(&workspace.folder().beside("brief.md"), brief.render()?)?;
+    let mut plan =
+        batch.plan(SPECIFIER_ROLE, &workspace, Access::Write, workspace.folder().beside("home"));
     make_home(&plan.home, &launch, launcher.user())?;
     plan.shares.push(ringwall_sandbox::engine::Share::new(
-        workspace.beside("brief.md"),
+        workspace.folder().beside("brief.md"),
         BRIEF_MOUNT,
         Access::Read,
     ));
@@ -100,7 +101,7 @@ pub async fn draft(
     let command = [&script[..], &launch.command].concat();
     let exit = attend(launcher, plan, &command).await?;
 
-    let received = workspace.receive(&readers, repository).await?;
+    let received = workspace.folder().receive(&readers, repository).await?;
     let new = spec_at(&received.tip)?;
     let unchanged = || {
         Failure::no(format!("the specifier ended with code {} and wrote no spec", exit.0))
@@ -148,7 +149,7 @@ fn save(context: &ProjectContext, unit: &Unit, start: &Commit, spec: &str) -> Re
     };
     let commit =
         repository.commit_files(start, &[(path, spec)], &format!("Specify {}", unit.id))?;
-    let given = Given { base: Some(start.clone()), ..Given::default() };
+    let given = PriorCommits { base: Some(start.clone()), ..PriorCommits::default() };
     match workspace::land_after(repository, branch, &given, &commit, &[])? {
         waiting @ Landing::Parked(_) => bail!(Failure::decide(waiting)),
         Landing::Nothing | Landing::Landed { .. } => Ok(()),

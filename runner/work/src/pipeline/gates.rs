@@ -13,7 +13,7 @@ use super::stages::IMPLEMENT;
 use super::step::{Failed, MAX_OUTPUT_BYTES, Turn};
 use super::watch::Limits;
 use crate::harness::{Decoder, Launch};
-use crate::setup::Ground;
+use crate::setup::StartingState;
 use crate::store::{Cause, GateResult, Phase, StepReport, StepVerdict};
 
 /// Of what a gate printed, enough to show what it was doing when the machine failed it.
@@ -60,7 +60,7 @@ impl Turn<'_> {
         let own = || self.run.batch.context.policy().work.gates.clone();
         let mut gates = self.run.batch.deliverer.own_gates(&self.run.job).unwrap_or_else(own);
         gates.retain(|_| self.run.job.stages.iter().any(|stage| stage.phase == Phase::Gates));
-        let plan = self.plan(Access::Write, self.workspace.beside("home"));
+        let plan = self.plan(Access::Write, self.workspace.folder().beside("home"));
         if gates.is_empty() {
             return Ok(Vec::from_iter(self.ready(&plan).await?));
         }
@@ -95,8 +95,10 @@ impl Turn<'_> {
         let commit = &self.start.commit;
         self.discard().await?;
         self.clone_at(commit).await?;
-        let ground = Ground::Untouched(&self.run.batch.context.repository, commit);
-        let Some((code, output)) = self.set_up(plan, ground).await? else { return Ok(None) };
+        let starting_state = StartingState::Untouched(&self.run.batch.context.repository, commit);
+        let Some((code, output)) = self.set_up(plan, starting_state).await? else {
+            return Ok(None);
+        };
         if self.start.stage.phase == Phase::Preflight {
             let reason = format!("setup exited with {code} before any work was done:\n{output}");
             bail!(Failed(Cause::Setup, reason));

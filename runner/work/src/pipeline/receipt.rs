@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{Progress, Step, Tips, briefing, describe};
 use crate::harness::Tokens;
 use crate::store::{Finding, RunSummary, Store};
-use crate::workspace::Kept;
+use crate::workspace::KeptClone;
 
 const VERSION: u32 = 1;
 
@@ -28,7 +28,7 @@ pub struct Receipt<'a> {
     /// Absent if the repository no longer has the commits.
     pub change: Option<Size>,
     /// The clones of its steps that hold work which it did not take.
-    pub kept: Vec<Kept>,
+    pub kept: Vec<KeptClone>,
     pub pull_request: Option<&'a str>,
     pub tokens: Option<Tokens>,
     pub steps: &'a [Step],
@@ -88,7 +88,7 @@ impl<'a> Receipt<'a> {
         let run = store.run(progress.id)?.context("the run is gone")?;
         let commits = progress.tips.as_ref().and_then(|tips| Made::between(&run.root, tips));
         // `status` reports a clone that cannot be listed, and a receipt must be written regardless.
-        let mut kept = Kept::idle(&Project::recorded(&run.root)?).unwrap_or_default();
+        let mut kept = KeptClone::idle(&Project::recorded(&run.root)?).unwrap_or_default();
         kept.retain(|kept| kept.run == Some(run.id.to_string()));
         Ok(Receipt {
             change: progress.tips.as_ref().and_then(|tips| Size::between(&run.root, tips)),

@@ -5,7 +5,7 @@ use ringwall_base::git::{Commit, Repository};
 
 use super::Run;
 use crate::store::RunId;
-use crate::workspace::{Kept, Leftover, Readers, Received, Unsound, Workspace};
+use crate::workspace::{CloneReaders, KeptClone, Leftover, Received, Unsound, Workspace};
 
 impl Run {
     /// Empties the workspace of a step that writes. `read` is what the clone was found to hold, if
@@ -16,7 +16,7 @@ impl Run {
         read: Option<Received>,
     ) -> Result<()> {
         let (readers, repository) = (self.batch.readers(), &self.batch.context.repository);
-        if workspace.has_clone() {
+        if workspace.folder().has_clone() {
             let head = self.log.tips()?.head;
             workspace.recover(repository, &self.job.subject.branch, &head)?;
             let read = match read {
@@ -35,12 +35,12 @@ impl Run {
 
     /// Releases the clones of the runs that this one replaces, since nothing can resume those.
     pub(super) async fn release_replaced(&self) -> Result<()> {
-        for kept in Kept::idle(&self.batch.context.project)? {
+        for kept in KeptClone::idle(&self.batch.context.project)? {
             let run = kept.run.as_ref().and_then(|run| run.parse::<RunId>().ok());
             if let Some(run) = run.filter(|_| !kept.is_set_aside)
                 && self.job.subject.is_whole_pipeline()
                 && self.batch.store.replacement(run)? == Some(self.log.progress().id)
-                && let Some(workspace) = kept.checkout.take()?
+                && let Some(workspace) = kept.folder.take()?
             {
                 self.release(&workspace, None).await?;
             }
@@ -51,24 +51,24 @@ impl Run {
 
 /// Reads a clone whose last sandbox may have been cut short.
 pub(super) async fn read_anew(
-    readers: &Readers,
+    readers: &CloneReaders,
     repository: &Repository,
     workspace: &Workspace,
 ) -> Result<Received> {
     workspace.vacate(readers.launcher.engine()).await?;
     workspace.after_setup(readers, repository).await?;
-    workspace.receive(readers, repository).await
+    workspace.folder().receive(readers, repository).await
 }
 
 /// Sets a clone aside if it holds anything but commits that are taken, or could not be read.
 pub(super) fn keep_if_needed(
-    readers: &Readers,
+    readers: &CloneReaders,
     repository: &Repository,
     workspace: &Workspace,
     read: Result<Received>,
     is_taken: impl Fn(&Commit) -> Result<bool>,
-) -> Result<Option<Kept>> {
-    let base = workspace.origin()?.map(|origin| origin.base);
+) -> Result<Option<KeptClone>> {
+    let base = workspace.folder().clone_record()?.map(|record| record.base);
     let leftovers = match read {
         Ok(Received { tip, leftovers }) if Some(&tip) == base.as_ref() || is_taken(&tip)? => {
             leftovers
@@ -83,5 +83,7 @@ pub(super) fn keep_if_needed(
         return Ok(None);
     }
     let (project, holds) = (readers.launcher.project(), Leftover::named(&leftovers));
-    workspace.set_aside(project, repository, workspace.readable_name(), Some(holds)).map(Some)
+    workspace
+        .set_aside(project, repository, workspace.folder().readable_name(), Some(holds))
+        .map(Some)
 }

@@ -18,7 +18,7 @@ use super::run::{CHECK_INTERVAL, check_disks, land};
 use super::stages::writes;
 use super::{Run, Step, notes};
 use crate::on_branch::BRANCH_LABEL;
-use crate::setup::{self, Ground};
+use crate::setup::{self, StartingState};
 use crate::store::{Cause, Event, Phase, RunId, Stage, StepReport, StepStart, StepVerdict};
 use crate::workspace::{Received, Workspace, discard_folder};
 
@@ -154,7 +154,7 @@ impl Turn<'_> {
         let (repository, branch) =
             (&self.run.batch.context.repository, &self.run.job.subject.branch);
         self.workspace.recover(repository, branch, commit)?;
-        if self.workspace.origin()?.is_some_and(|origin| origin.base == *commit) {
+        if self.workspace.folder().clone_record()?.is_some_and(|record| record.base == *commit) {
             return Ok(false);
         }
         self.run.empty_workspace(&self.start.stage, &self.workspace, None).await?;
@@ -181,7 +181,7 @@ impl Turn<'_> {
     pub(super) async fn set_up(
         &self,
         plan: &Plan,
-        ground: Ground<'_>,
+        starting_state: StartingState<'_>,
     ) -> Result<Option<(u8, String)>> {
         let launcher = &self.run.batch.launcher;
         let mut output = Tail::new(MAX_OUTPUT_BYTES);
@@ -189,7 +189,7 @@ impl Turn<'_> {
             let (step, sandbox) = (self.start.step, id.to_owned());
             self.run.log.record(Event::SandboxStarted { step, sandbox, setup: true })
         };
-        let ran = setup::run(launcher, plan, ground, started, |bytes| output.push(bytes));
+        let ran = setup::run(launcher, plan, starting_state, started, |bytes| output.push(bytes));
         let code = self.run.halts().unless_halted(ran).await;
         if code.is_err() {
             ringwall_sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;

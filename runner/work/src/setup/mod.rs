@@ -25,7 +25,7 @@ const DEADLINE: Duration = Duration::from_secs(60 * 60);
 
 /// This says whether an agent has had the workspace or the home that setup is about to run on.
 #[derive(Clone, Copy)]
-pub enum Ground<'a> {
+pub enum StartingState<'a> {
     /// The workspace is a clone of this commit, and no agent has had it or the home. The home gets
     /// a copy of the project's download cache.
     Untouched(&'a Repository, &'a Commit),
@@ -39,12 +39,12 @@ pub enum Ground<'a> {
 pub async fn run(
     launcher: &Launcher,
     plan: &Plan,
-    ground: Ground<'_>,
+    starting_state: StartingState<'_>,
     started: impl FnOnce(&str) -> Result<()>,
     show: impl FnMut(&[u8]),
 ) -> Result<u8> {
     let Some(setup) = &plan.accepted.policy().setup else { return Ok(0) };
-    if let Ground::Untouched(..) = ground {
+    if let StartingState::Untouched(..) = starting_state {
         cache::restore(launcher, &plan.home).await?;
     }
 
@@ -70,7 +70,7 @@ pub async fn run(
     sandbox.stop().await?;
     let code = ran?;
 
-    if let (0, Ground::Untouched(repository, commit)) = (code, ground) {
+    if let (0, StartingState::Untouched(repository, commit)) = (code, starting_state) {
         cache::save(launcher, &plan.home, repository, commit).await?;
     }
     Ok(code)

@@ -11,7 +11,7 @@ use ringwall_base::state::ProjectState;
 use rusqlite::Transaction;
 
 use super::{RunId, Store};
-use crate::workspace::Checkout;
+use crate::workspace::WorkspaceFolder;
 
 /// A run's commits are kept in its project's repository, at the ref with this prefix and the run's
 /// name.
@@ -85,7 +85,8 @@ fn pinned(root: &Path) -> Result<Vec<String>> {
 /// the hash in its key tells it from the clone of a branch such as `r2-fix`.
 fn run_of_workspace(project: &Project, key: &str) -> Option<String> {
     let (run, stage) = key.rsplit_once('-')?.0.split_once('-')?;
-    (Checkout::named(project, &format!("{run} {stage}")).key() == key).then(|| run.to_owned())
+    (WorkspaceFolder::named(project, &format!("{run} {stage}")).key() == key)
+        .then(|| run.to_owned())
 }
 
 #[cfg(test)]
@@ -106,7 +107,8 @@ mod tests {
         let next = || Store::at(&log).unwrap().create(&project, &subject()).unwrap().run().0;
         let after_losing_all = || fs::remove_dir_all(&log).map(|()| next()).unwrap();
         let make = |path: &str| fs::create_dir_all(state.join(path)).unwrap();
-        let clone = |name| make(&format!("workspaces/{}", Checkout::named(&project, name).key()));
+        let clone =
+            |name| make(&format!("workspaces/{}", WorkspaceFolder::named(&project, name).key()));
         assert_eq!([next(), next()], [1, 2]);
 
         for name in ["events.db", "r1.lock", "r2.lock"] {

@@ -8,12 +8,12 @@ use ringwall_base::git::{Branch, Repository, shell_word};
 use ringwall_base::project::Project;
 use serde::Serialize;
 
-use super::origin::RecordState;
-use super::{Checkout, Origin};
+use super::record::RecordState;
+use super::{CloneRecord, WorkspaceFolder};
 
 /// This is what people are told about a clone.
 #[derive(Clone, Serialize)]
-pub struct Kept {
+pub struct KeptClone {
     /// This is the clone's branch. If the clone's record is damaged, it may be the folder's name.
     pub branch: String,
     pub path: PathBuf,
@@ -30,20 +30,23 @@ pub struct Kept {
     #[serde(skip)]
     pub is_set_aside: bool,
     #[serde(skip)]
-    pub checkout: Checkout,
+    pub folder: WorkspaceFolder,
 }
 
-impl Kept {
+impl KeptClone {
     /// Returns every clone of the project, whether or not a run is using it.
-    pub fn all(project: &Project) -> Result<Vec<Kept>> {
-        Checkout::all(project)?.iter().filter_map(|checkout| checkout.kept().transpose()).collect()
+    pub fn all(project: &Project) -> Result<Vec<KeptClone>> {
+        WorkspaceFolder::all(project)?
+            .iter()
+            .filter_map(|folder| folder.kept().transpose())
+            .collect()
     }
 
     /// Returns the project's clones that no run is using.
-    pub fn idle(project: &Project) -> Result<Vec<Kept>> {
+    pub fn idle(project: &Project) -> Result<Vec<KeptClone>> {
         let mut idle = Vec::new();
-        for kept in Kept::all(project)? {
-            if !kept.checkout.is_taken()? {
+        for kept in KeptClone::all(project)? {
+            if !kept.folder.is_taken()? {
                 idle.push(kept);
             }
         }
@@ -52,13 +55,13 @@ impl Kept {
 
     /// Returns the branch, if this is that branch's own clone and not a step's.
     pub fn own_branch(&self) -> Option<Branch> {
-        self.branch.parse().ok().filter(|branch| self.checkout.is_of(branch))
+        self.branch.parse().ok().filter(|branch| self.folder.is_of(branch))
     }
 
     /// Returns the names by which a person may refer to the clone. No other clone has the first.
     pub fn names(&self) -> Vec<String> {
         let branch = self.branch.clone();
-        let key = self.checkout.key().to_owned();
+        let key = self.folder.key().to_owned();
         if self.own_branch().is_some() { vec![branch, key] } else { vec![key, branch] }
     }
 
@@ -74,7 +77,7 @@ impl Kept {
 }
 
 /// An agent chose parts of this text, so whoever shows it must escape it.
-impl fmt::Display for Kept {
+impl fmt::Display for KeptClone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "A clone is kept in {}", self.path.display())?;
         let damage = self.damaged.then_some("its record is damaged");
@@ -85,12 +88,12 @@ impl fmt::Display for Kept {
     }
 }
 
-impl Checkout {
+impl WorkspaceFolder {
     /// Describes the clone, if there is one.
-    pub fn kept(&self) -> Result<Option<Kept>> {
+    pub fn kept(&self) -> Result<Option<KeptClone>> {
         Ok(match self.record_state()? {
             RecordState::NoClone => None,
-            RecordState::Whole(origin) => Some(self.describe(Some(*origin))),
+            RecordState::Whole(record) => Some(self.describe(Some(*record))),
             RecordState::Damaged => Some(self.describe(None)),
         })
     }
@@ -99,11 +102,11 @@ impl Checkout {
         self.describe(None).advice()
     }
 
-    pub(super) fn describe(&self, origin: Option<Origin>) -> Kept {
+    pub(super) fn describe(&self, record: Option<CloneRecord>) -> KeptClone {
         let branch =
-            origin.as_ref().map(|origin| origin.branch.clone()).or_else(|| self.guess_branch());
+            record.as_ref().map(|record| record.branch.clone()).or_else(|| self.guess_branch());
         let own = branch.as_ref().filter(|branch| self.is_of(branch));
-        let set_aside = origin.as_ref().and_then(|origin| origin.set_aside.as_ref());
+        let set_aside = record.as_ref().and_then(|record| record.set_aside.as_ref());
         // A step's workspace is named after its run, and a draft's after its unit.
         let name = set_aside.map_or(self.key(), |earlier| &earlier.key);
         let parts: Vec<_> = name.split('-').collect();
@@ -117,16 +120,16 @@ impl Checkout {
             (_, Some(run), _) => Some(format!("work {run}")),
             _ => parts[0].parse::<u32>().ok().map(|unit| format!("agent specifier {unit}")),
         };
-        Kept {
+        KeptClone {
             path: self.path(),
             resume: if own.is_some() { "run" } else { "work" },
             command: command.map(|arguments| format!("ringwall {arguments}")),
             branch: branch.map_or(self.key().to_owned(), |branch| branch.to_string()),
-            damaged: origin.is_none(),
+            damaged: record.is_none(),
             run: run.map(str::to_owned),
             is_set_aside: set_aside.is_some(),
-            holds: origin.map(|origin| origin.holds).unwrap_or_default(),
-            checkout: self.clone(),
+            holds: record.map(|record| record.holds).unwrap_or_default(),
+            folder: self.clone(),
         }
     }
 

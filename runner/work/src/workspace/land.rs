@@ -13,7 +13,7 @@ use ringwall_base::text::escape;
 
 use super::holder::BranchHolder;
 use super::parked::{self, Parked, WaitingBranch};
-use super::start::{self, Given};
+use super::start::{self, PriorCommits};
 use super::{lfs, merge_command, sensitive};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub fn land(
     tip: &Commit,
     guarded: &[PathBuf],
 ) -> Result<Landing> {
-    land_after(repository, branch, &Given::default(), tip, guarded)
+    land_after(repository, branch, &PriorCommits::default(), tip, guarded)
 }
 
 /// Fast-forwards `branch` to `tip`, with the checkout that has it, or else puts the commits on a
@@ -43,7 +43,7 @@ pub fn land(
 pub fn land_after(
     repository: &Repository,
     branch: &Branch,
-    given: &Given,
+    prior: &PriorCommits,
     tip: &Commit,
     guarded: &[PathBuf],
 ) -> Result<Landing> {
@@ -53,7 +53,7 @@ pub fn land_after(
         return Ok(Landing::Nothing);
     }
     let waiting = parked::own(repository, branch)?;
-    let start = start::find(repository, (branch, old.as_ref()), &waiting, given, tip)?;
+    let start = start::find(repository, (branch, old.as_ref()), &waiting, prior, tip)?;
     // What the user has since reset or deleted does not come back a second time.
     if start.as_ref() == Some(tip) {
         return Ok(Landing::Nothing);
@@ -62,13 +62,13 @@ pub fn land_after(
     let mut reasons = Vec::from_iter(holder_in_the_way(&holder));
     reasons.extend(history_in_the_way(repository, (branch, old.as_ref()), start.as_ref())?);
     if let Some(old) = &old
-        && let Some(dropped) = start::dropped_by_both(repository, given, &waiting, (old, tip))?
+        && let Some(dropped) = start::dropped_by_both(repository, prior, &waiting, (old, tip))?
     {
         let dropped = dropped.short();
         reasons
             .push(format!("they may hold a copy of {dropped}, which you dropped: read them first"));
     }
-    if let Some(commit) = given.in_doubt.as_ref().map(Commit::short) {
+    if let Some(commit) = prior.in_doubt.as_ref().map(Commit::short) {
         reasons.push(format!(
             "a landing of {commit} was cut short, and you may have dropped it since"
         ));

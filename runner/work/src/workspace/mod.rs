@@ -6,7 +6,7 @@
 //! ```text
 //! workspaces/KEY/   locked by whoever uses it
 //!   clone/          what the agent has at /workspace
-//!   clone.json      `Origin`. It is written before the clone appears, and deleted after it
+//!   clone.json      `CloneRecord`. It is written before the clone appears, and deleted after it
 //!   settings/       the user's git settings, for whoever reads the clone
 //!   reading         locked while commits are being brought back
 //! ```
@@ -15,6 +15,7 @@
 mod accidents;
 mod ancestry;
 mod bundle;
+mod folder;
 mod git_settings;
 mod holder;
 mod kept;
@@ -23,43 +24,41 @@ mod leftover;
 mod lfs;
 mod make;
 mod merge_command;
-mod origin;
 mod parked;
 mod prepare;
 mod reader;
 mod reading;
 mod receive;
+mod record;
 mod sensitive;
 mod set_aside;
 mod start;
 mod survey;
 mod trash;
 
-use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository, shell_word};
 use ringwall_base::project::Project;
-use ringwall_base::{sha256, state};
-use ringwall_sandbox::WORKSPACE;
-use ringwall_sandbox::engine::{Access, Engine, Labels, Share};
+use ringwall_sandbox::engine::Engine;
 
 pub use self::bundle::Unsound;
-pub use self::kept::Kept;
+pub use self::folder::WorkspaceFolder;
+pub use self::kept::KeptClone;
 pub use self::land::{Landing, land, land_after};
 pub use self::leftover::Leftover;
-pub use self::origin::Origin;
 pub use self::parked::{Parked, parked};
-pub use self::prepare::setup_in_words;
-pub use self::reader::Readers;
+pub use self::prepare::describe_setup_files;
+pub use self::reader::CloneReaders;
 pub use self::receive::Received;
+pub use self::record::CloneRecord;
 pub use self::sensitive::{HARNESS_SETTINGS, is_under};
-pub use self::start::Given;
+pub use self::start::PriorCommits;
 pub use self::trash::{discard_folder, empty_trash};
 
-/// Every container that mounts a workspace has this label. Its value is [`Checkout::label`].
+/// Every container that mounts a workspace has this label. Its value is [`WorkspaceFolder::label`].
 pub const LABEL: &str = "ringwall.workspace";
 
 /// This folder of the checkout holds a folder of reviews for each unit, and is never committed.
@@ -74,30 +73,18 @@ pub const BASE_SETTING: &str = "ringwallBase";
 
 const WORKSPACES: &str = "workspaces";
 
-/// A key keeps enough of a name to know the folder by, within the 255 bytes of a file's name.
-const KEY_NAME_CHARS: usize = 60;
-
 /// This is the exclusive right to a workspace, whether or not it has a clone yet. The right ends
 /// with this value or with the process, so a crash leaves no lock.
 #[derive(Debug)]
 pub struct Workspace {
-    checkout: Checkout,
+    folder: WorkspaceFolder,
     _lock: File,
-}
-
-/// This is a workspace's folder in the project's state. Anyone may look at it, even while another
-/// process holds the [`Workspace`].
-#[derive(Clone, Debug)]
-pub struct Checkout {
-    project: Project,
-    key: String,
-    folder: PathBuf,
 }
 
 impl Workspace {
     /// Takes the workspace of a branch, or fails if another run has it.
     pub fn of_branch(project: &Project, branch: &Branch) -> Result<Workspace> {
-        Checkout::named(project, branch.as_str()).take()?.with_context(|| {
+        WorkspaceFolder::named(project, branch.as_str()).take()?.with_context(|| {
             Failure::no(format!("{branch} is in use by another run")).hint(format!(
                 "`ringwall connect {0}` joins its sandbox, and `ringwall stop {0}` ends it",
                 shell_word(branch.as_str())
@@ -107,10 +94,15 @@ impl Workspace {
 
     /// Takes the workspace called `name`. Put a space in the name, so that it cannot be a branch's.
     pub fn named(project: &Project, name: &str) -> Result<Workspace> {
-        Checkout::named(project, name).take()?.with_context(|| {
+        WorkspaceFolder::named(project, name).take()?.with_context(|| {
             Failure::no(format!("another command is using the clone of {name}"))
                 .hint("wait for it to end; `ringwall status` shows what runs")
         })
+    }
+
+    /// Returns the folder, which offers all that needs no exclusive right to the workspace.
+    pub fn folder(&self) -> &WorkspaceFolder {
+        &self.folder
     }
 
     /// Removes every container that still has this workspace mounted, such as one whose runner was
@@ -120,40 +112,40 @@ impl Workspace {
             Failure::system("the engine cannot say whether the last sandbox here has stopped")
                 .hint("nothing was started, landed or deleted; try again when the engine answers")
         };
-        engine.remove_labelled(LABEL, &self.label()).await.with_context(unsure)
+        engine.remove_labelled(LABEL, &self.folder.label()).await.with_context(unsure)
     }
 
     /// Makes the clone, with `branch` checked out at `commit`. The workspace must have no clone
     /// yet.
     pub fn make(&self, repository: &Repository, branch: &Branch, commit: &Commit) -> Result<()> {
-        if self.has_clone() {
-            bail!("{} already has a clone", self.folder.display());
+        if self.folder.has_clone() {
+            bail!("{} already has a clone", self.folder.root.display());
         }
         self.empty()?;
         // The git of a killed runner may still be writing, so no two attempts share a path.
-        let making = tempfile::Builder::new().prefix("making-").tempdir_in(&self.folder)?;
+        let making = tempfile::Builder::new().prefix("making-").tempdir_in(&self.folder.root)?;
         let clone = making.path().join("clone");
         let repositories = make::clone(repository, &clone, branch, commit)
             .with_context(|| format!("cannot clone {branch}"))?;
-        self.write_record(&Origin::new(branch, commit, repositories))?;
-        Ok(fs::rename(clone, self.path())?)
+        self.folder.write_record(&CloneRecord::new(branch, commit, repositories))?;
+        Ok(fs::rename(clone, self.folder.path())?)
     }
 
     /// Deletes the clone, with whatever is in it. The workspace stays taken.
     pub async fn discard(&self, engine: &dyn Engine) -> Result<()> {
         self.vacate(engine).await?;
-        let _reading = self.lock_reading().await?;
+        let _reading = self.folder.lock_reading().await?;
         self.empty()
     }
 
     fn empty(&self) -> Result<()> {
         // This fails if a newer Ringwall made the clone, since only that one can tell what is in
         // it.
-        self.record_state()?;
+        self.folder.record_state()?;
         // The clone goes first and in one step, so that no part of one is ever resumed.
-        discard_folder(&self.project, &self.path())?;
-        for entry in fs::read_dir(&self.folder)? {
-            discard_folder(&self.project, &entry?.path())?;
+        discard_folder(&self.folder.project, &self.folder.path())?;
+        for entry in fs::read_dir(&self.folder.root)? {
+            discard_folder(&self.folder.project, &entry?.path())?;
         }
         Ok(())
     }
@@ -161,127 +153,19 @@ impl Workspace {
     /// Moves this workspace to `project`, which must not have one of the same name.
     pub fn move_to(&self, project: &Project) -> Result<()> {
         let _choosing = project.state().lock(WORKSPACES)?;
-        let moved = fs::rename(&self.folder, project.state().folder(WORKSPACES)?.join(&self.key));
-        moved.with_context(|| format!("cannot move {}", self.folder.display()))
-    }
-}
-
-impl std::ops::Deref for Workspace {
-    type Target = Checkout;
-
-    fn deref(&self) -> &Checkout {
-        &self.checkout
+        let moved = fs::rename(
+            &self.folder.root,
+            project.state().folder(WORKSPACES)?.join(self.folder.key()),
+        );
+        moved.with_context(|| format!("cannot move {}", self.folder.root.display()))
     }
 }
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        if let Ok(_choosing) = self.project.state().lock(WORKSPACES) {
+        if let Ok(_choosing) = self.folder.project.state().lock(WORKSPACES) {
             // This fails, as it should, unless the folder is empty.
-            let _ = fs::remove_dir(&self.folder);
+            let _ = fs::remove_dir(&self.folder.root);
         }
-    }
-}
-
-impl Checkout {
-    pub fn named(project: &Project, name: &str) -> Checkout {
-        let plain =
-            |character: char| if character.is_ascii_alphanumeric() { character } else { '-' };
-        let readable: String = name.chars().take(KEY_NAME_CHARS).map(plain).collect();
-        let hash = sha256::short(name, 12);
-        Self::keyed(project, format!("{readable}-{hash}"))
-    }
-
-    pub fn keyed(project: &Project, key: String) -> Checkout {
-        let folder = project.state().path().join(WORKSPACES).join(&key);
-        Checkout { project: project.clone(), key, folder }
-    }
-
-    /// Returns the folder of every workspace of the project.
-    pub fn all(project: &Project) -> Result<Vec<Checkout>> {
-        let Ok(entries) = fs::read_dir(project.state().path().join(WORKSPACES)) else {
-            return Ok(Vec::new());
-        };
-        let keys = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-        let mut keys = keys.collect::<Result<Vec<_>>>()?;
-        keys.sort();
-        Ok(keys.into_iter().map(|key| Self::keyed(project, key)).collect())
-    }
-
-    /// Takes the exclusive right to this workspace, unless another run has it.
-    pub fn take(&self) -> Result<Option<Workspace>> {
-        let _choosing = self.project.state().lock(WORKSPACES)?;
-        state::make_private_folder(&self.folder)?;
-        Ok(self.try_lock()?.map(|lock| Workspace { checkout: self.clone(), _lock: lock }))
-    }
-
-    /// Says whether a run has taken this workspace.
-    pub fn is_taken(&self) -> Result<bool> {
-        let _choosing = self.project.state().lock(WORKSPACES)?;
-        Ok(self.folder.exists() && self.try_lock()?.is_none())
-    }
-
-    fn try_lock(&self) -> Result<Option<File>> {
-        let folder = File::open(&self.folder)?;
-        match folder.try_lock() {
-            Ok(()) => Ok(Some(folder)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).context("cannot lock a workspace"),
-        }
-    }
-
-    async fn lock_reading(&self) -> Result<File> {
-        let file = File::create(self.folder.join("reading"))?;
-        Ok(tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??)
-    }
-
-    /// Returns the key, which tells this workspace from the project's others and can be a file's
-    /// name.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
-
-    /// Returns the name that the workspace was given, as far as the key shows it.
-    pub fn readable_name(&self) -> &str {
-        self.key.rsplit_once('-').map_or(&self.key, |(name, _hash)| name)
-    }
-
-    /// Says whether the workspace has a clone or is taken.
-    pub fn exists(&self) -> bool {
-        self.folder.exists()
-    }
-
-    pub fn has_clone(&self) -> bool {
-        self.path().exists()
-    }
-
-    /// Says whether this is the workspace of `branch`, and not that of one step of work on it.
-    pub fn is_of(&self, branch: &Branch) -> bool {
-        Self::named(&self.project, branch.as_str()).key == self.key
-    }
-
-    /// Returns the clone's path on this machine. Run no git there, and open nothing in it.
-    pub fn path(&self) -> PathBuf {
-        self.folder.join("clone")
-    }
-
-    /// Returns a path beside the clone, such as that of a home. What is there is deleted with the
-    /// clone.
-    pub fn beside(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.folder.join(name)
-    }
-
-    pub fn share(&self, access: Access) -> Share {
-        Share::new(self.path(), WORKSPACE, access)
-    }
-
-    pub fn label(&self) -> String {
-        format!("{}/{}", self.project.key(), self.key)
-    }
-
-    /// Returns the labels that a container must carry if it mounts this workspace, so that
-    /// [`Workspace::vacate`] finds it.
-    pub fn labels(&self) -> Labels {
-        Labels::from([(LABEL.to_owned(), self.label())])
     }
 }

@@ -10,10 +10,10 @@ use ringwall_base::git::Repository;
 use ringwall_sandbox::engine::Access;
 use serde::{Deserialize, Serialize};
 
-use super::reader::Readers;
+use super::reader::CloneReaders;
 use super::reading::CloneReading;
 use super::survey::{CloneSurvey, UNKNOWN_MARK};
-use super::{Origin, Unsound, Workspace};
+use super::{CloneRecord, Unsound, Workspace};
 
 /// A new folder with more files than this is an installation, and is ignored whole. A smaller one
 /// is ignored file by file, since an agent may well put work of its own there.
@@ -41,61 +41,63 @@ impl SetupFiles {
 
 impl Workspace {
     /// Readies a clone that an earlier sandbox had, which may have been killed at any moment.
-    pub async fn resume(&self, readers: &Readers, repository: &Repository) -> Result<()> {
+    pub async fn resume(&self, readers: &CloneReaders, repository: &Repository) -> Result<()> {
         self.after_setup(readers, repository).await?;
-        let reading = self.start_reading(readers, repository, Access::Write).await?;
+        let reading = self.folder.start_reading(readers, repository, Access::Write).await?;
         let unlocked = unlock(&reading).await;
-        let (origin, _lock) = reading.end().await?;
+        let (record, _lock) = reading.end().await?;
         unlocked?;
-        self.write_record(&Origin { holds: Vec::new(), ..origin })
+        self.folder.write_record(&CloneRecord { holds: Vec::new(), ..record })
     }
 
     /// Notes the work that the clone holds, so that whatever else appears is known to be setup's. A
     /// clone that `is_new` holds no work.
     pub async fn before_setup(
         &self,
-        readers: &Readers,
+        readers: &CloneReaders,
         repository: &Repository,
         is_new: bool,
     ) -> Result<()> {
-        let (work, mut origin, _lock) = if is_new {
-            let lock = self.lock_reading().await?;
-            let Some(origin) = self.origin()? else { return Ok(()) };
-            (Some(BTreeSet::new()), origin, lock)
+        let (work, mut record, _lock) = if is_new {
+            let lock = self.folder.lock_reading().await?;
+            let Some(record) = self.folder.clone_record()? else { return Ok(()) };
+            (Some(BTreeSet::new()), record, lock)
         } else {
-            let reading = self.start_reading(readers, repository, Access::Read).await?;
+            let reading = self.folder.start_reading(readers, repository, Access::Read).await?;
             let work = work_in(&reading).await;
-            let (origin, lock) = reading.end().await?;
-            (work?, origin, lock)
+            let (record, lock) = reading.end().await?;
+            (work?, record, lock)
         };
-        origin.setup.earlier_work = work;
-        self.write_record(&origin)
+        record.setup.earlier_work = work;
+        self.folder.write_record(&record)
     }
 
     /// Makes git ignore what setup added, and returns those files and folders. It does nothing
     /// unless a setup has begun since the last call.
     pub async fn after_setup(
         &self,
-        readers: &Readers,
+        readers: &CloneReaders,
         repository: &Repository,
     ) -> Result<Vec<String>> {
-        let Some(earlier_work) = self.origin()?.and_then(|origin| origin.setup.earlier_work) else {
+        let Some(earlier_work) =
+            self.folder.clone_record()?.and_then(|record| record.setup.earlier_work)
+        else {
             return Ok(Vec::new());
         };
-        let reading = self.start_reading(readers, repository, Access::Write).await?;
+        let reading = self.folder.start_reading(readers, repository, Access::Write).await?;
         let noted = note_setup(&reading, &earlier_work).await;
-        let (mut origin, _lock) = reading.end().await?;
+        let (mut record, _lock) = reading.end().await?;
         let (added, changed) = noted?;
-        origin.setup.earlier_work = None;
-        origin.setup.changed.extend(changed);
-        self.write_record(&origin)?;
+        record.setup.earlier_work = None;
+        record.setup.changed.extend(changed);
+        self.folder.write_record(&record)?;
         Ok(added)
     }
 }
 
 /// Describes what [`Workspace::after_setup`] returned, for a person or an agent, unless that is
 /// empty.
-pub fn setup_in_words(added: &[String]) -> Option<String> {
+pub fn describe_setup_files(added: &[String]) -> Option<String> {
     let named = listed(added.iter().cloned(), NAMED_FILES).join(", ");
     (!added.is_empty()).then(|| {
         format!("Git ignores what setup made in this clone: {named}. `git add --force` takes such a file.")
@@ -112,7 +114,7 @@ fn unless_unsound<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 async fn unlock(reading: &CloneReading) -> Result<()> {
-    for cloned in &reading.origin.repositories {
+    for cloned in &reading.record.repositories {
         unless_unsound(reading.ask(&cloned.path, vec!["unlock".to_owned()], "", 0).await)?;
     }
     Ok(())
@@ -121,12 +123,12 @@ async fn unlock(reading: &CloneReading) -> Result<()> {
 /// Returns the paths that hold work, or `None` if the clone could not be read in full.
 async fn work_in(reading: &CloneReading) -> Result<Option<BTreeSet<String>>> {
     let mut work = BTreeSet::new();
-    for cloned in &reading.origin.repositories {
+    for cloned in &reading.record.repositories {
         let survey = unless_unsound(reading.survey(&cloned.path, false).await)?;
         let Some(mut survey) = survey.filter(|survey| !survey.is_partial()) else {
             return Ok(None);
         };
-        survey.changed.retain(|path, mark| !reading.origin.setup.is_as_left(path, mark));
+        survey.changed.retain(|path, mark| !reading.record.setup.is_as_left(path, mark));
         work.extend(survey.changed.into_keys().chain(survey.untracked));
     }
     Ok(Some(work))
@@ -140,7 +142,7 @@ async fn note_setup(
 ) -> Result<(Vec<String>, BTreeMap<String, String>)> {
     let mut added = Vec::new();
     let mut changed = BTreeMap::new();
-    for cloned in &reading.origin.repositories {
+    for cloned in &reading.record.repositories {
         let Some(mut survey) = unless_unsound(reading.survey(&cloned.path, true).await)? else {
             continue;
         };

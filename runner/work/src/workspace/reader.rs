@@ -11,7 +11,7 @@ use ringwall_sandbox::engine::{
 };
 use ringwall_sandbox::{Launcher, WORKSPACE};
 
-use super::{Checkout, Unsound};
+use super::{Unsound, WorkspaceFolder};
 
 const SCRIPT: &str = include_str!("reader.sh");
 
@@ -28,7 +28,7 @@ const LIMITS: Limits = Limits { memory: 4 << 30, cpus: 1.0, pids: 256 };
 
 /// This starts the readers of clones. Each runs in `image`, which is the sandbox's and has git.
 #[derive(Clone)]
-pub struct Readers {
+pub struct CloneReaders {
     pub launcher: Launcher,
     pub image: String,
 }
@@ -36,22 +36,22 @@ pub struct Readers {
 /// A reader runs [`SCRIPT`] on one clone.
 pub(super) struct CloneReader(Box<dyn Offline>);
 
-impl Readers {
+impl CloneReaders {
     /// Starts a reader, which follows the git settings in the folder `settings`.
     pub(super) async fn start(
         &self,
-        checkout: &Checkout,
+        folder: &WorkspaceFolder,
         access: Access,
         settings: &Path,
     ) -> Result<CloneReader> {
         let settings = Share::new(settings, SETTINGS_FOLDER, Access::Read);
         let description = OfflineDescription {
-            project: checkout.project.clone(),
+            project: folder.project.clone(),
             user: self.launcher.user(),
-            labels: checkout.labels(),
+            labels: folder.labels(),
             image: self.image.clone(),
             limits: LIMITS,
-            shares: vec![checkout.share(access), settings],
+            shares: vec![folder.share(access), settings],
         };
         self.launcher.engine().start_offline(description).await.map(CloneReader)
     }

@@ -10,42 +10,42 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::Repository;
 use ringwall_sandbox::engine::Access;
 
-use super::reader::{CloneReader, Readers};
+use super::reader::{CloneReader, CloneReaders};
 use super::survey::CloneSurvey;
-use super::{Checkout, Origin, git_settings};
+use super::{CloneRecord, WorkspaceFolder, git_settings};
 
 /// A survey has room for some hundred thousand refs and files.
 const SURVEY_BYTES: u64 = 64 << 20;
 
 pub(super) struct CloneReading {
-    pub(super) origin: Origin,
+    pub(super) record: CloneRecord,
     reader: CloneReader,
     lock: File,
 }
 
-impl Checkout {
+impl WorkspaceFolder {
     /// Locks the clone's record and starts a reader. Call [`CloneReading::end`] whatever happens.
     pub(super) async fn start_reading(
         &self,
-        readers: &Readers,
+        readers: &CloneReaders,
         repository: &Repository,
         access: Access,
     ) -> Result<CloneReading> {
         let lock = self.lock_reading().await?;
-        let origin = self.origin()?;
-        let origin =
-            origin.context(Failure::usage("there is no clone to bring commits back from"))?;
+        let record = self.clone_record()?;
+        let record =
+            record.context(Failure::usage("there is no clone to bring commits back from"))?;
         let settings = self.beside("settings");
         git_settings::write(repository, &settings)?;
-        Ok(CloneReading { origin, reader: readers.start(self, access, &settings).await?, lock })
+        Ok(CloneReading { record, reader: readers.start(self, access, &settings).await?, lock })
     }
 }
 
 impl CloneReading {
     /// Stops the reader. Hold the returned lock until the record is written.
-    pub(super) async fn end(self) -> Result<(Origin, File)> {
+    pub(super) async fn end(self) -> Result<(CloneRecord, File)> {
         self.reader.stop().await?;
-        Ok((self.origin, self.lock))
+        Ok((self.record, self.lock))
     }
 
     /// Runs one verb of the reader's script on the repository at `path`.
@@ -56,7 +56,7 @@ impl CloneReading {
         input: &str,
         limit: u64,
     ) -> Result<File> {
-        let format = if self.origin.base.as_str().len() == 64 { "sha256" } else { "sha1" };
+        let format = if self.record.base.as_str().len() == 64 { "sha256" } else { "sha1" };
         self.reader.ask(path, [vec![format.to_owned()], arguments].concat(), input, limit).await
     }
 

@@ -12,9 +12,11 @@ use ringwall_sandbox::engine::Access;
 
 use super::ancestry::{existing, within};
 use super::bundle::{self, BUNDLE_BYTES};
-use super::reader::Readers;
+use super::reader::CloneReaders;
 use super::reading::CloneReading;
-use super::{Checkout, Given, Landing, Leftover, Origin, Unsound, land_after, lfs};
+use super::{
+    CloneRecord, Landing, Leftover, PriorCommits, Unsound, WorkspaceFolder, land_after, lfs,
+};
 
 /// This limit leaves room for a few models or films, and bounds what an agent can write to the
 /// user's disk.
@@ -29,81 +31,85 @@ pub struct Received {
     pub leftovers: Vec<Leftover>,
 }
 
-impl Checkout {
+impl WorkspaceFolder {
     /// Brings the clone's branch, its LFS objects and its submodules' commits into the repository.
     /// The sandbox may still be running. The error is [`Unsound`] if the clone is at fault.
-    pub async fn receive(&self, readers: &Readers, repository: &Repository) -> Result<Received> {
+    pub async fn receive(
+        &self,
+        readers: &CloneReaders,
+        repository: &Repository,
+    ) -> Result<Received> {
         Ok(self.read(readers, repository).await?.0)
     }
 
-    /// Does what [`Checkout::receive`] does, and then lands the commits. The paths in `guarded`
+    /// Does what [`WorkspaceFolder::receive`] does, and then lands the commits. The paths in `guarded`
     /// count as sensitive files too, so a change to one waits for a person.
     pub async fn deliver(
         &self,
-        readers: &Readers,
+        readers: &CloneReaders,
         repository: &Repository,
         guarded: &[PathBuf],
     ) -> Result<(Landing, Vec<Leftover>)> {
-        let (landing, leftovers, origin, _lock) = self.offer(readers, repository, guarded).await?;
-        self.write_record(&origin)?;
+        let (landing, leftovers, record, _lock) = self.offer(readers, repository, guarded).await?;
+        self.write_record(&record)?;
         Ok((landing, leftovers))
     }
 
     /// Does all of `deliver` but the last step, which is to write the record that this returns.
     pub(super) async fn offer(
         &self,
-        readers: &Readers,
+        readers: &CloneReaders,
         repository: &Repository,
         guarded: &[PathBuf],
-    ) -> Result<(Landing, Vec<Leftover>, Origin, File)> {
-        let (Received { tip, leftovers }, mut origin, lock) =
+    ) -> Result<(Landing, Vec<Leftover>, CloneRecord, File)> {
+        let (Received { tip, leftovers }, mut record, lock) =
             self.read(readers, repository).await?;
-        origin.cut_branch_if_set_aside(repository)?;
-        if !within(repository, &origin.in_doubt, repository.tip(&origin.branch)?.as_slice())?
+        record.cut_branch_if_set_aside(repository)?;
+        if !within(repository, &record.in_doubt, repository.tip(&record.branch)?.as_slice())?
             .is_empty()
         {
-            origin.in_doubt = None;
+            record.in_doubt = None;
         }
-        let in_doubt = origin.in_doubt.clone();
-        self.write_record(&Origin {
+        let in_doubt = record.in_doubt.clone();
+        self.write_record(&CloneRecord {
             in_doubt: in_doubt.clone().or(Some(tip.clone())),
-            ..origin.clone()
+            ..record.clone()
         })?;
 
-        let given = Given {
-            base: Some(origin.base.clone()),
-            delivered: origin.delivered.clone(),
+        let prior = PriorCommits {
+            base: Some(record.base.clone()),
+            delivered: record.delivered.clone(),
             in_doubt,
         };
-        let landing = land_after(repository, &origin.branch, &given, &tip, guarded)?;
+        let landing = land_after(repository, &record.branch, &prior, &tip, guarded)?;
         // If the agent went back, or rewrote commits that the user has had, the record must still
         // remember those commits.
         let builds_on_last =
-            !within(repository, [origin.last_given()], std::slice::from_ref(&tip))?.is_empty();
+            !within(repository, [record.last_given()], std::slice::from_ref(&tip))?.is_empty();
         if builds_on_last || matches!(landing, Landing::Landed { .. }) {
-            origin.delivered = Some(tip);
+            record.delivered = Some(tip);
         }
-        Ok((landing, leftovers, origin, lock))
+        Ok((landing, leftovers, record, lock))
     }
 
     async fn read(
         &self,
-        readers: &Readers,
+        readers: &CloneReaders,
         repository: &Repository,
-    ) -> Result<(Received, Origin, File)> {
+    ) -> Result<(Received, CloneRecord, File)> {
         let reading = self.start_reading(readers, repository, Access::Read).await?;
         let received = receive(&reading, repository).await;
-        let (mut origin, lock) = reading.end().await?;
+        let (mut record, lock) = reading.end().await?;
         let received = received?;
-        origin.holds = Leftover::named(&received.leftovers);
-        self.write_record(&origin)?;
-        Ok((received, origin, lock))
+        record.holds = Leftover::named(&received.leftovers);
+        self.write_record(&record)?;
+        Ok((received, record, lock))
     }
 }
 
 async fn receive(reading: &CloneReading, top: &Repository) -> Result<Received> {
-    let origin = &reading.origin;
-    let mut tip = origin.last_given().clone();
+    let record = &reading.record;
+    let mut tip = record.last_given().clone();
     let mut leftovers = Vec::new();
     // The record lists a submodule after the repository that names its commits, so one pass is
     // enough.
@@ -111,7 +117,7 @@ async fn receive(reading: &CloneReading, top: &Repository) -> Result<Received> {
     let mut counterparts = BTreeMap::from([(PathBuf::new(), top.clone())]);
     let mut present = BTreeSet::from([PathBuf::new()]);
 
-    for cloned in &origin.repositories {
+    for cloned in &record.repositories {
         let is_top = cloned.path.as_os_str().is_empty();
         if !present.remove(&cloned.path) {
             continue;
@@ -121,12 +127,12 @@ async fn receive(reading: &CloneReading, top: &Repository) -> Result<Received> {
             continue;
         };
         let mut survey = reading.survey(&cloned.path, false).await?;
-        survey.changed.retain(|path, mark| !origin.setup.is_as_left(path, mark));
+        survey.changed.retain(|path, mark| !record.setup.is_as_left(path, mark));
         present.extend(survey.nested.drain(..));
         let mut known = cloned.commits.clone();
         let wanted: Vec<_> = if is_top {
-            known.extend(origin.delivered.clone());
-            tip = survey.references.get(&origin.inner_branch().reference()).cloned().unwrap_or(tip);
+            known.extend(record.delivered.clone());
+            tip = survey.references.get(&record.inner_branch().reference()).cloned().unwrap_or(tip);
             vec![tip.clone()]
         } else {
             named.remove(&cloned.path).into_iter().flatten().collect()
@@ -136,7 +142,7 @@ async fn receive(reading: &CloneReading, top: &Repository) -> Result<Received> {
         let mut entries = fetch(reading, &repository, &cloned.path, &wanted, &known).await?;
         // At an earlier landing the user may have lacked a submodule, so its commits are asked for
         // again.
-        if let (true, [base, tip]) = (is_top, &existing(top, [&origin.base, &tip])?[..]) {
+        if let (true, [base, tip]) = (is_top, &existing(top, [&record.base, &tip])?[..]) {
             entries.extend(
                 top.changes(base, tip)?
                     .into_iter()

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use ringwall_base::git::{Branch, Repository};
 use ringwall_base::project::Project;
 
-use super::origin::SetAside;
-use super::{Checkout, Kept, Origin, Workspace};
+use super::record::SetAside;
+use super::{CloneRecord, KeptClone, Workspace, WorkspaceFolder};
 
 impl Workspace {
     /// Moves the clone to a workspace of `project` in which nothing will overwrite it: that of a
@@ -19,34 +19,35 @@ impl Workspace {
         repository: &Repository,
         variant: &str,
         holds: Option<Vec<String>>,
-    ) -> Result<Kept> {
-        let origin = self.origin()?.context("there is no clone to set aside")?;
+    ) -> Result<KeptClone> {
+        let record = self.folder.clone_record()?.context("there is no clone to set aside")?;
         let mut number = 0;
-        let (branch, place) = loop {
+        let (branch, destination) = loop {
             number += 1;
             let suffix = if number == 1 { String::new() } else { format!("-{number}") };
-            let branch = Branch::try_from(format!("{}--{variant}{suffix}", origin.branch))?;
+            let branch = Branch::try_from(format!("{}--{variant}{suffix}", record.branch))?;
             if repository.tip(&branch)?.is_none()
-                && let Some(place) = Checkout::named(project, branch.as_str()).take()?
-                && !place.has_clone()
+                && let Some(destination) =
+                    WorkspaceFolder::named(project, branch.as_str()).take()?
+                && !destination.folder.has_clone()
             {
-                break (branch, place);
+                break (branch, destination);
             }
         };
         let earlier =
-            SetAside { branch: origin.inner_branch().clone(), key: self.key().to_owned() };
-        let holds = holds.unwrap_or_else(|| origin.holds.clone());
+            SetAside { branch: record.inner_branch().clone(), key: self.folder.key().to_owned() };
+        let holds = holds.unwrap_or_else(|| record.holds.clone());
         // Earlier steps' commits have not landed either, so they too must pass a landing's checks.
         let landed = repository
-            .tip(&origin.branch)?
+            .tip(&record.branch)?
             .map_or_else(|| repository.resolve("HEAD"), |tip| Ok(Some(tip)))?;
-        let base = match landed.zip(repository.resolve(origin.base.as_str())?) {
+        let base = match landed.zip(repository.resolve(record.base.as_str())?) {
             Some((landed, base)) => repository.merge_base(&landed, &base)?.unwrap_or(base),
-            None => origin.base.clone(),
+            None => record.base.clone(),
         };
-        let origin = Origin { branch, base, holds, set_aside: Some(earlier), ..origin };
-        place.write_record(&origin)?;
-        fs::rename(self.path(), place.path())?;
-        Ok(place.describe(Some(origin)))
+        let record = CloneRecord { branch, base, holds, set_aside: Some(earlier), ..record };
+        destination.folder.write_record(&record)?;
+        fs::rename(self.folder.path(), destination.folder.path())?;
+        Ok(destination.folder.describe(Some(record)))
     }
 }

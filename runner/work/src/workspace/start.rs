@@ -14,7 +14,7 @@ const REFLOG_ENTRIES: &str = "--max-count=1000";
 
 /// These are the commits of a piece of work that the user has had before, or may have had.
 #[derive(Default)]
-pub struct Given {
+pub struct PriorCommits {
     /// The branch was at this commit when the work began.
     pub base: Option<Commit>,
     /// This was the work's tip when it last landed or was put on a waiting branch.
@@ -29,7 +29,7 @@ pub(super) fn find(
     repository: &Repository,
     (branch, old): (&Branch, Option<&Commit>),
     waiting: &[WaitingBranch],
-    given: &Given,
+    prior: &PriorCommits,
     tip: &Commit,
 ) -> Result<Option<Commit>> {
     let shared = |other: Option<&Commit>| {
@@ -37,7 +37,7 @@ pub(super) fn find(
         let other = other.map_or(Ok(None), |other| repository.resolve(other.as_str()))?;
         other.map_or(Ok(None), |other| repository.merge_base(tip, &other))
     };
-    let mut start = shared(given.delivered.as_ref())?;
+    let mut start = shared(prior.delivered.as_ref())?;
     // The user has not dropped commits that still wait, so they still count as the work's own.
     for earlier in waiting {
         if let Some(commit) = &start
@@ -48,7 +48,7 @@ pub(super) fn find(
         }
     }
     let in_reflog = old.map_or(Ok(None), |old| newest_in_reflog(repository, branch, old, tip))?;
-    for later in [shared(given.base.as_ref())?, shared(old)?, in_reflog].into_iter().flatten() {
+    for later in [shared(prior.base.as_ref())?, shared(old)?, in_reflog].into_iter().flatten() {
         if start.as_ref().map_or(Ok(true), |start| repository.contains(&later, start))? {
             start = Some(later);
         }
@@ -82,13 +82,13 @@ fn newest_in_reflog(
 /// links it to `tip`, which may still hold a copy of it.
 pub(super) fn dropped_by_both<'a>(
     repository: &Repository,
-    given: &'a Given,
+    prior: &'a PriorCommits,
     waiting: &[WaitingBranch],
     (old, tip): (&Commit, &Commit),
 ) -> Result<Option<&'a Commit>> {
     let waiting = waiting.iter().map(|earlier| &earlier.tip);
     let tips: Vec<_> = [old, tip].into_iter().chain(waiting).cloned().collect();
-    for (commit, tips) in [(&given.base, &tips[..2]), (&given.delivered, &tips[..])] {
+    for (commit, tips) in [(&prior.base, &tips[..2]), (&prior.delivered, &tips[..])] {
         if commit.is_some() && within(repository, commit, tips)?.is_empty() {
             return Ok(commit.as_ref());
         }

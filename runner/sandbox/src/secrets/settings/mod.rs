@@ -12,7 +12,7 @@ use ringwall_protocol::page::placeholder;
 use serde_json::{Map, Value as Json, json};
 use toml_edit::{DocumentMut, TableLike};
 
-use super::home::Home;
+use super::home::AgentHome;
 use super::preset;
 
 /// Claude Code's state file is the largest, at some tens of kilobytes.
@@ -33,7 +33,7 @@ type JsonObject = Map<String, Json>;
 
 /// Writes the answers of every harness, since an image may have one that the policy does not name.
 /// The logins must be in the home already.
-pub(super) fn answer(home: &Home, policy: &Policy) {
+pub(super) fn answer(home: &AgentHome, policy: &Policy) {
     for (path, answers) in preset::all().flat_map(|(_, preset)| &preset.answers) {
         update(home, path, |text| match path.as_str() {
             CODEX_SETTINGS => toml_with(text, answers),
@@ -48,7 +48,7 @@ pub(super) fn answer(home: &Home, policy: &Policy) {
 
 /// Replaces the file at `path` with what `edit` makes of its text. A file that cannot be edited
 /// stays as it is and stops no sandbox, since the user may want a shell to repair it.
-fn update(home: &Home, path: &str, edit: impl FnOnce(&str) -> Result<String>) {
+fn update(home: &AgentHome, path: &str, edit: impl FnOnce(&str) -> Result<String>) {
     let try_update = || {
         let old = home.has(path).then(|| read(home, path)).transpose()?;
         let initial = preset::all().find_map(|(_, preset)| preset.settings.get(path));
@@ -63,7 +63,7 @@ fn update(home: &Home, path: &str, edit: impl FnOnce(&str) -> Result<String>) {
     }
 }
 
-fn read(home: &Home, path: &str) -> Result<String> {
+fn read(home: &AgentHome, path: &str) -> Result<String> {
     let file = home.read_at_most(path, MAX_FILE_BYTES);
     let too_odd = || format!("it is no plain file of at most {} MiB", MAX_FILE_BYTES >> 20);
     String::from_utf8(file.with_context(too_odd)?.bytes).context("it is not UTF-8 text")

@@ -9,25 +9,25 @@ use super::*;
 const CLAUDE_KEY: &str = "secret.ANTHROPIC_API_KEY.hosts = ['a.test']";
 const GEMINI_KEY: &str = "secret.GEMINI_API_KEY.hosts = ['a.test']";
 
-fn home_with(files: &[(&str, &str)]) -> (TempDir, Home) {
+fn home_with(files: &[(&str, &str)]) -> (TempDir, AgentHome) {
     let top = tempfile::tempdir().unwrap();
-    let home = Home::open(&top.path().join("home"), User::current()).unwrap();
+    let home = AgentHome::open(&top.path().join("home"), User::current()).unwrap();
     for (path, text) in files {
         home.write(path, text.as_bytes()).unwrap();
     }
     (top, home)
 }
 
-fn start(home: &Home, policy: &str) {
+fn start(home: &AgentHome, policy: &str) {
     let text = format!("version = 1\nnetwork.allow = ['a.test']\n{policy}");
     answer(home, &Policy::parse(&text).unwrap());
 }
 
-fn json_in(home: &Home, path: &str) -> Json {
+fn json_in(home: &AgentHome, path: &str) -> Json {
     serde_json::from_str(&read(home, path).unwrap()).unwrap()
 }
 
-fn codex_settings(home: &Home) -> Json {
+fn codex_settings(home: &AgentHome) -> Json {
     toml_edit::de::from_str(&read(home, CODEX_SETTINGS).unwrap()).unwrap()
 }
 

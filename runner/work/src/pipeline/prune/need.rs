@@ -13,7 +13,7 @@ use crate::pipeline::run::pin_name;
 use crate::pipeline::step::workspace_name;
 use crate::store::{RunId, RunState, RunSummary, Stop};
 use crate::unit::{self, ListedUnit, UnitId, UnitStatus};
-use crate::workspace::Checkout;
+use crate::workspace::WorkspaceFolder;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Need {
@@ -69,7 +69,10 @@ impl Ground {
             ));
         }
         for stage in &progress.stages {
-            if Checkout::named(&self.project, &workspace_name(run.id, stage)).origin()?.is_some() {
+            if WorkspaceFolder::named(&self.project, &workspace_name(run.id, stage))
+                .clone_record()?
+                .is_some()
+            {
                 return Ok(Need::All("it has a clone; `ringwall clean --force` gives that up"));
             }
         }

@@ -11,7 +11,7 @@ use crate::pipeline::stages::LAND;
 use crate::pipeline::{Job, ProjectContext, Tips, commits};
 use crate::store::{Event, Move, PINS, RunId, StepVerdict, Stop};
 use crate::unit::{self, UnitLocation, UnitStatus};
-use crate::workspace::{self, Given, Landing};
+use crate::workspace::{self, Landing, PriorCommits};
 
 /// Returns the git reference that holds a run's work.
 pub(in crate::pipeline) fn pin_name(run: RunId) -> String {
@@ -123,7 +123,7 @@ impl RunBranch<'_> {
     /// Lands the work as it is, or parks it for a person.
     pub(super) fn offer(self) -> Result<Landing> {
         let guarded = guarded_paths(&self.context.project, self.context.policy());
-        let given = Given { base: self.log.progress().followed, ..Given::default() };
+        let given = PriorCommits { base: self.log.progress().followed, ..PriorCommits::default() };
         let head = self.log.tips()?.head;
         let branch = &self.job.subject.branch;
         workspace::land_after(&self.context.repository, branch, &given, &head, &guarded)

@@ -36,7 +36,7 @@ use super::progress::Next;
 use super::stages::has_agent;
 use super::{Batch, Job, ProjectContext, Tips, notes};
 use crate::store::{Event, Move, Phase, RunFilter, RunId, Stage, StepStart, Stop, Store};
-use crate::workspace::{Checkout, Workspace};
+use crate::workspace::{Workspace, WorkspaceFolder};
 
 /// A run that this process holds, with the sole right to its branch.
 pub struct Run {
@@ -160,7 +160,7 @@ impl Run {
 /// of the branch has work that has not landed.
 fn lock_branch(store: &Store, project: &Project, job: &Job) -> Result<Workspace> {
     let name = &job.subject.branch;
-    let Some(lock) = Checkout::named(project, name.as_str()).take()? else {
+    let Some(lock) = WorkspaceFolder::named(project, name.as_str()).take()? else {
         let filter = RunFilter {
             project: Some(project.key()),
             branch: Some(name.as_str()),
@@ -175,7 +175,7 @@ fn lock_branch(store: &Store, project: &Project, job: &Job) -> Result<Workspace>
             )),
         });
     };
-    if lock.origin()?.is_some() {
+    if lock.folder().clone_record()?.is_some() {
         let message = format!("a clone of {name} from `ringwall run` has work that has not landed");
         bail!(Failure::decide(message).hint(format!(
             "finish it with `ringwall run --branch {0}`, or give it up with \

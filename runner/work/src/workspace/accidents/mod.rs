@@ -119,10 +119,10 @@ async fn land(scenario: &Scenario, seen: &mut SeenHistory, cut: KillPoint, is_en
     let answers = if let KillPoint::Reading(answers) = cut { answers } else { u32::MAX };
     let readers = scenario.readers(answers);
     let delivered = if cut == KillPoint::BeforeRecording {
-        let offered = scenario.workspace.offer(&readers, &scenario.repository, &[]).await;
+        let offered = scenario.workspace.folder().offer(&readers, &scenario.repository, &[]).await;
         offered.map(|(landing, leftovers, ..)| (landing, leftovers))
     } else {
-        scenario.workspace.deliver(&readers, &scenario.repository, &[]).await
+        scenario.workspace.folder().deliver(&readers, &scenario.repository, &[]).await
     };
     let after = scenario.users_state();
 

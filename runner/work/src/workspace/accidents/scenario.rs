@@ -13,7 +13,7 @@ use ringwall_sandbox::stand_in::StandIn;
 use tempfile::TempDir;
 
 use super::scripts;
-use crate::workspace::{Readers, Workspace};
+use crate::workspace::{CloneReaders, Workspace};
 
 /// These settings trust every folder, because a clone that root made is given to another user.
 const SYSTEM_SETTINGS: &str = "[safe]\ndirectory = *\n[user]\nname = Sample\nemail = sample@lab.test\n[core]\neditor = true\n";
@@ -70,7 +70,7 @@ impl Scenario {
 
     /// Resumes the clone or makes one, as `ringwall run` does.
     pub(super) async fn start(&mut self) {
-        if self.workspace.has_clone() {
+        if self.workspace.folder().has_clone() {
             return self.workspace.resume(&self.readers(u32::MAX), &self.repository).await.unwrap();
         }
         // If the user has left no branch of that name, the test has them create it again.
@@ -82,15 +82,15 @@ impl Scenario {
 
     /// Returns readers that fail after `answers` questions. They have no container, which is safe
     /// only because the agent is this test.
-    pub(super) fn readers(&self, answers: u32) -> Readers {
+    pub(super) fn readers(&self, answers: u32) -> CloneReaders {
         let engine = StandIn::default()
             .with_env("GIT_CONFIG_SYSTEM", self.folder.path().join("gitconfig"))
             .failing_offline_after(answers);
-        Readers { launcher: Arc::new(engine).launcher(&self.project), image: String::new() }
+        CloneReaders { launcher: Arc::new(engine).launcher(&self.project), image: String::new() }
     }
 
     pub(super) fn as_agent(&mut self, script: &str, file: &str) {
-        let clone = self.workspace.path();
+        let clone = self.workspace.folder().path();
         let commits = |scenario: &Scenario| scenario.lines(&clone, "git rev-list --all");
         let before = commits(self);
         self.act(&clone, script, file);
@@ -119,7 +119,7 @@ impl Scenario {
     }
 
     pub(super) fn agents_state(&self) -> GitState {
-        self.state(&self.workspace.path(), &["."])
+        self.state(&self.workspace.folder().path(), &["."])
     }
 
     fn state(&self, top: &Path, worktrees: &[&str]) -> GitState {

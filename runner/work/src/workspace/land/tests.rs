@@ -124,8 +124,8 @@ fn a_change_to_a_setting_waits_under_any_spelling_and_through_a_link() {
 /// Tries to land `tip`, which was made on the commit `base`, and expects it to wait.
 #[track_caller]
 fn waits_after(sample: &Sample, base: &Commit, tip: &Commit) -> Parked {
-    let given = Given { base: Some(base.clone()), ..Given::default() };
-    let landing = land_after(&sample.repository, &"main".parse().unwrap(), &given, tip, &[]);
+    let prior = PriorCommits { base: Some(base.clone()), ..PriorCommits::default() };
+    let landing = land_after(&sample.repository, &"main".parse().unwrap(), &prior, tip, &[]);
     let Landing::Parked(parked) = landing.unwrap() else { panic!("it landed") };
     parked
 }

@@ -13,14 +13,14 @@ use serde_json::Value;
 
 use super::make::{self, ClonedRepository};
 use super::prepare::SetupFiles;
-use super::{Checkout, Workspace};
+use super::{Workspace, WorkspaceFolder};
 
 const FILE: &str = "clone.json";
 const VERSION: u32 = 1;
 
 /// This is what the runner knows about a clone. No agent can write it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
+pub struct CloneRecord {
     pub(super) version: u32,
     /// The clone's commits land on this branch.
     pub branch: Branch,
@@ -56,18 +56,18 @@ pub(super) struct SetAside {
 /// This says whether a workspace has a clone, and whether the clone's record can be read.
 pub(super) enum RecordState {
     NoClone,
-    Whole(Box<Origin>),
+    Whole(Box<CloneRecord>),
     /// There is a clone, and its record is missing or makes no sense.
     Damaged,
 }
 
-impl Origin {
+impl CloneRecord {
     pub(super) fn new(
         branch: &Branch,
         base: &Commit,
         repositories: Vec<ClonedRepository>,
-    ) -> Origin {
-        Origin {
+    ) -> CloneRecord {
+        CloneRecord {
             version: VERSION,
             branch: branch.clone(),
             base: base.clone(),
@@ -100,12 +100,12 @@ impl Origin {
     }
 }
 
-impl Checkout {
+impl WorkspaceFolder {
     /// Returns the clone's record, if there is a clone. It fails if the record is damaged.
-    pub fn origin(&self) -> Result<Option<Origin>> {
+    pub fn clone_record(&self) -> Result<Option<CloneRecord>> {
         match self.record_state()? {
             RecordState::NoClone => Ok(None),
-            RecordState::Whole(origin) => Ok(Some(*origin)),
+            RecordState::Whole(record) => Ok(Some(*record)),
             RecordState::Damaged => bail!(
                 Failure::system(format!("{} is damaged or missing", self.beside(FILE).display()))
                     .hint(format!("the clone's files are whole, in {}", self.path().display()))
@@ -125,13 +125,13 @@ impl Checkout {
         version::check(path.display(), json["version"].as_u64().unwrap_or(0), VERSION)?;
         Ok(match serde_json::from_value(json) {
             _ if !self.has_clone() => RecordState::NoClone,
-            Ok(origin) => RecordState::Whole(origin),
+            Ok(record) => RecordState::Whole(record),
             Err(_) => RecordState::Damaged,
         })
     }
 
-    pub(super) fn write_record(&self, origin: &Origin) -> Result<()> {
-        state::write_whole(&self.beside(FILE), serde_json::to_vec_pretty(origin)?)
+    pub(super) fn write_record(&self, record: &CloneRecord) -> Result<()> {
+        state::write_whole(&self.beside(FILE), serde_json::to_vec_pretty(record)?)
     }
 }
 
@@ -139,10 +139,10 @@ impl Workspace {
     /// Writes a damaged record anew, as if the clone had been made of `branch` at `base`. Whatever
     /// else the clone holds then counts as work.
     pub fn recover(&self, repository: &Repository, branch: &Branch, base: &Commit) -> Result<()> {
-        if matches!(self.record_state()?, RecordState::Damaged) {
+        if matches!(self.folder.record_state()?, RecordState::Damaged) {
             let branches = make::branches(repository, branch, base)?;
             let cloned = ClonedRepository::of(repository, base, &branches, Default::default())?;
-            self.write_record(&Origin::new(branch, base, vec![cloned]))?;
+            self.folder.write_record(&CloneRecord::new(branch, base, vec![cloned]))?;
             ui::warn(format_args!("the record of a clone of {branch} was damaged, and is rebuilt"));
         }
         Ok(())

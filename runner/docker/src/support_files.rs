@@ -16,13 +16,13 @@ use ringwall_sandbox::paths::{HOME, INIT};
 use crate::client::{Client, Container, Mount, strings};
 use crate::{Docker, labels};
 
-pub(crate) struct Supplies {
+pub(crate) struct SupportFiles {
     init: PathBuf,
     pub(crate) passwd: PathBuf,
     group: PathBuf,
 }
 
-impl Supplies {
+impl SupportFiles {
     pub(crate) fn mounts(&self) -> Vec<Mount> {
         vec![
             Mount::bind(&self.init, INIT, Access::Read),
@@ -33,15 +33,15 @@ impl Supplies {
 }
 
 impl Docker {
-    pub(crate) async fn supplies(
+    pub(crate) async fn support_files(
         &self,
         project: &Project,
         user: User,
         image: &str,
-    ) -> Result<Supplies> {
+    ) -> Result<SupportFiles> {
         let (init, (passwd, group)) =
             tokio::try_join!(self.init_program(project), self.accounts(project, user, image))?;
-        Ok(Supplies { init, passwd, group })
+        Ok(SupportFiles { init, passwd, group })
     }
 
     /// Returns the path of init on this machine, to be mounted at [`INIT`].

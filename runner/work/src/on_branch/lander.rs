@@ -12,11 +12,11 @@ use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_sandbox::Launcher;
 
-use crate::workspace::{Checkout, Landing, Leftover, Readers, Workspace};
+use crate::workspace::{CloneReaders, Landing, Leftover, Workspace, WorkspaceFolder};
 
 /// This holds all that is needed to bring a clone's commits back and land them.
-pub struct Courier {
-    pub(super) readers: Readers,
+pub struct Lander {
+    pub(super) readers: CloneReaders,
     pub(super) repository: Repository,
     /// These sensitive files are relative to the top of the checkout, so the list stays right if
     /// the checkout moves.
@@ -36,17 +36,17 @@ pub fn guarded_paths(project: &Project, policy: &Policy) -> Vec<PathBuf> {
     named.map(|path| project.root().join(Path::new(path))).collect()
 }
 
-impl Courier {
+impl Lander {
     /// Prepares to read clones in `image`, which is the sandbox's.
     pub fn new(
         launcher: &Launcher,
         repository: Repository,
         image: &str,
         policy: &Policy,
-    ) -> Courier {
+    ) -> Lander {
         let relative = |path: &PathBuf| path.strip_prefix(repository.top()).unwrap_or(path).into();
-        Courier {
-            readers: Readers { launcher: launcher.clone(), image: image.to_owned() },
+        Lander {
+            readers: CloneReaders { launcher: launcher.clone(), image: image.to_owned() },
             guarded: guarded_paths(launcher.project(), policy).iter().map(relative).collect(),
             folder: identity(repository.top()),
             repository,
@@ -55,7 +55,7 @@ impl Courier {
 
     /// Points this at the checkout's new place, if its folder was renamed. The current folder is in
     /// the checkout, and so has moved with it.
-    pub(super) fn follow_checkout(self) -> Courier {
+    pub(super) fn follow_checkout(self) -> Lander {
         let current = std::env::current_dir().unwrap_or_default();
         let top =
             current.ancestors().find(|top| self.folder.is_some() && identity(top) == self.folder);
@@ -66,7 +66,7 @@ impl Courier {
             repository.top().display(),
             ringwall_base::git::claim_command(self.repository.top())
         ));
-        Courier { repository, ..self }
+        Lander { repository, ..self }
     }
 
     /// Rebuilds the record of the clone of `branch`, if it is damaged.
@@ -77,8 +77,8 @@ impl Courier {
     }
 
     /// Lands the commits of a clone whose sandbox goes on running.
-    pub async fn deliver(&self, checkout: &Checkout) -> Result<Landing> {
-        Ok(self.land(checkout).await?.0)
+    pub async fn deliver(&self, folder: &WorkspaceFolder) -> Result<Landing> {
+        Ok(self.land(folder).await?.0)
     }
 
     /// Lands the commits of a clone that no run is using, and deletes it unless it holds more.
@@ -86,25 +86,25 @@ impl Courier {
         let engine = self.readers.launcher.engine();
         workspace.vacate(engine).await?;
         let noted = workspace.after_setup(&self.readers, &self.repository).await;
-        noted.map_err(|error| not_brought_back(workspace, error))?;
-        let (landing, leftovers) = self.land(workspace).await?;
+        noted.map_err(|error| not_brought_back(workspace.folder(), error))?;
+        let (landing, leftovers) = self.land(workspace.folder()).await?;
         if leftovers.is_empty() {
             workspace.discard(engine).await?;
         }
-        workspace.kept()?.iter().for_each(ui::note);
+        workspace.folder().kept()?.iter().for_each(ui::note);
         Ok(landing)
     }
 
-    async fn land(&self, checkout: &Checkout) -> Result<(Landing, Vec<Leftover>)> {
-        let delivered = checkout.deliver(&self.readers, &self.repository, &self.guarded).await;
-        let (landing, leftovers) = delivered.map_err(|error| not_brought_back(checkout, error))?;
+    async fn land(&self, folder: &WorkspaceFolder) -> Result<(Landing, Vec<Leftover>)> {
+        let delivered = folder.deliver(&self.readers, &self.repository, &self.guarded).await;
+        let (landing, leftovers) = delivered.map_err(|error| not_brought_back(folder, error))?;
         ui::note(&landing);
         Ok((landing, leftovers))
     }
 }
 
-fn not_brought_back(checkout: &Checkout, error: anyhow::Error) -> anyhow::Error {
-    let Ok(Some(kept)) = checkout.kept() else { return error };
+fn not_brought_back(folder: &WorkspaceFolder, error: anyhow::Error) -> anyhow::Error {
+    let Ok(Some(kept)) = folder.kept() else { return error };
     let failure = Failure::system(format!("cannot bring back the commits of {}", kept.branch))
         .hint(format!("the clone is kept, at {}; run no git in it here", kept.path.display()));
     // The cause's own hints come before the general advice, since they may say what to do first.
