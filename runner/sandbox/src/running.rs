@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::accept::Snapshot;
-use crate::audit::Reader;
+use crate::audit::AuditReader;
 use crate::engine::{Command, Engine, Instance, Part, Process};
 use crate::faults::{Examination, failed_proof, is_from_outside, killed};
 use crate::follow::Follower;
@@ -105,13 +105,13 @@ impl Sandbox {
 
     /// What init reported of its proof, as the proxy recorded it, if it got that far.
     pub fn proof(&self) -> Result<Option<Report>> {
-        next_proof(&mut Reader::open(&self.folder().audit_path()))
+        next_proof(&mut AuditReader::open(&self.folder().audit_path()))
     }
 
     /// Waits for the agent's own proof to pass, which follows `earlier` ones.
     pub(crate) async fn proven(&self, mut earlier: usize) -> Result<Report> {
         let passed = async {
-            let mut log = Reader::open(&self.folder().audit_path());
+            let mut log = AuditReader::open(&self.folder().audit_path());
             loop {
                 match next_proof(&mut log)? {
                     Some(_) if earlier > 0 => earlier -= 1,
@@ -166,7 +166,7 @@ impl Sandbox {
     }
 }
 
-fn next_proof(log: &mut Reader) -> Result<Option<Report>> {
+fn next_proof(log: &mut AuditReader) -> Result<Option<Report>> {
     while let Some(record) = log.next_record()? {
         if let Fields::Proof(proof) = record.fields {
             return Ok(Some(proof.reported));

@@ -73,7 +73,7 @@ impl Args {
         let (exit, folder) = attended?;
 
         let mut learned = Learned::default();
-        let mut log = audit::Reader::open(&folder.audit_path());
+        let mut log = audit::AuditReader::open(&folder.audit_path());
         while let Some(record) = log.next_record()? {
             learned.add(&record);
         }

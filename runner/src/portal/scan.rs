@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use ringwall_base::project::Project;
 use ringwall_protocol::audit::Kind;
 use ringwall_sandbox::Live;
-use ringwall_sandbox::audit::Reader;
+use ringwall_sandbox::audit::AuditReader;
 use ringwall_work::on_branch::BRANCH_LABEL;
 use serde::Serialize;
 use tokio::sync::{Notify, watch};
@@ -68,7 +68,7 @@ pub(super) struct InboxScanner {
 /// This follows one sandbox's audit log. Asking a proxy starts a process in its container, so a
 /// proxy is asked only if its log shows that it may hold a connection.
 struct FollowedLog {
-    reader: Reader,
+    reader: AuditReader,
     may_hold: bool,
 }
 
@@ -124,8 +124,10 @@ impl InboxScanner {
     async fn add_held(&mut self, running: &[(&Project, Live)], scan: &mut InboxScan) {
         let mut earlier = std::mem::take(&mut self.logs);
         let asked = running.iter().map(|(_, live)| {
-            let new =
-                || FollowedLog { reader: Reader::open(&live.folder.audit_path()), may_hold: false };
+            let new = || FollowedLog {
+                reader: AuditReader::open(&live.folder.audit_path()),
+                may_hold: false,
+            };
             let mut followed = earlier.remove(live.folder.path()).unwrap_or_else(new);
             async move { (timeout(PROXY_DEADLINE, followed.held(live)).await, followed) }
         });

@@ -14,7 +14,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::project::POLICY_FILE;
 use ringwall_base::version;
 use ringwall_protocol::audit::{self as format, Fields, Head, PolicyEvent};
-use ringwall_sandbox::audit::{self, Integrity, Reader, State};
+use ringwall_sandbox::audit::{self, AuditReader, Integrity, IntegrityState};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
@@ -57,7 +57,7 @@ impl Pack {
     pub fn of(subject: String, log: &LogSource) -> Result<Pack> {
         let folder = TempDir::new()?;
         let path = folder.path().join(format::FILE);
-        let mut reader = Reader::open(&log.path);
+        let mut reader = AuditReader::open(&log.path);
         let mut joined = BufWriter::new(File::create(&path)?);
         while let Some(line) = reader.next_line()? {
             joined.write_all(line)?;
@@ -135,7 +135,7 @@ impl Pack {
                 let details = vec![format!("{name} is not what the log records")];
                 return Ok(Integrity {
                     ok: false,
-                    state: State::Altered,
+                    state: IntegrityState::Altered,
                     head: None,
                     details,
                     ..integrity
@@ -172,7 +172,7 @@ fn unpack(path: &Path, folder: &Path) -> Result<()> {
 /// Returns the pack's copies of the last policy and of the proofs' records. They are exactly as in
 /// the log, so that any version of Ringwall makes the same bytes.
 fn copies(log: &Path) -> Result<[(&'static str, String); 2]> {
-    let mut reader = Reader::open(log);
+    let mut reader = AuditReader::open(log);
     let mut policy = String::new();
     let mut proofs = Vec::new();
     while let Some(line) = reader.next_line()? {

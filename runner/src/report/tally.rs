@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use ringwall_base::state::SandboxFolder;
 use ringwall_policy::{Decision, Policy, Question};
 use ringwall_protocol::audit::{Fields, Head, Record};
-use ringwall_sandbox::audit::{self, Integrity, Reader, Refusals, Refused, count, is_refusal};
+use ringwall_sandbox::audit::{
+    self, AuditReader, Integrity, Refusals, RefusedTarget, count, is_refusal,
+};
 use serde::Serialize;
 
 use super::history::{RecordedProof, SandboxEvent, SandboxHistory};
@@ -50,7 +52,7 @@ pub struct LogSummary {
     pub(super) proof: Option<RecordedProof>,
     totals: Totals,
     traffic: Vec<Traffic>,
-    refused: Vec<Refused>,
+    refused: Vec<RefusedTarget>,
     timeline: Intervals,
     events: Vec<SandboxEvent>,
     /// This many events came before those in `events`, and are only in the logs.
@@ -180,7 +182,7 @@ impl LogTally {
         integrity: Integrity,
         since: Option<Timestamp>,
     ) -> Result<()> {
-        let mut reader = Reader::open(&log.path);
+        let mut reader = AuditReader::open(&log.path);
         let mut verified = VerifiedLog { log, first: None, last: None, records: 0, integrity };
         let mut open = HashSet::new();
         self.history.start(&verified.log);

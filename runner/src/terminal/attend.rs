@@ -10,7 +10,7 @@ use ringwall_base::interrupts::{Interrupt, Interrupts};
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::ui;
 use ringwall_protocol::audit::{ApprovalEvent, ApprovalFields, Fields};
-use ringwall_sandbox::audit::{Reader, Refusals};
+use ringwall_sandbox::audit::{AuditReader, Refusals};
 use ringwall_sandbox::engine::{Stdio, Streams};
 use ringwall_sandbox::services::Published;
 use ringwall_sandbox::{Launcher, Plan, Sandbox, remove_abandoned};
@@ -115,7 +115,7 @@ async fn join(
 
 /// Says when a connection waits for a person, since the command only seems to hang.
 async fn announce_held(folder: &SandboxFolder) -> Result<Infallible> {
-    let mut log = Reader::open(&folder.audit_path());
+    let mut log = AuditReader::open(&folder.audit_path());
     loop {
         while let Some(record) = log.next_record()? {
             if let Fields::Approval(ApprovalFields { event: ApprovalEvent::Held, target, .. }) =

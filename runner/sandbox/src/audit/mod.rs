@@ -1,4 +1,5 @@
-//! Reads the logs that proxies write. All text in a record may have been chosen by the agent.
+//! This module reads the audit logs that proxies write. The agent may have chosen any text in a
+//! record.
 
 mod reader;
 mod refusals;
@@ -11,20 +12,23 @@ use ringwall_base::project::Project;
 use ringwall_base::state::SandboxFolder;
 use ringwall_protocol::audit::{Head, Record, Verdict, split_line};
 
-pub use self::reader::{Reader, files};
-pub use self::refusals::{Refusals, Refused};
-pub use self::verify::{Integrity, State, kept_head, verify};
+pub use self::reader::{AuditReader, files};
+pub use self::refusals::{Refusals, RefusedTarget};
+pub use self::verify::{Integrity, IntegrityState, kept_head, verify};
 
-/// The project's sandboxes that have a log or once had one, the latest first.
+/// Returns the project's sandboxes that have an audit log or once had one, the latest first.
 pub fn sandboxes(project: &Project) -> Result<Vec<SandboxFolder>> {
     let mut folders = project.state().sandboxes()?;
-    folders.retain(|it| it.audit_path().exists() || it.record().is_ok_and(|it| it.head.is_some()));
+    folders.retain(|folder| {
+        folder.audit_path().exists() || folder.record().is_ok_and(|record| record.head.is_some())
+    });
     Ok(folders)
 }
 
-/// The last whole record of the log at `path`, as it stands. `None` if there is none.
+/// Returns the log head of the last whole record at `path`, if there is one. The chain is not
+/// checked.
 pub fn head(path: &Path) -> Result<Option<Head>> {
-    let mut reader = Reader::open(path);
+    let mut reader = AuditReader::open(path);
     let mut last = Vec::new();
     while let Some(line) = reader.next_line()? {
         line.clone_into(&mut last);

@@ -1,4 +1,5 @@
-//! A log's lines in order, over its rotated files, while the proxy may still be writing.
+//! This module reads an audit log's lines in order, across its rotated files, while the proxy may
+//! still be writing.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
@@ -12,26 +13,28 @@ use ringwall_protocol::audit::{self, FORMAT, Record};
 /// The longest record holds a policy file, in which JSON may spell each byte with six.
 const MAX_LINE_BYTES: u64 = 8 * ringwall_policy::MAX_FILE_BYTES as u64;
 
-/// Holds one line at a time. At the end it gives `None`, and can be asked again later.
-pub struct Reader {
+/// This reader holds one line at a time. At the end of the log it returns `None`, and it can be
+/// asked again later.
+pub struct AuditReader {
     path: PathBuf,
-    /// The number of the last rotated file that was read whole.
+    /// This is the number of the last rotated file that was read whole.
     done: u32,
-    open: Option<Open>,
+    open: Option<OpenFile>,
     line: Vec<u8>,
 }
 
-struct Open {
+struct OpenFile {
     path: PathBuf,
     file: BufReader<File>,
-    /// Set once it is known that nothing more will be written to it.
+    /// This is the file's rotation number. It is set once it is known that nothing more will be
+    /// written to the file.
     number: Option<u32>,
     lines: u64,
 }
 
-impl Reader {
-    /// A file named as the live log is read after the rotated files beside it; any other, alone.
-    /// A log that is not there yet is empty.
+impl AuditReader {
+    /// Opens the log at `path`. If the file has the live log's name, the rotated files beside it
+    /// are read first; any other file is read alone. A log that is not there yet is empty.
     pub fn open(path: &Path) -> Self {
         Self { path: path.to_owned(), done: 0, open: None, line: Vec::new() }
     }
@@ -41,7 +44,8 @@ impl Reader {
         let record = serde_json::from_slice(line);
         self.refuse_newer()?;
         record.map(Some).with_context(|| {
-            // Without a path, that command checks the project's latest log.
+            // The hint names the path, because without one the command checks the project's latest
+            // log.
             let path = self.path.to_string_lossy();
             let path = shlex::try_quote(&path).unwrap_or_default();
             Failure::no(format!("{} is not an audit record", self.place()))
@@ -49,13 +53,13 @@ impl Reader {
         })
     }
 
-    /// Fails if the line that was last given starts a file of a newer format.
+    /// Fails if the line that was last returned starts a file of a newer format.
     pub fn refuse_newer(&self) -> Result<()> {
         let Some(open) = self.open.as_ref().filter(|open| open.lines == 1) else { return Ok(()) };
         version::check(open.path.display(), audit::format_of(&self.line).unwrap_or(0), FORMAT)
     }
 
-    /// The next whole line, with its line end.
+    /// Returns the next whole line, with its line end.
     pub fn next_line(&mut self) -> Result<Option<&[u8]>> {
         match self.advance() {
             Ok(true) if self.line.len() as u64 > MAX_LINE_BYTES => {
@@ -68,14 +72,16 @@ impl Reader {
         }
     }
 
-    /// The line that was last given; after `None`, what stands after the last line end.
+    /// Returns the line that was last read. At the end of the log, it returns whatever follows the
+    /// last line end.
     pub fn line(&self) -> &[u8] {
         &self.line
     }
 
-    /// The file and number of the line that was last given.
+    /// Names the file and the number of the line that was last returned.
     pub fn place(&self) -> String {
-        let (path, line) = self.open.as_ref().map_or((&self.path, 0), |it| (&it.path, it.lines));
+        let (path, line) =
+            self.open.as_ref().map_or((&self.path, 0), |open| (&open.path, open.lines));
         format!("{}, line {line}", path.display())
     }
 
@@ -109,8 +115,9 @@ impl Reader {
         }
     }
 
-    fn open_next(&self) -> io::Result<Option<Open>> {
-        // Opened before the listing, so that a rotation between the two loses nothing.
+    fn open_next(&self) -> io::Result<Option<OpenFile>> {
+        // The live file is opened before the listing, so that a rotation between the two loses
+        // nothing.
         let live = File::open(&self.path);
         let number = next_rotated(&self.path, self.done)?;
         let path =
@@ -120,11 +127,11 @@ impl Reader {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             live => live?,
         };
-        Ok(Some(Open { path, file: BufReader::new(file), number, lines: 0 }))
+        Ok(Some(OpenFile { path, file: BufReader::new(file), number, lines: 0 }))
     }
 }
 
-/// The files that [`Reader`] would read for `path`, oldest first.
+/// Returns the files that [`AuditReader`] would read for `path`, oldest first.
 pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
     let mut numbers = rotated(path).with_context(|| format!("cannot read {}", path.display()))?;
     numbers.sort_unstable();
@@ -167,7 +174,7 @@ mod tests {
             file
         };
         let rotate = |n| fs::rename(&live, live.with_file_name(audit::rotated_file(n))).unwrap();
-        let drain = |reader: &mut Reader| {
+        let drain = |reader: &mut AuditReader| {
             let mut text = Vec::new();
             while let Some(line) = reader.next_line().unwrap() {
                 text.extend_from_slice(line);
@@ -175,7 +182,7 @@ mod tests {
             String::from_utf8(text).unwrap()
         };
 
-        let follower = &mut Reader::open(&live);
+        let follower = &mut AuditReader::open(&live);
         assert_eq!(drain(follower), "");
         let file = append("a\ntor");
         assert_eq!((drain(follower).as_str(), follower.line()), ("a\n", &b"tor"[..]));
@@ -186,7 +193,7 @@ mod tests {
         rotate(2);
         append("d\n");
         assert_eq!(drain(follower), "b\nc\nd\n");
-        assert_eq!(drain(&mut Reader::open(&live)), "a\nb\nc\nd\n");
+        assert_eq!(drain(&mut AuditReader::open(&live)), "a\nb\nc\nd\n");
         assert_eq!(files(&live).unwrap().len(), 3);
     }
 }

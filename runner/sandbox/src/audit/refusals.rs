@@ -1,4 +1,4 @@
-//! What the agent was refused, and what would allow it.
+//! This module counts what the agent was refused, and says what would allow it.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -11,44 +11,46 @@ use ringwall_policy::{Decision, Entry, Policy, Question, Refusal};
 use ringwall_protocol::audit::{Fields, Kind, Record};
 use serde::Serialize;
 
-use super::{Reader, count, is_refusal};
+use super::{AuditReader, count, is_refusal};
 
 /// An agent can invent names without end. Past this many, the others are one count.
 const MAX_DISTINCT: usize = 10_000;
 
-/// What a person reads when a run ends. `ringwall audit --denied` has the rest.
+/// A person sees this many rows when a sandbox ends. `ringwall audit --denied` has the rest.
 const SUMMARY_ROWS: usize = 12;
 
-/// The host under which the proxy counts a flood of different names.
+/// The proxy counts a flood of different names under this host.
 const FOLDED: &str = "*";
 
 #[derive(Default)]
 pub struct Refusals {
-    rows: HashMap<(String, Option<String>, String), Refused>,
+    rows: HashMap<(String, Option<String>, String), RefusedTarget>,
     others: u64,
 }
 
-/// One thing that was refused, however often.
+/// This is one target or request that was refused, however often.
 #[derive(Clone, Debug, Serialize)]
-pub struct Refused {
+pub struct RefusedTarget {
     pub host: String,
-    /// As an allow entry, where the name is a valid one. A look-up counts as TLS on 443.
+    /// The target is written as an allow entry, if its name is valid. A look-up counts as TLS on
+    /// port 443.
     pub target: String,
-    /// The method and path, where it was the request that was refused.
+    /// This holds the method and path, if the request was refused and not its host.
     pub request: Option<String>,
     pub reason: String,
     pub detail: String,
     pub count: u64,
     pub last: Timestamp,
-    /// The entry that would allow it, if one would.
+    /// This entry would allow the target, if any would.
     pub allow: Option<String>,
-    /// The command that allows it, or why none does.
+    /// This is the command that allows the target, or the reason why none does.
     pub remedy: String,
 }
 
 impl Refusals {
     pub fn read(path: &Path) -> Result<Self> {
-        let (mut reader, mut refusals) = (Reader::open(path), Self::default());
+        let mut reader = AuditReader::open(path);
+        let mut refusals = Self::default();
         while let Some(record) = reader.next_record()? {
             refusals.add(&record);
         }
@@ -78,7 +80,7 @@ impl Refusals {
             self.others = self.others.saturating_add(count(record));
             return;
         }
-        let row = self.rows.entry(key).or_insert_with(|| Refused {
+        let row = self.rows.entry(key).or_insert_with(|| RefusedTarget {
             host: decision.host.clone(),
             target,
             request,
@@ -97,8 +99,8 @@ impl Refusals {
         self.rows.is_empty()
     }
 
-    /// The most frequent first, each with its remedy under `policy`.
-    pub fn list(&self, policy: &Policy) -> Vec<Refused> {
+    /// Returns the refusals, the most frequent first, each with its remedy under `policy`.
+    pub fn list(&self, policy: &Policy) -> Vec<RefusedTarget> {
         let mut rows: Vec<_> = self.rows.values().map(|row| row.with_remedy(policy)).collect();
         rows.sort_by_cached_key(|row| {
             (Reverse(row.count), row.target.clone(), row.request.clone(), row.reason.clone())
@@ -106,7 +108,7 @@ impl Refusals {
         rows
     }
 
-    /// A few lines for the end of a run.
+    /// Returns a few lines to show when a sandbox ends.
     pub fn summary(&self, policy: &Policy) -> String {
         let rows = self.list(policy);
         let mut text = table(&rows[..rows.len().min(SUMMARY_ROWS)]).to_string();
@@ -116,7 +118,7 @@ impl Refusals {
         text
     }
 
-    /// Every row.
+    /// Returns a table of all the refusals.
     pub fn table(&self, policy: &Policy) -> Table<3> {
         let mut table = table(&self.list(policy));
         if self.others > 0 {
@@ -126,7 +128,7 @@ impl Refusals {
     }
 }
 
-fn table(rows: &[Refused]) -> Table<3> {
+fn table(rows: &[RefusedTarget]) -> Table<3> {
     let mut table = Table::new(["REFUSED", "TIMES", "TO ALLOW IT"]);
     for row in rows {
         let request = row.request.as_ref().map_or(String::new(), |request| format!(" {request}"));
@@ -135,7 +137,7 @@ fn table(rows: &[Refused]) -> Table<3> {
     table
 }
 
-impl Refused {
+impl RefusedTarget {
     fn with_remedy(&self, policy: &Policy) -> Self {
         let (allow, remedy) = match self.entry(policy) {
             // A name may start with a dash, and must not become a flag in a command that is pasted.
@@ -148,7 +150,7 @@ impl Refused {
         Self { allow, remedy, ..self.clone() }
     }
 
-    /// The entry that would allow this, or why none would.
+    /// Returns the entry that would allow this target, or the reason why none would.
     fn entry(&self, policy: &Policy) -> Result<String, String> {
         let no_entry = |why: &dyn std::fmt::Display| format!("no entry would: {why}");
         match &*self.reason {

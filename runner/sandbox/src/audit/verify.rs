@@ -1,4 +1,4 @@
-//! Whether a log is as its proxy wrote it.
+//! This module checks that an audit log is as its proxy wrote it.
 
 use std::path::Path;
 
@@ -7,26 +7,26 @@ use ringwall_protocol::audit::chain::{Chain, Intact};
 use ringwall_protocol::audit::{self, Head};
 use serde::Serialize;
 
-use super::Reader;
+use super::AuditReader;
 
-/// The result of a check, and the output of `ringwall audit verify --json`.
+/// This is the result of verifying a log, and the output of `ringwall audit verify --json`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Integrity {
     pub ok: bool,
-    pub state: State,
-    /// The last record, unless the log was altered.
+    pub state: IntegrityState,
+    /// This is the log head, unless the log was altered.
     pub head: Option<Head>,
-    /// The head that the log was held to.
+    /// The log was checked against this log head.
     pub kept_head: Option<Head>,
-    /// The finding, and then what it does not cover.
+    /// These lines give the result, and then say what it does not cover.
     pub details: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum IntegrityState {
     Intact,
-    /// Intact but for a last line that was never finished.
+    /// The log is intact, except that its last line was never finished.
     Torn,
     Altered,
 }
@@ -34,16 +34,20 @@ pub enum State {
 pub fn verify(path: &Path, kept_head: Option<Head>) -> Result<Integrity> {
     let (state, head, details) = match walk(path, kept_head)? {
         Ok(intact) => {
-            let state = if intact.torn_bytes.is_some() { State::Torn } else { State::Intact };
+            let state = if intact.torn_bytes.is_some() {
+                IntegrityState::Torn
+            } else {
+                IntegrityState::Intact
+            };
             (state, Some(intact.head), describe(intact, kept_head))
         }
-        Err(fault) => (State::Altered, None, vec![fault]),
+        Err(fault) => (IntegrityState::Altered, None, vec![fault]),
     };
-    Ok(Integrity { ok: state != State::Altered, state, head, kept_head, details })
+    Ok(Integrity { ok: state != IntegrityState::Altered, state, head, kept_head, details })
 }
 
-/// The head that the runner kept, if `path` is the live log of one of this user's sandboxes.
-/// Anywhere else, a record beside a log is no more to be believed than the log.
+/// Returns the log head that the runner kept, if `path` is the live log of one of this user's
+/// sandboxes. Anywhere else, a file beside a log is no more to be believed than the log.
 pub fn kept_head(path: &Path) -> Result<Option<Head>> {
     let folder_of = |log: &Path| log.with_file_name(".").canonicalize().ok();
     let folder = folder_of(path).filter(|_| path.ends_with(audit::FILE));
@@ -54,7 +58,8 @@ pub fn kept_head(path: &Path) -> Result<Option<Head>> {
 }
 
 fn walk(path: &Path, kept: Option<Head>) -> Result<Result<Intact, String>> {
-    let (mut reader, mut chain) = (Reader::open(path), Chain::new(kept));
+    let mut reader = AuditReader::open(path);
+    let mut chain = Chain::new(kept);
     let mut known = Ok(());
     while let Some(line) = reader.next_line()? {
         if let Err(fault) = chain.push(line) {

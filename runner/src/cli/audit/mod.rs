@@ -16,7 +16,7 @@ use ringwall_base::text::escape_json;
 use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_protocol::audit::Fields;
-use ringwall_sandbox::audit::{Reader, Refusals};
+use ringwall_sandbox::audit::{AuditReader, Refusals};
 
 use self::filter::Filter;
 use crate::terminal;
@@ -98,7 +98,7 @@ impl Args {
             .collect())
     }
 
-    fn show(&self, reader: &mut Reader, shown: &mut HashSet<u64>) -> Result<()> {
+    fn show(&self, reader: &mut AuditReader, shown: &mut HashSet<u64>) -> Result<()> {
         while let Some(record) = reader.next_record()? {
             if !self.filter.passes(&record, shown) {
                 continue;
@@ -114,7 +114,7 @@ impl Args {
     async fn follow(&self, project: &Project, logs: Vec<PathBuf>) -> Result<()> {
         let mut known: HashSet<_> = project_logs(project)?.into_iter().collect();
         let mut readers: Vec<_> =
-            logs.iter().map(|log| (Reader::open(log), HashSet::new())).collect();
+            logs.iter().map(|log| (AuditReader::open(log), HashSet::new())).collect();
         loop {
             for (reader, shown) in &mut readers {
                 self.show(reader, shown)?;
@@ -123,7 +123,7 @@ impl Args {
             if self.file.is_none() && self.sandbox.is_none() {
                 let new =
                     project_logs(project)?.into_iter().filter(|log| known.insert(log.clone()));
-                readers.extend(new.map(|log| (Reader::open(&log), HashSet::new())));
+                readers.extend(new.map(|log| (AuditReader::open(&log), HashSet::new())));
             }
         }
     }
@@ -161,10 +161,10 @@ impl Args {
 }
 
 /// Reads every log, so that a damaged one hides no other, and then gives the first error.
-fn read_each(logs: &[PathBuf], mut read: impl FnMut(&mut Reader) -> Result<()>) -> Result<()> {
+fn read_each(logs: &[PathBuf], mut read: impl FnMut(&mut AuditReader) -> Result<()>) -> Result<()> {
     let mut outcome = Ok(());
     for log in logs {
-        outcome = outcome.and(read(&mut Reader::open(log)));
+        outcome = outcome.and(read(&mut AuditReader::open(log)));
     }
     outcome
 }

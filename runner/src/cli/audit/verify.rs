@@ -7,7 +7,7 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::text::escape;
 use ringwall_protocol::audit::Head;
-use ringwall_sandbox::audit::{self, State};
+use ringwall_sandbox::audit::{self, IntegrityState};
 
 use crate::report::pack::{self, Pack};
 use crate::terminal;
@@ -52,9 +52,9 @@ impl Args {
             terminal::print_json(&integrity)?;
         } else {
             let state = match integrity.state {
-                State::Intact => "intact",
-                State::Torn => "torn",
-                State::Altered => "ALTERED",
+                IntegrityState::Intact => "intact",
+                IntegrityState::Torn => "torn",
+                IntegrityState::Altered => "ALTERED",
             };
             let details: Vec<_> = integrity.details.iter().map(|detail| escape(detail)).collect();
             terminal::print(format_args!("{state}: {}", details.join("\n  ")))?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use ringwall_base::state::SandboxFolder;
 use ringwall_policy::Target;
 use ringwall_protocol::audit::{Fields, PolicyEvent, Record, Verdict};
-use ringwall_sandbox::audit::{Reader, count};
+use ringwall_sandbox::audit::{AuditReader, count};
 
 use crate::store::EgressSummary;
 
@@ -16,14 +16,14 @@ const MAX_HOSTS: usize = 200;
 /// Reads each record once, however often it is asked.
 pub struct EgressTally {
     folder: SandboxFolder,
-    reader: Reader,
+    reader: AuditReader,
     egress: EgressSummary,
 }
 
 impl EgressTally {
     pub fn of(folder: &SandboxFolder) -> EgressTally {
         EgressTally {
-            reader: Reader::open(&folder.audit_path()),
+            reader: AuditReader::open(&folder.audit_path()),
             egress: EgressSummary { sandbox: folder.id().to_owned(), ..EgressSummary::default() },
             folder: folder.clone(),
         }
