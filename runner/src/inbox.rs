@@ -11,7 +11,7 @@ use ringwall_base::ui;
 use ringwall_protocol::control::Request;
 use ringwall_sandbox::Live;
 use ringwall_sandbox::baseline;
-use ringwall_work::pipeline::{self, Decision};
+use ringwall_work::pipeline::{self, OpenPoint};
 use ringwall_work::store::{Event, RunId, Store};
 use ringwall_work::workspace::{self, Parked};
 use serde::Serialize;
@@ -40,9 +40,9 @@ pub enum InboxKind {
         live: Box<Live>,
     },
     /// A run of the pipeline is parked.
-    Decision(Decision),
+    Decision(OpenPoint),
     /// Agents flagged their choices in one run. The run does not wait for these.
-    Choices { run: RunId, choices: Vec<Decision> },
+    Choices { run: RunId, choices: Vec<OpenPoint> },
     /// Commits could not land, and wait to be merged.
     Commits(Parked),
 }
@@ -84,7 +84,7 @@ pub async fn held_by(live: &Live) -> Result<Vec<InboxItem>> {
 fn of_runs(project: &Project) -> Result<Vec<InboxItem>> {
     let mut items = Vec::new();
     for of_run in
-        pipeline::decisions(&Store::open()?, Some(project))?.chunk_by(|a, b| a.run == b.run)
+        pipeline::open_points(&Store::open()?, Some(project))?.chunk_by(|a, b| a.run == b.run)
     {
         let (questions, choices): (Vec<_>, Vec<_>) =
             of_run.iter().cloned().partition(|decision| decision.about.is_some());
@@ -95,7 +95,7 @@ fn of_runs(project: &Project) -> Result<Vec<InboxItem>> {
             summary: format!("{}, at {}: {}", question.branch, question.stage, question.text),
             kind: InboxKind::Decision(question),
         }));
-        if let Some(Decision { run, since, branch, .. }) = choices.first().cloned() {
+        if let Some(OpenPoint { run, since, branch, .. }) = choices.first().cloned() {
             let texts: String = choices.iter().map(|choice| format!("\n{}", choice.text)).collect();
             let summary = format!("{branch}: agents flagged these choices{texts}");
             items.push(InboxItem {

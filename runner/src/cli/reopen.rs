@@ -83,12 +83,12 @@ impl Args {
             &batch.context.project,
             &format!("{} reopened {}", progress.id, start.step),
         )?;
-        workspace.discard(batch.launcher.engine()).await?;
+        workspace.discard(batch.sandboxes.launcher.engine()).await?;
         let commit =
             step.report.as_ref().and_then(|report| report.head.as_ref()).unwrap_or(&start.commit);
         let commit = batch.context.upstream.for_reading(commit)?;
         workspace.make(&batch.context.repository, &progress.subject.branch, &commit)?;
-        let mut plan = batch.plan(&start.stage.role, &workspace, Access::Read, home);
+        let mut plan = batch.sandboxes.plan(&start.stage.role, &workspace, Access::Read, home);
         plan.env.extend(launch.env);
         ui::note(format_args!(
             "Reopening step {}, {}, of {}.",
@@ -96,8 +96,9 @@ impl Args {
             start.stage.name,
             progress.label()
         ));
-        let attended = terminal::attend_quietly(&batch.launcher, plan, &launch.command).await;
-        workspace.discard(batch.launcher.engine()).await?;
+        let attended =
+            terminal::attend_quietly(&batch.sandboxes.launcher, plan, &launch.command).await;
+        workspace.discard(batch.sandboxes.launcher.engine()).await?;
         attended
     }
 }

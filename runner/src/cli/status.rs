@@ -9,7 +9,7 @@ use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
 use ringwall_sandbox::Live;
 use ringwall_work::on_branch::BRANCH_LABEL;
-use ringwall_work::pipeline::{self, Errors, Progress, Receipt};
+use ringwall_work::pipeline::{self, Progress, Receipt, RunErrors};
 use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
 use ringwall_work::workspace::{self, KeptClone, Parked};
 use serde::Serialize;
@@ -48,7 +48,7 @@ pub(super) struct Args {
 struct StatusListing {
     runs: Vec<RunSummary>,
     /// These are the errors of the first run in `runs`, if it had any.
-    errors: Option<Errors>,
+    errors: Option<RunErrors>,
     sandboxes: Vec<SandboxRow>,
     /// These are the kept clones that no run is using.
     clones: Vec<KeptClone>,
@@ -88,7 +88,7 @@ impl Args {
         let running = ringwall_sandbox::running_if_any(&*crate::engine::chosen(), &project).await?;
         let repository = Repository::around(project.root()).ok();
         let status = StatusListing {
-            errors: newest.as_ref().and_then(Errors::of),
+            errors: newest.as_ref().and_then(RunErrors::of),
             runs,
             sandboxes: running.iter().map(SandboxRow::of).collect::<Result<_>>()?,
             clones: KeptClone::idle(&project)?,

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use ringwall_base::git::Commit;
 use ringwall_base::project::Project;
-use ringwall_work::pipeline::{EgressTally, Made, Tips};
+use ringwall_work::pipeline::{CommitSummary, EgressTally, Tips};
 use ringwall_work::store::{EgressSummary, RunSummary};
 
 /// Each cache is emptied past this size, which is more runs or running sandboxes than open pages
@@ -28,10 +28,10 @@ pub(super) struct TallyCache(Mutex<HashMap<String, EgressTally>>);
 /// This cache holds the commits of the runs that pages show. A run's base and head determine them,
 /// so git is asked only once.
 #[derive(Default)]
-pub(super) struct CommitCache(Mutex<HashMap<(Commit, Commit), Vec<Made>>>);
+pub(super) struct CommitCache(Mutex<HashMap<(Commit, Commit), Vec<CommitSummary>>>);
 
 impl CommitCache {
-    pub(super) fn read(&self, run: &RunSummary, tips: &Tips) -> Vec<Made> {
+    pub(super) fn read(&self, run: &RunSummary, tips: &Tips) -> Vec<CommitSummary> {
         let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (tips.base.clone(), tips.head.clone());
         if let Some(commits) = kept().get(&key) {
@@ -39,7 +39,7 @@ impl CommitCache {
         }
         // A failure is not cached, because the repository may be readable again at the next
         // request.
-        let Some(commits) = Made::between(&run.root, tips) else { return Vec::new() };
+        let Some(commits) = CommitSummary::between(&run.root, tips) else { return Vec::new() };
         let mut kept = kept();
         if kept.len() > MAX_KEPT {
             kept.clear();

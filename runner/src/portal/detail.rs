@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
-use ringwall_work::pipeline::{Made, Progress};
+use ringwall_work::pipeline::{CommitSummary, Progress};
 use ringwall_work::store::{EgressSummary, Finding, RunId, Store};
 use serde::Serialize;
 
@@ -30,7 +30,7 @@ pub(super) struct RunDetail {
     timeline: Vec<StepBar>,
     hosts: Vec<HostTraffic>,
     findings: Vec<Finding>,
-    commits: Vec<Made>,
+    commits: Vec<CommitSummary>,
     warnings: Vec<String>,
 }
 

@@ -13,6 +13,7 @@ mod misbehaving;
 mod portal;
 mod real;
 mod skills;
+mod stalls;
 
 use std::path::PathBuf;
 use std::time::Duration;

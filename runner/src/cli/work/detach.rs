@@ -33,7 +33,7 @@ pub(super) async fn start(
 
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["work", "--detached", "--parallel", &parallel.to_string()]).args(&ids);
-    command.args(batch.launcher.options().as_arguments());
+    command.args(batch.sandboxes.launcher.options().as_arguments());
     command.stdin(Stdio::null()).stdout(File::create(&summary)?).stderr(File::create(&log)?);
     let mut child = command.spawn().context("cannot start the background process")?;
     while batch.store.facts(runs[0].id, runs[0].seq)?.is_empty() {

@@ -1,5 +1,6 @@
 //! What is known of a project before any run starts. Nothing here needs the engine.
 
+mod instructions;
 mod roles;
 mod upstream;
 
@@ -9,6 +10,7 @@ use ringwall_base::project::Project;
 use ringwall_policy::{Defaults, History, Pipeline, Policy, Work};
 use ringwall_sandbox::accept::Snapshot;
 
+pub(super) use self::instructions::is_for_agents;
 pub use self::roles::{RoleAgent, Roles};
 pub use self::upstream::Upstream;
 pub(super) use self::upstream::is_implemented_at;

@@ -7,7 +7,8 @@ use ringwall_base::error::Failure;
 use ringwall_base::file_tree::FileTree;
 use ringwall_base::git::{Branch, Commit, Repository};
 
-use crate::pipeline::{Tips, instructions};
+use super::instructions;
+use crate::pipeline::Tips;
 use crate::unit::{RECORD, UnitId, UnitLocation, UnitRecord, UnitStatus};
 
 /// The upstream is the default branch, or the forge's reference branch once work is known to go

@@ -1,4 +1,4 @@
-//! Telling when two failures, or two findings, are the same but for their details.
+//! This module tells when two failures, or two findings, are the same but for their details.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,11 +6,11 @@ use ringwall_base::excerpt::clip;
 
 use crate::store::RunId;
 
-/// Enough to know an error by. The agent can run the gate for the rest.
+/// This many lines are enough to know an error by. The agent can run the gate for the rest.
 const MAX_LINES: usize = 8;
 const MAX_LINE_BYTES: usize = 160;
 
-/// With no word of trouble to go by, the cause is most likely at the end.
+/// If no line speaks of an error, the cause is most likely in this many at the end.
 const LAST_LINES: usize = 3;
 
 const TROUBLE: [&str; 12] = [
@@ -34,7 +34,8 @@ const COMPARED_BYTES: usize = 400;
 const FILLERS: &str =
     "the and for not but that this with has have are was its from when should which into does";
 
-/// The lines that the outputs of two or more runs share, as the latest of those has them.
+/// Returns the lines that the outputs of two or more runs share, as the latest of those runs has
+/// them.
 pub(super) fn shared_lines(outputs: &[(RunId, &str)]) -> Vec<String> {
     let outputs: Vec<_> =
         outputs.iter().map(|(run, it)| (run, console::strip_ansi_codes(it))).collect();
@@ -63,7 +64,8 @@ pub(super) fn shared_lines(outputs: &[(RunId, &str)]) -> Vec<String> {
     lines.split_off(lines.len().saturating_sub(kept))
 }
 
-/// Times, counts, line numbers and ids differ from run to run, and all have a digit.
+/// Returns a line without its details. Times, counts, line numbers and ids differ from run to run,
+/// and all have a digit.
 fn shape(line: &str) -> String {
     let words = line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let is_number = |word: &str| {
@@ -81,12 +83,12 @@ impl Gist {
     pub(super) fn of(summary: &str) -> Gist {
         let text = clip(summary, COMPARED_BYTES).to_lowercase();
         let words = text.split(|c: char| !c.is_alphabetic());
-        let words =
-            words.filter(|it| it.len() > 2 && !FILLERS.split(' ').any(|filler| filler == *it));
+        let words = words
+            .filter(|word| word.len() > 2 && !FILLERS.split(' ').any(|filler| filler == *word));
         Gist(words.map(|word| word.trim_end_matches('s').to_owned()).collect())
     }
 
-    /// More than half of their words are in both.
+    /// Says whether more than half of the words of the two are in both.
     pub(super) fn is_like(&self, other: &Gist) -> bool {
         4 * self.0.intersection(&other.0).count() > self.0.len() + other.0.len()
     }

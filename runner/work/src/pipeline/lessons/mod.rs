@@ -1,4 +1,5 @@
-//! What recent runs teach. It is drawn from the event log each time, and written nowhere.
+//! Lessons are what recent runs teach. They are drawn from the event log each time, and written
+//! nowhere.
 //!
 //! What an author or its code said goes only to roles that write, so that no run can prime the
 //! reviewer of a later one.
@@ -26,27 +27,29 @@ use crate::store::{
     Store,
 };
 
-/// A busy week's. All are read for each prompt.
+/// This is a busy week's runs. All of them are read for each prompt.
 const MAX_RUNS: usize = 50;
 
-/// How far back to look for those, past reviews of pull requests.
+/// This many runs are listed to find those, since reviews of pull requests do not count.
 const MAX_LISTED: u32 = 1000;
 
-/// Of one run. Each is compared with all the others.
+/// This many findings of one run are used, since each is compared with all the others.
 const MAX_FINDINGS: usize = 40;
 
-/// Runs that landed at once, and the files of each, that are given as examples.
+/// This many runs that landed in their first round are given as examples, each with this many
+/// files.
 const MAX_EXAMPLES: usize = 3;
 const MAX_EXAMPLE_FILES: usize = 12;
 
-/// In the project's state: the sightings that a person is done with, of which this many are kept.
+/// This file in the project's state lists the sightings that a person has dismissed. Only the
+/// latest are kept.
 const FORGOTTEN_FILE: &str = "forgotten";
 const MAX_FORGOTTEN: usize = 10_000;
 
 const IMPLEMENTER: &str = "implementer";
 
 pub struct Lessons {
-    /// The oldest first.
+    /// The recent runs, the oldest first.
     runs: Vec<Progress>,
     forgotten: BTreeSet<String>,
 }
@@ -58,36 +61,34 @@ struct Seen<'a> {
     sightings: Vec<String>,
 }
 
-impl ProjectContext {
-    /// Adds what a stage should know to its brief, and says what the user should hear of that.
-    pub(super) fn teach(
-        &self,
-        store: &Store,
-        stage: &Stage,
-        own: Option<&Progress>,
-        brief: &mut Brief,
-    ) -> Result<Vec<String>> {
-        let budget = self.pipeline().knowledge as usize;
-        if budget == 0 {
-            return Ok(Vec::new());
-        }
-        let mut known = Knowledge::default();
-        known.read_rules(&self.upstream.files()?)?;
-        known.read_notes(&FileTree::Folder(self.project.root().to_owned()))?;
-        let mut lessons = Lessons::of(store, &self.project)?;
-        lessons.runs.retain(|run| own.is_none_or(|own| own.id != run.id && !are_rivals(own, run)));
-        known.entries.extend(lessons.entries(&self.policy().work, &self.repository));
-        let share = known.select(&stage.role, writes(stage), budget);
-        share.add_to(brief);
-        let unfit =
-            share.left_out.iter().any(|entry| entry.kind == KnowledgeKind::Rule).then(|| {
-                format!("some rules for the {} do not fit `knowledge` under [pipeline]", stage.role)
-            });
-        Ok([known.faults.clone(), unfit.into_iter().collect()].concat())
+/// Adds what a stage should know to its brief, and returns warnings for the user. `own` is the
+/// run that asks, which does not teach itself.
+pub(super) fn teach(
+    context: &ProjectContext,
+    store: &Store,
+    stage: &Stage,
+    own: Option<&Progress>,
+    brief: &mut Brief,
+) -> Result<Vec<String>> {
+    let budget = context.pipeline().knowledge as usize;
+    if budget == 0 {
+        return Ok(Vec::new());
     }
+    let mut known = Knowledge::default();
+    known.read_rules(&context.upstream.files()?)?;
+    known.read_notes(&FileTree::Folder(context.project.root().to_owned()))?;
+    let mut lessons = Lessons::of(store, &context.project)?;
+    lessons.runs.retain(|run| own.is_none_or(|own| own.id != run.id && !are_rivals(own, run)));
+    known.entries.extend(lessons.entries(&context.policy().work, &context.repository));
+    let share = known.select(&stage.role, writes(stage), budget);
+    share.add_to(brief);
+    let unfit = share.left_out.iter().any(|entry| entry.kind == KnowledgeKind::Rule).then(|| {
+        format!("some rules for the {} do not fit `knowledge` under [pipeline]", stage.role)
+    });
+    Ok([known.faults.clone(), unfit.into_iter().collect()].concat())
 }
 
-/// Variants of one unit are meant to be independent.
+/// Says whether two runs are variants of one unit. Those are meant to be independent.
 fn are_rivals(one: &Progress, other: &Progress) -> bool {
     one.subject.unit == other.subject.unit && one.subject.variant != other.subject.variant
 }
@@ -104,7 +105,7 @@ impl Lessons {
         let recent = store
             .runs(&filter)?
             .into_iter()
-            .filter(|it| it.updated > since && it.command != "review");
+            .filter(|run| run.updated > since && run.command != "review");
         // Another command may prune a run between its listing and here.
         let mut runs: Vec<_> =
             recent.take(MAX_RUNS).flat_map(|run| Progress::load(store, run.id)).collect();
@@ -112,7 +113,7 @@ impl Lessons {
         Ok(Lessons { runs, forgotten: forgotten(project)?.into_iter().collect() })
     }
 
-    /// An entry then comes back only if it recurs in later runs.
+    /// Dismisses an entry. It comes back only if it recurs in later runs.
     pub fn forget(project: &Project, entry: &KnowledgeEntry) -> Result<()> {
         let _alone = project.state().lock(FORGOTTEN_FILE)?;
         let all = [forgotten(project)?, entry.sightings.clone()].concat();
@@ -125,20 +126,24 @@ impl Lessons {
             .concat()
     }
 
-    /// A gate that was red before any work is not the work's failure, so baselines do not count.
+    /// Finds the gates that keep failing. The preflight does not count, since a gate that was red
+    /// before any work is not the work's failure.
     fn gates(&self, work: &Work) -> Vec<KnowledgeEntry> {
         let mut entries = Vec::new();
         for gate in &work.gates {
-            let (name, role) = (&gate.name, gate.owner.as_deref().unwrap_or(IMPLEMENTER));
-            let (mut failures, mut cure) = (Seen::default(), Seen::default());
+            let name = &gate.name;
+            let role = gate.owner.as_deref().unwrap_or(IMPLEMENTER);
+            let mut failures = Seen::default();
+            let mut cure = Seen::default();
             for run in &self.runs {
-                let (mut is_red, mut last) = (false, None);
+                let mut is_red = false;
+                let mut last = None;
                 for (step, report) in
-                    run.steps.iter().filter_map(|it| Some((it, it.report.as_ref()?)))
+                    run.steps.iter().filter_map(|step| Some((step, step.report.as_ref()?)))
                 {
                     let Stage { phase, role: own, .. } = &step.start.stage;
                     last = if own == role { Some(&report.summary) } else { last };
-                    let result = report.gates.iter().find(|it| it.name == *name);
+                    let result = report.gates.iter().find(|result| result.name == *name);
                     let Some(result) = result.filter(|_| *phase == Phase::Gates) else { continue };
                     if !result.passed() {
                         self.note(&mut failures, run, &format!("gate {name}"), &result.output);
@@ -176,11 +181,12 @@ impl Lessons {
         all.iter().filter_map(|(what, seen)| seen.failure(IMPLEMENTER, what)).collect()
     }
 
-    /// Attempts that the runner refused or stopped for what the agent itself did.
+    /// Finds the kinds of attempt that the runner keeps refusing or stopping for what the agent
+    /// itself did.
     fn slips(&self) -> Vec<KnowledgeEntry> {
         let mut all: BTreeMap<_, Seen> = BTreeMap::new();
         for (run, step) in
-            self.runs.iter().flat_map(|run| run.steps.iter().map(move |it| (run, it)))
+            self.runs.iter().flat_map(|run| run.steps.iter().map(move |step| (run, step)))
         {
             let stage = &step.start.stage;
             for reason in slips_of(step) {
@@ -199,7 +205,7 @@ impl Lessons {
                 KnowledgeKind::Failure,
                 role,
                 &title,
-                seen.texts.last().map_or("", |it| it.1),
+                seen.texts.last().map_or("", |&(_, text)| text),
             )
         });
         entries.collect()
@@ -208,7 +214,9 @@ impl Lessons {
     fn findings(&self) -> Vec<KnowledgeEntry> {
         let mut groups: Vec<((String, bool), Gist, Seen)> = Vec::new();
         for run in &self.runs {
-            for finding in run.findings.iter().filter(|it| is_upheld(it, run)).take(MAX_FINDINGS) {
+            for finding in
+                run.findings.iter().filter(|finding| is_upheld(finding, run)).take(MAX_FINDINGS)
+            {
                 let key = (role_named(&finding.owner), finding.source == SECURITY);
                 let gist = Gist::of(&finding.summary);
                 let at =
@@ -242,7 +250,8 @@ impl Lessons {
         entries.collect()
     }
 
-    /// Only what a person wrote or a reviewer saw: the title, and the names of the files.
+    /// Finds work that passed at once. An example has only what a person wrote or a reviewer saw:
+    /// the title, and the names of the files.
     fn examples(&self, repository: &Repository) -> Vec<KnowledgeEntry> {
         let is_checked = |stage: &Stage| matches!(stage.phase, Phase::Gates | Phase::Review);
         let clean = self.runs.iter().rev().filter(|run| {
@@ -250,7 +259,8 @@ impl Lessons {
                 && (run.has_stage(IMPLEMENT) && run.stages.iter().any(is_checked))
         });
         let examples = clean.take(MAX_EXAMPLES).filter_map(|run| {
-            let (tips, unit) = (run.tips.as_ref()?, run.subject.unit.as_ref()?);
+            let tips = run.tips.as_ref()?;
+            let unit = run.subject.unit.as_ref()?;
             let mut files = commits::changed(repository, &tips.base, &tips.head).ok()?;
             files.retain(|path| !std::path::Path::new(path).starts_with(unit.path()));
             let mut seen = Seen::default();
@@ -298,7 +308,8 @@ impl Seen<'_> {
     }
 }
 
-/// The runner speaks of the agent as "it", and of a harness that broke by its name.
+/// Returns the reasons for which the agent's own attempts did not count. Those start with "it" or
+/// "its", whereas a harness that broke is called by its name.
 fn slips_of(step: &Step) -> impl Iterator<Item = &str> {
     let last = match step.verdict() {
         Some(StepVerdict::Failed { cause, reason }) if *cause != Cause::GaveUp => Some(reason),
@@ -308,7 +319,8 @@ fn slips_of(step: &Step) -> impl Iterator<Item = &str> {
     all.filter(|reason| reason.starts_with("it ") || reason.starts_with("its "))
 }
 
-/// A reviewer or a person raised it, and nobody declined, waived or dropped it.
+/// Says whether a reviewer or a person raised the finding, and nobody declined, waived or dropped
+/// it.
 fn is_upheld(finding: &Finding, run: &Progress) -> bool {
     let is_review = run.has_stage(&finding.source) || finding.source == super::REVIEW_THREADS;
     is_review

@@ -1,4 +1,4 @@
-//! What each event does to a run's state.
+//! This module says what each event does to a run's progress.
 
 use super::{Progress, Step, Tips};
 use crate::pipeline::stages::IMPLEMENT;
@@ -151,7 +151,9 @@ impl Progress {
             QuestionTopic::Question | QuestionTopic::Protected => {}
             QuestionTopic::Dispute => {
                 let mut owners = Vec::new();
-                for finding in self.findings.iter_mut().filter(|it| it.source == stage.name) {
+                for finding in
+                    self.findings.iter_mut().filter(|finding| finding.source == stage.name)
+                {
                     if finding.standing == Standing::Disputed {
                         let (standing, did) = if answer.yes {
                             (Standing::Waived, "waived")

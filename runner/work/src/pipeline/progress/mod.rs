@@ -1,5 +1,5 @@
-//! A run's state, as it follows from its events, and what comes next. There is no I/O here, so a
-//! run that resumes decides exactly as one that never stopped.
+//! A run's progress follows from its events, and says what comes next. The deciding does no I/O, so
+//! a run that resumes decides exactly as one that never stopped.
 
 mod apply;
 #[cfg(test)]
@@ -20,12 +20,14 @@ use crate::store::{
     Phase, QuestionTopic, RunId, Stage, StepReport, StepStart, StepVerdict, Stop, Store, Subject,
 };
 
+/// All that follows from a run's events.
 #[derive(Clone, Debug)]
 pub struct Progress {
     pub id: RunId,
     pub subject: Subject,
     pub stages: Vec<Stage>,
-    /// The work's last commit, and the one that its change is measured from. Set once it starts.
+    /// The work's last commit, and the one that its change is measured from. They are set once the
+    /// run starts.
     pub tips: Option<Tips>,
     pub round: u32,
     pub steps: Vec<Step>,
@@ -33,10 +35,10 @@ pub struct Progress {
     pub warnings: Vec<String>,
     /// What has happened on the forge.
     pub delivery: Vec<Delivery>,
-    /// Why it last stopped, unless it has been taken up since.
+    /// Why the run last stopped, unless it has been taken up since.
     pub stop: Option<Stop>,
     pub cancel_requested: bool,
-    /// How many of `steps` the record tells of, and how many have had their choices read.
+    /// How many of `steps` the unit's record tells of, and how many have had their choices read.
     pub recorded: usize,
     pub read: usize,
     /// The work has commits that the branch has yet to get.
@@ -52,6 +54,7 @@ pub struct Progress {
     /// How often the work, and the plan, were sent back since a person last stepped in.
     returns: u32,
     plan_returns: u32,
+    /// The stop that a step has called for, until the run is taken up again on purpose.
     halt: Option<Stop>,
 }
 
@@ -70,10 +73,10 @@ pub struct Step {
     pub ended: Option<Timestamp>,
     #[serde(flatten)]
     pub usage: Usage,
-    /// The time that its harness ran.
+    /// The time that the step's harness ran.
     pub seconds: f64,
     pub launches: u32,
-    /// Those of them that reported a cost.
+    /// How many of the launches reported a cost.
     #[serde(skip)]
     priced: u32,
     pub session: Option<String>,
@@ -87,16 +90,16 @@ pub struct Step {
     /// An answer that is paid for, and not yet judged.
     #[serde(skip)]
     pub(super) outcome: Option<Outcome>,
-    /// Its work, or its question, was about commits that have since been replaced.
+    /// The step's work, or its question, was about commits that have since been replaced.
     #[serde(skip)]
     lapsed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
-    /// Steps that a crash or a signal cut short.
+    /// These steps go on, after a crash or a signal cut them short.
     Resume(Vec<StepStart>),
-    /// Side by side.
+    /// These stages start side by side.
     Start(Vec<Stage>),
     Stop(Stop),
 }
@@ -138,6 +141,7 @@ impl Progress {
         }
     }
 
+    /// Decides what the run does next. `rounds` is how often work may be sent back.
     pub fn next(&self, rounds: u32) -> Next {
         let unfinished = self.steps.iter().filter(|step| !step.is_over());
         let unfinished: Vec<_> = unfinished.map(|step| step.start.clone()).collect();
@@ -170,7 +174,7 @@ impl Progress {
         Next::Start(stages)
     }
 
-    /// What a person has yet to decide.
+    /// Lists the questions that a person has yet to answer.
     pub fn questions(&self) -> impl Iterator<Item = (&Step, QuestionTopic, &str)> {
         let open = self.steps.iter().filter(|step| step.answer.is_none() && !step.lapsed);
         open.filter_map(|step| match step.verdict()? {
@@ -183,13 +187,14 @@ impl Progress {
         self.steps.get((number as usize).checked_sub(1)?)
     }
 
-    /// The steps of one stage that have ended, the latest first.
+    /// Lists the steps of one stage that have ended, the latest first.
     pub fn ended<'a>(&'a self, stage: &'a str) -> impl Iterator<Item = (&'a Step, &'a StepReport)> {
         let steps = self.steps.iter().rev().filter(move |step| step.start.stage.name == stage);
         steps.filter_map(|step| Some((step, step.report.as_ref()?)))
     }
 
-    /// The gates' latest results on the work. The baseline ran before there was any.
+    /// Returns the gates' latest results on the work. The preflight does not count, since it ran
+    /// before there was any.
     pub fn gates(&self) -> &[GateResult] {
         let steps = self.steps.iter().filter(|step| step.start.stage.phase == Phase::Gates);
         let mut reports = steps.flat_map(|step| &step.report);
@@ -200,7 +205,7 @@ impl Progress {
         self.stages.iter().any(|stage| stage.name == name)
     }
 
-    /// Whether this stage's pass holds for the present commit.
+    /// Says whether this stage's pass holds for the present commit.
     pub fn has_passed(&self, stage: &str) -> bool {
         self.passed.contains(stage)
     }
@@ -241,7 +246,7 @@ impl Progress {
         })
     }
 
-    /// The files that the tester wrote.
+    /// Lists the files that the tester wrote.
     pub fn tests(&self) -> Vec<String> {
         self.ended(TEST).flat_map(|(_, report)| report.tests.clone()).collect()
     }
@@ -269,13 +274,14 @@ impl Step {
         }
     }
 
-    /// Whether `words` are its number, its stage or its role.
-    pub fn answers_to(&self, words: &str) -> bool {
+    /// Says whether `name` is the step's number, its stage or its role.
+    pub fn answers_to(&self, name: &str) -> bool {
         let StepStart { step, stage, .. } = &self.start;
-        words.parse() == Ok(*step) || [&stage.name, &stage.role].iter().any(|name| *name == words)
+        name.parse() == Ok(*step) || [&stage.name, &stage.role].iter().any(|own| *own == name)
     }
 
-    /// The starts of its harness that have reported no cost, those that were killed included.
+    /// Counts the starts of the step's harness that have reported no cost, including those that
+    /// were killed.
     pub fn unpriced(&self) -> u32 {
         let own = self.sandboxes.iter().filter(|sandbox| !sandbox.setup).count() as u32;
         let sandboxes = if self.start.harness.is_some() { own } else { 0 };
@@ -301,7 +307,7 @@ impl Step {
         self.start.stage.name == SECURITY || findings.any(|finding| finding.source == SECURITY)
     }
 
-    /// Its reason, if it sent the work back to `stage`.
+    /// Returns the step's reason, if it sent the work back to `stage`.
     pub(super) fn sent_back_to(&self, stage: &str) -> Option<&str> {
         match self.verdict()? {
             StepVerdict::SentBack { to, reason } if to.iter().any(|name| name == stage) => {

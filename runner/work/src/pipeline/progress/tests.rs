@@ -56,7 +56,7 @@ impl Script {
         step
     }
 
-    /// Runs until it stops. Each of `reports` is used once, and other steps pass.
+    /// Takes steps until the run stops. Each of `reports` is used once, and other steps pass.
     fn run(&mut self, reports: &[(&str, StepReport)]) -> (String, Stop) {
         let (mut reports, mut ran) = (reports.to_vec(), Vec::new());
         loop {

@@ -1,4 +1,4 @@
-//! Keeps the history of all of a user's projects within its limits on age and size.
+//! Pruning keeps the history of all of a user's projects within its limits on age and size.
 
 mod need;
 #[cfg(test)]
@@ -15,36 +15,37 @@ use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_policy::{Detail, History};
 
-use self::need::{Ground, Line, Need};
-use super::{Batch, Progress, run_folder};
+use self::need::{LiveProject, Need, Series};
+use super::{Progress, run_folder};
 use crate::store::{RunFilter, RunId, RunLock, RunSummary, Store};
 use crate::workspace::discard_folder;
 
 /// Limits are in days and gigabytes, so looking more often would only slow commands down.
 const PAUSE: Duration = Duration::from_hours(1);
 
-/// In a run's folder: its size, and the run's time when that was measured.
+/// This file in a run's folder holds the folder's size, and the run's last update when that was
+/// measured.
 const SIZE_FILE: &str = "size";
 
 /// What one pruning did.
 #[derive(Debug, Default, PartialEq)]
 pub struct Pruned {
     pub deleted: BTreeSet<RunId>,
-    /// These lost their activity and their steps' folders.
+    /// These runs lost their activity and their steps' folders.
     pub thinned: BTreeSet<RunId>,
-    /// These are past a limit, and stay whole for the reason given.
+    /// These runs are past a limit, and stay whole for the reason given.
     pub spared: BTreeMap<RunId, &'static str>,
 }
 
 struct Pruner<'a> {
     store: &'a Store,
     project_at: &'a dyn Fn(&Path) -> Result<Project>,
-    grounds: BTreeMap<PathBuf, Ground>,
-    lines: BTreeMap<Line, BTreeSet<RunId>>,
+    live_projects: BTreeMap<PathBuf, LiveProject>,
+    series: BTreeMap<Series, BTreeSet<RunId>>,
     done: Pruned,
 }
 
-/// Prunes now, whenever that was last done.
+/// Prunes at once, however lately that was done.
 pub fn prune(store: &Store, history: &History) -> Result<Pruned> {
     let _alone = store.lock_for_pruning(Duration::ZERO)?;
     Pruner::new(store, &Project::recorded)?.prune(history, Timestamp::now())
@@ -72,34 +73,26 @@ pub fn discard_homes(store: &Store, project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// A command prunes when its runs are over, so that it neither waits for that nor loses one of them.
-impl Drop for Batch {
-    fn drop(&mut self) {
-        let (store, history) = (&self.store, &self.context.history);
-        let prune = || -> Result<()> {
-            let pause = if history.detail == Detail::Off { Duration::ZERO } else { PAUSE };
-            let Some(_alone) = store.lock_for_pruning(pause)? else { return Ok(()) };
-            Pruner::new(store, &Project::recorded)?.prune(history, Timestamp::now()).map(drop)
-        };
-        // Another command may have yet to report a run that is over. The last to end prunes.
-        let lock = &self.among_commands;
-        let is_last = lock.unlock().is_ok() && lock.try_lock().is_ok() && lock.unlock().is_ok();
-        if is_last
-            && self.halts.signal().is_none()
-            && let Err(error) = prune()
-        {
-            ui::warn(format_args!("cannot prune old runs: {error:#}"));
-        }
-    }
+/// Prunes, unless that was done lately. With the history off, it is always due.
+pub(super) fn prune_if_due(store: &Store, history: &History) -> Result<()> {
+    let pause = if history.detail == Detail::Off { Duration::ZERO } else { PAUSE };
+    let Some(_alone) = store.lock_for_pruning(pause)? else { return Ok(()) };
+    Pruner::new(store, &Project::recorded)?.prune(history, Timestamp::now()).map(drop)
 }
 
 impl<'a> Pruner<'a> {
     fn new(store: &'a Store, project_at: &'a dyn Fn(&Path) -> Result<Project>) -> Result<Self> {
-        let mut lines: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        let mut series: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for run in store.runs(&RunFilter::default())? {
-            lines.entry(Line::of(&run)).or_default().insert(run.id);
+            series.entry(Series::of(&run)).or_default().insert(run.id);
         }
-        Ok(Pruner { store, project_at, grounds: BTreeMap::new(), lines, done: Pruned::default() })
+        Ok(Pruner {
+            store,
+            project_at,
+            live_projects: BTreeMap::new(),
+            series,
+            done: Pruned::default(),
+        })
     }
 
     fn prune(mut self, history: &History, now: Timestamp) -> Result<Pruned> {
@@ -115,7 +108,7 @@ impl<'a> Pruner<'a> {
         let sizes = runs.iter().map(|run| self.folder_bytes(run));
         let mut sizes = sizes.collect::<Result<Vec<_>>>()?;
         let mut files: u64 = sizes.iter().sum();
-        // Homes and activity are nearly all of the size, and the least of the use.
+        // Homes and activity go first, since they are nearly all of the size and are needed least.
         for may_delete in [false, true] {
             for (run, size) in runs.iter().zip(&mut sizes) {
                 if files + self.store.bytes()? <= history.max_size {
@@ -128,7 +121,8 @@ impl<'a> Pruner<'a> {
                 let left = self.folder_bytes(run)?;
                 (files, *size) = (files + left - *size, left);
             }
-            // One large home that must stay would otherwise cost every other run its place.
+            // Spared runs stop counting, or one large home that must stay would cost every other
+            // run its place.
             let counted = runs.iter().zip(&sizes);
             let counted = counted.filter(|(run, _)| !self.done.spared.contains_key(&run.id));
             files = counted.map(|(_, size)| size).sum();
@@ -139,7 +133,8 @@ impl<'a> Pruner<'a> {
         Ok(self.done)
     }
 
-    /// One run that cannot be read must not keep all later ones.
+    /// Prunes one run, and only warns if that fails. A run that cannot be read must not keep all
+    /// later ones.
     fn cut(&mut self, run: &RunSummary, may_delete: bool) {
         if let Err(error) = self.try_cut(run, may_delete) {
             ui::warn(format_args!("cannot prune {}: {error:#}", run.id));
@@ -152,66 +147,69 @@ impl<'a> Pruner<'a> {
             return Ok(());
         }
         let Some((hold, need)) = self.take(run)? else { return Ok(()) };
-        let (store, ground) = (self.store, self.ground(&run.root)?);
-        let folder = run_folder(&ground.project, run.id);
+        let store = self.store;
+        let live_project = self.live_project(&run.root)?;
+        let folder = run_folder(&live_project.project, run.id);
         if may_delete && need == Need::Nothing {
             // The row goes last, so that what a crash leaves is still found.
-            discard_folder(&ground.project, &folder)?;
-            ground.unpin(run.id)?;
+            discard_folder(&live_project.project, &folder)?;
+            live_project.unpin(run.id)?;
             store.delete(hold)?;
-            self.lines.entry(Line::of(run)).or_default().remove(&run.id);
+            self.series.entry(Series::of(run)).or_default().remove(&run.id);
             self.done.thinned.remove(&run.id);
             self.done.deleted.insert(run.id);
         } else if steps_in(&folder).next().is_some() || store.activity_count(run.id)? > 0 {
             let mut paths = steps_in(&folder).chain([folder.join(SIZE_FILE)]);
-            paths.try_for_each(|path| discard_folder(&ground.project, &path))?;
+            paths.try_for_each(|path| discard_folder(&live_project.project, &path))?;
             store.delete_activity(&hold)?;
             self.done.thinned.insert(run.id);
         }
         Ok(())
     }
 
-    /// Holds a run of which something may go, and says what of it may not.
+    /// Locks a run of which something may be deleted, and says what of it must stay.
     fn take(&mut self, run: &RunSummary) -> Result<Option<(RunLock, Need)>> {
-        let (store, line) = (self.store, self.lines.get(&Line::of(run)));
-        let is_latest = line.is_none_or(|line| line.last() <= Some(&run.id));
-        let hides_another = is_latest && line.is_some_and(|line| line.len() > 1);
+        let (store, runs) = (self.store, self.series.get(&Series::of(run)));
+        let is_latest = runs.is_none_or(|runs| runs.last() <= Some(&run.id));
+        let hides_another = is_latest && runs.is_some_and(|runs| runs.len() > 1);
         let progress = Progress::load(store, run.id)?;
         let run = &store.run(run.id)?.context("the run is gone")?;
-        let need = match self.ground(&run.root)?.need(run, &progress, is_latest)? {
+        let need = match self.live_project(&run.root)?.need(run, &progress, is_latest)? {
             Need::All(why) => {
                 self.done.spared.insert(run.id, why);
                 return Ok(None);
             }
-            // Or an earlier run would pass for the latest, and be taken up again.
+            // If this run went, an earlier one would pass for the latest, and be taken up again.
             Need::Nothing if hides_another => Need::Facts,
             need => need,
         };
-        // It is held only now, so that a runner which wants it is not turned away for long.
+        // The run is locked this late so that a runner which wants it is not turned away for long.
         let Some(hold) = store.lock_run(run.id)? else { return Ok(None) };
         Ok(store.facts(run.id, progress.seq)?.is_empty().then_some((hold, need)))
     }
 
-    fn ground(&mut self, root: &Path) -> Result<&Ground> {
-        if !self.grounds.contains_key(root) {
-            self.grounds.insert(root.to_owned(), Ground::of((self.project_at)(root)?));
+    fn live_project(&mut self, root: &Path) -> Result<&LiveProject> {
+        if !self.live_projects.contains_key(root) {
+            self.live_projects.insert(root.to_owned(), LiveProject::of((self.project_at)(root)?));
         }
-        Ok(&self.grounds[root])
+        Ok(&self.live_projects[root])
     }
 
-    /// A home can hold a hundred thousand files, so a run is measured once for each time it stops.
+    /// Measures a run's folder. A home can hold a hundred thousand files, so that is done once for
+    /// each time the run stops.
     fn folder_bytes(&mut self, run: &RunSummary) -> Result<u64> {
-        let folder = run_folder(&self.ground(&run.root)?.project, run.id);
-        let (path, time) = (folder.join(SIZE_FILE), format!(" at {}", run.updated));
+        let folder = run_folder(&self.live_project(&run.root)?.project, run.id);
+        let path = folder.join(SIZE_FILE);
+        let time = format!(" at {}", run.updated);
         let known = fs::read_to_string(&path).ok();
         if let Some(bytes) = known.and_then(|text| text.strip_suffix(&time)?.parse().ok()) {
             return Ok(bytes);
         }
         let entries = walkdir::WalkDir::new(&folder).into_iter().flatten();
-        // Blocks, since an agent can make a file of any length that takes no room.
+        // Blocks are counted, since an agent can make a file of any length that takes no room.
         let blocks = entries
-            .flat_map(|it| it.metadata())
-            .map(|it| std::os::unix::fs::MetadataExt::blocks(&it));
+            .flat_map(|entry| entry.metadata())
+            .map(|metadata| std::os::unix::fs::MetadataExt::blocks(&metadata));
         let bytes = blocks.sum::<u64>() * 512;
         // A run that has no folder gets none for this.
         let _ = fs::write(path, format!("{bytes}{time}"));

@@ -1,4 +1,5 @@
-//! What must be kept of a run, however old it is. Where that cannot be told, it is kept.
+//! This module decides what must be kept of a run, however old it is. What cannot be judged is
+//! kept.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -10,23 +11,25 @@ use ringwall_base::project::Project;
 use crate::pipeline::Progress;
 use crate::pipeline::job::is_implemented_on;
 use crate::pipeline::run::pin_name;
-use crate::pipeline::step::workspace_name;
+use crate::pipeline::run::workspace_name;
 use crate::store::{RunId, RunState, RunSummary, Stop};
 use crate::unit::{self, ListedUnit, UnitId, UnitStatus};
 use crate::workspace::WorkspaceFolder;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Need {
-    /// For this reason.
+    /// The whole run stays, for this reason.
     All(&'static str),
-    /// A command would go on from them, and `watch` would do the work again without them.
+    /// The run's facts stay. A command would go on from them, and `watch` would do the work again
+    /// without them.
     Facts,
     Nothing,
 }
 
-/// Runs of which a command looks only at the latest.
+/// A series is the runs of one command on one branch. That command looks only at the latest of
+/// them.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Line {
+pub(super) struct Series {
     root: PathBuf,
     branch: String,
     command: String,
@@ -35,23 +38,23 @@ pub(super) struct Line {
 }
 
 /// One project, as it is now.
-pub(super) struct Ground {
+pub(super) struct LiveProject {
     pub(super) project: Project,
-    /// `None` inside if the checkout is gone, or on a disk that is not mounted.
+    /// This holds `None` if the checkout is gone, or is on a disk that is not mounted.
     repository: OnceCell<Option<Repository>>,
     units: OnceCell<Option<Vec<ListedUnit>>>,
 }
 
-impl Line {
-    pub(super) fn of(run: &RunSummary) -> Line {
+impl Series {
+    pub(super) fn of(run: &RunSummary) -> Series {
         let RunSummary { root, branch, command, stage, .. } = run.clone();
-        Line { reviewer: stage.filter(|_| command == "review"), root, branch, command }
+        Series { reviewer: stage.filter(|_| command == "review"), root, branch, command }
     }
 }
 
-impl Ground {
-    pub(super) fn of(project: Project) -> Ground {
-        Ground { project, repository: OnceCell::new(), units: OnceCell::new() }
+impl LiveProject {
+    pub(super) fn of(project: Project) -> LiveProject {
+        LiveProject { project, repository: OnceCell::new(), units: OnceCell::new() }
     }
 
     pub(super) fn need(
@@ -83,10 +86,11 @@ impl Ground {
     }
 
     pub(super) fn unpin(&self, run: RunId) -> Result<()> {
-        self.repository().map_or(Ok(()), |it| it.git(["update-ref", "-d", &pin_name(run)]).run())
+        self.repository()
+            .map_or(Ok(()), |repository| repository.git(["update-ref", "-d", &pin_name(run)]).run())
     }
 
-    /// Whether a branch or a tag has the run's commits, or a person has let them go.
+    /// Says whether a branch or a tag has the run's commits, or a person has let them go.
     fn is_elsewhere(&self, run: RunId) -> Result<bool> {
         let Some(repository) = self.repository() else { return Ok(false) };
         let Some(head) = repository.resolve(&pin_name(run))? else { return Ok(true) };
@@ -125,7 +129,7 @@ impl Ground {
         }
     }
 
-    /// Whether no command would start work on a unit that had no run.
+    /// Says whether the unit would be left alone by every command, even if it had no run.
     fn is_settled(
         &self,
         repository: &Repository,

@@ -27,7 +27,7 @@ impl Lab {
         self.sample.commit(&[(RECORD, &format!("---\nkind: task\nstatus: {status}\n---\n"))]);
     }
 
-    /// A run with some activity, a home of 100 kB and a ref, which then has `events`.
+    /// Makes a run with some activity, a home of 100 kB and a ref, which then has `events`.
     fn run(&self, command: &str, branch: &str, events: &[Event]) -> RunLock {
         let unit = (command == "work").then(|| "0001-a".parse().unwrap());
         let (command, branch, title) = (command.into(), branch.parse().unwrap(), String::new());
@@ -47,14 +47,14 @@ impl Lab {
         run_folder(&self.project, run).join("01-implement/home")
     }
 
-    /// The runs that were deleted, thinned and spared, as seen this many days from now.
+    /// Prunes as if `days` had passed, and lists the runs that were deleted, thinned and spared.
     fn prune(&self, history: History, days: i64) -> [String; 3] {
         let (project_at, now) = (|_: &Path| Ok(self.project.clone()), Timestamp::now());
         let now = now + jiff::SignedDuration::from_hours(24 * days);
         let done = Pruner::new(&self.store, &project_at).unwrap().prune(&history, now).unwrap();
         let named = |runs: BTreeSet<RunId>| Vec::from_iter(runs.iter().map(RunId::to_string));
         [done.deleted, done.thinned, done.spared.into_keys().collect()]
-            .map(|it| named(it).join(" "))
+            .map(|runs| named(runs).join(" "))
     }
 
     fn prune_all(&self) -> [String; 3] {
@@ -62,7 +62,7 @@ impl Lab {
     }
 }
 
-/// Takes its room on a disk that compresses too.
+/// Returns bytes that take their full room even on a disk that compresses.
 fn noise() -> Vec<u8> {
     let block = |n: u32| ring::digest::digest(&ring::digest::SHA256, &n.to_be_bytes());
     (0..3125).flat_map(|n| block(n).as_ref().to_vec()).collect()

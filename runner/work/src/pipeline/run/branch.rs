@@ -21,9 +21,9 @@ pub(in crate::pipeline) fn pin_name(run: RunId) -> String {
 /// A run's commits, and the branch that they are to land on.
 #[derive(Clone, Copy)]
 pub struct RunBranch<'a> {
-    pub(in crate::pipeline) context: &'a ProjectContext,
-    pub(in crate::pipeline) job: &'a Job,
-    pub(in crate::pipeline) log: &'a RunLog,
+    pub(super) context: &'a ProjectContext,
+    pub(super) job: &'a Job,
+    pub(super) log: &'a RunLog,
 }
 
 impl RunBranch<'_> {

@@ -36,7 +36,9 @@ pub(super) fn stop_for(error: anyhow::Error, batch: &Batch) -> Stop {
 /// The clients of the engine and of forges each have a type of error, which tells the cause.
 fn cause_of(error: &anyhow::Error, batch: &Batch) -> Cause {
     match error::cause_of(error) {
-        Cause::System if batch.launcher.engine().fault_of(error).is_some() => Cause::Engine,
+        Cause::System if batch.sandboxes.launcher.engine().fault_of(error).is_some() => {
+            Cause::Engine
+        }
         Cause::System if batch.deliverer.is_forge_error(error) => Cause::Forge,
         cause => cause,
     }

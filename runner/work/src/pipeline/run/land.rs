@@ -5,7 +5,8 @@ use jiff::Timestamp;
 
 use super::{ProtectedPaths, RunBranch};
 use crate::pipeline::stages::{IMPLEMENT, has_agent};
-use crate::pipeline::{Progress, Step, Tips, describe};
+use crate::pipeline::status::describe;
+use crate::pipeline::{Progress, Step, Tips};
 use crate::store::{Move, Phase, QuestionTopic, StepReport, StepVerdict};
 use crate::unit::{LogAuthor, RECORD, UnitId, UnitLocation, UnitRecord, UnitStatus};
 use crate::workspace::Landing;

@@ -5,9 +5,11 @@
 //! - [`RunLog`] has the run's events and its progress.
 //! - [`Halts`] notices what stops the run from outside.
 //! - [`RunBranch`] keeps the run's commits in step with its branch.
+//! - [`Clones`] has the clones of the run's steps.
 //! - [`ProtectedPaths`] says which changes need a person's yes.
 
 mod branch;
+mod clones;
 mod failure;
 mod halt;
 mod land;
@@ -23,18 +25,23 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, shell_word};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
+use tokio::sync::Mutex;
 
 pub use self::branch::RunBranch;
 pub(super) use self::branch::pin_name;
+use self::clones::Clones;
+pub(super) use self::clones::{StageClone, keep_if_needed, read_anew, workspace_name};
 pub(super) use self::failure::check_disks;
 pub(super) use self::halt::CHECK_INTERVAL;
 pub use self::halt::{Halt, Halts};
 pub(super) use self::land::land;
 pub use self::log::RunLog;
 pub use self::protected::ProtectedPaths;
+use super::own_thread::on_own_thread;
 use super::progress::Next;
 use super::stages::has_agent;
-use super::{Batch, Job, ProjectContext, Tips, notes};
+use super::status::notes;
+use super::{Batch, Job, ProjectContext, Tips, step};
 use crate::store::{Event, Move, Phase, RunFilter, RunId, Stage, StepStart, Stop, Store};
 use crate::workspace::{Workspace, WorkspaceFolder};
 
@@ -42,6 +49,8 @@ use crate::workspace::{Workspace, WorkspaceFolder};
 pub struct Run {
     pub batch: Arc<Batch>,
     pub job: Job,
+    /// Steps that ran side by side take turns at this lock to join their commits to the work.
+    pub(super) joining: Mutex<()>,
     /// This is dropped before `log`, so that whoever sees the run let go finds its branch free too.
     _branch_lock: Workspace,
     pub log: RunLog,
@@ -59,7 +68,13 @@ impl Run {
         let branch_lock = lock_branch(store, project, &job)?;
         let hold = resumed.map_or_else(|| store.create(project, &job.subject), Ok)?;
         let log = RunLog::open(batch, hold)?;
-        Ok(Arc::new(Run { batch: batch.clone(), job, _branch_lock: branch_lock, log }))
+        Ok(Arc::new(Run {
+            batch: batch.clone(),
+            job,
+            joining: Mutex::new(()),
+            _branch_lock: branch_lock,
+            log,
+        }))
     }
 
     pub fn halts(&self) -> Halts<'_> {
@@ -75,6 +90,10 @@ impl Run {
         ProtectedPaths { context: &self.batch.context, job: &self.job, deliverer }
     }
 
+    pub(super) fn clones(&self) -> Clones<'_> {
+        Clones { sandboxes: &self.batch.sandboxes, branch: self.branch() }
+    }
+
     /// Works until every stage has passed and the work is delivered, or something stops the run.
     pub async fn drive(self: &Arc<Self>) -> Result<Stop> {
         let Batch { context, store, .. } = &*self.batch;
@@ -83,7 +102,7 @@ impl Run {
             (self.take_steps().await).unwrap_or_else(|error| failure::stop_for(error, &self.batch));
         self.log.record(Event::Stopped { stop: stop.clone() })?;
         if stop == Stop::Done {
-            self.discard_clones().await?;
+            self.clones().empty_all().await?;
         }
         let progress = self.log.progress();
         notes::write_receipt(&context.project, store, &progress)?;
@@ -120,7 +139,7 @@ impl Run {
         }
         deliverer.prepare(self).await?;
         self.branch().follow()?;
-        self.release_replaced().await?;
+        self.clones().release_replaced(&self.batch.reader).await?;
         let mut is_first = true;
         let mut returns = 0;
         loop {
@@ -148,8 +167,12 @@ impl Run {
                     .collect::<Result<_>>()?,
             };
             is_first = false;
+            let on_threads = steps.into_iter().map(|start| {
+                let run = self.clone();
+                on_own_thread(async move || step::take(&run, &start).await)
+            });
             // Each step runs to its end, so that none is dropped while its sandbox is up.
-            let taken = join_all(steps.iter().map(|step| self.take(step))).await;
+            let taken = join_all(on_threads).await;
             notes::write_progress(context, &self.log.progress())?;
             taken.into_iter().collect::<Result<()>>()?;
         }

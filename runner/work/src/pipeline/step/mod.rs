@@ -1,0 +1,180 @@
+//! A step is one execution of a stage.
+//!
+//! [`take`] puts together the parts that the step needs, and gives them to the code for its kind:
+//! [`author`], [`reviewer`] or [`gates`]. Each step has a thread of its own, so all of this may block.
+
+mod allowance;
+mod attempts;
+mod author;
+mod briefing;
+mod command;
+mod egress;
+mod findings;
+mod gates;
+mod outcome;
+mod reviewer;
+mod sandboxes;
+mod services;
+
+use std::cell::Cell;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use ringwall_base::error::cause_of;
+use ringwall_policy::Detail;
+use tokio::sync::MutexGuard;
+
+use self::allowance::Allowance;
+use self::attempts::Attempts;
+use self::author::Author;
+use self::briefing::Briefing;
+pub use self::egress::EgressTally;
+pub use self::findings::REVIEW_THREADS;
+use self::gates::Gates;
+use self::reviewer::Reviewer;
+use self::sandboxes::StepSandboxes;
+pub(super) use self::sandboxes::make_home;
+use super::run::{check_disks, land};
+use super::stages::writes;
+use super::{Job, Run, RunLog, Step, step_folder};
+use crate::harness::Activity;
+use crate::store::{Cause, Event, Phase, StepReport, StepStart, StepVerdict};
+use crate::workspace::{Received, discard_folder};
+
+/// This much of the end of a command's output is kept. A failure's cause is nearly always there,
+/// and the rest would only fill a prompt.
+pub const MAX_OUTPUT_BYTES: usize = 16_000;
+
+/// This is enough for an accident. It is low because an agent's code may be able to end its own
+/// sandbox.
+const MAX_RERUNS: u32 = 2;
+
+/// This error ends a step as failed. Taking the run up again starts a new step.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+struct StepFailed(Cause, String);
+
+/// A step that is under way, with its place in the run's log.
+struct RunningStep<'a> {
+    job: &'a Job,
+    log: &'a RunLog,
+    start: &'a StepStart,
+    /// The step's prompts, replies and home are kept in this folder.
+    folder: PathBuf,
+    /// How often a sandbox of the step was ended from outside.
+    kills: Cell<u32>,
+}
+
+/// What a step has come to, before that is in the log.
+struct Finished<'a> {
+    report: StepReport,
+    /// What the clone holds, if the step's commits were taken.
+    received: Option<Received>,
+    /// The right to join commits to the work, which must be kept until the report is in the log.
+    joining: Option<MutexGuard<'a, ()>>,
+}
+
+/// Takes a step that has been started, or goes on with one that was cut short, and records its end.
+pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
+    let batch = &*run.batch;
+    let context = &*batch.context;
+    let project = &context.project;
+    check_disks(project)?;
+    let folder = project.state().folder(step_folder(project, run.log.id(), start))?;
+    let step = &RunningStep { job: &run.job, log: &run.log, start, folder, kills: Cell::new(0) };
+    let clone = &run.clones().of_stage(&start.stage)?;
+    let sandboxes = StepSandboxes {
+        context,
+        batch: &batch.sandboxes,
+        step,
+        halts: run.halts(),
+        workspace: &clone.workspace,
+    };
+    let allowance = Allowance { work: &context.policy().work, spending: &batch.spending, step };
+    let briefing =
+        Briefing { context, store: &batch.reader, step, protected: run.protected_paths() };
+    let attempts = || Attempts::new(context, step, sandboxes, allowance);
+
+    clone.vacate().await?;
+    sandboxes.close_logs()?;
+    let finished = loop {
+        let finished = match start.stage.phase {
+            Phase::Preflight | Phase::Gates => {
+                let own = batch.deliverer.own_gates(&run.job);
+                let gates = Gates { context, step, clone, sandboxes, allowance };
+                gates.run(own).await.map(Finished::from)
+            }
+            Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => {
+                let branch = run.branch();
+                let author = Author { context, step, clone, sandboxes, briefing, branch };
+                author.run(attempts(), &run.joining).await
+            }
+            Phase::SpecReview | Phase::PlanReview | Phase::Review => {
+                let planning_prompt = batch.deliverer.planning_prompt(&run.job);
+                let reviewer =
+                    Reviewer { context, step, clone, sandboxes, briefing, planning_prompt };
+                reviewer.run(attempts()).await.map(Finished::from)
+            }
+            Phase::Land => land(run.branch(), run.protected_paths()).map(Finished::from),
+        };
+        if !step.runs_again(&finished)? {
+            break finished;
+        }
+    };
+    let Finished { report, received, joining } = finished.or_else(|error| {
+        let StepFailed(cause, reason) = error.downcast()?;
+        let verdict = StepVerdict::Failed { cause, reason };
+        anyhow::Ok(StepReport { verdict, ..StepReport::default() }.into())
+    })?;
+    let keeps_clone = matches!(report.verdict, StepVerdict::Failed { .. }) && writes(&start.stage);
+    run.log.record(Event::StepEnded { step: start.step, report })?;
+    drop(joining);
+    if context.history.detail < Detail::Standard {
+        discard_folder(project, &step.home())?;
+    }
+    if keeps_clone { Ok(()) } else { clone.empty(received).await }
+}
+
+impl RunningStep<'_> {
+    /// Returns what the log says of this step so far.
+    fn logged(&self) -> Result<Step> {
+        self.log.progress().step(self.start.step).cloned().context("the step is not in the log")
+    }
+
+    /// Returns the folder that is the home of the step's agent.
+    fn home(&self) -> PathBuf {
+        self.folder.join("home")
+    }
+
+    fn record_activity(&self, activity: Activity) -> Result<()> {
+        self.log.record(Event::Activity { step: self.start.step, activity })
+    }
+
+    /// Records why an attempt at the step does not count.
+    fn refuse(&self, reason: String) -> Result<()> {
+        self.log.record(Event::Refused { step: self.start.step, reason })
+    }
+
+    /// Says whether the work that ended with `result` is to run again, because its sandbox was
+    /// ended from outside. That uses no round and no retry.
+    fn runs_again<T>(&self, result: &Result<T>) -> Result<bool> {
+        let Err(error) = result else { return Ok(false) };
+        if cause_of(error) != Cause::Killed {
+            return Ok(false);
+        }
+        let kills = self.kills.get() + 1;
+        self.kills.set(kills);
+        if kills > MAX_RERUNS {
+            return Ok(false);
+        }
+        let StepStart { step, stage, .. } = self.start;
+        let again = format!("step {step}, {}, runs again ({kills} of {MAX_RERUNS})", stage.name);
+        self.log.warn(format!("{again}: {error}")).map(|()| true)
+    }
+}
+
+impl From<StepReport> for Finished<'_> {
+    fn from(report: StepReport) -> Self {
+        Finished { report, received: None, joining: None }
+    }
+}

@@ -1,0 +1,145 @@
+//! The sandboxes of one step. The start and the end of each are recorded in the run's log.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ringwall_base::excerpt::Tail;
+use ringwall_base::state::SandboxFolder;
+use ringwall_base::user::User;
+use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::{Plan, Sandbox};
+
+use super::{EgressTally, MAX_OUTPUT_BYTES, RunningStep, services};
+use crate::harness::{Agent, Launch};
+use crate::on_branch::BRANCH_LABEL;
+use crate::pipeline::{BatchSandboxes, Halts, ProjectContext};
+use crate::setup::{self, StartingState};
+use crate::store::Event;
+use crate::workspace::Workspace;
+
+/// Starts and ends the sandboxes that work on one step's clone.
+#[derive(Clone, Copy)]
+pub(super) struct StepSandboxes<'a> {
+    pub(super) context: &'a ProjectContext,
+    pub(super) batch: &'a BatchSandboxes,
+    pub(super) step: &'a RunningStep<'a>,
+    pub(super) halts: Halts<'a>,
+    pub(super) workspace: &'a Workspace,
+}
+
+/// A running sandbox, with the exclusive services that it has to itself.
+pub(super) struct StepSandbox {
+    pub(super) sandbox: Sandbox,
+    _service_locks: Vec<File>,
+}
+
+/// A setup command that did not exit with 0.
+pub(super) struct FailedSetup {
+    pub(super) code: u8,
+    /// The end of what the command printed.
+    pub(super) output: String,
+}
+
+impl StepSandboxes<'_> {
+    pub(super) fn plan(self, access: Access, home: PathBuf) -> Plan {
+        let RunningStep { job, start, .. } = self.step;
+        let subject = &job.subject;
+        let mut plan = self.batch.plan(&start.stage.role, self.workspace, access, home);
+        plan.labels.insert(BRANCH_LABEL.to_owned(), subject.branch.to_string());
+        plan.env.insert("RINGWALL_ROUND".to_owned(), start.round.to_string());
+        plan.env.extend(subject.unit.iter().map(|id| ("RINGWALL_UNIT".to_owned(), id.path())));
+        plan.env.extend(subject.variant.clone().map(|name| ("RINGWALL_VARIANT".to_owned(), name)));
+        plan
+    }
+
+    /// Makes the plan's home for `agent` unless it exists, and says whether it is new.
+    pub(super) fn make_home(self, plan: &Plan, agent: &Agent) -> Result<bool> {
+        make_home(&plan.home, &agent.unattended(None), self.batch.launcher.user())
+    }
+
+    /// Runs the project's setup, and says how it failed if it did.
+    pub(super) async fn set_up(
+        self,
+        plan: &Plan,
+        starting_state: StartingState<'_>,
+    ) -> Result<Option<FailedSetup>> {
+        let launcher = &self.batch.launcher;
+        let mut output = Tail::new(MAX_OUTPUT_BYTES);
+        let started = |id: &str| {
+            let step = self.step.start.step;
+            self.step.log.record(Event::SandboxStarted {
+                step,
+                sandbox: id.to_owned(),
+                setup: true,
+            })
+        };
+        let ran = setup::run(launcher, plan, starting_state, started, |bytes| output.push(bytes));
+        let code = self.halts.unless_halted(ran).await;
+        if code.is_err() {
+            ringwall_sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;
+        }
+        self.close_logs()?;
+        let code = code?;
+        Ok((code != 0).then(|| FailedSetup { code, output: output.text() }))
+    }
+
+    /// Starts a proven sandbox. Give it to [`StepSandboxes::stop`] whatever happens.
+    pub(super) async fn start(self, plan: &Plan) -> Result<StepSandbox> {
+        let RunningStep { log, start, .. } = self.step;
+        let locks = services::lock_all(self.context, &start.stage.role, log, self.halts).await?;
+        let (sandbox, _) = self.batch.launcher.hold(plan.clone()).await?;
+        let id = sandbox.folder().id().to_owned();
+        let started = Event::SandboxStarted { step: start.step, sandbox: id, setup: false };
+        if let Err(error) = log.record(started) {
+            return sandbox.stop().await.and(Err(error));
+        }
+        Ok(StepSandbox { sandbox, _service_locks: locks })
+    }
+
+    /// Ends every process in the sandbox, and records what its proxy saw.
+    pub(super) async fn stop(self, running: StepSandbox) -> Result<()> {
+        self.record_end(&running.sandbox.stop().await?)
+    }
+
+    /// Fails with the cause, if the machine is to blame for a command that has just failed.
+    pub(super) async fn check_machine(self, sandbox: &Sandbox) -> Result<()> {
+        self.halts.unless_halted(sandbox.check_machine()).await
+    }
+
+    /// Records the end of setup's sandbox, and of each sandbox whose runner was killed.
+    pub(super) fn close_logs(self) -> Result<()> {
+        let state = self.context.project.state();
+        let sandboxes = self.step.logged()?.sandboxes;
+        for open in sandboxes.iter().filter(|egress| egress.audit_head.is_none()) {
+            if let Some(folder) = state.existing_sandbox(&open.sandbox) {
+                self.record_end(&folder)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn record_end(self, folder: &SandboxFolder) -> Result<()> {
+        let egress = EgressTally::of(folder).read()?;
+        self.step.log.record(Event::SandboxEnded { step: self.step.start.step, egress })
+    }
+}
+
+/// Makes a home with a harness's settings, and says whether it is new. A home that an agent has had
+/// may hold links, so nothing is written there.
+pub(in crate::pipeline) fn make_home(home: &Path, launch: &Launch, user: User) -> Result<bool> {
+    if home.exists() {
+        return Ok(false);
+    }
+    let new = tempfile::tempdir_in(home.parent().unwrap_or(home))?;
+    for (path, text) in &launch.home_files {
+        let file = new.path().join(path);
+        fs::create_dir_all(file.parent().unwrap_or(new.path()))?;
+        fs::write(&file, text)?;
+        let mut made = file.ancestors().take_while(|path| *path != new.path());
+        made.try_for_each(|path| user.own(path))?;
+    }
+    user.own(new.path())?;
+    fs::rename(new.keep(), home)?;
+    Ok(true)
+}
