@@ -1,15 +1,25 @@
-//! Chooses the engine. Everything below the command line is handed one, and knows only its trait.
+//! Holds the choice of engine, which the program's `main` makes. Everything below the command line
+//! is handed an engine, and knows only its trait.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use ringwall_base::project::Project;
-use ringwall_docker::Docker;
 use ringwall_sandbox::{Engine, Launcher, Options};
 
-/// The engine that runs this user's sandboxes. It is first contacted when it is first needed.
+/// A choice is a function that gives the engine each time that a command needs one.
+pub type Choice = fn() -> Arc<dyn Engine>;
+
+static CHOICE: OnceLock<Choice> = OnceLock::new();
+
+/// Sets the engine for the whole process. Only the first call counts.
+pub fn choose(choice: Choice) {
+    CHOICE.get_or_init(|| choice);
+}
+
+/// Gives the engine that runs this user's sandboxes. It is first contacted when it is first needed.
 pub fn chosen() -> Arc<dyn Engine> {
-    Arc::new(Docker::default())
+    CHOICE.get().expect("`cli::main` has chosen an engine")()
 }
 
 /// A launcher on that engine, which has yet to be prepared.

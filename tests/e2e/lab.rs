@@ -42,3 +42,15 @@ fn a_project_is_on_an_internal_network_with_its_hosts_and_leaves_nothing_behind(
     docker(["network", "inspect", &name]).run().fails();
     assert!(!dir.exists());
 }
+
+#[test]
+fn projects_share_their_programs_and_each_is_lent_its_own_copy_of_the_caches() {
+    let projects = [Project::new(), Project::new()];
+    assert_eq!(projects[0].installed(), projects[1].installed());
+    for project in &projects {
+        project.set_policy("");
+        let owned = "rm ~/.local/state/ringwall/images/*/ringwall-init ~/.cache/ringwall/images/*";
+        project.sh(owned).ok();
+        assert_eq!(project.program("find").arg(&project.home).args(["-uid", "0"]).ok(), "");
+    }
+}

@@ -16,8 +16,16 @@ use crate::image::BUILD_PATIENCE;
 pub fn binary(name: &'static str) -> PathBuf {
     static BUILDS: Mutex<BTreeMap<&str, Arc<Once>>> = Mutex::new(BTreeMap::new());
     let once = Arc::clone(BUILDS.lock().unwrap().entry(name).or_insert_with(|| Once::new().into()));
-    once.call_once(|| build(name));
+    once.call_once(|| build("--bin", name));
     profile_folder().join(name)
+}
+
+/// Gives the path of the program in `tests/stand_in`, built from the present sources.
+pub(crate) fn stand_in_runner() -> PathBuf {
+    const NAME: &str = "ringwall-on-stand-in";
+    static BUILD: Once = Once::new();
+    BUILD.call_once(|| build("--example", NAME));
+    profile_folder().join("examples").join(NAME)
 }
 
 pub fn repository() -> &'static Path {
@@ -27,17 +35,18 @@ pub fn repository() -> &'static Path {
 /// Prepares a program that is cargo or runs cargo. It keeps the caller's variables, so that what is
 /// already built stays fresh.
 pub fn build_tool(program: impl AsRef<OsStr>) -> Program {
-    // Build scripts watch the variables that cargo sets for a test, and would all run again.
-    let set_for_tests = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
+    // Build scripts watch the variables that cargo and tests/start set for a test, and would all
+    // run again.
+    let set_for_tests = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR", "RUSTC_BOOTSTRAP"];
     let variables = env::vars_os().filter(|(name, _)| {
         !set_for_tests.iter().any(|start| name.to_string_lossy().starts_with(start))
     });
     Program::new(program).dir(repository()).envs(variables).patience(BUILD_PATIENCE)
 }
 
-fn build(name: &str) {
+fn build(kind: &str, name: &str) {
     let release = profile_folder().ends_with("release").then_some("--release");
-    build_tool(env!("CARGO")).args(["build", "--workspace", "--bin", name]).args(release).ok();
+    build_tool(env!("CARGO")).args(["build", "--workspace", kind, name]).args(release).ok();
 }
 
 fn profile_folder() -> PathBuf {

@@ -22,6 +22,7 @@ mod handover;
 pub mod hosted;
 mod hosts;
 pub mod image;
+mod installation;
 mod leaky;
 pub mod load;
 mod meter;

@@ -5,16 +5,18 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
-use std::sync::Once;
+use std::sync::{Arc, Once, OnceLock};
 
 use ringwall_protocol::audit::{self, Record};
 use tempfile::TempDir;
 use toml_edit::{table, value};
 
+use crate::binary::stand_in_runner;
 use crate::container::engine_variable;
 use crate::hosts::CA_FILE;
+use crate::installation::{Installation, link_or_copy};
 use crate::network::Network;
-use crate::{Container, Hosts, Program, binary, docker, image};
+use crate::{Container, Hosts, Program, docker, image};
 
 const GIT_CONFIG: &str = include_str!("gitconfig");
 
@@ -35,7 +37,10 @@ pub struct Project {
     pub home: PathBuf,
     network: Network,
     folder: TempDir,
-    install: Once,
+    installation: OnceLock<Arc<Installation>>,
+    caches_lent: Once,
+    /// If this is set, it is the program that runs in the place of `ringwall`.
+    stand_in: Option<PathBuf>,
 }
 
 impl Project {
@@ -51,12 +56,33 @@ impl Project {
         chown(&folder, Some(Self::USER), Some(Self::USER)).unwrap();
         let dir = folder.path().join(&network.name);
         let home = folder.path().join("home");
-        let project = Self { hosts, dir, home, network, folder, install: Once::new() };
+        let project = Self {
+            hosts,
+            dir,
+            home,
+            network,
+            folder,
+            installation: OnceLock::new(),
+            caches_lent: Once::new(),
+            stand_in: None,
+        };
 
         project.write(project.home.join(".gitconfig"), GIT_CONFIG);
         project.write(project.scratch("run/.keep"), "");
         project.write(CA_FILE, project.hosts.ca.pem());
         project.sh("git init --quiet && git add --all && git commit --quiet --message Start").ok();
+        project
+    }
+
+    /// Makes a project whose `ringwall` has the stand-in engine, for a test of the pipeline's logic.
+    ///
+    /// Agents and gates then run on this machine as the user, with no wall and no proxy. So their
+    /// scripts must not use the network, and the test can show nothing about containers.
+    pub fn on_stand_in() -> Self {
+        let mut project = Self::new();
+        let runner = project.scratch("ringwall");
+        link_or_copy(&stand_in_runner(), &runner);
+        project.stand_in = Some(runner);
         project
     }
 
@@ -102,11 +128,15 @@ impl Project {
         self.write("ringwall.toml", policy.to_string());
     }
 
-    /// Writes the policy and accepts it.
+    /// Writes the policy and accepts it. The user then has the runner's caches for
+    /// [`image::tools`]. A test that does not call this starts with none.
     #[track_caller]
     pub fn set_policy(&self, text: &str) {
         self.write_policy(text);
         self.ringwall(["policy", "apply", "--yes"]).ok();
+        if self.stand_in.is_none() {
+            self.caches_lent.call_once(|| self.installation().lend_caches(self));
+        }
     }
 
     /// Prepares `ringwall` with these arguments, to run as the user.
@@ -176,18 +206,11 @@ impl Project {
 
     /// Gives the path of a `ringwall` that the user can reach, with the proxy and init beside it.
     pub fn installed(&self) -> PathBuf {
-        let bin = self.scratch("bin");
-        self.install.call_once(|| {
-            image::appliance();
-            fs::create_dir(&bin).unwrap();
-            for program in ["ringwall-proxy", "ringwall-init", "ringwall"].map(binary) {
-                let copy = bin.join(program.file_name().unwrap());
-                fs::hard_link(&program, &copy)
-                    .or_else(|_| fs::copy(&program, &copy).map(drop))
-                    .unwrap();
-            }
-        });
-        bin.join("ringwall")
+        self.stand_in.clone().unwrap_or_else(|| self.installation().runner())
+    }
+
+    fn installation(&self) -> &Installation {
+        self.installation.get_or_init(Installation::shared)
     }
 
     /// Starts a shell script as root in [`image::full`], on the lab's network, where other
@@ -204,6 +227,7 @@ impl Project {
 
     /// Lists the project's containers, whether they run or not.
     pub fn containers(&self) -> Vec<Container> {
+        assert!(self.stand_in.is_none(), "a stand-in makes no containers, so this shows nothing");
         self.network.containers().into_iter().map(Container).collect()
     }
 

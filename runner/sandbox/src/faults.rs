@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use crate::engine::{Command, Instance, Kill};
 
-const COUNTS_SCRIPT: &str = include_str!("limit_counts.sh");
+pub(crate) const COUNTS_SCRIPT: &str = include_str!("limit_counts.sh");
 
 /// The script prints a dozen short lines.
 const MAX_COUNTS_BYTES: u64 = 64 << 10;

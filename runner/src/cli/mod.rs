@@ -147,7 +147,9 @@ pub fn command() -> clap::Command {
     Cli::command()
 }
 
-pub fn main() -> ExitCode {
+/// Runs the command line, with sandboxes on the engine that `engine` gives.
+pub fn main(engine: crate::engine::Choice) -> ExitCode {
+    crate::engine::choose(engine);
     ringwall_base::ui::install(&terminal::Stderr);
     let exit = run(Cli::parse()).unwrap_or_else(|error| terminal::report(&error));
     ExitCode::from(exit.0)

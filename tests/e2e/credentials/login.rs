@@ -119,11 +119,12 @@ fn without_device_codes_codex_takes_a_login_that_was_made_on_the_host() {
     // This runs the command that was advised, with a script in the place of the browser login.
     let made = "{\n  \"tokens\": {\"refresh_token\": \"mine\"}\n}\n";
     project.write(
-        project.scratch("bin/codex"),
+        project.scratch("tools/codex"),
         format!("#!/bin/sh\nprintf '{made}' > $CODEX_HOME/auth.json"),
     );
     let advised = ran.stderr.lines().find(|line| line.contains("CODEX_HOME=")).unwrap();
-    Person::runs(&project, 80, advised).waits().code(0).says("agents can read");
+    let line = format!("PATH={}:$PATH; {advised}", project.scratch("tools").display());
+    Person::runs(&project, 80, &line).waits().code(0).says("agents can read");
     assert_eq!(kept(&project, "codex"), made);
 }
 

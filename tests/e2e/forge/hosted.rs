@@ -17,7 +17,16 @@ pub(super) struct Lab {
 impl Lab {
     /// Makes a project on a forge of this `kind`. `rest` is added to the policy's `[forge]` table.
     pub(super) fn new(kind: &'static str, steps: &str, rest: &str) -> Lab {
-        let (project, hosted) = (Project::new(), Hosted::start(kind, None));
+        Lab::of(Project::new(), kind, steps, rest)
+    }
+
+    /// Does the same with [`Project::on_stand_in`].
+    pub(super) fn on_stand_in(kind: &'static str, steps: &str, rest: &str) -> Lab {
+        Lab::of(Project::on_stand_in(), kind, steps, rest)
+    }
+
+    fn of(project: Project, kind: &'static str, steps: &str, rest: &str) -> Lab {
+        let hosted = Hosted::start(kind, None);
         project.write("notes.txt", "one\n");
         set_policy(&project, steps, &format!("{}{rest}", hosted.table()));
         let publish = "git init -q --bare ../origin.git; git remote add origin ../origin.git
@@ -89,7 +98,11 @@ impl Lab {
 
 #[test]
 fn on_github_a_red_check_a_thread_and_a_conflict_are_fixed_and_no_write_is_repeated() {
-    let lab = Lab::new("github", "'implement', 'review'", "merge = 'when-green'\nchecks = ['ci']");
+    let lab = Lab::on_stand_in(
+        "github",
+        "'implement', 'review'",
+        "merge = 'when-green'\nchecks = ['ci']",
+    );
     let conflict = |work: &mut _| {
         lab.push("main", "main", "echo rival > item1.txt; echo rival > rival.txt");
         nth_push(work, 4);
@@ -103,7 +116,8 @@ fn on_github_a_red_check_a_thread_and_a_conflict_are_fixed_and_no_write_is_repea
 fn on_gitlab_the_work_is_merged_once_and_a_failed_validation_stops_the_batch() {
     let forge = "merge = 'when-green'\nchecks = ['ci']\nvalidate = 'test ! -f item1.txt'";
     let gate = "[[gate]]\nname = 'unit'\nrun = 'true'";
-    let lab = Lab::new("gitlab", "'implement', 'gates', 'review'", &format!("{forge}\n{gate}"));
+    let lab =
+        Lab::on_stand_in("gitlab", "'implement', 'gates', 'review'", &format!("{forge}\n{gate}"));
     let runs = lab.deliver("work #1 #2 --json", |_| {}).code(1).json();
     assert_eq!([text(&runs[0]["cause"]), text(&runs[1]["state"])], ["validate", "blocked"]);
     assert_eq!(runs[1]["steps"], json!([]));
@@ -141,7 +155,7 @@ fn a_comment_while_a_merge_is_held_up_stops_it_and_one_that_comes_too_late_is_re
 #[test]
 fn a_stacked_unit_does_not_bring_back_what_was_taken_out_of_its_blocker() {
     let forge = "merge = 'when-green'\nchecks = ['ci']\nwait = '1s'";
-    let lab = Lab::new("gitlab", "'implement', 'review'", forge);
+    let lab = Lab::on_stand_in("gitlab", "'implement', 'review'", forge);
     lab.hosted.state().issues =
         vec![Issue::default(), Issue { blockers: vec![1], ..Issue::default() }];
     lab.ringwall("work #1 #2").run().code(3);
@@ -217,7 +231,7 @@ fn watch_takes_an_issue_only_on_a_writers_label_of_its_present_text() {
 
 #[test]
 fn watch_starts_a_unit_from_someone_elses_branch_only_once_it_is_approved_here() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     set_policy(&project, "'implement'", "");
     project.git(["switch", "--create", "theirs"]);
     project.write("changes/0099-x/record.md", "---\nkind: task\nstatus: approved\n---\n\n# X\n");
@@ -292,7 +306,7 @@ fn on_gitlab_watch_reviews_each_new_push_once_and_address_answers_each_thread() 
 
 #[test]
 fn review_takes_a_branch_or_a_fork_and_pays_once_for_a_commit() {
-    let lab = Lab::new("github", "'implement', 'review'", "");
+    let lab = Lab::on_stand_in("github", "'implement', 'review'", "");
     lab.ringwall("review").run().code(2).says("has no commit that its base lacks");
     lab.ringwall("review nothing").run().code(2).says("there is no branch nothing");
     lab.project.sh("git switch -qc mine; echo two >> notes.txt; git commit -qam Two").ok();
@@ -325,7 +339,7 @@ fn review_takes_a_branch_or_a_fork_and_pays_once_for_a_commit() {
 
 #[test]
 fn a_review_just_after_a_push_never_gives_the_verdict_on_the_commit_before() {
-    let lab = Lab::new("github", "'implement', 'review'", "");
+    let lab = Lab::on_stand_in("github", "'implement', 'review'", "");
     let serve = |commit: &str| {
         let update = format!("-C ../origin.git update-ref --no-deref refs/pull/101/head {commit}");
         lab.project.git(update.split(' '))

@@ -176,7 +176,7 @@ fn jira_and_linear_issues_come_in_order_and_each_refusal_says_what_to_do() {
 
 #[test]
 fn jira_and_linear_issues_become_units_and_stacked_pull_requests_that_name_them() {
-    let lab = Lab::new("github", "'implement'", "wait = '1s'");
+    let lab = Lab::on_stand_in("github", "'implement'", "wait = '1s'");
     let (jira, linear) = (Api::start(None, |call| jira(call, false)), Api::start(None, linear));
     let work = || {
         lab.ringwall("work jira:APP-1 linear:ENG-3").envs([

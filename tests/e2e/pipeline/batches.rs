@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-use ringwall_lab::{Project, reply};
+use ringwall_lab::{Project, reply, wait_until};
 
-use super::{PATIENCE, add_units, changed, list, prompt, ringwall, run_file, set_agent, text};
+use super::{add_units, changed, list, prompt, ringwall, set_agent, text};
 
 #[test]
 fn a_unit_builds_on_its_blocker_and_waits_if_that_fails() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     let script = r#"
         case $name in
         top) put top "$(cat base)" ;;
@@ -75,21 +75,22 @@ fn variants_take_turns_at_a_shared_service_and_are_ranked() {
 
 #[test]
 fn eight_runners_that_write_at_once_lose_no_event() {
-    let project = Project::new();
-    let script = "touch ~/ready; for _ in $(seq 4000); do [ -e ~/go ] || sleep 0.25; done
-        for n in $(seq 300); do echo \"#$n\"; sleep 0.01; done; put answer 42; end";
-    set_agent(&project, "pipeline.steps = ['implement']", script);
+    let project = Project::on_stand_in();
+    // Each agent says that it is ready and waits for the others, so that all write at once.
+    let meeting = project.scratch("meeting");
+    project.write(meeting.join(".keep"), "");
+    let script = format!(
+        "touch {0}/$name; for _ in $(seq 4000); do [ -e {0}/go ] || sleep 0.25; done
+        for n in $(seq 300); do echo \"#$n\"; sleep 0.01; done; put answer 42; end",
+        meeting.display()
+    );
+    set_agent(&project, "pipeline.steps = ['implement']", &script);
     let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
     add_units(&project, &names);
     let mut runners = names.map(|name| ringwall(&project, &format!("work {name}")).start());
     runners.iter_mut().for_each(|runner| runner.wait_for("implement: started"));
-    let homes = [1, 2, 3, 4, 5, 6, 7, 8]
-        .map(|run| run_file(&project, &format!("r{run}/01-implement/home")));
-    for home in &homes {
-        let ready = format!("until [ -e {}/ready ]; do sleep 0.2; done", home.display());
-        project.sh(&ready).patience(PATIENCE).ok();
-    }
-    homes.iter().for_each(|home| project.write(home.join("go"), ""));
+    wait_until("each agent", || names.iter().all(|name| meeting.join(name).exists()));
+    project.write(meeting.join("go"), "");
     runners.into_iter().for_each(|runner| drop(runner.finish().code(0)));
 
     for name in names {

@@ -142,7 +142,7 @@ fn faults_are_shown_and_bounded_and_a_rate_limit_is_waited_out() {
 
 #[test]
 fn a_runs_and_a_batchs_limits_on_cost_and_time_each_stop_an_agent_that_never_ends() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     project.write("spending", std::fs::read(format!("{RECORDINGS}/opencode-ok.jsonl")).unwrap());
     add_units(&project, &["endless"]);
     for (key, limit, cause) in [

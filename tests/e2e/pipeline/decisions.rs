@@ -6,7 +6,7 @@ use super::{add_units, changed, list, prompt, receipt, ringwall, set_agent, step
 
 #[test]
 fn a_question_a_dispute_and_a_protected_path_each_park_until_answered() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     let script = r#"
         case $RINGWALL_ROLE:$name in
         implementer:asks) told 'Answer: Use 42' || end '"questions": ["Which number?"]' needs-human
@@ -63,7 +63,7 @@ fn a_question_a_dispute_and_a_protected_path_each_park_until_answered() {
 
 #[test]
 fn a_run_that_a_restart_replaced_is_neither_answered_nor_resumed() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     let script = r#"end '"questions": ["Which number?"]' needs-human"#;
     set_agent(&project, "pipeline.steps = ['implement']", script);
     add_units(&project, &["asks"]);
@@ -80,7 +80,7 @@ fn a_run_that_a_restart_replaced_is_neither_answered_nor_resumed() {
 
 #[test]
 fn a_review_holds_across_a_clean_rebase_and_lapses_with_a_commit() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     let script = r#"
         case $RINGWALL_ROLE in
         implementer) put answer 42 ;;

@@ -79,7 +79,7 @@ fn a_step_goes_on_past_a_lock_that_git_left_and_mends_commits_that_are_unsound()
 
 #[test]
 fn the_clone_of_a_run_that_is_replaced_is_kept_although_its_record_is_damaged() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     let script = r#"if [ -e again ]; then put answer 42; end; fi; echo half >draft; end '' failed"#;
     set_agent(&project, ONE_STEP, script);
     add_units(&project, &["answer"]);

@@ -132,7 +132,7 @@ fn one_gate_cannot_rewrite_the_next() {
 
 #[test]
 fn a_broken_setup_stops_the_run_before_any_agent_starts() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     set_agent(&project, "sandbox.setup = 'echo no such package; exit 7'", "end");
     add_units(&project, &["answer"]);
     ringwall(&project, "work 1").run().code(1).says("setup exited with 7").says("no such package");
