@@ -66,7 +66,7 @@ pub(crate) fn resume(name: &str) -> anyhow::Result<u8> {
     Ok(0)
 }
 
-/// The keeper's way to the runner.
+/// Says whether the keeper has a connection to the runner, or waits for a new one.
 enum Runner {
     Connected(Connection),
     /// The socket exists only in this state, so the proof's check of sockets never meets it otherwise.

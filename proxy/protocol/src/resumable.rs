@@ -1,4 +1,5 @@
-//! How init passes a command's output to the runner, so that a cut connection loses none of it.
+//! Defines how init passes a command's output to the runner, so that a cut connection loses none of
+//! it.
 //!
 //! Init sends frames: a [`Kind`] in one byte, a length in four, and that many bytes. It keeps each
 //! frame until the runner has confirmed it. An *offset* counts the bytes of all frames so far.
@@ -25,7 +26,7 @@ pub enum Kind {
     End = 3,
 }
 
-/// The start of a connection, as init reads it.
+/// Holds the start of a connection, as init reads it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Greeting<'a> {
     pub offset: u64,

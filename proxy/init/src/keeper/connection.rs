@@ -1,4 +1,4 @@
-//! One connection from the runner, and the frames that the runner has yet to confirm.
+//! Serves one connection from the runner, and holds the frames that the runner has yet to confirm.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
@@ -7,7 +7,7 @@ use ringwall_protocol::resumable::{self, Greeting, Kind, MAX_FRAME_BYTES};
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, ioctl_fionbio, read, write};
 
-/// The unconfirmed frames.
+/// Holds the frames that the runner has not confirmed.
 #[derive(Default)]
 pub(super) struct Kept {
     /// This is the offset of the first of `bytes`.
@@ -20,7 +20,7 @@ pub(super) struct Connection {
     to_runner: OwnedFd,
     /// These bytes are not yet a whole greeting or confirmation.
     unread: Vec<u8>,
-    /// All before this offset has been sent. There is none before the greeting.
+    /// Everything before this offset has been sent. It is `None` until the greeting has come.
     sent: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! The keeper's command: feeds it its input, and turns its output into frames.
+//! Runs the keeper's command, feeds it its input, and turns its output into frames.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -23,16 +23,17 @@ const LAST_BYTES: usize = 4 << 20;
 /// Nothing wakes the keeper when the command ends, so it looks this often while a pipe is open.
 const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
-/// It looks this often once both are closed, since that nearly always means that the end is near.
+/// The keeper looks this often once both pipes are closed, since the command is then nearly always
+/// about to end.
 const LOOK_SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
 pub(super) struct Job {
     child: Child,
     /// This is the command's standard input, with what is still to be written to it.
     input: Option<(OwnedFd, Vec<u8>)>,
-    /// These are its pipes that are still open.
+    /// These are the command's output pipes that are still open.
     outputs: Vec<(Kind, OwnedFd)>,
-    /// This is its exit code, and when that was noticed.
+    /// This is the command's exit code, and the time at which its end was noticed.
     exit: Option<(u8, Instant)>,
     has_last_frame: bool,
 }
@@ -87,7 +88,7 @@ impl Job {
             .collect()
     }
 
-    /// How long the keeper may sleep before it must look at the command again.
+    /// Says how long the keeper may sleep before it must look at the command again.
     pub(super) fn patience(&self) -> Option<Timespec> {
         (!self.has_last_frame).then_some(if self.outputs.is_empty() { LOOK_SOON } else { LOOK })
     }
