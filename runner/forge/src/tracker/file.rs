@@ -55,11 +55,11 @@ pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
 }
 
 /// Returns the front matter and the text after it. Of several blocks in a row, the last counts. A
-/// `---` with nothing right below it is a horizontal rule, and what follows is part of the issue.
+/// block that opens like a horizontal rule is left in the text, so that none of the issue is lost.
 fn split_front_matter(mut text: &str) -> (Option<FrontMatter<'_>>, &str) {
     let mut found = None;
     while let Some((front, body)) = FrontMatter::split(text)
-        && front.lines().first().is_some_and(|line| !line.is_blank())
+        && !front.opens_like_a_rule()
     {
         found = Some(front);
         text = body;
@@ -113,10 +113,12 @@ mod tests {
             read(titled).unwrap(),
             ("Fix #12: ls".into(), UnitKind::Bug, "It hangs.".into())
         );
-        for no_front_matter in ["---\n\nkind: bug\n\n---\nMore.", "---\nkind: bug"] {
+        for no_front_matter in
+            ["---\n\nkind: bug\n\n---\nMore.", "---\nkind: bug", " ---\nkind: bug\n---"]
+        {
             assert_eq!(
                 read(no_front_matter).unwrap(),
-                ("idea".into(), UnitKind::Feature, no_front_matter.into())
+                ("idea".into(), UnitKind::Feature, no_front_matter.trim().into())
             );
         }
         assert!(read(" \n").is_err() && read("#\0 \0a\0").is_err());

@@ -13,6 +13,7 @@ use super::{Line, lines};
 pub struct FrontMatter<'a> {
     lines: Vec<Line<'a>>,
     body: Option<&'a str>,
+    is_indented: bool,
 }
 
 /// A field is one `key: value` line. Each of its methods reads the value in one of the forms in
@@ -32,16 +33,17 @@ impl<'a> FrontMatter<'a> {
     pub fn find(text: &'a str) -> Option<FrontMatter<'a>> {
         let bare = |line: &Line<'a>| line.text.trim_start_matches('\u{feff}').trim();
         let mut rest = lines(text).skip_while(|line| bare(line).is_empty());
-        rest.next().filter(|first| bare(first) == "---")?;
+        let opening = rest.next().filter(|first| bare(first) == "---")?;
+        let is_indented = opening.indent() > 0;
         let mut lines = Vec::new();
         while let Some(line) = rest.next() {
             if matches!(line.text.trim_end(), "---" | "...") {
                 let body = rest.next().map_or("", |first| &text[first.start..]);
-                return Some(FrontMatter { lines, body: Some(body) });
+                return Some(FrontMatter { lines, body: Some(body), is_indented });
             }
             lines.push(line);
         }
-        Some(FrontMatter { lines, body: None })
+        Some(FrontMatter { lines, body: None, is_indented })
     }
 
     /// Returns the front matter and the text after it, if `text` has front matter that is closed.
@@ -53,6 +55,12 @@ impl<'a> FrontMatter<'a> {
     /// Returns the text after the front matter, or `None` if the closing line is missing.
     pub fn body(&self) -> Option<&'a str> {
         self.body
+    }
+
+    /// Returns whether the opening `---` is indented or has nothing right below it. Markdown shows
+    /// such a line as a horizontal rule.
+    pub fn opens_like_a_rule(&self) -> bool {
+        self.is_indented || self.lines.first().is_none_or(Line::is_blank)
     }
 
     /// Returns the lines between the opening line and the closing one.

@@ -9,6 +9,8 @@ const BLOCKER_HEADINGS: [&str; 2] = ["blockedby", "dependson"];
 pub struct Section<'a> {
     /// This is the heading in lower case, without anything but its ASCII letters.
     name: String,
+    /// This is the heading as it was written.
+    pub heading: &'a str,
     /// This is false if the heading is indented, or is inside a list item or a quotation.
     pub starts_its_line: bool,
     /// These are the section's lines as a reader sees them, without code and HTML. A link's address
@@ -51,6 +53,7 @@ pub fn sections(text: &str) -> Vec<Section<'_>> {
                 sections.push(Section {
                     name: letters.to_ascii_lowercase(),
                     starts_its_line: range.start == 0 || text[..range.start].ends_with('\n'),
+                    heading: &text[range],
                     prose: Vec::new(),
                     source: &text[section_start..],
                 });

@@ -19,9 +19,15 @@ pub fn blocker_names(text: &str) -> Vec<String> {
         }
     }
     let is_unit = |word: &&str| word.bytes().take_while(u8::is_ascii_digit).count() >= 4;
+    let mut is_list_open = false;
     for section in sections(front.and_then(|front| front.body()).unwrap_or(text)) {
         // An agent's entry in a record's log is a list item, and must not be able to add a blocker.
-        if section.lists_blockers() && section.starts_its_line {
+        let starts_list = section.lists_blockers() && section.starts_its_line;
+        // A list under `##` lasts until the next `##`, so that a `---` within it loses no blocker.
+        if section.starts_its_line && section.heading.starts_with("## ") {
+            is_list_open = starts_list;
+        }
+        if starts_list || is_list_open {
             for line in section.source.lines() {
                 let listed = words(line).filter(|word| !FILLERS.contains(word));
                 names.extend(listed.take_while(is_unit).map(name_in));
@@ -87,8 +93,15 @@ mod tests {
     }
 
     #[test]
-    fn a_unit_counts_in_code_under_a_subheading_and_right_above_a_rule() {
-        for list in ["`0003`", "```\n0003\n```", "### First\n0003", "0003\n---"] {
+    fn a_unit_counts_in_code_under_other_headings_and_around_a_rule() {
+        for list in [
+            "`0003`",
+            "```\n0003\n```",
+            "### First\n0003",
+            "0003\n---",
+            "Soon\n---\n0003",
+            "# Soon\n0003",
+        ] {
             assert_eq!(blocker_names(&format!("## Blocked by\n{list}\n")), ["0003"], "{list}");
         }
     }
