@@ -1,4 +1,5 @@
-//! This module reads a user's own file, which has defaults for harnesses and models, and `[history]`.
+//! This module reads a user's own file, which has defaults for harnesses and models, and
+//! `[history]`.
 
 use crate::error::Error;
 use crate::file;

@@ -1,4 +1,5 @@
-//! This module changes a policy file, and keeps its comments, layout, line ends and byte-order mark.
+//! This module changes a policy file, and keeps its comments, layout, line ends and byte-order
+//! mark.
 
 use std::collections::HashSet;
 use std::fmt::Display;

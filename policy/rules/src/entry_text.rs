@@ -9,7 +9,8 @@ use crate::invalid::Invalid;
 use crate::name::{HostName, NameError};
 use crate::reserved;
 
-/// The usual protocol of these ports does not start with a TLS hello, so a TLS rule would never match.
+/// The usual protocol of these ports does not start with a TLS hello, so a TLS rule would never
+/// match.
 const NOT_TLS_PORTS: [u16; 16] =
     [21, 22, 23, 25, 110, 143, 389, 587, 1433, 3306, 5432, 5672, 6379, 9418, 11211, 27017];
 
@@ -71,7 +72,8 @@ impl FromStr for Target {
     }
 }
 
-/// Reads a pattern that counts on every port, as in `deny`. A pasted `https://name/` means that name.
+/// Reads a pattern that counts on every port, as in `deny`. A pasted `https://name/` means that
+/// name.
 impl FromStr for Pattern {
     type Err = Invalid;
 

@@ -11,7 +11,8 @@
 //! | What is left of the rules for a role? | [`Index::narrow`] |
 //! | Does a change widen the rules? | [`Comparison::between`] |
 //!
-//! The specification is `tests/model/specification.rs`, and the tests beside it hold this crate to it.
+//! The specification is `tests/model/specification.rs`, and the tests beside it hold this crate to
+//! it.
 
 #![forbid(unsafe_code)]
 

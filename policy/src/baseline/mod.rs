@@ -121,7 +121,8 @@ impl Baseline {
         Ok(if found.is_empty() { Binding::Bound(bound) } else { Binding::Refused(found) })
     }
 
-    /// Returns what would be wrong with granting `entry` to a running sandbox whose policy is bound.
+    /// Returns what would be wrong with granting `entry` to a running sandbox whose policy is
+    /// bound.
     pub fn violations_of_grant(&self, bound: &Policy, entry: &Entry) -> Vec<Violation> {
         let mut found = self.denied_by_baseline([entry]);
         found.extend(self.violations(&bound.with_grants([entry.clone()])));

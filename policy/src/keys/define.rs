@@ -18,23 +18,26 @@ macro_rules! keys {
         #[derive(Clone, Copy)]
         pub(crate) struct $keys<'a> {
             pub(crate) table: $crate::reader::Table<'a>,
-            declared: &'a $crate::keys::Declared,
+            declared: &'a $crate::keys::declared::Declared,
         }
 
-        impl<'a> $crate::keys::Keys<'a> for $keys<'a> {
+        impl<'a> $crate::keys::key::Keys<'a> for $keys<'a> {
             const PATH: &'static str = $path;
             const NAMES: &'static [&'static str] = &[$(stringify!($name)),*];
             $(const ABOUT: Option<&'static str> = Some($table_about);)?
 
-            fn new(table: $crate::reader::Table<'a>, declared: &'a $crate::keys::Declared) -> Self {
+            fn new(
+                table: $crate::reader::Table<'a>,
+                declared: &'a $crate::keys::declared::Declared,
+            ) -> Self {
                 Self { table, declared }
             }
 
-            fn properties() -> Vec<$crate::keys::Property> {
-                vec![$($crate::keys::Property {
+            fn properties() -> Vec<$crate::keys::key::Property> {
+                vec![$($crate::keys::key::Property {
                     name: stringify!($name),
                     about: $about,
-                    shape: $crate::keys::Form::shape(&$form),
+                    shape: $crate::keys::form::Form::shape(&$form),
                     is_required: false $(|| $required)?,
                     default: serde_json::json!([$($default)?])[0].clone(),
                     examples: serde_json::json!([$($examples)?])[0].clone(),
@@ -44,19 +47,19 @@ macro_rules! keys {
 
         impl<'a> $keys<'a> {
             $(#[doc = $about]
-            pub(crate) fn $name(self) -> $crate::keys::Key<'a, $type> {
+            pub(crate) fn $name(self) -> $crate::keys::key::Key<'a, $type> {
                 fn read(
                     value: $crate::reader::Value,
-                    declared: &$crate::keys::Declared,
+                    declared: &$crate::keys::declared::Declared,
                 ) -> Result<$type, $crate::error::Error> {
-                    $crate::keys::Form::read(&$form, value, declared).map(Into::into)
+                    $crate::keys::form::Form::read(&$form, value, declared).map(Into::into)
                 }
-                $crate::keys::Key {
+                $crate::keys::key::Key {
                     table: self.table,
                     declared: self.declared,
                     name: stringify!($name),
                     read_value: read,
-                    if_absent: $crate::keys::keys!(
+                    if_absent: $crate::keys::define::keys!(
                         @absent $type, read $(, required $required)? $(, default $default)?
                     ),
                     first_example: || serde_json::json!([$($examples)?])[0][0].clone(),
@@ -69,7 +72,7 @@ macro_rules! keys {
     (@absent $type:ty, $read:ident, default $default:tt) => {
         || {
             static DEFAULT: std::sync::LazyLock<$type> = std::sync::LazyLock::new(|| {
-                $crate::keys::read_default(&serde_json::json!($default), $read)
+                $crate::keys::key::read_default(&serde_json::json!($default), $read)
             });
             Some(Clone::clone(&*DEFAULT))
         }
@@ -86,13 +89,15 @@ macro_rules! table {
         $keys:ident for $path:literal $(, about: $about:literal)?;
         $($entries:tt)*
     ) => {
-        $crate::keys::table!(
+        $crate::keys::define::table!(
             @sort ([$(#[$attribute])*] $struct $keys [for $path $(, about: $about)?]) [] [] []
             $($entries)*
         );
     };
     (@sort $head:tt $fields:tt $steps:tt $parts:tt key $name:ident: $($rest:tt)*) => {
-        $crate::keys::table!(@sort $head $fields $steps $parts key $name as $name: $($rest)*);
+        $crate::keys::define::table!(
+            @sort $head $fields $steps $parts key $name as $name: $($rest)*
+        );
     };
     (
         @sort ($attributes:tt $struct:ident $keys:ident $path:tt)
@@ -100,7 +105,7 @@ macro_rules! table {
         key $name:ident as $field:ident: $type:ty { about: $about:literal, $($options:tt)* }
         $($rest:tt)*
     ) => {
-        $crate::keys::table!(
+        $crate::keys::define::table!(
             @sort ($attributes $struct $keys $path)
             [$($fields)* (#[doc = $about] $field: $type)]
             [$($steps)* ($field = |keys: $keys| keys.$name().read())]
@@ -112,7 +117,7 @@ macro_rules! table {
         @sort $head:tt $fields:tt $steps:tt [$($parts:tt)*]
         part $name:ident: $type:ty { $($options:tt)* } $($rest:tt)*
     ) => {
-        $crate::keys::table!(
+        $crate::keys::define::table!(
             @sort $head $fields $steps [$($parts)* part $name: $type { $($options)* }] $($rest)*
         );
     };
@@ -120,13 +125,15 @@ macro_rules! table {
         @sort $head:tt [$($fields:tt)*] [$($steps:tt)*] $parts:tt
         $(#[$doc:meta])* field $field:ident: $type:ty = $function:expr; $($rest:tt)*
     ) => {
-        $crate::keys::table!(
+        $crate::keys::define::table!(
             @sort $head [$($fields)* ($(#[$doc])* $field: $type)] [$($steps)* ($field = $function)]
             $parts $($rest)*
         );
     };
     (@sort $head:tt $fields:tt [$($steps:tt)*] $parts:tt check $function:expr; $($rest:tt)*) => {
-        $crate::keys::table!(@sort $head $fields [$($steps)* (() = $function)] $parts $($rest)*);
+        $crate::keys::define::table!(
+            @sort $head $fields [$($steps)* (() = $function)] $parts $($rest)*
+        );
     };
     (
         @sort ([$($attributes:tt)*] $struct:ident $keys:ident [$($path:tt)*])
@@ -141,16 +148,16 @@ macro_rules! table {
         impl $struct {
             pub(crate) fn read(
                 value: $crate::reader::Value,
-                declared: &$crate::keys::Declared,
+                declared: &$crate::keys::declared::Declared,
             ) -> Result<Self, $crate::error::Error> {
-                let keys = <$keys as $crate::keys::Keys>::open(value, declared)?;
+                let keys = <$keys as $crate::keys::key::Keys>::open(value, declared)?;
                 $(let step: fn($keys) -> Result<_, $crate::error::Error> = $step;
                 let $binding = step(keys)?;)*
                 Ok(Self { $($field),* })
             }
         }
 
-        $crate::keys::keys! { $keys $($path)*; $($parts)* }
+        $crate::keys::define::keys! { $keys $($path)*; $($parts)* }
     };
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 
 use super::declared::Declared;
-use super::shapes;
+use super::shapes::{list_of, one_of, table_of};
 use crate::error::Error;
 use crate::reader::Value;
 
@@ -78,7 +78,7 @@ impl<F: Form> Form for List<F> {
     }
 
     fn shape(&self) -> Json {
-        shapes::list_of(self.0.shape())
+        list_of(self.0.shape())
     }
 }
 
@@ -90,7 +90,7 @@ impl<T, F: Form<Output = (String, T)>> Form for Named<F> {
     }
 
     fn shape(&self) -> Json {
-        shapes::table_of(self.0(), self.1.shape())
+        table_of(self.0(), self.1.shape())
     }
 }
 
@@ -102,7 +102,7 @@ impl<T: Copy> Form for Choice<T> {
     }
 
     fn shape(&self) -> Json {
-        shapes::one_of(self.0.iter().map(|&(word, _)| word))
+        one_of(self.0.iter().map(|&(word, _)| word))
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value as Json, json};
 
 use super::declared::Declared;
-use super::{json, shapes};
+use super::json::{merged, one_line, without_nulls};
+use super::shapes::open_to_keywords;
 use crate::error::Error;
 use crate::reader::{File, Listing, Table, Value, parse_toml};
 
@@ -34,7 +35,7 @@ pub(crate) trait Keys<'a>: Sized {
         let required = properties.iter().filter(|property| property.is_required);
         let required: Vec<_> = required.map(|property| property.name).collect();
         let properties = properties.into_iter().map(Property::into_schema);
-        json::without_nulls(json!({
+        without_nulls(json!({
             "description": Self::ABOUT,
             "type": "object",
             "additionalProperties": false,
@@ -56,12 +57,12 @@ pub(crate) struct Property {
 
 impl Property {
     fn into_schema(self) -> (String, Json) {
-        let schema = json::merged([
+        let schema = merged([
             json!({ "description": self.about }),
-            shapes::open_to_keywords(self.shape),
+            open_to_keywords(self.shape),
             json!({ "default": self.default, "examples": self.examples }),
         ]);
-        (self.name.to_owned(), json::without_nulls(schema))
+        (self.name.to_owned(), without_nulls(schema))
     }
 }
 
@@ -101,7 +102,7 @@ impl<'a, T> Key<'a, T> {
     }
 
     fn missing(&self) -> Error {
-        let example = json::one_line(&(self.first_example)());
+        let example = one_line(&(self.first_example)());
         let name = self.name;
         self.table.error(format!("`{name}` is missing"), format!("add {name} = {example}"))
     }

@@ -29,15 +29,15 @@
 //! Keys are listed in the order of their entries. Fields and checks run in the order of theirs, and
 //! the first fault is the one that is reported.
 
-mod declared;
-mod define;
-mod form;
+pub(crate) mod declared;
+pub(crate) mod define;
+pub(crate) mod form;
 pub(crate) mod forms;
 pub(crate) mod json;
-mod key;
+pub(crate) mod key;
 pub(crate) mod shapes;
 
 pub(crate) use self::declared::Declared;
 pub(crate) use self::define::{keys, table};
 pub(crate) use self::form::{Choice, Count, Form, List, Named, Plain, Referring};
-pub(crate) use self::key::{Key, Keys, Property, read_default, read_empty_table};
+pub(crate) use self::key::{Keys, read_empty_table};

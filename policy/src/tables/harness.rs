@@ -87,7 +87,8 @@ fn read_name(value: Value, declared: &Declared) -> Result<String, Error> {
     Err(value.error(format!("there is no harness {name:?}"), fix))
 }
 
-/// A table that is named after a built-in harness has that one as its base, unless it says otherwise.
+/// A table that is named after a built-in harness has that one as its base, unless it says
+/// otherwise.
 fn read_base(keys: HarnessKeys) -> Result<Option<HarnessKind>, Error> {
     Ok(keys.base().read()?.or(HarnessKind::named(keys.table.key())))
 }

@@ -1,7 +1,8 @@
 //! This module defines the tables of a policy file, one in each of its modules.
 //!
 //! To add a key, add one `key` entry to its table. The compiler then asks, in `diff`, what a change
-//! to that key means. The module `keys` describes the entries.
+//! to that key means. The module `keys` describes the entries. Tests then ask for the key in
+//! `docs/policy.md`, and for a fresh `docs/ringwall.schema.json`.
 
 pub(crate) mod forge;
 pub(crate) mod gate;

@@ -60,7 +60,7 @@ table! {
     key ask_timeout: Duration {
         about: "How long a connection is held for an answer.",
         form: DURATION,
-        // This is long enough to change windows and read, and most clients wait as long.
+        // This is long enough to change windows and read, and within the patience of most clients.
         default: "2m",
     }
     key ech as refuse_ech: bool {

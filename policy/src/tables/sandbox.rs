@@ -116,7 +116,8 @@ fn check_outline(keys: SandboxKeys) -> Result<(), Error> {
     keys.env().written().map(Value::pairs).transpose().map(drop)
 }
 
-/// An image's name must be plain, because it goes into the engine's URL paths and into a Dockerfile.
+/// An image's name must be plain, because it goes into the engine's URL paths and into a
+/// Dockerfile.
 fn read_image(value: Value) -> Result<String, Error> {
     let image = value.line()?;
     let is_plain =

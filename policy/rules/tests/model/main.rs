@@ -1,19 +1,21 @@
 //! These tests hold the crate to a reference model, for every case of a small universe.
 //!
-//! `specification` says what a decision should be, and uses nothing of the crate. `universe` lists
-//! the policies, roles and questions. `real` puts them to the crate.
+//! `specification` says what a decision should be, and `widening` says when one is wider than
+//! another. `universe` lists the policies, roles and questions, and `real` puts them to the crate.
 
 #![cfg(test)]
 
 mod real;
 mod specification;
 mod universe;
+mod widening;
 
 use std::collections::{BTreeSet, HashMap};
 
 use ringwall_rules::{Comparison, Index};
 
-use self::specification::{Clause, Question, Route, Statement, Verdict};
+use self::specification::{Question, Route, Statement, Verdict};
+use self::widening::Clause;
 
 #[test]
 fn every_decision_is_the_one_that_the_specification_gives() {
@@ -68,7 +70,8 @@ fn a_role_gets_its_share_and_never_more_than_the_project() {
                 if let Some(fault) = fault_of_role(&policy, role, &question.model, whole, share) {
                     let question = question.model;
                     panic!(
-                        "{fault}: {role:?} of {policy:?} turns {whole:?} into {share:?} for {question:?}"
+                        "{fault}: {role:?} of {policy:?}, on {question:?}: \
+                         {whole:?} becomes {share:?}"
                     );
                 }
             }
@@ -83,14 +86,14 @@ fn fault_of_role(
     whole: &Verdict,
     share: &Verdict,
 ) -> Option<&'static str> {
-    if specification::is_wider(question, whole, share) {
+    if widening::is_wider(question, whole, share) {
         return Some("the role widens");
     }
     // A look-up has no port, so it may succeed for a name whose ports the role has all lost.
     if question.transport.is_none() || matches!(whole, Verdict::Deny(_)) {
         return None;
     }
-    if !specification::is_in_share(policy, role, question) {
+    if !widening::is_in_share(policy, role, question) {
         return (!matches!(share, Verdict::Deny(_))).then_some("the role keeps too much");
     }
     (share != whole && !role.contains(&Clause::NoPresets)).then_some("the role loses too much")
@@ -126,7 +129,7 @@ fn a_change_that_is_said_not_to_widen_does_not() {
                 let widens = || Comparison::between(old_index, new_index).widens();
                 let mut cases = questions.iter().zip(old_verdicts).zip(new_verdicts);
                 let widened = cases.find(|((question, before), after)| {
-                    specification::change_widens(question, (old, before), (new, after))
+                    widening::change_widens(question, (old, before), (new, after))
                 });
                 if let Some(case) = widened {
                     assert!(widens(), "{old:?} to {new:?} is said not to widen, but {case:?}");

@@ -7,8 +7,9 @@ use ringwall_rules::{
     Route, Rule, Rules, Service, Share, Target,
 };
 
-use crate::specification::{self as model, Clause, Hosts, Statement, Terms, Transport, Verdict};
+use crate::specification::{self as model, Hosts, Statement, Terms, Transport, Verdict};
 use crate::universe;
+use crate::widening::Clause;
 
 pub(crate) fn rules(policy: &[Statement]) -> Rules {
     let mut rules = Rules::default();

@@ -8,7 +8,8 @@ use crate::specification::Statement::{
     Allow, Ask, Blocked, Ceiling, Deny, Learn, Secret, Service, WithheldService,
 };
 use crate::specification::Terms::{FromPreset, Inspect, Methods, Plain, UploadLimit};
-use crate::specification::{Clause, Hosts, Question, Statement, Transport};
+use crate::specification::{Hosts, Question, Statement, Transport};
+use crate::widening::Clause;
 
 /// The wide pattern covers the other two, which share no name.
 pub(crate) const WIDE: Hosts = "*.a.test";
