@@ -27,6 +27,12 @@ pub(crate) fn build(command_line: &[OsString], proven: &Proven) -> Command {
 
 /// Says why the command did not start, and gives the exit code that a shell would.
 pub(crate) fn not_started(command: &Command, error: &io::Error) -> u8 {
-    render::note(&format!("cannot run {}: {error}", command.get_program().display()));
-    if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    let (code, message) = why_not_started(command, error);
+    render::note(&message);
+    code
+}
+
+pub(crate) fn why_not_started(command: &Command, error: &io::Error) -> (u8, String) {
+    let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+    (code, format!("cannot run {}: {error}", command.get_program().display()))
 }

@@ -2,8 +2,8 @@
 //!
 //! [`ringwall_protocol::resumable`] has the format. The first connection is init's own standard input
 //! and output. If that is cut, init listens on a socket, to which `ringwall-init resume` joins a new
-//! one. The keeper is as confined as the command. The agent can reach that socket, but could only
-//! spoil its own output there: the runner takes the exit code from the engine.
+//! one. The keeper is as confined as the command. The agent can take that socket over, and so spoil
+//! its own output, but it cannot claim a success without the token that only the keeper has.
 
 mod connection;
 mod job;
@@ -16,36 +16,44 @@ use std::process::Command;
 use std::{fs, thread};
 
 use anyhow::Context;
+use ringwall_protocol::resumable::{Frame, Request};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::connection::{Connection, Kept};
 use self::job::Job;
-use crate::command;
+use crate::{command, render};
 
 /// A container has this folder to itself, and tools that tidy /tmp leave it alone.
 const SOCKET_FOLDER: &str = "/dev/shm";
 
 /// Runs `command` to its end, and gives its exit code once the runner has all of its output.
 pub(crate) fn run(name: &str, mut command: Command) -> anyhow::Result<u8> {
-    let mut runner = Runner::Connected(Connection::new(io::stdin(), io::stdout())?);
+    let request = Request::read(io::stdin()).context("cannot read the runner's request")?;
+    let mut runner = Runner::Connected(Connection::first()?);
     let mut kept = Kept::default();
-    let input = loop {
-        runner.wait(&kept, Vec::new(), None)?;
-        if let Some(input) = runner.exchange(name, &mut kept)? {
-            break input;
+    kept.push(Frame::Ready);
+    runner.deliver(name, &mut kept)?;
+    let code = match Job::start(&mut command, request.input) {
+        Ok(job) => attend(job, &mut runner, name, &mut kept)?,
+        Err(error) => {
+            let (code, message) = command::why_not_started(&command, &error);
+            kept.push(Frame::Stderr(render::as_note(&message).as_bytes()));
+            code
         }
     };
-    let mut job = match Job::start(&mut command, input) {
-        Ok(job) => job,
-        Err(error) => return Ok(command::not_started(&command, &error)),
-    };
+    kept.push(code.try_into().map_or(Frame::Succeeded(&request.token), Frame::Failed));
+    runner.deliver(name, &mut kept)?;
+    Ok(code)
+}
+
+/// Passes the job's output on until there is no more, and gives its exit code.
+fn attend(mut job: Job, runner: &mut Runner, name: &str, kept: &mut Kept) -> anyhow::Result<u8> {
     loop {
-        let code = job.advance(&mut kept)?;
-        runner.exchange(name, &mut kept)?;
-        match code {
-            Some(code) if kept.is_empty() => return Ok(code),
-            _ => runner.wait(&kept, job.awaited(&kept), job.patience())?,
+        if let Some(code) = job.advance(kept)? {
+            return Ok(code);
         }
+        runner.exchange(name, kept)?;
+        runner.wait(kept, job.awaited(kept), Some(job.patience()))?;
     }
 }
 
@@ -74,27 +82,36 @@ enum Runner {
 }
 
 impl Runner {
-    /// Does all that is possible without waiting. Gives the command's input if a greeting has come.
-    fn exchange(&mut self, name: &str, kept: &mut Kept) -> anyhow::Result<Option<Vec<u8>>> {
+    /// Returns when the runner has confirmed all that is kept.
+    fn deliver(&mut self, name: &str, kept: &mut Kept) -> anyhow::Result<()> {
+        while !kept.is_empty() {
+            self.wait(kept, Vec::new(), None)?;
+            self.exchange(name, kept)?;
+        }
+        Ok(())
+    }
+
+    /// Does all that is possible without waiting.
+    fn exchange(&mut self, name: &str, kept: &mut Kept) -> anyhow::Result<()> {
         match self {
-            Runner::Connected(connection) => match connection.exchange(kept) {
-                Ok(input) => return Ok(input),
-                Err(_) => {
+            Runner::Connected(connection) => {
+                if connection.exchange(kept).is_err() {
                     let listener = UnixListener::bind(socket_path(name))?;
                     listener.set_nonblocking(true)?;
                     *self = Runner::Awaited(listener);
                 }
-            },
+            }
             Runner::Awaited(listener) => match listener.accept() {
                 Ok((stream, _)) => {
-                    fs::remove_file(socket_path(name))?;
-                    *self = Runner::Connected(Connection::new(&stream, &stream)?);
+                    // The agent may have removed it already.
+                    let _ = fs::remove_file(socket_path(name));
+                    *self = Runner::Connected(Connection::later(&stream)?);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Err(error) => return Err(error.into()),
             },
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Sleeps until the runner or one of `others` is ready, or `patience` has passed.

@@ -22,7 +22,12 @@ pub(crate) fn problems(mut out: impl Write + IsTerminal, report: &Report) -> io:
 
 pub(crate) fn note(text: &str) {
     // With stderr closed there is nobody to tell.
-    let _ = writeln!(io::stderr(), "ringwall: {}", escape(text));
+    let _ = io::stderr().write_all(as_note(text).as_bytes());
+}
+
+/// Gives the line that [`note`] shows.
+pub(crate) fn as_note(text: &str) -> String {
+    format!("ringwall: {}\n", escape(text))
 }
 
 fn wants_colour(out: &impl IsTerminal) -> bool {

@@ -1,16 +1,18 @@
-//! Defines how init passes a command's output to the runner, so that a cut connection loses none of
-//! it.
+//! Defines how init passes a command's output and exit code to the runner, so that a cut connection
+//! loses neither. Every number is big-endian.
 //!
-//! Init sends frames: a [`Kind`] in one byte, a length in four, and that many bytes. It keeps each
-//! frame until the runner has confirmed it. An *offset* counts the bytes of all frames so far.
+//! 1. The runner sends a [`Request`] on init's standard input.
+//! 2. Init sends [`Frame`]s: a kind in one byte, a length in four, and that many bytes. It keeps each
+//!    until the runner has confirmed it.
+//! 3. The runner confirms by sending an *offset*, in eight bytes, which counts the bytes of all the
+//!    frames that it has. It starts each later connection with one too.
 //!
-//! The runner starts every connection with a greeting: the offset that it has reached, the length of
-//! the command's input, and that input. After that it sends only offsets, each of which confirms all
-//! before it. Offsets and the input's length have eight bytes. Every number is big-endian.
-//!
-//! Init starts the command at the first whole greeting, so no command gets only a part of its input.
+//! Init starts the command only when [`Frame::Ready`] is confirmed. So no command gets a part of its
+//! input, and a runner that has not seen that frame knows that the command has not run.
 
-pub const HEADER_BYTES: usize = 5;
+use std::io::{self, Read};
+
+const HEADER_BYTES: usize = 5;
 
 /// A frame holds at most this much output, which is what a pipe holds.
 pub const MAX_FRAME_BYTES: usize = 64 << 10;
@@ -18,55 +20,85 @@ pub const MAX_FRAME_BYTES: usize = 64 << 10;
 /// Init stops reading from the command while this much is unconfirmed, so the command then waits.
 pub const WINDOW_BYTES: usize = 1 << 20;
 
+/// A random value that init gives back only if the command exits with 0.
+///
+/// A later connection goes through a socket that the agent could take over. The agent never sees the
+/// request, so it cannot make a command that failed look as if it had succeeded.
+pub type SuccessToken = [u8; 16];
+
+pub struct Request {
+    pub token: SuccessToken,
+    /// This is all of the command's standard input.
+    pub input: Vec<u8>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Stdout = 1,
-    Stderr = 2,
-    /// This frame is empty, and is the last. Init exits once it is confirmed.
-    End = 3,
+pub enum Frame<'a> {
+    /// This is the first frame: init has the whole request.
+    Ready,
+    Stdout(&'a [u8]),
+    Stderr(&'a [u8]),
+    /// This or [`Frame::Failed`] is the last frame. Init exits once it is confirmed.
+    Succeeded(&'a SuccessToken),
+    Failed(std::num::NonZeroU8),
 }
 
-/// Holds the start of a connection, as init reads it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Greeting<'a> {
-    pub offset: u64,
-    pub input: &'a [u8],
-    /// These are the bytes that follow the greeting.
-    pub rest: &'a [u8],
+pub struct NotAFrame;
+
+impl Request {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [&self.token[..], &(self.input.len() as u64).to_be_bytes(), &self.input].concat()
+    }
+
+    /// Reads a request. It is an error if `source` ends before the request does.
+    pub fn read(mut source: impl Read) -> io::Result<Request> {
+        let mut token = SuccessToken::default();
+        let mut length = [0; 8];
+        source.read_exact(&mut token)?;
+        source.read_exact(&mut length)?;
+        let length = u64::from_be_bytes(length);
+        let mut input = Vec::new();
+        if source.take(length).read_to_end(&mut input)? as u64 != length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(Request { token, input })
+    }
 }
 
-pub fn frame(kind: Kind, bytes: &[u8]) -> Vec<u8> {
-    [&[kind as u8][..], &(bytes.len() as u32).to_be_bytes(), bytes].concat()
-}
+impl Frame<'_> {
+    pub fn to_bytes(self) -> Vec<u8> {
+        let (kind, bytes): (u8, &[u8]) = match self {
+            Frame::Ready => (0, &[]),
+            Frame::Stdout(bytes) => (1, bytes),
+            Frame::Stderr(bytes) => (2, bytes),
+            Frame::Succeeded(token) => (3, token),
+            Frame::Failed(code) => (4, &[code.get()]),
+        };
+        [&[kind][..], &(bytes.len() as u32).to_be_bytes(), bytes].concat()
+    }
 
-/// Gives a frame's kind and length, or `None` if these bytes are no header.
-pub fn read_header(&[kind, length @ ..]: &[u8; HEADER_BYTES]) -> Option<(Kind, usize)> {
-    let kind =
-        [Kind::Stdout, Kind::Stderr, Kind::End].into_iter().find(|own| *own as u8 == kind)?;
-    let length = u32::from_be_bytes(length) as usize;
-    (length <= MAX_FRAME_BYTES).then_some((kind, length))
-}
-
-pub fn greeting(offset: u64, input: &[u8]) -> Vec<u8> {
-    [&offset.to_be_bytes()[..], &(input.len() as u64).to_be_bytes(), input].concat()
-}
-
-/// Gives the greeting at the start of `bytes`, once all of it is there.
-pub fn read_greeting(bytes: &[u8]) -> Option<Greeting<'_>> {
-    let (offset, rest) = read_offset(bytes)?;
-    let (length, rest) = read_offset(rest)?;
-    let (input, rest) = rest.split_at_checked(length.try_into().ok()?)?;
-    Some(Greeting { offset, input, rest })
-}
-
-pub fn confirmation(offset: u64) -> [u8; 8] {
-    offset.to_be_bytes()
-}
-
-/// Gives the offset at the start of `bytes`, and what follows it.
-pub fn read_offset(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let (offset, rest) = bytes.split_first_chunk()?;
-    Some((u64::from_be_bytes(*offset), rest))
+    /// Gives the frame at the start of `bytes` and its size, once all of it is there.
+    pub fn read(bytes: &[u8]) -> Result<Option<(Frame<'_>, usize)>, NotAFrame> {
+        let Some(([kind, length @ ..], rest)) = bytes.split_first_chunk::<HEADER_BYTES>() else {
+            return Ok(None);
+        };
+        let length = u32::from_be_bytes(*length) as usize;
+        if length > MAX_FRAME_BYTES {
+            return Err(NotAFrame);
+        }
+        let Some(body) = rest.get(..length) else { return Ok(None) };
+        // Output is never empty, so each frame of it counts towards the runner's limit on output.
+        let frame = match (kind, body) {
+            (0, []) => Frame::Ready,
+            (1, [_, ..]) => Frame::Stdout(body),
+            (2, [_, ..]) => Frame::Stderr(body),
+            (3, _) => Frame::Succeeded(body.try_into().map_err(|_| NotAFrame)?),
+            (4, &[code]) => Frame::Failed(code.try_into().map_err(|_| NotAFrame)?),
+            _ => return Err(NotAFrame),
+        };
+        Ok(Some((frame, HEADER_BYTES + length)))
+    }
 }
 
 #[cfg(test)]
@@ -74,16 +106,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_greeting_that_was_cut_anywhere_is_not_yet_a_greeting() {
-        let whole = greeting(7, b"input");
-        assert!((0..whole.len()).all(|length| read_greeting(&whole[..length]).is_none()));
-        assert_eq!(read_greeting(&whole), Some(Greeting { offset: 7, input: b"input", rest: b"" }));
+    fn a_request_that_was_cut_anywhere_is_refused() {
+        let whole = Request { token: [7; 16], input: b"input".into() }.to_bytes();
+        assert!((0..whole.len()).all(|length| Request::read(&whole[..length]).is_err()));
+        let request = Request::read(&whole[..]).unwrap();
+        assert_eq!((request.token, request.input), ([7; 16], b"input".into()));
     }
 
     #[test]
-    fn an_engines_complaint_is_not_taken_for_a_frame() {
-        let header = |bytes: &[u8]| read_header(bytes.first_chunk().unwrap());
-        assert_eq!(header(&frame(Kind::Stderr, b"abc")), Some((Kind::Stderr, 3)));
-        assert_eq!(header(b"OCI runtime exec failed"), None);
+    fn a_frame_is_read_only_when_it_is_whole() {
+        let failed = Frame::Failed(7.try_into().unwrap());
+        for frame in [Frame::Ready, Frame::Stderr(b"abc"), Frame::Succeeded(&[1; 16]), failed] {
+            let whole = frame.to_bytes();
+            assert!((0..whole.len()).all(|length| Frame::read(&whole[..length]) == Ok(None)));
+            assert_eq!(Frame::read(&whole), Ok(Some((frame, whole.len()))));
+        }
+    }
+
+    #[test]
+    fn an_engines_complaint_empty_output_and_a_failure_with_code_0_are_no_frames() {
+        for bytes in [&b"OCI runtime exec failed"[..], b"\x01\0\0\0\0", b"\x04\0\0\0\x01\0"] {
+            assert_eq!(Frame::read(bytes), Err(NotAFrame));
+        }
     }
 }

@@ -61,15 +61,17 @@ impl OfflineContainer {
 
     async fn start(&self) -> Result<Started> {
         let name = format!("{}-{}", self.name_prefix, random_id()?);
-        let id = self.client.create(&name, &self.container).await?;
         let started = async {
+            let id = self.client.create(&name, &self.container).await?;
             let lifeline = self.client.attach(&id, Stdio::Pipes).await?;
-            self.client.start(&id).await.map(|()| lifeline)
+            self.client.start(&id).await.map(|()| Started { id, lifeline })
         };
-        match started.await {
-            Ok(lifeline) => Ok(Started { id, lifeline }),
-            Err(error) => self.client.remove(&id).await.and(Err(error)),
+        let started = started.await;
+        if started.is_err() {
+            // It goes by its name, since it may exist although the answer with its id was lost.
+            self.client.remove(&ContainerId::named(&name)?).await?;
         }
+        started
     }
 
     async fn run_once(
@@ -82,7 +84,7 @@ impl OfflineContainer {
             Some(started) => &started.id,
             None => &started.insert(self.start().await?).id,
         };
-        let mut process = Resumable::start(&self.client, id, "confine", command).await?;
+        let mut process = Resumable::new(&self.client, id, "confine", command)?;
         <dyn Process>::finish(&mut process, limit).await
     }
 }
@@ -105,10 +107,10 @@ impl Offline for OfflineContainer {
                 return finished;
             }
             tries += 1;
-            match started.take() {
-                Some(lost) => self.client.remove(&lost.id).await?,
-                None => drop(self.client.reconnect().await),
+            if let Some(lost) = &*started {
+                self.client.remove(&lost.id).await?;
             }
+            *started = None;
         }
     }
 

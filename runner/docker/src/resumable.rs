@@ -1,155 +1,195 @@
-//! A command whose output outlasts a cut connection to the engine.
+//! A command whose output and exit code outlast a cut connection to the engine.
 //!
-//! The engine cannot attach to an exec a second time, and throws its output away once nobody reads.
-//! So init keeps that output until the runner has confirmed it, as [`ringwall_protocol::resumable`]
-//! describes. The exit code always comes from the engine, and never from that stream.
+//! The engine cannot attach to an exec a second time. Once it has failed to pass some output on, it
+//! also reports the exit code 126, although the process still runs. So init keeps both until the
+//! runner has confirmed them, as [`ringwall_protocol::resumable`] describes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
+use ring::rand::{SystemRandom, generate};
 use ringwall_base::error::{Cause, Failure};
 use ringwall_base::state::random_id;
-use ringwall_protocol::resumable::{self, HEADER_BYTES, Kind, WINDOW_BYTES};
+use ringwall_protocol::resumable::{Frame, NotAFrame, Request, WINDOW_BYTES};
 use ringwall_sandbox::engine::{Chunk, Command, Fault, Process, Stdio, Streams};
 use ringwall_sandbox::paths::INIT;
 use tokio::io::AsyncWriteExt;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::client::{self, Client, ContainerId, Exec, ExecId, strings};
 
-/// The engine notes an exit code just after the output ends. If it takes longer than this, the
-/// stream is taken to have been cut.
-const EXIT_DELAY: Duration = Duration::from_secs(1);
+/// This gives the engine time to note an exit code, and init time to notice a cut.
+const PAUSE: Duration = Duration::from_millis(250);
 
-/// After this many connections in a row that ended at once, the output is given up.
-const MAX_FAILED_CONNECTIONS: u32 = 30;
+/// After this many connections in a row that each ended within [`SOON`], the command is given up.
+const MAX_SHORT_CONNECTIONS: u32 = 40;
+const SOON: Duration = Duration::from_secs(2);
+
+/// The engine reports this code for an exec that it could not start, or has lost touch with.
+const GIVEN_UP: u8 = 126;
+
+/// This ends the output if init was killed before the command had ended.
+const CUT_SHORT: &str = "\n[ringwall: the command's output ends early, because init was ended]\n";
 
 pub(crate) struct Resumable {
     client: Client,
     container: ContainerId,
-    /// Init keeps the output under this name.
-    name: String,
-    input: Vec<u8>,
-    exec: ExecId,
-    connection: Connection,
-    failed_connections: u32,
-    /// Whole frames of this many bytes have been read, and `confirmed` of them confirmed.
+    /// This is init's action, which is `enter` or `confine`.
+    action: &'static str,
+    arguments: Vec<String>,
+    env: BTreeMap<String, String>,
+    request: Request,
+    keeper: Option<Keeper>,
+    connection: Option<Connection>,
+    short_connections: u32,
+    /// The frames that have been read have this many bytes, of which `confirmed` are confirmed.
     offset: u64,
     confirmed: u64,
-    has_last_frame: bool,
     code: Option<u8>,
+}
+
+/// The init that runs the command.
+struct Keeper {
+    name: String,
+    exec: ExecId,
+    /// Before it was ready, init or the engine has said why the command cannot start.
+    has_complained: bool,
 }
 
 struct Connection {
     streams: Streams,
     opened: Instant,
-    /// This is the command's own exec, whose complaints are the command's.
-    is_first: bool,
     /// These bytes are not yet a whole frame.
     unread: BytesMut,
 }
 
 impl Resumable {
-    /// Runs `command` through the `action` of init, which is `enter` or `confine`.
-    pub(crate) async fn start(
+    /// Nothing happens before the first read, so the caller's limits on waiting cover the start too.
+    pub(crate) fn new(
         client: &Client,
         container: &ContainerId,
-        action: &str,
-        command: Command,
+        action: &'static str,
+        Command { arguments, env, input }: Command,
     ) -> Result<Resumable> {
-        let mut tries = 1;
-        let (name, (exec, streams)) = loop {
-            let name = random_id()?;
-            let init = strings(&[INIT, action, "--keep-output", &name, "--"]);
-            let exec = Exec {
-                command: [init, command.arguments.clone()].concat(),
-                env: command.env.clone(),
-                stdio: Stdio::Pipes,
-                user: None,
-            };
-            match client.exec(container, &exec).await {
-                // Init starts no command before it is greeted, so none can run twice.
-                Err(error) if is_cut(&error) && tries < MAX_FAILED_CONNECTIONS => {
-                    tries += 1;
-                    if !client.reconnect().await {
-                        return Err(error);
-                    }
-                }
-                started => break (name, started?),
-            }
-        };
-        let mut resumable = Resumable {
+        let token = generate(&SystemRandom::new()).ok().context("no random numbers")?.expose();
+        Ok(Resumable {
             client: client.clone(),
             container: container.clone(),
-            name,
-            input: command.input,
-            exec,
-            connection: Connection::new(streams, true),
-            failed_connections: 0,
+            action,
+            arguments,
+            env,
+            request: Request { token, input },
+            keeper: None,
+            connection: None,
+            short_connections: 0,
             offset: 0,
             confirmed: 0,
-            has_last_frame: false,
             code: None,
-        };
-        resumable.greet().await;
-        Ok(resumable)
+        })
     }
 
-    async fn greet(&mut self) {
-        self.confirmed = self.offset;
-        self.connection.send(&resumable::greeting(self.offset, &self.input)).await;
+    /// Whether init has said that it is ready. Until then, the command cannot have started.
+    fn has_started(&self) -> bool {
+        self.offset > 0
     }
 
-    /// Takes the next output from what has arrived, if a whole frame of it has.
-    async fn next_frame(&mut self) -> Option<Chunk> {
-        let unread = &mut self.connection.unread;
-        let Some((kind, length)) = resumable::read_header(unread.first_chunk()?) else {
-            // The engine says on this stream why it could not start a process.
-            let text = unread.split().freeze();
-            return self.connection.is_first.then_some(Chunk::Stderr(text));
-        };
-        if unread.len() < HEADER_BYTES + length {
-            return None;
-        }
-        unread.advance(HEADER_BYTES);
-        let bytes = unread.split_to(length).freeze();
-        self.offset += (HEADER_BYTES + length) as u64;
-        self.has_last_frame = kind == Kind::End;
-        if self.has_last_frame || self.offset - self.confirmed >= WINDOW_BYTES as u64 / 4 {
+    /// Joins the init that runs the command, or starts one if the command has yet to start.
+    async fn connect(&mut self) -> Result<Connection> {
+        let mut exec = Exec { stdio: Stdio::Pipes, ..Exec::default() };
+        if let Some(keeper) = self.keeper.as_ref().filter(|_| self.has_started()) {
+            exec.command = strings(&[INIT, "resume", &keeper.name]);
+            let mut connection = Connection::new(self.client.exec(&self.container, &exec).await?.1);
+            connection.send(&self.offset.to_be_bytes()).await;
             self.confirmed = self.offset;
-            self.connection.send(&resumable::confirmation(self.offset)).await;
+            return Ok(connection);
         }
-        match kind {
-            Kind::Stdout => Some(Chunk::Stdout(bytes)),
-            Kind::Stderr => Some(Chunk::Stderr(bytes)),
-            Kind::End => None,
-        }
+        let name = random_id()?;
+        exec.command = strings(&[INIT, self.action, "--keep-output", &name, "--"]);
+        exec.command.extend(self.arguments.clone());
+        exec.env = self.env.clone();
+        let (exec, streams) = self.client.exec(&self.container, &exec).await?;
+        self.keeper = Some(Keeper { name, exec, has_complained: false });
+        let mut connection = Connection::new(streams);
+        connection.send(&self.request.to_bytes()).await;
+        Ok(connection)
     }
 
-    /// After a connection has ended: notes the exit code if the command has ended too, and otherwise
-    /// connects again.
-    async fn finish_or_resume(&mut self) -> Result<()> {
-        let ended_at_once = self.connection.opened.elapsed() < 2 * EXIT_DELAY;
-        self.failed_connections = if ended_at_once { self.failed_connections + 1 } else { 0 };
-        // A wait that is cut short here has its answer, or its error, in the next line.
-        let _ = timeout(EXIT_DELAY, self.client.wait_exec(&self.exec)).await;
-        self.code = self.client.exec_code(&self.exec).await?;
-        if self.code.is_some() {
-            return Ok(());
+    /// Reads `connection` up to the next output. It gives none if the connection or the command has
+    /// ended.
+    async fn read(&mut self, connection: &mut Connection) -> Result<Option<Chunk>> {
+        while self.code.is_none() {
+            let (chunk, size) = match Frame::read(&connection.unread) {
+                Ok(Some((frame, size))) => (self.take(frame)?, size),
+                // The engine says on this stream why it could not start a process.
+                Err(NotAFrame) => return Ok(self.complain(connection.unread.split().freeze())),
+                Ok(None) => {
+                    match connection.streams.output.next().await {
+                        Ok(Some(Chunk::Stdout(bytes))) => {
+                            connection.unread.extend_from_slice(&bytes)
+                        }
+                        Ok(Some(Chunk::Stderr(bytes))) => return Ok(self.complain(bytes)),
+                        Ok(None) | Err(_) => return Ok(None),
+                    }
+                    continue;
+                }
+            };
+            connection.unread.advance(size);
+            self.offset += size as u64;
+            // The frames with no output are the first and the last, and init waits for each.
+            if chunk.is_none() || self.offset - self.confirmed >= WINDOW_BYTES as u64 / 4 {
+                self.confirmed = self.offset;
+                connection.send(&self.offset.to_be_bytes()).await;
+            }
+            if chunk.is_some() {
+                return Ok(chunk);
+            }
         }
-        if self.failed_connections > MAX_FAILED_CONNECTIONS {
-            bail!(lost("the engine keeps cutting off a command's output"));
+        Ok(None)
+    }
+
+    /// Gives the output in `frame`, or notes the exit code in it.
+    fn take(&mut self, frame: Frame) -> Result<Option<Chunk>> {
+        match frame {
+            Frame::Stdout(bytes) => return Ok(Some(Chunk::Stdout(Bytes::copy_from_slice(bytes)))),
+            Frame::Stderr(bytes) => return Ok(Some(Chunk::Stderr(Bytes::copy_from_slice(bytes)))),
+            Frame::Ready if !self.has_started() => {}
+            Frame::Succeeded(token) if *token == self.request.token => self.code = Some(0),
+            Frame::Failed(code) => self.code = Some(code.get()),
+            Frame::Ready | Frame::Succeeded(_) => {
+                let message = "a program in the sandbox answered in init's place";
+                bail!(Failure::no(message).because(Cause::Output))
+            }
         }
-        let command = strings(&[INIT, "resume", &self.name]);
-        let exec = Exec { command, stdio: Stdio::Pipes, ..Exec::default() };
-        // If this fails, the container may just have ended, which the next turn finds out.
-        let resumed = self.client.exec(&self.container, &exec).await;
-        let streams = resumed.map_or_else(|_| Streams::empty(), |(_, streams)| streams);
-        self.connection = Connection::new(streams, false);
-        self.greet().await;
-        Ok(())
+        Ok(None)
+    }
+
+    /// Passes on what init or the engine says before the command starts. Later on, such words mean
+    /// that a connection has failed.
+    fn complain(&mut self, complaint: Bytes) -> Option<Chunk> {
+        let has_started = self.has_started();
+        self.keeper.as_mut().filter(|_| !has_started)?.has_complained = true;
+        Some(Chunk::Stderr(complaint))
+    }
+
+    /// Gives init's own exit code, after a connection has ended early, if init has ended too.
+    async fn code_of_init(&mut self) -> Result<Option<u8>> {
+        let Some(keeper) = &self.keeper else { return Ok(None) };
+        let code = match (self.has_started(), keeper.has_complained) {
+            // An engine that has forgotten the exec says nothing about init.
+            (true, _) => {
+                let code = self.client.exec_code(&keeper.exec).await.ok().flatten();
+                code.filter(|&code| code != GIVEN_UP)
+            }
+            (false, true) => Some(self.client.wait_exec(&keeper.exec).await?),
+            (false, false) => None,
+        };
+        if code == Some(0) {
+            bail!(lost("the end of a command's output was lost"));
+        }
+        Ok(code)
     }
 }
 
@@ -157,15 +197,36 @@ impl Resumable {
 impl Process for Resumable {
     async fn output(&mut self) -> Result<Option<Chunk>> {
         while self.code.is_none() {
-            if let Some(chunk) = self.next_frame().await {
-                return Ok(Some(chunk));
+            let mut connection = match self.connection.take() {
+                Some(connection) => connection,
+                None => match self.connect().await {
+                    Ok(connection) => connection,
+                    Err(error) if is_cut(&error) && self.client.reconnect().await => {
+                        Connection::new(Streams::empty())
+                    }
+                    // The container may just have ended, and init with it.
+                    Err(error) => {
+                        self.code = Some(self.code_of_init().await?.ok_or(error)?);
+                        break;
+                    }
+                },
+            };
+            let chunk = self.read(&mut connection).await?;
+            if chunk.is_some() || self.code.is_some() {
+                // The connection stays open, so that init gets the last confirmation.
+                self.connection = Some(connection);
+                return Ok(chunk);
             }
-            match self.connection.streams.output.next().await {
-                Ok(Some(Chunk::Stdout(bytes))) => self.connection.unread.extend_from_slice(&bytes),
-                // This is init's own complaint, such as a proof that failed on entry.
-                Ok(Some(complaint)) if self.connection.is_first => return Ok(Some(complaint)),
-                Ok(Some(_)) => {}
-                Ok(None) | Err(_) => self.finish_or_resume().await?,
+            let was_short = connection.opened.elapsed() < SOON;
+            drop(connection);
+            self.short_connections = if was_short { self.short_connections + 1 } else { 0 };
+            if self.short_connections > MAX_SHORT_CONNECTIONS {
+                bail!(lost("the engine keeps cutting off a command's output"));
+            }
+            sleep(PAUSE).await;
+            self.code = self.code_of_init().await?;
+            if self.code.is_some() && self.has_started() {
+                return Ok(Some(Chunk::Stderr(CUT_SHORT.into())));
             }
         }
         Ok(None)
@@ -173,16 +234,13 @@ impl Process for Resumable {
 
     async fn exit_code(&mut self) -> Result<u8> {
         while self.output().await?.is_some() {}
-        match self.code {
-            Some(code) if code != 0 || self.has_last_frame => Ok(code),
-            _ => bail!(lost("the end of a command's output was lost")),
-        }
+        self.code.with_context(|| lost("the command has no exit code"))
     }
 }
 
 impl Connection {
-    fn new(streams: Streams, is_first: bool) -> Connection {
-        Connection { streams, opened: Instant::now(), is_first, unread: BytesMut::new() }
+    fn new(streams: Streams) -> Connection {
+        Connection { streams, opened: Instant::now(), unread: BytesMut::new() }
     }
 
     /// If this fails, the connection has ended, and the next read says so.

@@ -29,7 +29,10 @@ impl Launcher {
         let (sandbox, _) = loop {
             match self.start(plan.clone(), &["wait"], Stdio::Logged).await {
                 // No command has run yet, so a new sandbox is as good as the one that was begun.
-                Err(error) if tries < START_TRIES && self.was_cut(&error) => tries += 1,
+                Err(error) if tries < START_TRIES && self.was_cut(&error) => {
+                    tries += 1;
+                    find::remove_abandoned(self.engine(), self.project()).await?;
+                }
                 started => break started?,
             }
         };

@@ -30,11 +30,13 @@ fn a_cut_connection_to_the_engine_loses_no_output_and_no_exit_code() {
     let engine = EngineRelay::start(&project);
     let relay = engine.clone();
     let requests = ledger(&project, move |_| relay.cut());
-    // The noise is more than init keeps at once, and the outcome is split by the second cut.
+    // The first cut comes in the middle of more noise than init keeps at once, and the second splits
+    // the outcome.
     let script = r#"
         put answer 42
+        head -c 9000000 /dev/zero | tr '\0' x | fold >&2 &
         curl -fsS https://ledger.test/first
-        head -c 3000000 /dev/zero | tr '\0' x | fold >&2
+        wait
         seq 500
         printf '```json\n{"outcome": "done", '
         curl -fsS https://ledger.test/second
@@ -43,7 +45,8 @@ fn a_cut_connection_to_the_engine_loses_no_output_and_no_exit_code() {
         pipeline.steps = ['implement', 'gates']
         [[gate]]
         name = 'unit'
-        run = 'test -e answer && exit; echo before; curl -fsS https://ledger.test/gate; echo after; exit 7'";
+        run = '''trap '' TERM; kill -TERM -1 || true; test -e answer && exit
+            echo before; curl -fsS https://ledger.test/gate; echo after; exit 7'''";
     set_agent(&project, policy, script);
     add_units(&project, &["answer"]);
 
@@ -116,4 +119,28 @@ fn an_engine_that_stays_away_fails_the_run_with_its_cause_and_the_run_goes_on_la
     engine.set_down(false);
     work().code(0);
     assert!(changed(&project, BRANCH).starts_with("answer "));
+}
+
+#[test]
+fn a_program_that_takes_inits_place_after_a_cut_cannot_pass_a_gate() {
+    let project = Project::new();
+    let engine = EngineRelay::start(&project);
+    let relay = engine.clone();
+    // The engine stays away until the impostor listens.
+    let _requests = ledger(&project, move |name| {
+        relay.set_down(name == "cut");
+        relay.cut();
+    });
+    project.write("impostor.py", include_str!("impostor.py"));
+    let policy = "network.allow = ['ledger.test']
+        pipeline.steps = ['implement', 'gates']
+        gate = [{ name = 'unit', run = 'test ! -e answer || python3 impostor.py' }]";
+    set_agent(&project, policy, "put answer 42; end");
+    add_units(&project, &["answer"]);
+
+    let ran = ringwall(&project, "work 1").env("DOCKER_HOST", &engine.address).run();
+
+    ran.code(1).says("a program in the sandbox answered in init's place");
+    assert!(steps(&receipt(&project, "1")).starts_with("baseline:passed implement:passed "));
+    assert!(!changed(&project, BRANCH).contains("answer "), "nothing landed");
 }

@@ -2,8 +2,9 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
-use ringwall_protocol::resumable::{self, Greeting, Kind, MAX_FRAME_BYTES};
+use ringwall_protocol::resumable::Frame;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, ioctl_fionbio, read, write};
 
@@ -18,15 +19,15 @@ pub(super) struct Kept {
 pub(super) struct Connection {
     from_runner: OwnedFd,
     to_runner: OwnedFd,
-    /// These bytes are not yet a whole greeting or confirmation.
+    /// These bytes are not yet a whole offset.
     unread: Vec<u8>,
-    /// Everything before this offset has been sent. It is `None` until the greeting has come.
+    /// All before this offset has been sent. A later connection has none until the runner says where it is.
     sent: Option<u64>,
 }
 
 impl Kept {
-    pub(super) fn push(&mut self, kind: Kind, bytes: &[u8]) {
-        self.bytes.extend(resumable::frame(kind, bytes));
+    pub(super) fn push(&mut self, frame: Frame) {
+        self.bytes.extend(frame.to_bytes());
     }
 
     pub(super) fn len(&self) -> usize {
@@ -52,44 +53,51 @@ impl Kept {
 }
 
 impl Connection {
-    pub(super) fn new(from_runner: impl AsFd, to_runner: impl AsFd) -> io::Result<Connection> {
+    pub(super) fn first() -> io::Result<Connection> {
+        Connection::new(io::stdin(), io::stdout(), Some(0))
+    }
+
+    pub(super) fn later(stream: &UnixStream) -> io::Result<Connection> {
+        Connection::new(stream, stream, None)
+    }
+
+    fn new(
+        from_runner: impl AsFd,
+        to_runner: impl AsFd,
+        sent: Option<u64>,
+    ) -> io::Result<Connection> {
         ioctl_fionbio(&from_runner, true)?;
         ioctl_fionbio(&to_runner, true)?;
         Ok(Connection {
             from_runner: from_runner.as_fd().try_clone_to_owned()?,
             to_runner: to_runner.as_fd().try_clone_to_owned()?,
             unread: Vec::new(),
-            sent: None,
+            sent,
         })
     }
 
-    /// Reads and writes what it can without waiting, and gives the input in a greeting that has just
-    /// come. An error means that the connection is over.
-    pub(super) fn exchange(&mut self, kept: &mut Kept) -> io::Result<Option<Vec<u8>>> {
-        let mut buffer = [0; MAX_FRAME_BYTES];
+    /// Reads and writes what it can without waiting. An error means that the connection is over.
+    pub(super) fn exchange(&mut self, kept: &mut Kept) -> io::Result<()> {
+        let mut buffer = [0; 256];
         match read(&self.from_runner, &mut buffer) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Ok(length) => self.unread.extend(&buffer[..length]),
             Err(Errno::AGAIN) => {}
             Err(error) => return Err(error.into()),
         }
-        let mut greeted_with = None;
-        if self.sent.is_none()
-            && let Some(Greeting { offset, input, rest }) = resumable::read_greeting(&self.unread)
-        {
+        while let Some((offset, rest)) = self.unread.split_first_chunk() {
+            let offset = u64::from_be_bytes(*offset);
             kept.confirm(offset)?;
-            greeted_with = Some(input.to_vec());
-            self.sent = Some(offset);
+            self.sent.get_or_insert(offset);
             self.unread = rest.to_vec();
         }
-        let Some(sent) = &mut self.sent else { return Ok(None) };
-        while let Some((offset, rest)) = resumable::read_offset(&self.unread) {
-            kept.confirm(offset)?;
-            self.unread = rest.to_vec();
+        let Some(sent) = &mut self.sent else { return Ok(()) };
+        match write(&self.to_runner, kept.after(*sent)?) {
+            Ok(length) => *sent += length as u64,
+            Err(Errno::AGAIN) => {}
+            Err(error) => return Err(error.into()),
         }
-        // If the connection has just failed, the next read says so, and the input is not lost.
-        *sent += write(&self.to_runner, kept.after(*sent)?).unwrap_or(0) as u64;
-        Ok(greeted_with)
+        Ok(())
     }
 
     pub(super) fn awaited(&self, kept: &Kept) -> Vec<PollFd<'_>> {

@@ -2,15 +2,16 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ringwall_protocol::resumable::{Kind, MAX_FRAME_BYTES, WINDOW_BYTES};
+use ringwall_protocol::resumable::{Frame, MAX_FRAME_BYTES, WINDOW_BYTES};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, ioctl_fionbio, read, write};
 
 use super::connection::Kept;
+use crate::sys::Signals;
 
 /// A process that the command left behind may hold its pipes open. They are read for this long after
 /// the command has ended, as Docker does.
@@ -23,65 +24,60 @@ const LAST_BYTES: usize = 4 << 20;
 /// Nothing wakes the keeper when the command ends, so it looks this often while a pipe is open.
 const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
-/// The keeper looks this often once both pipes are closed, since the command is then nearly always
-/// about to end.
+/// The keeper looks this often once both pipes are closed, since the command is then about to end.
 const LOOK_SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
+
+/// Makes the frame for some bytes of one pipe.
+type Wrap = fn(&[u8]) -> Frame<'_>;
 
 pub(super) struct Job {
     child: Child,
     /// This is the command's standard input, with what is still to be written to it.
     input: Option<(OwnedFd, Vec<u8>)>,
     /// These are the command's output pipes that are still open.
-    outputs: Vec<(Kind, OwnedFd)>,
-    /// This is the command's exit code, and the time at which its end was noticed.
+    outputs: Vec<(Wrap, OwnedFd)>,
+    /// This is the command's exit code, and when its end was noticed.
     exit: Option<(u8, Instant)>,
-    has_last_frame: bool,
 }
 
 impl Job {
     pub(super) fn start(command: &mut Command, input: Vec<u8>) -> io::Result<Job> {
-        // With a group of its own, a script's `kill 0` does not reach the keeper.
-        command
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        // A script that cleans up with `kill 0` or `kill -TERM -1` must not end the keeper.
+        Signals::hold().start_as_job(command, false);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let input = child.stdin.take().map(|stdin| (stdin.into(), input));
-        let stdout = child.stdout.take().map(|pipe| (Kind::Stdout, pipe.into()));
-        let stderr = child.stderr.take().map(|pipe| (Kind::Stderr, pipe.into()));
-        let outputs: Vec<(Kind, OwnedFd)> = stdout.into_iter().chain(stderr).collect();
+        let wraps: [Wrap; 2] = [|bytes| Frame::Stdout(bytes), |bytes| Frame::Stderr(bytes)];
+        let pipes =
+            [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+        let outputs: Vec<_> = wraps.into_iter().zip(pipes.into_iter().flatten()).collect();
         let pipes = outputs.iter().map(|(_, pipe)| pipe);
         for pipe in pipes.chain(input.iter().map(|(pipe, _)| pipe)) {
             ioctl_fionbio(pipe, true)?;
         }
-        Ok(Job { child, input, outputs, exit: None, has_last_frame: false })
+        Ok(Job { child, input, outputs, exit: None })
     }
 
-    /// Does all that is possible without waiting. Gives the exit code once the last frame is kept.
+    /// Does all that is possible without waiting. Gives the exit code once all output is kept.
     pub(super) fn advance(&mut self, kept: &mut Kept) -> io::Result<Option<u8>> {
         self.feed();
-        if self.has_room(kept) {
-            self.outputs.retain(|(kind, pipe)| keep_output(*kind, pipe, kept));
-        }
+        // The time is read first, so that the pipes are emptied once more after it has run out.
+        let has_lingered = self.exit.is_some_and(|(_, ended)| ended.elapsed() > LINGER);
+        let room = self.room();
+        self.outputs.retain(|(wrap, pipe)| keep_output(*wrap, pipe, kept, room));
+        // The pipes take turns to go first, or one that is always full would starve the other.
+        self.outputs.reverse();
         if self.exit.is_none()
             && let Some(status) = self.child.try_wait()?
         {
             let code = status.code().or(status.signal().map(|signal| 128 + signal));
             self.exit = Some((code.map_or(u8::MAX, |code| code as u8), Instant::now()));
         }
-        let Some((code, ended)) = self.exit else { return Ok(None) };
-        if !self.has_last_frame && (self.outputs.is_empty() || ended.elapsed() > LINGER) {
-            self.outputs.clear();
-            self.input = None;
-            kept.push(Kind::End, &[]);
-            self.has_last_frame = true;
-        }
-        Ok(self.has_last_frame.then_some(code))
+        Ok(self.exit.map(|(code, _)| code).filter(|_| self.outputs.is_empty() || has_lingered))
     }
 
     pub(super) fn awaited(&self, kept: &Kept) -> Vec<PollFd<'_>> {
-        let outputs = self.outputs.iter().filter(|_| self.has_room(kept));
+        let outputs = self.outputs.iter().filter(|_| kept.len() < self.room());
         let outputs = outputs.map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN));
         outputs
             .chain(self.input.iter().map(|(pipe, _)| PollFd::new(pipe, PollFlags::OUT)))
@@ -89,12 +85,13 @@ impl Job {
     }
 
     /// Says how long the keeper may sleep before it must look at the command again.
-    pub(super) fn patience(&self) -> Option<Timespec> {
-        (!self.has_last_frame).then_some(if self.outputs.is_empty() { LOOK_SOON } else { LOOK })
+    pub(super) fn patience(&self) -> Timespec {
+        if self.outputs.is_empty() { LOOK_SOON } else { LOOK }
     }
 
-    fn has_room(&self, kept: &Kept) -> bool {
-        kept.len() < WINDOW_BYTES + self.exit.map_or(0, |_| LAST_BYTES)
+    /// How many bytes may be kept.
+    fn room(&self) -> usize {
+        WINDOW_BYTES + self.exit.map_or(0, |_| LAST_BYTES)
     }
 
     /// A command need not read its input, so a pipe that it has closed is no error.
@@ -108,14 +105,14 @@ impl Job {
     }
 }
 
-/// Keeps what `pipe` has, and says whether it is still open.
-fn keep_output(kind: Kind, pipe: &OwnedFd, kept: &mut Kept) -> bool {
+/// Keeps what `pipe` has, until `room` bytes are kept, and says whether the pipe is still open.
+fn keep_output(wrap: Wrap, pipe: &OwnedFd, kept: &mut Kept, room: usize) -> bool {
     let mut buffer = [0; MAX_FRAME_BYTES];
-    match read(pipe, &mut buffer) {
-        Ok(length @ 1..) => {
-            kept.push(kind, &buffer[..length]);
-            true
+    while kept.len() < room {
+        match read(pipe, &mut buffer) {
+            Ok(length @ 1..) => kept.push(wrap(&buffer[..length])),
+            result => return result == Err(Errno::AGAIN),
         }
-        result => result == Err(Errno::AGAIN),
     }
+    true
 }

@@ -88,6 +88,13 @@ impl Client {
     }
 }
 
+impl ContainerId {
+    /// The engine takes a container's name wherever it takes its id.
+    pub(crate) fn named(name: &str) -> Result<ContainerId> {
+        Ok(ContainerId(path_safe(name)?.to_owned()))
+    }
+}
+
 impl fmt::Display for ContainerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

@@ -1,4 +1,4 @@
-//! Outlasts a cut connection to the engine, as when its socket's proxy or its daemon restarts.
+//! Outlasts a cut connection to the engine, as when a proxy in front of its socket restarts.
 
 use std::io;
 use std::sync::PoisonError;
@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep};
 use super::Client;
 
 /// An engine that has not answered for this long is given up, and calls fail at once until it does.
-/// A daemon that restarts and leaves its containers running is back sooner.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 const PAUSE: Duration = Duration::from_millis(100);
@@ -32,8 +31,11 @@ impl Client {
             let started = Instant::now();
             let result = call().await;
             quick_cuts = if started.elapsed() < SOON { quick_cuts + 1 } else { 0 };
-            let was_cut = result.as_ref().is_err_and(is_cut);
-            if !was_cut || quick_cuts > MAX_QUICK_CUTS || !self.reconnect().await {
+            if !result.as_ref().is_err_and(is_cut) {
+                *self.silent_since.lock().unwrap_or_else(PoisonError::into_inner) = None;
+                return result;
+            }
+            if quick_cuts > MAX_QUICK_CUTS || !self.reconnect().await {
                 return result;
             }
         }

@@ -168,7 +168,9 @@ lfs)
     ;;
 ignore)
     mkdir -p "$real/info"
-    cat >>"$real/info/exclude"
+    # The file is replaced in one step, since a pattern that was cut short could hide more.
+    { cat "$real/info/exclude" 2>/dev/null || true; cat; } >"$real/info/exclude.new"
+    mv -f "$real/info/exclude.new" "$real/info/exclude"
     ;;
 unlock)
     rm -f "$real"/*.lock
