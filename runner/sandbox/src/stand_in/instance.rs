@@ -7,8 +7,9 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use ringwall_base::error::Exit;
+use ringwall_protocol::audit::{Fields, Head, ProofFields, Record};
 use ringwall_protocol::control::{Request, Response};
-use serde_json::json;
+use ringwall_protocol::page::Report;
 use tokio::sync::watch;
 
 use super::place::Place;
@@ -31,15 +32,14 @@ impl StandInInstance {
         env: BTreeMap<String, OsString>,
     ) -> Result<Self> {
         let place = Place::copying(description.shares.clone(), env)?;
-        let proof = json!({
-            "seq": 1,
-            "time": jiff::Timestamp::now(),
-            "kind": "proof",
-            "digest": ringwall_base::sha256::hex(description.policy.text()),
-            "reported": { "ok": true, "checks": [] },
-            "hash": "0".repeat(64),
+        let fields = Fields::Proof(ProofFields {
+            digest: ringwall_base::sha256::hex(description.policy.text()),
+            reported: Report { ok: true, checks: Vec::new() },
+            seen: Box::default(),
         });
-        std::fs::write(description.folder.audit_path(), format!("{proof}\n"))?;
+        let mut line = Vec::new();
+        Record { seq: 1, time: jiff::Timestamp::now(), fields }.seal(Head::default(), &mut line)?;
+        std::fs::write(description.folder.audit_path(), line)?;
         Ok(StandInInstance {
             description: description.clone(),
             place,
