@@ -15,6 +15,6 @@ pub(in crate::cli) struct Args {}
 
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
-        terminal::print(&ringwall_policy::schema()).map(|()| Exit::SUCCESS)
+        terminal::print(ringwall_policy::schema()).map(|()| Exit::SUCCESS)
     }
 }
