@@ -160,6 +160,18 @@ mod tests {
     use std::fs;
     use std::path::Path;
 
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    /// Real clients sent these hellos.
+    const RECORDED: [&[u8]; 5] = [
+        include_bytes!("wire/hello/recorded/openssl.bin"),
+        include_bytes!("wire/hello/recorded/rustls-pq.bin"),
+        include_bytes!("wire/hello/recorded/node.bin"),
+        include_bytes!("wire/hello/recorded/java.bin"),
+        include_bytes!("wire/hello/recorded/chromium.bin"),
+    ];
+
     #[test]
     fn they_hold_for_each_seed_and_finding_of_the_fuzzer_and_each_of_its_prefixes() {
         let folders = [
@@ -174,6 +186,22 @@ mod tests {
                 let bytes = fs::read(file.unwrap().path()).unwrap();
                 (0..=bytes.len()).for_each(|length| check(&bytes[..length]));
             }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_damaged_hello_never_panics_and_never_gives_a_tls_server_another_name(
+            which in 0..RECORDED.len(),
+            changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![0..4u8, any::<u8>()]), 1..4),
+        ) {
+            let mut wire = RECORDED[which].to_vec();
+            for (at, byte) in changes {
+                *at.get_mut(&mut wire) = byte;
+            }
+            super::hello(&wire);
         }
     }
 }

@@ -1,6 +1,3 @@
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
 use super::*;
 
 /// Each of these hellos is one record that names `allowed.test`. The flag says whether it has an
@@ -120,20 +117,4 @@ fn a_large_hello_is_read_and_one_past_the_limit_is_refused_from_its_first_bytes(
     assert_eq!(read(&records([&[1, 1, 0, 1][..]])), Err(HelloError::TooLarge));
     let message = [&[1, 0, 0xff, 0][..], &[0; 20_000]].concat();
     assert_eq!(read(&records(message.chunks(1))), Err(HelloError::TooLarge));
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn a_damaged_hello_never_panics_and_never_gives_a_tls_server_another_name(
-        which in 0..RECORDED.len(),
-        changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![0..4u8, any::<u8>()]), 1..4),
-    ) {
-        let mut wire = RECORDED[which].0.to_vec();
-        for (at, byte) in changes {
-            *at.get_mut(&mut wire) = byte;
-        }
-        crate::invariants::hello(&wire);
-    }
 }
