@@ -25,7 +25,9 @@ fn json() -> String {
 fn log() -> Vec<u8> {
     let started = LogFields { format: Some(FORMAT + 1), ..LogFields::new(LogEvent::Started) };
     let mut line = Vec::new();
-    Record::now(Fields::Log(started)).seal(Head::default(), &mut line).unwrap();
+    // The time is fixed, so that every call gives the same bytes.
+    let mut record = Record { seq: 0, time: Default::default(), fields: Fields::Log(started) };
+    record.seal(Head::default(), &mut line).unwrap();
     line
 }
 
