@@ -37,7 +37,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed=../../{top}");
         let walk = WalkDir::new(Path::new("../..").join(top)).sort_by_file_name().into_iter();
         // Editors keep their swap files and locks under hidden names.
-        for entry in walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        for entry in
+            walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        {
             let entry = entry?;
             if entry.file_type().is_file() {
                 let path = entry.path().strip_prefix("../..")?;
