@@ -61,7 +61,7 @@ pub(super) fn adopt_labelled(
         let is_trusted = vouched.iter().any(|item| item.key == *key);
         if !is_trusted {
             notices.say(format!(
-                "The child {key} is left alone: it needs the label {label:?} itnotices."
+                "The child {key} is left alone: it needs the label {label:?} itself."
             ));
         }
         match is_trusted && !entry.after.iter().any(|source| dropped.contains(source)) {

@@ -198,7 +198,7 @@ impl fmt::Display for Receipt<'_> {
                     .collect(),
             ),
             ("Change", self.change.iter().map(ToString::to_string).collect()),
-            ("KeptClone, and not taken", self.kept.iter().map(ToString::to_string).collect()),
+            ("Kept, and not taken", self.kept.iter().map(ToString::to_string).collect()),
             ("Pull request", self.pull_request.map(str::to_owned).into_iter().collect()),
             ("Gates", gates.collect()),
             ("Findings", self.findings.iter().map(ToString::to_string).collect()),
