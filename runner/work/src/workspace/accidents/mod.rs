@@ -229,7 +229,11 @@ fn config() -> Config {
 }
 
 fn play_out(actions: Vec<ScriptedAction>) {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(play(actions));
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(play(actions));
 }
 
 proptest! {
