@@ -1,13 +1,12 @@
 //! A sandbox that this process started, and looks after until it stops it.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
-use ringwall_base::state::SandboxFolder;
+use ringwall_base::state::{HeldLock, SandboxFolder};
 use ringwall_base::ui;
 use ringwall_protocol::audit::Fields;
 use ringwall_protocol::page::Report;
@@ -35,14 +34,14 @@ pub struct Sandbox {
     fault: watch::Receiver<Option<Failure>>,
     tasks: JoinSet<()>,
     /// This lock tells other runners that this one lives.
-    _lock: File,
+    _lock: HeldLock,
 }
 
 impl Sandbox {
     pub(crate) fn supervise(
         launcher: &Launcher,
         live: Live,
-        lock: File,
+        lock: HeldLock,
         follower: Follower,
         logins: Logins,
     ) -> Sandbox {

@@ -15,6 +15,7 @@
 
 mod files;
 mod folders;
+mod held_lock;
 mod sandbox;
 
 use std::ffi::OsString;
@@ -30,6 +31,7 @@ pub use self::files::{
     write_whole, write_with_mode,
 };
 pub use self::folders::{cache_home, config_home, state_home, version_path};
+pub use self::held_lock::HeldLock;
 pub use self::sandbox::{COMPOSE, SandboxFolder, random_id};
 use crate::policy_file::POLICY_FILE;
 

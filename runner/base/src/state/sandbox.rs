@@ -18,7 +18,7 @@ use ring::rand::{SystemRandom, generate};
 use ringwall_protocol::audit::{self, Head};
 use serde::{Deserialize, Serialize};
 
-use super::{ProjectState, read_record, set_aside, write_whole};
+use super::{HeldLock, ProjectState, read_record, set_aside, write_whole};
 use crate::error::Failure;
 use crate::policy_file::POLICY_FILE;
 use crate::user::User;
@@ -216,13 +216,13 @@ impl SandboxFolder {
 
     /// Takes the lock that a sandbox's runner holds for as long as it lives. Returns `None` if that
     /// runner is still alive.
-    pub fn claim(&self) -> Result<Option<File>> {
+    pub fn claim(&self) -> Result<Option<HeldLock>> {
         let path = self.path.join(RUNNER_LOCK);
         let failed = || format!("cannot lock {}", path.display());
         let file = File::create(&path).with_context(failed)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),
-            locked => locked.map(|()| Some(file)).with_context(failed),
+            locked => locked.map(|()| Some(HeldLock(file))).with_context(failed),
         }
     }
 

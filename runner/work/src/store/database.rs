@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use ringwall_base::state::HeldLock;
 use ringwall_base::version::Damaged;
 use ringwall_base::{state, version};
 use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
@@ -27,19 +28,8 @@ pub(super) struct Database {
     connection: Arc<Mutex<Connection>>,
     pub(super) folder: PathBuf,
     /// This field is declared last, so that the lock is freed only after the connection has closed.
-    _in_use: Arc<InUse>,
-}
-
-/// This is a shared lock on the log's folder, which keeps a repair from replacing a file that is
-/// open.
-struct InUse(File);
-
-/// The lock is freed explicitly. Closing the file is not enough, because a child that another
-/// thread has just forked has it open too.
-impl Drop for InUse {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
+    /// This shared lock on the log's folder keeps a repair from replacing a file that is open.
+    _in_use: Arc<HeldLock>,
 }
 
 impl Database {
@@ -47,7 +37,7 @@ impl Database {
         state::make_private_folder(folder)?;
         let path = folder.join(FILE);
         let open = || -> Result<Database> {
-            let in_use = InUse(File::open(folder)?);
+            let in_use = HeldLock(File::open(folder)?);
             in_use.0.lock_shared()?;
             let connection = Arc::new(Mutex::new(connect(folder, &path)?));
             Ok(Database { connection, folder: folder.to_owned(), _in_use: Arc::new(in_use) })

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use ringwall_base::state::HeldLock;
 
 use super::RunId;
 
@@ -25,7 +26,7 @@ pub(super) struct RunLocks {
 #[derive(Debug)]
 pub struct RunLock {
     run: RunId,
-    lock: File,
+    _lock: HeldLock,
 }
 
 impl RunLocks {
@@ -38,7 +39,7 @@ impl RunLocks {
         let lock = File::create(self.path(run)).context("cannot make a run's lock")?;
         for _ in 0..LOCK_TRIES {
             match lock.try_lock() {
-                Ok(()) => return Ok(Some(RunLock { run, lock })),
+                Ok(()) => return Ok(Some(RunLock { run, _lock: HeldLock(lock) })),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
                 Err(TryLockError::Error(error)) => return Err(error).context("cannot lock a run"),
             }
@@ -59,13 +60,5 @@ impl RunLocks {
 impl RunLock {
     pub fn run(&self) -> RunId {
         self.run
-    }
-}
-
-/// The lock is freed explicitly. Closing the file is not enough, because a child that another
-/// thread has just forked has it open too.
-impl Drop for RunLock {
-    fn drop(&mut self) {
-        let _ = self.lock.unlock();
     }
 }

@@ -25,6 +25,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, shell_word};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
+use ringwall_sandbox::remove_abandoned;
 use tokio::sync::Mutex;
 
 pub use self::branch::RunBranch;
@@ -173,6 +174,11 @@ impl Run {
             });
             // Each step runs to its end, so that none is dropped while its sandbox is up.
             let taken = join_all(on_threads).await;
+            if taken.iter().any(Result::is_err) {
+                // A step that panicked has left its sandbox up, and the step's error says more.
+                let launcher = &self.batch.sandboxes.launcher;
+                let _ = remove_abandoned(launcher.engine(), launcher.project()).await;
+            }
             notes::write_progress(context, &self.log.progress())?;
             taken.into_iter().collect::<Result<()>>()?;
         }
