@@ -12,6 +12,7 @@ use ringwall_base::user::User;
 use crate::accept::Snapshot;
 use crate::engine::{Engine, Feature, Labels, Share};
 use crate::paths::WORKSPACE;
+use crate::services::host_ports;
 use crate::{Adjust, GitSetup, Options, remove_abandoned};
 
 /// Starts one project's sandboxes on one engine.
@@ -84,6 +85,9 @@ impl Launcher {
         accepted: Snapshot,
         home: PathBuf,
     ) -> Result<(Plan, GitSetup)> {
+        if host_ports(accepted.policy()).next().is_some() {
+            self.require(Feature::HostServices)?;
+        }
         let mut plan = Plan {
             purpose: purpose.to_owned(),
             image: self.engine.agent_image(self.project.root(), accepted.policy()).await?,

@@ -12,11 +12,11 @@ use ringwall_policy::Policy;
 use ringwall_protocol::page::Report;
 
 use crate::accept::Snapshot;
-use crate::engine::{Access, Description, Fault, Feature, Labels, Share, Stdio, Streams};
+use crate::engine::{Access, Description, Fault, Labels, Share, Stdio, Streams};
 use crate::follow::Follower;
 use crate::paths::{HOME, WORKSPACE};
 use crate::secrets::{self, AgentHome, Secrets};
-use crate::services::{has_copies, host_ports};
+use crate::services::has_copies;
 use crate::{Launcher, Live, Plan, Sandbox, find, labels};
 
 /// A start that the engine's connection cuts short is tried this often in all.
@@ -55,9 +55,6 @@ impl Launcher {
         stdio: Stdio,
     ) -> Result<(Sandbox, Streams)> {
         let (secrets, policy) = self.gather_secrets(&mut plan).await?;
-        if host_ports(policy.policy()).next().is_some() {
-            self.require(Feature::HostServices)?;
-        }
         let logins = secrets.prepare_home(&plan.home, self.user(), policy.policy())?;
         let folder = self.project().state().new_sandbox(&plan.purpose, self.user())?;
         let lock = folder.claim()?.context("another runner has the new sandbox")?;

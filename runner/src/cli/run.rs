@@ -85,6 +85,10 @@ impl Args {
         if !self.mount.is_empty() {
             launcher.require(Feature::ExtraMounts)?;
         }
+        // Ports are published only after setup, which would be too late to say this.
+        if !accepted.policy().sandbox.publish.is_empty() {
+            launcher.require(Feature::Publish)?;
+        }
 
         if let Some((repository, target)) = target {
             let (branch, mut plan) =

@@ -6,6 +6,7 @@ mod commands;
 mod crashes;
 mod cuts;
 mod decisions;
+mod engines;
 mod history;
 mod kept;
 mod knowledge;
