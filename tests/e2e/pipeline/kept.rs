@@ -30,11 +30,15 @@ fn what_a_step_leaves_beside_its_commits_is_kept_and_setup_s_files_are_not() {
     let record = "changes/0003-adds-all/record.md";
     assert_eq!(changed(&project, text(&adds_all["branch"])), format!("answer {record}"));
     assert_eq!((&adds_all["change"]["files"], list(&adds_all["kept"])), (&2.into(), &[][..]));
-    ringwall(&project, "status 3").run().code(0).says("Kept, and not taken").says("2 files");
+    ringwall(&project, "status 3").run().code(0).says("2 files");
     let refused = text(&trespasses["kept"][0]["path"]);
     assert_eq!(project.read(format!("{refused}/first")), "41\n");
 
-    ringwall(&project, "status 1").run().code(0).says("refs/heads/side is only there");
+    ringwall(&project, "status 1")
+        .run()
+        .code(0)
+        .says("Kept, and not taken")
+        .says("refs/heads/side is only there");
     let command = text(&side["kept"][0]["command"]);
     ringwall(&project, "status").run().code(0).says(command);
     let merge = "git switch -q feature-0001-side; git merge -q side";
