@@ -16,7 +16,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use anyhow::Context;
-use ringwall_protocol::resumable::{Frame, Request};
+use ringwall_protocol::resumable::{Frame, Request, ResumeKey};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::connection::{Connection, Kept};
@@ -29,12 +29,13 @@ const SOCKET_FOLDER: &str = "/dev/shm";
 /// Runs `command` to its end, and gives its exit code once the runner has all of its output.
 pub(crate) fn run(name: &str, mut command: Command) -> anyhow::Result<u8> {
     let request = Request::read(io::stdin()).context("cannot read the runner's request")?;
+    let socket = &Socket { path: socket_path(name), key: request.key };
     let mut runner = Runner::Connected(Connection::first()?);
     let mut kept = Kept::default();
     kept.push(Frame::Ready);
-    runner.deliver(name, &mut kept)?;
+    runner.deliver(socket, &mut kept)?;
     let code = match Job::start(&mut command, request.input) {
-        Ok(job) => attend(job, &mut runner, name, &mut kept)?,
+        Ok(job) => attend(job, &mut runner, socket, &mut kept)?,
         Err(error) => {
             let (code, message) = command::why_not_started(&command, &error);
             kept.push(Frame::Stderr(render::as_note(&message).as_bytes()));
@@ -42,17 +43,22 @@ pub(crate) fn run(name: &str, mut command: Command) -> anyhow::Result<u8> {
         }
     };
     kept.push(code.try_into().map_or(Frame::Succeeded(&request.token), Frame::Failed));
-    runner.deliver(name, &mut kept)?;
+    runner.deliver(socket, &mut kept)?;
     Ok(code)
 }
 
 /// Passes the job's output on until there is no more, and gives its exit code.
-fn attend(mut job: Job, runner: &mut Runner, name: &str, kept: &mut Kept) -> anyhow::Result<u8> {
+fn attend(
+    mut job: Job,
+    runner: &mut Runner,
+    socket: &Socket,
+    kept: &mut Kept,
+) -> anyhow::Result<u8> {
     loop {
         if let Some(code) = job.advance(kept)? {
             return Ok(code);
         }
-        runner.exchange(name, kept)?;
+        runner.exchange(socket, kept)?;
         runner.wait(kept, job.awaited(kept), Some(job.patience()))?;
     }
 }
@@ -74,6 +80,12 @@ pub(crate) fn resume(name: &str) -> anyhow::Result<u8> {
     Ok(0)
 }
 
+/// After a cut the keeper listens here, for a connection that has the key.
+struct Socket {
+    path: PathBuf,
+    key: ResumeKey,
+}
+
 /// Says whether the keeper has a connection to the runner, or waits for a new one.
 enum Runner {
     Connected(Connection),
@@ -83,20 +95,20 @@ enum Runner {
 
 impl Runner {
     /// Returns when the runner has confirmed all that is kept.
-    fn deliver(&mut self, name: &str, kept: &mut Kept) -> anyhow::Result<()> {
+    fn deliver(&mut self, socket: &Socket, kept: &mut Kept) -> anyhow::Result<()> {
         while !kept.is_empty() {
             self.wait(kept, Vec::new(), None)?;
-            self.exchange(name, kept)?;
+            self.exchange(socket, kept)?;
         }
         Ok(())
     }
 
     /// Does all that is possible without waiting.
-    fn exchange(&mut self, name: &str, kept: &mut Kept) -> anyhow::Result<()> {
+    fn exchange(&mut self, socket: &Socket, kept: &mut Kept) -> anyhow::Result<()> {
         match self {
             Runner::Connected(connection) => {
                 if connection.exchange(kept).is_err() {
-                    let listener = UnixListener::bind(socket_path(name))?;
+                    let listener = UnixListener::bind(&socket.path)?;
                     listener.set_nonblocking(true)?;
                     *self = Runner::Awaited(listener);
                 }
@@ -104,8 +116,8 @@ impl Runner {
             Runner::Awaited(listener) => match listener.accept() {
                 Ok((stream, _)) => {
                     // The agent may have removed it already.
-                    let _ = fs::remove_file(socket_path(name));
-                    *self = Runner::Connected(Connection::later(&stream)?);
+                    let _ = fs::remove_file(&socket.path);
+                    *self = Runner::Connected(Connection::later(&stream, socket.key)?);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Err(error) => return Err(error.into()),

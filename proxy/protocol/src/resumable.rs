@@ -5,10 +5,10 @@
 //! 2. Init sends [`Frame`]s: a kind in one byte, a length in four, and that many bytes. It keeps each
 //!    until the runner has confirmed it.
 //! 3. The runner confirms by sending an *offset*, in eight bytes, which counts the bytes of all the
-//!    frames that it has. It starts each later connection with one too.
+//!    frames that it has. It starts each later connection with the [`ResumeKey`] and an offset.
 //!
-//! Init starts the command only when [`Frame::Ready`] is confirmed. So no command gets a part of its
-//! input, and a runner that has not seen that frame knows that the command has not run.
+//! Init starts the command only when [`Frame::Ready`] is confirmed. So a cut never leaves a command
+//! with a part of its input, and a runner that has not seen that frame knows that the command has not run.
 
 use std::io::{self, Read};
 
@@ -26,8 +26,14 @@ pub const WINDOW_BYTES: usize = 1 << 20;
 /// request, so it cannot make a command that failed look as if it had succeeded.
 pub type SuccessToken = [u8; 16];
 
+/// A random value without which init serves no later connection. So the agent cannot wake an init
+/// that the runner has given up, and have the command run a second time.
+pub type ResumeKey = [u8; 16];
+
+/// Each init gets a token and a key of its own.
 pub struct Request {
     pub token: SuccessToken,
+    pub key: ResumeKey,
     /// This is all of the command's standard input.
     pub input: Vec<u8>,
 }
@@ -48,21 +54,23 @@ pub struct NotAFrame;
 
 impl Request {
     pub fn to_bytes(&self) -> Vec<u8> {
-        [&self.token[..], &(self.input.len() as u64).to_be_bytes(), &self.input].concat()
+        [&self.token[..], &self.key, &(self.input.len() as u64).to_be_bytes(), &self.input].concat()
     }
 
     /// Reads a request. It is an error if `source` ends before the request does.
     pub fn read(mut source: impl Read) -> io::Result<Request> {
         let mut token = SuccessToken::default();
+        let mut key = ResumeKey::default();
         let mut length = [0; 8];
         source.read_exact(&mut token)?;
+        source.read_exact(&mut key)?;
         source.read_exact(&mut length)?;
         let length = u64::from_be_bytes(length);
         let mut input = Vec::new();
         if source.take(length).read_to_end(&mut input)? as u64 != length {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        Ok(Request { token, input })
+        Ok(Request { token, key, input })
     }
 }
 
@@ -107,10 +115,13 @@ mod tests {
 
     #[test]
     fn a_request_that_was_cut_anywhere_is_refused() {
-        let whole = Request { token: [7; 16], input: b"input".into() }.to_bytes();
+        let whole = Request { token: [7; 16], key: [8; 16], input: b"input".into() }.to_bytes();
         assert!((0..whole.len()).all(|length| Request::read(&whole[..length]).is_err()));
         let request = Request::read(&whole[..]).unwrap();
-        assert_eq!((request.token, request.input), ([7; 16], b"input".into()));
+        assert_eq!(
+            (request.token, request.key, request.input),
+            ([7; 16], [8; 16], b"input".into())
+        );
     }
 
     #[test]

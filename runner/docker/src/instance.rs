@@ -109,7 +109,7 @@ impl Instance for DockerInstance {
     }
 
     async fn run(&self, command: Command) -> Result<Box<dyn Process>> {
-        Ok(Box::new(Resumable::new(&self.client, &self.parts.agent, "enter", command)?))
+        Ok(Box::new(Resumable::new(&self.client, &self.parts.agent, "enter", command)))
     }
 
     async fn enter(&self, command: Command, stdio: Stdio) -> Result<(Box<dyn Attached>, Streams)> {

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use ringwall_base::state::random_id;
 use ringwall_sandbox::engine::{
-    Access, Command, Fault, Finished, Offline, OfflineDescription, Process, Stdio, Streams,
+    Access, Chunk, Command, Fault, Finished, Offline, OfflineDescription, Process, Stdio, Streams,
 };
 use ringwall_sandbox::paths::INIT;
 use tokio::sync::Mutex;
@@ -84,7 +84,7 @@ impl OfflineContainer {
             Some(started) => &started.id,
             None => &started.insert(self.start().await?).id,
         };
-        let mut process = Resumable::new(&self.client, id, "confine", command)?;
+        let mut process = Resumable::new(&self.client, id, "confine", command);
         <dyn Process>::finish(&mut process, limit).await
     }
 }
@@ -98,8 +98,13 @@ impl Offline for OfflineContainer {
             let finished = self.run_once(&mut started, command.clone(), limit).await;
             let is_lost = match (&finished, &mut *started) {
                 (Ok(Finished { code: 0, .. }), _) => false,
-                // The container prints nothing while it lives.
-                (_, Some(started)) => started.lifeline.output.next().now_or_never().is_some(),
+                (_, Some(started)) => match started.lifeline.output.next().now_or_never() {
+                    // The container prints only to say why it has failed its checks.
+                    Some(Ok(Some(Chunk::Stdout(said) | Chunk::Stderr(said)))) => {
+                        bail!("{}", String::from_utf8_lossy(&said).trim())
+                    }
+                    end => end.is_some(),
+                },
                 (Err(error), None) => client::fault_of(error) == Some(Fault::Cut),
                 (Ok(_), None) => false,
             };

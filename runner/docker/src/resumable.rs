@@ -13,11 +13,13 @@ use bytes::{Buf, Bytes, BytesMut};
 use ring::rand::{SystemRandom, generate};
 use ringwall_base::error::{Cause, Failure};
 use ringwall_base::state::random_id;
-use ringwall_protocol::resumable::{Frame, NotAFrame, Request, WINDOW_BYTES};
+use ringwall_protocol::resumable::{
+    Frame, NotAFrame, Request, ResumeKey, SuccessToken, WINDOW_BYTES,
+};
 use ringwall_sandbox::engine::{Chunk, Command, Fault, Process, Stdio, Streams};
 use ringwall_sandbox::paths::INIT;
 use tokio::io::AsyncWriteExt;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::{self, Client, ContainerId, Exec, ExecId, strings};
 
@@ -41,7 +43,7 @@ pub(crate) struct Resumable {
     action: &'static str,
     arguments: Vec<String>,
     env: BTreeMap<String, String>,
-    request: Request,
+    input: Vec<u8>,
     keeper: Option<Keeper>,
     connection: Option<Connection>,
     short_connections: u32,
@@ -55,13 +57,18 @@ pub(crate) struct Resumable {
 struct Keeper {
     name: String,
     exec: ExecId,
-    /// Before it was ready, init or the engine has said why the command cannot start.
+    token: SuccessToken,
+    key: ResumeKey,
+    /// The engine has said why it could not start init.
+    was_refused: bool,
+    /// Init has said something of its own, such as why the command cannot start.
     has_complained: bool,
 }
 
 struct Connection {
     streams: Streams,
     opened: Instant,
+    is_resumed: bool,
     /// These bytes are not yet a whole frame.
     unread: BytesMut,
 }
@@ -73,22 +80,21 @@ impl Resumable {
         container: &ContainerId,
         action: &'static str,
         Command { arguments, env, input }: Command,
-    ) -> Result<Resumable> {
-        let token = generate(&SystemRandom::new()).ok().context("no random numbers")?.expose();
-        Ok(Resumable {
+    ) -> Resumable {
+        Resumable {
             client: client.clone(),
             container: container.clone(),
             action,
             arguments,
             env,
-            request: Request { token, input },
+            input,
             keeper: None,
             connection: None,
             short_connections: 0,
             offset: 0,
             confirmed: 0,
             code: None,
-        })
+        }
     }
 
     /// Whether init has said that it is ready. Until then, the command cannot have started.
@@ -101,8 +107,9 @@ impl Resumable {
         let mut exec = Exec { stdio: Stdio::Pipes, ..Exec::default() };
         if let Some(keeper) = self.keeper.as_ref().filter(|_| self.has_started()) {
             exec.command = strings(&[INIT, "resume", &keeper.name]);
-            let mut connection = Connection::new(self.client.exec(&self.container, &exec).await?.1);
-            connection.send(&self.offset.to_be_bytes()).await;
+            let streams = self.client.exec(&self.container, &exec).await?.1;
+            let mut connection = Connection { is_resumed: true, ..Connection::new(streams) };
+            connection.send(&[&keeper.key[..], &self.offset.to_be_bytes()].concat()).await;
             self.confirmed = self.offset;
             return Ok(connection);
         }
@@ -111,9 +118,12 @@ impl Resumable {
         exec.command.extend(self.arguments.clone());
         exec.env = self.env.clone();
         let (exec, streams) = self.client.exec(&self.container, &exec).await?;
-        self.keeper = Some(Keeper { name, exec, has_complained: false });
+        let request = Request { token: random()?, key: random()?, input: self.input.clone() };
+        let Request { token, key, .. } = request;
+        self.keeper =
+            Some(Keeper { name, exec, token, key, was_refused: false, has_complained: false });
         let mut connection = Connection::new(streams);
-        connection.send(&self.request.to_bytes()).await;
+        connection.send(&request.to_bytes()).await;
         Ok(connection)
     }
 
@@ -124,13 +134,21 @@ impl Resumable {
             let (chunk, size) = match Frame::read(&connection.unread) {
                 Ok(Some((frame, size))) => (self.take(frame)?, size),
                 // The engine says on this stream why it could not start a process.
-                Err(NotAFrame) => return Ok(self.complain(connection.unread.split().freeze())),
+                Err(NotAFrame) if self.has_started() => return Ok(None),
+                Err(NotAFrame) => {
+                    self.keeper.iter_mut().for_each(|keeper| keeper.was_refused = true);
+                    return Ok(Some(Chunk::Stderr(connection.unread.split().freeze())));
+                }
                 Ok(None) => {
                     match connection.streams.output.next().await {
                         Ok(Some(Chunk::Stdout(bytes))) => {
                             connection.unread.extend_from_slice(&bytes)
                         }
-                        Ok(Some(Chunk::Stderr(bytes))) => return Ok(self.complain(bytes)),
+                        Ok(Some(_)) if connection.is_resumed => {}
+                        Ok(Some(complaint)) => {
+                            self.keeper.iter_mut().for_each(|keeper| keeper.has_complained = true);
+                            return Ok(Some(complaint));
+                        }
                         Ok(None) | Err(_) => return Ok(None),
                     }
                     continue;
@@ -152,11 +170,12 @@ impl Resumable {
 
     /// Gives the output in `frame`, or notes the exit code in it.
     fn take(&mut self, frame: Frame) -> Result<Option<Chunk>> {
+        let own_token = self.keeper.as_ref().map(|keeper| keeper.token);
         match frame {
             Frame::Stdout(bytes) => return Ok(Some(Chunk::Stdout(Bytes::copy_from_slice(bytes)))),
             Frame::Stderr(bytes) => return Ok(Some(Chunk::Stderr(Bytes::copy_from_slice(bytes)))),
             Frame::Ready if !self.has_started() => {}
-            Frame::Succeeded(token) if *token == self.request.token => self.code = Some(0),
+            Frame::Succeeded(token) if Some(*token) == own_token => self.code = Some(0),
             Frame::Failed(code) => self.code = Some(code.get()),
             Frame::Ready | Frame::Succeeded(_) => {
                 let message = "a program in the sandbox answered in init's place";
@@ -166,25 +185,21 @@ impl Resumable {
         Ok(None)
     }
 
-    /// Passes on what init or the engine says before the command starts. Later on, such words mean
-    /// that a connection has failed.
-    fn complain(&mut self, complaint: Bytes) -> Option<Chunk> {
-        let has_started = self.has_started();
-        self.keeper.as_mut().filter(|_| !has_started)?.has_complained = true;
-        Some(Chunk::Stderr(complaint))
-    }
-
     /// Gives init's own exit code, after a connection has ended early, if init has ended too.
     async fn code_of_init(&mut self) -> Result<Option<u8>> {
         let Some(keeper) = &self.keeper else { return Ok(None) };
-        let code = match (self.has_started(), keeper.has_complained) {
+        let code = if keeper.was_refused {
+            Some(GIVEN_UP)
+        } else if self.has_started() {
             // An engine that has forgotten the exec says nothing about init.
-            (true, _) => {
-                let code = self.client.exec_code(&keeper.exec).await.ok().flatten();
-                code.filter(|&code| code != GIVEN_UP)
-            }
-            (false, true) => Some(self.client.wait_exec(&keeper.exec).await?),
-            (false, false) => None,
+            let code = self.client.exec_code(&keeper.exec).await.ok().flatten();
+            code.filter(|&code| code != GIVEN_UP)
+        } else if keeper.has_complained {
+            // If init runs on, its complaint was only a warning, and the connection was cut.
+            let code = timeout(SOON, self.client.wait_exec(&keeper.exec)).await.ok().transpose()?;
+            code.filter(|&code| code != GIVEN_UP)
+        } else {
+            None
         };
         if code == Some(0) {
             bail!(lost("the end of a command's output was lost"));
@@ -240,7 +255,7 @@ impl Process for Resumable {
 
 impl Connection {
     fn new(streams: Streams) -> Connection {
-        Connection { streams, opened: Instant::now(), unread: BytesMut::new() }
+        Connection { streams, opened: Instant::now(), is_resumed: false, unread: BytesMut::new() }
     }
 
     /// If this fails, the connection has ended, and the next read says so.
@@ -249,6 +264,10 @@ impl Connection {
             let _ = self.streams.input.flush().await;
         }
     }
+}
+
+fn random() -> Result<[u8; 16]> {
+    Ok(generate(&SystemRandom::new()).ok().context("no random numbers")?.expose())
 }
 
 fn is_cut(error: &anyhow::Error) -> bool {

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use ringwall_protocol::resumable::Frame;
+use ringwall_protocol::resumable::{Frame, ResumeKey};
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, ioctl_fionbio, read, write};
 
@@ -23,6 +23,8 @@ pub(super) struct Connection {
     unread: Vec<u8>,
     /// All before this offset has been sent. A later connection has none until the runner says where it is.
     sent: Option<u64>,
+    /// The connection has yet to show this key.
+    key: Option<ResumeKey>,
 }
 
 impl Kept {
@@ -57,8 +59,8 @@ impl Connection {
         Connection::new(io::stdin(), io::stdout(), Some(0))
     }
 
-    pub(super) fn later(stream: &UnixStream) -> io::Result<Connection> {
-        Connection::new(stream, stream, None)
+    pub(super) fn later(stream: &UnixStream, key: ResumeKey) -> io::Result<Connection> {
+        Ok(Connection { key: Some(key), ..Connection::new(stream, stream, None)? })
     }
 
     fn new(
@@ -73,6 +75,7 @@ impl Connection {
             to_runner: to_runner.as_fd().try_clone_to_owned()?,
             unread: Vec::new(),
             sent,
+            key: None,
         })
     }
 
@@ -84,6 +87,14 @@ impl Connection {
             Ok(length) => self.unread.extend(&buffer[..length]),
             Err(Errno::AGAIN) => {}
             Err(error) => return Err(error.into()),
+        }
+        if let Some(key) = self.key {
+            let Some((shown, rest)) = self.unread.split_first_chunk() else { return Ok(()) };
+            if *shown != key {
+                return Err(ErrorKind::PermissionDenied.into());
+            }
+            self.unread = rest.to_vec();
+            self.key = None;
         }
         while let Some((offset, rest)) = self.unread.split_first_chunk() {
             let offset = u64::from_be_bytes(*offset);
@@ -105,5 +116,26 @@ impl Connection {
         let mut awaited = vec![PollFd::new(&self.from_runner, PollFlags::IN)];
         awaited.extend((!unsent.is_empty()).then(|| PollFd::new(&self.to_runner, PollFlags::OUT)));
         awaited
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn only_a_connection_that_has_the_key_can_confirm_a_frame() {
+        let confirms = |shown: ResumeKey| {
+            let mut kept = Kept::default();
+            kept.push(Frame::Ready);
+            let (near, mut far) = UnixStream::pair().unwrap();
+            far.write_all(&[&shown[..], &(kept.len() as u64).to_be_bytes()].concat()).unwrap();
+            let is_served = Connection::later(&near, [7; 16]).unwrap().exchange(&mut kept).is_ok();
+            (is_served, kept.is_empty())
+        };
+        assert_eq!(confirms([7; 16]), (true, true));
+        assert_eq!(confirms([8; 16]), (false, false));
     }
 }

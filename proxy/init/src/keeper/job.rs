@@ -27,6 +27,9 @@ const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 /// The keeper looks this often once both pipes are closed, since the command is then about to end.
 const LOOK_SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
+/// A command that runs on after this many quick looks has only redirected its output.
+const MAX_QUICK_LOOKS: u32 = 100;
+
 /// Makes the frame for some bytes of one pipe.
 type Wrap = fn(&[u8]) -> Frame<'_>;
 
@@ -38,6 +41,7 @@ pub(super) struct Job {
     outputs: Vec<(Wrap, OwnedFd)>,
     /// This is the command's exit code, and when its end was noticed.
     exit: Option<(u8, Instant)>,
+    quick_looks: u32,
 }
 
 impl Job {
@@ -55,7 +59,7 @@ impl Job {
         for pipe in pipes.chain(input.iter().map(|(pipe, _)| pipe)) {
             ioctl_fionbio(pipe, true)?;
         }
-        Ok(Job { child, input, outputs, exit: None })
+        Ok(Job { child, input, outputs, exit: None, quick_looks: 0 })
     }
 
     /// Does all that is possible without waiting. Gives the exit code once all output is kept.
@@ -64,7 +68,12 @@ impl Job {
         // The time is read first, so that the pipes are emptied once more after it has run out.
         let has_lingered = self.exit.is_some_and(|(_, ended)| ended.elapsed() > LINGER);
         let room = self.room();
-        self.outputs.retain(|(wrap, pipe)| keep_output(*wrap, pipe, kept, room));
+        self.outputs.retain(|(wrap, pipe)| {
+            // The last read takes all that a pipe can hold, however much is kept already.
+            let room = if has_lingered { kept.len() + LAST_BYTES } else { room };
+            keep_output(*wrap, pipe, kept, room)
+        });
+        self.quick_looks = self.quick_looks.saturating_add(self.outputs.is_empty().into());
         // The pipes take turns to go first, or one that is always full would starve the other.
         self.outputs.reverse();
         if self.exit.is_none()
@@ -86,7 +95,7 @@ impl Job {
 
     /// Says how long the keeper may sleep before it must look at the command again.
     pub(super) fn patience(&self) -> Timespec {
-        if self.outputs.is_empty() { LOOK_SOON } else { LOOK }
+        if (1..MAX_QUICK_LOOKS).contains(&self.quick_looks) { LOOK_SOON } else { LOOK }
     }
 
     /// How many bytes may be kept.
