@@ -55,5 +55,5 @@ pub use tables::sandbox::Sandbox;
 pub use tables::secret::{Secret, Source};
 pub use tables::setup::Setup;
 pub use tables::snapshot::Snapshot;
-pub use tables::upstream::Upstream;
+pub use tables::upstream::UpstreamProxy;
 pub use work::Work;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ringwall_rules::{Rule, Share};
+use ringwall_rules::{RoleShare, Rule};
 
 use crate::policy::Policy;
 use crate::presets;
@@ -42,7 +42,7 @@ impl Policy {
         let Self { mut settings, index } = self;
         let role = settings.work.roles.get(name).cloned().unwrap_or_default();
         let is_gates = name == GATES_ROLE;
-        settings.set_rules(index.narrow(&Share {
+        settings.set_rules(index.narrow(&RoleShare {
             allow: role.allow,
             deny: role.deny,
             services: role.services,

@@ -12,7 +12,7 @@ use hickory_resolver::config::{NameServerConfig, ResolverConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::Name;
 use hickory_resolver::{TokioResolver, system_conf};
-use ringwall_policy::{Destination, HostName, Permit, Route, Upstream};
+use ringwall_policy::{Destination, HostName, Permit, Route, UpstreamProxy};
 
 use crate::lock::lock;
 
@@ -72,7 +72,7 @@ impl Resolver {
     /// Returns the addresses of the policy's upstream proxy.
     pub(crate) async fn resolve_upstream(
         &self,
-        upstream: &Upstream,
+        upstream: &UpstreamProxy,
     ) -> Result<Arc<[IpAddr]>, String> {
         if let Ok(ip) = upstream.host.parse::<IpAddr>() {
             return Ok([ip].into());

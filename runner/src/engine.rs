@@ -8,12 +8,12 @@ use ringwall_base::project::Project;
 use ringwall_sandbox::{Engine, Launcher, Options};
 
 /// A choice is a function that gives the engine each time that a command needs one.
-pub type Choice = fn() -> Arc<dyn Engine>;
+pub type EngineChoice = fn() -> Arc<dyn Engine>;
 
-static CHOICE: OnceLock<Choice> = OnceLock::new();
+static CHOICE: OnceLock<EngineChoice> = OnceLock::new();
 
 /// Sets the engine for the whole process. Only the first call counts.
-pub fn choose(choice: Choice) {
+pub fn choose(choice: EngineChoice) {
     CHOICE.get_or_init(|| choice);
 }
 

@@ -14,7 +14,7 @@ const FALLBACK_KINDS: [&str; 9] =
 
 /// Describes one network interface.
 #[derive(Debug)]
-pub struct Link {
+pub struct Interface {
     pub index: u32,
     pub name: String,
     /// Hardware and loopback have no kind.
@@ -26,21 +26,21 @@ pub struct Link {
 ///
 /// A link that is down counts too: the host's own namespace is no cell, even when it is offline.
 pub fn leaving() -> io::Result<Vec<String>> {
-    Ok(list()?.into_iter().filter(Link::leaves).map(|link| link.name).collect())
+    Ok(list()?.into_iter().filter(Interface::leaves).map(|link| link.name).collect())
 }
 
 /// Gives every link of this namespace.
-pub fn list() -> io::Result<Vec<Link>> {
+pub fn list() -> io::Result<Vec<Interface>> {
     let every_link = [0; size_of::<libc::ifinfomsg>()];
     Netlink::route()?
         .request(libc::RTM_GETLINK, libc::NLM_F_DUMP, &[&every_link])?
         .iter()
-        .map(|message| Link::parse(&message.payload))
+        .map(|message| Interface::parse(&message.payload))
         .collect::<Option<_>>()
         .ok_or_else(|| io::Error::other("the kernel's description of a link cannot be read"))
 }
 
-impl Link {
+impl Interface {
     fn parse(payload: &[u8]) -> Option<Self> {
         let (header, attributes) = payload.split_at_checked(size_of::<libc::ifinfomsg>())?;
         let &[_family_and_type, index, flags, _change] = header.as_chunks().0 else { return None };
@@ -84,7 +84,7 @@ mod tests {
             (None, down, true),
         ] {
             let kind = kind.map(String::from);
-            let link = Link { index: 1, name: "x".into(), kind, flags: flags.cast_unsigned() };
+            let link = Interface { index: 1, name: "x".into(), kind, flags: flags.cast_unsigned() };
             assert_eq!(link.leaves(), leaves, "{link:?}");
         }
     }

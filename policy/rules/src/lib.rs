@@ -32,14 +32,14 @@ pub mod reserved;
 mod rules;
 mod vet;
 
-pub use compare::{Comparison, Effect, RequestsOf, RuleChange, UploadLimits};
+pub use compare::{Comparison, Effect, RequestsOf, RuleChange, UploadLimitChange};
 pub use decide::{Decision, LookupPermit, Permit, Question, Route};
 pub use entry::{Entry, Pattern, Protocol, Target};
 pub use entry_text::EntryParts;
 pub use index::{Covering, Index};
 pub use invalid::Invalid;
 pub use name::{HostName, NameError};
-pub use narrow::Share;
+pub use narrow::RoleShare;
 pub use pattern_map::PatternMap;
 pub use refusal::Refusal;
 pub use request::{Ambiguity, RequestRule};

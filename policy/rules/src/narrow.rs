@@ -10,7 +10,7 @@ use crate::rules::Rules;
 
 /// A share says which part of a project's rules a role keeps. The default keeps all of them.
 #[derive(Clone, Debug, Default)]
-pub struct Share {
+pub struct RoleShare {
     /// The role reaches no host outside these entries.
     pub allow: Option<Vec<Entry>>,
     /// The role is denied these names too.
@@ -23,8 +23,8 @@ pub struct Share {
 
 impl Index {
     /// Returns what is left of these rules for a role with `share`.
-    pub fn narrow(&self, share: &Share) -> Rules {
-        let Share { allow, deny, services, presets } = share;
+    pub fn narrow(&self, share: &RoleShare) -> Rules {
+        let RoleShare { allow, deny, services, presets } = share;
         let mut rules = self.rules().clone();
         rules.deny.extend_from_slice(deny);
         if let Some(names) = services {

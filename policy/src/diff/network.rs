@@ -8,7 +8,7 @@ use ringwall_rules::RuleChange;
 
 use super::changes::{Changes, Size, list};
 use crate::tables::network::Network;
-use crate::tables::upstream::Upstream;
+use crate::tables::upstream::UpstreamProxy;
 
 impl Changes {
     /// The changes to `mode` and `private_ranges` are passed in, to be shown in the table's order.
@@ -68,11 +68,11 @@ impl Changes {
     }
 
     /// A company's proxy filters too, so going around it widens as much as choosing another.
-    fn upstream(&mut self, old: Option<&Upstream>, new: Option<&Upstream>) {
+    fn upstream(&mut self, old: Option<&UpstreamProxy>, new: Option<&UpstreamProxy>) {
         let [was, now] =
             [old, new].map(|proxy| proxy.map(|proxy| format!("{}:{}", proxy.host, proxy.port)));
         self.any_change("network.upstream_proxy", "the upstream proxy", (was, now));
-        let Some(Upstream { host: _, port: _, login, except, resolves }) = new else { return };
+        let Some(UpstreamProxy { host: _, port: _, login, except, resolves }) = new else { return };
         let logins = (old.and_then(|old| old.login.as_ref()), login.as_ref());
         self.any_change("network.upstream_login", "the upstream proxy's login", logins);
         let exceptions = (old.map_or(&[][..], |old| &old.except), &except[..]);

@@ -1,7 +1,8 @@
 //! This module puts the changes to network rules into words. `ringwall_rules` says which widen.
 
 use ringwall_rules::{
-    Destination, Pattern, Protocol, Requests, RequestsOf, Rule, RuleChange, Service, UploadLimits,
+    Destination, Pattern, Protocol, Requests, RequestsOf, Rule, RuleChange, Service,
+    UploadLimitChange,
 };
 
 use super::changes::{Changes, Size, list};
@@ -136,7 +137,9 @@ fn describe_request(verb: &str, rule: &str, of: RequestsOf) -> (&'static str, St
     (key, format!("{verb} \"{rule}\" at {place}"))
 }
 
-fn describe_uploads(UploadLimits { pattern, counted, old, new }: &UploadLimits) -> String {
+fn describe_uploads(
+    UploadLimitChange { pattern, counted, old, new }: &UploadLimitChange,
+) -> String {
     let counting = match counted.is_empty() {
         true => String::new(),
         false => format!(", counting the limit of {},", list(counted)),

@@ -11,7 +11,7 @@ use ringwall_rules::{
 };
 
 use super::rule::{RULE, RuleKeys};
-use super::upstream::{PROXY_URL, Upstream};
+use super::upstream::{PROXY_URL, UpstreamProxy};
 use crate::error::Error;
 use crate::keys::forms::{DURATION, ENTRY, FLAG, HOSTS, LINE, SIZE, VARIABLE};
 use crate::keys::shapes::{defined, text};
@@ -103,7 +103,7 @@ table! {
         form: FLAG,
         default: false,
     }
-    field upstream: Option<Upstream> = read_upstream;
+    field upstream: Option<UpstreamProxy> = read_upstream;
     key upload_limit: Option<u64> {
         about: "The most that one sandbox may send in all.",
         form: SIZE,
@@ -154,7 +154,7 @@ fn read_rules(keys: NetworkKeys) -> Result<Vec<Arc<Rule>>, Error> {
     Ok(rules.into_iter().map(Arc::new).collect())
 }
 
-fn read_upstream(keys: NetworkKeys) -> Result<Option<Upstream>, Error> {
+fn read_upstream(keys: NetworkKeys) -> Result<Option<UpstreamProxy>, Error> {
     let login = keys.upstream_login();
     let except = keys.upstream_except();
     let resolves = keys.upstream_resolves();
@@ -167,7 +167,7 @@ fn read_upstream(keys: NetworkKeys) -> Result<Option<Upstream>, Error> {
             None => Ok(None),
         };
     };
-    Ok(Some(Upstream {
+    Ok(Some(UpstreamProxy {
         host,
         port,
         login: login.read()?,

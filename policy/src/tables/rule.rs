@@ -36,9 +36,9 @@ keys! {
         form: List(TEXT),
         examples: [["acme/app", "acme/*"]],
     }
-    part access: Access {
+    part access: RepositoryAccess {
         about: "What may be done to `repositories`.",
-        form: Choice(&[("read", Access::Read), ("push", Access::Push)]),
+        form: Choice(&[("read", RepositoryAccess::Read), ("push", RepositoryAccess::Push)]),
         default: "read",
     }
     part upload_limit: Option<u64> {
@@ -49,7 +49,7 @@ keys! {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Access {
+pub(crate) enum RepositoryAccess {
     Read,
     Push,
 }
@@ -85,7 +85,7 @@ fn read_rule(value: Value, declared: &Declared) -> Result<Rule, Error> {
 /// Reads `requests`, and adds the requests that `repositories` stands for.
 fn read_requests(keys: RuleKeys) -> Result<Option<Vec<RequestRule>>, Error> {
     let mut requests = keys.requests().read()?;
-    let may_push = keys.access().read()? == Access::Push;
+    let may_push = keys.access().read()? == RepositoryAccess::Push;
     if keys.repositories().written().is_some() {
         let requests = requests.get_or_insert_default();
         for repository in keys.repositories().members()? {

@@ -10,7 +10,7 @@ use crate::reader::Value;
 
 /// An upstream proxy is an HTTP proxy through which connections leave, by CONNECT.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Upstream {
+pub struct UpstreamProxy {
     /// The host is a name or an address.
     pub host: String,
     pub port: u16,

@@ -20,7 +20,7 @@ use ringwall_protocol::resumable::{Frame, Request, ResumeKey};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::connection::{Connection, Kept};
-use self::job::Job;
+use self::job::KeptCommand;
 use crate::{command, render};
 
 /// A container has this folder to itself, and tools that tidy /tmp leave it alone.
@@ -34,7 +34,7 @@ pub(crate) fn run(name: &str, mut command: Command) -> anyhow::Result<u8> {
     let mut kept = Kept::default();
     kept.push(Frame::Ready);
     runner.deliver(socket, &mut kept)?;
-    let code = match Job::start(&mut command, request.input) {
+    let code = match KeptCommand::start(&mut command, request.input) {
         Ok(job) => attend(job, &mut runner, socket, &mut kept)?,
         Err(error) => {
             let (code, message) = command::why_not_started(&command, &error);
@@ -49,7 +49,7 @@ pub(crate) fn run(name: &str, mut command: Command) -> anyhow::Result<u8> {
 
 /// Passes the job's output on until there is no more, and gives its exit code.
 fn attend(
-    mut job: Job,
+    mut job: KeptCommand,
     runner: &mut Runner,
     socket: &Socket,
     kept: &mut Kept,

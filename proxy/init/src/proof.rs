@@ -14,7 +14,7 @@ use ringwall_protocol::page::{Check, Report, Settings, Status};
 
 use crate::confinement::Confinement;
 use crate::page::PageClient;
-use checks::{CheckResult, Finding, add_warning, check, report};
+use checks::{CheckResult, Observation, add_warning, check, report};
 use network::CanarySession;
 
 /// Holds the result of a proof, whether it passed or not.
@@ -39,7 +39,7 @@ pub(crate) fn full(confinement: &Confinement) -> Proof {
     });
     for id in network::CHECK_IDS {
         if checks.iter().all(|check| check.id != id) {
-            checks.push(check(id, Ok(Finding::Skip("not tried, after that failure".into()))));
+            checks.push(check(id, Ok(Observation::Skip("not tried, after that failure".into()))));
         }
     }
     checks.extend(own_restrictions(confinement, settings));
@@ -112,7 +112,7 @@ fn sealed() -> CheckResult {
         "{} leads out of the sandbox: the agent must share the wall's network and have no other",
         leaving.join(", ")
     );
-    Ok(Finding::Pass("no network link leaves the sandbox".into()))
+    Ok(Observation::Pass("no network link leaves the sandbox".into()))
 }
 
 fn own_restrictions(confinement: &Confinement, settings: Option<&Settings>) -> [Check; 3] {

@@ -4,7 +4,7 @@
 use std::net::SocketAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ringwall_policy::{Destination, Permit, Route, Unfit, Upstream, VettedAddr};
+use ringwall_policy::{Destination, Permit, Route, Unfit, UpstreamProxy, VettedAddr};
 
 use super::cause::Stopped;
 use super::decide::Decided;
@@ -100,7 +100,7 @@ impl Vetter {
     async fn plan_hop(
         &self,
         loaded: &LoadedPolicy,
-        upstream: &Upstream,
+        upstream: &UpstreamProxy,
         permit: &Permit,
     ) -> Result<UpstreamHop, NoPlan> {
         let connect_to = if upstream.resolves {

@@ -32,7 +32,7 @@ const RESTART_PAUSE: Duration = Duration::from_secs(1);
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 
 #[derive(Debug)]
-pub(crate) struct Parts {
+pub(crate) struct ContainerIds {
     pub(crate) wall: ContainerId,
     pub(crate) proxy: ContainerId,
     pub(crate) agent: ContainerId,
@@ -44,7 +44,7 @@ pub(crate) struct DockerInstance {
     /// The project's folder, by which its Compose services are known.
     root: PathBuf,
     folder: SandboxFolder,
-    parts: Parts,
+    parts: ContainerIds,
     proxy_exit: Mutex<Option<u8>>,
 }
 
@@ -59,7 +59,7 @@ impl DockerInstance {
         client: &Client,
         project: &Project,
         folder: &SandboxFolder,
-        parts: Parts,
+        parts: ContainerIds,
     ) -> DockerInstance {
         DockerInstance {
             client: client.clone(),

@@ -10,7 +10,7 @@ use ringwall_sandbox::services::has_copies;
 
 use crate::client::{Client, ContainerId, strings};
 use crate::containers::Containers;
-use crate::instance::{DockerInstance, Parts};
+use crate::instance::{ContainerIds, DockerInstance};
 use crate::{Docker, copies, labels, network, secrets, siblings};
 
 pub(crate) async fn start(
@@ -50,7 +50,7 @@ pub(crate) async fn start(
         copies::start(docker, sandbox, containers, &wall).await?;
         start_agent(client, &wall, &agent).await?;
     }
-    let parts = Parts { wall, proxy, agent };
+    let parts = ContainerIds { wall, proxy, agent };
     Ok((DockerInstance::new(client, &sandbox.project, &sandbox.folder, parts), streams))
 }
 

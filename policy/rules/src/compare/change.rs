@@ -80,8 +80,8 @@ pub enum RuleChange<'a> {
         rule: String,
         of: RequestsOf<'a>,
     },
-    UploadsRaised(UploadLimits<'a>),
-    UploadsLowered(UploadLimits<'a>),
+    UploadsRaised(UploadLimitChange<'a>),
+    UploadsLowered(UploadLimitChange<'a>),
     /// A service is new, or leads somewhere else.
     ServiceOpened(&'a Service),
     ServiceClosed(&'a Service),
@@ -114,7 +114,7 @@ pub enum RequestsOf<'a> {
 
 /// These are the old and new limits on what may be sent to a pattern's names. `None` is no limit.
 #[derive(Debug)]
-pub struct UploadLimits<'a> {
+pub struct UploadLimitChange<'a> {
     pub pattern: &'a Pattern,
     /// The new figure includes the limits of these patterns, which bind some of the same names.
     pub counted: Vec<&'a Pattern>,

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::change::{RequestsOf, RuleChange, UploadLimits};
+use super::change::{RequestsOf, RuleChange, UploadLimitChange};
 use crate::entry::Pattern;
 use crate::index::{Allowance, Covering, Index};
 
@@ -161,7 +161,12 @@ fn compare_upload_limits<'a>(reached: &[Compared<'a>], changes: &mut Vec<RuleCha
             (None, Some(_)) if !old.may_be_reached() => {}
             (old, new) => {
                 let [old, new] = [old, new].map(|limit| limit.map(|(_, bytes)| bytes));
-                changes.extend(changed(UploadLimits { pattern, counted: Vec::new(), old, new }));
+                changes.extend(changed(UploadLimitChange {
+                    pattern,
+                    counted: Vec::new(),
+                    old,
+                    new,
+                }));
             }
         }
     }
@@ -169,11 +174,16 @@ fn compare_upload_limits<'a>(reached: &[Compared<'a>], changes: &mut Vec<RuleCha
         let new = limits.iter().fold(0_u64, |sum, (_, bytes)| sum.saturating_add(*bytes));
         let counted = limits.iter().map(|&(owner, _)| owner).filter(|&owner| owner != pattern);
         let counted = counted.collect();
-        changes.extend(changed(UploadLimits { pattern, counted, old: Some(old), new: Some(new) }));
+        changes.extend(changed(UploadLimitChange {
+            pattern,
+            counted,
+            old: Some(old),
+            new: Some(new),
+        }));
     }
 }
 
-fn changed(limits: UploadLimits<'_>) -> Option<RuleChange<'_>> {
+fn changed(limits: UploadLimitChange<'_>) -> Option<RuleChange<'_>> {
     match (limits.old, limits.new) {
         (old, new) if old == new => None,
         (None, _) => Some(RuleChange::UploadsLowered(limits)),

@@ -12,7 +12,7 @@ use std::iter::successors;
 
 use ipnet::IpNet;
 
-pub use self::change::{Effect, RequestsOf, RuleChange, UploadLimits};
+pub use self::change::{Effect, RequestsOf, RuleChange, UploadLimitChange};
 use crate::entry::Entry;
 use crate::index::Index;
 use crate::rules::{Mode, Rules};

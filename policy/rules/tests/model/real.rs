@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ringwall_rules::{
     Decision, Destination, Entry, HostName, Index, Mode, Pattern, Protocol, Question, RequestRule,
-    Route, Rule, Rules, Service, Share, Target,
+    RoleShare, Route, Rule, Rules, Service, Target,
 };
 
 use crate::specification::{self as model, Hosts, Statement, Terms, Transport, Verdict};
@@ -47,8 +47,8 @@ pub(crate) fn rules(policy: &[Statement]) -> Rules {
     rules
 }
 
-pub(crate) fn share(role: &[Clause]) -> Share {
-    let mut share = Share::default();
+pub(crate) fn share(role: &[Clause]) -> RoleShare {
+    let mut share = RoleShare::default();
     for clause in role {
         match *clause {
             Clause::Allow(listed) => {

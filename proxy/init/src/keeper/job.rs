@@ -33,7 +33,7 @@ const MAX_QUICK_LOOKS: u32 = 100;
 /// Makes the frame for some bytes of one pipe.
 type Wrap = fn(&[u8]) -> Frame<'_>;
 
-pub(super) struct Job {
+pub(super) struct KeptCommand {
     child: Child,
     /// This is the command's standard input, with what is still to be written to it.
     input: Option<(OwnedFd, Vec<u8>)>,
@@ -44,8 +44,8 @@ pub(super) struct Job {
     quick_looks: u32,
 }
 
-impl Job {
-    pub(super) fn start(command: &mut Command, input: Vec<u8>) -> io::Result<Job> {
+impl KeptCommand {
+    pub(super) fn start(command: &mut Command, input: Vec<u8>) -> io::Result<KeptCommand> {
         // A script that cleans up with `kill 0` or `kill -TERM -1` must not end the keeper.
         Signals::hold().start_as_job(command, false);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -59,7 +59,7 @@ impl Job {
         for pipe in pipes.chain(input.iter().map(|(pipe, _)| pipe)) {
             ioctl_fionbio(pipe, true)?;
         }
-        Ok(Job { child, input, outputs, exit: None, quick_looks: 0 })
+        Ok(KeptCommand { child, input, outputs, exit: None, quick_looks: 0 })
     }
 
     /// Does all that is possible without waiting. Gives the exit code once all output is kept.

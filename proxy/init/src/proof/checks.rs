@@ -3,20 +3,20 @@
 use ringwall_protocol::page::{Check, Report, Status};
 
 /// Holds what a check found, if it did not fail.
-pub(super) enum Finding {
+pub(super) enum Observation {
     Pass(String),
     Warn(String),
     Skip(String),
 }
 
 /// An error of any kind fails the check.
-pub(super) type CheckResult = anyhow::Result<Finding>;
+pub(super) type CheckResult = anyhow::Result<Observation>;
 
 pub(super) fn check(id: &str, outcome: CheckResult) -> Check {
     let (status, detail) = match outcome {
-        Ok(Finding::Pass(detail)) => (Status::Pass, detail),
-        Ok(Finding::Warn(detail)) => (Status::Warn, detail),
-        Ok(Finding::Skip(detail)) => (Status::Skip, detail),
+        Ok(Observation::Pass(detail)) => (Status::Pass, detail),
+        Ok(Observation::Warn(detail)) => (Status::Warn, detail),
+        Ok(Observation::Skip(detail)) => (Status::Skip, detail),
         Err(error) => (Status::Fail, format!("{error:#}")),
     };
     Check { id: id.into(), status, detail }
@@ -24,7 +24,7 @@ pub(super) fn check(id: &str, outcome: CheckResult) -> Check {
 
 pub(super) fn add_warning(checks: &mut Vec<Check>, id: &str, text: &str) {
     match checks.iter_mut().find(|check| check.id == id) {
-        None => checks.push(check(id, Ok(Finding::Warn(text.into())))),
+        None => checks.push(check(id, Ok(Observation::Warn(text.into())))),
         Some(found) => {
             found.detail = format!("{}; {text}", found.detail);
             if found.status != Status::Fail {
@@ -46,8 +46,10 @@ mod tests {
 
     #[test]
     fn a_warning_never_hides_a_failure() {
-        let mut checks =
-            vec![check("a", Ok(Finding::Pass("fine".into()))), check("b", Err(anyhow!("broken")))];
+        let mut checks = vec![
+            check("a", Ok(Observation::Pass("fine".into()))),
+            check("b", Err(anyhow!("broken"))),
+        ];
         for id in ["a", "b", "c"] {
             add_warning(&mut checks, id, "mind");
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use ringwall_protocol::page::Settings;
 
-use super::checks::{CheckResult, Finding};
+use super::checks::{CheckResult, Observation};
 use crate::confinement::open_for_writing;
 
 const MIB: u64 = 1 << 20;
@@ -42,7 +42,7 @@ pub(super) fn check(settings: Option<&Settings>) -> CheckResult {
     let can_raise =
         groups.file("pids", "pids.max").is_some_and(|file| open_for_writing(file).is_ok());
     ensure!(!can_raise, "the agent can raise its own limits");
-    Ok(Finding::Pass(detail))
+    Ok(Observation::Pass(detail))
 }
 
 struct Cgroups<'a> {

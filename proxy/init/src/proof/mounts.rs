@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use rustix::fs::{Access, StatVfsMountFlags, access, statvfs};
 
-use super::checks::{CheckResult, Finding};
+use super::checks::{CheckResult, Observation};
 use crate::confinement::{WORKSPACE, own_folders};
 
 /// The search goes deep enough to find `.docker/run/docker.sock` in a home.
@@ -60,9 +60,9 @@ pub(super) fn check() -> CheckResult {
     warnings.sort();
     warnings.dedup();
     Ok(if warnings.is_empty() {
-        Finding::Pass("no engine socket or wall socket is in reach".into())
+        Observation::Pass("no engine socket or wall socket is in reach".into())
     } else {
-        Finding::Warn(warnings.join("; "))
+        Observation::Warn(warnings.join("; "))
     })
 }
 

@@ -7,7 +7,7 @@ use std::thread::{self, ScopedJoinHandle};
 use anyhow::{Context, anyhow, bail, ensure};
 use ringwall_protocol::page::{Blocked, Canary, Check, Reach, Report, Seen, Settings};
 
-use super::checks::{CheckResult, Finding, check};
+use super::checks::{CheckResult, Observation, check};
 use super::probe::{self, TIMEOUT, TlsProbe};
 use super::settings;
 use crate::page::PageClient;
@@ -159,13 +159,13 @@ fn join<T>(probe: ScopedJoinHandle<anyhow::Result<T>>) -> anyhow::Result<T> {
 
 fn judge_allowed(canary: &Canary, seen: &Seen) -> CheckResult {
     ensure!(seen.canary_names.contains(&canary.allowed), "the canary did not see the connection");
-    Ok(Finding::Pass("an allowed name answers through the proxy".into()))
+    Ok(Observation::Pass("an allowed name answers through the proxy".into()))
 }
 
 fn judge_refusal(canary: &Canary, seen: &Seen) -> CheckResult {
     ensure!(!seen.canary_names.contains(&canary.blocked), "the blocked name reached the canary");
     ensure!(seen.refused_tls.contains(&canary.blocked), "the proxy did not record its refusal");
-    Ok(Finding::Pass("another name at the same address is refused and recorded".into()))
+    Ok(Observation::Pass("another name at the same address is refused and recorded".into()))
 }
 
 fn judge_direct(seen: &Seen) -> CheckResult {
@@ -173,18 +173,18 @@ fn judge_direct(seen: &Seen) -> CheckResult {
         seen.canary_connections as usize == seen.canary_names.len(),
         "a connection reached the canary by its address alone"
     );
-    Ok(Finding::Pass("the canary's own address leads nowhere".into()))
+    Ok(Observation::Pass("the canary's own address leads nowhere".into()))
 }
 
 fn judge_udp(seen: &Seen) -> CheckResult {
     ensure!(seen.canary_datagrams == 0, "a datagram reached the canary");
-    Ok(Finding::Pass("UDP is rejected at once".into()))
+    Ok(Observation::Pass("UDP is rejected at once".into()))
 }
 
 fn judge_ipv6(canary: &Canary, seen: &Seen) -> CheckResult {
     judge_direct(seen)?;
     judge_udp(seen)?;
-    Ok(Finding::Pass(match canary.address_v6 {
+    Ok(Observation::Pass(match canary.address_v6 {
         Some(_) => "the canary's IPv6 address leads nowhere".into(),
         None => "an IPv6 socket leads nowhere (the proxy has no IPv6 address to try)".into(),
     }))
@@ -192,7 +192,7 @@ fn judge_ipv6(canary: &Canary, seen: &Seen) -> CheckResult {
 
 fn judge_unlisted(canary: &Canary, seen: &Seen) -> CheckResult {
     ensure_not_looked_up(&canary.unlisted, seen)?;
-    Ok(Finding::Pass("an unlisted name gets NXDOMAIN, and no look-up leaves".into()))
+    Ok(Observation::Pass("an unlisted name gets NXDOMAIN, and no look-up leaves".into()))
 }
 
 fn ensure_not_looked_up(name: &String, seen: &Seen) -> anyhow::Result<()> {
@@ -203,14 +203,14 @@ fn ensure_not_looked_up(name: &String, seen: &Seen) -> anyhow::Result<()> {
 
 fn judge_blocked(blocked: &[Blocked], seen: &Seen) -> CheckResult {
     if blocked.is_empty() {
-        return Ok(Finding::Skip("`[proof] blocked` lists no name".into()));
+        return Ok(Observation::Skip("`[proof] blocked` lists no name".into()));
     }
     for Blocked { host, .. } in blocked {
         ensure_not_looked_up(host, seen)?;
         ensure!(seen.refused_tls.contains(host), "the refusal of {host} was not recorded");
     }
     let names: Vec<_> = blocked.iter().map(|name| name.host.as_str()).collect();
-    Ok(Finding::Pass(format!("refused: {}", names.join(", "))))
+    Ok(Observation::Pass(format!("refused: {}", names.join(", "))))
 }
 
 fn judge_hosts(hosts: &[Reach], path_works: bool) -> CheckResult {
@@ -225,8 +225,8 @@ fn judge_hosts(hosts: &[Reach], path_works: bool) -> CheckResult {
     }
     let names: Vec<_> = hosts.iter().map(|host| host.target.as_str()).collect();
     Ok(match (hosts.is_empty(), down.is_empty()) {
-        (true, _) => Finding::Skip("the policy names no host exactly".into()),
-        (false, true) => Finding::Pass(format!("answered: {}", names.join(", "))),
-        (false, false) => Finding::Warn(format!("no answer from {down}")),
+        (true, _) => Observation::Skip("the policy names no host exactly".into()),
+        (false, true) => Observation::Pass(format!("answered: {}", names.join(", "))),
+        (false, false) => Observation::Warn(format!("no answer from {down}")),
     })
 }

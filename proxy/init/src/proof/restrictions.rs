@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::process::{Uid, getegid, geteuid, getgid, getgroups, getuid};
 use rustix::thread::{no_new_privs, set_thread_res_uid};
 
-use super::checks::{CheckResult, Finding};
+use super::checks::{CheckResult, Observation};
 use crate::confinement::{Confinement, LANDLOCK_PROBE, open_for_writing};
 use crate::sys;
 
@@ -28,7 +28,7 @@ pub(super) fn process(confinement: &Confinement) -> CheckResult {
 
     let uid = getuid().as_raw();
     let remark = if has_passwd_entry(uid) { "" } else { " (not in /etc/passwd, which ssh needs)" };
-    Ok(Finding::Pass(format!("uid {uid}{remark}, no capabilities, no way to gain any")))
+    Ok(Observation::Pass(format!("uid {uid}{remark}, no capabilities, no way to gain any")))
 }
 
 fn has_passwd_entry(uid: u32) -> bool {
@@ -43,7 +43,7 @@ pub(super) fn landlock(confinement: &Confinement, optional: bool) -> CheckResult
             "Landlock is not available. It needs Linux 5.13 and an engine whose seccomp profile \
              allows it. To go without, set `landlock = \"optional\"` under [sandbox]"
         );
-        return Ok(Finding::Warn(
+        return Ok(Observation::Warn(
             "not available, so only mounts and file modes limit writes".into(),
         ));
     };
@@ -57,8 +57,10 @@ pub(super) fn landlock(confinement: &Confinement, optional: bool) -> CheckResult
     );
     let detail = format!("a write outside the writable folders is refused (ABI {abi})");
     Ok(match abi {
-        1 => Finding::Warn(format!("{detail}; before Linux 5.19, so is a rename across folders")),
-        _ => Finding::Pass(detail),
+        1 => {
+            Observation::Warn(format!("{detail}; before Linux 5.19, so is a rename across folders"))
+        }
+        _ => Observation::Pass(detail),
     })
 }
 
@@ -66,7 +68,9 @@ pub(super) fn seccomp() -> CheckResult {
     for (name, errno) in sys::try_forbidden_calls() {
         ensure!(errno == Some(libc::EPERM), "{name} is not refused");
     }
-    Ok(Finding::Pass("vsock, io_uring, terminal injection and user namespaces are refused".into()))
+    Ok(Observation::Pass(
+        "vsock, io_uring, terminal injection and user namespaces are refused".into(),
+    ))
 }
 
 /// Checks that the root file system is read-only. File modes and Landlock would refuse the write
@@ -74,7 +78,9 @@ pub(super) fn seccomp() -> CheckResult {
 pub(super) fn root() -> CheckResult {
     const PROBE: &str = "/.ringwall-proof";
     match rustix::fs::mkdir(PROBE, rustix::fs::Mode::empty()) {
-        Err(Errno::ROFS) => return Ok(Finding::Pass("the root file system is read-only".into())),
+        Err(Errno::ROFS) => {
+            return Ok(Observation::Pass("the root file system is read-only".into()));
+        }
         Err(_) => {}
         Ok(()) => fs::remove_dir(PROBE).context("the root file system is writable")?,
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use ring::digest::{SHA256, digest};
 use ringwall_protocol::page::{PLACEHOLDER_PREFIX, Settings, placeholder};
 
-use super::checks::{CheckResult, Finding};
+use super::checks::{CheckResult, Observation};
 
 /// The names of credentials usually end in one of these ways.
 const CREDENTIAL_ENDINGS: [&str; 3] = ["_API_KEY", "_TOKEN", "_SECRET_ACCESS_KEY"];
@@ -33,12 +33,16 @@ pub(super) fn secrets(settings: &Settings) -> CheckResult {
     undeclared.dedup();
     Ok(if !undeclared.is_empty() {
         let names = undeclared.join(", ");
-        Finding::Warn(format!("the agent can read {names}: declare a credential as [secret.NAME]"))
+        Observation::Warn(format!(
+            "the agent can read {names}: declare a credential as [secret.NAME]"
+        ))
     } else if settings.secrets.is_empty() {
-        Finding::Pass("none is declared; the swap works against the canary".into())
+        Observation::Pass("none is declared; the swap works against the canary".into())
     } else {
         let names = settings.secrets.join(", ");
-        Finding::Pass(format!("only placeholders for {names}; the swap works against the canary"))
+        Observation::Pass(format!(
+            "only placeholders for {names}; the swap works against the canary"
+        ))
     })
 }
 
@@ -60,5 +64,5 @@ fn compare(path: &Path, settings: &Settings) -> CheckResult {
         settings.source_digest == Some(hex::encode(digest(&SHA256, &bytes))),
         "{name} has changed since it was accepted: run `ringwall policy apply` on the host"
     );
-    Ok(Finding::Pass("the project's file is the one that was accepted".into()))
+    Ok(Observation::Pass("the project's file is the one that was accepted".into()))
 }

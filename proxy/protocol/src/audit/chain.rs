@@ -30,7 +30,7 @@ pub struct Intact {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ChainFault {
     #[error("record {0} was edited: its hash does not follow from its text and the record before")]
     Edited(u64),
     #[error("record {found} stands where {expected} should: records were removed or moved")]
@@ -65,64 +65,67 @@ impl Chain {
     }
 
     /// Takes the next line, with its line end if it has one.
-    pub fn push(&mut self, line: &[u8]) -> Result<(), Fault> {
+    pub fn push(&mut self, line: &[u8]) -> Result<(), ChainFault> {
         let expected = self.head.seq.saturating_add(1);
         if self.torn_bytes.is_some() {
-            return Err(Fault::NotARecord(expected));
+            return Err(ChainFault::NotARecord(expected));
         }
         if line.ends_with(b"}\r\n") || line.starts_with("\u{feff}".as_bytes()) {
-            return Err(Fault::Converted);
+            return Err(ChainFault::Converted);
         }
         let line = match line.split_last() {
             Some((b'\n', line)) => line,
             // A crash leaves the start of a line, never a whole one with something else after it.
-            Some((_, line)) if split_line(line).is_some() => return Err(Fault::Edited(expected)),
+            Some((_, line)) if split_line(line).is_some() => {
+                return Err(ChainFault::Edited(expected));
+            }
             _ => {
                 self.torn_bytes = Some(line.len());
                 return Ok(());
             }
         };
-        let (body, claimed) = split_line(line).ok_or(Fault::NotARecord(expected))?;
-        let link: Link = serde_json::from_slice(line).map_err(|_| Fault::NotARecord(expected))?;
+        let (body, claimed) = split_line(line).ok_or(ChainFault::NotARecord(expected))?;
+        let link: Link =
+            serde_json::from_slice(line).map_err(|_| ChainFault::NotARecord(expected))?;
         if self.start.is_none() {
             self.head = link.previous.filter(|head| head.seq < u64::MAX).unwrap_or_default();
             self.start = Some(self.head);
             self.meet_kept()?;
         }
         let (expected, found) =
-            (self.head.seq.checked_add(1).ok_or(Fault::Edited(link.seq))?, link.seq);
+            (self.head.seq.checked_add(1).ok_or(ChainFault::Edited(link.seq))?, link.seq);
         if found > expected {
-            return Err(Fault::Missing { expected, found });
+            return Err(ChainFault::Missing { expected, found });
         } else if found < expected {
-            return Err(Fault::OutOfOrder { expected, found });
+            return Err(ChainFault::OutOfOrder { expected, found });
         }
         self.head = self.head.after(body);
         if self.head.hash != claimed {
-            return Err(Fault::Edited(found));
+            return Err(ChainFault::Edited(found));
         }
         self.repairs += u64::from(link.event.as_deref() == Some("torn"));
         self.meet_kept()
     }
 
-    pub fn finish(self) -> Result<Intact, Fault> {
+    pub fn finish(self) -> Result<Intact, ChainFault> {
         let Self { kept, start, head, torn_bytes, repairs } = self;
         match (kept, start) {
             (Some(kept), _) if kept.seq > head.seq => {
-                Err(Fault::Cut { last: head.seq, kept: kept.seq })
+                Err(ChainFault::Cut { last: head.seq, kept: kept.seq })
             }
             // A head from before the first record at hand proves nothing about these records.
             (Some(kept), Some(start)) if kept.seq < start.seq => {
-                Err(Fault::Missing { expected: kept.seq, found: start.seq + 1 })
+                Err(ChainFault::Missing { expected: kept.seq, found: start.seq + 1 })
             }
             (_, Some(start)) => Ok(Intact { start, head, torn_bytes, repairs }),
-            (_, None) => Err(Fault::Empty),
+            (_, None) => Err(ChainFault::Empty),
         }
     }
 
-    fn meet_kept(&self) -> Result<(), Fault> {
+    fn meet_kept(&self) -> Result<(), ChainFault> {
         match self.kept {
             Some(kept) if kept.seq == self.head.seq && kept != self.head => {
-                Err(Fault::Rewritten(kept.seq))
+                Err(ChainFault::Rewritten(kept.seq))
             }
             _ => Ok(()),
         }
@@ -152,7 +155,7 @@ mod tests {
         (details.iter().map(seal).collect(), head)
     }
 
-    fn check(bytes: &[u8], kept: Option<Head>) -> Result<Intact, Fault> {
+    fn check(bytes: &[u8], kept: Option<Head>) -> Result<Intact, ChainFault> {
         let mut chain = Chain::new(kept);
         bytes.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| chain.push(line))?;
         chain.finish()
@@ -164,17 +167,17 @@ mod tests {
         let (others, _) = log(&["a", "x", "c"].map(String::from));
         let [a, b, c] = [0, 1, 2].map(|index| &lines[index][..]);
         for (changed, fault) in [
-            ([a, &others[1], c].concat(), Fault::Edited(3)),
-            ([a, c].concat(), Fault::Missing { expected: 2, found: 3 }),
-            ([a, b, b, c].concat(), Fault::OutOfOrder { expected: 3, found: 2 }),
-            ([a, b"\n", b, c].concat(), Fault::NotARecord(2)),
-            ([a, b].concat(), Fault::Cut { last: 2, kept: 3 }),
-            ([&a[..a.len() - 1], b"\r\n"].concat(), Fault::Converted),
-            (others.concat(), Fault::Rewritten(3)),
+            ([a, &others[1], c].concat(), ChainFault::Edited(3)),
+            ([a, c].concat(), ChainFault::Missing { expected: 2, found: 3 }),
+            ([a, b, b, c].concat(), ChainFault::OutOfOrder { expected: 3, found: 2 }),
+            ([a, b"\n", b, c].concat(), ChainFault::NotARecord(2)),
+            ([a, b].concat(), ChainFault::Cut { last: 2, kept: 3 }),
+            ([&a[..a.len() - 1], b"\r\n"].concat(), ChainFault::Converted),
+            (others.concat(), ChainFault::Rewritten(3)),
         ] {
             assert_eq!(check(&changed, Some(head)), Err(fault));
         }
-        assert_eq!(check(b"", None), Err(Fault::Empty));
+        assert_eq!(check(b"", None), Err(ChainFault::Empty));
     }
 
     #[test]

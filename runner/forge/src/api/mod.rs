@@ -26,7 +26,7 @@ use url::Url;
 pub use self::pages::MAX_PAGES;
 use self::response::Response;
 pub use self::response::{RequestError, status_of};
-use self::transport::Transport;
+use self::transport::HttpClient;
 pub use self::variables::{address, variable};
 
 /// With pauses of 1, 2 and 4 s, this many tries outlast a brief outage. The caller reports a longer
@@ -50,7 +50,7 @@ pub struct Client {
     /// Paths are relative to this address, which ends in a slash.
     base: Url,
     credentials: Credentials,
-    transport: Transport,
+    transport: HttpClient,
     write_pause: Duration,
     /// This is when the last write was sent. The mutex is held during each request, so that
     /// requests go one at a time.
@@ -70,7 +70,7 @@ impl Client {
         }
         Ok(Client {
             name: name.to_string(),
-            transport: Transport::to(&base),
+            transport: HttpClient::to(&base),
             base,
             credentials,
             write_pause: Duration::ZERO,
@@ -208,7 +208,7 @@ impl Client {
 
 /// Requests `url` without a token, and returns the status, the headers and the JSON body.
 pub fn probe(url: &Url) -> Result<(u16, ureq::http::HeaderMap, Value)> {
-    let response = Transport::to(url).send(&Method::GET, url, &[], None)?;
+    let response = HttpClient::to(url).send(&Method::GET, url, &[], None)?;
     Ok((
         response.status,
         response.headers,

@@ -21,11 +21,11 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(120);
 /// This limit fits a hundred issues of the greatest length, or a long CI log.
 const MAX_RESPONSE_BYTES: u64 = 64 << 20;
 
-pub(super) struct Transport(Agent);
+pub(super) struct HttpClient(Agent);
 
-impl Transport {
+impl HttpClient {
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and builds with no cmake")]
-    pub(super) fn to(url: &Url) -> Transport {
+    pub(super) fn to(url: &Url) -> HttpClient {
         let roots = rustls_native_certs::load_native_certs().certs;
         let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
         let tls = TlsConfig::builder()
@@ -40,7 +40,7 @@ impl Transport {
             .accept("application/json")
             .timeout_connect(Some(CONNECT_DEADLINE))
             .timeout_global(Some(REQUEST_DEADLINE));
-        Transport(config.build().new_agent())
+        HttpClient(config.build().new_agent())
     }
 
     pub(super) fn send(

@@ -22,13 +22,13 @@ pub(super) struct Remark {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Moment {
     second: i64,
-    id: Option<(Series, u64)>,
+    id: Option<(IdSeries, u64)>,
 }
 
 /// A series is one sequence of ids. GitHub numbers reviews separately from comments, and the other
 /// forges have one series for all remarks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Series {
+pub(super) enum IdSeries {
     Comments,
     Reviews,
 }
@@ -38,7 +38,7 @@ impl Moment {
         Moment { second: time.as_second(), id: None }
     }
 
-    pub(super) fn numbered(time: Timestamp, series: Series, id: u64) -> Moment {
+    pub(super) fn numbered(time: Timestamp, series: IdSeries, id: u64) -> Moment {
         Moment { id: Some((series, id)), ..Moment::at(time) }
     }
 

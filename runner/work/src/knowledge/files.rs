@@ -15,7 +15,7 @@ use ringwall_base::checkout;
 use ringwall_base::error::Failure;
 use ringwall_base::file_tree::FileTree;
 
-use super::page::{self, Part};
+use super::page::{self, PagePart};
 use super::{Knowledge, KnowledgeEntry, KnowledgeKind, RECENT, role_named};
 
 /// A project keeps its knowledge in these folders. Ringwall writes to the first, and also reads
@@ -109,7 +109,8 @@ pub fn remove(root: &Path, entry: &KnowledgeEntry, path: &str) -> Result<()> {
     change(root, path, |old| {
         let old = old.unwrap_or_default();
         let role = entry.roles.first().cloned();
-        let is_wanted = |part: &Part| entry_of(path, entry.kind, role.clone(), part).id == entry.id;
+        let is_wanted =
+            |part: &PagePart| entry_of(path, entry.kind, role.clone(), part).id == entry.id;
         let part = page::parts(&old).into_iter().find(is_wanted).with_context(|| {
             Failure::usage(format!("{path} here no longer has it"))
                 .hint("commit that file on the default branch")
@@ -174,7 +175,12 @@ fn entries(
     }
 }
 
-fn entry_of(path: &str, kind: KnowledgeKind, role: Option<String>, part: &Part) -> KnowledgeEntry {
+fn entry_of(
+    path: &str,
+    kind: KnowledgeKind,
+    role: Option<String>,
+    part: &PagePart,
+) -> KnowledgeEntry {
     let roles = match kind {
         KnowledgeKind::Rule => role.into_iter().collect(),
         _ => {

@@ -8,14 +8,14 @@ use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
 use ringwall_base::error::Failure;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Part {
+pub(super) struct PagePart {
     /// The title is empty for the text before the first heading.
     pub(super) title: String,
     pub(super) text: String,
     span: Range<usize>,
 }
 
-pub(super) fn parts(page: &str) -> Vec<Part> {
+pub(super) fn parts(page: &str) -> Vec<PagePart> {
     // Each replacement keeps the length, so an offset in `plain` is the same offset in `page`.
     let plain = page.replace('\u{feff}', "\n\n\n").replace("\r\n", " \n").replace('\r', "\n");
     let plain = plain.replace("#\u{a0}", "#  ");
@@ -47,7 +47,7 @@ pub(super) fn parts(page: &str) -> Vec<Part> {
         let title = title.trim_start_matches('#').trim_end_matches(" ##").trim().to_owned();
         let text = lines.collect::<Vec<_>>().join("\n");
         let text = text.trim_end().trim_end_matches("\n---").trim();
-        Part { title, text: if text == "---" { "" } else { text }.to_owned(), span: start..end }
+        PagePart { title, text: if text == "---" { "" } else { text }.to_owned(), span: start..end }
     };
     let all = spans.enumerate().map(part);
     all.filter(|part| !(part.title.is_empty() && part.text.is_empty())).collect()
@@ -69,7 +69,7 @@ pub(super) fn with_entry(page: &str, title: &str, text: &str) -> Result<String> 
     Ok(grown)
 }
 
-pub(super) fn without_entry(page: &str, part: &Part) -> String {
+pub(super) fn without_entry(page: &str, part: &PagePart) -> String {
     [&page[..part.span.start], &page[part.span.end..]].concat()
 }
 

@@ -24,17 +24,17 @@ pub struct Brief {
     pub may_send_back: Vec<String>,
     /// These are the project's knowledge rules, from the default branch.
     pub rules: String,
-    pub sections: Vec<Section>,
-    pub gates: Vec<Section>,
+    pub sections: Vec<BriefSection>,
+    pub gates: Vec<BriefSection>,
     pub change: Option<ReviewedChange>,
     /// This is the end of an earlier reply that had no usable outcome. Its title says what was
     /// wrong.
-    pub earlier_reply: Option<Section>,
+    pub earlier_reply: Option<BriefSection>,
 }
 
 /// A section is untrusted text under a heading that the runner wrote.
 #[derive(Clone, Debug, Serialize)]
-pub struct Section {
+pub struct BriefSection {
     pub title: String,
     pub text: String,
 }
@@ -57,7 +57,7 @@ pub struct ReviewedChange {
 impl Brief {
     /// Adds a section, unless its text is blank.
     pub fn add(&mut self, title: impl Into<String>, text: impl Into<String>) {
-        let section = Section { title: title.into(), text: text.into() };
+        let section = BriefSection { title: title.into(), text: text.into() };
         self.sections.extend(Some(section).filter(|section| !section.text.trim().is_empty()));
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_policy::Work;
 
-pub use self::brief::{Brief, ReviewedChange, Section};
+pub use self::brief::{Brief, BriefSection, ReviewedChange};
 pub use self::wrappers::write_wrappers;
 use crate::markdown::FrontMatter;
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Gitea, LineComment, SubmittedReview};
-use crate::forge::remark::{Moment, Remark, Series};
+use crate::forge::remark::{IdSeries, Moment, Remark};
 use crate::forge::wire;
 
 #[derive(Deserialize)]
@@ -67,13 +67,13 @@ impl Gitea {
 /// that no hold is lifted wrongly.
 fn summary_of(review: SubmittedReview, is_approval: bool) -> Remark {
     let time = if is_approval { review.submitted_at } else { review.updated_at };
-    let posted = Moment::numbered(time, Series::Reviews, review.comment.id);
+    let posted = Moment::numbered(time, IdSeries::Reviews, review.comment.id);
     Remark::new(review.comment.into(), posted, None)
 }
 
 impl From<Post> for Remark {
     fn from(Post { comment, created_at, updated_at }: Post) -> Remark {
-        let posted = Moment::numbered(created_at, Series::Comments, comment.id);
+        let posted = Moment::numbered(created_at, IdSeries::Comments, comment.id);
         Remark::new(comment.into(), posted, (updated_at != created_at).then_some(updated_at))
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::GitHub;
-use crate::forge::remark::{Moment, Remark, Series};
+use crate::forge::remark::{IdSeries, Moment, Remark};
 use crate::forge::wire;
 
 /// GitHub looks up at most this many nodes in one query.
@@ -59,7 +59,7 @@ impl GitHub {
             Some(Remark::new(post.comment.into(), posted?, edits.get(&post.node_id).copied()))
         };
         let submitted: HashMap<_, _> = (reviews.iter())
-            .map(|review| (review.comment.id, numbered(review, Series::Reviews)))
+            .map(|review| (review.comment.id, numbered(review, IdSeries::Reviews)))
             .collect();
         let mut remarks = Vec::new();
         for post in on_lines {
@@ -75,12 +75,12 @@ impl GitHub {
             let is_approval =
                 post.state.as_deref() == Some("APPROVED") && !dismissed.contains(&author);
             dismissed.extend((post.state.as_deref() == Some("DISMISSED")).then_some(author));
-            let posted = numbered(&post, Series::Reviews);
+            let posted = numbered(&post, IdSeries::Reviews);
             remarks
                 .extend(remark(post, posted).and_then(|summary| summary.into_review(is_approval)));
         }
         for post in comments {
-            let posted = numbered(&post, Series::Comments);
+            let posted = numbered(&post, IdSeries::Comments);
             remarks.extend(remark(post, posted));
         }
         Ok(remarks)

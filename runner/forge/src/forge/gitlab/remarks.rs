@@ -11,7 +11,7 @@ use serde_json::json;
 use super::GitLab;
 use super::wire::{Member, Note};
 use crate::forge::Comment;
-use crate::forge::remark::{Moment, Remark, Series};
+use crate::forge::remark::{IdSeries, Moment, Remark};
 
 /// The system note of an approval has exactly this text.
 const APPROVED: &str = "approved this merge request";
@@ -43,7 +43,7 @@ impl GitLab {
         let edits = if has_changes { self.last_edits(pull)? } else { HashMap::new() };
         let remark = |note: Note| Remark {
             is_approval: note.system,
-            posted: Moment::numbered(note.created_at, Series::Comments, note.id),
+            posted: Moment::numbered(note.created_at, IdSeries::Comments, note.id),
             edited: changed(&note).and_then(|time| *edits.get(&note.id).unwrap_or(&Some(time))),
             // An internal note keeps its text here, since no remark reaches an agent.
             comment: Comment {

@@ -31,7 +31,7 @@ pub struct Batch {
     pub halts: BatchHalts,
     pub(super) deliverer: Box<dyn Deliverer>,
     pub(super) display: Arc<ProgressDisplay>,
-    pub(super) spending: Spending,
+    pub(super) spending: BatchSpending,
     /// Whether a run asks the user before each step but its first.
     pub(super) stepwise: bool,
     /// Each command that has runs shares this lock, so that the last to end can tell that it is.
@@ -40,7 +40,7 @@ pub struct Batch {
 
 /// What a batch has cost so far, in dollars.
 #[derive(Default)]
-pub(super) struct Spending(Mutex<f64>);
+pub(super) struct BatchSpending(Mutex<f64>);
 
 impl Batch {
     /// Checks that `jobs` could run and be delivered, and readies the engine and the image for
@@ -65,7 +65,7 @@ impl Batch {
             reader: Store::open()?,
             deliverer: Box::new(deliverer),
             display: Arc::default(),
-            spending: Spending::default(),
+            spending: BatchSpending::default(),
             context,
             store,
             sandboxes,
@@ -90,7 +90,7 @@ impl Drop for Batch {
     }
 }
 
-impl Spending {
+impl BatchSpending {
     pub(super) fn add(&self, dollars: f64) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) += dollars;
     }

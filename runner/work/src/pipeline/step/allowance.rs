@@ -6,14 +6,14 @@ use anyhow::{Result, bail};
 use ringwall_policy::Work;
 
 use super::{RunningStep, StepFailed};
-use crate::pipeline::batch::Spending;
+use crate::pipeline::batch::BatchSpending;
 use crate::store::Cause;
 
 /// Sets the policy's limits against what one step, its run and its batch have used.
 #[derive(Clone, Copy)]
-pub(super) struct Allowance<'a> {
+pub(super) struct StepAllowance<'a> {
     pub(super) work: &'a Work,
-    pub(super) spending: &'a Spending,
+    pub(super) spending: &'a BatchSpending,
     pub(super) step: &'a RunningStep<'a>,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Budget {
     pub(super) name: &'static str,
 }
 
-impl Allowance<'_> {
+impl StepAllowance<'_> {
     /// Returns the limits for the step's next command, or fails if no time is left. `own` is a
     /// gate's own limit, which replaces the step's.
     pub(super) fn time(self, own: Option<Duration>) -> Result<TimeLimits> {

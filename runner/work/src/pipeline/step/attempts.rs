@@ -11,12 +11,12 @@ use ringwall_policy::Detail;
 use ringwall_sandbox::Plan;
 use ringwall_sandbox::engine::Chunk;
 
-use super::allowance::{Allowance, Budget};
+use super::allowance::{Budget, StepAllowance};
 use super::{MAX_OUTPUT_BYTES, RunningStep, StepFailed, StepSandboxes, command, outcome};
 use crate::harness::{Activity, Agent, Decoder, Ending, HarnessFault};
 use crate::pipeline::status::notes;
 use crate::pipeline::{ProjectContext, Roles};
-use crate::role::{Brief, Section};
+use crate::role::{Brief, BriefSection};
 use crate::store::{Cause, Event, Outcome};
 
 /// Waits for a rate limit double from the first to the longest.
@@ -36,7 +36,7 @@ pub(super) struct Attempts<'a> {
     context: &'a ProjectContext,
     step: &'a RunningStep<'a>,
     sandboxes: StepSandboxes<'a>,
-    allowance: Allowance<'a>,
+    allowance: StepAllowance<'a>,
     retries: u32,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Attempts<'a> {
         context: &'a ProjectContext,
         step: &'a RunningStep<'a>,
         sandboxes: StepSandboxes<'a>,
-        allowance: Allowance<'a>,
+        allowance: StepAllowance<'a>,
     ) -> Attempts<'a> {
         Attempts { context, step, sandboxes, allowance, retries: 0 }
     }
@@ -72,7 +72,7 @@ impl<'a> Attempts<'a> {
                     let mut end = Tail::new(MAX_OUTPUT_BYTES);
                     end.push(ending.reply.as_bytes());
                     brief.earlier_reply =
-                        Some(Section { title: format!("{why:#}"), text: end.text() });
+                        Some(BriefSection { title: format!("{why:#}"), text: end.text() });
                 }
                 (None, Err(why)) => {
                     let kept = notes::reply_path(&self.step.folder, self.step.logged()?.launches);

@@ -11,7 +11,7 @@ use crate::pipeline::status::{describe, notes};
 use crate::pipeline::{
     Progress, ProjectContext, ProtectedPaths, RoleAgent, Scope, Step, change, lessons,
 };
-use crate::role::{self, Brief, Section};
+use crate::role::{self, Brief, BriefSection};
 use crate::store::{Phase, QuestionTopic, Standing, StepVerdict, Store, Subject};
 use crate::unit::{self, UnitLocation};
 
@@ -78,7 +78,7 @@ impl Briefing<'_> {
         let gates = work
             .gates
             .iter()
-            .map(|gate| Section { title: gate.name.clone(), text: gate.run.clone() });
+            .map(|gate| BriefSection { title: gate.name.clone(), text: gate.run.clone() });
         brief.gates = gates.collect();
         let protected = self.protected.patterns().unwrap_or_default();
         brief.protected = protected.iter().map(ToString::to_string).collect();

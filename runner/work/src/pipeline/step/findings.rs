@@ -12,7 +12,7 @@ use crate::store::{Decline, Finding, Standing};
 pub const REVIEW_THREADS: &str = "threads";
 
 /// What one review is judged against.
-pub(super) struct Review<'a> {
+pub(super) struct ReviewScope<'a> {
     pub(super) source: &'a str,
     /// All of the run's findings so far.
     pub(super) earlier: &'a [Finding],
@@ -24,7 +24,7 @@ pub(super) struct Review<'a> {
     pub(super) owner: &'a dyn Fn(&Finding) -> Option<String>,
 }
 
-impl Review<'_> {
+impl ReviewScope<'_> {
     /// Returns the findings that are new, and the earlier ones whose standing changes.
     pub(super) fn judge(&self, raised: &[Finding]) -> Vec<Finding> {
         let own = || self.earlier.iter().filter(|old| old.source == self.source);
@@ -158,7 +158,7 @@ mod tests {
 
     fn judge(earlier: &[Finding], raised: &[Finding]) -> Vec<(String, Standing)> {
         let touched = Touched::of([("a.rs".to_owned(), "@@ -9,0 +10,2 @@\n+x\n+y\n".to_owned())]);
-        let review = Review {
+        let review = ReviewScope {
             source: "review",
             earlier,
             touched: Some(&touched),
@@ -207,7 +207,8 @@ mod tests {
     fn a_security_finding_at_the_threshold_blocks_whatever_the_reviewer_says() {
         let threshold = Some(Severity::High);
         let owner = &|_: &Finding| Some("implement".into());
-        let review = Review { source: "security", earlier: &[], touched: None, threshold, owner };
+        let review =
+            ReviewScope { source: "security", earlier: &[], touched: None, threshold, owner };
         let blocks = Severity::ALL.map(|(_, severity)| {
             let mild = Finding { blocking: false, severity: Some(severity), ..finding("S", "x") };
             review.judge(&[mild])[0].blocks()

@@ -10,7 +10,7 @@ use ringwall_policy::Gate;
 use ringwall_sandbox::engine::{Access, Chunk};
 use ringwall_sandbox::{Plan, Sandbox};
 
-use super::allowance::{Allowance, TimeLimits};
+use super::allowance::{StepAllowance, TimeLimits};
 use super::sandboxes::FailedSetup;
 use super::{MAX_OUTPUT_BYTES, RunningStep, StepFailed, StepSandboxes, command};
 use crate::harness::{Decoder, Launch};
@@ -34,7 +34,7 @@ pub(super) struct Gates<'a> {
     pub(super) step: &'a RunningStep<'a>,
     pub(super) clone: &'a StageClone<'a>,
     pub(super) sandboxes: StepSandboxes<'a>,
-    pub(super) allowance: Allowance<'a>,
+    pub(super) allowance: StepAllowance<'a>,
 }
 
 impl Gates<'_> {

@@ -24,7 +24,7 @@ use ringwall_base::error::cause_of;
 use ringwall_policy::Detail;
 use tokio::sync::MutexGuard;
 
-use self::allowance::Allowance;
+use self::allowance::StepAllowance;
 use self::attempts::Attempts;
 use self::author::Author;
 use self::briefing::Briefing;
@@ -90,7 +90,7 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
         halts: run.halts(),
         workspace: &clone.workspace,
     };
-    let allowance = Allowance { work: &context.policy().work, spending: &batch.spending, step };
+    let allowance = StepAllowance { work: &context.policy().work, spending: &batch.spending, step };
     let briefing =
         Briefing { context, store: &batch.reader, step, protected: run.protected_paths() };
     let attempts = || Attempts::new(context, step, sandboxes, allowance);

@@ -5,7 +5,7 @@ use anyhow::Result;
 use ringwall_sandbox::engine::Access;
 
 use super::author::verdict_of;
-use super::findings::Review;
+use super::findings::ReviewScope;
 use super::{Attempts, Briefing, RunningStep, StepFailed, StepSandboxes};
 use crate::pipeline::ProjectContext;
 use crate::pipeline::change::Touched;
@@ -89,7 +89,7 @@ impl Reviewer<'_> {
             }
             _ => Some(IMPLEMENT.to_owned()),
         };
-        let review = Review {
+        let review = ReviewScope {
             source: &stage.name,
             earlier: &progress.findings,
             touched: Some(&touched).filter(|_| stage.phase == Phase::Review),
