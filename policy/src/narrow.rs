@@ -46,8 +46,7 @@ impl Policy {
             allow: role.allow,
             deny: role.deny,
             services: role.services,
-            // Gates run the agent's code and no harness, so a model's host would only be a way out.
-            presets: is_gates.then(|| presets::OF_FORGES.map(String::from).into()),
+            presets: is_gates.then(presets::of_gates),
         }));
         if let Some(kept) = if is_gates { Some(Vec::new()) } else { role.secrets } {
             keep_secrets(&mut settings, &kept);

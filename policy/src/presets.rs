@@ -25,6 +25,12 @@ static PRESETS: LazyLock<BTreeMap<String, Vec<Rule>>> = LazyLock::new(|| {
     presets
 });
 
+/// Returns the presets that the gates keep. Gates run the agent's code and no harness, so a model's
+/// host would only be a way out.
+pub(crate) fn of_gates() -> Vec<String> {
+    OF_FORGES.map(String::from).into()
+}
+
 pub fn names() -> impl Iterator<Item = &'static str> {
     PRESETS.keys().map(String::as_str)
 }

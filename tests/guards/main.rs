@@ -118,7 +118,7 @@ impl GuardRun {
             }
         }
         if outcomes.len() < tests.len() {
-            for program in &self.scratch.cargo("test --no-run --lib --test policy")? {
+            for program in &self.scratch.cargo("test --no-run --lib --test policy --test model")? {
                 outcomes.extend(self.run_program(program, &self.names_in(program, tests)?)?);
             }
         }

@@ -5,6 +5,7 @@
 //! this module says what a change to it means.
 
 mod changes;
+mod derived;
 mod forge;
 mod network;
 mod rules;
@@ -60,8 +61,9 @@ impl Diff {
         } = &**new;
         let mut changes = Changes::default();
         changes.rules(&hosts);
+        changes.hosts_of_gates(old, new, &hosts);
         changes.network(&old.network, network, &mode, &private_ranges);
-        changes.rules(&services);
+        changes.services(old, new, &services);
         changes.secrets("the agent", &old.secrets, secrets);
         changes.rules(&secret_hosts);
         changes.sandbox(&old.sandbox, sandbox);

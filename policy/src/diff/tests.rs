@@ -182,6 +182,45 @@ fn a_secret_that_is_withheld_from_a_role_still_guards_its_host() {
     );
 }
 
+/// Makes every policy from these statements, and derives each kind of sandbox from it.
+#[test]
+fn a_change_that_gives_the_gates_or_setup_more_is_not_shown_as_harmless() {
+    const HOST: &str = "api.anthropic.com";
+    let statements = [
+        "network.presets = ['claude']".to_owned(),
+        format!("network.allow = ['{HOST}']"),
+        "network.rule = [{ host = '*.anthropic.com' }]".to_owned(),
+        format!("service = [{{ name = '{HOST}', port = 81, to = 'host:1' }}]"),
+        format!("sandbox.setup_allow = ['tcp://{HOST}:81']"),
+    ];
+    let texts: Vec<_> = (0..1 << statements.len())
+        .map(|chosen| {
+            let kept = statements.iter().enumerate().filter(|(place, _)| chosen >> place & 1 == 1);
+            let kept: Vec<_> = kept.map(|(_, statement)| statement.as_str()).collect();
+            format!(
+                "sandbox.setup = 'true'\ngate = [{{ name = 'g', run = 'true' }}]\n{}",
+                kept.join("\n")
+            )
+        })
+        .collect();
+    let kinds = ["", "role = 'gates'", "setup = true", "role = 'gates', setup = true"];
+    let derive = |text| kinds.map(|kind| policy(&format!("{text}\nsnapshot = {{ {kind} }}")));
+    let projects: Vec<_> = texts.iter().map(derive).collect();
+
+    let mut harmless = 0;
+    for old in &projects {
+        for new in projects.iter().filter(|new| !Diff::between(&old[0], &new[0]).widens()) {
+            harmless += 1;
+            old.iter().zip(new).for_each(|(old, new)| assert_no_wider(old, new, &[HOST]));
+        }
+    }
+    assert!(harmless > 2 * projects.len(), "only {harmless} changes were harmless");
+
+    let said = diff_text(&texts[0b001], &texts[0b011]);
+    assert!(said.contains("allows api.anthropic.com to the gates too"), "{said}");
+    assert_eq!(diff_text(&statements[0], &statements[..2].join("\n")), "");
+}
+
 #[test]
 fn large_policies_are_compared_rule_by_rule() {
     let many = |from: usize| {
@@ -241,8 +280,9 @@ fn assemble<'a>(
     .ok()
 }
 
-/// Holds `new` to `old` on every connection and request that the statements can tell apart.
-fn assert_no_wider(old: &Policy, new: &Policy) {
+/// Holds `new` to `old` on every connection and request to `names` that the statements can tell
+/// apart.
+fn assert_no_wider(old: &Policy, new: &Policy, names: &[&str]) {
     let ways = [
         "https://N:443",
         "https://N:81",
@@ -251,7 +291,7 @@ fn assert_no_wider(old: &Policy, new: &Policy) {
         "tcp://N:443",
         "tcp://N:81",
     ];
-    for target in NAMES.iter().flat_map(|name| ways.map(|way| way.replace('N', name))) {
+    for target in names.iter().flat_map(|name| ways.map(|way| way.replace('N', name))) {
         let target: &Target = &target.parse().unwrap();
         let requests = ["GET", "POST"].into_iter().flat_map(|method| {
             ["/p", "/p/", "/p/q", "/p/q?r", "/p/q/s", "/t", "/p/../t"]
@@ -288,7 +328,7 @@ proptest! {
             prop_assert!(Diff::between(&old, &old).is_empty());
             for (old, new) in [(&old, &new), (&new, &old)] {
                 if !Diff::between(old, new).widens() {
-                    assert_no_wider(old, new);
+                    assert_no_wider(old, new, NAMES);
                 }
             }
         }

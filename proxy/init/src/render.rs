@@ -46,7 +46,8 @@ fn rows(checks: &[&Check], colour: bool) -> String {
             Status::Fail => ("FAIL", AnsiColor::Red.on_default().bold()),
         };
         let style = if colour { style } else { Style::new() };
-        let (id, detail) = (escape(&check.id), escape(&check.detail));
+        let id = escape(&check.id);
+        let detail = escape(&check.detail);
         format!("  {style}{word}{style:#}  {id:width$}  {detail}\n")
     };
     checks.iter().map(row).collect()

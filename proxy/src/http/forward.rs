@@ -200,7 +200,8 @@ impl Forwarder {
     fn revocation(&self, permit: &Permit, head: &Parts, origin: &Origin) -> Revocation {
         let policy = self.policy;
         let permit = permit.clone();
-        let (method, uri) = (head.method.clone(), head.uri.clone());
+        let method = head.method.clone();
+        let uri = head.uri.clone();
         let vetted = origin.dialled.and_then(Dialled::vetted);
         Box::pin(async move {
             policy.revoked(head::question(permit.target(), &method, &uri), &permit, vetted).await

@@ -146,7 +146,8 @@ fn last_line(file: &File) -> io::Result<(Option<Vec<u8>>, Vec<u8>)> {
         let start = length - tail.len() as u64;
         file.read_exact_at(&mut tail, start)?;
         let mut pieces = tail.rsplit(|&byte| byte == b'\n').map(<[u8]>::to_vec);
-        let (torn, last) = (pieces.next().unwrap_or_default(), pieces.next());
+        let torn = pieces.next().unwrap_or_default();
+        let last = pieces.next();
         if start == 0 || pieces.next().is_some() {
             return Ok((last, torn));
         }

@@ -28,7 +28,8 @@ impl Acceptor {
             // A connection that was not redirected came straight to this listener.
             let original = rustix::net::sockopt::ip_original_dst(&stream)
                 .unwrap_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0));
-            let (ip, port) = (*original.ip(), original.port());
+            let ip = *original.ip();
+            let port = original.port();
             let name = lock(self.addresses).name_at(ip);
             self.start(stream, OriginalDestination { name, ip, port });
         }

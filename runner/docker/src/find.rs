@@ -10,7 +10,7 @@ use ringwall_base::project::Project;
 use ringwall_sandbox::engine::Found;
 
 use crate::client::{Client, ListedContainer};
-use crate::instance::{DockerInstance, Parts};
+use crate::instance::{ContainerIds, DockerInstance};
 use crate::labels;
 
 /// The proxy needs a moment to write out its last records.
@@ -32,8 +32,11 @@ pub(crate) async fn running(client: &Client, project: &Project) -> Result<Vec<Fo
     }
     let found = |(&(id, _), agent): (&(&str, &str), &&ListedContainer)| {
         let container = |part| Some(by_part.get(&(id, part))?.id.clone());
-        let parts =
-            Parts { wall: container("wall")?, proxy: container("proxy")?, agent: agent.id.clone() };
+        let parts = ContainerIds {
+            wall: container("wall")?,
+            proxy: container("proxy")?,
+            agent: agent.id.clone(),
+        };
         let folder = project.state().existing_sandbox(id)?;
         let instance = Arc::new(DockerInstance::new(client, project, &folder, parts));
         Some(Found { id: id.to_owned(), labels: agent.labels.clone(), instance })

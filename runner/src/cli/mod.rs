@@ -148,7 +148,7 @@ pub fn command() -> clap::Command {
 }
 
 /// Runs the command line, with sandboxes on the engine that `engine` gives.
-pub fn main(engine: crate::engine::Choice) -> ExitCode {
+pub fn main(engine: crate::engine::EngineChoice) -> ExitCode {
     crate::engine::choose(engine);
     ringwall_base::ui::install(&terminal::Stderr);
     let exit = run(Cli::parse()).unwrap_or_else(|error| terminal::report(&error));

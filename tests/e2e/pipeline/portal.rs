@@ -183,7 +183,11 @@ fn the_page_follows_real_runs_takes_answers_and_never_accepts_a_wider_policy() {
     browser.click("#reply-r2 textarea");
     browser.press("Tab");
     browser.press("Enter");
-    browser.wait_for("#notice", "widens the accepted policy");
+    // A run that was resumed in spite of the policy would come to its next question.
+    browser.until("/widens the accepted policy|protected paths land/.test($('body').innerText)");
+    let notice = browser.eval("$('#notice').innerText").to_string();
+    let page = browser.eval("document.body.innerText");
+    assert!(notice.contains("widens the accepted policy"), "{page}");
     browser.wait_for("#asks", "has yet to be resumed");
     ringwall(&project, "policy diff").run().says("paste.example.test");
     assert_eq!(steps(&receipt(&project, "r2")), "baseline:passed implement:asked");

@@ -144,7 +144,8 @@ impl<'a> Compared<'a> {
         if old_owner == new_owner {
             changes.extend(RuleChange::lost_requests(of, old, new));
         } else if changes.is_empty() {
-            let (pattern, wider) = (new_owner, old_owner);
+            let pattern = new_owner;
+            let wider = old_owner;
             changes.push(RuleChange::RequestsTightened { pattern, requests: new, wider });
         }
         changes

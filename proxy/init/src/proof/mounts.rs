@@ -76,7 +76,8 @@ fn is_unwritable_by_accident(folder: &str) -> bool {
 fn mount_points(table: &[u8]) -> Vec<PathBuf> {
     let point = |line: &[u8]| {
         let mut fields = line.split(|&byte| byte == b' ').skip(1);
-        let (path, kind) = (fields.next()?, fields.next()?);
+        let path = fields.next()?;
+        let kind = fields.next()?;
         (!PSEUDO_FILE_SYSTEMS.iter().any(|pseudo| pseudo.as_bytes() == kind))
             .then(|| unescape(path))
     };

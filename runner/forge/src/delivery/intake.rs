@@ -117,7 +117,8 @@ impl<'a> Intake<'a> {
                 new.or_else(|| Some(self.unit_of(source)?.id.clone()))
             };
             let after = after.iter().filter_map(id_of).collect();
-            let (title, branch) = (item.title.clone(), self.branch(item, &id)?);
+            let title = item.title.clone();
+            let branch = self.branch(item, &id)?;
             let subject = Subject {
                 command: "work".into(),
                 unit: Some(id.clone()),

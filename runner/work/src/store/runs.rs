@@ -92,6 +92,13 @@ pub struct RunFilter<'a> {
     pub limit: Option<u32>,
 }
 
+impl<'a> RunFilter<'a> {
+    /// Selects the runs on one branch of the project with the key `project`.
+    pub fn on_branch(project: &'a str, branch: &'a str) -> Self {
+        RunFilter { project: Some(project), branch: Some(branch), ..RunFilter::default() }
+    }
+}
+
 impl Store {
     /// Lists the runs that `filter` selects, newest first.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunSummary>> {

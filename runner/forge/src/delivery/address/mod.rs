@@ -72,7 +72,8 @@ impl RequestedChanges {
 
     /// Gives the plan to the implementer. The pipeline then runs as usual, up to the push.
     pub async fn run(self, batch: &Arc<Batch>) -> Result<Progress> {
-        let (repository, branch) = (&batch.context.repository, self.job.subject.branch.clone());
+        let repository = &batch.context.repository;
+        let branch = self.job.subject.branch.clone();
         let run = Run::queue(batch, self.job)?;
         if run.log.progress().tips.is_none() {
             if repository.tip(&branch)?.is_none() {
@@ -101,8 +102,7 @@ pub(super) fn run_of(
     store: &Store,
     pull: &Pull,
 ) -> Result<Option<Progress>> {
-    let (project, branch) = (Some(context.project.key()), Some(pull.branch.as_str()));
-    for run in store.runs(&RunFilter { project, branch, ..RunFilter::default() })? {
+    for run in store.runs(&RunFilter::on_branch(context.project.key(), pull.branch.as_str()))? {
         let progress = Progress::load(store, run.id)?;
         if progress.pull().is_some_and(|(number, _)| number == pull.number) {
             return Ok(Some(progress));

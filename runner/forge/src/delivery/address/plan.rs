@@ -31,9 +31,10 @@ impl RequestedChanges {
                 threads.collect::<String>()
             )),
         };
-        let (project, branch) = (Some(context.project.key()), Some(subject.branch.as_str()));
         let mut run = None;
-        for earlier in store.runs(&RunFilter { project, branch, ..RunFilter::default() })? {
+        for earlier in
+            store.runs(&RunFilter::on_branch(context.project.key(), subject.branch.as_str()))?
+        {
             let progress = Progress::load(store, earlier.id)?;
             if progress.subject.task != subject.task {
                 continue;

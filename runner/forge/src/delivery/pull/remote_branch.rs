@@ -24,8 +24,10 @@ impl RemoteBranch<'_> {
     /// Fetches the reference branch. A unit that has nothing but its record and its spec yet is
     /// moved to the tip of that.
     pub(super) fn refresh_start(self, has_started: bool) -> Result<()> {
-        let (repository, branch) = (&self.context.repository, &self.job.subject.branch);
-        let (base, tracking) = (self.forge.fetch_base()?, self.forge.tracking(&self.forge.base));
+        let repository = &self.context.repository;
+        let branch = &self.job.subject.branch;
+        let base = self.forge.fetch_base()?;
+        let tracking = self.forge.tracking(&self.forge.base);
         let _one_at_a_time = repository.lock()?;
         repository.git(["config", &format!("branch.{branch}.{BASE_SETTING}"), &tracking]).run()?;
         let (false, Some(id), Some(tip)) =
@@ -59,7 +61,8 @@ impl RemoteBranch<'_> {
     /// Brings the forge's commits onto the local branch, and returns the forge's tip if it has the
     /// branch. `known` is the last commit that the forge is known to have.
     pub(super) fn take_in(self, known: Option<&Commit>) -> Result<Option<Commit>> {
-        let (repository, branch) = (&self.context.repository, &self.job.subject.branch);
+        let repository = &self.context.repository;
+        let branch = &self.job.subject.branch;
         let Some(theirs) = self.forge.fetch(branch)? else { return Ok(None) };
         let ours = self.job.cut(self.context)?;
         let is_rewritten =
@@ -70,7 +73,8 @@ impl RemoteBranch<'_> {
         {
             return Ok(Some(theirs));
         }
-        let (name, has_unit) = (self.forge.tracking(branch), self.holds_unit(&theirs)?);
+        let name = self.forge.tracking(branch);
+        let has_unit = self.holds_unit(&theirs)?;
         let stuck = |why: &str| parked(format!("{name} {why}; bring it and {branch} into line"));
         if !has_unit {
             bail!(stuck("holds other work"));

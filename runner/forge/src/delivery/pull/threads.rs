@@ -82,7 +82,8 @@ pub(super) fn from_writers(forge: &Forge, threads: &[Thread]) -> Result<Vec<Thre
 
 /// Returns a request for each open thread that Ringwall has not answered since its last comment.
 pub(in crate::delivery) fn unanswered(forge: &Forge, pull: u64) -> Result<Vec<ThreadRequest>> {
-    let (threads, posted) = (open(forge, pull)?, forge.posted(pull)?);
+    let threads = open(forge, pull)?;
+    let posted = forge.posted(pull)?;
     let is_reply =
         |comment: &Comment| forge.key_of(comment).is_some_and(|key| key.starts_with(REPLY_KEY));
     let mut requests = Vec::new();

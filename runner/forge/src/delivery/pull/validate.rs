@@ -69,7 +69,8 @@ pub(super) fn is_due(batch: &Batch) -> Result<bool> {
     if batch.context.policy().forge.validate.is_none() {
         return Ok(false);
     }
-    let (store, project) = (&batch.store, Some(batch.context.project.key()));
+    let store = &batch.store;
+    let project = Some(batch.context.project.key());
     for run in store.runs(&RunFilter { project, ..RunFilter::default() })? {
         if run.command == VALIDATE
             || Progress::load(store, run.id)?.delivery.contains(&Delivery::Merged)
@@ -81,7 +82,8 @@ pub(super) fn is_due(batch: &Batch) -> Result<bool> {
 }
 
 fn last_run(batch: &Batch) -> Result<Option<(RunState, Progress)>> {
-    let (store, project) = (&batch.store, Some(batch.context.project.key()));
+    let store = &batch.store;
+    let project = Some(batch.context.project.key());
     let branch = format!("{SCRATCH}{VALIDATE}");
     let filter =
         RunFilter { project, branch: Some(&branch), limit: Some(1), ..RunFilter::default() };

@@ -151,8 +151,8 @@ impl PendingReview {
         if stages.is_empty() {
             stages.push(stage_of_role("reviewer", &context.policy().work));
         }
-        let (project, branch) = (Some(context.project.key()), Some(subject.branch.as_str()));
-        let runs = store.runs(&RunFilter { project, branch, ..RunFilter::default() })?;
+        let runs =
+            store.runs(&RunFilter::on_branch(context.project.key(), subject.branch.as_str()))?;
         let latest = |stage: Stage| {
             let own = runs
                 .iter()
@@ -284,7 +284,8 @@ impl FinishedReview {
     pub fn save(&self, context: &ProjectContext) -> Result<PathBuf> {
         let folder = run_folder(&context.project, self.runs.last().context("no reviewer ran")?.id);
         state::make_private_folder(&folder)?;
-        let (page, path) = (self.page(), folder.join("review.md"));
+        let page = self.page();
+        let path = folder.join("review.md");
         state::write_whole(
             &path,
             page.body(&page.findings().collect::<Vec<_>>(), 0, false)? + "\n",

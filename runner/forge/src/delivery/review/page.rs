@@ -60,7 +60,8 @@ impl ReviewPage<'_> {
             self.findings().filter(|finding| !is_public || finding.source != SECURITY).collect();
         let earlier: Vec<_> =
             forge.threads(pull.number)?.into_iter().flat_map(|thread| thread.comments).collect();
-        let (mut inline, mut rest) = (Vec::new(), Vec::new());
+        let mut inline = Vec::new();
+        let mut rest = Vec::new();
         for finding in &shown {
             let body = finding_text(finding);
             let is_repeat = earlier

@@ -76,7 +76,8 @@ pub(super) fn adopt_labelled(
 /// Says whether the upstream has a unit for this issue. The issue may still be open, since only a
 /// merge into the default branch closes it, and the unit's local branch may be gone.
 fn is_merged(context: &ProjectContext, issue: &Issue) -> Result<bool> {
-    let (line, tip) = (format!("{SOURCE}: \"{}\"", issue.url), context.upstream.tip()?);
+    let line = format!("{SOURCE}: \"{}\"", issue.url);
+    let tip = context.upstream.tip()?;
     let grep = context.repository.git(["grep", "--quiet", "--fixed-strings", "-e", &line]);
     Ok(grep.args([tip.as_str(), "--", &format!("{FOLDER}/*/{RECORD}")]).answer()?.is_some())
 }

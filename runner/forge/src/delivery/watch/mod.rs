@@ -101,9 +101,10 @@ impl WatchQueue {
     /// stopped, waits for a person.
     fn job_of(&mut self, access: &ForgeAccess, store: &Store, unit: &Unit) -> Result<Option<Job>> {
         let context = &*access.context;
-        let (project, branch) = (Some(context.project.key()), Some(unit.branch.as_str()));
-        let runs = store.runs(&RunFilter { project, branch, ..RunFilter::default() })?;
-        let (run, status) = (runs.iter().find(|run| run.command == "work"), unit.record.status());
+        let runs =
+            store.runs(&RunFilter::on_branch(context.project.key(), unit.branch.as_str()))?;
+        let run = runs.iter().find(|run| run.command == "work");
+        let status = unit.record.status();
         if matches!(status, UnitStatus::Draft | UnitStatus::Cancelled)
             || run.is_some_and(|run| run.state.is_live())
         {
@@ -129,7 +130,8 @@ impl WatchQueue {
         {
             return Ok(None);
         }
-        let (stages, after) = (whole_pipeline(context.policy()), blockers(context, unit)?);
+        let stages = whole_pipeline(context.policy());
+        let after = blockers(context, unit)?;
         let job = Job { subject: progress.subject.clone(), stages, after, run: Some(run.id) };
         let has_steps = !matches!(progress.next(context.pipeline().rounds), Next::Stop(_));
         let why = match &progress.stop {
@@ -168,7 +170,8 @@ impl WatchQueue {
         if Timestamp::now().duration_since(pull.updated) > RECENT {
             return Ok(None);
         }
-        let (mut request, posted) = (None, forge.posted(pull.number)?);
+        let mut request = None;
+        let posted = forge.posted(pull.number)?;
         for comment in forge.comments(pull.number)?.iter().rev() {
             if comment.is_command(TRIGGER)
                 && forge.key_of(comment).is_none()

@@ -118,7 +118,8 @@ fn pinned(name: &str, package: &Value, keys: &[&str]) -> Option<Pin> {
 /// below it.
 fn indented_packages(text: &str) -> Option<Vec<Pin>> {
     let mut all = Vec::new();
-    let (mut name, mut version) = ("", "");
+    let mut name = "";
+    let mut version = "";
     for line in text.lines().map(str::trim) {
         let bare = line.trim_start_matches(['"', '\'', '/']);
         let (key, rest) = line.split_once(' ').unwrap_or_default();
@@ -140,7 +141,8 @@ fn indented_packages(text: &str) -> Option<Vec<Pin>> {
 }
 
 fn gems(text: &str) -> Option<Vec<Pin>> {
-    let (mut all, mut source) = (Vec::new(), String::new());
+    let mut all = Vec::new();
+    let mut source = String::new();
     for line in text.lines() {
         match line.trim().split_once(' ').unwrap_or_default() {
             ("remote:", remote) => source = remote.to_owned(),
@@ -161,7 +163,8 @@ fn gems(text: &str) -> Option<Vec<Pin>> {
 fn go_modules(text: &str) -> Option<Vec<Pin>> {
     let pin = |line: &str| {
         let mut words = line.split(' ');
-        let (name, version) = (words.next()?, words.next()?.trim_end_matches("/go.mod"));
+        let name = words.next()?;
+        let version = words.next()?.trim_end_matches("/go.mod");
         Some((name.to_owned(), version.to_owned(), words.next()?.to_owned()))
     };
     text.lines().map(pin).collect()

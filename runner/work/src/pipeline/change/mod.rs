@@ -182,7 +182,8 @@ mod tests {
         ]);
         let tips = Tips { base, head: sample.commit(&[("b.rs", "later\n")]) };
         let gate = |run: &str| Gate { name: "g".into(), run: run.into(), owner: None, time: None };
-        let (unit, gates) = ("0007-x".parse().unwrap(), [gate("sh ./ci/check.sh&&npm test")]);
+        let unit = "0007-x".parse().unwrap();
+        let gates = [gate("sh ./ci/check.sh&&npm test")];
         let show =
             |since| for_reviewer(&sample.repository, &tips, since, Some(&unit), &gates).unwrap();
 

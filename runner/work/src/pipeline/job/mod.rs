@@ -156,8 +156,7 @@ impl Job {
     /// deleted since.
     fn earlier(&self, context: &ProjectContext, store: &Store) -> Result<Option<Progress>> {
         let Subject { command, branch, task, .. } = &self.subject;
-        let (project, name) = (Some(context.project.key()), Some(branch.as_str()));
-        let runs = store.runs(&RunFilter { project, branch: name, ..RunFilter::default() })?;
+        let runs = store.runs(&RunFilter::on_branch(context.project.key(), branch.as_str()))?;
         let Some(run) = runs.iter().find(|run| run.command == *command) else { return Ok(None) };
         let progress = Progress::load(store, run.id)?;
         let has_branch = progress.tips.is_none() || context.repository.tip(branch)?.is_some();

@@ -169,7 +169,8 @@ impl<'a> Pruner<'a> {
 
     /// Locks a run of which something may be deleted, and says what of it must stay.
     fn take(&mut self, run: &RunSummary) -> Result<Option<(RunLock, Need)>> {
-        let (store, runs) = (self.store, self.series.get(&Series::of(run)));
+        let store = self.store;
+        let runs = self.series.get(&Series::of(run));
         let is_latest = runs.is_none_or(|runs| runs.last() <= Some(&run.id));
         let hides_another = is_latest && runs.is_some_and(|runs| runs.len() > 1);
         let progress = Progress::load(store, run.id)?;

@@ -152,7 +152,8 @@ mod tests {
     }
 
     fn earlier(standing: Standing) -> Finding {
-        let (source, owner) = ("review".into(), "implement".into());
+        let source = "review".into();
+        let owner = "implement".into();
         Finding { standing, source, owner, ..finding("F1", "an empty list panics") }
     }
 
