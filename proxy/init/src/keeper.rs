@@ -108,6 +108,8 @@ impl Runner {
         match self {
             Runner::Connected(connection) => {
                 if connection.exchange(kept).is_err() {
+                    // Whatever the agent has left at this path must not end the keeper.
+                    let _ = fs::remove_file(&socket.path);
                     let listener = UnixListener::bind(&socket.path)?;
                     listener.set_nonblocking(true)?;
                     *self = Runner::Awaited(listener);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::{join_all, try_join_all};
 use ringwall_base::project::Project;
-use ringwall_sandbox::engine::Found;
+use ringwall_sandbox::engine::{Found, Stdio};
 
 use crate::client::{Client, ListedContainer};
 use crate::instance::{ContainerIds, DockerInstance};
@@ -38,7 +38,8 @@ pub(crate) async fn running(client: &Client, project: &Project) -> Result<Vec<Fo
             agent: agent.id.clone(),
         };
         let folder = project.state().existing_sandbox(id)?;
-        let instance = Arc::new(DockerInstance::new(client, project, &folder, parts));
+        let instance =
+            Arc::new(DockerInstance::new(client, project, &folder, parts, Stdio::Logged));
         Some(Found { id: id.to_owned(), labels: agent.labels.clone(), instance })
     };
     Ok(by_part.iter().filter(|((_, part), _)| *part == "agent").filter_map(found).collect())

@@ -45,6 +45,8 @@ pub(crate) struct DockerInstance {
     root: PathBuf,
     folder: SandboxFolder,
     parts: ContainerIds,
+    /// This says how this process is joined to the agent's init.
+    stdio: Stdio,
     proxy_exit: Mutex<Option<u8>>,
 }
 
@@ -60,12 +62,14 @@ impl DockerInstance {
         project: &Project,
         folder: &SandboxFolder,
         parts: ContainerIds,
+        stdio: Stdio,
     ) -> DockerInstance {
         DockerInstance {
             client: client.clone(),
             root: project.root().to_owned(),
             folder: folder.clone(),
             parts,
+            stdio,
             proxy_exit: Mutex::default(),
         }
     }
@@ -79,7 +83,12 @@ impl DockerInstance {
 
     /// The wall is never restarted: its end is the sandbox's end.
     async fn watch_wall(&self) -> Result<Infallible> {
-        let code = self.client.wait(&self.parts.wall).await?;
+        let code = match self.stdio {
+            Stdio::Logged => self.client.wait(&self.parts.wall).await?,
+            // A cut looks like the end of init's output, and nothing joins that again. So it must
+            // end the sandbox, or the command would run on unseen.
+            Stdio::Pipes | Stdio::Terminal => self.client.wait_unless_cut(&self.parts.wall).await?,
+        };
         let said = self.client.log_tail(&self.parts.wall).await.unwrap_or_default();
         let cause = if is_from_outside(code) { Cause::Killed } else { Cause::System };
         let message = format!("the sandbox's wall ended with code {code}\n{said}");

@@ -46,7 +46,7 @@ impl OfflineContainer {
             working_dir: Some("/".to_owned()),
             labels: description.labels,
             mounts,
-            network: Network::None,
+            network: Network::Disabled,
             limits: Some(description.limits),
             stdio: Stdio::Pipes,
             ..Container::default()

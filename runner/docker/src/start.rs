@@ -51,7 +51,8 @@ pub(crate) async fn start(
         start_agent(client, &wall, &agent).await?;
     }
     let parts = ContainerIds { wall, proxy, agent };
-    Ok((DockerInstance::new(client, &sandbox.project, &sandbox.folder, parts), streams))
+    let Description { project, folder, stdio, .. } = sandbox;
+    Ok((DockerInstance::new(client, project, folder, parts, *stdio), streams))
 }
 
 async fn start_wall(client: &Client, containers: &Containers) -> Result<ContainerId> {

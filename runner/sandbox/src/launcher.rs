@@ -55,8 +55,10 @@ impl Launcher {
 
     /// Readies the engine, and removes what killed runners of this project left.
     pub async fn prepare(&self) -> Result<()> {
-        tokio::try_join!(self.engine.prepare(), remove_abandoned(self.engine(), &self.project))?;
-        Ok(())
+        // What was abandoned is removed even if the engine can start nothing new.
+        let (prepared, removed) =
+            tokio::join!(self.engine.prepare(), remove_abandoned(self.engine(), &self.project));
+        prepared.and(removed).map(drop)
     }
 
     /// Fails if the engine lacks `feature`.

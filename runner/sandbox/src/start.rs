@@ -12,7 +12,7 @@ use ringwall_policy::Policy;
 use ringwall_protocol::page::Report;
 
 use crate::accept::Snapshot;
-use crate::engine::{Access, Description, Fault, Labels, Share, Stdio, Streams};
+use crate::engine::{Access, Description, Fault, Feature, Labels, Share, Stdio, Streams};
 use crate::follow::Follower;
 use crate::paths::{HOME, WORKSPACE};
 use crate::secrets::{self, AgentHome, Secrets};
@@ -56,6 +56,9 @@ impl Launcher {
     ) -> Result<(Sandbox, Streams)> {
         let (secrets, policy) = self.gather_secrets(&mut plan).await?;
         let logins = secrets.prepare_home(&plan.home, self.user(), policy.policy())?;
+        if !logins.is_empty() {
+            self.require(Feature::LiveShares)?;
+        }
         let folder = self.project().state().new_sandbox(&plan.purpose, self.user())?;
         let lock = folder.claim()?.context("another runner has the new sandbox")?;
         let description = self.describe(&plan, &policy, &folder, init, stdio)?;

@@ -6,6 +6,7 @@ use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Snapshot};
+use ringwall_sandbox::engine::Feature;
 use ringwall_work::on_branch::{Lander, choose_clone};
 use ringwall_work::workspace::{KeptClone, Landing};
 
@@ -48,7 +49,10 @@ impl Args {
                 lander.recover(&workspace, &kept.branch.parse()?)?;
                 lander.settle(&workspace).await?
             }
-            None => lander.deliver(&kept.folder).await?,
+            None => {
+                launcher.require(Feature::LiveShares)?;
+                lander.deliver(&kept.folder).await?
+            }
         };
         Ok(if matches!(landing, Landing::Parked(_)) { Exit::DECIDE } else { Exit::SUCCESS })
     }

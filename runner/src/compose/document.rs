@@ -94,7 +94,7 @@ impl ComposeLayout<'_> {
             })));
         }
         let (mode, networks) = match &container.network {
-            Network::None => (Some("none".to_owned()), None),
+            Network::None | Network::Disabled => (Some("none".to_owned()), None),
             Network::Inside(_) => (Some(format!("service:{}", self.service("wall"))), None),
             Network::Named(_) => (None, self.network.map(|_| [PICKED_NETWORK])),
         };

@@ -64,6 +64,21 @@ fn a_cut_connection_to_the_engine_loses_no_output_and_no_exit_code() {
 }
 
 #[test]
+fn a_cut_ends_ringwall_run_since_the_rest_of_its_output_is_lost() {
+    let project = Project::new();
+    let engine = EngineRelay::start(&project);
+    project.set_policy("");
+    let run = project.sandbox("echo begun; sleep 600").env("DOCKER_HOST", &engine.address);
+    let mut run = run.start();
+    run.wait_for("begun");
+
+    engine.cut();
+
+    run.finish().code(125).says("the engine hung up");
+    assert!(project.containers().is_empty());
+}
+
+#[test]
 fn a_cut_while_a_sandbox_starts_ends_or_is_read_costs_no_step() {
     let project = Project::new();
     let engine = EngineRelay::start(&project);

@@ -85,11 +85,15 @@ fn modes(device: &OwnedFd) -> String {
     format!("{:?}", tcgetattr(device).unwrap())
 }
 
-/// Gives a command that prints `size-ROWS` once the terminal has that size. The command itself,
-/// which the terminal echoes, does not have that text.
+/// Gives a command that prints `awaiting-ROWS`, and then `size-ROWS` once the terminal has that
+/// size. The command itself, which the terminal echoes, has neither text.
+///
+/// Resize only while this command runs. At each prompt, bash reads the size and writes it back,
+/// which undoes a resize that comes in between.
 fn await_size(rows: u16, columns: u16) -> String {
     format!(
-        "for _ in $(seq 900); do [ \"$(stty size)\" = '{rows} {columns}' ] && \
+        "echo awaiting-$(({rows})); \
+         for _ in $(seq 900); do [ \"$(stty size)\" = '{rows} {columns}' ] && \
          echo size-$(({rows})) && break; sleep 0.1; done\r"
     )
 }
@@ -104,8 +108,9 @@ fn a_shell_has_colours_the_bell_resizes_and_ctrl_c_and_the_terminal_is_restored(
     first.shows("\x1b[31mxterm-256color truecolor\x07");
     first.types(&await_size(24, 80));
     first.shows("size-24");
-    resize(&first.device, 50, 132);
     first.types(&await_size(50, 132));
+    first.shows("awaiting-50");
+    resize(&first.device, 50, 132);
     first.shows("size-50");
     first.types("sh -c 'echo wait-$((1)); exec sleep 600'\r");
     first.shows("wait-1");
@@ -116,8 +121,9 @@ fn a_shell_has_colours_the_bell_resizes_and_ctrl_c_and_the_terminal_is_restored(
 
     let mut second = Terminal::start(&project, "connect");
     second.shows("$ ");
-    resize(&second.device, 33, 99);
     second.types(&await_size(33, 99));
+    second.shows("awaiting-33");
+    resize(&second.device, 33, 99);
     second.shows("size-33");
     second.types("git commit --quiet --allow-empty --message Typed; exit 4\r");
     assert_eq!(second.ends(), Some(4));

@@ -46,7 +46,8 @@ pub(super) struct KeptCommand {
 
 impl KeptCommand {
     pub(super) fn start(command: &mut Command, input: Vec<u8>) -> io::Result<KeptCommand> {
-        // A script that cleans up with `kill 0` or `kill -TERM -1` must not end the keeper.
+        // A script that cleans up with `kill 0` or `kill -TERM -1` must not end the keeper. No
+        // signal is passed on either, since the runner ends a command by stopping its sandbox.
         Signals::hold().start_as_job(command, false);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn()?;

@@ -64,6 +64,9 @@ pub enum Network {
     /// The container gets a namespace with loopback alone.
     #[default]
     None,
+    /// This is [`Network::None`] without a hosts file or a resolver. The engine then skips its own
+    /// set-up of the namespace, which is a large part of a start.
+    Disabled,
     /// The container shares the namespace of the container with this name.
     Inside(String),
     /// The container joins the engine's network with this name.
@@ -108,6 +111,7 @@ impl Container {
             env: Some(assignments(&self.env)),
             working_dir: self.working_dir.clone(),
             labels: Some(self.labels.clone().into_iter().collect()),
+            network_disabled: Some(self.network == Network::Disabled),
             tty: Some(self.stdio == Stdio::Terminal),
             open_stdin: attached,
             stdin_once: attached,
@@ -151,7 +155,7 @@ impl Container {
             mounts: Some(mounts),
             tmpfs: Some(tmpfs),
             network_mode: Some(match &self.network {
-                Network::None => "none".to_owned(),
+                Network::None | Network::Disabled => "none".to_owned(),
                 Network::Inside(container) => format!("container:{container}"),
                 Network::Named(network) => network.clone(),
             }),

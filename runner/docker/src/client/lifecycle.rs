@@ -4,7 +4,8 @@ use std::io::Read;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bollard::models::ContainerSummaryStateEnum as Phase;
+use bollard::errors::Error;
+use bollard::models::{ContainerSummaryStateEnum as Phase, ContainerWaitResponse};
 use bollard::query_parameters as query;
 use futures_util::{StreamExt, TryStreamExt};
 use ringwall_base::error::{Cause, Exit, Failure};
@@ -45,17 +46,18 @@ impl Client {
     /// Waits until a started container is not running, and returns its exit code. One that has been
     /// removed counts as killed.
     pub(crate) async fn wait(&self, id: &ContainerId) -> Result<u8> {
+        exit_code(self.repeating(|| self.ask_for_end(id)).await)
+    }
+
+    /// Works like [`Client::wait`], but fails if the connection to the engine is cut.
+    pub(crate) async fn wait_unless_cut(&self, id: &ContainerId) -> Result<u8> {
+        exit_code(self.ask_for_end(id).await)
+    }
+
+    async fn ask_for_end(&self, id: &ContainerId) -> Result<ContainerWaitResponse, Error> {
         let patient = self.docker.clone().with_timeout(Duration::from_secs(u32::MAX.into()));
-        let answer = || async {
-            let hung_up = || Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
-            patient.wait_container(&id.0, None).next().await.unwrap_or_else(hung_up)
-        };
-        let code = match self.repeating(answer).await {
-            Err(bollard::errors::Error::DockerContainerWaitError { code, .. }) => code,
-            Err(error) if status(&error) == Some(404) => Exit::KILLED.0.into(),
-            answer => answer.with_context(|| fault("the engine hung up"))?.status_code,
-        };
-        u8::try_from(code).with_context(|| fault("the engine cannot say how the container ended"))
+        let hung_up = || Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
+        patient.wait_container(&id.0, None).next().await.unwrap_or_else(hung_up)
     }
 
     /// Says whether the kernel killed a process of the container for lack of memory.
@@ -156,6 +158,15 @@ impl Client {
         };
         Ok(self.repeating(lines).await?.trim_end().to_owned())
     }
+}
+
+fn exit_code(answer: Result<ContainerWaitResponse, Error>) -> Result<u8> {
+    let code = match answer {
+        Err(Error::DockerContainerWaitError { code, .. }) => code,
+        Err(error) if status(&error) == Some(404) => Exit::KILLED.0.into(),
+        answer => answer.with_context(|| fault("the engine hung up"))?.status_code,
+    };
+    u8::try_from(code).with_context(|| fault("the engine cannot say how the container ended"))
 }
 
 fn fault(message: &str) -> Failure {

@@ -79,7 +79,8 @@ pub trait Engine: Debug + Send + Sync {
     /// complete, and each writable [`Share`] holds what the sandbox wrote.
     async fn remove(&self, project: &Project, sandbox: &str) -> Result<()>;
 
-    /// Kills all that carries a label with this value. Success means that none of it still runs.
+    /// Kills all that carries a label with this value. Success means that none of it still runs,
+    /// and that its writable shares hold what it wrote.
     async fn remove_labelled(&self, label: &str, value: &str) -> Result<()>;
 
     /// Removes what the project's sandboxes have in common, unless one of them is left.
@@ -164,6 +165,9 @@ pub enum Feature {
     Publish,
     #[strum(to_string = "a `host:` service")]
     HostServices,
+    /// This machine sees what a sandbox writes to a [`Share`] while the sandbox still runs.
+    #[strum(to_string = "a refreshing login, or landing from a running sandbox,")]
+    LiveShares,
 }
 
 /// How a call to an engine failed.

@@ -43,9 +43,13 @@ impl Logins {
         Logins { home, logins }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.logins.is_empty()
+    }
+
     /// Keeps the logins in step with the stored ones, until the future is cancelled.
     pub async fn keep_in_step(self) {
-        while !self.logins.is_empty() {
+        while !self.is_empty() {
             tokio::time::sleep(POLL).await;
             for login in &self.logins {
                 // The agent can make this fail at will, so errors are ignored here. A lasting one
