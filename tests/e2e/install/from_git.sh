@@ -1,7 +1,7 @@
 #!/bin/bash
 # from_git.sh WORK BUILT CARGO_HOME PREFIX installs the working tree under PREFIX as a stranger
-# would, but in the dev profile. All of Ringwall's own code is compiled, and its dependencies are
-# compiled only if neither the folder BUILT nor an earlier run has them.
+# would, but with no optimisation. All of Ringwall's own code is compiled. Its dependencies are
+# compiled once, and kept beside the folder BUILT.
 set -euo pipefail
 work=$1 built=$2 cargo_home=$3 prefix=$4
 
@@ -12,10 +12,10 @@ snapshot=(git --git-dir "$work/ringwall.git" --work-tree . -c user.name=Lab -c u
 "${snapshot[@]}" add --all
 "${snapshot[@]}" commit --quiet --message Snapshot
 
-# `cargo install` builds each program with only its own features, so some dependencies differ from
-# the workspace's. This folder keeps those between runs, and cargo decides which are still fresh.
+# `cargo install` builds each program with only its own features, so many dependencies differ from
+# the workspace's. This folder keeps them between runs, and cargo decides which are still fresh.
 target=$(dirname "$built")/install-test
-mkdir -p "$target"/debug/{.fingerprint,build,deps}
+mkdir -p "$target/debug"
 exec {lock}> "$target/lock"
 flock "$lock"
 
@@ -27,17 +27,12 @@ clean_target() {
 clean_target
 trap clean_target EXIT
 
-for folder in .fingerprint build deps; do
-    find "$built/$folder" -mindepth 1 -maxdepth 1 ! -name '*ringwall*' ! -name 'e2e-*' ! -name 'benchmark-*' \
-        -exec cp --archive --update --target-directory "$target/debug/$folder" {} +
-done
-
 mkdir -p "$work/clones" "$cargo_home/git"
 chown --reference "$cargo_home" "$cargo_home/git"
 mount --bind "$work/clones" "$cargo_home/git"
 cd "$work"
 
-export CARGO_INCREMENTAL=0
+export CARGO_INCREMENTAL=0 RUSTFLAGS=-Copt-level=0
 install=(cargo install --locked --git "file://$work/ringwall.git" --debug --target-dir "$target" --root "$prefix")
 # Offline, cargo does not clone even a local repository, and online it asks the registry about each
 # crate. So the first call only clones: it stops there because it names no package.
