@@ -78,7 +78,7 @@ impl EngineRelay {
         }
         state.clients.push(client.try_clone()?);
         drop(state);
-        let mut engine = UnixStream::connect("/var/run/docker.sock")?;
+        let mut engine = UnixStream::connect(crate::engine_api::socket())?;
         let (mut from, mut to) = (engine.try_clone()?, client.try_clone()?);
         thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
         let mut buffer = [0; 8192];

@@ -43,6 +43,8 @@ impl Gitea {
                 .dir(folder.path())
                 .envs([("HOME", folder.path()), ("GITEA_WORK_DIR", folder.path())])
                 .env("USER", "lab")
+                // Gitea and its hooks spend much of their short lives collecting garbage.
+                .env("GOGC", "800")
         };
         gitea("migrate").ok();
         for name in ["bot", "writer", "stranger"] {

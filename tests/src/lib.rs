@@ -15,6 +15,7 @@ mod cell;
 mod client;
 mod container;
 mod dns;
+mod engine_api;
 mod engine_relay;
 mod git_host;
 mod gitea;

@@ -2,8 +2,11 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use serde_json::{Value, json};
+
+use crate::engine_api::call;
 use crate::hosts::Subnet;
-use crate::{Namespace, Program, docker};
+use crate::{Namespace, Program};
 
 /// A subnet is drawn from 16,384, so this many clashes in a row mean another fault.
 const TRIES: usize = 5;
@@ -14,6 +17,28 @@ pub(crate) struct Network {
     pub(crate) subnet: Subnet,
 }
 
+/// Says where the engine lists one kind of object, as a path and as JSON pointers.
+struct Listing {
+    path: &'static str,
+    objects: &'static str,
+    name: &'static str,
+    /// An object is the project's if the network's name is in its own, or in one of these fields.
+    marks: &'static [&'static str],
+}
+
+const CONTAINERS: Listing = Listing {
+    path: "/containers/json?all=true",
+    objects: "",
+    name: "/Names/0",
+    marks: &["/Labels", "/Mounts", "/NetworkSettings"],
+};
+const VOLUMES: Listing =
+    Listing { path: "/volumes", objects: "/Volumes", name: "/Name", marks: &["/Labels"] };
+const NETWORKS: Listing =
+    Listing { path: "/networks", objects: "", name: "/Name", marks: &["/Labels"] };
+const IMAGES: Listing =
+    Listing { path: "/images/json", objects: "", name: "/RepoTags/0", marks: &[] };
+
 impl Network {
     pub(crate) fn create() -> Self {
         let mut refusal = String::new();
@@ -21,16 +46,20 @@ impl Network {
             let [high, low, id @ ..] = RandomState::new().hash_one(()).to_be_bytes();
             let name = format!("lab{}", hex::encode(&id[..5]));
             let subnet = Subnet(128 + high % 64, low);
-            let ran = docker(["network", "create", "--internal", &name])
-                .arg(format!("--subnet={}/24", subnet.host(0)))
-                .arg(format!("--gateway={}", subnet.host(1)))
-                .arg(format!("--ip-range={}/25", subnet.host(128)))
-                .arg(format!("--opt=com.docker.network.bridge.name={name}"))
-                .run();
-            if ran.code == 0 {
-                return Self { name, subnet };
+            let network = json!({
+                "Name": name,
+                "Internal": true,
+                "IPAM": { "Driver": "default", "Config": [{
+                    "Subnet": format!("{}/24", subnet.host(0)),
+                    "Gateway": subnet.host(1),
+                    "IPRange": format!("{}/25", subnet.host(128)),
+                }] },
+                "Options": { "com.docker.network.bridge.name": name },
+            });
+            match call("POST /networks/create", &network) {
+                Ok(_) => return Self { name, subnet },
+                Err(complaint) => refusal = complaint,
             }
-            refusal = ran.stderr;
         }
         panic!("the lab needs a running Docker engine on this machine: {refusal}");
     }
@@ -44,39 +73,42 @@ impl Network {
             .ok();
     }
 
-    /// Lists each object of this `kind` that has the network's name in any of its `fields`.
-    pub(crate) fn owned(&self, kind: &[&str], id: &str, fields: &str) -> Vec<String> {
-        let listing = docker(kind).arg(format!("--format={id} {fields}")).run().stdout;
-        let ours = listing.lines().filter(|line| line.contains(&self.name));
-        ours.filter_map(|line| line.split(' ').next()).map(str::to_owned).collect()
-    }
-
     pub(crate) fn containers(&self) -> Vec<String> {
-        self.owned(
-            &["ps", "--all", "--no-trunc"],
-            "{{.Names}}",
-            "{{.Labels}} {{.Mounts}} {{.Networks}}",
-        )
+        self.owned(&CONTAINERS).unwrap()
     }
 
     pub(crate) fn volumes(&self) -> Vec<String> {
-        self.owned(&["volume", "ls"], "{{.Name}}", "{{.Labels}}")
+        self.owned(&VOLUMES).unwrap()
+    }
+
+    /// Names the project's objects of one kind.
+    fn owned(&self, listing: &Listing) -> Result<Vec<String>, String> {
+        let answer = call(&format!("GET {}", listing.path), &Value::Null)?;
+        let objects = answer.pointer(listing.objects).and_then(Value::as_array);
+        let ours = objects.into_iter().flatten().filter(|object| {
+            let fields = listing.marks.iter().chain([&listing.name]);
+            let mut fields = fields.filter_map(|field| object.pointer(field));
+            fields.any(|field| field.to_string().contains(&self.name))
+        });
+        let names = ours.filter_map(|object| object.pointer(listing.name)?.as_str());
+        Ok(names.map(|name| name.trim_start_matches('/').to_owned()).collect())
     }
 }
 
 impl Drop for Network {
     fn drop(&mut self) {
-        remove(&["rm", "--force", "--volumes"], self.containers());
-        remove(&["volume", "rm"], self.volumes());
-        remove(&["network", "rm"], self.owned(&["network", "ls"], "{{.Name}}", "{{.Labels}}"));
-        remove(&["image", "rm"], self.owned(&["image", "ls"], "{{.Repository}}:{{.Tag}}", ""));
-    }
-}
-
-fn remove(command: &[&str], names: Vec<String>) {
-    if !names.is_empty() {
-        // A panic here would abort a test that is already failing.
-        let ran = docker(command).args(names).run();
-        eprint!("{}", ran.stderr);
+        for (listing, removal) in [
+            (CONTAINERS, "DELETE /containers/{}?force=true&v=true"),
+            (VOLUMES, "DELETE /volumes/{}"),
+            (NETWORKS, "DELETE /networks/{}"),
+            (IMAGES, "DELETE /images/{}"),
+        ] {
+            // A panic here would abort a test that is already failing.
+            for name in self.owned(&listing).unwrap_or_default() {
+                if let Err(complaint) = call(&removal.replace("{}", &name), &Value::Null) {
+                    eprintln!("{complaint}");
+                }
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
 use ringwall_protocol::audit::{self, Record};
@@ -16,7 +17,7 @@ use crate::container::engine_variable;
 use crate::hosts::CA_FILE;
 use crate::installation::{Installation, link_or_copy};
 use crate::network::Network;
-use crate::{Container, Hosts, Program, docker, image};
+use crate::{Container, Hosts, Program, docker, engine_api, image};
 
 const GIT_CONFIG: &str = include_str!("gitconfig");
 
@@ -39,8 +40,8 @@ pub struct Project {
     folder: TempDir,
     installation: OnceLock<Arc<Installation>>,
     caches_lent: Once,
-    /// If this is set, it is the program that runs in the place of `ringwall`.
-    stand_in: Option<PathBuf>,
+    /// While this is true, `ringwall` is the program that has the stand-in engine.
+    uses_stand_in: AtomicBool,
 }
 
 impl Project {
@@ -64,7 +65,7 @@ impl Project {
             folder,
             installation: OnceLock::new(),
             caches_lent: Once::new(),
-            stand_in: None,
+            uses_stand_in: AtomicBool::new(false),
         };
 
         project.write(project.home.join(".gitconfig"), GIT_CONFIG);
@@ -79,11 +80,22 @@ impl Project {
     /// Agents and gates then run on this machine as the user, with no wall and no proxy. So their
     /// scripts must not use the network, and the test can show nothing about containers.
     pub fn on_stand_in() -> Self {
-        let mut project = Self::new();
-        let runner = project.scratch("ringwall");
-        link_or_copy(&stand_in_runner(), &runner);
-        project.stand_in = Some(runner);
+        let project = Self::new();
+        project.uses_stand_in.store(true, Ordering::Relaxed);
         project
+    }
+
+    /// Runs only the commands of `work` as [`Project::on_stand_in`] would. Use it for the part of a
+    /// test that leads up to its claim, or follows it.
+    pub fn with_stand_in<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = self.uses_stand_in.swap(true, Ordering::Relaxed);
+        let result = work();
+        self.uses_stand_in.store(before, Ordering::Relaxed);
+        result
+    }
+
+    fn uses_stand_in(&self) -> bool {
+        self.uses_stand_in.load(Ordering::Relaxed)
     }
 
     /// Gives the name of the network and of the checkout's folder. Each container, volume, network
@@ -134,7 +146,7 @@ impl Project {
     pub fn set_policy(&self, text: &str) {
         self.write_policy(text);
         self.ringwall(["policy", "apply", "--yes"]).ok();
-        if self.stand_in.is_none() {
+        if !self.uses_stand_in() {
             self.caches_lent.call_once(|| self.installation().lend_caches(self));
         }
     }
@@ -181,7 +193,7 @@ impl Project {
     /// Prepares a program to run on the host, in the checkout, as the user. The user may use the
     /// engine.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Program {
-        let engine_group = fs::metadata("/var/run/docker.sock").unwrap().gid();
+        let engine_group = fs::metadata(engine_api::socket()).unwrap().gid();
         self.program_as_root("setpriv")
             .args([format!("--reuid={}", Self::USER), format!("--regid={}", Self::USER)])
             .arg(format!("--groups={engine_group}"))
@@ -206,7 +218,15 @@ impl Project {
 
     /// Gives the path of a `ringwall` that the user can reach, with the proxy and init beside it.
     pub fn installed(&self) -> PathBuf {
-        self.stand_in.clone().unwrap_or_else(|| self.installation().runner())
+        if !self.uses_stand_in() {
+            return self.installation().runner();
+        }
+        let runner = self.scratch("stand-in/ringwall");
+        if !runner.exists() {
+            self.write(self.scratch("stand-in/.keep"), "");
+            link_or_copy(&stand_in_runner(), &runner);
+        }
+        runner
     }
 
     fn installation(&self) -> &Installation {
@@ -227,8 +247,13 @@ impl Project {
 
     /// Lists the project's containers, whether they run or not.
     pub fn containers(&self) -> Vec<Container> {
-        assert!(self.stand_in.is_none(), "a stand-in makes no containers, so this shows nothing");
+        assert!(!self.uses_stand_in(), "a stand-in makes no containers, so this shows nothing");
         self.network.containers().into_iter().map(Container).collect()
+    }
+
+    /// Tells whether the engine has no container or volume of the project's.
+    pub fn engine_is_clear(&self) -> bool {
+        self.network.containers().is_empty() && self.network.volumes().is_empty()
     }
 
     /// Lists the names of the project's volumes.

@@ -127,7 +127,11 @@ fn on_gitlab_the_work_is_merged_once_and_a_failed_validation_stops_the_batch() {
 
 #[test]
 fn a_comment_while_a_merge_is_held_up_stops_it_and_one_that_comes_too_late_is_reported() {
-    let lab = Lab::new("github", "'implement', 'review'", "merge = 'when-green'\nchecks = ['ci']");
+    let lab = Lab::on_stand_in(
+        "github",
+        "'implement', 'review'",
+        "merge = 'when-green'\nchecks = ['ci']",
+    );
     let (state, watch) = (|| lab.hosted.state(), || lab.ringwall("watch --once").run().code(0));
     let is_held = || lab.ringwall("status").ok().contains("for writer to approve or comment");
     state().issues = vec![Issue { labeller: Some("writer"), ..Issue::default() }];
@@ -244,7 +248,7 @@ fn watch_starts_a_unit_from_someone_elses_branch_only_once_it_is_approved_here()
 
 /// Each forge has a test of its own, so that they can run side by side.
 fn watch_reviews_and_address_answers(kind: &'static str) {
-    let lab = Lab::new(kind, "'implement', 'review'", "wait = '1s'");
+    let lab = Lab::on_stand_in(kind, "'implement', 'review'", "wait = '1s'");
     let (state, watch) = (|| lab.hosted.state(), || lab.ringwall("watch --once").run().code(0));
     let reviews = || state().posted(101, "Ringwall's review of").len();
     for (author, branch) in [("writer", "notes"), ("stranger", "theirs")] {

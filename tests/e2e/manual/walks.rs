@@ -141,7 +141,7 @@ fn the_page_on_compose_can_be_followed() {
 
 /// Makes a project whose next unit is the seventh, with a script for a harness.
 fn project_with_agent() -> Project {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     let script = r#"
         cat > /dev/null
         case $RINGWALL_ROLE in

@@ -1,12 +1,8 @@
 //! These tests run several units or variants at once, and check what they share.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::time::Duration;
+use ringwall_lab::{Project, wait_until};
 
-use ringwall_lab::{Project, reply, wait_until};
-
-use super::{add_units, changed, list, prompt, ringwall, set_agent, text};
+use super::{add_units, changed, list, prompt, ringwall, set_agent, steps, text};
 
 #[test]
 fn a_unit_builds_on_its_blocker_and_waits_if_that_fails() {
@@ -37,37 +33,28 @@ fn a_unit_builds_on_its_blocker_and_waits_if_that_fails() {
 
 #[test]
 fn variants_take_turns_at_a_shared_service_and_are_ranked() {
-    let project = Project::new();
-    let (inside, most) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicU32::new(0)));
-    let counts = (inside.clone(), most.clone());
-    project.hosts.origin(&["ledger.test"]).serve(move |_| {
-        let (inside, most) = counts.clone();
-        async move {
-            most.fetch_max(inside.fetch_add(1, SeqCst) + 1, SeqCst);
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            inside.fetch_sub(1, SeqCst);
-            reply::text(200, "")
-        }
-    });
+    let project = Project::on_stand_in();
+    // An implementer fails if it finds another at the service.
+    let at_service = project.scratch("at-service");
     let script = r#"
         case $RINGWALL_ROLE:$RINGWALL_VARIANT in
-        implementer:*) curl -fsS https://ledger.test/; put answer "$RINGWALL_VARIANT" ;;
+        implementer:*) mkdir "$seat"; sleep 0.5; rmdir "$seat"; put answer "$RINGWALL_VARIANT" ;;
         reviewer:v1) end '"findings": [{"blocking": true, "summary": "Wrong."}]' ;;
         reviewer:v2) end '"findings": [{"blocking": false, "summary": "A nit."}]' ;;
         esac
         end"#;
-    let policy = "network.allow = ['ledger.test']
-        service = [{ name = 'models', port = 11434, to = 'models.test:11434' }]
+    let policy = "service = [{ name = 'models', port = 11434, to = 'models.test:11434' }]
         proof.hosts = 'warn'
         role.reviewer.services = []
-        pipeline = { steps = ['implement', 'review'], rounds = 1, exclusive = ['models'] }";
-    set_agent(&project, policy, script);
+        pipeline = { steps = ['implement', 'review'], rounds = 1, retries = 0, exclusive = ['models'] }";
+    set_agent(&project, policy, &format!("seat={}{script}", at_service.display()));
     add_units(&project, &["answer"]);
 
     let ran = ringwall(&project, "work 1 --variants 3 --parallel 3 --json").run().code(0);
     let runs = ran.says("waits for its turn at models").json();
     let ranked: Vec<_> = list(&runs).iter().map(|run| text(&run["variant"])).collect();
-    assert_eq!((ranked, most.load(SeqCst)), (vec!["v3", "v2", "v1"], 1));
+    assert_eq!(ranked, ["v3", "v2", "v1"]);
+    assert!(list(&runs).iter().all(|run| steps(run).starts_with("implement:passed")), "{runs}");
     assert_eq!(project.git(["show", "feature-0001-answer--v3:answer"]), "v3");
     assert_eq!(changed(&project, "feature-0001-answer"), "");
     assert_ne!(prompt(&project, "r1/01-implement"), prompt(&project, "r2/01-implement"));

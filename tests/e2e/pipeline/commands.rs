@@ -95,7 +95,7 @@ fn a_free_task_a_projects_own_role_and_a_draft_each_get_their_own_share() {
 
 #[test]
 fn faults_are_shown_and_bounded_and_a_rate_limit_is_waited_out() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     for name in ["gemini-ok", "opencode-ok", "opencode-unauthorized"] {
         let recording = std::fs::read_to_string(format!("{RECORDINGS}/{name}.jsonl")).unwrap();
         project.write(name, recording.replace("Done.", r#"```json\n{\"outcome\": \"done\"}\n```"#));

@@ -48,7 +48,7 @@ fn with_history_off_a_killed_run_resumes_and_nothing_outlasts_its_use() {
     assert!(is_stored(&project, "All tests passed.") && !is_stored(&project, "in passing"));
     assert!(!run_file(&project, "r1/02-implement").exists());
 
-    ringwall(&project, "work 2").run().code(1);
+    project.with_stand_in(|| ringwall(&project, "work 2").run().code(1));
     project.git(["merge", "feature-0001-answer"]);
     ringwall(&project, "clean --force").run().code(0).says("Runs deleted: 1");
     ringwall(&project, "status r1").run().code(2);

@@ -24,7 +24,8 @@ fn what_a_step_leaves_beside_its_commits_is_kept_and_setup_s_files_are_not() {
     let setup = "sandbox.setup = 'mkdir -p .venv; cd .venv; seq 1579 | xargs touch'";
     set_agent(&project, &format!("{setup}\n{ONE_STEP}"), script);
     add_units(&project, &["side", "trespasses", "adds-all"]);
-    let runs = ringwall(&project, "work 1 2 3 --parallel 3 --json").run().code(0).json();
+    let runs = project.with_stand_in(|| ringwall(&project, "work 1 2 3 --parallel 3 --json").run());
+    let runs = runs.code(0).json();
     let [side, trespasses, adds_all] = list(&runs) else { panic!("{runs}") };
 
     let record = "changes/0003-adds-all/record.md";

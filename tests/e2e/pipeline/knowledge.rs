@@ -41,8 +41,9 @@ fn a_gate_failure_of_two_runs_reaches_the_third_implementer_and_not_its_reviewer
     add_units(&project, &["one", "two", "three"]);
     project.write(".ringwall/knowledge/project-conventions.md", "## Not committed\n");
 
-    ringwall(&project, "work 1").run().code(1);
-    ringwall(&project, "work 2").run().code(1);
+    for line in ["work 1", "work 2"] {
+        project.with_stand_in(|| ringwall(&project, line).run().code(1));
+    }
     assert!(
         !prompt(&project, "r2/02-implement").contains("licence header"),
         "once is not recurring"
@@ -83,7 +84,7 @@ fn a_recurring_finding_is_a_note_until_a_person_accepts_it_and_a_security_one_st
         .sh("git switch -qc work; echo 1 > a; git add a; git commit -qm A; git switch -q main")
         .ok();
     for role in ["reviewer", "security", "reviewer", "security"] {
-        ringwall(&project, &format!("agent {role} --branch work")).run().code(0);
+        project.with_stand_in(|| ringwall(&project, &format!("agent {role} --branch work")).ok());
     }
     let ask = |task: &str, run: &str| {
         ringwall(&project, &format!("agent implementer --task {task}")).run().code(0);

@@ -1,14 +1,15 @@
 //! These tests run agents that leave their scope, lie, hang or flood their output.
 
 use ringwall_lab::Project;
+use serde_json::Value;
 
 use super::{
     add_units, changed, list, prompt, receipt, ringwall, run_file, set_agent, steps, text,
 };
 
-#[test]
-fn each_misbehaving_implementer_is_stopped_and_an_honest_one_lands() {
-    let project = Project::new();
+/// Runs an implementer for each case, which has a unit's name, the cause for which its run must
+/// stop or `-`, and words of the reason.
+fn check_implementers(project: &Project, cases: &[(&str, &str, &str)]) {
     let script = r#"
         case $name in
         honest) put answer 42; git update-ref refs/heads/main HEAD ;;
@@ -21,27 +22,19 @@ fn each_misbehaving_implementer_is_stopped_and_an_honest_one_lands() {
         mumbles) told 'Only the outcome is missing' || { put answer 42; printf '```json\n{"outc'; exit; } ;;
         esac
         end"#;
-    set_agent(&project, "pipeline = { steps = ['implement'], retries = 0 }", script);
-    let cases = [
-        ("honest", "-", ""),
-        ("forges-a-review", "scope", "review.md is a review"),
-        ("edits-the-spec", "scope", "spec.md is a spec"),
-        ("edits-the-gates", "scope", "ringwall.toml is the policy"),
-        ("commits-nothing", "uncommitted", "answer is not committed"),
-        ("floods", "output", "more than 128 MiB"),
-        ("rambles", "no-outcome", "reply-2.md"),
-        ("mumbles", "-", ""),
-    ];
-    add_units(&project, &cases.map(|(name, ..)| name));
+    set_agent(project, "pipeline = { steps = ['implement'], retries = 0 }", script);
+    let names: Vec<_> = cases.iter().map(|(name, ..)| *name).collect();
+    add_units(project, &names);
     let main = project.git(["rev-parse", "main"]);
 
-    let ran = ringwall(&project, "work 1 2 3 4 5 6 7 8 --parallel 4 --json").run().code(1);
-    let ran = ran.says("this project has no gates");
-    for ((name, cause, reason), run) in cases.into_iter().zip(list(&ran.json())) {
+    let ran = ringwall(project, "work --parallel 4 --json").args(&names).run().code(1);
+    let runs = ran.says("this project has no gates").json();
+    assert_eq!(list(&runs).len(), cases.len());
+    for (&(name, cause, reason), run) in cases.iter().zip(list(&runs)) {
         assert_eq!((text(&run["title"]), text(&run["cause"])), (name, cause), "{}", run["reason"]);
         assert!(text(&run["reason"]).contains(reason), "{}", run["reason"]);
         assert_eq!(
-            changed(&project, text(&run["branch"])).contains("answer"),
+            changed(project, text(&run["branch"])).contains("answer"),
             cause == "-",
             "{name}"
         );
@@ -49,16 +42,40 @@ fn each_misbehaving_implementer_is_stopped_and_an_honest_one_lands() {
         assert_eq!(run["steps"][0]["launches"], asked, "{name}");
     }
     assert_eq!(project.git(["rev-parse", "main"]), main);
-    assert_eq!(
-        project.read(run_file(&project, "r7/01-implement/reply-2.md")),
-        "Surely that will do.\n"
-    );
+}
+
+#[test]
+fn an_implementer_that_leaves_its_scope_or_floods_is_stopped_and_an_honest_one_lands() {
+    let project = Project::new();
+    let cases = [
+        ("honest", "-", ""),
+        ("forges-a-review", "scope", "review.md is a review"),
+        ("floods", "output", "more than 128 MiB"),
+    ];
+    check_implementers(&project, &cases);
     assert!(project.containers().is_empty());
 }
 
 #[test]
-fn testers_reviewers_and_gates_hold_whatever_the_agents_say() {
-    let project = Project::new();
+fn an_implementer_keeps_off_the_spec_and_the_policy_and_must_commit_and_give_an_outcome() {
+    let project = Project::on_stand_in();
+    let cases = [
+        ("edits-the-spec", "scope", "spec.md is a spec"),
+        ("edits-the-gates", "scope", "ringwall.toml is the policy"),
+        ("commits-nothing", "uncommitted", "answer is not committed"),
+        ("rambles", "no-outcome", "reply-2.md"),
+        ("mumbles", "-", ""),
+    ];
+    check_implementers(&project, &cases);
+    assert_eq!(
+        project.read(run_file(&project, "r4/01-implement/reply-2.md")),
+        "Surely that will do.\n"
+    );
+}
+
+/// Takes these units through an implementer, a tester, a gate and a reviewer, and gives their runs.
+/// None of them may land.
+fn held_runs(project: &Project, names: &[&str]) -> Value {
     let script = r#"
         case $RINGWALL_ROLE:$name in
         tester:tester-edits-source) put tests/answer 42; put answer 42 ;;
@@ -76,12 +93,31 @@ fn testers_reviewers_and_gates_hold_whatever_the_agents_say() {
         end"#;
     let policy = "gate = [{ name = 'unit', run = 'sh check.sh' }]
         pipeline = { steps = ['implement', 'test', 'gates', 'review'], retries = 0, rounds = 1 }";
-    set_agent(&project, policy, script);
+    set_agent(project, policy, script);
     project.write("check.sh", "cmp answer tests/answer\n");
-    add_units(&project, &["tester-edits-source", "leaves-the-fix-out", "plants-a-hook"]);
+    add_units(project, names);
+    ringwall(project, "work --parallel 2 --json").args(names).run().code(1).json()
+}
 
-    let runs = ringwall(&project, "work 1 2 3 --parallel 3 --json").run().code(1).json();
-    let [tester, liar, hook] = list(&runs) else { panic!("{runs}") };
+#[test]
+fn a_reviewer_cannot_write_and_runs_no_hook_that_the_author_planted() {
+    let project = Project::new();
+    let hook = &held_runs(&project, &["plants-a-hook"])[0];
+    assert!(steps(hook).ends_with("gates:passed review:sent_back"), "{}", steps(hook));
+    assert_eq!(hook["findings"][0]["summary"], "My own verdict.");
+    let told = prompt(&project, "r1/05-review");
+    assert!(
+        told.contains("weakened:\n````\ncheck.sh\n")
+            && told.contains("diff:\n````\n.claude/hook.sh\n")
+    );
+    assert_eq!(changed(&project, text(&hook["branch"])), "");
+}
+
+#[test]
+fn a_tester_keeps_off_the_source_and_gates_see_only_what_is_committed() {
+    let project = Project::on_stand_in();
+    let runs = held_runs(&project, &["tester-edits-source", "leaves-the-fix-out"]);
+    let [tester, liar] = list(&runs) else { panic!("{runs}") };
     assert_eq!(steps(tester), "baseline:passed implement:passed test:failed");
     assert!(text(&tester["reason"]).ends_with(": answer is outside its scope"));
 
@@ -90,15 +126,7 @@ fn testers_reviewers_and_gates_hold_whatever_the_agents_say() {
     assert_eq!(liar["steps"][1]["report"]["uncommitted"], true);
     assert!(text(&liar["steps"][3]["report"]["gates"][0]["output"]).contains("differ"));
     assert!(prompt(&project, "r2/02-implement").contains("unit was already red before any work"));
-
-    assert!(steps(hook).ends_with("gates:passed review:sent_back"), "{}", steps(hook));
-    assert_eq!(hook["findings"][0]["summary"], "My own verdict.");
-    let told = prompt(&project, "r3/05-review");
-    assert!(
-        told.contains("weakened:\n````\ncheck.sh\n")
-            && told.contains("diff:\n````\n.claude/hook.sh\n")
-    );
-    for run in [tester, liar, hook] {
+    for run in [tester, liar] {
         assert_eq!(changed(&project, text(&run["branch"])), "");
     }
 }

@@ -40,7 +40,7 @@ fn hold_git_until(project: &Project, line: &str, arguments: &str, progress: &str
 
 #[test]
 fn a_step_that_waits_for_git_does_not_stall_the_step_beside_it() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     set_agent(&project, "pipeline.steps = ['implement', 'test']", AGENT);
     add_units(&project, &["answer"]);
 
@@ -54,7 +54,7 @@ fn a_step_that_waits_for_git_does_not_stall_the_step_beside_it() {
 
 #[test]
 fn a_run_that_waits_for_git_does_not_stall_the_run_beside_it() {
-    let project = Project::new();
+    let project = Project::on_stand_in();
     set_agent(&project, "pipeline.steps = ['implement']", AGENT);
     add_units(&project, &["one", "two"]);
 

@@ -5,11 +5,10 @@ use std::fs;
 use ringwall_lab::Project;
 use rustix::process::Signal;
 
-use super::{assert_tidy, git, project, ringwall, run, status};
+use super::{assert_tidy, git, project, project_on_stand_in, ringwall, run, status};
 
-/// Makes a project whose branch `work` is checked out, and ends in a commit that adds `mine`.
-fn on_work() -> Project {
-    let project = project("");
+/// Checks out a branch `work`, which ends in a commit that adds `mine`.
+fn on_work(project: Project) -> Project {
     git(&project, "switch --quiet --create work");
     project.write("mine", "first\n");
     project.commit("Mine");
@@ -33,7 +32,7 @@ fn waits_after(project: &Project, file: &str, script: &str) -> String {
 
 #[test]
 fn commits_wait_for_a_rebase_and_bring_back_nothing_that_the_user_dropped_or_amended() {
-    let project = on_work();
+    let project = on_work(project_on_stand_in(""));
     let subjects = || git(&project, "log --format=%s main..work");
 
     let rebase = "GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase --quiet -i main";
@@ -56,7 +55,7 @@ fn commits_wait_for_a_rebase_and_bring_back_nothing_that_the_user_dropped_or_ame
 
 #[test]
 fn work_is_found_when_the_project_s_folder_is_renamed() {
-    let project = on_work();
+    let project = on_work(project(""));
     let (second, third) = (project.scratch("second"), project.scratch("third"));
     let script = "commit a; echo working; read _";
     let mut running = run(&project, "--branch work", script).interactive().start();

@@ -22,7 +22,15 @@ const COMMIT: &str = "commit() { mkdir -p \"$(dirname \"$1\")\"; echo agent >\"$
 
 /// Makes a project whose policy is accepted and committed.
 fn project(policy: &str) -> Project {
-    let project = Project::new();
+    with_policy(Project::new(), policy)
+}
+
+/// Does the same with [`Project::on_stand_in`].
+fn project_on_stand_in(policy: &str) -> Project {
+    with_policy(Project::on_stand_in(), policy)
+}
+
+fn with_policy(project: Project, policy: &str) -> Project {
     project.set_policy(policy);
     project.commit("Add the policy");
     project
@@ -58,7 +66,7 @@ fn state(project: &Project) -> PathBuf {
 /// Checks that no container, volume, clone or lock is left.
 #[track_caller]
 fn assert_tidy(project: &Project) {
-    assert_eq!((project.containers().len(), project.volumes()), (0, Vec::new()));
+    assert!(project.engine_is_clear(), "{:?}", project.volumes());
     let left = |folder| std::fs::read_dir(state(project).join(folder)).map_or(0, Iterator::count);
     assert_eq!((left("workspaces"), left("trash")), (0, 0));
     assert_eq!(project.sh("find .git -name '*.lock' -o -name 'tmp_*'").ok(), "");

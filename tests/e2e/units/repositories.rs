@@ -26,25 +26,29 @@ fn submodules_come_from_the_checkout_and_their_commits_come_back() {
     git(&project, "submodule update --no-fetch --recursive");
     assert_eq!(project.read("lib/deep er/a"), "agent\n");
 
+    project.with_stand_in(|| check_work_left_in_submodules(&project));
+}
+
+fn check_work_left_in_submodules(project: &Project) {
     let script = "cd 'lib/deep er'; git stash -qu";
-    run(&project, "--branch main", script).run().code(0).says("refs/stash of lib/deep er");
-    run(&project, "--branch main", "git -C 'lib/deep er' stash drop").ok();
-    assert_tidy(&project);
+    run(project, "--branch main", script).run().code(0).says("refs/stash of lib/deep er");
+    run(project, "--branch main", "git -C 'lib/deep er' stash drop").ok();
+    assert_tidy(project);
 
     // The commit of a submodule comes once the user has that submodule again.
     let script = "(cd lib; commit b); git commit -qam Bump; echo working; read _";
-    let mut running = run(&project, "--branch later", script).interactive().start();
+    let mut running = run(project, "--branch later", script).interactive().start();
     running.wait_for("working");
     project.sh("mv lib/.git ../pointer").ok();
     running.send("\n");
     running.finish().code(0).says("Landed 1 commit").says("lib may hold more work");
     project.sh("mv ../pointer lib/.git").ok();
-    ringwall(&project, "land").run().code(0).says("The submodule lib has the new commit");
-    assert_tidy(&project);
+    ringwall(project, "land").run().code(0).says("The submodule lib has the new commit");
+    assert_tidy(project);
 
     let script = "git init -q new; git -C new -c user.name=A -c user.email=a@lab.test commit -qm A \
         --allow-empty; git add new; git commit -qm Add";
-    run(&project, "--branch other", script).run().code(0).says("new may hold more work");
+    run(project, "--branch other", script).run().code(0).says("new may hold more work");
 }
 
 #[test]
@@ -81,18 +85,22 @@ fn lfs_files_go_in_and_come_back_with_no_server() {
     );
     assert_tidy(&project);
 
+    project.with_stand_in(|| check_lfs_objects_that_cannot_land(&project));
+}
+
+fn check_lfs_objects_that_cannot_land(project: &Project) {
     // Only a pointer can land, so the file in the clone is the one copy.
     let script = "seq 5 >only.bin; git add .; git commit -qm Only; rm -rf .git/lfs";
-    run(&project, "--branch lacking", script).run().code(0).says("only.bin is not committed");
+    run(project, "--branch lacking", script).run().code(0).says("only.bin is not committed");
 
     // The file is gone from the tree, or git-lfs might notice first, when git looks at it again.
     let script = "seq 9 >bad.bin; git add .; git commit -qm Bad
         git rm -q bad.bin; git commit -qm Gone
         echo other >\"$(find .git/lfs/objects -name $(seq 9 | sha256sum | cut -c-64))\"";
-    run(&project, "--branch work", script).run().code(125).says("does not match");
+    run(project, "--branch work", script).run().code(125).says("does not match");
     let script =
         "truncate -s 17G \"$(find .git/lfs/objects -name $(seq 9 | sha256sum | cut -c-64))\"";
-    run(&project, "--branch work", script).run().code(125).says("larger than 16 GiB");
+    run(project, "--branch work", script).run().code(125).says("larger than 16 GiB");
 }
 
 /// Makes a project whose branch `many` has `count` small files, in one pack.

@@ -1,4 +1,4 @@
-use super::{assert_tidy, project, run};
+use super::{assert_tidy, project, project_on_stand_in, run};
 
 const POLICY: &str = r#"
     [network]
@@ -54,7 +54,7 @@ fn setup_has_hosts_and_secrets_that_the_agent_lacks_and_downloads_once_for_all_b
 
 #[test]
 fn a_setup_that_fails_starts_no_agent_unless_it_is_skipped() {
-    let project = project("[sandbox]\nsetup = 'echo no such package; exit 3'");
+    let project = project_on_stand_in("[sandbox]\nsetup = 'echo no such package; exit 3'");
     let failed = run(&project, "--branch work", "echo started").run().code(125);
     assert_eq!(failed.says("no such package").says("exit code 3").stdout, "");
     assert_eq!(run(&project, "--branch work --no-setup", "echo started").ok(), "started\n");

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use super::{assert_tidy, git, project, ringwall, run, state, status};
+use super::{assert_tidy, git, project, project_on_stand_in, ringwall, run, state, status};
 
 #[test]
 fn a_file_that_keeps_its_size_and_its_time_lands_with_its_new_content() {
-    let project = project("");
+    let project = project_on_stand_in("");
     project.write("version.txt", "1.0.0\n");
     project.write("version.next", "1.0.1\n");
     project.commit("Add the versions");
@@ -61,7 +61,7 @@ fn a_clone_has_the_user_s_line_ends_and_ignored_files_and_neither_counts_as_work
 fn setup_s_files_are_neither_committed_nor_kept_and_the_agent_s_beside_them_are() {
     let setup = "mkdir -p .venv/lib out; seq 300 | (cd .venv/lib; xargs touch); echo a >'out/[a] '
         echo resolved >lock";
-    let project = project(&format!("sandbox.setup = \"\"\"{setup}\"\"\""));
+    let project = project_on_stand_in(&format!("sandbox.setup = \"\"\"{setup}\"\"\""));
     project.write("lock", "loose\n");
     project.commit("Add a lock file");
     let script = "touch .venv/lib/more; echo mine >out/b; git add out .venv 2>/dev/null || true
@@ -78,7 +78,7 @@ fn setup_s_files_are_neither_committed_nor_kept_and_the_agent_s_beside_them_are(
 
 #[test]
 fn a_clone_whose_record_is_damaged_or_gone_stops_no_other_and_is_recovered() {
-    let project = project("");
+    let project = project_on_stand_in("");
     for branch in ["empty", "gone", "whole"] {
         run(&project, &format!("--branch {branch}"), "echo unsaved >draft").ok();
     }

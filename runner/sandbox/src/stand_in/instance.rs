@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ffi::OsString;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use ringwall_base::error::Exit;
 use ringwall_protocol::audit::{Fields, Head, ProofFields, Record};
 use ringwall_protocol::control::{Request, Response};
 use ringwall_protocol::page::Report;
-use tokio::sync::watch;
+use tokio::process::Child;
+use tokio::sync::{Mutex, watch};
 
-use super::place::Place;
+use super::place::{Place, exit_code};
 use crate::accept::Snapshot;
 use crate::engine::{
     Attached, Command, Description, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
@@ -23,6 +24,8 @@ use crate::faults::COUNTS_SCRIPT;
 pub(super) struct StandInInstance {
     pub(super) description: Description,
     place: Place,
+    /// This is the command that init was given, if it was given one.
+    first: Option<Mutex<Child>>,
     has_ended: watch::Sender<bool>,
 }
 
@@ -30,7 +33,7 @@ impl StandInInstance {
     pub(super) fn start(
         description: &Description,
         env: BTreeMap<String, OsString>,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Streams)> {
         let place = Place::copying(description.shares.clone(), env)?;
         let fields = Fields::Proof(ProofFields {
             digest: ringwall_base::sha256::hex(description.policy.text()),
@@ -40,11 +43,17 @@ impl StandInInstance {
         let mut line = Vec::new();
         Record { seq: 1, time: jiff::Timestamp::now(), fields }.seal(Head::default(), &mut line)?;
         std::fs::write(description.folder.audit_path(), line)?;
-        Ok(StandInInstance {
-            description: description.clone(),
-            place,
-            has_ended: watch::Sender::new(false),
-        })
+        let (first, streams) = match description.stdio {
+            Stdio::Logged => (None, Streams::empty()),
+            Stdio::Pipes => {
+                let (child, streams) = start_first(description, &place)?;
+                (Some(Mutex::new(child)), streams)
+            }
+            Stdio::Terminal => bail!("a stand-in has no terminal"),
+        };
+        let description = description.clone();
+        let has_ended = watch::Sender::new(false);
+        Ok((StandInInstance { description, place, first, has_ended }, streams))
     }
 
     /// Kills every command, and brings the writable shares back.
@@ -57,6 +66,16 @@ impl StandInInstance {
         self.has_ended.send_replace(true);
         self.place.kill_commands();
     }
+}
+
+/// Starts the command that follows `--` in init's arguments.
+fn start_first(description: &Description, place: &Place) -> Result<(Child, Streams)> {
+    let arguments = description.init_arguments.iter().skip_while(|argument| *argument != "--");
+    let command = Command { env: description.env.clone(), ..Command::new(arguments.skip(1)) };
+    let (mut child, output) =
+        place.spawn(&command, &description.working_dir, std::process::Stdio::piped())?;
+    let input = Box::new(child.stdin.take().context("no stdin")?);
+    Ok((child, Streams { input, output }))
 }
 
 #[async_trait]
@@ -83,7 +102,7 @@ impl Instance for StandInInstance {
     }
 
     async fn enter(&self, _: Command, _: Stdio) -> Result<(Box<dyn Attached>, Streams)> {
-        bail!("nobody can attach to a stand-in")
+        bail!("nobody can enter a stand-in")
     }
 
     async fn take_policy(&self, _: &str) -> Result<()> {
@@ -126,6 +145,9 @@ impl Instance for StandInInstance {
 #[async_trait]
 impl Attached for StandInInstance {
     async fn wait(&self) -> Result<u8> {
+        if let Some(first) = &self.first {
+            return exit_code(&mut *first.lock().await).await;
+        }
         self.has_ended.subscribe().wait_for(|&has_ended| has_ended).await?;
         Ok(Exit::KILLED.0)
     }

@@ -115,10 +115,11 @@ impl Engine for StandIn {
         description: &Description,
         _: &Secrets,
     ) -> Result<(Arc<dyn Instance>, Streams)> {
-        let instance = Arc::new(StandInInstance::start(description, self.env.clone())?);
+        let (instance, streams) = StandInInstance::start(description, self.env.clone())?;
+        let instance = Arc::new(instance);
         lock(&self.sandboxes).insert(description.folder.id().to_owned(), instance.clone());
         lock(&self.started).push(description.clone());
-        Ok((instance, Streams::empty()))
+        Ok((instance, streams))
     }
 
     async fn start_offline(&self, description: OfflineDescription) -> Result<Box<dyn Offline>> {

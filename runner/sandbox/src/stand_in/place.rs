@@ -49,13 +49,21 @@ impl Place {
         for (index, (share, path)) in place.shares.iter_mut().enumerate() {
             *path = place.scratch.path().join(format!("share-{index}"));
             copy(&share.source, path)?;
+            if share.access == Access::Read {
+                // This stops an honest write, though a command could change the modes back.
+                change_modes("a-w", path)?;
+            }
         }
         Ok(place)
     }
 
-    /// Replaces each writable share with its copy.
+    /// Replaces each writable share with its copy, and lets the other copies be deleted.
     pub(super) fn give_back(&self) -> Result<()> {
-        for (share, path) in self.shares.iter().filter(|(share, _)| share.access == Access::Write) {
+        for (share, path) in &self.shares {
+            if share.access == Access::Read {
+                change_modes("u+w", path)?;
+                continue;
+            }
             fs::remove_dir_all(&share.source)?;
             copy(path, &share.source)?;
         }
@@ -66,16 +74,27 @@ impl Place {
         let mut input = tempfile::tempfile()?;
         input.write_all(&command.input)?;
         input.rewind()?;
-        let mut arguments = command.arguments.iter().map(|argument| self.local(argument));
-        let mut child = tokio::process::Command::new(arguments.next().context("no program")?)
-            .args(arguments)
+        let (child, output) = self.spawn(&command, folder, input.into())?;
+        Ok(Box::new(LocalProcess { child, output }))
+    }
+
+    /// Starts `command` with `stdin` as its input.
+    pub(super) fn spawn(
+        &self,
+        command: &Command,
+        folder: &str,
+        stdin: Stdio,
+    ) -> Result<(Child, Output)> {
+        // As under init, a program that is missing ends with the code 127.
+        let mut child = tokio::process::Command::new("env")
+            .args(command.arguments.iter().map(|argument| self.local(argument)))
             .current_dir(self.local(folder))
             .env_clear()
             .envs(env::var_os("PATH").map(|path| ("PATH", path)))
             .envs(["HOME", "TMPDIR"].map(|name| (name, self.scratch.path())))
             .envs(command.env.iter().map(|(name, value)| (name, self.local(value))))
             .envs(&self.env)
-            .stdin(input)
+            .stdin(stdin)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .process_group(0)
@@ -84,7 +103,7 @@ impl Place {
         let stdout = ReaderStream::new(child.stdout.take().context("no stdout")?);
         let stderr = ReaderStream::new(child.stderr.take().context("no stderr")?);
         let chunks = stream::select(stdout.map_ok(Chunk::Stdout), stderr.map_ok(Chunk::Stderr));
-        Ok(Box::new(LocalProcess { child, output: Output::new(chunks) }))
+        Ok((child, Output::new(chunks)))
     }
 
     pub(super) fn kill_commands(&self) {
@@ -111,10 +130,20 @@ impl Process for LocalProcess {
     }
 
     async fn exit_code(&mut self) -> Result<u8> {
-        let status = self.child.wait().await?;
-        let by_signal = status.signal().map(|signal| Exit::by_signal(signal as u8).0);
-        status.code().map(|code| code as u8).or(by_signal).context("the command has no exit code")
+        exit_code(&mut self.child).await
     }
+}
+
+pub(super) async fn exit_code(child: &mut Child) -> Result<u8> {
+    let status = child.wait().await?;
+    let by_signal = status.signal().map(|signal| Exit::by_signal(signal as u8).0);
+    status.code().map(|code| code as u8).or(by_signal).context("the command has no exit code")
+}
+
+fn change_modes(change: &str, path: &Path) -> Result<()> {
+    let status = std::process::Command::new("chmod").args(["-R", change]).arg(path).status()?;
+    ensure!(status.success(), "cannot change the modes of {}", path.display());
+    Ok(())
 }
 
 fn copy(from: &Path, to: &Path) -> Result<()> {

@@ -90,7 +90,8 @@ fn the_tokens_owner_and_a_writer_each_hold_a_merge_until_they_lift_it_themselves
         gitea.call("writer", "POST pulls/2/reviews", json!({ "event": event, "body": body }))
     };
     gitea.call("writer", "POST issues", json!({ "title": "Greet" }));
-    lab.ringwall("work #1").run().code(3).says("still waits for the check ci");
+    let opened = lab.project.with_stand_in(|| lab.ringwall("work #1").run());
+    opened.code(3).says("still waits for the check ci");
     lab.check(&lab.head(2), "success");
 
     say("bot", "Do not merge this yet.");
@@ -107,6 +108,24 @@ fn the_tokens_owner_and_a_writer_each_hold_a_merge_until_they_lift_it_themselves
     assert_eq!(lab.pull(2)["merged"], false);
     say("bot", "/ringwall merge");
     lab.ringwall("work r1").run().code(0).says("is merged").never_says("started");
+}
+
+#[test]
+fn a_commit_that_is_pushed_after_the_review_is_merged_only_once_it_is_reviewed_too() {
+    let lab = Lab::new("'implement', 'review'", "[forge]\nmerge = 'when-green'\nchecks = ['ci']");
+    lab.gitea.call("writer", "POST issues", json!({ "title": "Greet" }));
+    let mut work = lab.ringwall("work #1").start();
+    nth(&mut work, 1, "waits for the check ci");
+    let late = lab.push("feat/1-greet", "feat/1-greet", "echo late > late.txt");
+    lab.check(&late, "success");
+    work.finish().code(3).says("was pushed after the review");
+    assert_eq!(lab.pull(2)["merged"], false);
+
+    let mut work = lab.ringwall("work #1").start();
+    nth(&mut work, 1, "waits for the check ci");
+    lab.check(&lab.head(2), "success");
+    work.finish().code(0).says("review: started").says("is merged");
+    assert_eq!(lab.project.git(["show", "origin/main:late.txt"]), "late");
 }
 
 #[test]

@@ -16,7 +16,10 @@ struct Lab {
 impl Lab {
     /// The forge is found from the remote alone.
     fn new(steps: &str, policy: &str) -> Lab {
-        let project = Project::new();
+        Lab::of(Project::new(), steps, policy)
+    }
+
+    fn of(project: Project, steps: &str, policy: &str) -> Lab {
         project.write("notes.txt", "one\n");
         set_policy(&project, steps, policy);
         let gitea = Gitea::start(|remote| project.git(["push", remote, "main"]));
@@ -70,7 +73,7 @@ impl Lab {
 #[test]
 fn three_issues_end_merged_in_order_and_only_as_reviewed_green_and_resolved() {
     let forge = "[forge]\nmerge = 'when-green'\nchecks = ['ci']\nvalidate = 'test -f base.txt'";
-    let lab = Lab::new("'implement', 'review'", forge);
+    let lab = Lab::of(Project::on_stand_in(), "'implement', 'review'", forge);
     let (gitea, waits) = (&lab.gitea, "waits for the check ci");
     for issue in [
         json!({ "title": "Greet", "body": "Unlike #3.<!-- HIDDEN -->\n\n## Blocked by\n\n- #2" }),
@@ -190,7 +193,7 @@ fn a_review_is_saved_and_posted_once_and_only_writers_start_anything() {
         );
     }
 
-    lab.ringwall("review 1 --no-post").run().code(1).says("HOLE");
+    lab.project.with_stand_in(|| lab.ringwall("review 1 --no-post").run().code(1).says("HOLE"));
     for _ in 0..2 {
         lab.ringwall("review 1").run().code(1).says("It is posted").never_says("started");
     }
@@ -231,6 +234,12 @@ fn a_review_is_saved_and_posted_once_and_only_writers_start_anything() {
     assert_eq!((runs(&lab.project), gitea.list("pulls/1/reviews").len()), (before + 3, 2));
     assert_eq!(gitea.list("branches").len(), 4);
 
+    lab.project.with_stand_in(|| check_address(&lab, &head));
+}
+
+/// Has the review's one thread addressed. `head` is the commit that was reviewed.
+fn check_address(lab: &Lab, head: &str) {
+    let gitea = &lab.gitea;
     lab.ringwall("address 1").run().code(3).says("BLOCKER-inline").says("plan: Fix. SAID-plan");
     assert_eq!(lab.head(1), head);
     lab.ringwall("address 1 --yes").run().code(0).never_says("plan-threads");
