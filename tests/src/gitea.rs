@@ -34,30 +34,27 @@ impl Gitea {
         for path in [folder.path(), &settings] {
             chown(path, Some(USER), Some(USER)).unwrap();
         }
-        let gitea = |line: &str| {
-            Program::new("setpriv")
-                .args([format!("--reuid={USER}"), format!("--regid={USER}")])
-                .args(["--clear-groups", "gitea", "--config"])
-                .arg(&settings)
-                .args(line.split(' '))
-                .dir(folder.path())
-                .envs([("HOME", folder.path()), ("GITEA_WORK_DIR", folder.path())])
-                .env("USER", "lab")
-                // Gitea and its hooks spend much of their short lives collecting garbage.
-                .env("GOGC", "800")
-        };
-        gitea("migrate").ok();
-        for name in ["bot", "writer", "stranger"] {
-            let who = format!("--username {name} --email {name}@lab.test --password {PASSWORD}");
-            gitea(&format!("admin user create {who} --must-change-password=false")).ok();
-        }
         drop(reserved);
-        let mut server = gitea("web").start();
+        let mut server = Program::new("setpriv")
+            .args([format!("--reuid={USER}"), format!("--regid={USER}")])
+            .args(["--clear-groups", "gitea", "web", "--config"])
+            .arg(&settings)
+            .dir(folder.path())
+            .envs([("HOME", folder.path()), ("GITEA_WORK_DIR", folder.path())])
+            .env("USER", "lab")
+            // Gitea and its hooks spend much of their short lives collecting garbage.
+            .env("GOGC", "800")
+            .start();
         wait_until("Gitea", || {
             assert!(!server.has_ended(), "Gitea ended");
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
         let gitea = Gitea { url: format!("http://127.0.0.1:{port}"), _server: server, folder };
+        // The first user to sign up becomes an administrator, which none of the three may be.
+        for name in ["first", "bot", "writer", "stranger"] {
+            gitea.sign_up(name);
+        }
+        assert_eq!(gitea.get("/user")["is_admin"], false);
         gitea.call("bot", "POST /user/repos", json!({ "name": "app", "default_branch": "main" }));
         gitea.call("bot", "PUT collaborators/writer", json!({ "permission": "write" }));
         push_main(&gitea.remote("writer"));
@@ -66,6 +63,13 @@ impl Gitea {
             gitea.call("bot", "GET /repos/bot/app", Value::Null)["empty"] == false
         });
         gitea
+    }
+
+    /// Fills in the form on Gitea's page, which is much cheaper than starting its command line.
+    fn sign_up(&self, name: &str) {
+        let form =
+            format!("user_name={name}&email={name}@lab.test&password={PASSWORD}&retype={PASSWORD}");
+        curl().args(["--data", &form, &format!("{}/user/sign_up", self.url)]).ok();
     }
 
     /// Makes a new token for `bot`.

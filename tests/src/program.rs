@@ -24,7 +24,10 @@ impl Program {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut path = env::var_os("PATH").unwrap_or_default();
         path.push(":/usr/sbin:/sbin");
-        let mut command = Command::new(program);
+        // For a name that is still to be looked up, the standard library forks this large process.
+        let found = env::split_paths(&path).map(|folder| folder.join(program.as_ref()));
+        let found = found.filter(|file| file.is_absolute()).find(|file| file.is_file());
+        let mut command = Command::new(found.as_deref().map_or(program.as_ref(), Path::as_os_str));
         command.env_clear().env("PATH", path).env("LANG", "C.UTF-8").stdin(Stdio::null());
         Self { command, patience: PATIENCE }
     }

@@ -31,16 +31,14 @@ printf '```json\n{"outcome": "done", "summary": "Greeted."}\n```\n'
 #[test]
 fn cargo_installs_a_ringwall_from_a_git_url_that_needs_no_checkout() {
     let mut project = Project::new();
-    let work = project.scratch("work");
     let prefix = project.home.join(".cargo");
     // The script has no network, and its mount namespace keeps cargo's clone out of cargo's real
     // home.
     build_tool("unshare")
         .args(["--net", "--mount", "--propagation=slave", "bash", "-c"])
         .args([include_str!("from_git.sh"), "from_git.sh"])
-        .args([&work, &built_folder(), &cargo_home(), &prefix])
+        .args([&built_folder(), &cargo_home(), &prefix])
         .ok();
-    fs::remove_dir_all(work).unwrap();
 
     let user = User::of(&project, prefix.join("bin"));
     let appliance = Built::of(&user.sh("ringwall image build appliance").ok());

@@ -10,12 +10,13 @@ use super::crashes::ledger;
 use super::real::KEYS;
 use super::{PATIENCE, add_units, list, receipt, ringwall, set_agent, steps, text};
 
-/// This harness prints what Claude Code prints, and so reports a cost.
+/// This harness prints what Claude Code prints, and so reports a cost. It calls the ledger only in
+/// a project that has the file `uses-ledger`.
 const PRICED_HARNESS: &str = r#"
 [harness.priced]
 base = 'claude'
 command = ['sh', '-ec', '''
-curl -fsS https://ledger.test/step
+[ ! -e uses-ledger ] || curl -fsS https://ledger.test/step
 echo 42 > answer; git add answer; git commit --quiet --message Answer
 printf '%s\n' '{"type": "result", "subtype": "success", "total_cost_usd": 0.25, "result": "```json\n{\"outcome\": \"done\"}\n```"}'
 ''']"#;
@@ -134,6 +135,7 @@ fn setup_and_a_step_that_are_killed_run_again_and_use_no_retry() {
         pipeline.retries = 0
         {PRICED_HARNESS}"
     ));
+    project.write("uses-ledger", "");
     add_units(&project, &["answer"]);
 
     let mut work = ringwall(&project, "agent implementer 1").start();
@@ -147,10 +149,8 @@ fn setup_and_a_step_that_are_killed_run_again_and_use_no_retry() {
 
 #[test]
 fn the_sandbox_of_setup_adds_no_unknown_cost() {
-    let project = Project::new();
-    project.hosts.https(&["ledger.test"]);
-    let policy = "network.allow = ['ledger.test']\nsandbox.setup = 'true'";
-    project.set_policy(&format!("{policy}\n{PRICED_HARNESS}"));
+    let project = Project::on_stand_in();
+    project.set_policy(&format!("sandbox.setup = 'true'\n{PRICED_HARNESS}"));
     add_units(&project, &["answer"]);
     ringwall(&project, "agent implementer 1").run().code(0).says("$0.25").never_says("unknown");
     for line in ["status", "status r1", "analyze costs"] {
@@ -264,11 +264,7 @@ fn a_full_disk_is_named_and_no_gate_runs_until_it_has_room() {
 fn the_commands_that_a_refused_run_names_work_as_they_are_printed() {
     let project = Project::new();
     let starts = ledger(&project);
-    set_agent(
-        &project,
-        "network.allow = ['ledger.test']",
-        "curl https://ledger.test/$name; exit 9",
-    );
+    set_agent(&project, "network.allow = ['ledger.test']", "curl https://ledger.test/$name");
     add_units(&project, &["answer"]);
     // Types the last command that `line` names as it is refused.
     let follow_hint = |line: &str, code: i32| {
@@ -290,7 +286,9 @@ fn the_commands_that_a_refused_run_names_work_as_they_are_printed() {
     follow_hint("work 1 --restart", 1).says("Cancelled r1");
     work.finish().code(1);
 
-    let errors = errors_of(&project, "work 1 --restart", 1);
+    set_agent(&project, "", "exit 9");
+    project.commit("Give up at once");
+    let errors = project.with_stand_in(|| errors_of(&project, "work 1 --restart", 1));
     assert_cause(&errors, "harness", "exited with 9", "`ringwall logs r2`");
     follow_hint("work r1", 1).says("Cancelled r1").never_says("ringwall work r1");
 }

@@ -12,7 +12,7 @@ const SCRIPT: &str = r#"
     for port in 1 2 3 4 5 6 7 8; do
         if curl -sf -o /dev/null "localhost:800$port"; then echo "port $port"; fi
     done
-    find / -name 'own-*' -not -path '/proc/*' -not -path '/usr/*' 2>/dev/null | sort
+    find / -path /proc -prune -o -path /usr -prune -o -name 'own-*' -print 2>/dev/null | sort
     git log --all --format=%s --grep own-; read _
 "#;
 

@@ -86,7 +86,7 @@ impl Place {
         stdin: Stdio,
     ) -> Result<(Child, Output)> {
         // As under init, a program that is missing ends with the code 127.
-        let mut child = tokio::process::Command::new("env")
+        let mut child = tokio::process::Command::new("/usr/bin/env")
             .args(command.arguments.iter().map(|argument| self.local(argument)))
             .current_dir(self.local(folder))
             .env_clear()

@@ -182,7 +182,8 @@ const LIST_HISTORY: &str = r#"
     parked=$(cd .git/logs && grep -rl 'ringwall: .* | after' refs/heads | grep ^refs/heads/sandbox)
     echo --; for name in $parked; do git rev-list "$name" --; done
     echo --; git for-each-ref --format='%(objectname) %(refname)' | while read -r id name; do
-        printf '%s\n' $parked refs/heads/work | grep -qFx -- "$name" || echo "$id $name"
+        for own in $parked refs/heads/work; do [ "$own" != "$name" ] || continue 2; done
+        echo "$id $name"
     done
     echo --; grep -hxE '(refs/heads/)?work' .git/rebase-merge/head-name .git/BISECT_START"#;
 
@@ -191,7 +192,7 @@ fn branch() -> Branch {
 }
 
 fn shell(home: &Path, folder: &Path, script: &str) -> Command {
-    let mut shell = Command::new("sh");
+    let mut shell = Command::new("/bin/sh");
     shell.args(["-c", script]).current_dir(folder).env_clear();
     shell.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", home).env("TMPDIR", home);
     shell.env("GIT_CONFIG_SYSTEM", home.join("gitconfig"));
