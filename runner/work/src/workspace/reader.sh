@@ -21,7 +21,7 @@ tab=$(printf '\t')
 
 borrow() {
     for name in "$@"; do
-        rm -rf "${GIT_DIR:?}/$name"
+        if [ -e "$GIT_DIR/$name" ]; then rm -rf "${GIT_DIR:?}/$name"; fi
         if [ -e "$real/$name" ]; then ln -s "$real/$name" "$GIT_DIR/$name"; fi
     done
 }
@@ -32,14 +32,17 @@ borrow objects shallow
 list() {
     kind=$1
     shift
-    if "$@" >"$GIT_DIR/output" 2>"$GIT_DIR/messages"; then
+    if ! ("$@") >"$GIT_DIR/output" 2>"$GIT_DIR/messages"; then
+        { cat "$GIT_DIR/messages"; echo "$1${2:+ $2} failed"; } | report_unread
+    elif [ -s "$GIT_DIR/messages" ]; then
         sed -En '/could not open|ermission denied|name too long|put\/output|I\/O error|broken/p' \
-            "$GIT_DIR/messages"
-    else
-        cat "$GIT_DIR/messages"
-        echo "$1 $2 failed"
-    fi | sed -n '1,5s/^/unread /p'
-    sed "s/^/$kind /" "$GIT_DIR/output"
+            "$GIT_DIR/messages" | report_unread
+    fi
+    if [ -s "$GIT_DIR/output" ]; then sed "s/^/$kind /" "$GIT_DIR/output"; fi
+}
+
+report_unread() {
+    sed -n '1,5s/^/unread /p'
 }
 
 # Prints the tracked files that differ from HEAD, each after a mark of what it is now.
