@@ -15,7 +15,7 @@ fn a_unit_s_commits_land_on_its_branch_as_the_user_s_and_the_exit_code_is_the_co
     assert_eq!(last, "Lab User,user@lab.test,Add b");
     assert_eq!(git(&project, "status --porcelain --branch"), "## main\n?? changes/");
 
-    run(&project, "1 --variant other", "test -e b; commit c").ok();
+    project.with_stand_in(|| run(&project, "1 --variant other", "test -e b; commit c").ok());
     let beyond = git(&project, "log --format=%s feature-0001-search..feature-0001-search--other");
     assert_eq!(beyond, "Add c");
     git(&project, "fsck --strict");
