@@ -269,3 +269,21 @@ fn a_landing_that_left_no_trace_of_its_end_is_not_made_again() {
         ScriptedAction::Land(KillPoint::Nowhere),
     ]);
 }
+
+#[tokio::test]
+async fn a_git_that_fails_without_a_word_keeps_the_clone() {
+    let mut scenario = Scenario::new();
+    scenario.start().await;
+    for (verb, is_kept) in
+        [("none", false), ("update-index", true), ("diff-files", true), ("ls-tree", true)]
+    {
+        let readers = scenario.readers_whose_git_fails_at(verb);
+        let received = scenario.workspace.folder().receive(&readers, &scenario.repository).await;
+        let leftovers = received.unwrap().leftovers;
+        assert_eq!(
+            matches!(leftovers[..], [Leftover::Unread(_)]),
+            is_kept,
+            "{verb}: {leftovers:?}"
+        );
+    }
+}

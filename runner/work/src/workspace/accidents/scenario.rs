@@ -83,9 +83,23 @@ impl Scenario {
     /// Returns readers that fail after `answers` questions. They have no container, which is safe
     /// only because the agent is this test.
     pub(super) fn readers(&self, answers: u32) -> CloneReaders {
-        let engine = StandIn::default()
-            .with_env("GIT_CONFIG_SYSTEM", self.folder.path().join("gitconfig"))
-            .failing_offline_after(answers);
+        self.readers_on(StandIn::default().failing_offline_after(answers))
+    }
+
+    /// Returns readers whose git fails at `verb`, and says nothing.
+    pub(super) fn readers_whose_git_fails_at(&self, verb: &str) -> CloneReaders {
+        let script = format!(
+            r#"mkdir -p bin; printf '#!/bin/sh\n[ $1 != {verb} ] && exec %s "$@"' \
+                "$(command -v git)" >bin/git
+            chmod +x bin/git; printf %s "$PWD/bin:$PATH""#
+        );
+        self.readers_on(
+            StandIn::default().with_env("PATH", self.output(self.folder.path(), &script)),
+        )
+    }
+
+    fn readers_on(&self, engine: StandIn) -> CloneReaders {
+        let engine = engine.with_env("GIT_CONFIG_SYSTEM", self.folder.path().join("gitconfig"));
         CloneReaders { launcher: Arc::new(engine).launcher(&self.project), image: String::new() }
     }
 
