@@ -70,9 +70,7 @@ fn a_clone_whose_deletion_was_cut_short_is_not_resumed() {
     running.signal(Signal::KILL);
     running.finish().code(KILLED);
 
-    project.with_stand_in(|| {
-        run(&project, "--branch work", script).run().code(0).never_says("Resuming")
-    });
+    run(&project, "--branch work", script).run().code(0).never_says("Resuming");
     assert_eq!(git(&project, "show work:a"), "agent");
     assert_tidy(&project);
 }
