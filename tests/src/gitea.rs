@@ -42,8 +42,9 @@ impl Gitea {
             .dir(folder.path())
             .envs([("HOME", folder.path()), ("GITEA_WORK_DIR", folder.path())])
             .env("USER", "lab")
-            // Gitea and its hooks spend much of their short lives collecting garbage.
-            .env("GOGC", "800")
+            // Gitea and its hooks spend much of their short lives collecting garbage and waking
+            // idle threads.
+            .envs([("GOGC", "800"), ("GOMAXPROCS", "1")])
             .start();
         wait_until("Gitea", || {
             assert!(!server.has_ended(), "Gitea ended");

@@ -187,19 +187,24 @@ const LIST_FILES: &str = r#"
     if [ -n "$names" ]; then echo "$names"; echo --; echo "$names" | git hash-object --stdin-paths; else echo --; fi
     echo --; git ls-files --stage; echo --; git diff --cached --raw"#;
 
+/// This runs some hundred times, so it starts a program only if `any` of its files exists.
 const LIST_HISTORY: &str = r#"
     blobs() { git rev-list --objects --no-object-names --all "$@" |
         git cat-file --batch-check='%(objecttype) %(objectname)' | sed -n 's/^blob //p'; }
-    blobs $(git stash list --format=%H) $(cat .git/rebase-merge/autostash .git/left-detached)
+    any() { for file; do [ ! -e "$file" ] || return 0; done; false; }
+    held='.git/rebase-merge/autostash .git/left-detached'
+    blobs $(any .git/logs/refs/stash && git stash list --format=%H) $(any $held && cat $held)
     if [ -d dir/.git ]; then (cd dir; blobs); fi
     echo --; git rev-list refs/heads/work --
-    parked=$(cd .git/logs && grep -rl 'ringwall: .* | after' refs/heads | grep ^refs/heads/sandbox)
+    parked=$(cd .git/logs && any refs/heads/sandbox* &&
+        grep -rl 'ringwall: .* | after' refs/heads | grep ^refs/heads/sandbox)
     echo --; for name in $parked; do git rev-list "$name" --; done
     echo --; git for-each-ref --format='%(objectname) %(refname)' | while read -r id name; do
         for own in $parked refs/heads/work; do [ "$own" != "$name" ] || continue 2; done
         echo "$id $name"
     done
-    echo --; grep -hxE '(refs/heads/)?work' .git/rebase-merge/head-name .git/BISECT_START"#;
+    busy='.git/rebase-merge/head-name .git/BISECT_START'
+    echo --; any $busy && grep -hxE '(refs/heads/)?work' $busy"#;
 
 fn branch() -> Branch {
     "work".parse().unwrap()
