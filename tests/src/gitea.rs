@@ -1,10 +1,11 @@
 //! Runs a real Gitea on loopback, with one repository, `bot/app`.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::chown;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 use crate::{Program, Running, wait_until};
 
@@ -26,7 +27,11 @@ impl Gitea {
     /// branch.
     pub fn start<T>(push_main: impl FnOnce(&str) -> T) -> Gitea {
         let folder = TempDir::with_prefix("ringwall-gitea-").unwrap();
-        let reserved = TcpListener::bind("127.0.0.1:0").unwrap();
+        // The kernel gives this port to no other test while Gitea starts. Gitea itself can take it,
+        // because both sockets allow reuse and this one does not listen.
+        let reserved = TcpSocket::new_v4().unwrap();
+        reserved.set_reuseaddr(true).unwrap();
+        reserved.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
         let port = reserved.local_addr().unwrap().port();
         let settings = folder.path().join("app.ini");
         std::fs::write(&settings, include_str!("gitea.ini").replace("{port}", &port.to_string()))
@@ -34,7 +39,6 @@ impl Gitea {
         for path in [folder.path(), &settings] {
             chown(path, Some(USER), Some(USER)).unwrap();
         }
-        drop(reserved);
         let mut server = Program::new("setpriv")
             .args([format!("--reuid={USER}"), format!("--regid={USER}")])
             .args(["--clear-groups", "gitea", "web", "--config"])
