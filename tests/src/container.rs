@@ -1,18 +1,13 @@
 //! Runs the engine's own client, and looks into containers with it.
 
-use std::env;
 use std::ffi::OsStr;
 use std::net::Ipv4Addr;
 
-use crate::{Program, wait_until};
+use crate::{Program, engine_variable, wait_until};
 
 /// Prepares `docker` with these arguments.
 pub fn docker(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Program {
     Program::new("docker").envs(engine_variable()).args(args)
-}
-
-pub(crate) fn engine_variable() -> Option<(&'static str, String)> {
-    env::var("DOCKER_HOST").ok().map(|host| ("DOCKER_HOST", host))
 }
 
 /// Names a container, by its name or its id. The [`Project`](crate::Project) that it belongs to

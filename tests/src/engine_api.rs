@@ -8,9 +8,15 @@ use serde_json::Value;
 
 use crate::exchange;
 
+/// Gives the variable that chooses the engine, if it is set, for a program in a cleared environment.
+pub fn engine_variable() -> Option<(&'static str, String)> {
+    const NAME: &str = "DOCKER_HOST";
+    env::var(NAME).ok().map(|host| (NAME, host))
+}
+
 /// Gives the path of the engine's socket.
 pub(crate) fn socket() -> String {
-    let chosen = env::var("DOCKER_HOST").unwrap_or_default();
+    let (_, chosen) = engine_variable().unwrap_or_default();
     chosen.strip_prefix("unix://").unwrap_or("/var/run/docker.sock").to_owned()
 }
 

@@ -46,6 +46,7 @@ pub use cell::Cell;
 pub use client::{TlsStream, ask_dns, exchange, tls_client};
 pub use container::{Container, docker};
 pub use dns::Dns;
+pub use engine_api::engine_variable;
 pub use engine_relay::EngineRelay;
 pub use gitea::Gitea;
 pub use handover::WallPeer;

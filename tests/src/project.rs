@@ -13,11 +13,10 @@ use tempfile::TempDir;
 use toml_edit::{table, value};
 
 use crate::binary::stand_in_runner;
-use crate::container::engine_variable;
 use crate::hosts::CA_FILE;
 use crate::installation::{Installation, link_or_copy};
 use crate::network::Network;
-use crate::{Container, Hosts, Program, docker, engine_api, image};
+use crate::{Container, Hosts, Program, docker, engine_api, engine_variable, image};
 
 const GIT_CONFIG: &str = include_str!("gitconfig");
 

@@ -1,6 +1,6 @@
 //! These tests check how init handles exit codes, signals, orphans and the terminal.
 
-use ringwall_lab::{Agent, Program, Rig, docker, image, wait_until};
+use ringwall_lab::{Agent, Program, Rig, docker, engine_variable, image, wait_until};
 
 #[test]
 fn exit_codes_are_passed_on_as_a_shell_would() {
@@ -68,11 +68,7 @@ fn a_terminal_has_job_control_and_ctrl_z_cannot_strand_it() {
         let words: Vec<_> = agent.words(args).iter().map(|word| format!("'{word}'")).collect();
         let line = format!("docker {}", words.join(" "));
         let script = Program::new("script").args(["--quiet", "--return", "--command", &line]);
-        script
-            .arg("/dev/null")
-            .envs(std::env::var("DOCKER_HOST").map(|host| ("DOCKER_HOST", host)))
-            .interactive()
-            .start()
+        script.arg("/dev/null").envs(engine_variable()).interactive().start()
     };
     // The terminal echoes what is typed, so each awaited word is put together by the shell.
     let mut shell = on_terminal(&["run"]);
