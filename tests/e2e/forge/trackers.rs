@@ -202,7 +202,7 @@ fn jira_and_linear_issues_become_units_and_stacked_pull_requests_that_name_them(
 
 #[test]
 fn a_markdown_file_is_worked_on_with_no_forge_and_only_once() {
-    let project = Project::on_stand_in();
+    let project = Project::new();
     set_policy(&project, "'implement'", "");
     project.write("idea.md", "\u{feff}---\r\nkind: bug\r\n---\r\n# Hang\r\n\r\nIt hangs.\r\n");
     let runs = ringwall(&project, "work idea.md --json").run().code(0).json();

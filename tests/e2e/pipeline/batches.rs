@@ -61,6 +61,20 @@ fn variants_take_turns_at_a_shared_service_and_are_ranked() {
 }
 
 #[test]
+fn variants_that_run_at_once_each_have_a_sandbox_and_a_branch() {
+    let project = Project::new();
+    set_agent(&project, "pipeline.steps = ['implement']", r#"put answer "$RINGWALL_VARIANT"; end"#);
+    add_units(&project, &["answer"]);
+
+    ringwall(&project, "work 1 --variants 2 --parallel 2").run().code(0);
+    for variant in ["v1", "v2"] {
+        let answer = format!("feature-0001-answer--{variant}:answer");
+        assert_eq!(project.git(["show", &answer]), variant);
+    }
+    assert!(project.containers().is_empty());
+}
+
+#[test]
 fn eight_runners_that_write_at_once_lose_no_event() {
     let project = Project::on_stand_in();
     // Each agent says that it is ready and waits for the others, so that all write at once.

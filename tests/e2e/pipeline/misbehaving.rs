@@ -17,7 +17,7 @@ fn check_implementers(project: &Project, cases: &[(&str, &str, &str)]) {
         edits-the-spec) put "$RINGWALL_UNIT/spec.md" Easier; git revert --no-edit HEAD; put answer 42 ;;
         edits-the-gates) put ringwall.toml 'version = 1' ;;
         commits-nothing) echo 42 > answer ;;
-        floods) yes "$(seq -s ' ' 20)" | head -c 1G ;;
+        floods) yes | head -c 1M; yes "$(seq -s ' ' 20)" | head -c 1G ;;
         rambles) echo 'Surely that will do.'; exit ;;
         mumbles) told 'Only the outcome is missing' || { put answer 42; printf '```json\n{"outc'; exit; } ;;
         esac

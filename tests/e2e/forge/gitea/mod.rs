@@ -234,7 +234,7 @@ fn a_review_is_saved_and_posted_once_and_only_writers_start_anything() {
     assert_eq!((runs(&lab.project), gitea.list("pulls/1/reviews").len()), (before + 3, 2));
     assert_eq!(gitea.list("branches").len(), 4);
 
-    lab.project.with_stand_in(|| check_address(&lab, &head));
+    check_address(&lab, &head);
 }
 
 /// Has the review's one thread addressed. `head` is the commit that was reviewed.
