@@ -33,7 +33,7 @@ list() {
     kind=$1
     shift
     if ! ("$@") >"$GIT_DIR/output" 2>"$GIT_DIR/messages"; then
-        { cat "$GIT_DIR/messages"; echo "$1${2:+ $2} failed"; } | report_unread
+        { cat "$GIT_DIR/messages" || true; echo "$1${2:+ $2} failed"; } | report_unread
     elif [ -s "$GIT_DIR/messages" ]; then
         sed -En '/could not open|ermission denied|name too long|put\/output|I\/O error|broken/p' \
             "$GIT_DIR/messages" | report_unread
@@ -43,6 +43,11 @@ list() {
 
 report_unread() {
     sed -n '1,5s/^/unread /p'
+}
+
+# A folder that cannot be listed counts as holding something.
+holds_anything() {
+    ! held=$(ls -A "$1" 2>&1) || [ -n "$held" ]
 }
 
 # Prints the tracked files that differ from HEAD, each after a mark of what it is now.
@@ -70,11 +75,21 @@ changed() {
 
 # Prints the LFS files whose object the clone lacks. Only a pointer to such a file can land.
 without_lfs_object() {
-    command -v git-lfs >/dev/null && [ -n "$(git ls-files ':(attr:filter=lfs)')" ] || return 0
+    command -v git-lfs >/dev/null || return 0
+    tracked=$(git ls-files ':(attr:filter=lfs)') || return
+    [ -n "$tracked" ] || return 0
     git lfs ls-files --long "$tree" >"$GIT_DIR/large" || return
-    sed -En 's|^((..)(..)[0-9a-f]*) \* |\2/\3/\1 |p' "$GIT_DIR/large" | while read -r object path; do
+    sed -En 's|^((..)(..)[0-9a-f]*) \* |\2/\3/\1 |p' "$GIT_DIR/large" >"$GIT_DIR/pointers" || return
+    while read -r object path; do
         [ -f "$real/lfs/objects/$object" ] || printf '%s\n' "$path"
-    done
+    done <"$GIT_DIR/pointers"
+}
+
+# Prints a path that git has quoted. Git's escapes are those of printf, but for the quotation mark.
+unquote() {
+    escaped=$(printf '%s\n' "$1" | sed -E 's/^"(.*)"$/\1/; s/%/%%/g; s/(\\\\)|\\(")/\1\2/g') || return
+    # shellcheck disable=SC2059 # Each percent sign is doubled, so only the escapes have an effect.
+    printf "./$escaped"
 }
 
 # Prints the submodules that hold anything, and the tracked folders that are repositories too.
@@ -85,7 +100,11 @@ nested() {
         case $line in
         # A quoted name cannot be looked at, so it counts as holding something.
         160000*"$tab"\"*) ;;
-        160000*) if [ ! -d "./$path" ] || [ -z "$(ls -A "./$path" 2>&1)" ]; then continue; fi ;;
+        160000*) if [ ! -d "./$path" ] || ! holds_anything "./$path"; then continue; fi ;;
+        *"$tab"\"*)
+            repository=$(unquote "${path%\"}/.git\"") || return
+            [ -e "$repository" ] || continue
+            ;;
         *) [ -e "./$path/.git" ] || continue ;;
         esac
         printf '%s\n' "$path"
@@ -113,7 +132,8 @@ survey)
         borrow lfs/objects
     fi
     list ref git for-each-ref --format='%(objectname) %(refname)'
-    list seen ls -R "$real/refs" | sed '/^seen /d'
+    list seen ls -R "$real/refs" >"$GIT_DIR/listed"
+    sed '/^seen /d' "$GIT_DIR/listed"
     if tree=$(git rev-parse --quiet --verify HEAD); then
         echo "ref $tree HEAD"
     else
@@ -124,7 +144,7 @@ survey)
             "$real/logs/HEAD"
     fi
     for others in worktrees modules; do
-        if [ -e "$real/$others" ] && [ -n "$(ls -A "$real/$others" 2>&1)" ]; then
+        if [ -e "$real/$others" ] && holds_anything "$real/$others"; then
             echo "repositories .git/$others"
         fi
     done

@@ -277,7 +277,7 @@ async fn a_git_that_fails_without_a_word_keeps_the_clone() {
     for (verb, is_kept) in
         [("none", false), ("update-index", true), ("diff-files", true), ("ls-tree", true)]
     {
-        let readers = scenario.readers_whose_git_fails_at(verb);
+        let readers = scenario.readers_that_fail_at("git", verb);
         let received = scenario.workspace.folder().receive(&readers, &scenario.repository).await;
         let leftovers = received.unwrap().leftovers;
         assert_eq!(
@@ -285,5 +285,35 @@ async fn a_git_that_fails_without_a_word_keeps_the_clone() {
             is_kept,
             "{verb}: {leftovers:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_folder_of_worktrees_that_cannot_be_listed_keeps_the_clone() {
+    let mut scenario = Scenario::new();
+    scenario.start().await;
+    scenario.as_agent("mkdir .git/worktrees", "");
+    for (option, is_kept) in [("none", false), ("-A", true)] {
+        let readers = scenario.readers_that_fail_at("ls", option);
+        let received = scenario.workspace.folder().receive(&readers, &scenario.repository).await;
+        assert_eq!(matches!(received.unwrap().leftovers[..], [Leftover::Repository(_)]), is_kept);
+    }
+}
+
+#[tokio::test]
+async fn a_repository_in_a_tracked_folder_whose_name_git_quotes_keeps_the_clone() {
+    let mut scenario = Scenario::new();
+    scenario.start().await;
+    let name = "-a \"b\" \\1 %s\t\u{1}1\\";
+    for (script, is_kept) in [
+        (r#"mkdir "./$f"; echo one >"./$f/file"; git add .; git commit -m Add"#, false),
+        (r#"cd "./$f"; git init; git commit --allow-empty -m Inner"#, true),
+    ] {
+        scenario.as_agent(script, name);
+        assert!(scenario.workspace.folder().path().join(name).join("file").exists());
+        let readers = scenario.readers(u32::MAX);
+        let received = scenario.workspace.folder().receive(&readers, &scenario.repository).await;
+        let leftovers = received.unwrap().leftovers;
+        assert_eq!(!leftovers.is_empty(), is_kept, "{leftovers:?}");
     }
 }

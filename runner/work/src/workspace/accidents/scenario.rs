@@ -86,12 +86,12 @@ impl Scenario {
         self.readers_on(StandIn::default().failing_offline_after(answers))
     }
 
-    /// Returns readers whose git fails at `verb`, and says nothing.
-    pub(super) fn readers_whose_git_fails_at(&self, verb: &str) -> CloneReaders {
+    /// Returns readers whose `program` fails if its first argument is `verb`, and says nothing.
+    pub(super) fn readers_that_fail_at(&self, program: &str, verb: &str) -> CloneReaders {
         let script = format!(
             r#"mkdir -p bin; printf '#!/bin/sh\n[ $1 != {verb} ] && exec %s "$@"' \
-                "$(command -v git)" >bin/git
-            chmod +x bin/git; printf %s "$PWD/bin:$PATH""#
+                "$(command -v {program})" >bin/{program}
+            chmod +x bin/{program}; printf %s "$PWD/bin:$PATH""#
         );
         self.readers_on(
             StandIn::default().with_env("PATH", self.output(self.folder.path(), &script)),
