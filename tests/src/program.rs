@@ -13,7 +13,8 @@ use tempfile::NamedTempFile;
 
 use crate::wait::{PATIENCE, poll};
 
-/// Describes a command that has not started. Of the caller's variables it has only `PATH`.
+/// Describes a command that has not started. Of the caller's variables it has only `PATH` and
+/// `TMPDIR`.
 #[must_use]
 pub struct Program {
     command: Command,
@@ -29,6 +30,7 @@ impl Program {
         let found = found.filter(|file| file.is_absolute()).find(|file| file.is_file());
         let mut command = Command::new(found.as_deref().map_or(program.as_ref(), Path::as_os_str));
         command.env_clear().env("PATH", path).env("LANG", "C.UTF-8").stdin(Stdio::null());
+        command.env("TMPDIR", env::temp_dir());
         Self { command, patience: PATIENCE }
     }
 

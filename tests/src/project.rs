@@ -12,9 +12,8 @@ use ringwall_protocol::audit::{self, Record};
 use tempfile::TempDir;
 use toml_edit::{table, value};
 
-use crate::binary::stand_in_runner;
 use crate::hosts::CA_FILE;
-use crate::installation::{Installation, link_or_copy};
+use crate::installation::Installation;
 use crate::network::Network;
 use crate::{Container, Hosts, Program, docker, engine_api, engine_variable, image};
 
@@ -217,15 +216,8 @@ impl Project {
 
     /// Gives the path of a `ringwall` that the user can reach, with the proxy and init beside it.
     pub fn installed(&self) -> PathBuf {
-        if !self.uses_stand_in() {
-            return self.installation().runner();
-        }
-        let runner = self.scratch("stand-in/ringwall");
-        if !runner.exists() {
-            self.write(self.scratch("stand-in/.keep"), "");
-            link_or_copy(&stand_in_runner(), &runner);
-        }
-        runner
+        let installation = self.installation();
+        if self.uses_stand_in() { installation.stand_in_runner() } else { installation.runner() }
     }
 
     fn installation(&self) -> &Installation {
