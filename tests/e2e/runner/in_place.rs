@@ -71,7 +71,9 @@ fn git_works_in_a_linked_worktree_and_in_a_submodule() {
         .sh("cd ../super && git -c protocol.file.allow=always submodule add $PWD/../other sub")
         .ok();
 
-    let work = "touch new && git add new && git commit -qm Inside && git worktree prune";
+    // What a prune deletes before a cover stops it depends on the file system, so git must not try.
+    let work = "touch new && git add new && git commit -qm Inside && git worktree prune && \
+                ! git worktree prune --dry-run --verbose 2>&1 | grep linked";
     let hook = "touch $(git rev-parse --git-path hooks)/pre-commit";
     for checkout in [project.scratch("linked"), project.scratch("super/sub")] {
         let run = project.ringwall(["run", "--yes", "--", "sh", "-c", SUCCEEDING, "sh"]);

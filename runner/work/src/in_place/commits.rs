@@ -149,8 +149,11 @@ impl GitConfigurer<'_> {
         self.show(&file, &format!("{own}{lines}"))
     }
 
-    /// Corrects two paths that can differ in the sandbox: where a `.git` file says that its
-    /// repository is, and where a submodule's settings say that its files are.
+    /// Corrects the paths that can differ in the sandbox:
+    ///
+    /// - where a `.git` file says that its repository is;
+    /// - where a linked worktree's own folder says that the `.git` file is;
+    /// - where a submodule's settings say that its files are.
     fn mend_paths(&mut self, repository: &CheckoutRepository) -> Result<()> {
         let top = self.inside(&repository.top)?;
         let folder = self.inside(&repository.folder)?;
@@ -160,6 +163,12 @@ impl GitConfigurer<'_> {
             .is_some_and(|path| normalize(&top.join(path)) != folder)
         {
             self.show(&repository.top.join(".git"), &format!("gitdir: {}\n", utf8(&folder)?))?;
+        }
+        // Git prunes a worktree that it does not find, and so would delete the user's HEAD and index.
+        let (back, dot_git) = (repository.folder.join("gitdir"), top.join(".git"));
+        let written = self.view.read(&back)?;
+        if written.is_some_and(|path| normalize(&folder.join(path.trim_end())) != dot_git) {
+            self.show(&back, &format!("{}\n", utf8(&dot_git)?))?;
         }
         for file in ["config", "config.worktree"].map(|name| repository.folder.join(name)) {
             let Some(own) = self.view.read(&file)? else { continue };
