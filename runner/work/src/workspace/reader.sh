@@ -98,7 +98,7 @@ nested() {
     while IFS= read -r line; do
         path=${line#*"$tab"}
         case $line in
-        # A quoted name cannot be looked at, so it counts as holding something.
+        # A submodule with a quoted name is not looked into, and counts as holding something.
         160000*"$tab"\"*) ;;
         160000*) if [ ! -d "./$path" ] || ! holds_anything "./$path"; then continue; fi ;;
         *"$tab"\"*)
