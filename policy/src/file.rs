@@ -11,6 +11,7 @@ use crate::settings::Settings;
 use crate::tables::network::{NetworkKeys, check_tcp_rules};
 use crate::tables::root::{KEYS, RootKeys, UserOnlyKeys};
 use crate::tables::sandbox::SandboxKeys;
+use crate::tables::secret::check_placeholders;
 use crate::tables::setup;
 use crate::tables::snapshot::SnapshotKeys;
 use crate::work::Work;
@@ -81,7 +82,9 @@ fn read_tables(root: Table) -> Result<Policy, Error> {
     settings.services = RootKeys::new(root, &declared).service().read()?;
     declared.services = settings.services.iter().map(|service| service.name.clone()).collect();
 
-    settings.secrets = RootKeys::new(root, &declared).secret().read()?;
+    let secrets = RootKeys::new(root, &declared).secret();
+    settings.secrets = secrets.read()?;
+    secrets.written().map(check_placeholders).transpose()?;
     if let Some(login) = &declared.upstream_login {
         // The login needs no table of its own if it comes from the runner's variable.
         settings.secrets.entry(login.clone()).or_default();

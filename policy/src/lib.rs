@@ -34,9 +34,9 @@ pub use paths::PathPattern;
 pub use policy::Policy;
 pub use reader::{MAX_FILE_BYTES, VERSION};
 pub use ringwall_rules::{
-    Ambiguity, Decision, Destination, Entry, HostName, Index, Invalid, LookupPermit, Mode,
-    NameError, Pattern, PatternMap, Permit, Protocol, Question, Refusal, RequestRule, Route, Rule,
-    Service, Target, Unfit, VettedAddr, reserved,
+    Ambiguity, Decision, Destination, Entry, HostName, Index, Invalid, LFS_DOWNLOAD, LookupPermit,
+    Mode, NameError, Pattern, PatternMap, Permit, Protocol, Question, RecordsPermit, Refusal,
+    RequestRule, Route, Rule, Service, Target, Unfit, VettedAddr, reserved,
 };
 pub use schema::schema;
 pub use settings::Settings;
@@ -53,6 +53,7 @@ pub use tables::role::Role;
 pub use tables::root::KEYS;
 pub use tables::sandbox::Sandbox;
 pub use tables::secret::{Secret, Source};
+pub use tables::secret_places::{MARK, PathPlace, Template};
 pub use tables::setup::Setup;
 pub use tables::snapshot::Snapshot;
 pub use tables::upstream::UpstreamProxy;

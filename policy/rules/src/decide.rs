@@ -7,7 +7,7 @@ use crate::entry::{Entry, Pattern, Protocol, Target, Transport};
 use crate::index::{Covering, Index, Node};
 use crate::name::HostName;
 use crate::refusal::Refusal;
-use crate::request::{Request, RequestRule};
+use crate::request::{self, RequestRule};
 use crate::reserved;
 use crate::rules::{Mode, Service};
 
@@ -231,12 +231,10 @@ impl Asked<'_> {
     /// Refuses a request that none of `rules` matches. The rules are written for `pattern`.
     fn check_request(self, pattern: &Pattern, rules: &[RequestRule]) -> Result<(), Refusal> {
         let Some((method, path)) = self.request else { return Ok(()) };
-        let request = Request::read(method, path)
-            .map_err(|ambiguity| Refusal::AmbiguousPath(pattern.clone(), ambiguity))?;
-        match rules.iter().any(|rule| rule.matches(&request)) {
-            true => Ok(()),
-            false => Err(Refusal::Request(pattern.clone())),
-        }
+        request::check(rules, method, path).map_err(|ambiguity| match ambiguity {
+            Some(ambiguity) => Refusal::AmbiguousPath(pattern.clone(), ambiguity),
+            None => Refusal::Request(pattern.clone()),
+        })
     }
 }
 

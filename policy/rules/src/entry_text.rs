@@ -33,30 +33,17 @@ impl FromStr for Entry {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let entry = EntryParts::split(text)?.entry()?;
-        let name = entry.pattern.name();
-        if reserved::contains(name) {
-            return Err(Invalid::new(
-                format!("{text:?} belongs to the sandbox itself"),
-                "remove it",
-            ));
-        }
-        if name.as_str() == "localhost" || name.as_str() == "host.docker.internal" {
-            let port = entry.port;
-            return Err(Invalid::new(
-                format!("{text:?} is this machine, which an allow entry never opens"),
-                format!(
-                    "write a [[service]] with name = \"{name}\", port = {port} and to = \"host:{port}\""
-                ),
-            ));
-        }
+        // The name is checked first, so that a hint about the rest never repeats a bad name.
+        let parts = EntryParts::split(text)?;
+        parts.check_name()?;
+        let entry = parts.entry()?;
         if entry.protocol == Protocol::Tcp && entry.target().is_none() {
             return Err(Invalid::new(
                 format!("{text:?} is a wildcard, but raw TCP needs an exact name"),
-                format!("write \"tcp://host.{name}:{}\" for each host", entry.port),
+                write_tcp(&entry.pattern, entry.port),
             ));
         }
-        Ok(Self { pattern: entry.pattern.refuse_public_suffix()?, ..entry })
+        Ok(entry)
     }
 }
 
@@ -108,18 +95,26 @@ impl<'a> EntryParts<'a> {
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         if let Some((user, host)) = authority.rsplit_once('@') {
             // What stands before the host may be a password, so it is not repeated.
-            let name = host.split(':').next().unwrap_or(host).escape_debug();
+            let name = host.split(':').next().unwrap_or(host);
+            let pattern = read_pattern(name, name)?;
+            Self {
+                text: name,
+                scheme: None,
+                pattern: pattern.clone(),
+                port: None,
+                has_path: false,
+            }
+            .check_name()?;
             let is_ssh = scheme.as_deref().map_or(user == "git", |scheme| scheme.ends_with("ssh"));
-            let right = if is_ssh { format!("tcp://{name}:22") } else { name.to_string() };
             return Err(Invalid::new(
-                format!("the entry for {name} has a login in it"),
-                format!("write \"{right}\""),
+                format!("the entry for {pattern} has a login in it"),
+                if is_ssh { write_tcp(&pattern, 22) } else { format!("write \"{pattern}\"") },
             ));
         }
         let is_ipv6 = authority.starts_with('[') || authority.matches(':').count() > 1;
         let (host, port) = match authority.rsplit_once(':') {
             Some(_) if is_ipv6 => return Err(not_a_name(text, NameError::Address)),
-            Some((host, port)) => (host, Some(read_port(text, host, port)?)),
+            Some((host, port)) => (host, Some(read_port(text, port)?)),
             None => (authority, None),
         };
         Ok(Self {
@@ -131,35 +126,64 @@ impl<'a> EntryParts<'a> {
         })
     }
 
+    /// Refuses a name that no allow entry may have.
+    fn check_name(&self) -> Result<(), Invalid> {
+        let text = self.text;
+        let name = self.pattern.name();
+        if reserved::contains(name) {
+            let cause = format!("{text:?} belongs to the sandbox itself");
+            return Err(Invalid::new(cause, "remove it"));
+        }
+        if name.as_str() == "localhost" || name.as_str() == "host.docker.internal" {
+            let is_plain = matches!(self.scheme.as_deref(), Some("http" | "ws"));
+            let port = self.port.unwrap_or(if is_plain { 80 } else { 443 });
+            return Err(Invalid::new(
+                format!("{text:?} is this machine, which an allow entry never opens"),
+                format!(
+                    "write a [[service]] with name = \"{name}\", port = {port} and to = \"host:{port}\""
+                ),
+            ));
+        }
+        self.pattern.clone().refuse_public_suffix().map(drop)
+    }
+
     fn entry(self) -> Result<Entry, Invalid> {
         let Self { text, scheme, pattern, port, has_path } = self;
-        let wrong = |cause: &str, right: String| {
-            Err(Invalid::new(format!("{text:?} {cause}"), format!("write \"{right}\"")))
-        };
+        let wrong = |cause: &str, fix: String| Err(Invalid::new(format!("{text:?} {cause}"), fix));
         let (protocol, port) = match (scheme.as_deref(), port) {
             (None, Some(80)) => {
-                return wrong(
-                    "means TLS, which port 80 does not speak",
-                    format!("http://{pattern}"),
-                );
+                let fix = format!("write \"http://{pattern}\"");
+                return wrong("means TLS, which port 80 does not speak", fix);
             }
             (None, Some(port)) if NOT_TLS_PORTS.contains(&port) => {
-                return wrong(
-                    "means TLS, which that port does not start with",
-                    format!("tcp://{pattern}:{port}"),
-                );
+                let tcp = write_tcp(&pattern, port);
+                let fix = format!("{tcp}, or \"https://{pattern}:{port}\" if it does");
+                return wrong("means TLS, which that port does not usually start with", fix);
             }
             (None | Some("https" | "wss"), _) => (Protocol::Tls, port.unwrap_or(443)),
             (Some("http" | "ws"), _) => (Protocol::Http, port.unwrap_or(80)),
             (Some("tcp"), Some(port)) => (Protocol::Tcp, port),
-            (Some("tcp"), None) => return wrong("has no port", format!("tcp://{pattern}:22")),
+            (Some("tcp"), None) => return wrong("has no port", write_tcp(&pattern, 22)),
+            (Some("mongodb+srv"), _) => {
+                // A driver takes only servers that are below the parent of the name in its URL.
+                let parent = pattern.name().parents().next().and_then(|parent| parent.parse().ok());
+                let servers =
+                    parent.and_then(|name| Pattern::Below(name).refuse_public_suffix().ok());
+                let servers = servers.unwrap_or(pattern);
+                let fix = format!(
+                    "write \"https://{servers}:27017\" in a [[network.rule]] with srv = true"
+                );
+                return wrong("finds its servers by SRV records", fix);
+            }
             (Some(_), _) => {
-                let right = format!("tcp://{pattern}:{}", port.unwrap_or(22));
-                return wrong("has a scheme other than https, http and tcp", right);
+                let fix = write_tcp(&pattern, port.unwrap_or(22));
+                return wrong("has a scheme other than https, http and tcp", fix);
             }
         };
         let entry = Entry { pattern, port, protocol };
-        if has_path {
+        if has_path && protocol == Protocol::Tcp {
+            return wrong("has a path, which raw TCP does not", write_tcp(&entry.pattern, port));
+        } else if has_path {
             return Err(Invalid::new(
                 format!("{text:?} has a path, but an entry allows a whole host"),
                 format!(
@@ -171,10 +195,18 @@ impl<'a> EntryParts<'a> {
     }
 }
 
-fn read_port(text: &str, host: &str, port: &str) -> Result<u16, Invalid> {
+/// Returns the hint to write a `tcp://` entry, which cannot be a wildcard.
+fn write_tcp(pattern: &Pattern, port: u16) -> String {
+    match pattern {
+        Pattern::Exact(name) => format!("write \"tcp://{name}:{port}\""),
+        Pattern::Below(name) => format!("write \"tcp://host.{name}:{port}\" for each host"),
+    }
+}
+
+fn read_port(text: &str, port: &str) -> Result<u16, Invalid> {
     let is_digits = port.bytes().all(|byte| byte.is_ascii_digit());
     port.parse().ok().filter(|&port| port != 0 && is_digits).ok_or_else(|| {
-        let fix = format!("write \"{}:8443\", with one entry for each port", host.escape_debug());
+        let fix = "end it with one port, such as :8443, and add an entry for each other port";
         Invalid::new(format!("{text:?} has a port that is not a number from 1 to 65535"), fix)
     })
 }

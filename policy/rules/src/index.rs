@@ -48,6 +48,8 @@ pub(crate) struct Allowance {
     pub(crate) rule: Arc<Rule>,
     /// An allowance is optional only if all of those rules are.
     pub(crate) is_optional: bool,
+    /// One of those rules has `srv`.
+    has_srv: bool,
 }
 
 /// This holds the rules that bind a name, or that bind every name of a pattern.
@@ -202,9 +204,14 @@ impl Node {
 
     fn allow(&mut self, rule: &Arc<Rule>) {
         // A new field of `Rule` must be merged here.
-        let Rule { entry, preset: _, optional, inspect, requests, upload_limit } = &**rule;
+        let Rule { entry, preset: _, optional, inspect, requests, upload_limit, srv } = &**rule;
         let transport = entry.transport();
-        self.allowances.push(Allowance { transport, rule: rule.clone(), is_optional: *optional });
+        self.allowances.push(Allowance {
+            transport,
+            rule: rule.clone(),
+            is_optional: *optional,
+            has_srv: *srv,
+        });
         self.first_allowed.get_or_insert(transport);
         self.is_inspected |= *inspect || requests.is_some();
         if let Some(requests) = requests {
@@ -220,6 +227,7 @@ impl Node {
         self.allowances.dedup_by(|later, first| {
             let is_repeat = later.transport == first.transport;
             first.is_optional &= !is_repeat || later.is_optional;
+            first.has_srv |= is_repeat && later.has_srv;
             is_repeat
         });
     }
@@ -262,6 +270,12 @@ impl<'a> Covering<'a> {
     /// Returns the most specific upload limit, and the pattern whose names share it.
     pub fn upload_limit(&self) -> Option<(&'a Pattern, u64)> {
         self.nodes.iter().find_map(|node| Some((&node.pattern, node.upload_limit?)))
+    }
+
+    /// Returns the entries that have `srv`, with the most specific first.
+    pub(crate) fn srv_entries(&self) -> impl Iterator<Item = &'a Entry> {
+        let allowances = self.nodes.iter().flat_map(|node| &node.allowances);
+        allowances.filter(|allowance| allowance.has_srv).map(|allowance| &allowance.rule.entry)
     }
 
     /// Returns whether the agent or setup might connect to a name that only these rules bind.

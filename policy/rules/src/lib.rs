@@ -7,6 +7,7 @@
 //! |---|---|
 //! | May this connection or request go out? | [`Index::decide`], which alone makes a [`Permit`] |
 //! | May this name be looked up? | [`Index::decide_lookup`], which alone makes a [`LookupPermit`] |
+//! | May its SRV and TXT records be fetched? | [`Index::decide_records`], which alone makes a [`RecordsPermit`] |
 //! | May this address be dialled? | [`Index::vet`], which alone makes a [`VettedAddr`] |
 //! | What is left of the rules for a role? | [`Index::narrow`] |
 //! | Does a change widen the rules? | [`Comparison::between`] |
@@ -25,7 +26,10 @@ mod invalid;
 mod name;
 mod narrow;
 mod pattern_map;
+mod readings;
+mod records;
 mod refusal;
+mod repository;
 mod request;
 mod requests;
 pub mod reserved;
@@ -41,7 +45,9 @@ pub use invalid::Invalid;
 pub use name::{HostName, NameError};
 pub use narrow::RoleShare;
 pub use pattern_map::PatternMap;
+pub use records::RecordsPermit;
 pub use refusal::Refusal;
+pub use repository::LFS_DOWNLOAD;
 pub use request::{Ambiguity, RequestRule};
 pub use requests::Requests;
 pub use rules::{Destination, Mode, Rule, Rules, Service};

@@ -18,7 +18,7 @@ pub enum Refusal {
     Inspected(Pattern),
     #[error("none of the `requests` of \"{0}\" matches this request")]
     Request(Pattern),
-    #[error("\"{0}\" has `requests`, and servers read this path in different ways: {1}")]
+    #[error("the `requests` of \"{0}\" do not cover each way in which servers read this path: {1}")]
     AmbiguousPath(Pattern, Ambiguity),
 }
 

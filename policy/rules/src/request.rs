@@ -7,6 +7,7 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 
 use crate::invalid::Invalid;
+use crate::readings::{is_escape, readings};
 
 /// A request rule is written `METHOD /path`.
 ///
@@ -47,20 +48,27 @@ pub enum Ambiguity {
     MethodOverride,
 }
 
-/// This is a request that every server reads in the same way.
-pub(crate) struct Request<'a> {
-    method: &'a str,
-    segments: Vec<Vec<u8>>,
-    query: Option<&'a str>,
-}
-
-impl<'a> Request<'a> {
-    /// Reads a request's method, and its path with any query.
-    pub(crate) fn read(method: &'a str, path: &'a str) -> Result<Self, Ambiguity> {
-        let (path, query) = split_query(path);
-        check_query(query)?;
-        Ok(Self { method, segments: read_path(path)?, query })
-    }
+/// Refuses a request unless every way of reading it matches one of `rules`. The error has the
+/// reason why there is more than one way, if there is.
+pub(crate) fn check(
+    rules: &[RequestRule],
+    method: &str,
+    whole_path: &str,
+) -> Result<(), Option<Ambiguity>> {
+    let (path, query) = split_query(whole_path);
+    check_query(query)?;
+    let rules = || rules.iter().filter(|rule| rule.takes(method, query));
+    let is_listed = |segments: &Vec<Vec<u8>>| rules().any(|rule| rule.has_path(segments));
+    let (is_allowed, ambiguity) = match read_path(path) {
+        Ok(segments) => (is_listed(&segments), None),
+        Err(Ambiguity::NotAbsolute) => (false, Some(Ambiguity::NotAbsolute)),
+        Err(ambiguity) => {
+            let is_allowed = rules().any(RequestRule::has_every_path)
+                || readings(path).is_some_and(|readings| readings.iter().all(is_listed));
+            (is_allowed, Some(ambiguity))
+        }
+    };
+    if is_allowed { Ok(()) } else { Err(ambiguity) }
 }
 
 pub(crate) fn split_query(path: &str) -> (&str, Option<&str>) {
@@ -79,16 +87,14 @@ fn check_query(query: Option<&str>) -> Result<(), Ambiguity> {
 
 /// Returns the path's decoded segments. A final slash gives an empty last segment.
 fn read_path(path: &str) -> Result<Vec<Vec<u8>>, Ambiguity> {
+    let segments = path.strip_prefix('/').ok_or(Ambiguity::NotAbsolute)?.split('/');
     if path.contains("//") {
         return Err(Ambiguity::DoubledSlash);
     }
-    path.strip_prefix('/').ok_or(Ambiguity::NotAbsolute)?.split('/').map(read_segment).collect()
+    segments.map(read_segment).collect()
 }
 
 fn read_segment(raw: &str) -> Result<Vec<u8>, Ambiguity> {
-    let is_escape = |after: &str| {
-        after.as_bytes().get(..2).is_some_and(|two| two.iter().all(u8::is_ascii_hexdigit))
-    };
     // Some servers have read overlong UTF-8 as dots and slashes.
     let decoded = percent_decode_str(raw).decode_utf8().map_err(|_| Ambiguity::Character)?;
     if !raw.split('%').skip(1).all(is_escape) || decoded.split('%').skip(1).any(is_escape) {
@@ -107,48 +113,35 @@ fn read_segment(raw: &str) -> Result<Vec<u8>, Ambiguity> {
 }
 
 impl RequestRule {
-    /// Returns the rules for one repository of a forge. They allow git's smart HTTP, and reading
-    /// the repository through the APIs of GitHub and Gitea.
-    pub fn for_repository(repository: &str, push: bool) -> Result<Vec<Self>, Invalid> {
-        let name = repository.trim().trim_matches('/');
-        let name = name.strip_suffix(".git").unwrap_or(name);
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./*".contains(c);
-        let Some((owner, _)) = name
-            .rsplit_once('/')
-            .filter(|(owner, _)| !owner.contains('*') && name.chars().all(is_plain))
-        else {
-            return Err(Invalid::new(
-                format!("{repository:?} is not a repository's path"),
-                "write \"owner/name\" or \"owner/*\"",
-            ));
-        };
-        let mut rules = Vec::new();
-        for service in ["git-upload-pack"].into_iter().chain(push.then_some("git-receive-pack")) {
-            for suffix in ["", ".git"] {
-                rules.push(format!("GET /{name}{suffix}/info/refs?service={service}"));
-                rules.push(format!("POST /{name}{suffix}/{service}"));
-            }
-        }
-        if !owner.contains('/') {
-            for api in ["", "/api/v3", "/api/v1"] {
-                rules.extend([
-                    format!("GET {api}/repos/{name}"),
-                    format!("GET {api}/repos/{name}/**"),
-                ]);
-            }
-        }
-        rules.iter().map(|rule| rule.parse()).collect()
+    /// Says whether this rule matches a request that every server reads in the same way. The path
+    /// includes the query.
+    pub fn matches_exactly(&self, method: &str, whole_path: &str) -> bool {
+        let (path, query) = split_query(whole_path);
+        self.takes(method, query)
+            && check_query(query).is_ok()
+            && read_path(path).is_ok_and(|segments| self.has_path(&segments))
     }
 
-    pub(crate) fn matches(&self, Request { method, segments, query }: &Request<'_>) -> bool {
+    /// Says whether this rule names a method, and less than every path.
+    pub fn is_specific(&self) -> bool {
+        self.method.is_some() && !self.has_every_path()
+    }
+
+    fn takes(&self, method: &str, query: Option<&str>) -> bool {
+        self.method.as_ref().is_none_or(|own| own == method)
+            && self.query.as_deref().is_none_or(|own| Some(own) == query)
+    }
+
+    fn has_path(&self, segments: &[Vec<u8>]) -> bool {
         let has_length = match self.open_ended {
             true => segments.len() > self.segments.len(),
             false => segments.len() == self.segments.len(),
         };
-        has_length
-            && self.method.as_ref().is_none_or(|own| own == method)
-            && self.query.as_deref().is_none_or(|own| Some(own) == *query)
-            && self.segments.iter().zip(segments).all(|(own, segment)| own.matches(segment))
+        has_length && self.segments.iter().zip(segments).all(|(own, segment)| own.matches(segment))
+    }
+
+    fn has_every_path(&self) -> bool {
+        self.open_ended && self.segments.is_empty()
     }
 }
 

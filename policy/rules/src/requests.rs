@@ -10,7 +10,7 @@ use crate::request::{RequestRule, split_query};
 
 /// Rules with a star in a segment are tried one by one. This limit keeps a comparison linear, and
 /// leaves room for some twenty `owner/*` entries.
-const MAX_STARRED: usize = 256;
+const MAX_STARRED: usize = 400;
 
 /// These are the request rules of one pattern or one service.
 #[derive(Clone, Debug, Default)]
@@ -118,7 +118,6 @@ impl<'a> Parts<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::request::Request;
 
     #[test]
     fn a_covered_rule_matches_no_request_that_the_wider_one_does_not() {
@@ -133,9 +132,7 @@ mod tests {
         let lists = rules.chunks(1).map(|rule| {
             let mut list = Requests::default();
             list.extend(rule);
-            let is_allowed = |path: &&String| {
-                Request::read("GET", path).is_ok_and(|request| rule[0].matches(&request))
-            };
+            let is_allowed = |path: &&String| rule[0].matches_exactly("GET", path);
             (list, BTreeSet::from_iter(asked.iter().flatten().filter(is_allowed)))
         });
         let lists: Vec<_> = lists.collect();

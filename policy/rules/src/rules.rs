@@ -60,6 +60,8 @@ pub struct Rule {
     pub requests: Option<Vec<RequestRule>>,
     /// At most this many bytes may be sent to the entry's names together.
     pub upload_limit: Option<u64>,
+    /// The SRV and TXT records of the entry's names may be looked up.
+    pub srv: bool,
 }
 
 impl Rule {
@@ -72,6 +74,7 @@ impl Rule {
             inspect: false,
             requests: None,
             upload_limit: None,
+            srv: false,
         }
     }
 }

@@ -26,6 +26,7 @@ use crate::policy::Policy;
 /// A project that does not write one of these keys takes it from an installed baseline.
 const INHERITED: &[&str] = &[
     "network.ech",
+    "network.hide_tokens",
     "network.upload_limit",
     "network.resolvers",
     "network.upstream_proxy",

@@ -26,6 +26,7 @@ impl Changes {
             mode: _,
             ask_timeout,
             refuse_ech,
+            hide_tokens,
             private_ranges: _,
             resolvers,
             extra_roots,
@@ -46,6 +47,12 @@ impl Changes {
             (!old.refuse_ech, !refuse_ech),
             "accepts TLS hellos with ECH, which can hide the real host",
             "refuses TLS hellos with ECH",
+        );
+        self.switch(
+            "network.hide_tokens",
+            (!old.hide_tokens, !hide_tokens),
+            "lets the agent read tokens that are issued for a secret",
+            "hides every token that is issued for a secret",
         );
         self.rules(private_ranges);
         let [was, now] = [&old.resolvers, resolvers]

@@ -19,6 +19,7 @@ const PRIVATE_RANGES: &str = "network.private_ranges";
 const REQUESTS: &str = "network.rule.requests";
 const SERVICE_NAME: &str = "service.name";
 const SETUP_ALLOW: &str = "sandbox.setup_allow";
+const SRV: &str = "network.rule.srv";
 const UPLOAD_LIMIT: &str = "network.rule.upload_limit";
 
 impl Changes {
@@ -58,6 +59,8 @@ fn describe(change: &RuleChange) -> (&'static str, String) {
         NoLongerInspected(pattern) => {
             (INSPECT, format!("stops inspecting what is sent to {pattern}"))
         }
+        RecordsOpened(pattern) => (SRV, format!("lets SRV and TXT look-ups of {pattern} out")),
+        RecordsClosed(pattern) => (SRV, format!("keeps SRV and TXT look-ups of {pattern} in")),
         RequestsImposed { pattern, requests } => {
             (REQUESTS, format!("limits {pattern} to {}", count(requests)))
         }

@@ -16,6 +16,7 @@ pub(crate) mod root;
 pub(crate) mod rule;
 pub(crate) mod sandbox;
 pub(crate) mod secret;
+pub(crate) mod secret_places;
 pub(crate) mod service;
 pub(crate) mod setup;
 pub(crate) mod snapshot;

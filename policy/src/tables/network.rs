@@ -68,6 +68,11 @@ table! {
         form: Choice(&[("allow", false), ("refuse", true)]),
         default: "allow",
     }
+    key hide_tokens: bool {
+        about: "Give the agent a placeholder for every token that is issued for a secret. Such a token then works only at that secret's hosts.",
+        form: FLAG,
+        default: false,
+    }
     key private_ranges: Vec<IpNet> {
         about: "Private addresses that allowed names may lead to.",
         form: List(Plain(text, read_private_range)),

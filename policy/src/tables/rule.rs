@@ -46,6 +46,11 @@ keys! {
         form: SIZE,
         examples: ["10 MiB"],
     }
+    part srv: bool {
+        about: "Let look-ups of these names' SRV and TXT records out. A look-up can carry data.",
+        form: FLAG,
+        default: false,
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,6 +84,7 @@ fn read_rule(value: Value, declared: &Declared) -> Result<Rule, Error> {
         inspect,
         requests,
         upload_limit: keys.upload_limit().read()?,
+        srv: keys.srv().read()?,
     })
 }
 

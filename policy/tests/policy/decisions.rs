@@ -191,3 +191,32 @@ fn a_role_cannot_list_a_host_that_the_project_lacks() {
         );
     }
 }
+
+#[test]
+fn records_are_fetched_only_under_a_rule_with_srv_and_never_while_asking_or_learning() {
+    let rules = "network.rule = [{ host = 'https://*.db.test:27017', srv = true }]
+        network.allow = ['a.test', '*.db.test']\nnetwork.deny = ['denied.db.test']\nnetwork.mode = 'ask'
+        role.narrow.allow = ['*.db.test']";
+    let permits = |snapshot: &str, name: &str| {
+        let policy =
+            ringwall_policy::Policy::parse_snapshot(&format!("version = 1\n{rules}\n{snapshot}"));
+        policy.unwrap().index().decide_records(&name.parse().unwrap()).is_some()
+    };
+    for snapshot in ["", "snapshot.learn = true"] {
+        for name in ["shop.db.test", "_mongodb._tcp.shop.db.test"] {
+            assert!(
+                permits(snapshot, name) && !permits("snapshot.role = 'narrow'", name),
+                "{name}"
+            );
+        }
+        for name in [
+            "a.test",
+            "_x._tcp.a.test",
+            "unlisted.test",
+            "_x._tcp.denied.db.test",
+            "_x._tcp.db.test",
+        ] {
+            assert!(!permits(snapshot, name), "{name}");
+        }
+    }
+}

@@ -18,8 +18,8 @@ fn a_bad_entry_is_named_with_its_line_and_its_corrected_form() {
         ("https://a.test/docs/page", "write \"a.test\""),
         ("a.test:22", "write \"tcp://a.test:22\""),
         ("a.test:80", "write \"http://a.test\""),
-        ("a.test:0", "a.test:8443"),
-        ("a.test:65536", "a.test:8443"),
+        ("a.test:0", "such as :8443"),
+        ("a.test:65536", "such as :8443"),
         ("ssh://a.test", "write \"tcp://a.test:22\""),
         ("tcp://a.test", "tcp://a.test:22"),
         ("tcp://*.a.test:22", "tcp://host.a.test:22"),
@@ -35,6 +35,48 @@ fn a_bad_entry_is_named_with_its_line_and_its_corrected_form() {
         let error =
             error(&format!("version = 1\n[network]\nallow = [\n  'ok.test',\n  '{entry}',\n]"));
         assert!(error.starts_with(&format!("line 5: {entry:?}")) && error.contains(fix), "{error}");
+    }
+}
+
+#[test]
+fn each_entry_that_a_hint_proposes_is_valid() {
+    let mut proposed = 0;
+    for start in ["", "tcp://", "ssh://", "http://", "mongodb+srv://", "git@", "https://me:pw@"] {
+        for name in ["a.test", "a.db.test", "*.db.test", "*.github.io", "localhost", "10.0.0.1"] {
+            for end in ["", ":80", ":22", ":27017", ":x", "/path", ":22/path"] {
+                let text = format!("{start}{name}{end}");
+                let Err(invalid) = text.parse::<ringwall_policy::Entry>() else { continue };
+                let quoted = invalid.fix.split('"').skip(1).step_by(2);
+                for entry in quoted.filter(|_| !invalid.fix.contains("[[service]]")) {
+                    assert!(entry.parse::<ringwall_policy::Entry>().is_ok(), "{text}: {invalid}");
+                    proposed += 1;
+                }
+            }
+        }
+    }
+    assert!(proposed > 100, "{proposed}");
+}
+
+#[test]
+fn a_secrets_place_must_be_one_that_cannot_be_mistaken() {
+    for (settings, fix) in [
+        ("query.key = ['* /maps']", "a method and a path"),
+        ("form.key = ['POST /**']", "a method and a path"),
+        ("path = ['POST /bot/send']", "{} once"),
+        ("path = ['POST /*{}/send']", "no star"),
+        ("template = 'Token hunter2'", "{} once"),
+        ("user = 'me:hunter2'", "no colon"),
+        ("placeholder = 'short'", "8 or more"),
+        ("placeholder = 'sk-0000000000'", "another secret"),
+        ("refresh = '45m'", "add `command`"),
+        ("aws_services = ['s3']", "write both"),
+        ("aws_services = ['s3']\naws_regions = ['r']\nuser = 'me'", "never sent"),
+    ] {
+        let error = error(&format!(
+            "version = 1\nsecret.A = {{ hosts = ['a.test'], placeholder = 'sk-0000000000' }}
+             [secret.B]\nhosts = ['a.test']\n{settings}"
+        ));
+        assert!(error.contains(fix) && !error.contains("hunter2"), "{error}");
     }
 }
 

@@ -59,13 +59,18 @@ fn a_path_with_two_readings_is_refused_only_where_paths_matter() {
         "GET /repos/acme/../evil",
         "GET /repos/acme/%2e%2E/evil",
         "GET /repos/acme/.%2e/evil",
-        "GET /repos/acme/./x",
+        "GET /repos/acme/x/..",
+        "GET /repos/evil/../acme/x",
+        "GET /repos/acme/x//../../evil",
+        "GET /repos/acme/a%2fb/../../evil",
+        "GET /repos/acme%2fapp",
         "GET /repos/acme/..;/evil",
         "GET /repos/acme/..%20/evil",
         "GET /repos/acme/..%2fevil",
         "GET /repos/acme/..%5cevil",
         "GET /repos/acme/..\\evil",
-        "GET /repos/acme//x",
+        "GET /repos//acme/x",
+        "PUT /files/a%2fb.json",
         "GET /repos/acme/%252e%252e/evil",
         "GET /repos/acme/%c0%ae%c0%ae/evil",
         "GET /repos/acme/%zz",
@@ -77,6 +82,38 @@ fn a_path_with_two_readings_is_refused_only_where_paths_matter() {
     ];
     expect(&acme(), "a.test", "ambiguous-path", &ambiguous);
     expect(&acme(), "free.test", "allowed", &ambiguous);
+}
+
+#[test]
+fn a_path_is_allowed_when_every_reading_of_it_is() {
+    let inside = [
+        "GET /repos/acme/./x",
+        "GET /repos/acme//x",
+        "GET /repos/acme/a%2Fb",
+        "GET /repos/acme/a;v=1",
+        "GET /repos/acme/a/../b",
+        "GET /repos/acme/%2541",
+    ];
+    expect(&acme(), "a.test", "allowed", &inside);
+    let with = |requests| {
+        policy(&format!("network.rule = [{{ host = 'a.test', requests = {requests} }}]"))
+    };
+    for (requests, expected) in [
+        ("['GET /**']", "allowed"),
+        ("['GET /@team*', 'GET /@team/*']", "allowed"),
+        ("['GET /@team*']", "ambiguous-path"),
+        ("['GET /@team/*']", "ambiguous-path"),
+    ] {
+        expect(&with(requests), "a.test", expected, &["GET /@team%2ftiny"]);
+    }
+    expect(
+        &with("['DELETE /projects/*/cache']"),
+        "a.test",
+        "ambiguous-path",
+        &["DELETE /projects/7;/cache"],
+    );
+    expect(&with("['GET /**']"), "a.test", "allowed", &["GET /%ff/100%/../.."]);
+    expect(&with("['GET /**']"), "a.test", "ambiguous-path", &["GET /?_method=PUT", "GET a"]);
 }
 
 #[test]
@@ -97,10 +134,15 @@ fn repositories_can_be_fetched_and_pushed_to_only_with_push_access() {
         "POST /acme/app/git-upload-pack",
         "POST /team/any.git/git-upload-pack",
         "GET /api/v1/repos/acme/app/issues",
+        "POST /acme/app.git/info/lfs/objects/batch?#download",
+        "GET /team/any.git/gitlab-lfs/objects/0a1b",
     ];
     let push = [
         "GET /acme/app.git/info/refs?service=git-receive-pack",
         "POST /acme/app.git/git-receive-pack",
+        "POST /acme/app.git/info/lfs/objects/batch",
+        "POST /acme/app.git/info/lfs/objects/batch?%23download",
+        "PUT /acme/app.git/info/lfs/objects/0a1b/12",
     ];
     let never = [
         "GET /acme/other.git/info/refs?service=git-upload-pack",

@@ -56,6 +56,12 @@ fn parse(path: &str, key: &str, value: Option<&Value>) -> Result<Policy, ringwal
         let name = if name == "NAME" && table.get("own").is_some() { "own" } else { name };
         if table[name].is_array() { &mut table[name][0] } else { &mut table[name] }
     });
+    match key {
+        "refresh" => table["command"] = json!("true"),
+        "aws_services" => table["aws_regions"] = json!(["r"]),
+        "aws_regions" => table["aws_services"] = json!(["s"]),
+        _ => {}
+    }
     table[key] = value.cloned().unwrap_or_default();
     table
         .as_object_mut()

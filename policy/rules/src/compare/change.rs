@@ -52,6 +52,8 @@ pub enum RuleChange<'a> {
     },
     Inspected(&'a Pattern),
     NoLongerInspected(&'a Pattern),
+    RecordsOpened(&'a Pattern),
+    RecordsClosed(&'a Pattern),
     RequestsImposed {
         pattern: &'a Pattern,
         requests: &'a Requests,
@@ -129,6 +131,7 @@ impl<'a> RuleChange<'a> {
             | Self::MadeOptional(_)
             | Self::NoLongerDenied(_)
             | Self::NoLongerInspected(_)
+            | Self::RecordsOpened(_)
             | Self::RequestsLifted { .. }
             | Self::RequestsReplaced { .. }
             | Self::RequestAllowed { .. }
@@ -147,6 +150,7 @@ impl<'a> RuleChange<'a> {
             | Self::MadeNeeded(_)
             | Self::Denied(_)
             | Self::Inspected(_)
+            | Self::RecordsClosed(_)
             | Self::RequestsImposed { .. }
             | Self::RequestsTightened { .. }
             | Self::RequestDisallowed { .. }

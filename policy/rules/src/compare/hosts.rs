@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::change::{RequestsOf, RuleChange, UploadLimitChange};
-use crate::entry::Pattern;
+use crate::entry::{Entry, Pattern};
 use crate::index::{Allowance, Covering, Index};
 
 /// This holds what binds one pattern in the old rules and in the new ones.
@@ -32,6 +32,7 @@ pub(super) fn compare<'a>(old: &'a Index, new: &'a Index) -> Vec<RuleChange<'a>>
     let mut seen_requests = HashSet::new();
     for compared in &reached {
         changes.extend(compared.inspection());
+        changes.extend(compared.records());
         changes.extend(compared.requests(&mut seen_requests));
     }
     compare_upload_limits(&reached, &mut changes);
@@ -119,6 +120,16 @@ impl<'a> Compared<'a> {
             }
             _ => None,
         }
+    }
+
+    /// The ports count, since a role may be allowed one of them and not another.
+    fn records(&self) -> Option<RuleChange<'a>> {
+        let [old, new] = [&self.old, &self.new]
+            .map(|side| BTreeSet::from_iter(side.srv_entries().map(Entry::transport)));
+        if !new.is_subset(&old) {
+            return Some(RuleChange::RecordsOpened(self.pattern));
+        }
+        (new.is_empty() && !old.is_empty()).then_some(RuleChange::RecordsClosed(self.pattern))
     }
 
     /// Many patterns can fall under the same old and new `requests`. `seen` holds the pairs that

@@ -188,7 +188,7 @@ fn allow(question: &Question, permit: Permit) -> Verdict {
 
 fn refusal_of_request(question: &Question, methods: &[&str]) -> Option<&'static str> {
     match question.request? {
-        (_, path) if path.contains("..") => Some("ambiguous-path"),
+        (_, path) if path.contains("_method=") => Some("ambiguous-path"),
         (method, _) if !methods.contains(&method) => Some("request-not-listed"),
         _ => None,
     }

@@ -86,7 +86,7 @@ const NAMES: [&str; 7] = [
     "n.blocked.canary.ringwall.internal",
 ];
 
-const REQUESTS: [(&str, &str); 3] = [("GET", "/p"), ("POST", "/p"), ("GET", "/p/../q")];
+const REQUESTS: [(&str, &str); 3] = [("GET", "/p"), ("POST", "/p"), ("GET", "/p?_method=PUT")];
 
 /// Returns, for each name, a look-up, a connection on each transport, and each request on the
 /// usual TLS and HTTP ports.
