@@ -12,6 +12,7 @@ use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use crate::admission::{Cause, Stopped};
 use crate::quota::SlotPool;
@@ -112,16 +113,21 @@ impl Client {
     }
 
     /// Returns a future that ends when the client resets the connection, or keepalives find it
-    /// gone. Nothing reads from a client that waits for a response, so its end would otherwise go
-    /// unseen while the origin is silent.
-    pub(crate) fn gone(&self) -> impl Future<Output = ()> + use<> {
+    /// gone. It cancels `closed` when the client closes its sending side. Nothing reads from a client
+    /// that waits for a response, so either end would otherwise go unseen while the origin is silent.
+    pub(crate) fn gone(&self, closed: CancellationToken) -> impl Future<Output = ()> + use<> {
         let copy = self.stream.as_fd().try_clone_to_owned();
         let watched = copy.and_then(|copy| TcpStream::from_std(copy.into()));
         async move {
-            match watched {
-                Ok(watched) => drop(watched.ready(Interest::ERROR).await),
-                Err(_) => std::future::pending().await,
+            let Ok(watched) = watched else { return std::future::pending().await };
+            while watched.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed())
+            {
+                // The bytes are for the connection's real reader. This only waits for the next event.
+                let _ = watched
+                    .try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
             }
+            closed.cancel();
+            let _ = watched.ready(Interest::ERROR).await;
         }
     }
 

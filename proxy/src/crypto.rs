@@ -5,16 +5,16 @@ use std::sync::Arc;
 use anyhow::Context;
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::crypto::CryptoProvider;
-use rustls::crypto::ring::kx_group;
+use rustls::crypto::aws_lc_rs::{self, kx_group};
 
-/// Returns ring's algorithms. Ring builds with nothing but a C compiler, and starts at once. It has
-/// no post-quantum key exchange. Only inspected hosts lose by that, since all other TLS passes
-/// through untouched.
-#[expect(deprecated)]
+/// Returns AWS-LC's algorithms. It has the post-quantum key exchange that browsers, Go and OpenSSL
+/// use, which ring lacks, and it too builds with nothing but a C compiler.
 pub(crate) fn provider() -> Arc<CryptoProvider> {
-    // Every client sends an X25519 share. With that group first, no handshake needs a second hello.
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
+    // A hello with a share for the first group has one for the second too, so an older origin needs
+    // no second hello.
+    let kx_groups =
+        vec![kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() })
 }
 
 pub(crate) fn random<const N: usize>() -> anyhow::Result<[u8; N]> {

@@ -6,17 +6,17 @@ use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
 use hickory_proto::op::{Message, ResponseCode};
-use hyper::http::request::Parts;
-use hyper::{Request, Version, header};
+use hyper::{Version, header};
 use percent_encoding::percent_decode_str;
 use ringwall_policy::diff::Diff;
 use ringwall_policy::{Decision, HostName, Policy, Question, Target};
 use rustls::server::Acceptor;
 
-use crate::wire::credentials;
-use crate::wire::head::{self, MAX_HEADERS, RequestScope};
+use crate::secrets::invariants::read_request;
+pub use crate::secrets::invariants::{answer, secrets, stream};
+use crate::wire::dns::Asked;
+use crate::wire::head::{self, RequestScope};
 use crate::wire::hello::HelloReader;
-use crate::wire::secrets::SecretValue;
 
 /// A hello is read the same in one segment as in two, and a TLS server that accepts it reads the
 /// same name.
@@ -49,13 +49,14 @@ pub fn hello(wire: &[u8]) {
 /// address only for a name that was allowed.
 pub fn dns(bytes: &[u8]) {
     let mut is_allowed = false;
-    let reply = crate::wire::dns::reply(bytes, |asked| {
-        let asked = asked.ok_or(ResponseCode::FormErr)?;
+    let asked = Asked::read(bytes);
+    let found = asked.name().ok_or(ResponseCode::FormErr).and_then(|asked| {
         let name = HostName::from_labels(asked.iter()).map_err(|_| ResponseCode::NXDomain)?;
         assert!(name.as_str().split('.').map(str::as_bytes).eq(asked.to_lowercase().iter()));
         is_allowed = true;
         Ok(Ipv4Addr::new(198, 18, 0, 3))
     });
+    let reply = asked.reply_with_address(found);
     let Some(reply) = reply else { return };
     assert!(reply.len() <= 512 && reply[..2] == bytes[..2]);
     assert!(
@@ -63,25 +64,16 @@ pub fn dns(bytes: &[u8]) {
     );
 }
 
-/// A request on an inspected connection leaves only for that connection's host. The secret is only
-/// in headers that are marked as sensitive, and an echo of it is masked.
+/// A request on an inspected connection leaves only for that connection's host.
 pub fn http(bytes: &[u8]) {
-    const VALUE: &str = "real\u{2603}value";
-    let Some(mut head) = read_head(bytes).filter(|_| !bytes.contains(&VALUE.as_bytes()[4])) else {
-        return;
-    };
+    let Some((mut head, _)) = read_request(bytes) else { return };
     let target: Target = "a.test".parse().expect("a target");
     let scope = RequestScope::Inspected(target.clone());
-    let secret = SecretValue::new("KEY", VALUE);
     let Ok(authority) = head::authority(&scope, &head) else { return };
     if head::target(&scope, &head, &authority).and_then(|_| head::check(&head)).is_err() {
         return;
     }
     head::remove_hop_headers(&mut head.headers);
-    if credentials::check(&head, &[&secret]).is_err() {
-        return;
-    }
-    let injection = credentials::inject(&mut head, &[&secret]);
     head::rewrite_for_origin(&mut head, &authority, Version::HTTP_11)
         .expect("a judged request can be written");
 
@@ -90,24 +82,6 @@ pub fn http(bytes: &[u8]) {
     };
     let name = host.as_bytes().split(|&byte| byte == b':').next().unwrap_or_default();
     assert!(HostName::from_wire(name) == Ok(target.host) && head.uri.authority().is_none());
-    let has_secret = |value: &&header::HeaderValue| {
-        memchr::memmem::find(value.as_bytes(), VALUE.as_bytes()).is_some()
-    };
-    assert!(head.headers.values().filter(has_secret).all(header::HeaderValue::is_sensitive));
-    injection.redactor.mask_headers(&mut head.headers);
-    assert_eq!(head.headers.values().filter(has_secret).count(), 0);
-}
-
-fn read_head(bytes: &[u8]) -> Option<Parts> {
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut parsed = httparse::Request::new(&mut headers);
-    parsed.parse(bytes).ok().filter(httparse::Status::is_complete)?;
-    let request = Request::builder().method(parsed.method?).uri(parsed.path?);
-    let request = parsed
-        .headers
-        .iter()
-        .fold(request, |request, header| request.header(header.name, header.value));
-    Some(request.body(()).ok()?.into_parts().0)
 }
 
 /// A path that is allowed below `/a/b/` stays there, even for a server that decodes twice, takes
@@ -180,6 +154,9 @@ mod tests {
             ("fuzz/seeds/http", super::http),
             ("fuzz/seeds/path", super::path),
             ("fuzz/seeds/policy", super::policy),
+            ("fuzz/seeds/secrets", super::secrets),
+            ("fuzz/seeds/answer", super::answer),
+            ("fuzz/seeds/stream", super::stream),
         ];
         for (folder, check) in folders {
             for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap() {

@@ -24,6 +24,9 @@ mod state;
 // This module reads and writes the wire formats, and does no I/O.
 mod wire;
 
+// This module puts secrets into requests and takes them out of responses, and does no I/O.
+mod secrets;
+
 // These modules keep the audit log, the counters and the quotas.
 mod log;
 mod metrics;

@@ -79,6 +79,11 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let level = EnvFilter::try_from_env("RINGWALL_LOG")
         .unwrap_or_else(|_| EnvFilter::new("ringwall_proxy=info,ringwall_wall=info"));
+    // These libraries would print the requests that they handle, with the secrets in them.
+    let level = ["aws_sigv4=off", "h2=off"]
+        .iter()
+        .flat_map(|off| off.parse())
+        .fold(level, EnvFilter::add_directive);
     let log =
         tracing_subscriber::fmt().with_env_filter(level).with_target(false).with_writer(io::stderr);
     match cli.log_format {

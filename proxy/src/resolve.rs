@@ -10,9 +10,11 @@ use std::time::{Duration, Instant};
 
 use hickory_resolver::config::{NameServerConfig, ResolverConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
-use hickory_resolver::proto::rr::Name;
+use hickory_resolver::proto::ProtoError;
+use hickory_resolver::proto::op::ResponseCode;
+use hickory_resolver::proto::rr::{Name, RData, RecordType};
 use hickory_resolver::{TokioResolver, system_conf};
-use ringwall_policy::{Destination, HostName, Permit, Route, UpstreamProxy};
+use ringwall_policy::{Destination, HostName, Permit, RecordsPermit, Route, UpstreamProxy};
 
 use crate::lock::lock;
 
@@ -67,6 +69,23 @@ impl Resolver {
             return Box::pin(self.resolve_sibling(name)).await;
         }
         self.resolve_name(&permit.target().host).await
+    }
+
+    /// Returns the records of one type that the name in `permit` has.
+    #[expect(clippy::disallowed_methods, reason = "the permit allows this question")]
+    pub(crate) async fn fetch_records(
+        &self,
+        permit: &RecordsPermit,
+        record_type: RecordType,
+    ) -> Result<Vec<RData>, ResponseCode> {
+        let resolver = self.general().as_ref().map_err(|_| ResponseCode::ServFail)?;
+        let name = qualified(permit.name()).map_err(|_| ResponseCode::NXDomain)?;
+        match resolver.lookup(name, record_type).await {
+            Ok(found) => Ok(found.answers().iter().map(|record| record.data.clone()).collect()),
+            Err(error) if error.is_nx_domain() => Err(ResponseCode::NXDomain),
+            Err(error) if error.is_no_records_found() => Ok(Vec::new()),
+            Err(_) => Err(ResponseCode::ServFail),
+        }
     }
 
     /// Returns the addresses of the policy's upstream proxy.
@@ -136,7 +155,7 @@ fn system_servers() -> Result<Vec<NameServerConfig>, String> {
     Ok(config.name_servers)
 }
 
-#[expect(clippy::disallowed_methods, reason = "this resolver is used only by `look_up`")]
+#[expect(clippy::disallowed_methods, reason = "only this file uses the resolver")]
 fn build(servers: Vec<NameServerConfig>) -> ResolverOrError {
     let mut options = ResolverOpts::default();
     options.timeout = QUERY_TIME;
@@ -151,12 +170,18 @@ fn build(servers: Vec<NameServerConfig>) -> ResolverOrError {
     builder.with_options(options).build().map_err(|error| error.to_string())
 }
 
-#[expect(clippy::disallowed_methods, reason = "this is the one place that asks a DNS server")]
+/// A name that is built from labels is fully qualified, so no search domain is ever added to it.
+fn qualified(host: &HostName) -> Result<Name, ProtoError> {
+    Name::from_labels(host.as_str().split('.').map(str::as_bytes))
+}
+
+#[expect(
+    clippy::disallowed_methods,
+    reason = "each caller holds a permit, or a name from the policy"
+)]
 async fn look_up(resolver: &ResolverOrError, host: &HostName) -> Result<Resolved, String> {
     let failed = |cause: &dyn std::fmt::Display| format!("cannot look up {host}: {cause}");
-    // A name that is built from labels is fully qualified, so no search domain is ever added to it.
-    let name = Name::from_labels(host.as_str().split('.').map(str::as_bytes))
-        .map_err(|error| failed(&error))?;
+    let name = qualified(host).map_err(|error| failed(&error))?;
     let found = resolver.as_ref().map_err(|error| failed(error))?.lookup_ip(name).await.map_err(
         |error| match error {
             _ if error.is_nx_domain() => failed(&"there is no such name"),

@@ -6,7 +6,7 @@ use std::{env, io};
 
 use crate::environment::{self, find_program};
 use crate::proof::Proven;
-use crate::{render, trust};
+use crate::{git_login, render, trust};
 
 /// Builds the command, which is a shell if `command_line` is empty.
 pub(crate) fn build(command_line: &[OsString], proven: &Proven) -> Command {
@@ -16,6 +16,11 @@ pub(crate) fn build(command_line: &[OsString], proven: &Proven) -> Command {
         render::note(&format!(
             "the sandbox's roots are not trusted: cannot write to /tmp: {error}"
         ));
+    }
+    if !proven.settings().secrets.is_empty()
+        && let Err(error) = git_login::add_helper(&mut environment)
+    {
+        render::note(&format!("git will not offer a secret's placeholder: {error}"));
     }
     let mut command = match command_line.first() {
         Some(program) => Command::new(program),

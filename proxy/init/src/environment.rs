@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use ringwall_protocol::page::{Settings, placeholder};
+use ringwall_protocol::page::Settings;
 
 use crate::confinement;
 
@@ -29,7 +29,9 @@ pub(crate) fn for_command(mut variables: Environment, settings: &Settings) -> En
         .retain(|name, _| !PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
     variables.insert("HOME".into(), confinement::home().into());
     variables.extend(settings.env.iter().map(|(name, value)| (name.into(), value.into())));
-    variables.extend(settings.secrets.iter().map(|name| (name.into(), placeholder(name).into())));
+    variables.extend(
+        settings.secrets.iter().map(|(name, placeholder)| (name.into(), placeholder.into())),
+    );
     variables
 }
 
@@ -43,7 +45,7 @@ mod tests {
         let policy = [("A", "policy"), ("KEY", "policy"), ("http_proxy", "policy")];
         let settings = Settings {
             env: policy.map(|(name, value)| (name.into(), value.into())).into(),
-            secrets: vec!["KEY".into()],
+            secrets: [("KEY".into(), "ringwall-placeholder-KEY".into())].into(),
             ..Settings::default()
         };
         let mut made =

@@ -7,6 +7,7 @@ mod command;
 mod confinement;
 mod dns;
 mod environment;
+mod git_login;
 mod keeper;
 mod page;
 mod proof;
@@ -73,6 +74,9 @@ enum Action {
     /// Join the runner again to a command that was started with --keep-output
     #[command(hide = true)]
     Resume { name: String },
+    /// Act as git's credential helper, which offers a secret's placeholder
+    #[command(hide = true)]
+    GitLogin { operation: String },
 }
 
 #[derive(clap::Args)]
@@ -120,6 +124,7 @@ fn perform(action: Action) -> anyhow::Result<u8> {
             confine(&output, command)
         }
         Action::Features => features(),
+        Action::GitLogin { operation } => git_login::answer(&operation),
         Action::Resume { name } => Confinement::apply().and_then(|_| keeper::resume(&name)),
     }
 }

@@ -23,7 +23,7 @@ const SYSTEM_BUNDLES: [&str; 4] = [
 ];
 
 /// The file that one of these variables names replaces its client's roots.
-const REPLACING: [&str; 9] = [
+const REPLACING: [&str; 10] = [
     // The first is read by OpenSSL (and so by Python and Ruby), Go, uv, Codex and other users of
     // rustls-native-certs.
     "SSL_CERT_FILE",
@@ -32,6 +32,7 @@ const REPLACING: [&str; 9] = [
     "REQUESTS_CA_BUNDLE",
     "PIP_CERT",
     "CARGO_HTTP_CAINFO",
+    "HTTPLIB2_CA_CERTS",
     "AWS_CA_BUNDLE",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "NIX_SSL_CERT_FILE",
@@ -51,6 +52,7 @@ pub(crate) fn add_roots(roots: &[String], environment: &mut Environment) -> io::
     let all = join(system, &REPLACING, roots, environment);
     let extra = join(None, &ADDING, roots, environment);
     java::add_roots(&all, environment)?;
+    files::write("chromium.json", chromium_policy(roots).as_bytes())?;
     for (name, pem, variables) in
         [("roots.pem", all, &REPLACING[..]), ("extra.pem", extra, &ADDING)]
     {
@@ -58,6 +60,14 @@ pub(crate) fn add_roots(roots: &[String], environment: &mut Environment) -> io::
         environment.extend(variables.iter().map(|variable| (variable.into(), path.clone().into())));
     }
     Ok(())
+}
+
+/// Returns a managed policy that makes Chromium trust `roots`. No variable can point Chromium at it,
+/// so Ringwall's images have a link to it in each folder where Chromium looks.
+fn chromium_policy(roots: &[String]) -> String {
+    let base64 =
+        |pem: &String| pem.lines().filter(|line| !line.starts_with('-')).collect::<String>();
+    serde_json::json!({ "CACertificates": Vec::from_iter(roots.iter().map(base64)) }).to_string()
 }
 
 /// Joins the PEM of `system`, of the files that `variables` already name, and of `roots`.

@@ -3,7 +3,7 @@
 //! | Module | Who uses it besides the proxy | Feature |
 //! |---|---|---|
 //! | [`page`] | Init, from inside the cell | |
-//! | `audit`, `control` | The runner, from outside the cell | `audit`, which is on by default |
+//! | `audit`, `aws`, `control` | The runner, from outside the cell | `audit`, which is on by default |
 //! | `tunnel` | The runner, for `host:` services and `publish` | `tunnel` |
 //!
 //! [`resumable`] is between init and the runner alone.
@@ -12,6 +12,8 @@
 
 #[cfg(feature = "audit")]
 pub mod audit;
+#[cfg(feature = "audit")]
+pub mod aws;
 #[cfg(feature = "audit")]
 pub mod control;
 pub mod page;

@@ -7,6 +7,7 @@
 //! | `GET /` | text: what is allowed, and why the latest refusals were refused |
 //! | `GET /settings` | [`Settings`] |
 //! | `GET /ca.pem` | the sandbox's CA certificate |
+//! | `GET /git-login/HOST` | text: the user and the placeholder that git should offer there, or nothing |
 //! | `PUT /proof/NONCE` | starts a canary for this proof: [`Canary`] |
 //! | `GET /proof/NONCE` | [`Seen`] |
 //! | `GET /proof/NONCE/hosts` | tries each exactly named allowed host, once a proof: a list of [`Reach`] |
@@ -29,12 +30,13 @@ pub const PROXY_URL: &str = "http://proxy.ringwall.internal:3128";
 /// up, for the canary alone.
 pub const CANARY_SECRET: &str = "RINGWALL_CANARY";
 
-/// Gives the text that the agent holds in place of the secret called `name`.
-pub fn placeholder(name: &str) -> String {
-    format!("{PLACEHOLDER_PREFIX}{name}")
+/// Gives the text that the agent holds in place of the secret called `name`. `chosen` is the
+/// secret's `placeholder`, if it has that key.
+pub fn placeholder(name: &str, chosen: Option<&str>) -> String {
+    chosen.map_or_else(|| format!("{PLACEHOLDER_PREFIX}{name}"), str::to_owned)
 }
 
-/// Every placeholder starts with this text.
+/// Every placeholder that a policy has not chosen starts with this text.
 pub const PLACEHOLDER_PREFIX: &str = "ringwall-placeholder-";
 
 /// Holds the part of the policy in force that init needs.
@@ -55,8 +57,8 @@ pub struct Settings {
     pub pids: u64,
     /// Init sets these variables for the command.
     pub env: BTreeMap<String, String>,
-    /// These variables must hold their [`placeholder`].
-    pub secrets: Vec<String>,
+    /// These variables must hold these placeholders.
+    pub secrets: BTreeMap<String, String>,
     /// The command trusts these PEM certificates beside the image's own. There are none when
     /// nothing is inspected and the policy has no `extra_roots`.
     pub roots: Vec<String>,

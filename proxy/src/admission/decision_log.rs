@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use ringwall_policy::{HostName, LookupPermit, Permit, Refusal, reserved};
+use ringwall_policy::{HostName, LookupPermit, Permit, RecordsPermit, Refusal, reserved};
 use ringwall_protocol::audit::{Fields, Verdict};
 
 use super::cause::{Cause, Refused};
@@ -18,6 +18,9 @@ const MAX_RECENT: usize = 20;
 
 /// A look-up is allowed for this reason when a person will be asked about the connection.
 const ASKING: &str = "asking";
+
+/// A question is sent to a real DNS server for this reason.
+const SRV: &str = "srv";
 
 pub(crate) struct DecisionLog {
     log: &'static Log,
@@ -86,6 +89,16 @@ impl DecisionLog {
         };
         let subject = Subject::of_lookup(name.as_str().as_bytes()).with(notes);
         self.log.note_or_fold(self.count(subject, ruling));
+    }
+
+    /// Records a question for SRV or TXT records. It leaves the sandbox, so it is never folded.
+    pub(crate) fn allow_records(&self, permit: &RecordsPermit) -> Result<(), Refused> {
+        let rule = Some(permit.rule().to_string());
+        let ruling =
+            Ruling { verdict: Verdict::Allow, reason: SRV, rule, detail: None, error: None };
+        let subject = || Subject::of_lookup(permit.name().as_str().as_bytes());
+        let written = self.log.write(self.count(subject(), ruling));
+        written.map(drop).map_err(|_| self.refuse(subject(), Cause::Unwritable))
     }
 
     /// Records a yes, with the `error` that keeps it from being dialled if there is one. The record

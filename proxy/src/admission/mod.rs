@@ -73,6 +73,13 @@ impl Admission {
         Ok(self.recorder.record(vetted)?)
     }
 
+    /// Admits a request that may be tried again, and marks it so that it gets no second record.
+    pub(crate) async fn admit_for_try(&self, decided: &mut Decided) -> Result<Admitted, Stopped> {
+        let admitted = self.admit(decided.clone()).await?;
+        decided.recorded = Some(admitted.recorded());
+        Ok(admitted)
+    }
+
     /// Records a decision that needs no new connection: a hello that is inspected, or a request for
     /// an origin that is connected already. The result cannot be dialled.
     pub(crate) fn record_without_dial(&self, decided: &mut Decided) -> Result<Recorded, Refused> {

@@ -1,10 +1,12 @@
-//! Serves the cell's DNS. The proxy makes every answer itself, and never sends a question on.
+//! Serves the cell's DNS. The proxy makes every address itself, and only `records` sends a
+//! question on.
 
 mod names;
+mod records;
 
 use std::io;
-use std::net::Ipv4Addr;
-use std::sync::Mutex;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hickory_proto::op::ResponseCode;
@@ -12,15 +14,18 @@ use hickory_proto::rr::Name;
 use ringwall_policy::{Decision, Destination, HostName, LookupPermit, Route};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 pub(crate) use self::names::SyntheticAddresses;
+use self::records::RecordFetcher;
 use crate::admission::{Cause, DecisionLog, Subject};
 use crate::lock::lock;
 use crate::policy::PolicyInForce;
 use crate::quota::{Rate, SlotPool};
+use crate::wire::dns::{Asked, MAX_DATAGRAM_BYTES};
 use crate::wire::error::WireError;
-use crate::{page, socket, wire};
+use crate::{page, socket};
 
 /// A question may have this many bytes. One with the longest name and the usual options takes a few
 /// hundred.
@@ -45,6 +50,7 @@ pub(crate) struct DnsServer {
     connection_slots: &'static SlotPool,
     listed_rate: Mutex<Rate>,
     unlisted_rate: Mutex<Rate>,
+    records: RecordFetcher,
 }
 
 impl DnsServer {
@@ -61,21 +67,28 @@ impl DnsServer {
             connection_slots,
             listed_rate: Mutex::new(Rate::new(LISTED_BURST, LISTED_PER_SECOND)),
             unlisted_rate: Mutex::new(Rate::new(UNLISTED_BURST, UNLISTED_PER_SECOND)),
+            records: RecordFetcher::new(policy, decisions),
         }
     }
 
-    pub(crate) async fn serve_udp(&self, socket: UdpSocket) {
+    pub(crate) async fn serve_udp(&'static self, socket: UdpSocket) {
+        let socket = Arc::new(socket);
+        // These end with this task, so that none keeps the socket of a cell that has gone.
+        let mut fetches = JoinSet::new();
         let mut buffer = vec![0; MAX_QUESTION_BYTES];
         loop {
             let Ok((length, client)) = socket.recv_from(&mut buffer).await else { continue };
-            if let Some(reply) = self.reply(&buffer[..length]) {
-                // If the answer is lost, the client asks again.
-                #[expect(
-                    clippy::disallowed_methods,
-                    reason = "the socket was made in the cell, so an answer cannot leave the cell"
-                )]
-                let _ = socket.send_to(&reply, client).await;
-            }
+            let asked = Asked::read(&buffer[..length]);
+            let Some(question) = self.records.permit(&asked) else {
+                send_reply(&socket, self.reply(&asked), client).await;
+                continue;
+            };
+            let socket = socket.clone();
+            while fetches.try_join_next().is_some() {}
+            fetches.spawn(async move {
+                let found = self.records.fetch(question).await;
+                send_reply(&socket, asked.reply(found, MAX_DATAGRAM_BYTES), client).await;
+            });
         }
     }
 
@@ -97,12 +110,17 @@ impl DnsServer {
         // A question that is too long is not read, and is refused like an empty one.
         let mut question = vec![0; if length > MAX_QUESTION_BYTES { 0 } else { length }];
         stream.read_exact(&mut question).await?;
-        let reply = self.reply(&question).ok_or(io::ErrorKind::InvalidData)?;
+        let asked = Asked::read(&question);
+        let reply = match self.records.permit(&asked) {
+            Some(question) => asked.reply(self.records.fetch(question).await, u16::MAX.into()),
+            None => self.reply(&asked),
+        };
+        let reply = reply.ok_or(io::ErrorKind::InvalidData)?;
         stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await
     }
 
-    fn reply(&self, bytes: &[u8]) -> Option<Vec<u8>> {
-        wire::dns::reply(bytes, |name| match name {
+    fn reply(&self, asked: &Asked) -> Option<Vec<u8>> {
+        asked.reply_with_address(match asked.name() {
             Some(name) => self.look_up(name),
             None => {
                 let error = WireError::Malformed("it is not one DNS question");
@@ -164,5 +182,16 @@ impl DnsServer {
                 lock(self.addresses).address_of(name, is_exact)
             }
         }
+    }
+}
+
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the socket was made in the cell, so an answer cannot leave the cell"
+)]
+async fn send_reply(socket: &UdpSocket, reply: Option<Vec<u8>>, client: SocketAddr) {
+    if let Some(reply) = reply {
+        // If the answer is lost, the client asks again.
+        let _ = socket.send_to(&reply, client).await;
     }
 }

@@ -1,57 +1,51 @@
 //! Sends an allowed request to its origin, and brings the response back.
 
-use std::error::Error;
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
-use hyper::header::{self, HeaderValue};
+use hyper::body::Body;
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Response, StatusCode, Version};
-use hyper_util::rt::TokioIo;
-use ringwall_policy::Permit;
+use hyper::{Method, Request, Response, StatusCode, Version};
+use ringwall_policy::{Permit, Question};
 use ringwall_protocol::audit::{Fields, ResponseFields};
 
-use super::body::{Masked, Revocable, Revocation, WithSlot};
-use super::origin::{Origin, OriginOpener};
-use super::pool::OriginPool;
+use super::body::{Revocable, Revocation, Upload, with_slot};
+use super::interims::Interims;
+use super::origin::{ClientSide, Origin, OriginOpener};
+use super::pool::Found;
+use super::response;
+use super::session::Session;
+use super::unanswered::{SendError, Unanswered};
 use crate::admission::{
     Admission, Cause, Decided, DecisionLog, Dialled, Recorded, Refused, RequestLine, Stopped,
 };
 use crate::log::Log;
 use crate::policy::{PolicyInForce, REVOKED};
 use crate::quota::{Slot, SlotPool, Uploads};
+use crate::secrets::{Exchange, IssuedTokens};
 use crate::wire::head;
-use crate::wire::redact::Redactor;
-use crate::wire::response::ResponseBody;
+use crate::wire::response::AnyBody;
+
+/// A request that the origin has not acted on is tried this often in all. Then the client is told so.
+const MAX_TRIES: usize = 10;
 
 /// The policy allows this request, and its head is ready for the origin.
 pub(super) struct AllowedRequest {
     pub(super) decided: Decided,
+    /// The policy was asked about this path, which has placeholders where `head` may have secrets.
+    pub(super) judged_path: Arc<str>,
+    pub(super) head: Parts,
     pub(super) authority: Authority,
-    pub(super) redactor: Redactor,
+    /// These also hold the masks for the final response.
+    pub(super) interims: Interims,
+    pub(super) exchange: Option<Exchange>,
     /// A request for a WebSocket has the cell's side of that here.
     pub(super) upgrade: Option<OnUpgrade>,
     /// The slot is held until both bodies have ended.
-    pub(super) slot: Arc<Slot>,
-}
-
-/// A request got no response from its origin, for one of these reasons.
-pub(super) enum Unanswered {
-    Stopped(Stopped),
-    /// The origin closed a connection that had served before. A client knows whether it can try
-    /// again after that, so it too sees a closed connection, and not a 502.
-    Closed(String),
-}
-
-impl<T: Into<Stopped>> From<T> for Unanswered {
-    fn from(stopped: T) -> Self {
-        Self::Stopped(stopped.into())
-    }
+    pub(super) slot: Option<Arc<Slot>>,
 }
 
 /// One try at sending a request goes over this connection.
@@ -59,135 +53,122 @@ struct Carrier {
     origin: Origin,
     /// The request has this record.
     recorded: Recorded,
-    /// The connection came from the pool, so the origin may have closed it meanwhile.
-    is_reused: bool,
 }
 
 pub(crate) struct Forwarder {
-    opener: OriginOpener,
-    connection_slots: &'static SlotPool,
-    admission: &'static Admission,
-    decisions: &'static DecisionLog,
-    policy: &'static PolicyInForce,
-    uploads: &'static Uploads,
-    log: &'static Log,
+    pub(crate) opener: OriginOpener,
+    pub(crate) connection_slots: &'static SlotPool,
+    pub(crate) admission: &'static Admission,
+    pub(crate) decisions: &'static DecisionLog,
+    pub(crate) policy: &'static PolicyInForce,
+    pub(crate) uploads: &'static Uploads,
+    pub(crate) tokens: &'static IssuedTokens,
+    pub(crate) log: &'static Log,
 }
 
 impl Forwarder {
-    pub(crate) fn new(
-        opener: OriginOpener,
-        connection_slots: &'static SlotPool,
-        admission: &'static Admission,
-        decisions: &'static DecisionLog,
-        policy: &'static PolicyInForce,
-        uploads: &'static Uploads,
-        log: &'static Log,
-    ) -> Self {
-        Self { opener, connection_slots, admission, decisions, policy, uploads, log }
-    }
-
     /// Sends a request. If the request got as far as being recorded, its outcome is recorded too.
     pub(super) async fn forward(
         &self,
-        pool: &OriginPool,
+        session: &Session,
         mut request: AllowedRequest,
-        head: Parts,
-        body: &mut Option<Incoming>,
-    ) -> Result<Response<ResponseBody>, Unanswered> {
+        upload: &Upload,
+    ) -> Result<Response<AnyBody>, Unanswered> {
         let started = Instant::now();
         let mut recorded = None;
-        let outcome = self.send(pool, &mut request, &mut recorded, head, body).await;
+        let outcome = self.send(session, &mut request, &mut recorded, upload).await;
         if let Some(recorded) = recorded {
             self.log.note(response_fields(request.decided, recorded, &outcome, started.elapsed()));
         }
         outcome
     }
 
-    /// Sends a request, and tries again whenever a connection from the pool turns out to be closed.
+    /// Sends a request, and sends it again only if the origin has certainly not acted on it.
     async fn send(
         &self,
-        pool: &OriginPool,
+        session: &Session,
         request: &mut AllowedRequest,
         recorded: &mut Option<Recorded>,
-        mut head: Parts,
-        body: &mut Option<Incoming>,
-    ) -> Result<Response<ResponseBody>, Unanswered> {
-        let client_version = head.version;
-        loop {
-            let Carrier { mut origin, recorded, is_reused } = self
-                .find_carrier(pool, &mut request.decided, recorded, client_version, &head)
-                .await?;
-            let permit = request.decided.permit();
-            let inner =
-                body.take().expect("a body is taken only here, and put back for another try");
-            let mut revocation = self.revocation(permit, &head, &origin);
-            let upload_revocation =
-                (!inner.is_end_stream()).then(|| self.revocation(permit, &head, &origin));
-            let upload =
-                WithSlot::new(Revocable::new(inner, upload_revocation), request.slot.clone());
-            head::rewrite_for_origin(&mut head, &request.authority, origin.version())
-                .map_err(|error| Stopped::Failed(error.to_string()))?;
-            if origin.version() == Version::HTTP_11
-                && !upload.is_end_stream()
-                && !head.headers.contains_key(header::CONTENT_LENGTH)
-            {
-                // Hyper would otherwise send a GET without its body.
-                head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-            }
+        upload: &Upload,
+    ) -> Result<Response<AnyBody>, Unanswered> {
+        for _ in 0..MAX_TRIES {
+            let Carrier { mut origin, recorded } =
+                self.find_carrier(session, request, recorded).await?;
+            let mut revocation = self.revocation(request, &origin);
+            let outgoing = self.outgoing(request, upload, &origin)?;
             let sent = tokio::select! {
                 biased;
                 () = &mut revocation => return Err(Stopped::Failed(REVOKED.to_owned()).into()),
-                sent = origin.send(Request::from_parts(head, upload), recorded) => sent,
+                sent = origin.send(outgoing, &request.interims, request.slot.clone(), recorded) => sent,
             };
-            match sent.map_err(|mut error| (error.take_message(), error.into_error())) {
+            match sent {
                 Ok(response) => {
-                    return Ok(self.bring_back(pool, request, response, origin, revocation)?);
+                    upload.stop_keeping();
+                    return Ok(self
+                        .bring_back(session, request, response, origin, revocation)
+                        .await?);
                 }
-                // The origin had closed an idle connection, and has seen nothing of this request.
-                Err((Some(unsent), _)) if is_reused => {
-                    let (unsent_head, upload) = unsent.into_parts();
-                    head = unsent_head;
-                    *body = Some(upload.into_inner().into_inner());
-                }
-                Err((_, error)) => {
-                    return Err(match self.explain_failure(permit, &error) {
-                        Stopped::Failed(error) if is_reused => Unanswered::Closed(error),
-                        stopped => stopped.into(),
-                    });
-                }
+                Err(SendError::Unprocessed) if upload.rewind() => {}
+                Err(error) => return Err(self.explain_failure(request.decided.permit(), error)),
             }
         }
+        Err(self.explain_failure(request.decided.permit(), SendError::Unprocessed))
+    }
+
+    /// Makes the message for one try. Its body can outlast the response, so that watches the policy,
+    /// and holds the request's slot, for itself.
+    fn outgoing(
+        &self,
+        request: &AllowedRequest,
+        upload: &Upload,
+        origin: &Origin,
+    ) -> Result<Request<AnyBody>, Stopped> {
+        let mut head = request.head.clone();
+        head::rewrite_for_origin(&mut head, &request.authority, origin.version())
+            .map_err(|error| Stopped::Failed(error.to_string()))?;
+        // Only HTTP/2 can say that it has ignored a body which was already sent.
+        let body = upload.reader(origin.version() == Version::HTTP_2);
+        let revocation = (!body.is_end_stream()).then(|| self.revocation(request, origin));
+        let body = with_slot(Revocable::new(body, revocation).boxed_unsync(), request.slot.clone());
+        Ok(Request::from_parts(head, body))
     }
 
     /// Takes a connection from the pool, or has a new one admitted and opened. `recorded` is set as
     /// soon as the request is on record, because the dial can still fail after that.
     async fn find_carrier(
         &self,
-        pool: &OriginPool,
-        decided: &mut Decided,
+        session: &Session,
+        AllowedRequest { decided, head, judged_path, .. }: &mut AllowedRequest,
         recorded: &mut Option<Recorded>,
-        client_version: Version,
-        head: &Parts,
     ) -> Result<Carrier, Stopped> {
-        let _dialling = pool.dialling.lock().await;
+        let pool = &session.origins;
         let permit = decided.permit();
-        let question = head::question(permit.target(), &head.method, &head.uri);
+        let question = question(permit, &head.method, judged_path);
         let is_fit = |origin: &Origin| {
             self.policy.still_allows(question, permit, origin.dialled.and_then(Dialled::vetted))
         };
-        if let Some(origin) = pool.take(permit, is_fit) {
-            decided.notes.address = origin.dialled.and_then(Dialled::address);
-            let recorded = *recorded.insert(self.admission.record_without_dial(decided)?);
-            return Ok(Carrier { origin, recorded, is_reused: true });
-        }
+        let _turn = match pool.find(permit, is_fit).await {
+            Found::Open(origin) => {
+                decided.notes.address = origin.dialled.and_then(Dialled::address);
+                let recorded = *recorded.insert(self.admission.record_without_dial(decided)?);
+                return Ok(Carrier { origin, recorded });
+            }
+            Found::Nothing(turn) => turn,
+        };
         let slot = self.take_connection_slot(decided)?;
-        let admitted = Box::pin(self.admission.admit(decided.clone())).await?;
+        let admitted = Box::pin(self.admission.admit_for_try(decided)).await?;
         let recorded = *recorded.insert(admitted.recorded());
         decided.notes.address = admitted.only_address();
-        let origin = Box::pin(self.opener.open(admitted, slot, client_version)).await?;
+        let client = ClientSide {
+            version: head.version,
+            closed: session.client_closed.clone(),
+            ended: session.ended.clone(),
+            expected_streams: pool.expected_streams(),
+        };
+        let origin = Box::pin(self.opener.open(admitted, slot, client)).await?;
         pool.share(&origin);
         decided.notes.address = origin.dialled.and_then(Dialled::address);
-        Ok(Carrier { origin, recorded, is_reused: false })
+        Ok(Carrier { origin, recorded })
     }
 
     fn take_connection_slot(&self, decided: &Decided) -> Result<Slot, Refused> {
@@ -197,73 +178,78 @@ impl Forwarder {
     }
 
     /// Returns a future that ends when the policy no longer allows this request to this origin.
-    fn revocation(&self, permit: &Permit, head: &Parts, origin: &Origin) -> Revocation {
+    fn revocation(&self, request: &AllowedRequest, origin: &Origin) -> Revocation {
         let policy = self.policy;
-        let permit = permit.clone();
-        let method = head.method.clone();
-        let uri = head.uri.clone();
+        let permit = request.decided.permit().clone();
+        let method = request.head.method.clone();
+        let path = request.judged_path.clone();
         let vetted = origin.dialled.and_then(Dialled::vetted);
-        Box::pin(async move {
-            policy.revoked(head::question(permit.target(), &method, &uri), &permit, vetted).await
-        })
+        Box::pin(
+            async move { policy.revoked(question(&permit, &method, &path), &permit, vetted).await },
+        )
     }
 
-    /// Turns the origin's response into the one that the cell gets.
-    fn bring_back(
+    async fn bring_back(
         &self,
-        pool: &OriginPool,
+        session: &Session,
         request: &mut AllowedRequest,
-        response: Response<Incoming>,
+        mut response: Response<AnyBody>,
         origin: Origin,
         revocation: Revocation,
-    ) -> Result<Response<ResponseBody>, Stopped> {
-        let (mut head, body) = response.into_parts();
-        let is_switching = head.status == StatusCode::SWITCHING_PROTOCOLS;
-        let websocket = (is_switching && head::is_websocket(&head.headers))
-            .then(|| request.upgrade.take().zip(head.extensions.remove()))
-            .flatten();
-        head::remove_hop_headers(&mut head.headers);
-        let redactor = std::mem::take(&mut request.redactor);
-        if !redactor.hides_nothing() {
-            // A cookie for a session that the secret opened would be a credential in the agent's
-            // hands.
-            head.headers.remove(header::SET_COOKIE);
-            // The extensions hold the origin's own reason phrase, which could echo the secret.
-            head.extensions.clear();
-            redactor.mask_headers(&mut head.headers);
+    ) -> Result<Response<AnyBody>, Stopped> {
+        let for_cell =
+            |response| response::for_cell(response, &request.interims.masks, request.head.version);
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let sides = request.upgrade.take().zip(response.extensions_mut().remove());
+            let Some((cell_side, origin_side)) =
+                sides.filter(|_| head::is_websocket(response.headers()))
+            else {
+                let error = "the origin changed to another protocol than WebSocket";
+                return Err(Stopped::Failed(error.to_owned()));
+            };
+            let slot = self.take_connection_slot(&request.decided)?;
+            tokio::spawn(response::join_websocket(cell_side, origin_side, revocation, slot));
+            let mut response = for_cell(response.map(|_| AnyBody::default()));
+            head::add_websocket_headers(response.headers_mut());
+            return Ok(response);
         }
-        head.version = Version::HTTP_11;
-        if !is_switching {
-            let body = Revocable::new(pool.lease(origin, body), Some(revocation));
-            let body = WithSlot::new(Masked::new(body, redactor), request.slot.clone());
-            return Ok(Response::from_parts(head, body.boxed_unsync()));
+        let mut response = response.map(|body| {
+            Revocable::new(session.origins.lease(origin, body), Some(revocation)).boxed_unsync()
+        });
+        if let Some(exchange) = &request.exchange {
+            response = Box::pin(response::hide_tokens(response, exchange, self.tokens)).await?;
         }
-        let Some((cell_side, origin_side)) = websocket else {
-            let error = "the origin changed to another protocol than WebSocket";
-            return Err(Stopped::Failed(error.to_owned()));
-        };
-        let slot = self.take_connection_slot(&request.decided)?;
-        head::add_websocket_headers(&mut head.headers);
-        tokio::spawn(join_websocket(cell_side, origin_side, revocation, slot));
-        Ok(Response::from_parts(head, ResponseBody::default()))
+        Ok(for_cell(response).map(|body| with_slot(body, request.slot.clone())))
     }
 
     /// Says why a send failed. An upload limit shows up as a failed write, and has been recorded.
-    fn explain_failure(&self, permit: &Permit, error: &hyper::Error) -> Stopped {
+    fn explain_failure(&self, permit: &Permit, error: SendError) -> Unanswered {
         if let Err(error) = self.uploads.check(&self.policy.get().policy, permit) {
             let cause = Cause::from(error);
             let explanation = format!("Ringwall cut this request short: {cause}.");
             return Refused { explanation, cause }.into();
         }
-        let source = error.source().map(|source| format!(": {source}")).unwrap_or_default();
-        Stopped::Failed(format!("{} did not answer it: {error}{source}", permit.target().host))
+        match error {
+            SendError::Unprocessed => {
+                Unanswered::Ended(h2::Error::from(h2::Reason::REFUSED_STREAM).into())
+            }
+            SendError::Ended(error) => Unanswered::Ended(error),
+            SendError::Failed(error) => {
+                Stopped::Failed(format!("{} did not answer it: {error}", permit.target().host))
+                    .into()
+            }
+        }
     }
+}
+
+fn question<'a>(permit: &'a Permit, method: &'a Method, path: &'a str) -> Question<'a> {
+    Question::Request { target: permit.target(), method: method.as_str(), path }
 }
 
 fn response_fields(
     decided: Decided,
     recorded: Recorded,
-    outcome: &Result<Response<ResponseBody>, Unanswered>,
+    outcome: &Result<Response<AnyBody>, Unanswered>,
     duration: Duration,
 ) -> Fields {
     let target = decided.permit().target().to_string();
@@ -273,10 +259,7 @@ fn response_fields(
         target,
         proof: notes.is_from_proof,
         address: notes.address,
-        error: outcome.as_ref().err().map(|unanswered| match unanswered {
-            Unanswered::Stopped(stopped) => stopped.reason(),
-            Unanswered::Closed(error) => error.clone(),
-        }),
+        error: outcome.as_ref().err().map(Unanswered::reason),
         inspected: notes.is_inspected,
         method,
         path,
@@ -285,20 +268,4 @@ fn response_fields(
         of: recorded.seq(),
         duration_ms: duration.as_millis() as u64,
     })
-}
-
-/// Copies a WebSocket's bytes both ways, until it closes or the policy stops allowing it.
-async fn join_websocket(
-    cell_side: OnUpgrade,
-    origin_side: OnUpgrade,
-    revocation: Revocation,
-    _slot: Slot,
-) -> io::Result<()> {
-    let (cell, origin) = tokio::try_join!(cell_side, origin_side).map_err(io::Error::other)?;
-    let mut cell = TokioIo::new(cell);
-    let mut origin = TokioIo::new(origin);
-    tokio::select! {
-        copied = tokio::io::copy_bidirectional(&mut cell, &mut origin) => copied.map(drop),
-        () = revocation => Ok(()),
-    }
 }

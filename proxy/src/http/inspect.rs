@@ -63,7 +63,9 @@ impl Inspector {
     /// allowing the connection.
     pub(crate) async fn serve(&self, inspection: Inspection, client: Client) {
         let Inspection { decided, hello, config, slot } = inspection;
-        let client_gone = client.gone();
+        let scope = RequestScope::Inspected(decided.permit().target().clone());
+        let session = Session::new(scope, Some(hello), slot);
+        let client_gone = client.gone(session.client_closed.clone());
         let accepted = timeout(HANDSHAKE_TIME, TlsAcceptor::from(config).accept(client));
         let stream = match accepted.await.unwrap_or_else(|late| Err(late.into())) {
             Ok(stream) => stream,
@@ -79,8 +81,6 @@ impl Inspector {
         };
         let permit = decided.permit();
         let served = async {
-            let scope = RequestScope::Inspected(permit.target().clone());
-            let session = Session::new(scope, Some(hello), slot);
             match stream.get_ref().1.alpn_protocol() {
                 Some(b"h2") => self.server.serve_http2(session, stream).await,
                 _ => self.server.serve_http1(session, stream).await,

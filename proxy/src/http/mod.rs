@@ -1,20 +1,29 @@
 //! Serves the connections whose requests are judged one by one: plain HTTP, and inspected TLS.
 //!
 //! Each request and response is parsed and written anew, so the origin cannot frame it otherwise
-//! than the proxy did. Bodies stream through.
+//! than the proxy did. Bodies stream through, and each end is passed on as the kind that it was.
 //!
-//! `inspect` terminates TLS, `server` reads requests from the cell, `request` judges each one, and
-//! `forward` sends it on a connection that it takes from `pool` or opens with `origin`.
+//! | File | Job |
+//! |---|---|
+//! | `inspect.rs` | Terminates TLS. |
+//! | `server/` | Reads the cell's requests and writes their responses, in each version of HTTP. |
+//! | `request.rs` | Judges a request, and has its secrets put in. |
+//! | `forward.rs` | Sends it, on a connection that it takes from `pool.rs` or opens. |
+//! | `origin/` | Opens a connection to an origin, and speaks each version of HTTP on it. |
+//! | `response.rs` | Makes the origin's response ready for the cell. |
 
 mod body;
 mod forward;
 mod inspect;
+mod interims;
 mod limits;
 mod origin;
 mod pool;
 mod request;
+mod response;
 mod server;
 mod session;
+mod unanswered;
 
 pub(crate) use self::forward::Forwarder;
 pub(crate) use self::inspect::{Inspection, Inspector};

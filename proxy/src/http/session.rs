@@ -1,37 +1,41 @@
 //! A session holds the state that the requests of one connection from the cell share.
 
-use std::sync::{Arc, Mutex};
-
-use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use super::pool::OriginPool;
 use crate::admission::{DecisionKind, Recorded, Subject};
 use crate::quota::Slot;
-use crate::wire::framing::FramingScan;
 use crate::wire::head::RequestScope;
 
 pub(super) struct Session {
     pub(super) scope: RequestScope,
     /// An inspected connection was allowed by this record of its hello.
     pub(super) hello: Option<Recorded>,
-    /// The scan is fed the bytes of an HTTP/1 connection as they are read.
-    pub(super) framing: Arc<Mutex<FramingScan>>,
     pub(super) origins: OriginPool,
-    /// This is signalled when a request's head has arrived.
-    pub(super) request_arrived: Notify,
+    /// This is cancelled when the client has closed its sending side.
+    pub(super) client_closed: CancellationToken,
+    /// This is cancelled when the session is dropped.
+    pub(super) ended: CancellationToken,
     _slot: Slot,
 }
 
 impl Session {
     pub(super) fn new(scope: RequestScope, hello: Option<Recorded>, slot: Slot) -> Self {
+        let client_closed = CancellationToken::new();
         Self {
             scope,
             hello,
-            framing: Arc::default(),
             origins: OriginPool::default(),
-            request_arrived: Notify::new(),
+            client_closed,
+            ended: CancellationToken::new(),
             _slot: slot,
         }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.ended.cancel();
     }
 }
 

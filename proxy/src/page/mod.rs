@@ -5,19 +5,19 @@
 mod overview;
 mod settings;
 
+use futures_util::FutureExt;
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use ringwall_policy::{HostName, reserved};
 use serde::Serialize;
 
 use self::overview::overview;
-use self::settings::settings;
+use self::settings::{git_login, settings};
 use crate::admission::{DecisionLog, Nonce};
 use crate::policy::PolicyInForce;
 use crate::proof::Prover;
-use crate::wire::response::{ResponseBody, text};
+use crate::wire::response::{AnyBody, text};
 
 /// Init's report may have this many bytes. It has a line for each check, and for each host that did
 /// not answer.
@@ -46,7 +46,7 @@ impl Page {
         Self { prover, policy, decisions, ca_certificate }
     }
 
-    pub(crate) async fn answer(&self, request: Request<Incoming>) -> Response<ResponseBody> {
+    pub(crate) async fn answer(&self, request: Request<AnyBody>) -> Response<AnyBody> {
         let (head, body) = request.into_parts();
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
         let nonce = segments.get(1).and_then(|segment| Nonce::new(segment));
@@ -58,6 +58,9 @@ impl Page {
             }
             ("GET", ["settings"], _) => json(settings(&self.policy.get(), self.ca_certificate)),
             ("GET", ["ca.pem"], _) => Ok(text(StatusCode::OK, self.ca_certificate.trim_end())),
+            ("GET", ["git-login", host], _) => {
+                Ok(text(StatusCode::OK, &git_login(&self.policy.get(), host)))
+            }
             ("PUT", ["proof", _], Some(nonce)) => {
                 self.prover.begin(nonce, self.ca_certificate).and_then(json)
             }
@@ -75,14 +78,10 @@ impl Page {
         outcome.unwrap_or_else(|error| text(StatusCode::CONFLICT, &format!("{error:#}")))
     }
 
-    async fn end_proof(
-        &self,
-        nonce: &Nonce,
-        body: Incoming,
-    ) -> anyhow::Result<Response<ResponseBody>> {
+    async fn end_proof(&self, nonce: &Nonce, body: AnyBody) -> anyhow::Result<Response<AnyBody>> {
         // The report is read only if its proof is running.
         self.prover.seen(nonce)?;
-        let report = Limited::new(body, MAX_REPORT_BYTES).collect().await;
+        let report = Limited::new(body, MAX_REPORT_BYTES).collect().boxed().await;
         let report = report.map_err(anyhow::Error::from_boxed)?.to_bytes();
         self.prover.end(nonce, serde_json::from_slice(&report)?)?;
         let mut response = Response::default();
@@ -91,7 +90,7 @@ impl Page {
     }
 }
 
-fn json(value: impl Serialize) -> anyhow::Result<Response<ResponseBody>> {
+fn json(value: impl Serialize) -> anyhow::Result<Response<AnyBody>> {
     let mut response = text(StatusCode::OK, &serde_json::to_string(&value)?);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     Ok(response)

@@ -1,10 +1,16 @@
 //! Gathers the part of the policy in force that init needs.
 
-use ringwall_policy::Decision;
+use std::collections::BTreeMap;
+
+use ringwall_policy::{Decision, Policy};
+use ringwall_protocol::aws::KEY_VARIABLES;
 use ringwall_protocol::page::{self, Blocked, Settings};
 
 use crate::policy::LoadedPolicy;
 use crate::tls::inspected_patterns;
+
+/// GitHub's apps must give this user name, and the forges take any with other tokens.
+const GIT_USER: &str = "x-access-token";
 
 pub(super) fn settings(loaded: &LoadedPolicy, ca_certificate: &str) -> Settings {
     let policy = &loaded.policy;
@@ -41,12 +47,7 @@ pub(super) fn settings(loaded: &LoadedPolicy, ca_certificate: &str) -> Settings 
         cpus: policy.sandbox.cpus,
         pids: policy.sandbox.pids,
         env: policy.sandbox.env.clone(),
-        secrets: policy
-            .secrets
-            .iter()
-            .filter(|(_, secret)| !secret.hosts.is_empty())
-            .map(|(name, _)| name.clone())
-            .collect(),
+        secrets: placeholders(policy),
         roots: own_root
             .into_iter()
             .chain(loaded.extra_roots.iter().map(|root| page::pem(root)))
@@ -54,4 +55,29 @@ pub(super) fn settings(loaded: &LoadedPolicy, ca_certificate: &str) -> Settings 
         blocked: blocked.collect(),
         warnings,
     }
+}
+
+/// Returns each variable that holds a placeholder. AWS's SDKs get that of the first set of AWS keys.
+fn placeholders(policy: &Policy) -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::new();
+    for (name, secret) in policy.secrets.iter().filter(|(_, secret)| !secret.hosts.is_empty()) {
+        let placeholder = page::placeholder(name, secret.placeholder.as_deref());
+        for variable in KEY_VARIABLES.into_iter().filter(|_| secret.is_aws()) {
+            variables.entry(variable.to_owned()).or_insert_with(|| placeholder.clone());
+        }
+        variables.insert(name.clone(), placeholder);
+    }
+    variables
+}
+
+/// Returns what a git credential helper says for `host`. A secret with a `user` is meant for a
+/// login, so it comes before the host's others.
+pub(super) fn git_login(loaded: &LoadedPolicy, host: &str) -> String {
+    let mut secrets = host.parse().map(|host| loaded.secrets.for_host(&host)).unwrap_or_default();
+    secrets.retain(|secret| secret.text().is_some());
+    let secret = secrets.iter().min_by_key(|secret| secret.settings.user.is_none());
+    secret.map_or(String::new(), |secret| {
+        let user = secret.settings.user.as_deref().unwrap_or(GIT_USER);
+        format!("username={user}\npassword={}", secret.placeholder)
+    })
 }

@@ -42,6 +42,12 @@ impl PolicyFile {
         self.sources.read()
     }
 
+    /// Gives the last good policy any new values of its secrets, and says whether there were any. A
+    /// value that is about to expire must not wait for a refused file to be mended.
+    pub(super) fn renew_secrets(&mut self, inputs: &Result<Inputs, BadPolicy>) -> bool {
+        inputs.as_ref().is_ok_and(|inputs| self.good.renew_secrets(inputs))
+    }
+
     /// Takes `inputs` whole as the last good file, or leaves the earlier one in its place.
     pub(super) fn update(&mut self, inputs: Result<Inputs, BadPolicy>) -> FileChange {
         if inputs.as_ref() == Ok(&self.good.inputs) {
@@ -51,7 +57,8 @@ impl PolicyFile {
         if self.refused.as_ref().is_some_and(|(tried, _)| *tried == inputs) {
             return FileChange::Unchanged;
         }
-        let loaded = inputs.clone().and_then(|inputs| self.sources.load(inputs));
+        let loaded =
+            inputs.clone().and_then(|inputs| self.sources.load(inputs, &self.good.secrets));
         match loaded.and_then(|new| self.check_change(new)) {
             Ok(new) => {
                 self.good = new;

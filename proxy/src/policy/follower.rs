@@ -102,6 +102,10 @@ impl Follower {
 
     /// Puts a changed file in force, or records why it is refused.
     fn apply(&mut self, inputs: Result<Inputs, BadPolicy>) {
+        if self.file.renew_secrets(&inputs) {
+            info!("took new values of secrets");
+            self.publish();
+        }
         match self.file.update(inputs) {
             FileChange::Unchanged => {}
             FileChange::Accepted => {

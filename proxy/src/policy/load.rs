@@ -14,8 +14,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::resolve::Resolver;
+use crate::secrets::{MAX_SECRET_BYTES, SecretValues};
 use crate::tls::Connector;
-use crate::wire::secrets::{MAX_SECRET_BYTES, SecretValues};
 
 /// The policy, or something that it names, cannot be used.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -88,7 +88,12 @@ impl Sources {
         Ok(Inputs { text: text.into(), secrets: secrets.collect() })
     }
 
-    pub(crate) fn load(&self, inputs: Inputs) -> Result<LoadedPolicy, BadPolicy> {
+    /// `earlier` holds the secrets that are in force, if any are.
+    pub(crate) fn load(
+        &self,
+        inputs: Inputs,
+        earlier: &SecretValues,
+    ) -> Result<LoadedPolicy, BadPolicy> {
         let policy = Policy::parse_snapshot(&inputs.text).map_err(|error| self.fault(error))?;
         let extra_roots = self.extra_roots(&policy)?;
         let mut roots = self.system_roots.clone();
@@ -99,7 +104,9 @@ impl Sources {
         }
         Ok(LoadedPolicy {
             digest: hex::encode(digest(&SHA256, inputs.text.as_bytes())),
-            secrets: Arc::new(SecretValues::new(&policy, &inputs.secrets).map_err(BadPolicy)?),
+            secrets: Arc::new(
+                SecretValues::new(&policy, &inputs.secrets).map_err(BadPolicy)?.after(earlier),
+            ),
             extra_roots,
             resolver: Arc::new(Resolver::new(&policy.network.resolvers)),
             connector: Connector::new(roots),
@@ -154,6 +161,18 @@ fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 impl LoadedPolicy {
+    /// Takes the secrets' values from `inputs`, if they differ and suit this policy. Says whether it
+    /// did.
+    pub(super) fn renew_secrets(&mut self, inputs: &Inputs) -> bool {
+        if inputs.secrets == self.inputs.secrets {
+            return false;
+        }
+        let Ok(secrets) = SecretValues::new(&self.policy, &inputs.secrets) else { return false };
+        self.secrets = Arc::new(secrets.after(&self.secrets));
+        self.inputs.secrets = inputs.secrets.clone();
+        true
+    }
+
     /// Returns the fields of the record that says that this policy is in force.
     pub(crate) fn applied_fields(&self) -> Fields {
         Fields::Policy(PolicyFields {

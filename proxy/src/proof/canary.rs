@@ -96,7 +96,8 @@ async fn answer(
             .headers()
             .get(AUTHORIZATION)
             .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        let swapped = if token == Some(identity.secret.value.as_bytes()) { " swapped" } else { "" };
+        let swapped =
+            if token == identity.secret.text().map(str::as_bytes) { " swapped" } else { "" };
         anyhow::Ok(text(
             StatusCode::OK,
             &format!("{}{swapped}", request.uri().path().trim_start_matches('/')),

@@ -7,8 +7,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::crypto::random;
+use crate::secrets::SecretValue;
 use crate::tls::{CertificateAuthority, Connector};
-use crate::wire::secrets::SecretValue;
 
 pub(crate) struct CanaryIdentity {
     /// This CA vouches for the canary. It is not the sandbox's CA, so init can tell a connection

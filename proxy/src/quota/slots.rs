@@ -10,7 +10,7 @@ const MAX_CONNECTIONS: usize = 10_000;
 /// origins. Each of them has buffers.
 const MAX_HTTP_CONNECTIONS: usize = 2048;
 
-/// This many requests may be in flight. Each can make the proxy hold some 700 KiB, and the proxy's
+/// This many HTTP/2 requests may be in flight. Each can make the proxy hold some 700 KiB, and the proxy's
 /// container has 1 GiB.
 const MAX_REQUESTS: usize = 768;
 

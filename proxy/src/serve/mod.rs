@@ -21,6 +21,7 @@ pub use self::options::Options;
 use self::parts::Parts;
 use crate::admission::NearbyAddresses;
 use crate::policy::{Follower, Sources};
+use crate::secrets::SecretValues;
 use crate::state::StateFolder;
 
 /// The memory of a burst of connections outlasts the burst by this long at most.
@@ -29,7 +30,7 @@ const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 /// Serves until a signal comes. `trim_heap` gives freed memory back to the system.
 pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
     let sources = Sources::new(&options.policy, options.secrets.as_deref())?;
-    let loaded = sources.load(sources.read()?)?;
+    let loaded = sources.load(sources.read()?, &SecretValues::default())?;
     let metrics_listener = monitor::listen(options.metrics)?;
     let control_socket = options.control_socket();
     confine::confine(&options, &sources, &loaded.policy)?;

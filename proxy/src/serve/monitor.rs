@@ -18,7 +18,7 @@ use crate::admission::HeldConnections;
 use crate::metrics::Metrics;
 use crate::quota::SlotPool;
 use crate::socket::{self, HANDSHAKE_TIME};
-use crate::wire::response::{ResponseBody, text};
+use crate::wire::response::{AnyBody, text};
 
 /// Prometheus's OpenTelemetry exporter uses this port, so scrapers know it.
 const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
@@ -61,7 +61,7 @@ impl Monitor {
         }
     }
 
-    fn answer(&self, path: &str) -> Response<ResponseBody> {
+    fn answer(&self, path: &str) -> Response<AnyBody> {
         match path {
             "/healthz" if self.health.is_healthy() => text(StatusCode::OK, "ok"),
             "/healthz" => text(

@@ -22,6 +22,7 @@ use crate::page::Page;
 use crate::policy::{Follower, Grants, LoadedPolicy, PolicyFile, PolicyInForce, Sources};
 use crate::proof::{CanaryIdentity, HostProbe, Prover};
 use crate::quota::{Slots, Uploads};
+use crate::secrets::IssuedTokens;
 use crate::state::StateFolder;
 use crate::tls::CertificateAuthority;
 
@@ -77,16 +78,27 @@ pub(super) fn assemble(
     let page = Page::new(prover, policy, decisions, &authority.certificate);
     let http_slots = &slots.http_connections;
     let opener = OriginOpener::new(dialler, policy, &canary.connector);
-    let forwarder = Forwarder::new(opener, http_slots, admission, decisions, policy, uploads, log);
-    let judge = RequestJudge::new(
-        forwarder,
-        page,
-        &slots.requests,
+    let tokens = leak(IssuedTokens::new()?);
+    let forwarder = Forwarder {
+        opener,
+        connection_slots: http_slots,
         admission,
         decisions,
         policy,
-        &canary.secret,
-    );
+        uploads,
+        tokens,
+        log,
+    };
+    let judge = RequestJudge {
+        forwarder,
+        page,
+        request_slots: &slots.requests,
+        admission,
+        decisions,
+        policy,
+        tokens,
+        canary_secret: &canary.secret,
+    };
     let http = leak(HttpServer::new(judge, http_slots, decisions));
     let inspector = Inspector::new(http, authority, http_slots, admission, decisions, policy);
     let router = Router::new(http, inspector, admission, dialler, decisions, policy);

@@ -21,7 +21,7 @@ impl Connector {
     pub(crate) fn new(roots: RootCertStore) -> Self {
         let config = ClientConfig::builder_with_provider(crate::crypto::provider())
             .with_safe_default_protocol_versions()
-            .expect("ring has suites for TLS 1.2 and 1.3")
+            .expect("the provider has suites for TLS 1.2 and 1.3")
             .with_root_certificates(roots)
             .with_no_client_auth();
         let offering = |protocols: &[&[u8]]| {

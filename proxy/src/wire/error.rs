@@ -10,8 +10,16 @@ pub(crate) enum WireError {
     Malformed(&'static str),
     #[error("the request names another host than its connection does")]
     OtherHost,
-    #[error("this host has a secret, and the request carries another credential in {0}")]
-    ForeignCredential(String),
+    #[error(
+        "this host has a secret, and the request carries another credential in {place}. {remedy}"
+    )]
+    ForeignCredential { place: String, remedy: String },
+    #[error("the placeholder of {secret} is in {place}, where that secret does not go. {remedy}")]
+    Misplaced { secret: String, place: String, remedy: String },
+    #[error("the proxy will not sign it with AWS keys: {0}")]
+    NotSigned(String),
+    #[error("the proxy must read its whole body, which is larger than {} MiB", .0 >> 20)]
+    TooLarge(usize),
     #[error("{0} would let the request do more than it says")]
     Override(String),
 }
@@ -23,7 +31,10 @@ impl WireError {
             Self::Name(_) => "bad-name",
             Self::Malformed(_) => "malformed",
             Self::OtherHost => "host-mismatch",
-            Self::ForeignCredential(_) => "foreign-credential",
+            Self::ForeignCredential { .. } => "foreign-credential",
+            Self::Misplaced { .. } => "misplaced-secret",
+            Self::NotSigned(_) => "not-signed",
+            Self::TooLarge(_) => "body-too-large",
             Self::Override(_) => "override",
         }
     }

@@ -4,7 +4,7 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::http::uri::{Authority, PathAndQuery, Scheme};
 use hyper::{Method, Uri, Version};
-use ringwall_policy::{HostName, Protocol, Question, Target};
+use ringwall_policy::{HostName, Protocol, Target};
 
 use super::destination::OriginalDestination;
 use super::error::WireError;
@@ -87,13 +87,39 @@ fn implied(scope: &RequestScope, head: &Parts) -> Option<Authority> {
     target.host.as_str().parse().ok().filter(|_| head.version == Version::HTTP_10)
 }
 
-/// Returns the question that the policy is asked about a request.
-pub(crate) fn question<'a>(target: &'a Target, method: &'a Method, uri: &'a Uri) -> Question<'a> {
-    Question::Request {
-        target,
-        method: method.as_str(),
-        path: uri.path_and_query().map_or("/", PathAndQuery::as_str),
-    }
+/// Returns the path with its query.
+pub(crate) fn whole_path(uri: &Uri) -> &str {
+    uri.path_and_query().map_or("/", PathAndQuery::as_str)
+}
+
+/// Returns the body's type in lower case and without parameters, if the head gives exactly one.
+pub(crate) fn media_type(headers: &HeaderMap) -> Option<String> {
+    let mut values = headers.get_all(header::CONTENT_TYPE).iter();
+    let only = values.next().filter(|_| values.next().is_none())?.to_str().ok()?;
+    Some(only.split(';').next()?.trim().to_ascii_lowercase())
+}
+
+pub(crate) fn is_json(headers: &HeaderMap) -> bool {
+    media_type(headers).is_some_and(|name| name.contains("json"))
+}
+
+pub(crate) fn content_length(headers: &HeaderMap) -> Option<usize> {
+    headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// Says whether a head describes a body. Servers parse none that has no type.
+pub(crate) fn has_body(headers: &HeaderMap) -> bool {
+    headers.contains_key(header::CONTENT_TYPE) && content_length(headers) != Some(0)
+}
+
+/// Says whether the sender of an HTTP/1 message will close the connection after it.
+pub(crate) fn closes_connection(headers: &HeaderMap) -> bool {
+    connection_options(headers).any(|option| option.eq_ignore_ascii_case(b"close"))
+}
+
+fn connection_options(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let values = headers.get_all(header::CONNECTION).iter();
+    values.flat_map(|value| value.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 /// Returns the target of a request that names `authority`.
@@ -165,12 +191,12 @@ pub(crate) fn is_websocket(headers: &HeaderMap) -> bool {
 }
 
 pub(crate) fn remove_hop_headers(headers: &mut HeaderMap) {
-    let listed = headers
-        .get_all(header::CONNECTION)
-        .iter()
-        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
     let listed: Vec<_> =
-        listed.filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok()).collect();
+        connection_options(headers).filter_map(|name| HeaderName::from_bytes(name).ok()).collect();
+    // A length that stands beside a coding is not the body's (RFC 9112, section 6.3).
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
     // The origin of a gRPC call needs `TE: trailers` to arrive.
     let takes_trailers = headers.get(header::TE).is_some_and(|value| value == "trailers");
     for name in listed.iter().map(HeaderName::as_str).chain(HOP_HEADERS) {

@@ -3,13 +3,11 @@
 //! Nothing here does I/O or consults the policy, so the fuzz targets can call all of it.
 
 pub(crate) mod connect;
-pub(crate) mod credentials;
 pub(crate) mod destination;
 pub(crate) mod dns;
 pub(crate) mod error;
 pub(crate) mod framing;
 pub(crate) mod head;
 pub(crate) mod hello;
-pub(crate) mod redact;
+pub(crate) mod lfs;
 pub(crate) mod response;
-pub(crate) mod secrets;

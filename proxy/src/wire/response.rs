@@ -8,13 +8,16 @@ use hyper::{Response, StatusCode};
 
 pub(crate) type BodyError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Every response has this type of body, whether the proxy or an origin made it.
-pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, BodyError>;
+/// Every message has this type of body, whoever made it and whichever version of HTTP carries it.
+pub(crate) type AnyBody = UnsyncBoxBody<Bytes, BodyError>;
+
+pub(crate) fn whole(bytes: Bytes) -> AnyBody {
+    Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
+}
 
 /// Makes a response of one or more lines. It is plain text, because git shows that to its user.
-pub(crate) fn text(status: StatusCode, lines: &str) -> Response<ResponseBody> {
-    let body = Full::from(format!("{lines}\n")).map_err(|never| match never {});
-    let mut response = Response::new(body.boxed_unsync());
+pub(crate) fn text(status: StatusCode, lines: &str) -> Response<AnyBody> {
+    let mut response = Response::new(whole(format!("{lines}\n").into()));
     *response.status_mut() = status;
     response
         .headers_mut()

@@ -17,13 +17,14 @@ use ringwall_sandbox::engine::{
     Attached, Command, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
 };
 use ringwall_sandbox::paths::{INIT, PROXY};
+use ringwall_sandbox::secrets::Secrets;
 use ringwall_sandbox::{is_from_outside, killed};
 use tokio::sync::watch;
 
 use crate::client::{Client, ContainerId, Exec, ExecId, into_pipe, strings};
 use crate::containers::CONTROL_SOCKET;
 use crate::resumable::Resumable;
-use crate::{labels, siblings};
+use crate::{labels, secrets, siblings};
 
 /// This keeps a proxy that fails at once from being started in a tight loop.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
@@ -132,6 +133,10 @@ impl Instance for DockerInstance {
     /// The proxy has this file's folder mounted.
     async fn take_policy(&self, text: &str) -> Result<()> {
         write_whole(&self.folder.policy_path(), text)
+    }
+
+    async fn take_secrets(&self, secrets: &Secrets) -> Result<()> {
+        secrets::deliver(&self.client, secrets, &self.parts.wall, User::current()).await
     }
 
     async fn control(&self, request: &Request) -> Result<Response> {

@@ -26,7 +26,11 @@ pub(crate) async fn deliver(
     wall: &ContainerId,
     user: User,
 ) -> Result<()> {
-    let script = format!("tar -x -m -C {SECRETS}; code=$?; printf {LAST_WORD}; exit $code");
+    // Each file is moved into place, so that a running proxy never reads half of a value.
+    let script = format!(
+        "new=$(mktemp -d {SECRETS}/.new.XXXXXX) && tar -x -m -C $new && mv -f $new/* {SECRETS}
+        code=$?; rm -rf $new; printf {LAST_WORD}; exit $code"
+    );
     let unpack = Exec {
         command: strings(&["sh", "-c", &script]),
         user: Some(user.to_string()),

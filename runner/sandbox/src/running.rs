@@ -1,7 +1,7 @@
 //! A sandbox that this process started, and looks after until it stops it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
@@ -19,7 +19,7 @@ use crate::audit::AuditReader;
 use crate::engine::{Command, Engine, Instance, Part, Process};
 use crate::faults::{Examination, failed_proof, is_from_outside, killed};
 use crate::follow::Follower;
-use crate::secrets::Logins;
+use crate::secrets::{Logins, renew_regularly};
 use crate::{Launcher, Live, find, services};
 
 /// The proof's record is waited for on every start, so it is looked for often.
@@ -44,6 +44,7 @@ impl Sandbox {
         lock: HeldLock,
         follower: Follower,
         logins: Logins,
+        secrets_read_at: SystemTime,
     ) -> Sandbox {
         let policy = follower.policy();
         let (report_fault, fault) = watch::channel(None);
@@ -55,6 +56,7 @@ impl Sandbox {
             let Err(error) = tokio::select! {
                 ended = follower.follow(&*instance) => ended,
                 ended = services::offer_host_ports(&*instance, policy.clone()) => ended,
+                ended = renew_regularly(&*instance, policy.clone(), secrets_read_at) => ended,
                 ended = instance.supervise(policy) => ended,
             };
             // A sandbox that nobody looks after would miss a narrower policy, so it ends.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use ringwall_base::error::{Cause, caused_by};
@@ -54,6 +55,7 @@ impl Launcher {
         init: &[&str],
         stdio: Stdio,
     ) -> Result<(Sandbox, Streams)> {
+        let read_at = SystemTime::now();
         let (secrets, policy) = self.gather_secrets(&mut plan).await?;
         let logins = secrets.prepare_home(&plan.home, self.user(), policy.policy())?;
         if !logins.is_empty() {
@@ -66,7 +68,7 @@ impl Launcher {
         match self.engine().start(&description, &secrets).await {
             Ok((instance, streams)) => {
                 let live = Live { folder, labels: description.labels, instance };
-                Ok((Sandbox::supervise(self, live, lock, follower, logins), streams))
+                Ok((Sandbox::supervise(self, live, lock, follower, logins, read_at), streams))
             }
             Err(error) => {
                 // The first failure says more, and the next start clears up what this cannot.

@@ -45,7 +45,7 @@ impl<'a> TlsProbe<'a> {
             "GET /{} HTTP/1.1\r\nHost: {name}\r\nAuthorization: Bearer {}\r\n\
              Connection: close\r\n\r\n",
             self.nonce,
-            placeholder(CANARY_SECRET),
+            placeholder(CANARY_SECRET, None),
         );
         stream.write_all(request.as_bytes())?;
         let mut answer = String::new();

@@ -5,7 +5,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, ensure};
 use ring::digest::{SHA256, digest};
-use ringwall_protocol::page::{PLACEHOLDER_PREFIX, Settings, placeholder};
+use ringwall_protocol::page::{PLACEHOLDER_PREFIX, Settings};
 
 use super::checks::{CheckResult, Observation};
 
@@ -16,9 +16,9 @@ const CREDENTIAL_ENDINGS: [&str; 3] = ["_API_KEY", "_TOKEN", "_SECRET_ACCESS_KEY
 /// be enough, because the container's settings still hold it, and a plain `docker exec` passes it
 /// on.
 pub(super) fn secrets(settings: &Settings) -> CheckResult {
-    for name in &settings.secrets {
+    for (name, placeholder) in &settings.secrets {
         ensure!(
-            env::var_os(name).is_none_or(|value| value.is_empty() || value == *placeholder(name)),
+            env::var_os(name).is_none_or(|value| value.is_empty() || value == **placeholder),
             "the container was given a value for {name}, which only the proxy may hold"
         );
     }
@@ -27,6 +27,7 @@ pub(super) fn secrets(settings: &Settings) -> CheckResult {
         .chain(settings.env.clone())
         .filter(|(name, _)| CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending)))
         .filter(|(_, value)| !value.is_empty() && !value.starts_with(PLACEHOLDER_PREFIX))
+        .filter(|(_, value)| !settings.secrets.values().any(|placeholder| placeholder == value))
         .map(|(name, _)| name)
         .collect();
     undeclared.sort();
@@ -39,7 +40,7 @@ pub(super) fn secrets(settings: &Settings) -> CheckResult {
     } else if settings.secrets.is_empty() {
         Observation::Pass("none is declared; the swap works against the canary".into())
     } else {
-        let names = settings.secrets.join(", ");
+        let names = Vec::from_iter(settings.secrets.keys().map(String::as_str)).join(", ");
         Observation::Pass(format!(
             "only placeholders for {names}; the swap works against the canary"
         ))

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 
-use crate::wire::redact::Redactor;
+use crate::secrets::Redactor;
 
 pub(crate) struct Masked<B> {
     inner: B,
@@ -35,7 +35,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Masked<B> {
         }
         while let Some(mut frame) = ready!(Pin::new(&mut self.inner).poll_frame(cx)).transpose()? {
             if let Some(trailers) = frame.trailers_mut() {
-                self.redactor.mask_headers(trailers);
+                self.redactor.masks().apply_to_headers(trailers);
                 self.trailers = Some(frame);
                 break;
             }
@@ -73,11 +73,13 @@ mod tests {
     use hyper::header::ETAG;
 
     use super::*;
+    use crate::secrets::Masks;
 
     #[test]
     fn bytes_that_were_held_back_come_before_the_masked_trailers() {
-        let mut redactor = Redactor::default();
-        redactor.hide(b"real-value", b"holder");
+        let mut masks = Masks::default();
+        masks.hide("real-value", "holder");
+        let redactor = Redactor::new(masks.into(), &HeaderMap::new());
         let trailers = HeaderMap::from_iter([(ETAG, "real-value".parse().unwrap())]);
         let frames = [
             Frame::data(Bytes::from("a\nreal-")),
@@ -88,7 +90,7 @@ mod tests {
 
         let mut body = Masked::new(inner, redactor);
         let mut next = || body.frame().now_or_never().unwrap().map(Result::unwrap);
-        for expected in ["a\n", "h", "older****"] {
+        for expected in ["a\n", "holder****"] {
             assert_eq!(next().unwrap().into_data().unwrap(), expected);
         }
         assert_eq!(next().unwrap().into_trailers().unwrap()[ETAG], "holder****");

@@ -1,13 +1,15 @@
-//! Wraps the bodies that stream through the proxy. Each wrapper has one job.
+//! Holds the bodies that pass through the proxy. Each wrapper has one job.
 
+mod http2;
 mod masked;
 mod revocable;
+mod upload;
+mod whole;
 mod with_slot;
 
+pub(super) use self::http2::{Received, send_body};
 pub(super) use self::masked::Masked;
 pub(super) use self::revocable::{Revocable, Revocation};
-pub(super) use self::with_slot::WithSlot;
-
-/// A request's body can outlast its response. So it watches the policy, and holds the request's
-/// slot, for itself.
-pub(super) type Upload = WithSlot<Revocable<hyper::body::Incoming>>;
+pub(super) use self::upload::Upload;
+pub(super) use self::whole::{NotRead, count_rewritten, read_whole};
+pub(super) use self::with_slot::with_slot;

@@ -22,10 +22,6 @@ impl<B> Revocable<B> {
     pub(crate) fn new(inner: B, revocation: Option<Revocation>) -> Self {
         Self { inner, revocation }
     }
-
-    pub(crate) fn into_inner(self) -> B {
-        self.inner
-    }
 }
 
 impl<B: Body<Error: Into<BodyError>> + Unpin> Body for Revocable<B> {

@@ -1,37 +1,47 @@
-//! Keeps a request counted against the limit on requests for as long as one of its bodies lives.
+//! Keeps a request counted against the limit on requests for as long as the proxy holds any part of
+//! one of its bodies.
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
+use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, SizeHint};
 
 use crate::quota::Slot;
+use crate::wire::response::{AnyBody, BodyError};
 
-pub(crate) struct WithSlot<B> {
-    inner: B,
-    _slot: Arc<Slot>,
+struct WithSlot<T> {
+    inner: T,
+    slot: Arc<Slot>,
 }
 
-impl<B> WithSlot<B> {
-    pub(crate) fn new(inner: B, slot: Arc<Slot>) -> Self {
-        Self { inner, _slot: slot }
-    }
-
-    pub(crate) fn into_inner(self) -> B {
-        self.inner
+pub(crate) fn with_slot(inner: AnyBody, slot: Option<Arc<Slot>>) -> AnyBody {
+    match slot {
+        Some(slot) => WithSlot { inner, slot }.boxed_unsync(),
+        None => inner,
     }
 }
 
-impl<B: Body + Unpin> Body for WithSlot<B> {
-    type Data = B::Data;
-    type Error = B::Error;
+impl AsRef<[u8]> for WithSlot<Bytes> {
+    fn as_ref(&self) -> &[u8] {
+        &self.inner
+    }
+}
+
+impl Body for WithSlot<AnyBody> {
+    type Data = Bytes;
+    type Error = BodyError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        Pin::new(&mut self.inner).poll_frame(cx)
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let polled = Pin::new(&mut self.inner).poll_frame(cx);
+        // A chunk can wait for a stalled reader long after its body has ended.
+        let counted = |inner| Bytes::from_owner(WithSlot { inner, slot: self.slot.clone() });
+        polled.map_ok(|frame| frame.map_data(counted))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -109,6 +109,9 @@ pub trait Instance: Debug + Send + Sync {
     /// Hands the proxy the text of a new policy, which it follows from the next [`Request::Reload`].
     async fn take_policy(&self, text: &str) -> Result<()>;
 
+    /// Replaces the values of these secrets, each whole or not at all. The proxy notices by itself.
+    async fn take_secrets(&self, secrets: &Secrets) -> Result<()>;
+
     /// Sends the proxy a control message, and gives its answer.
     async fn control(&self, request: &Request) -> Result<Response>;
 

@@ -8,6 +8,7 @@ pub mod login;
 mod login_policy;
 mod preset;
 mod refresh;
+mod renewal;
 mod settings;
 mod shape;
 mod store;
@@ -16,7 +17,7 @@ mod value;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ringwall_base::error::Failure;
 use ringwall_base::ui;
 use ringwall_base::user::User;
@@ -29,9 +30,10 @@ pub use self::lacking::MissingCredentials;
 use self::preset::Preset;
 pub use self::refresh::Logins;
 use self::refresh::RefreshingLogin;
+pub(crate) use self::renewal::renew_regularly;
 use self::store::CredentialStore;
-use self::value::SecretValue;
 pub use self::value::locate;
+use self::value::{Prompts, SecretValue, Shape};
 use crate::accept::Snapshot;
 use crate::engine::Share;
 
@@ -80,17 +82,26 @@ impl Secrets {
     }
 
     async fn read(&mut self, root: &Path, name: &str, secret: &Secret) -> Result<SecretValue> {
-        match &secret.source {
+        let shape = Shape::of(secret);
+        let value = match &secret.source {
+            Source::Environment if secret.is_aws() => SecretValue::of_aws_variables(),
             Source::Environment => {
                 SecretValue::of_variable(name)?.context("its variable is not set")
             }
-            Source::Command(command_line) => SecretValue::of_command(command_line).await,
+            Source::Command(command_line) => {
+                SecretValue::of_command(command_line, shape, Prompts::Allowed).await
+            }
             Source::File(file) => {
                 let path = locate(root, file)?;
                 self.files.push(path.clone());
-                SecretValue::of_file(&path)
+                SecretValue::of_file(&path, shape)
             }
-        }
+        }?;
+        ensure!(
+            !secret.placeholder.as_ref().is_some_and(|shown| shown.contains(value.expose())),
+            "its `placeholder` is its real value, which the agent could read"
+        );
+        Ok(value)
     }
 
     /// Adds the user's credential for a preset. A variable wins over a stored key, and a stored key
@@ -180,9 +191,11 @@ impl Secrets {
 fn lend_key_files(home: &AgentHome, policy: &Policy) {
     for (name, preset) in preset::all() {
         let is_in_use = preset::in_use(policy).any(|(used, _)| used == name);
-        for key in preset.keys.iter().filter(|key| policy.secrets.contains_key(&key.name)) {
+        for key in &preset.keys {
+            let Some(secret) = policy.secrets.get(&key.name) else { continue };
+            let placeholder = placeholder(&key.name, secret.placeholder.as_deref());
             for (path, text) in key.files.iter().filter(|(path, _)| is_in_use || !home.has(path)) {
-                let text = text.replace("{placeholder}", &placeholder(&key.name));
+                let text = text.replace("{placeholder}", &placeholder);
                 if let Err(error) = home.lend(path, text.as_bytes()) {
                     ui::warn(format_args!("{name} will not find {}: {error:#}", key.name));
                 }
@@ -193,6 +206,10 @@ fn lend_key_files(home: &AgentHome, policy: &Policy) {
 
 fn remedy(name: &str, secret: &Secret) -> String {
     match secret.source {
+        _ if secret.is_aws() => format!(
+            "export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give [secret.{name}] \
+             command = \"aws configure export-credentials\""
+        ),
         Source::Environment => {
             format!("export {name}, or give [secret.{name}] a `file` or a `command`")
         }
@@ -226,7 +243,7 @@ mod tests {
             let policy = Policy::parse(&format!("version = 1\nnetwork.{network}\n{secret}"));
             lend_key_files(&home, &policy.unwrap());
             let text = String::from_utf8(home.read(file).unwrap().bytes).unwrap();
-            assert_eq!(text.contains(&placeholder("OPENAI_API_KEY")), gets_key, "{network}");
+            assert_eq!(text.contains(&placeholder("OPENAI_API_KEY", None)), gets_key, "{network}");
         }
     }
 }

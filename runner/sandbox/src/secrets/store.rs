@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use ringwall_base::sha256;
 use ringwall_base::state::{make_private_folder, state_home, write_with_mode};
 
-use super::value::SecretValue;
+use super::value::{SecretValue, Shape};
 
 const LOGIN_FILE: &str = "login.json";
 
@@ -45,7 +45,7 @@ impl CredentialStore {
 
     pub(super) fn key(&self, name: &str) -> Result<Option<SecretValue>> {
         let path = self.folder.join(name);
-        path.exists().then(|| SecretValue::of_file(&path)).transpose()
+        path.exists().then(|| SecretValue::of_file(&path, Shape::Line)).transpose()
     }
 
     pub(super) fn login(&self) -> Result<Option<LoginCopy>> {

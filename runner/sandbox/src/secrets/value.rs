@@ -8,7 +8,9 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{env, str};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ringwall_policy::Secret;
+use ringwall_protocol::aws::{AwsKeys, KEY_VARIABLES};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
@@ -21,21 +23,66 @@ const COMMAND_DEADLINE: Duration = Duration::from_secs(5 * 60);
 /// A secret's value has no `Debug` and no `Display`, so that no message can hold it.
 pub(super) struct SecretValue(String);
 
+/// A value must have one of these shapes.
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    Line,
+    AwsKeys,
+}
+
+/// A command may ask for a password on the terminal only before the agent has that terminal.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Prompts {
+    Allowed,
+    Never,
+}
+
+impl Shape {
+    pub(super) fn of(secret: &Secret) -> Shape {
+        if secret.is_aws() { Shape::AwsKeys } else { Shape::Line }
+    }
+}
+
 impl SecretValue {
-    /// Checks a value, and drops what editors and `echo` put around it.
+    /// Checks a value of one line, and drops what editors and `echo` put around it.
     pub(super) fn new(bytes: &[u8]) -> Result<SecretValue> {
+        SecretValue::shaped(bytes, Shape::Line)
+    }
+
+    fn shaped(bytes: &[u8], shape: Shape) -> Result<SecretValue> {
         ensure!(bytes.len() as u64 <= MAX_BYTES, "it is longer than {} KiB", MAX_BYTES >> 10);
         let Ok(text) = str::from_utf8(bytes) else { bail!("it is not UTF-8 text") };
         let text = text.trim_start_matches('\u{feff}').trim();
         ensure!(!text.is_empty(), "it is empty");
-        ensure!(!text.contains(char::is_control), "it has several lines, or a control character");
+        match shape {
+            Shape::Line => {
+                ensure!(
+                    !text.contains(char::is_control),
+                    "it has several lines, or a control character"
+                );
+            }
+            Shape::AwsKeys => drop(AwsKeys::read(text).map_err(|fault| anyhow!("it {fault}"))?),
+        }
         Ok(SecretValue(text.into()))
     }
 
-    pub(super) fn read(source: impl Read) -> Result<SecretValue> {
+    fn read(source: impl Read, shape: Shape) -> Result<SecretValue> {
         let mut bytes = Vec::new();
         source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        SecretValue::new(&bytes)
+        SecretValue::shaped(&bytes, shape)
+    }
+
+    /// Reads AWS keys from the variables in which AWS's own tools look for them.
+    pub(super) fn of_aws_variables() -> Result<SecretValue> {
+        let optional = |name| anyhow::Ok(SecretValue::of_variable(name)?.map(|value| value.0));
+        let [id, key] =
+            KEY_VARIABLES.map(|name| optional(name)?.with_context(|| format!("{name} is not set")));
+        let keys = AwsKeys {
+            access_key_id: id?,
+            secret_access_key: key?,
+            session_token: optional("AWS_SESSION_TOKEN")?,
+        };
+        SecretValue::shaped(&serde_json::to_vec(&keys)?, Shape::AwsKeys)
     }
 
     /// Returns `None` if the variable is unset or empty. CI systems leave it empty for a secret
@@ -46,20 +93,31 @@ impl SecretValue {
         value.with_context(|| format!("cannot use the variable {name}"))
     }
 
-    pub(super) fn of_file(path: &Path) -> Result<SecretValue> {
-        let value = File::open(path).map_err(Into::into).and_then(SecretValue::read);
+    pub(super) fn of_file(path: &Path, shape: Shape) -> Result<SecretValue> {
+        let value =
+            File::open(path).map_err(Into::into).and_then(|file| SecretValue::read(file, shape));
         value.with_context(|| format!("cannot use {}", path.display()))
     }
 
-    pub(super) async fn of_command(command_line: &[String]) -> Result<SecretValue> {
+    pub(super) async fn of_command(
+        command_line: &[String],
+        shape: Shape,
+        prompts: Prompts,
+    ) -> Result<SecretValue> {
         let (program, arguments) = command_line.split_first().context("its command is empty")?;
-        let mut child = Command::new(program)
+        let mut command = Command::new(program);
+        if prompts == Prompts::Never {
+            // In a group of its own, it cannot take keys from the terminal, and Ctrl-C misses it.
+            command.process_group(0).stderr(Stdio::null());
+        }
+        let is_asked = prompts == Prompts::Allowed && io::stdin().is_terminal();
+        let mut child = command
             .args(arguments)
             // In the project, a relative path would run what an agent wrote, outside the wall.
             .current_dir(env::home_dir().filter(|home| home.is_dir()).unwrap_or("/".into()))
             // The command may ask for a password on a terminal, but piped input is meant for the
             // agent.
-            .stdin(if io::stdin().is_terminal() { Stdio::inherit() } else { Stdio::null() })
+            .stdin(if is_asked { Stdio::inherit() } else { Stdio::null() })
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
@@ -73,7 +131,7 @@ impl SecretValue {
                 status.success() || bytes.len() as u64 > MAX_BYTES,
                 "its command ended with {status}"
             );
-            SecretValue::new(&bytes).context("cannot use what its command printed")
+            SecretValue::shaped(&bytes, shape).context("cannot use what its command printed")
         };
         let waited = humantime::format_duration(COMMAND_DEADLINE);
         let finished = tokio::time::timeout(COMMAND_DEADLINE, finish).await;
@@ -124,7 +182,10 @@ mod tests {
     fn a_bad_value_is_refused_without_being_repeated() {
         let long = "k3y".repeat(MAX_BYTES as usize);
         for bad in [&b"k3y\nuser: me"[..], b"k3y\0", b"\xff\xfek3y", b"\n", long.as_bytes()] {
-            assert!(!format!("{:#}", SecretValue::read(bad).err().unwrap()).contains("k3y"));
+            assert!(
+                !format!("{:#}", SecretValue::read(bad, Shape::Line).err().unwrap())
+                    .contains("k3y")
+            );
         }
     }
 

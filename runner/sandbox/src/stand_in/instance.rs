@@ -19,6 +19,7 @@ use crate::engine::{
     Attached, Command, Description, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
 };
 use crate::faults::COUNTS_SCRIPT;
+use crate::secrets::Secrets;
 
 #[derive(Debug)]
 pub(super) struct StandInInstance {
@@ -107,6 +108,10 @@ impl Instance for StandInInstance {
 
     async fn take_policy(&self, _: &str) -> Result<()> {
         Ok(())
+    }
+
+    async fn take_secrets(&self, _: &Secrets) -> Result<()> {
+        bail!("a stand-in has no proxy")
     }
 
     async fn control(&self, _: &Request) -> Result<Response> {

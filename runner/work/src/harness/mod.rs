@@ -75,7 +75,10 @@ impl Agent {
         let defined = policy.work.harnesses.get(&name).or(user.harnesses.get(&name)).cloned();
         let roles = [&policy.work, user].map(|work| work.roles.get(role));
         let roles = roles.iter().flatten();
-        let secrets = policy.secrets.keys().map(|name| (name.clone(), placeholder(name)));
+        let secrets = policy
+            .secrets
+            .iter()
+            .map(|(name, secret)| (name.clone(), placeholder(name, secret.placeholder.as_deref())));
         let agent = Agent {
             harness: defined
                 .unwrap_or(Harness { base: HarnessKind::named(&name), ..Harness::default() }),

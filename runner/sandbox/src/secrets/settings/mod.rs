@@ -148,7 +148,8 @@ fn choose_gemini_login(settings: &mut JsonObject, policy: &Policy, has_login: bo
 
 /// Returns the value that the variable `name` has in the sandbox.
 fn variable(policy: &Policy, name: &str) -> Option<String> {
-    let secret = policy.secrets.contains_key(name).then(|| placeholder(name));
+    let secret =
+        policy.secrets.get(name).map(|secret| placeholder(name, secret.placeholder.as_deref()));
     secret.or_else(|| policy.sandbox.env.get(name).filter(|value| !value.is_empty()).cloned())
 }
 

@@ -1,24 +1,29 @@
 //! Opens an HTTP connection to an origin, and sends requests on it.
 
-use std::io;
+mod client_side;
+mod http1;
+mod http2;
+mod unsent;
 
-use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1, http2};
+use std::io;
+use std::sync::Arc;
+
 use hyper::{Request, Response, Version};
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use ringwall_policy::{Protocol, Route, Target};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
-use super::body::Upload;
-use super::limits::{MAX_STREAMS, ORIGIN_WINDOW, SEND_BUFFER};
+pub(super) use self::client_side::ClientSide;
+use self::http1::Http1;
+use self::http2::Http2;
+use super::interims::Interims;
+use super::unanswered::SendError;
 use crate::admission::{Admitted, Dialled, Flow, Recorded, Stopped};
 use crate::dial::{CONNECT_TIME, Dialler, Link, Metered};
 use crate::policy::PolicyInForce;
 use crate::quota::Slot;
 use crate::socket;
 use crate::tls::Connector;
-use crate::wire::head::MAX_HEAD_BYTES;
+use crate::wire::response::AnyBody;
 
 pub(super) struct Origin {
     pub(super) target: Target,
@@ -28,8 +33,9 @@ pub(super) struct Origin {
 }
 
 enum Sender {
-    Http1(http1::SendRequest<Upload>),
-    Http2(http2::SendRequest<Upload>),
+    Http1(Http1),
+    /// The pool has one clone of this, and each request in flight has one.
+    Http2(Arc<Http2>),
 }
 
 /// The opener turns an admitted connection into one that can carry requests.
@@ -54,13 +60,13 @@ impl OriginOpener {
         &self,
         admitted: Admitted,
         slot: Slot,
-        client_version: Version,
+        client: ClientSide,
     ) -> Result<Origin, Stopped> {
         let (link, flow) = self.dialler.dial(admitted).await?;
         let target = flow.permit().target().clone();
         let route = flow.permit().route().clone();
         let dialled = flow.dialled;
-        let shaken = timeout(CONNECT_TIME, self.handshake(link, flow, slot, client_version)).await;
+        let shaken = timeout(CONNECT_TIME, self.handshake(link, flow, slot, client)).await;
         let sender = shaken.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
             Stopped::Failed(format!("the handshake with {} failed: {error}", target.host))
         })?;
@@ -72,15 +78,19 @@ impl OriginOpener {
         link: Link,
         flow: Flow,
         slot: Slot,
-        client_version: Version,
+        client: ClientSide,
     ) -> io::Result<Sender> {
         let stream = match link {
-            Link::Tunnel(stream) => return start_http1(Metered::new(stream, flow), slot).await,
+            Link::Tunnel(stream) => {
+                return Http1::start(Metered::new(stream, flow), slot, client)
+                    .await
+                    .map(Sender::Http1);
+            }
             Link::Tcp(stream) => stream,
         };
         socket::keep_alive(&stream)?;
         if flow.permit().target().protocol != Protocol::Tls {
-            return start_http1(Metered::new(stream, flow), slot).await;
+            return Http1::start(Metered::new(stream, flow), slot, client).await.map(Sender::Http1);
         }
         let loaded = self.policy.get();
         let connector = match flow.permit().route() {
@@ -88,51 +98,16 @@ impl OriginOpener {
             Route::Named | Route::Service(_) => &loaded.connector,
         };
         let host = flow.permit().target().host.clone();
-        let connecting = connector.handshake(&host, client_version, Metered::new(stream, flow))?;
+        let connecting = connector.handshake(&host, client.version, Metered::new(stream, flow))?;
         let stream = connecting.into_fallible().await.map_err(|(error, mut stream)| {
             stream.flow.fail(&error);
             error
         })?;
-        match stream.get_ref().1.alpn_protocol() {
-            Some(b"h2") => start_http2(stream, slot).await,
-            _ => start_http1(stream, slot).await,
-        }
+        Ok(match stream.get_ref().1.alpn_protocol() {
+            Some(b"h2") => Sender::Http2(Http2::start(stream, slot, client).await?.into()),
+            _ => Sender::Http1(Http1::start(stream, slot, client).await?),
+        })
     }
-}
-
-async fn start_http1(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    slot: Slot,
-) -> io::Result<Sender> {
-    let (sender, connection) = http1::Builder::new()
-        .max_buf_size(MAX_HEAD_BYTES)
-        .handshake(TokioIo::new(stream))
-        .await
-        .map_err(io::Error::other)?;
-    tokio::spawn(async move {
-        let _slot = slot;
-        connection.with_upgrades().await
-    });
-    Ok(Sender::Http1(sender))
-}
-
-async fn start_http2(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    slot: Slot,
-) -> io::Result<Sender> {
-    let (sender, connection) = http2::Builder::new(TokioExecutor::new())
-        .max_send_buf_size(SEND_BUFFER)
-        .initial_stream_window_size(ORIGIN_WINDOW)
-        .initial_connection_window_size(ORIGIN_WINDOW * MAX_STREAMS)
-        .max_header_list_size(MAX_HEAD_BYTES as u32)
-        .handshake(TokioIo::new(stream))
-        .await
-        .map_err(io::Error::other)?;
-    tokio::spawn(async move {
-        let _slot = slot;
-        connection.await
-    });
-    Ok(Sender::Http2(sender))
 }
 
 impl Origin {
@@ -143,20 +118,17 @@ impl Origin {
         }
     }
 
-    /// Sends a request, for which the caller must show a record. A request that was never sent
-    /// comes back in the error.
+    /// Sends a request, for which the caller must show a record.
     pub(super) async fn send(
         &mut self,
-        request: Request<Upload>,
+        request: Request<AnyBody>,
+        interims: &Interims,
+        slot: Option<Arc<Slot>>,
         _: Recorded,
-    ) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
+    ) -> Result<Response<AnyBody>, SendError> {
         match &mut self.sender {
-            Sender::Http1(sender) => {
-                // If the connection has closed, the send below reports it.
-                let _ = sender.ready().await;
-                sender.try_send_request(request).await
-            }
-            Sender::Http2(sender) => sender.try_send_request(request).await,
+            Sender::Http1(sender) => sender.send(request, interims).await,
+            Sender::Http2(sender) => sender.send(request, interims, slot).await,
         }
     }
 
@@ -171,6 +143,21 @@ impl Origin {
         })
     }
 
+    /// Returns the number of streams that an HTTP/2 origin allows at once.
+    pub(super) fn max_streams(&self) -> Option<usize> {
+        let Sender::Http2(sender) = &self.sender else { return None };
+        Some(sender.max_streams())
+    }
+
+    /// Says whether the pool's connection could start a request without waiting for another.
+    pub(super) fn has_room(&self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => !sender.is_sending(),
+            Sender::Http2(sender) => Arc::strong_count(sender) <= sender.max_streams(),
+        }
+    }
+
+    /// Says whether this connection takes no more requests.
     pub(super) fn is_closed(&self) -> bool {
         match &self.sender {
             Sender::Http1(sender) => sender.is_closed(),
