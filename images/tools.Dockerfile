@@ -9,4 +9,5 @@ RUN sh /usr/local/lib/ringwall/with-sources.sh install-packages.sh \
         ca-certificates curl file g++ git git-lfs jq less make nano netbase nodejs npm \
         openssh-client patch procps python-is-python3 python3 python3-pip python3-venv ripgrep \
         unzip xz-utils \
-    && mkdir -p -m 1777 /workspace /home/agent
+    && mkdir -p -m 1777 /workspace /home/agent \
+    && sh /usr/local/lib/ringwall/link-chromium-policy.sh

@@ -1,6 +1,8 @@
 //! The three containers of a sandbox. The runner and the Compose file both take them from here.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 
 use ringwall_policy::Destination;
 use ringwall_sandbox::engine::{Access, Description, Labels, Limits};
@@ -107,6 +109,7 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
         user: Some("0:0".to_owned()),
         capabilities: vec!["NET_ADMIN"],
         network: Network::None,
+        sysctls: ipv6_loopback(),
         // The agent shares these names. This machine's search list would only add refused look-ups.
         names: NameResolution {
             hostname: Some(HOSTNAME.to_owned()),
@@ -117,6 +120,13 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
         mounts: vec![socket.at(WALL_FOLDER, Access::Write)],
         ..of_appliance(sandbox, appliance, "wall")
     }
+}
+
+/// Gives the cell `::1`, which its /etc/hosts lists. Docker does so by itself only from version 26.
+/// A kernel without IPv6 lacks the setting, and a container that asks for it there cannot start.
+fn ipv6_loopback() -> BTreeMap<String, String> {
+    let setting = ("net.ipv6.conf.lo.disable_ipv6".to_owned(), "0".to_owned());
+    Path::new("/proc/sys/net/ipv6").exists().then_some(setting).into_iter().collect()
 }
 
 fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Container {

@@ -122,6 +122,7 @@ impl ComposeLayout<'_> {
             "dns_search": container.names.search,
             "cap_drop": ["ALL"],
             "cap_add": container.capabilities,
+            "sysctls": container.sysctls,
             "security_opt": ["no-new-privileges:true"],
             "read_only": !container.writable_root,
             "init": false,

@@ -170,6 +170,9 @@ impl RiskSubjects {
         {
             self.add("host-command", &format!("secret.{name}.command"));
         }
+        for rule in policy.network.allow.iter().filter(|rule| rule.srv) {
+            self.add("dns-records", &rule.entry.to_string());
+        }
         let resolves = policy.network.upstream.as_ref().is_some_and(|proxy| proxy.resolves);
         for (id, key, applies) in [
             ("learning", "ringwall learn", policy.snapshot.learn),
@@ -233,6 +236,7 @@ mod tests {
             ),
             ("wide-wildcard", allow("*.example.co.uk"), allow("*.cdn.example.co.uk")),
             ("wildcard", allow("*.cdn.example.com"), allow("cdn.example.com")),
+            ("dns-records", rule("a.test", "srv = true"), rule("a.test", "srv = false")),
             ("raw-tcp", allow("tcp://a.test:22"), allow("a.test")),
             ("plain-http", allow("http://a.test"), allow("a.test")),
             (

@@ -27,6 +27,8 @@ pub struct Container {
     pub network: Network,
     pub names: NameResolution,
     pub capabilities: Vec<&'static str>,
+    /// These are settings of the container's own network namespace.
+    pub sysctls: BTreeMap<String, String>,
     pub writable_root: bool,
     pub limits: Option<Limits>,
     /// This is the size of /dev/shm in bytes. `None` means the engine's default.
@@ -164,6 +166,7 @@ impl Container {
             dns_search: Some(self.names.search.clone()),
             cap_drop: Some(vec!["ALL".to_owned()]),
             cap_add: Some(self.capabilities.iter().map(ToString::to_string).collect()),
+            sysctls: Some(self.sysctls.clone().into_iter().collect()),
             security_opt: Some(vec!["no-new-privileges:true".to_owned()]),
             readonly_rootfs: Some(!self.writable_root),
             // The engine can be set to put its own init first, which would run unconfined.

@@ -97,6 +97,9 @@ impl Recipe {
         if self.downloads() {
             files.add("build/with-sources.sh", embedded!("build/with-sources.sh"));
         }
+        if matches!(self, Recipe::Tools | Recipe::Browser) {
+            files.add("build/link-chromium-policy.sh", embedded!("build/link-chromium-policy.sh"));
+        }
         match self {
             Recipe::Appliance(_) | Recipe::Adopted => {}
             Recipe::System | Recipe::Tools | Recipe::Browser => {
