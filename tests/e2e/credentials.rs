@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use ringwall_lab::{Compose, Container, Origin, Program, Project, Running, docker};
+use ringwall_lab::{Compose, Container, Origin, Program, Project, Running, docker, reply};
 
 mod first_start;
 mod harnesses;
@@ -96,6 +96,65 @@ fn values_from_each_source_reach_only_the_proxy_and_outlast_its_restart() {
     running.finish().code(0).says("ringwall-placeholder-A").never_says("value-from");
     assert_eq!(tokens(&origin), values.repeat(2));
     assert_eq!(project.volumes(), [""; 0]);
+}
+
+#[test]
+fn a_command_renews_its_secret_while_the_sandbox_runs_and_no_request_fails() {
+    let project = Project::new();
+    // The host takes each value that the command has printed, and says which one it was.
+    let issued = project.home.join("issued");
+    let origin = project.hosts.origin(&["api.test"]).serve(move |request| {
+        let issued = fs::read_to_string(&issued).unwrap();
+        let sent = request.headers()["authorization"].to_str().unwrap().replace("Bearer ", "");
+        let number = issued.lines().position(|token| token == sent);
+        std::future::ready(reply::text(number.map_or(401, |_| 200), format!("{number:?} {sent}")))
+    });
+    // The second run of the command fails.
+    project.write(
+        project.home.join("issue.sh"),
+        "echo >> runs; [ $(wc -l < runs) != 2 ] || exit 7; echo renewed-$(date +%s%N) | tee -a issued",
+    );
+    project.set_policy(
+        "network.allow = ['api.test']
+         secret.KEY = { hosts = ['api.test'], command = 'sh issue.sh', refresh = '1s' }",
+    );
+    let script = r#"for _ in $(seq 3000); do
+        said=$(curl -fsS -H "Authorization: Bearer $KEY" https://api.test/) || exit 9
+        case $said in Some?2*|Some?3*|Some?4*) break; esac; sleep 0.03
+    done; echo $said"#;
+    let mut running = paused(project.sandbox(&format!("{script}; {PAUSE}")));
+    assert_only_the_proxy_has(&project, "renewed-", &["issued", "issue.sh"]);
+    running.send("\n");
+    running
+        .finish()
+        .code(0)
+        .says("keeps its last value")
+        .never_says("renewed-")
+        .never_says("Some(0)");
+    let mut sent = tokens(&origin);
+    sent.dedup();
+    assert!(sent.len() >= 2 && sent.is_sorted(), "{sent:?}");
+}
+
+#[test]
+fn git_offers_the_placeholder_to_a_host_that_has_a_secret_and_to_no_other() {
+    let project = Project::new();
+    let forge = tempfile::tempdir().unwrap();
+    Program::new("git").args(["init", "-q", "--bare", "app.git"]).dir(&forge).ok();
+    let ours = project.hosts.origin(&["a.git.test"]).git(&forge, "real-git-token");
+    let other = project.hosts.origin(&["other.test"]).git(&forge, "real-git-token");
+    project.set_policy(
+        "network.allow = ['a.git.test', 'other.test']
+         secret.TOKEN = { hosts = ['*.git.test'], user = 'gitlab+deploy-token-42' }",
+    );
+    let script = "git clone https://a.git.test/app.git /tmp/app && echo cloned
+        git ls-remote https://other.test/app.git";
+    let ran = project.sandbox(script).env("TOKEN", "real-git-token").run();
+    ran.fails().says("cloned").says("could not read Username for 'https://other.test'");
+    assert!(
+        tokens(&ours)[0].starts_with("Basic Z2l0bGFiK2RlcGxveS10b2tlbi00Mj")
+            && tokens(&other).is_empty()
+    );
 }
 
 #[test]

@@ -8,6 +8,7 @@ RUN printf '%s\n' force-unsafe-io 'path-exclude=/usr/lib/postgresql/*/lib/bitcod
     && echo 'create_main_cluster = false' > /etc/postgresql-common/createcluster.conf \
     && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        default-jre-headless iproute2 nftables openssh-server postgresql squid \
+        default-jre-headless gh iproute2 nftables openssh-server postgresql python3-aiohttp \
+        python3-httplib2 python3-httpx squid \
     && ln -s /usr/lib/postgresql/*/bin/initdb /usr/lib/postgresql/*/bin/postgres /usr/local/bin/ \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb

@@ -175,6 +175,24 @@ impl Cell {
             .arg(bundle.keep().unwrap().1)
     }
 
+    /// Prepares one of the machine's programs to run in the cell, with the variables that make the
+    /// usual clients trust the lab's CA and the sandbox's.
+    pub fn trusting(&self, program: &str) -> Program {
+        let roots = self.path("work/roots.pem");
+        if !roots.exists() {
+            fs::write(&roots, self.roots()).unwrap();
+        }
+        let variables = [
+            "SSL_CERT_FILE",
+            "CURL_CA_BUNDLE",
+            "GIT_SSL_CAINFO",
+            "NODE_EXTRA_CA_CERTS",
+            "AWS_CA_BUNDLE",
+            "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+        ];
+        self.program(program).envs(variables.map(|name| (name, &roots)))
+    }
+
     /// Gives the PEM of the lab's CA, and of the sandbox's once the proxy has made it.
     pub fn roots(&self) -> String {
         self.hosts.ca.pem() + &fs::read_to_string(self.path("state/ca.pem")).unwrap_or_default()

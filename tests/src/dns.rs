@@ -22,7 +22,7 @@ pub struct Dns {
 
 #[derive(Default)]
 struct Zone {
-    names: HashMap<String, Result<Vec<IpAddr>, ResponseCode>>,
+    names: HashMap<String, Result<Vec<RData>, ResponseCode>>,
     asked: Vec<String>,
 }
 
@@ -40,8 +40,15 @@ impl Dns {
 
     /// Replaces the records of `name`. Give only addresses of the lab.
     pub fn set<A: Into<IpAddr>>(&self, name: &str, addresses: impl IntoIterator<Item = A>) {
-        let addresses = addresses.into_iter().map(Into::into).collect();
-        self.zone.lock().unwrap().names.insert(name.to_owned(), Ok(addresses));
+        self.set_records(
+            name,
+            addresses.into_iter().map(|address| address.into().into()).collect(),
+        );
+    }
+
+    /// Replaces the records of `name` with some of any type.
+    pub fn set_records(&self, name: &str, records: Vec<RData>) {
+        self.zone.lock().unwrap().names.insert(name.to_owned(), Ok(records));
     }
 
     /// Answers SERVFAIL for `name`.
@@ -77,12 +84,10 @@ impl Zone {
         for query in question.queries {
             let name = query.name().to_ascii().trim_end_matches('.').to_ascii_lowercase();
             match self.names.get(&name).unwrap_or(&Err(ResponseCode::NXDomain)) {
-                Ok(addresses) => answer.answers.extend(
-                    addresses
-                        .iter()
-                        .map(|address| RData::from(*address))
-                        .filter(|data| data.record_type() == query.query_type())
-                        .map(|data| Record::from_rdata(query.name().clone(), TTL_SECONDS, data)),
+                Ok(records) => answer.answers.extend(
+                    records.iter().filter(|data| data.record_type() == query.query_type()).map(
+                        |data| Record::from_rdata(query.name().clone(), TTL_SECONDS, data.clone()),
+                    ),
                 ),
                 Err(code) => answer.metadata.response_code = *code,
             }

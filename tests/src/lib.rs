@@ -36,6 +36,7 @@ mod project;
 pub mod reply;
 mod rig;
 mod serve;
+mod site;
 mod wait;
 
 pub use api::{Answer, Api, Call};
@@ -58,4 +59,5 @@ pub use program::{Program, Ran, Running};
 pub use project::{Compose, Project};
 pub use rig::{Agent, Rig};
 pub use serve::{Request, Stream};
+pub use site::{PYTHON, Site};
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -1,10 +1,12 @@
 //! These tests check names and rules through the live proxy.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{Read, Write};
 
 use hickory_proto::op::{Message, Query, ResponseCode};
-use hickory_proto::rr::{Name, RecordType};
+use hickory_proto::rr::rdata::{SRV, TXT};
+use hickory_proto::rr::{Name, RData, RecordType};
 use ringwall_lab::{Cell, Program, ask_dns, binary};
 use ringwall_protocol::audit::Kind;
 
@@ -220,4 +222,52 @@ fn check(cell: &Cell) -> Program {
     let ringwall = Program::new(binary("ringwall")).dir(cell.path("work"));
     let check = ringwall.env("HOME", cell.path("work")).args(["policy", "check", "--policy"]);
     check.arg(cell.path("policy/ringwall.toml"))
+}
+
+#[test]
+fn srv_and_txt_questions_leave_only_under_a_rule_with_srv_and_each_is_recorded() {
+    let mut cell = Cell::new();
+    let shard = |number| {
+        Name::from_ascii(format!("shard-{number}.of-a-rather-long-name.db.test.")).unwrap()
+    };
+    let servers =
+        |count| (0..count).map(|number| RData::SRV(SRV::new(0, 0, 27017, shard(number)))).collect();
+    cell.hosts.dns.set_records("_mongodb._tcp.shop.db.test", servers(12));
+    cell.hosts.dns.set_records(
+        "shop.db.test",
+        vec![RData::TXT(TXT::try_new([&b"authSource=admin"[..]].into_iter()).unwrap())],
+    );
+    cell.hosts.dns.set_records("_mongodb._tcp.other.test", servers(1));
+    cell.start(
+        "network.rule = [{ host = 'https://*.db.test:27017', srv = true }]
+         network.allow = ['other.test', '*.other.test']\nnetwork.mode = 'ask'",
+    );
+    let script = "const dns = require('dns').promises;
+        const show = (asked) => asked.then((found) => JSON.stringify(found), (error) => error.code);
+        (async () => console.log(
+            (await dns.resolveSrv('_mongodb._tcp.shop.db.test')).filter((one) => one.port == 27017).length,
+            await show(dns.resolveTxt('shop.db.test')),
+            await show(dns.resolveMx('mail.db.test')),
+            await show(dns.resolveSrv('_mongodb._tcp.other.test')),
+            await show(dns.resolveTxt('data.unlisted.test'))))()";
+    let printed = cell.program("node").args(["-e", script]).ok();
+    let asked = cell.hosts.dns.queries();
+    assert!(asked.iter().all(|name| name.ends_with("shop.db.test")), "it left the cell: {asked:?}");
+    assert_eq!(printed, "12 [[\"authSource=admin\"]] ENODATA ENODATA ENODATA\n");
+
+    let server = cell.hosts.dns.address();
+    let flood = (0..400).map(|number| Name::from_ascii(format!("n{number}.db.test")).unwrap());
+    let codes = cell.inside.enter(|| {
+        Vec::from_iter(
+            flood.map(|name| ask_dns(server, name, RecordType::TXT).metadata.response_code),
+        )
+    });
+    assert!(codes.contains(&ResponseCode::NXDomain) && codes.contains(&ResponseCode::Refused));
+    let audit = cell.audit();
+    let recorded = audit
+        .iter()
+        .filter_map(|record| record.decision())
+        .filter(|decision| decision.reason == "srv");
+    let recorded: BTreeSet<_> = recorded.map(|decision| decision.host.clone()).collect();
+    assert_eq!(recorded, BTreeSet::from_iter(cell.hosts.dns.queries()));
 }

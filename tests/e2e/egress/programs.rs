@@ -118,9 +118,8 @@ fn java_and_chromium_load_what_is_allowed_and_not_a_third_party() {
     project.write("Get.java", include_str!("fixtures/Get.java"));
     project.set_policy(&in_full_image("network.allow = ['site.test', 'cdn.test']"));
 
-    // Chromium takes no roots from variables or PEM files, so it cannot be given the lab's CA.
     let script = "java Get.java https://site.test/java https://tracker.test/java
-        chromium --headless --ignore-certificate-errors --dump-dom https://site.test/page";
+        chromium --headless --dump-dom https://site.test/page";
     let ran = project.sandbox(script).run().code(0);
 
     let ran = ran.says("hello from site.test").says("https://tracker.test/java failed");

@@ -6,7 +6,7 @@ use hyper::Version;
 use ringwall_lab::{Ca, Cell, reply};
 use ringwall_protocol::audit::{Fields, Kind};
 
-use super::{PLACEHOLDER, POLICY, VALUE, VERSIONS, start};
+use super::{PLACEHOLDER, POLICY, VALUE, VERSIONS, assert_in_no_log, start};
 
 fn bearer(token: &str) -> [String; 2] {
     ["--header".into(), format!("Authorization: Bearer {token}")]
@@ -42,14 +42,8 @@ fn a_placeholder_is_swapped_in_each_credential_header_over_both_versions_of_http
         matches!(&record.fields, Fields::Response(response)
             if response.of == request.seq && response.status == Some(200))
     });
-    let shown = [
-        std::fs::read_to_string(cell.path("state/audit.jsonl")).unwrap(),
-        cell.proxy.as_ref().unwrap().stderr(),
-        cell.outside.program("curl").arg(format!("http://{}/metrics", Cell::METRICS)).ok(),
-        cell.curl("http://ringwall.internal/").ok(),
-        cell.curl("http://ringwall.internal/settings").ok(),
-    ];
-    assert!(!shown.concat().contains(VALUE) && !shown[0].contains("?private"));
+    assert_in_no_log(&cell, VALUE);
+    assert_in_no_log(&cell, "?private");
 }
 
 #[test]

@@ -96,3 +96,33 @@ fn a_host_whose_secret_is_withheld_from_a_role_still_refuses_other_credentials()
     assert!(origin.requests().is_empty());
     cell.curl("https://a.test/").ok();
 }
+
+#[test]
+fn a_client_that_half_closes_still_gets_the_answer_of_an_origin_that_waits_for_that() {
+    let mut cell = Cell::new();
+    cell.hosts.origin(&["a.test"]).plain().raw(|mut stream| async move {
+        stream.read_to_end(&mut Vec::new()).await?;
+        stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nlate").await
+    });
+    cell.start(PLAIN);
+    let mut stream = cell.connect("a.test", 80);
+    stream.write_all(GET).unwrap();
+    stream.shutdown(std::net::Shutdown::Write).unwrap();
+    assert!(exchange(stream, "").ends_with("\r\n\r\nlate"));
+}
+
+#[test]
+fn a_broken_connection_to_an_origin_is_one_to_the_client_too() {
+    let mut cell = Cell::new();
+    let origin = cell.hosts.origin(&["seen.test"]).serve(|_| async {
+        let (sender, reply) = reply::stream();
+        sender.send("a start\n".into()).await.unwrap();
+        std::mem::forget(sender);
+        reply
+    });
+    super::start(&mut cell);
+    let mut curl = cell.curl("https://seen.test/").args(["--http2", "--no-buffer"]).start();
+    curl.wait_for("a start");
+    origin.stop();
+    curl.finish().fails().never_says("INTERNAL_ERROR");
+}

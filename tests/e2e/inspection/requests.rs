@@ -30,12 +30,13 @@ fn request_rules_bind_tls_plain_http_and_services_alike() {
             ("GET", "/open/%2e%2e/admin"),
             ("GET", "/open/..;/admin"),
             ("GET", "/open/a%2f..%2f..%2fadmin"),
-            ("GET", "/open//a"),
+            ("GET", "//open/a"),
         ] {
             ask(method, path).fails().says("403").says("requests");
         }
         let overriding = cell.curl(&format!("{base}/chat")).args(["--data", "x", "--header"]);
         overriding.arg("X-HTTP-Method-Override: DELETE").run().fails();
+        cell.curl(&format!("{base}/chat")).arg("--head").run().code(22).says(" 403");
         ask("GET", "/open/a/b?c=d").code(0);
         ask("POST", "/chat").code(0);
         let arrived: Vec<_> = origin.requests().into_iter().map(|request| request.path).collect();

@@ -1,8 +1,15 @@
 //! These tests check who trusts the sandbox's CA, what it can vouch for, and how long it lives.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::sync::Arc;
 
 use ringwall_lab::{Agent, Ca, Cell, Program, Rig, image, reply};
+
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::start;
 
@@ -14,6 +21,7 @@ async fn answer_every_client(request: hyper::Request<hyper::body::Incoming>) -> 
         "/api/v1/crates" => r#"{"crates": [], "meta": {"total": 0}}"#.into(),
         "/simple/demo/" => r#"<!DOCTYPE html><a href="demo-1.0.tar.gz">demo-1.0.tar.gz</a>"#.into(),
         "/repository.git/HEAD" => "ref: refs/heads/main\n".into(),
+        "/-/ping" => "{}".into(),
         _ => String::new(),
     };
     reply::with(reply::text(200, body), "content-type", "text/html")
@@ -59,6 +67,8 @@ fn each_real_client_trusts_the_sandboxs_ca_beside_the_images_own_roots() {
     let agent = agent.detach(&["run", "--", "sh", "-ec", first]);
     agent.wait_for("all fetched");
     let later = "sh clients.sh system.p.test; java -cp . Fetch https://java.p.test/
+        chromium --headless --dump-dom https://seen.test/simple/demo/ | grep demo-1.0
+        chromium --headless --dump-dom https://stranger.p.test/ 2>&1 | grep CERT_AUTHORITY_INVALID
         curl -sSv https://seen.test/";
     Agent::enter(&agent, &[], later).run().code(0).says("CN=Ringwall sandbox");
     Agent::enter(&agent, &[], "curl https://stranger.p.test/").run().code(60);
@@ -81,4 +91,40 @@ fn the_ca_survives_a_restart_and_other_tls_is_untouched() {
     let ca = cell.program("openssl").args(["x509", "-noout", "-text", "-in", "first.pem"]).run();
     ca.says("Name Constraints: critical").says("DNS:api.test").never_says("plain.test");
     assert!(!cell.curl("http://ringwall.internal/ca.pem").ok().contains("PRIVATE"));
+}
+
+#[test]
+fn a_client_and_an_origin_that_accept_only_the_post_quantum_key_exchange_can_be_inspected() {
+    let mut cell = Cell::new();
+    let kx_groups = vec![aws_lc_rs::kx_group::X25519MLKEM768];
+    let provider = Arc::new(CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() });
+    let (certificate, key) = cell.hosts.ca.issue(&["seen.test".into()]);
+    let server = rustls::ServerConfig::builder_with_provider(provider.clone());
+    let server = server.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let server =
+        server.with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap());
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(server.unwrap()));
+    cell.hosts.origin(&["seen.test"]).plain().port(443).raw(move |stream| {
+        let accepting = acceptor.accept(stream);
+        async move {
+            let mut stream = accepting.await?;
+            stream.read_u8().await?;
+            stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await?;
+            stream.read_to_end(&mut Vec::new()).await.map(drop)
+        }
+    });
+    start(&mut cell);
+
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(cell.path("state/ca.pem")).unwrap()).unwrap();
+    let client = rustls::ClientConfig::builder_with_provider(provider);
+    let client =
+        client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let client = Arc::new(client.with_no_client_auth());
+    let client = rustls::ClientConnection::new(client, "seen.test".try_into().unwrap()).unwrap();
+    let mut stream = rustls::StreamOwned::new(client, cell.connect("seen.test", 443));
+    stream.write_all(b"GET / HTTP/1.1\r\nHost: seen.test\r\n\r\n").unwrap();
+    let mut status = [0; 12];
+    stream.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 204");
 }

@@ -94,7 +94,7 @@ fn the_pages_on_sandboxes_and_their_review_can_be_followed() {
     let own = [("pass show openai", Reads("echo sk-made-up"))];
     let makers =
         ["login claude", "--device"].map(|text| (text, Skipped("it needs its maker's server")));
-    follow(&project, "docs/secrets.md", &own.into_iter().chain(makers).collect::<Vec<_>>());
+    follow(&project, "docs/logins.md", &own.into_iter().chain(makers).collect::<Vec<_>>());
 }
 
 #[test]

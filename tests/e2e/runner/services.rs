@@ -25,6 +25,15 @@ fn serve_on_host(text: &'static str) -> u16 {
 }
 
 #[test]
+fn a_server_can_listen_on_ipv6s_loopback() {
+    let project = Project::new();
+    project.set_policy("");
+    let script = "echo served > /tmp/page; python3 -m http.server -d /tmp -b ::1 3000 &
+        curl -fsS --retry 60 --retry-delay 1 --retry-connrefused http://localhost:3000/page";
+    project.sandbox(script).run().code(0).says("served");
+}
+
+#[test]
 fn one_port_of_the_host_is_reached_and_a_dev_server_is_published() {
     let project = Project::new();
     let (model, other) = (serve_on_host("model"), serve_on_host("other"));
