@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use ringwall_policy::{HostName, Index, Pattern, Policy, Protocol, Source};
-use ringwall_protocol::page::Status;
+use ringwall_protocol::page::{PLACEHOLDER_PREFIX, Status};
 use ringwall_sandbox::baseline::CheckedPolicy;
 use serde::Serialize;
 
@@ -197,7 +197,9 @@ fn is_credential(name: &str, value: &str) -> bool {
         None => Some(value)
             .filter(|value| is_named && !value.starts_with('/') && !value.contains("://")),
     };
-    secret.is_some_and(|secret| secret.len() >= LEAST_CREDENTIAL_BYTES)
+    secret.is_some_and(|secret| {
+        secret.len() >= LEAST_CREDENTIAL_BYTES && !secret.starts_with(PLACEHOLDER_PREFIX)
+    })
 }
 
 #[cfg(test)]
@@ -255,6 +257,11 @@ mod tests {
                 "readable-credential",
                 env("DB = 'db://u:0123456789abc@a.test/'"),
                 env("DB = 'db://u:test@localhost/', KEY_FILE = '/workspace/test.key'"),
+            ),
+            (
+                "readable-credential",
+                env("INDEX = 'https://u:0123456789abc@a.test/'"),
+                env("INDEX = 'https://u:ringwall-placeholder-TOKEN@a.test/'"),
             ),
             ("landlock-optional", "sandbox.landlock = 'optional'".into(), String::new()),
             ("host-command", "pipeline.notify = 'id'".into(), String::new()),
