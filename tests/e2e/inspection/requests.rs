@@ -1,6 +1,9 @@
 //! These tests check request rules, and requests that two servers could read in two ways.
 
-use ringwall_lab::{Cell, Program, exchange};
+use std::io::{Read, Write};
+
+use http_body_util::BodyExt;
+use ringwall_lab::{Cell, Program, exchange, reply};
 
 use super::{PLACEHOLDER, VALUE, VERSIONS, start};
 
@@ -132,4 +135,36 @@ fn git_clones_the_permitted_repository_and_neither_pushes_nor_clones_another() {
     cell.set_policy(&policy("push"));
     sh("git -C app push").code(0);
     assert_eq!(on_forge("git -C acme/app.git log -1 --format=%s"), "Second\n");
+}
+
+#[test]
+fn an_lfs_batch_keeps_its_body_if_the_policy_widens_while_it_is_read_and_a_huge_one_is_refused() {
+    let mut cell = Cell::new();
+    cell.hosts.origin(&["forge.test"]).serve(|request| async {
+        reply::text(200, request.into_body().collect().await.unwrap().to_bytes())
+    });
+    let policy = |access| {
+        format!(
+            "network.rule = [{{ host = 'forge.test', repositories = ['a/b'], access = '{access}' }}]"
+        )
+    };
+    cell.start(&policy("read"));
+    let head = |length: usize| {
+        format!(
+            "POST /a/b.git/info/lfs/objects/batch HTTP/1.1\r\nHost: forge.test\r\nConnection: close\r\n\
+             Expect: 100-continue\r\nContent-Length: {length}\r\n\r\n"
+        )
+    };
+    let mut huge = cell.tls("forge.test");
+    huge.write_all(head(2 << 20).as_bytes()).unwrap();
+    cell.record(|record| {
+        record.decision().is_some_and(|decision| decision.reason == "body-too-large")
+    });
+
+    let body = r#"{"operation": "upload"}"#;
+    let mut client = cell.tls("forge.test");
+    client.write_all(head(body.len()).as_bytes()).unwrap();
+    client.read_exact(&mut [0; b"HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+    cell.set_policy(&policy("push"));
+    assert!(exchange(client, body).ends_with(body));
 }
