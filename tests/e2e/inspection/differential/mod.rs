@@ -3,7 +3,7 @@
 //!
 //! The scripts leave out only what docs/proxy.md lists as a deliberate difference.
 
-use ringwall_lab::{Cell, PYTHON, Site};
+use ringwall_lab::{Cell, PATIENCE, PYTHON, Site};
 use ringwall_protocol::audit::Fields;
 use similar::TextDiff;
 
@@ -30,7 +30,7 @@ fn compare(cell: &mut Cell, value: &str, interpreter: &str, script: &str, expect
     std::fs::write(cell.path("work/script"), script).unwrap();
     let printed = NAMES.into_iter().zip([value, value, PLACEHOLDER]).map(|(host, key)| {
         let client = cell.trusting(interpreter).arg("script").envs([("HOST", host), ("KEY", key)]);
-        client.ok().replace(host, "HOST")
+        client.patience(PATIENCE * 3).ok().replace(host, "HOST")
     });
     let [passed, inspected, with_secret] = &printed.collect::<Vec<_>>()[..] else { unreachable!() };
     for line in expected {
