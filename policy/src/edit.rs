@@ -4,11 +4,12 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
-use ringwall_rules::{Entry, Invalid};
-use toml_edit::{Array, DocumentMut, Item, RawString, Table, TableLike, Value};
+use ringwall_rules::{Entry, Invalid, Rule};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, RawString, Table, TableLike, Value};
 
 use crate::error::Error;
 use crate::policy::Policy;
+use crate::presets;
 use crate::reader::{VERSION, parse_toml};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -17,8 +18,12 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// project with no file.
 pub fn allow(file: Option<&str>, entries: &[Entry]) -> Result<String, Error> {
     let mut editor = Editor::open(file)?;
-    let mut listed: HashSet<Entry> =
-        editor.policy.network.allow.iter().map(|rule| rule.entry.clone()).collect();
+    // A preset opens such a host only in part, and only to some sandboxes.
+    let is_partly = |rule: &Rule| {
+        rule.preset.is_some() && presets::account_hosts().contains_key(rule.entry.pattern.name())
+    };
+    let rules = editor.policy.network.allow.iter().filter(|rule| !is_partly(rule));
+    let mut listed: HashSet<Entry> = rules.map(|rule| rule.entry.clone()).collect();
     editor.append("network.allow", entries.iter().filter(|&entry| listed.insert(entry.clone())))?;
     editor.finish()
 }
@@ -61,6 +66,22 @@ impl Editor {
             push(list.as_array_mut().ok_or_else(|| not_editable(key))?, member.to_string().into());
         }
         Ok(())
+    }
+
+    /// Adds a `[[network.rule]]` that allows only `requests` at `entry`.
+    pub fn add_rule<'a>(
+        &mut self,
+        entry: &Entry,
+        requests: impl Iterator<Item = &'a str>,
+    ) -> Result<(), Error> {
+        let mut rule = Table::new();
+        rule["host"] = toml_edit::value(entry.to_string());
+        rule["requests"] = toml_edit::value(Array::from_iter(requests));
+        let rules = self.slot("network.rule")?.or_insert(ArrayOfTables::new().into());
+        rules
+            .as_array_of_tables_mut()
+            .map(|rules| rules.push(rule))
+            .ok_or_else(|| not_editable("network.rule"))
     }
 
     /// Sets a value, keeping the comment beside the old one.

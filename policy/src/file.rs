@@ -28,10 +28,18 @@ impl Policy {
         read_tables(root)
     }
 
+    /// Reads a snapshot as the whole accepted policy, whichever sandbox it was narrowed for.
+    pub fn parse_whole_snapshot(text: &str) -> Result<Self, Error> {
+        let mut policy = read_tables(policy_root(&open(text)?)?)?;
+        policy.settings.snapshot.role = None;
+        policy.settings.snapshot.setup = false;
+        Ok(policy)
+    }
+
     /// Reads a project's file or an accepted snapshot, which may also have a `[snapshot]` table.
     /// If that table names a role or setup, the result is the policy of that sandbox.
     pub fn parse_snapshot(text: &str) -> Result<Self, Error> {
-        let policy = read_tables(policy_root(&open(text)?)?)?;
+        let policy = read_tables(policy_root(&open(text)?)?)?.without_closed_hosts();
         if policy.snapshot.setup {
             return Ok(policy.for_setup());
         }
@@ -79,7 +87,18 @@ fn read_tables(root: Table) -> Result<Policy, Error> {
     declared.upstream_login =
         settings.network.upstream.as_ref().and_then(|upstream| upstream.login.clone());
 
+    // A snapshot of release 0.1.0 keeps its meaning, so that a report on its log stays true.
+    let is_current = declared.accepted_preset_rules.is_none() || settings.snapshot.own_accounts;
+    if let Some(table) = RootKeys::new(root, &declared).network().written().filter(|_| is_current) {
+        settings.restrict_preset_hosts(&NetworkKeys::open(table, &declared)?.allow().read()?);
+    }
+
     settings.services = RootKeys::new(root, &declared).service().read()?;
+    let models = RootKeys::new(root, &declared).models();
+    settings.models = models.read()?;
+    if let Some(table) = models.written() {
+        settings.restrict_model_hosts().map_err(|invalid| table.locate(invalid))?;
+    }
     declared.services = settings.services.iter().map(|service| service.name.clone()).collect();
 
     let secrets = RootKeys::new(root, &declared).secret();

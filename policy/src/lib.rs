@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod accounts;
 pub mod baseline;
 mod branch_template;
 mod defaults;
@@ -20,11 +21,13 @@ mod paths;
 mod policy;
 pub mod presets;
 mod reader;
+pub mod receivers;
 mod schema;
 mod settings;
 mod snapshot;
 mod steps;
 mod tables;
+pub mod wording;
 mod work;
 
 pub use branch_template::BranchTemplate;
@@ -34,9 +37,10 @@ pub use paths::PathPattern;
 pub use policy::Policy;
 pub use reader::{MAX_FILE_BYTES, VERSION};
 pub use ringwall_rules::{
-    Ambiguity, Decision, Destination, Entry, HostName, Index, Invalid, LFS_DOWNLOAD, LookupPermit,
-    Mode, NameError, Pattern, PatternMap, Permit, Protocol, Question, RecordsPermit, Refusal,
-    RequestRule, Route, Rule, Service, Target, Unfit, VettedAddr, reserved,
+    Access, Ambiguity, Decision, Destination, Entry, HostName, Index, Invalid, LFS_DOWNLOAD,
+    LookupPermit, Mode, NameError, PUSHED_REF, Pattern, PatternMap, Permit, Protocol, Question,
+    RecordsPermit, Refusal, RequestRule, Right, Route, Rule, Service, Target, Unfit, VettedAddr,
+    has_one_reading, is_ref_name, reserved,
 };
 pub use schema::schema;
 pub use settings::Settings;
@@ -46,6 +50,7 @@ pub use tables::forge::{Forge, ForgeKind, MergeMethod, is_repository};
 pub use tables::gate::Gate;
 pub use tables::harness::{Harness, HarnessKind};
 pub use tables::history::{Detail, History};
+pub use tables::models::{Api, Models, Price, Web};
 pub use tables::network::Network;
 pub use tables::pipeline::{Pipeline, Severity};
 pub use tables::proof::Proof;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ringwall_rules::{Rules, Service};
+use ringwall_rules::{HostName, Pattern, Rules, Service};
 
 use crate::tables::forge::Forge;
+use crate::tables::models::Models;
 use crate::tables::network::Network;
 use crate::tables::proof::Proof;
 use crate::tables::sandbox::Sandbox;
@@ -26,6 +27,10 @@ pub struct Settings {
     /// This sandbox's role does not get these secrets. Their hosts stay inspected, and still
     /// refuse other credentials.
     pub withheld: Vec<Secret>,
+    /// These hosts are inspected, and take no credential but the policy's own, even where there is
+    /// no secret for them. `snapshot.any_account` has the exceptions.
+    pub account_hosts: Vec<HostName>,
+    pub models: Option<Models>,
     pub sandbox: Sandbox,
     pub setup: Option<Setup>,
     pub proof: Proof,
@@ -38,12 +43,14 @@ impl Settings {
     /// Gathers the network rules from the tables in which they are written.
     pub(crate) fn rules(&self) -> Rules {
         let secrets = self.secrets.values().chain(&self.withheld);
+        let secret_hosts = secrets.flat_map(|secret| &secret.hosts).cloned();
+        let account_hosts = self.account_hosts.iter().cloned().map(Pattern::Exact);
         Rules {
             allow: self.network.allow.clone(),
             deny: self.network.deny.clone(),
             services: self.services.clone(),
             withheld_services: self.withheld_services.clone(),
-            secret_hosts: secrets.flat_map(|secret| &secret.hosts).cloned().collect(),
+            secret_hosts: secret_hosts.chain(account_hosts).collect(),
             ceiling: self.snapshot.ceiling.clone(),
             blocked: self.proof.blocked.clone(),
             mode: self.network.mode,

@@ -29,6 +29,7 @@ pub fn snapshot(file: Option<&str>) -> Result<String, Error> {
     let mut table = Table::new();
     table["source"] = value(hex::encode(digest(&SHA256, file.unwrap_or_default().as_bytes())));
     table["preset_hosts"] = value(hosts);
+    table["own_accounts"] = value(true);
     document["snapshot"] = Item::Table(table);
     Ok(document.to_string())
 }

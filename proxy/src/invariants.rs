@@ -12,11 +12,30 @@ use ringwall_policy::diff::Diff;
 use ringwall_policy::{Decision, HostName, Policy, Question, Target};
 use rustls::server::Acceptor;
 
+pub use crate::models::invariants::{call, reply};
 use crate::secrets::invariants::read_request;
 pub use crate::secrets::invariants::{answer, secrets, stream};
 use crate::wire::dns::Asked;
 use crate::wire::head::{self, RequestScope};
 use crate::wire::hello::HelloReader;
+use crate::wire::push::{CommandsEnd, Push};
+
+/// A server that looks for commands in any packet before the first flush finds the refs that were
+/// read, and no others.
+pub fn push(body: &[u8]) {
+    let Some(push) = Push::read(body) else { return };
+    assert!(CommandsEnd::default().is_in(body));
+    let mut found = Vec::new();
+    let mut rest = body;
+    let length = |rest: &[u8]| usize::from_str_radix(&String::from_utf8_lossy(&rest[..4]), 16);
+    while let length @ 1.. = length(rest).expect("a length") {
+        let command = rest[4..length].split(|&byte| byte == 0).next().unwrap_or_default();
+        let words = command.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        found.extend(words.skip(2).map(String::from_utf8_lossy));
+        rest = &rest[length..];
+    }
+    assert_eq!(found, Vec::from_iter(push.refs.iter().map(|pushed| &*pushed.name)));
+}
 
 /// A hello is read the same in one segment as in two, and a TLS server that accepts it reads the
 /// same name.
@@ -157,6 +176,9 @@ mod tests {
             ("fuzz/seeds/secrets", super::secrets),
             ("fuzz/seeds/answer", super::answer),
             ("fuzz/seeds/stream", super::stream),
+            ("fuzz/seeds/call", super::call),
+            ("fuzz/seeds/reply", super::reply),
+            ("fuzz/seeds/push", super::push),
         ];
         for (folder, check) in folders {
             for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap() {

@@ -18,13 +18,16 @@
 // These modules wrap the standard library and the operating system.
 mod crypto;
 mod lock;
+mod room;
 mod socket;
 mod state;
 
 // This module reads and writes the wire formats, and does no I/O.
 mod wire;
 
-// This module puts secrets into requests and takes them out of responses, and does no I/O.
+// These modules put secrets into requests and take them out of responses, and read calls to models.
+// They do no I/O.
+mod models;
 mod secrets;
 
 // These modules keep the audit log, the counters and the quotas.

@@ -3,7 +3,7 @@
 //! Every label is a constant of this program, so an agent cannot multiply the labels.
 
 use prometheus::core::Collector;
-use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
+use prometheus::{Counter, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -13,6 +13,9 @@ pub(crate) struct Metrics {
     pub(crate) failed_dials: IntCounter,
     pub(crate) rejected_packets: IntCounter,
     pub(crate) reloads: IntCounterVec,
+    pub(crate) model_calls: IntCounterVec,
+    pub(crate) model_tokens: IntCounterVec,
+    pub(crate) model_dollars: Counter,
     pub(crate) open: IntGauge,
     pub(crate) held: IntGauge,
     pub(crate) healthy: IntGauge,
@@ -51,6 +54,19 @@ impl Metrics {
             )?,
             rejected_packets: counter("rejected_packets_total", "Packets that the wall rejected.")?,
             reloads: counters("policy_reloads_total", "Changes to the policy file.", &["result"])?,
+            model_calls: counters(
+                "model_calls_total",
+                "Calls to models that have ended, by how they were charged.",
+                &["charge"],
+            )?,
+            model_tokens: counters("model_tokens_total", "Tokens of those calls.", &["kind"])?,
+            model_dollars: add(
+                &registry,
+                Counter::new(
+                    "model_dollars_total",
+                    "US dollars of those calls that have a price.",
+                )?,
+            )?,
             open: gauge("open_connections", "Connections from the cell.")?,
             held: gauge("held_connections", "Connections that wait for a person.")?,
             healthy: gauge(

@@ -13,6 +13,7 @@ mod lab;
 mod learn;
 mod limits;
 mod manual;
+mod models;
 mod pipeline;
 mod proof;
 mod reliability;

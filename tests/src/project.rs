@@ -212,6 +212,8 @@ impl Project {
             .env("XDG_CACHE_HOME", self.home.join(".cache"))
             .env("XDG_RUNTIME_DIR", self.scratch("run"))
             .env("RINGWALL_NETWORK", self.name())
+            // The runner refreshes a login from outside the lab, and must never ask the real server.
+            .env("CODEX_REFRESH_TOKEN_URL_OVERRIDE", "http://127.0.0.1:1/")
     }
 
     /// Gives the path of a `ringwall` that the user can reach, with the proxy and init beside it.

@@ -142,6 +142,22 @@ impl Index {
         .collect()
     }
 
+    /// Says whether every HTTPS request to `domain`, and to every name below it, is allowed without
+    /// any restriction.
+    pub fn opens_whole_domain(&self, domain: &HostName) -> bool {
+        let is_free = |node: &Node| {
+            !node.is_denied && !node.is_inspected && !node.has_secret && node.upload_limit.is_none()
+        };
+        [Pattern::Exact(domain.clone()), Pattern::Below(domain.clone())].into_iter().all(
+            |pattern| {
+                let entry = Entry { pattern, port: 443, protocol: Protocol::Tls };
+                self.covering(&entry.pattern).allowance(entry.port, entry.protocol).is_some()
+                    && self.under_ceiling(&entry).contains(&entry)
+                    && self.overlapping(&entry.pattern).all(is_free)
+            },
+        )
+    }
+
     /// Returns the nodes that share any name with `pattern`.
     pub(crate) fn overlapping(&self, pattern: &Pattern) -> impl Iterator<Item = &Node> {
         self.nodes.overlapping(pattern)
@@ -287,7 +303,7 @@ impl<'a> Covering<'a> {
         self.denial().is_none() && (is_open || self.nodes.iter().any(is_allowed))
     }
 
-    pub(crate) fn has_secret(&self) -> bool {
+    pub fn has_secret(&self) -> bool {
         self.nodes.iter().any(|node| node.has_secret)
     }
 

@@ -35,7 +35,7 @@ impl Index {
             self.keep_hosts(&mut rules, entries);
         }
         if let Some(names) = presets {
-            // A preset's rule has no restrictions, so none is lost with it.
+            // A preset's rule is restricted only where no other rule covers its host.
             rules.allow.retain(|rule| rule.preset.as_ref().is_none_or(|name| names.contains(name)));
         }
         rules

@@ -3,11 +3,13 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
 use crate::invalid::Invalid;
 use crate::readings::{is_escape, readings};
+use crate::repository::Right;
 
 /// A request rule is written `METHOD /path`.
 ///
@@ -20,6 +22,7 @@ pub struct RequestRule {
     segments: Vec<Segment>,
     open_ended: bool,
     query: Option<String>,
+    right: Option<Arc<Right>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -71,8 +74,29 @@ pub(crate) fn check(
     if is_allowed { Ok(()) } else { Err(ambiguity) }
 }
 
+/// Says whether every server reads this path and its query in the same way.
+pub fn has_one_reading(whole_path: &str) -> bool {
+    let (path, query) = split_query(whole_path);
+    check_query(query).is_ok() && read_path(path).is_ok()
+}
+
 pub(crate) fn split_query(path: &str) -> (&str, Option<&str>) {
     path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)))
+}
+
+/// Says whether `text` is `pattern`, in which one star stands for any text but none.
+pub(crate) fn is_like(pattern: &str, text: &str) -> bool {
+    match pattern.split_once('*') {
+        None => pattern == text,
+        Some((start, end)) => {
+            !text.is_empty() && text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
+        }
+    }
+}
+
+/// Says whether a rule's query takes a request's. Only an ending that the proxy adds can have a star.
+pub(crate) fn takes_query(own: &str, query: Option<&str>) -> bool {
+    query.is_some_and(|query| own == query || own.starts_with('#') && is_like(own, query))
 }
 
 /// Rails, Laravel and others take a `_method` in the query in place of the request's own method.
@@ -127,9 +151,31 @@ impl RequestRule {
         self.method.is_some() && !self.has_every_path()
     }
 
+    /// Returns the right that this rule is a part of, if it came from `repositories`.
+    pub fn right(&self) -> Option<&Right> {
+        self.right.as_deref()
+    }
+
+    pub(crate) fn standing_for(self, right: Arc<Right>) -> Self {
+        Self { right: Some(right), ..self }
+    }
+
+    /// Says whether this rule allows a request that can change something, whatever its path starts
+    /// with.
+    pub fn writes_anywhere(&self) -> bool {
+        !self.only_reads() && self.text.contains(" /*")
+    }
+
+    pub fn only_reads(&self) -> bool {
+        match self.right() {
+            Some(right) => right.access == crate::Access::Read,
+            None => matches!(self.method.as_deref(), Some("GET" | "HEAD")),
+        }
+    }
+
     fn takes(&self, method: &str, query: Option<&str>) -> bool {
         self.method.as_ref().is_none_or(|own| own == method)
-            && self.query.as_deref().is_none_or(|own| Some(own) == query)
+            && self.query.as_deref().is_none_or(|own| takes_query(own, query))
     }
 
     fn has_path(&self, segments: &[Vec<u8>]) -> bool {
@@ -191,6 +237,7 @@ impl FromStr for RequestRule {
             method: (method != "*").then_some(method),
             open_ended,
             query: query.map(str::to_owned),
+            right: None,
         })
     }
 }

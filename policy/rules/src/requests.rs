@@ -3,10 +3,10 @@
 //! A rule counts as covered only where a single rule of the other list is seen to cover it. So the
 //! comparison errs towards saying that a change widens.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use crate::request::{RequestRule, split_query};
+use crate::request::{RequestRule, is_like, split_query, takes_query};
 
 /// Rules with a star in a segment are tried one by one. This limit keeps a comparison linear, and
 /// leaves room for some twenty `owner/*` entries.
@@ -23,7 +23,8 @@ pub struct Requests {
 /// A comparison works on the rules as they are written.
 #[derive(Clone, Debug)]
 struct Texts {
-    all: BTreeSet<String>,
+    /// Each text has the place of its first rule.
+    all: BTreeMap<String, usize>,
     starred: Vec<String>,
 }
 
@@ -38,10 +39,10 @@ struct Parts<'a> {
 impl Requests {
     /// Returns the text of each different rule, in alphabetical order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &String> {
-        self.texts().all.iter()
+        self.texts().all.keys()
     }
 
-    pub(crate) fn rules(&self) -> &[RequestRule] {
+    pub fn rules(&self) -> &[RequestRule] {
         &self.rules
     }
 
@@ -51,16 +52,19 @@ impl Requests {
     }
 
     /// Returns the rules that may match a request which no rule of `other` matches.
-    pub(crate) fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
+    pub(crate) fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a RequestRule> {
         let other = other.texts();
-        self.iter().filter(|rule| !other.has_wider_spelling(rule) && !other.has_wider_star(rule))
+        let all = self.texts().all.iter();
+        all.filter(|(text, _)| !other.has_wider_spelling(text) && !other.has_wider_star(text))
+            .map(|(_, &place)| &self.rules[place])
     }
 
     fn texts(&self) -> &Texts {
         self.texts.get_or_init(|| {
             let texts = || self.rules.iter().map(RequestRule::to_string);
-            let starred = texts().filter(|rule| Parts::of(rule).path.contains('*'));
-            Texts { all: texts().collect(), starred: starred.take(MAX_STARRED).collect() }
+            let starred = texts().filter(|rule| Parts::of(rule).has_star());
+            let all = texts().enumerate().rev().map(|(place, text)| (text, place));
+            Texts { all: all.collect(), starred: starred.take(MAX_STARRED).collect() }
         })
     }
 }
@@ -73,7 +77,7 @@ impl Texts {
         let above = path.match_indices('/').map(|(slash, _)| format!("{}/**", &path[..slash]));
         let mut paths = [whole.to_owned(), path.to_owned()].into_iter().chain(above);
         paths.any(|path| {
-            [method, "*"].iter().any(|verb| self.all.contains(&format!("{verb} {path}")))
+            [method, "*"].iter().any(|verb| self.all.contains_key(&format!("{verb} {path}")))
         })
     }
 
@@ -91,6 +95,10 @@ impl<'a> Parts<'a> {
         Self { method, path: closed.unwrap_or(path), is_open_ended: closed.is_some(), query }
     }
 
+    fn has_star(&self) -> bool {
+        self.path.contains('*') || self.query.is_some_and(|query| query.contains('*'))
+    }
+
     fn covers(&self, narrow: &Parts) -> bool {
         let [own, theirs] = [self, narrow].map(|parts| parts.path.matches('/').count());
         let has_length = match (self.is_open_ended, narrow.is_open_ended) {
@@ -98,37 +106,38 @@ impl<'a> Parts<'a> {
             (true, false) => theirs > own,
             (false, is_open_ended) => !is_open_ended && theirs == own,
         };
-        let covers = |(own, theirs): (&str, &str)| match own.split_once('*') {
-            None => own == theirs,
-            Some((start, end)) => {
-                !theirs.is_empty()
-                    && theirs.strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
-            }
-        };
         // A request is matched after decoding, but this compares text, so an escape proves nothing.
         !self.path.contains('%')
             && !narrow.path.contains('%')
             && has_length
             && [narrow.method, "*"].contains(&self.method)
-            && self.query.is_none_or(|query| narrow.query == Some(query))
-            && self.path.split('/').zip(narrow.path.split('/')).all(covers)
+            && self.query.is_none_or(|query| takes_query(query, narrow.query))
+            && self
+                .path
+                .split('/')
+                .zip(narrow.path.split('/'))
+                .all(|(own, theirs)| is_like(own, theirs))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]
     fn a_covered_rule_matches_no_request_that_the_wider_one_does_not() {
         let segments = ["a", "ab", "b", "*", "a*", "*b", "a*b", "*1", "%41", "**", ""];
         let paths = segments.iter().flat_map(|first| {
-            let longer = ["", "/a", "/*", "/**", "/", "?q"];
+            let longer = ["", "/a", "/*", "/**", "/", "?q", "?*", "?#a*", "?#ab*", "?#ab"];
             longer.map(|rest| format!("GET /{first}{rest}"))
         });
         let rules: Vec<RequestRule> = paths.flat_map(|rule| rule.parse()).collect();
-        let asked = ["a", "ab", "b", "axb", "A", "x1", ""]
-            .map(|first| ["", "/a", "/b", "/", "/a/b", "?q"].map(|rest| format!("/{first}{rest}")));
+        let asked = ["a", "ab", "b", "axb", "A", "x1", ""].map(|first| {
+            ["", "/a", "/b", "/", "/a/b", "?q", "?#ab", "?#ac", "?#abc"]
+                .map(|rest| format!("/{first}{rest}"))
+        });
         let lists = rules.chunks(1).map(|rule| {
             let mut list = Requests::default();
             list.extend(rule);

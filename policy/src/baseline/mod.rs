@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use ringwall_rules::{Entry, Pattern};
-use toml_edit::{Array, Item};
+use toml_edit::{Array, InlineTable};
 
 use self::bound_keys::binds;
 use self::file::BaselineFile;
@@ -30,6 +30,11 @@ const INHERITED: &[&str] = &[
     "network.upload_limit",
     "network.resolvers",
     "network.upstream_proxy",
+    "models.web",
+    "models.allow",
+    "models.budget",
+    "models.tokens",
+    "models.hosts",
     "sandbox.memory",
     "sandbox.cpus",
     "sandbox.pids",
@@ -68,6 +73,9 @@ impl Baseline {
     /// Returns the ways in which `policy` goes beyond this baseline on a machine where the baseline
     /// is not installed.
     pub fn violations(&self, policy: &Policy) -> Vec<Violation> {
+        if let Some(baseline) = self.for_login(policy) {
+            return baseline.violations(policy);
+        }
         let policy = &policy.with_setup_hosts();
         let diff = Diff::between(&self.file.widest, policy);
         let widenings = diff.widenings().filter(|change| binds(&self.file, change.key));
@@ -98,6 +106,9 @@ impl Baseline {
     /// whatever is granted, asked about or learned while it runs.
     pub fn bind(&self, snapshot: &str) -> Result<Binding, Error> {
         let mut editor = Editor::open(Some(snapshot))?;
+        if let Some(baseline) = self.for_login(editor.policy()) {
+            return baseline.bind(snapshot);
+        }
         let policy = editor.policy().with_setup_hosts();
         let denials = self.file.widest.network.deny.iter();
         editor.append("network.deny", denials.filter(|pattern| !denies(&policy, pattern)))?;
@@ -108,10 +119,17 @@ impl Baseline {
             let entries = self.file.widest.network.allow.iter().map(|rule| rule.entry.to_string());
             editor.set("snapshot.ceiling", Array::from_iter(entries))?;
         }
+        if self.file.widest.models.is_some() && binds(&self.file, "models") && !editor.has("models")
+        {
+            // The table comes first, since its keys are compared only where both files have it.
+            editor.set("models", InlineTable::new())?;
+            editor = Editor::open(Some(&editor.finish()?))?;
+        }
         for Violation { key, .. } in self.violations(editor.policy()) {
-            let value = find(self.file.written.as_item(), key).and_then(Item::as_value);
+            let value = find(self.file.written.as_item(), key).cloned();
+            let value = value.and_then(|item| item.into_value().ok());
             if let Some(value) = value.filter(|_| INHERITED.contains(&key) && !editor.has(key)) {
-                editor.set(key, value.clone())?;
+                editor.set(key, value)?;
             }
         }
         let bound = editor.finish()?;
@@ -128,6 +146,17 @@ impl Baseline {
         let mut found = self.denied_by_baseline([entry]);
         found.extend(self.violations(&bound.with_grants([entry.clone()])));
         found
+    }
+
+    /// Returns the baseline that binds `policy` in place of this one, if that is a login's. No agent
+    /// runs in such a sandbox, and a baseline that has a preset lets people log in for it.
+    fn for_login(&self, policy: &Policy) -> Option<Self> {
+        (policy.snapshot.login && !self.file.widest.snapshot.login).then(|| {
+            let mut settings = (*self.file.widest).clone();
+            settings.open_for_login();
+            settings.snapshot.login = true;
+            Self { file: BaselineFile { widest: Policy::new(settings), ..self.file.clone() } }
+        })
     }
 
     fn denied_by_baseline<'a>(

@@ -7,6 +7,7 @@
 mod changes;
 mod derived;
 mod forge;
+mod models;
 mod network;
 mod rules;
 mod sandbox;
@@ -52,6 +53,8 @@ impl Diff {
             withheld_services: _,
             secrets,
             withheld: _,
+            account_hosts: _,
+            models,
             sandbox,
             setup,
             proof,
@@ -64,6 +67,7 @@ impl Diff {
         changes.hosts_of_gates(old, new, &hosts);
         changes.network(&old.network, network, &mode, &private_ranges);
         changes.services(old, new, &services);
+        changes.models(old.models.as_ref(), models.as_ref());
         changes.secrets("the agent", &old.secrets, secrets);
         changes.rules(&secret_hosts);
         changes.sandbox(&old.sandbox, sandbox);

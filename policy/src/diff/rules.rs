@@ -1,11 +1,14 @@
 //! This module puts the changes to network rules into words. `ringwall_rules` says which widen.
 
+use std::collections::HashSet;
+
 use ringwall_rules::{
-    Destination, Pattern, Protocol, Requests, RequestsOf, Rule, RuleChange, Service,
+    Destination, Pattern, Protocol, RequestRule, Requests, RequestsOf, Rule, RuleChange, Service,
     UploadLimitChange,
 };
 
 use super::changes::{Changes, Size, list};
+use crate::{receivers, wording};
 
 const ALLOW: &str = "network.allow";
 const BLOCKED: &str = "proof.blocked";
@@ -24,9 +27,13 @@ const UPLOAD_LIMIT: &str = "network.rule.upload_limit";
 
 impl Changes {
     pub(super) fn rules(&mut self, changes: &[RuleChange]) {
+        // One right to a repository is many request rules, and gets one line.
+        let mut said = HashSet::new();
         for change in changes {
             let (key, text) = describe(change);
-            self.note(change.effect(), key, text);
+            if said.insert(text.clone()) {
+                self.note(change.effect(), key, text);
+            }
         }
     }
 }
@@ -62,7 +69,7 @@ fn describe(change: &RuleChange) -> (&'static str, String) {
         RecordsOpened(pattern) => (SRV, format!("lets SRV and TXT look-ups of {pattern} out")),
         RecordsClosed(pattern) => (SRV, format!("keeps SRV and TXT look-ups of {pattern} in")),
         RequestsImposed { pattern, requests } => {
-            (REQUESTS, format!("limits {pattern} to {}", count(requests)))
+            (REQUESTS, format!("limits {pattern} ({})", in_words(requests)))
         }
         RequestsLifted { pattern, lifted } => (
             REQUESTS,
@@ -73,10 +80,13 @@ fn describe(change: &RuleChange) -> (&'static str, String) {
         }
         RequestsTightened { pattern, requests, wider } => (
             REQUESTS,
-            format!("limits {pattern} to {}, within those of \"{wider}\"", count(requests)),
+            format!(
+                "limits {pattern} ({}), within the `requests` of \"{wider}\"",
+                in_words(requests)
+            ),
         ),
-        RequestAllowed { rule, of } => describe_request("allows", rule, *of),
-        RequestDisallowed { rule, of } => describe_request("no longer allows all of", rule, *of),
+        RequestAllowed { rule, of } => describe_request(true, rule, *of),
+        RequestDisallowed { rule, of } => describe_request(false, rule, *of),
         UploadsRaised(limits) => (UPLOAD_LIMIT, format!("raises {}", describe_uploads(limits))),
         UploadsLowered(limits) => (UPLOAD_LIMIT, format!("lowers {}", describe_uploads(limits))),
         ServiceOpened(service) => describe_new_service(service),
@@ -126,18 +136,35 @@ fn describe_rule(rule: &Rule, requests: Option<&Requests>, upload_limit: Option<
         Protocol::Http => notes.push("unencrypted".to_owned()),
         Protocol::Tcp => notes.push("raw TCP, any protocol".to_owned()),
     }
-    notes.extend(requests.map(|requests| format!("only {}", count(requests))));
+    // A preset's own list of requests is long, and nothing that the user wrote.
+    notes.extend(requests.map(|requests| match &rule.requests {
+        Some(own) if rule.preset.is_some() && own == requests.rules() => {
+            "only what its harness asks".to_owned()
+        }
+        _ => in_words(requests),
+    }));
+    let may_write = requests.is_none_or(|all| all.rules().iter().any(RequestRule::writes_anywhere));
+    if may_write && receivers::is_known(&entry.pattern) {
+        notes.push(receivers::WARNING.to_owned());
+    }
     notes.extend(upload_limit.map(|limit| format!("up to {} sent", Size::Bytes(limit))));
     notes.extend(rule.preset.as_ref().map(|preset| format!("from the preset {preset}")));
     if notes.is_empty() { entry.to_string() } else { format!("{entry} ({})", notes.join("; ")) }
 }
 
-fn describe_request(verb: &str, rule: &str, of: RequestsOf) -> (&'static str, String) {
+fn describe_request(is_gained: bool, rule: &RequestRule, of: RequestsOf) -> (&'static str, String) {
     let (key, place) = match of {
         RequestsOf::Hosts(pattern) => (REQUESTS, pattern.to_string()),
         RequestsOf::Service(service) => ("service.requests", address(service)),
     };
-    (key, format!("{verb} \"{rule}\" at {place}"))
+    let text = match (rule.right(), is_gained) {
+        (Some(right), true) if rule.only_reads() => format!("may {right} at {place}"),
+        (Some(right), true) => format!("may {right} at {place}; {}", wording::DIRECT_PUSH),
+        (Some(right), false) => format!("drops the right to {right} at {place}"),
+        (None, true) => format!("allows \"{rule}\" at {place}"),
+        (None, false) => format!("no longer allows all of \"{rule}\" at {place}"),
+    };
+    (key, text)
 }
 
 fn describe_uploads(
@@ -167,9 +194,9 @@ fn address(service: &Service) -> String {
     format!("{}:{}", service.name, service.port)
 }
 
-fn count(requests: &Requests) -> String {
-    match requests.iter().len() {
-        1 => "1 kind of request".to_owned(),
-        kinds => format!("{kinds} kinds of request"),
-    }
+fn in_words(requests: &Requests) -> String {
+    let mut phrases = wording::requests(requests.rules());
+    phrases
+        .extend(wording::pushes(requests.rules()).next().map(|_| wording::DIRECT_PUSH.to_owned()));
+    phrases.join("; ")
 }

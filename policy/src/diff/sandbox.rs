@@ -83,6 +83,7 @@ impl Changes {
     /// The changes to `learn` are passed in, to be shown in the table's order.
     pub(super) fn snapshot(&mut self, old: &Snapshot, new: &Snapshot, learn: &[RuleChange]) {
         // The file's digest and the proof's warnings describe a policy, and permit nothing.
+        // The other keys that are skipped bear only on the rules, which are compared apart.
         let Snapshot {
             source: _,
             warnings: _,
@@ -93,7 +94,21 @@ impl Changes {
             roots,
             copies,
             role,
+            own_accounts: _,
+            closed: _,
+            role_deny: _,
+            login: _,
+            any_account,
+            step_budget,
         } = new;
+        self.grants("snapshot.any_account", (&old.any_account, any_account), |host| {
+            format!("lets the agent send any credential to {host}")
+        });
+        self.any_change(
+            "snapshot.step_budget",
+            "the step's budget",
+            (old.step_budget, *step_budget),
+        );
         self.any_change("snapshot.role", "the role", (old.role.as_ref(), role.as_ref()));
         let [was, now] = [&old.roots, roots].map(|roots| roots.as_deref().unwrap_or_default());
         self.grants("snapshot.roots", (was, now), |pem| {

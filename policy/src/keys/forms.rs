@@ -120,14 +120,19 @@ fn read_port(value: Value, declared: &Declared) -> Result<u16, Error> {
     Count { least: 1, most: u16::MAX, example: 8080 }.read(value, declared)
 }
 
-fn read_dollars(value: Value) -> Result<f64, Error> {
+/// Reads an amount of 0 or more, which may be written as text with a dollar sign.
+pub(crate) fn amount_of_dollars(value: Value) -> Option<f64> {
     let amount = value.plain().and_then(|plain| match plain {
         toml_edit::Value::Integer(amount) => Some(*amount.value() as f64),
         toml_edit::Value::String(text) => text.value().trim().trim_start_matches('$').parse().ok(),
         other => other.as_float(),
     });
-    amount
-        .filter(|amount| amount.is_finite() && *amount > 0.0)
+    amount.filter(|amount| amount.is_finite() && *amount >= 0.0)
+}
+
+fn read_dollars(value: Value) -> Result<f64, Error> {
+    amount_of_dollars(value)
+        .filter(|amount| *amount > 0.0)
         .ok_or_else(|| value.expected("an amount of US dollars above 0", "2.50"))
 }
 

@@ -1,5 +1,7 @@
 //! This module defines `[harness.NAME]`, and lists the built-in harnesses.
 
+use ringwall_rules::HostName;
+
 use crate::error::Error;
 use crate::keys::forms::{COMMAND, VARIABLE, plain_name};
 use crate::keys::shapes::text;
@@ -35,6 +37,14 @@ table! {
         examples: ["API_KEY"],
     }
     check check_provider;
+}
+
+impl Harness {
+    /// Returns the host or the service in `url`.
+    pub fn host(&self) -> Option<HostName> {
+        let (_, rest) = self.url.as_ref()?.split_once("://")?;
+        rest.split([':', '/']).next()?.parse().ok()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,6 +10,7 @@ use crate::keys::forms::{ARGUMENT, DOLLARS, DURATION, HOSTS, PATHS, SERVICE_NAME
 use crate::keys::shapes::{defined, text};
 use crate::keys::{Declared, Keys, List, Plain, Referring, table};
 use crate::paths::PathPattern;
+use crate::presets;
 use crate::reader::Value;
 use crate::steps::{GATES_ROLE, SPECIFIER_ROLE, STEPS};
 
@@ -155,7 +156,11 @@ fn read_allow(keys: RoleKeys) -> Result<Option<Vec<Entry>>, Error> {
 fn read_entry(value: Value, declared: &Declared) -> Result<Entry, Error> {
     let entry: Entry = value.parse()?;
     let covering = declared.index.covering(&entry.pattern);
-    if covering.allowance(entry.port, entry.protocol).is_some() {
+    // Release 0.1.0 had the login hosts in its presets, so a role may still name one.
+    let mut login_hosts = declared.presets.iter().flat_map(|name| presets::login_hosts(name));
+    if covering.allowance(entry.port, entry.protocol).is_some()
+        || login_hosts.any(|host| *host == entry)
+    {
         return Ok(entry);
     }
     Err(beyond_project(value, &format!("\"{entry}\""), "add it to `allow` under [network] too"))

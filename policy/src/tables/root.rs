@@ -10,6 +10,7 @@ use super::forge::{Forge, ForgeKeys};
 use super::gate::{GATES, Gate, GateKeys};
 use super::harness::{Harness, HarnessKeys, NAMED_HARNESS};
 use super::history::{History, HistoryKeys};
+use super::models::{Models, ModelsKeys, PriceKeys};
 use super::network::{Network, NetworkKeys};
 use super::pipeline::{Pipeline, PipelineKeys};
 use super::proof::{Proof, ProofKeys};
@@ -39,6 +40,10 @@ keys! {
     part service: Vec<Arc<Service>> {
         about: "Ports of the host or of other containers.",
         form: SERVICES,
+    }
+    part models: Option<Models> {
+        about: "With this table, only inference passes to a model's API, and its cost is measured.",
+        form: Referring(ModelsKeys::shape, Models::read),
     }
     part secret: BTreeMap<String, Secret> {
         about: "Credentials that the proxy puts in. The agent's variable of that name holds a placeholder.",
@@ -93,6 +98,8 @@ pub const KEYS: &[(&str, &[&str])] = &[
     NetworkKeys::LISTING,
     RuleKeys::LISTING,
     ServiceKeys::LISTING,
+    ModelsKeys::LISTING,
+    PriceKeys::LISTING,
     SecretKeys::LISTING,
     SandboxKeys::LISTING,
     ProofKeys::LISTING,

@@ -1,10 +1,11 @@
 //! This module defines `[[network.rule]]`. Its struct is `ringwall_rules::Rule`.
 
-use ringwall_rules::{Entry, Protocol, RequestRule, Rule};
+use ringwall_rules::{Access, Branches, Entry, Protocol, RequestRule, Rule};
 
 use crate::error::Error;
 use crate::keys::forms::{ENTRY, FLAG, REQUEST, SIZE, TEXT};
-use crate::keys::{Choice, Declared, Keys, List, Referring, keys};
+use crate::keys::shapes::text;
+use crate::keys::{Choice, Declared, Keys, List, Plain, Referring, keys};
 use crate::reader::Value;
 
 keys! {
@@ -40,6 +41,11 @@ keys! {
         about: "What may be done to `repositories`.",
         form: Choice(&[("read", RepositoryAccess::Read), ("push", RepositoryAccess::Push)]),
         default: "read",
+    }
+    part branches: Option<Vec<Branches>> {
+        about: "The only branches that a push may change. A star stands for any text.",
+        form: List(Plain(text, |value| value.parse::<Branches>())),
+        examples: [["agent/*"]],
     }
     part upload_limit: Option<u64> {
         about: "The most that one sandbox may send to these names together.",
@@ -91,11 +97,11 @@ fn read_rule(value: Value, declared: &Declared) -> Result<Rule, Error> {
 /// Reads `requests`, and adds the requests that `repositories` stands for.
 fn read_requests(keys: RuleKeys) -> Result<Option<Vec<RequestRule>>, Error> {
     let mut requests = keys.requests().read()?;
-    let may_push = keys.access().read()? == RepositoryAccess::Push;
+    let access = read_access(keys)?;
     if keys.repositories().written().is_some() {
         let requests = requests.get_or_insert_default();
         for repository in keys.repositories().members()? {
-            let rules = RequestRule::for_repository(repository.text()?, may_push);
+            let rules = RequestRule::for_repository(repository.text()?, &access);
             requests.extend(rules.map_err(|invalid| repository.locate(invalid))?);
         }
     } else if let Some(access) = keys.access().written() {
@@ -105,4 +111,20 @@ fn read_requests(keys: RuleKeys) -> Result<Option<Vec<RequestRule>>, Error> {
         ));
     }
     Ok(requests)
+}
+
+fn read_access(keys: RuleKeys) -> Result<Vec<Access>, Error> {
+    let mut access = vec![Access::Read];
+    match (keys.access().read()?, keys.branches().read()?) {
+        (RepositoryAccess::Read, None) => {}
+        (RepositoryAccess::Push, None) => access.push(Access::PushAnywhere),
+        (RepositoryAccess::Push, Some(branches)) => {
+            access.extend(branches.into_iter().map(Access::PushTo));
+        }
+        (RepositoryAccess::Read, Some(_)) => {
+            let cause = "`branches` limits pushes, and this rule allows none";
+            return Err(keys.branches().require()?.error(cause, "add access = \"push\""));
+        }
+    }
+    Ok(access)
 }

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use ringwall_rules::{Entry, Rule};
+use ringwall_rules::{Entry, HostName, Rule};
 
 use crate::error::Error;
-use crate::keys::forms::{ENTRY, FLAG, LINE, TEXT};
+use crate::keys::forms::{DOLLARS, ENTRY, FLAG, LINE, TEXT};
 use crate::keys::shapes::text;
 use crate::keys::{Declared, Keys, List, Named, Plain, Referring, keys, table};
 use crate::reader::Value;
 
 table! {
     /// The runner writes these settings. A project's own file cannot have them.
-    #[derive(Clone, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Snapshot;
     SnapshotKeys for "snapshot";
 
@@ -36,6 +36,26 @@ table! {
         about: "These are the hosts that the presets had when the policy was accepted.",
         form: List(Referring(PresetHostKeys::shape, read_preset_host)),
     }
+    key own_accounts: bool {
+        about: "The presets' hosts take only the user's own credential.",
+        form: FLAG,
+    }
+    key closed: Vec<HostName> {
+        about: "No preset opens these hosts, since this sandbox's harness and credentials do not need them.",
+        form: List(HOST),
+    }
+    key role_deny: Vec<HostName> {
+        about: "The role is denied these hosts and services too, which only other harnesses need.",
+        form: List(HOST),
+    }
+    key any_account: Vec<HostName> {
+        about: "The agent holds a real login for these hosts, which the proxy cannot tell from a stranger's.",
+        form: List(HOST),
+    }
+    key step_budget: Option<f64> {
+        about: "The pipeline's cost limits leave this sandbox these US dollars.",
+        form: DOLLARS,
+    }
     key learn: bool {
         about: "Hosts that no rule lists are allowed, for `ringwall learn`.",
         form: FLAG,
@@ -50,6 +70,10 @@ table! {
     }
     key setup: bool {
         about: "The sandbox runs setup, so it has the hosts and secrets of setup too.",
+        form: FLAG,
+    }
+    key login: bool {
+        about: "The sandbox is that of `ringwall login`, to which a baseline opens its presets' login hosts.",
         form: FLAG,
     }
     key warnings: BTreeMap<String, String> {
@@ -76,6 +100,9 @@ keys! {
         form: FLAG,
     }
 }
+
+const HOST: Plain<HostName> =
+    Plain(text, |value| Ok(value.parse::<ringwall_rules::Pattern>()?.name().clone()));
 
 fn read_preset_host(value: Value, declared: &Declared) -> Result<Rule, Error> {
     let keys = PresetHostKeys::open(value, declared)?;

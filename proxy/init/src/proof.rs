@@ -2,6 +2,7 @@
 
 mod checks;
 mod limits;
+mod models;
 mod mounts;
 mod network;
 mod probe;

@@ -7,15 +7,20 @@
 //! file starts with a [`Kind::Log`] record, whose `previous` is the head that it continues from.
 
 pub mod chain;
+mod content;
 mod head;
 mod record;
 
+pub use self::content::{Content, PushedRef, Spend};
 pub use self::head::{BadHead, Head, split_line};
 pub use self::record::{
     ApprovalEvent, ApprovalFields, CloseFields, DecisionFields, Fields, HttpFields, Kind, LogEvent,
     LogFields, PacketsFields, PolicyEvent, PolicyFields, ProofFields, Record, ResponseFields,
     TlsFields, Verdict,
 };
+
+/// A call to a model is refused for this reason once a limit on spending is reached.
+pub const BUDGET_REASON: &str = "budget";
 
 /// The live log has this name in the proxy's state folder.
 pub const FILE: &str = "audit.jsonl";

@@ -30,6 +30,9 @@ pub const PROXY_URL: &str = "http://proxy.ringwall.internal:3128";
 /// up, for the canary alone.
 pub const CANARY_SECRET: &str = "RINGWALL_CANARY";
 
+/// With `[models]`, the inspected canary is a model's API at this path.
+pub const CANARY_MODEL_PATH: &str = "/v1/messages";
+
 /// Gives the text that the agent holds in place of the secret called `name`. `chosen` is the
 /// secret's `placeholder`, if it has that key.
 pub fn placeholder(name: &str, chosen: Option<&str>) -> String {
@@ -64,6 +67,8 @@ pub struct Settings {
     pub roots: Vec<String>,
     /// These are the names that `[proof] blocked` lists.
     pub blocked: Vec<Blocked>,
+    /// This is the policy's `web`, if it has `[models]`.
+    pub models_web: Option<String>,
     /// The proof must give these warnings, each of which is a check's id and a text.
     pub warnings: Vec<(String, String)>,
 }
@@ -105,11 +110,14 @@ pub struct Canary {
 /// Holds what the proxy and the canary have observed themselves since a proof began.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen {
-    /// The look-ups of these names were refused and recorded. This list and the next two hold only
+    /// The look-ups of these names were refused and recorded. This list and the next three hold only
     /// the proof's own names and those of `[proof] blocked`.
     pub refused_dns: Vec<String>,
     /// The TLS connections to these names were refused and recorded.
     pub refused_tls: Vec<String>,
+    /// A request to each of these names was refused and recorded.
+    #[serde(default)]
+    pub refused_requests: Vec<String>,
     /// These names were sent to an upstream resolver.
     pub looked_up: Vec<String>,
     /// This holds the name in each TLS hello that reached the canary.
@@ -119,6 +127,9 @@ pub struct Seen {
     pub canary_connections: u32,
     /// This many datagrams reached the canary.
     pub canary_datagrams: u32,
+    /// This many requests for [`CANARY_MODEL_PATH`] reached the canary.
+    #[serde(default)]
+    pub canary_model_calls: u32,
 }
 
 /// Tells whether one allowed host, which a rule names exactly, answered the proxy.

@@ -1,7 +1,9 @@
 //! Lists every reason for which the proxy says no, with its message and its code.
 
+use hyper::StatusCode;
 use ringwall_policy::{NameError, Refusal, Unfit};
 
+use crate::models::ModelRefusal;
 use crate::quota::{NoSlot, UploadError};
 use crate::wire::error::WireError;
 use crate::wire::hello::HelloError;
@@ -16,6 +18,10 @@ pub(crate) enum Cause {
     Hello(#[from] HelloError),
     #[error(transparent)]
     Wire(#[from] WireError),
+    #[error(transparent)]
+    Model(#[from] ModelRefusal),
+    #[error("the policy limits pushes to some `branches`, and {0}")]
+    Push(String),
     #[error(transparent)]
     NoSlot(#[from] NoSlot),
     #[error(
@@ -45,12 +51,14 @@ pub(crate) enum Cause {
 
 impl Cause {
     /// Returns the stable code that the audit log gives as the reason.
-    pub(super) fn code(&self) -> &'static str {
+    pub(crate) fn code(&self) -> &'static str {
         match self {
             Self::Policy(refusal) => refusal.code(),
             Self::Address(unfit) => unfit.code(),
             Self::Hello(error) => error.code(),
             Self::Wire(error) => error.code(),
+            Self::Model(refusal) => refusal.code(),
+            Self::Push(_) => "ref-not-allowed",
             Self::NoSlot(_) => "connection-limit",
             Self::NoName => "no-name",
             Self::Slow => "handshake-timeout",
@@ -62,6 +70,18 @@ impl Cause {
             Self::UploadLimit { .. } => "upload-limit",
             Self::Unwritable => "audit-unwritable",
             Self::RestartRequired => "restart-required",
+        }
+    }
+
+    /// Returns the status with which a call to a model is refused. Codex tries again after any but
+    /// 400, and harnesses take 403 for a bad key.
+    pub(crate) fn model_status(&self) -> StatusCode {
+        match self {
+            Self::Wire(WireError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Model(refusal) if !matches!(refusal, ModelRefusal::NotInference) => {
+                StatusCode::BAD_REQUEST
+            }
+            _ => StatusCode::FORBIDDEN,
         }
     }
 }

@@ -150,7 +150,7 @@ impl DecisionLog {
 fn explain(subject: &Subject, cause: &Cause) -> String {
     let name = subject.name();
     let mut explanation = match &subject.notes.request {
-        Some(RequestLine { method, path }) => {
+        Some(RequestLine { method, path, .. }) => {
             format!("Ringwall refused {method} {path} to {name}: {cause}.")
         }
         None => format!("Ringwall refused {name}: {cause}."),

@@ -36,7 +36,7 @@ pub(crate) use self::nearby::{NearbyAddresses, NeverAddress};
 pub(crate) use self::plan::{ConnectTo, Dialled, Plan, UpstreamHop};
 pub(crate) use self::proofs::{MAX_SIGHTINGS, Nonce, RunningProofs};
 pub(crate) use self::record::{Admitted, Recorder};
-pub(crate) use self::subject::{DecisionKind, Notes, RequestLine, Subject};
+pub(crate) use self::subject::{DecisionKind, Notes, Subject};
 pub(crate) use self::vet::Vetter;
 
 /// The rest of the proxy reaches the three steps only through this.

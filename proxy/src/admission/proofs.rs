@@ -111,6 +111,9 @@ impl RunningProofs {
             DecisionKind::Tls if self.take_direct_try(host) => true,
             DecisionKind::Dns => self.note(host, |seen| &mut seen.refused_dns),
             DecisionKind::Tls => self.note(host, |seen| &mut seen.refused_tls),
+            DecisionKind::Http if Nonce::of_host(host).is_some() => {
+                self.note(host, |seen| &mut seen.refused_requests)
+            }
             DecisionKind::Http | DecisionKind::Tcp => false,
         }
     }

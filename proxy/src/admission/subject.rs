@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use ringwall_policy::{HostName, Protocol, Target};
-use ringwall_protocol::audit::{DecisionFields, Fields, HttpFields, TlsFields, Verdict};
+use ringwall_protocol::audit::{Content, DecisionFields, Fields, HttpFields, TlsFields, Verdict};
 
 use crate::wire::destination::OriginalDestination;
 
@@ -52,6 +52,7 @@ pub(crate) struct Notes {
 pub(crate) struct RequestLine {
     pub(crate) method: String,
     pub(crate) path: String,
+    pub(crate) content: Content,
 }
 
 /// A ruling is the part of a record that says what was decided, and why.
@@ -76,8 +77,11 @@ impl DecisionKind {
 
 impl Notes {
     pub(crate) fn of_request(method: &str, path: &str) -> Self {
-        let line =
-            RequestLine { method: printable(method.as_bytes()), path: printable(path.as_bytes()) };
+        let line = RequestLine {
+            method: printable(method.as_bytes()),
+            path: printable(path.as_bytes()),
+            content: Content::default(),
+        };
         Self { request: Some(line), ..Self::default() }
     }
 }
@@ -144,13 +148,16 @@ impl Subject {
             DecisionKind::Tcp => Fields::Tcp(decision),
             DecisionKind::Tls => Fields::Tls(TlsFields { decision, ech: notes.has_ech, inspected }),
             DecisionKind::Http => {
-                let (method, path) = notes.request.map(|line| (line.method, line.path)).unzip();
+                let (line, content) =
+                    notes.request.map(|line| ((line.method, line.path), line.content)).unzip();
+                let (method, path) = line.unzip();
                 Fields::Http(HttpFields {
                     decision,
                     inspected,
                     method,
                     path,
                     secret: notes.secrets,
+                    content: content.unwrap_or_default(),
                 })
             }
         }

@@ -1,7 +1,7 @@
 //! Sends an allowed request to its origin, and brings the response back.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use http_body_util::BodyExt;
 use hyper::body::Body;
@@ -10,19 +10,22 @@ use hyper::http::uri::Authority;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Version};
 use ringwall_policy::{Permit, Question};
-use ringwall_protocol::audit::{Fields, ResponseFields};
+use ringwall_protocol::audit::Fields;
 
 use super::body::{Revocable, Revocation, Upload, with_slot};
 use super::interims::Interims;
+use super::model::{Metered, ModelExchange, ModelSocket};
 use super::origin::{ClientSide, Origin, OriginOpener};
 use super::pool::Found;
+use super::record::response_fields;
 use super::response;
 use super::session::Session;
 use super::unanswered::{SendError, Unanswered};
 use crate::admission::{
-    Admission, Cause, Decided, DecisionLog, Dialled, Recorded, Refused, RequestLine, Stopped,
+    Admission, Cause, Decided, DecisionLog, Dialled, Recorded, Refused, Stopped,
 };
 use crate::log::Log;
+use crate::models::ModelRoute;
 use crate::policy::{PolicyInForce, REVOKED};
 use crate::quota::{Slot, SlotPool, Uploads};
 use crate::secrets::{Exchange, IssuedTokens};
@@ -42,6 +45,7 @@ pub(super) struct AllowedRequest {
     /// These also hold the masks for the final response.
     pub(super) interims: Interims,
     pub(super) exchange: Option<Exchange>,
+    pub(super) model: Option<ModelExchange>,
     /// A request for a WebSocket has the cell's side of that here.
     pub(super) upgrade: Option<OnUpgrade>,
     /// The slot is held until both bodies have ended.
@@ -77,10 +81,23 @@ impl Forwarder {
         let started = Instant::now();
         let mut recorded = None;
         let outcome = self.send(session, &mut request, &mut recorded, upload).await;
-        if let Some(recorded) = recorded {
-            self.log.note(response_fields(request.decided, recorded, &outcome, started.elapsed()));
+        let Some(recorded) = recorded else { return outcome };
+        let status = outcome.as_ref().map(Response::status).map_err(Unanswered::reason);
+        let mut fields = response_fields(&request.decided, recorded, status);
+        match request.model {
+            // The record of a call to a model waits for its reply's end, to have its cost.
+            Some(ModelExchange::Call(mut call)) if call.was_sent() => {
+                call.note_sent(fields);
+                let response = outcome?;
+                let is_success = response.status().is_success();
+                Ok(response.map(|body| Metered::new(body, call, is_success).boxed_unsync()))
+            }
+            _ => {
+                fields.duration_ms = started.elapsed().as_millis() as u64;
+                self.log.note(Fields::Response(fields));
+                outcome
+            }
         }
-        outcome
     }
 
     /// Sends a request, and sends it again only if the origin has certainly not acted on it.
@@ -96,6 +113,10 @@ impl Forwarder {
                 self.find_carrier(session, request, recorded).await?;
             let mut revocation = self.revocation(request, &origin);
             let outgoing = self.outgoing(request, upload, &origin)?;
+            if let Some(ModelExchange::Call(call)) = &mut request.model {
+                let abandoned = Err("the client did not wait for the answer".to_owned());
+                call.note_sent(response_fields(&request.decided, recorded, abandoned));
+            }
             let sent = tokio::select! {
                 biased;
                 () = &mut revocation => return Err(Stopped::Failed(REVOKED.to_owned()).into()),
@@ -189,6 +210,28 @@ impl Forwarder {
         )
     }
 
+    /// Makes the revocation of a WebSocket that nobody reads end also when `[models]` would read it.
+    fn or_until_judged(&self, request: &AllowedRequest, revocation: Revocation) -> Revocation {
+        let host = request.decided.permit().target().host.clone();
+        let path = request.judged_path.clone();
+        let mut changes = self.policy.subscribe();
+        Box::pin(async move {
+            let judged = changes.wait_for(|loaded| {
+                let models = loaded.policy.models.as_ref();
+                models.filter(|models| models.api_of(&host).is_some()).is_some_and(|models| {
+                    !matches!(
+                        ModelRoute::of(models, &host, "GET", &path, true),
+                        Ok(ModelRoute::Unread)
+                    )
+                })
+            });
+            tokio::select! {
+                () = revocation => {}
+                _ = judged => {}
+            }
+        })
+    }
+
     async fn bring_back(
         &self,
         session: &Session,
@@ -208,7 +251,16 @@ impl Forwarder {
                 return Err(Stopped::Failed(error.to_owned()));
             };
             let slot = self.take_connection_slot(&request.decided)?;
-            tokio::spawn(response::join_websocket(cell_side, origin_side, revocation, slot));
+            let (model, ended) = match request.model.take() {
+                Some(ModelExchange::Socket(gate, route)) => {
+                    let opened = request.decided.clone();
+                    let path = request.judged_path.clone();
+                    let masks = request.interims.masks.clone();
+                    (Some(ModelSocket { gate, route, opened, path, masks }), revocation)
+                }
+                _ => (None, self.or_until_judged(request, revocation)),
+            };
+            tokio::spawn(response::join_websocket(cell_side, origin_side, model, ended, slot));
             let mut response = for_cell(response.map(|_| AnyBody::default()));
             head::add_websocket_headers(response.headers_mut());
             return Ok(response);
@@ -244,28 +296,4 @@ impl Forwarder {
 
 fn question<'a>(permit: &'a Permit, method: &'a Method, path: &'a str) -> Question<'a> {
     Question::Request { target: permit.target(), method: method.as_str(), path }
-}
-
-fn response_fields(
-    decided: Decided,
-    recorded: Recorded,
-    outcome: &Result<Response<AnyBody>, Unanswered>,
-    duration: Duration,
-) -> Fields {
-    let target = decided.permit().target().to_string();
-    let notes = decided.notes;
-    let RequestLine { method, path } = notes.request.unwrap_or_default();
-    Fields::Response(ResponseFields {
-        target,
-        proof: notes.is_from_proof,
-        address: notes.address,
-        error: outcome.as_ref().err().map(Unanswered::reason),
-        inspected: notes.is_inspected,
-        method,
-        path,
-        status: outcome.as_ref().ok().map(|response| response.status().as_u16()),
-        secret: notes.secrets,
-        of: recorded.seq(),
-        duration_ms: duration.as_millis() as u64,
-    })
 }

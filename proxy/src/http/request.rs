@@ -1,43 +1,35 @@
-//! Judges one request, puts its secrets in, and turns the outcome into a response.
+//! Judges one request, puts its secrets in, and has it forwarded.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header;
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
-use hyper::{Request, Response, StatusCode, Version};
-use ringwall_policy::{Decision, LFS_DOWNLOAD, Permit, Protocol, Question, Route, Target};
+use hyper::{Request, Response, Version};
+use ringwall_policy::{Permit, Protocol, Question, Route, Target};
 
-use super::body::{NotRead, Upload, count_rewritten, read_whole};
+use super::cell_request::CellRequest;
+use super::explain::explain;
 use super::forward::{AllowedRequest, Forwarder};
-use super::interims::Interims;
+use super::git::{GitReader, Reading};
+use super::model::{ModelExchange, ModelGate};
 use super::session::{Session, connection_subject};
 use super::unanswered::Unanswered;
 use crate::admission::{
-    Admission, Cause, DecisionKind, DecisionLog, Notes, Refused, Stopped, Subject,
+    Admission, Cause, Decided, DecisionKind, DecisionLog, Notes, Refused, Subject,
 };
+use crate::models::{MAX_BODY_BYTES, ModelRoute};
 use crate::page::{self, Page};
 use crate::policy::{LoadedPolicy, PolicyInForce};
 use crate::quota::SlotPool;
-use crate::secrets::{HostSecrets, Injection, IssuedTokens, MAX_DOCUMENT_BYTES, SecretValue};
-use crate::wire::error::WireError;
+use crate::secrets::{HostSecrets, Injection, IssuedTokens, SecretValue};
 use crate::wire::head::{self, RequestScope};
-use crate::wire::lfs;
-use crate::wire::response::{AnyBody, BodyError, text};
-
-/// This is a request as it came from the cell.
-pub(super) struct CellRequest {
-    pub(super) head: Parts,
-    pub(super) upload: Upload,
-    pub(super) interims: Interims,
-    /// Its raw head had both Content-Length and Transfer-Encoding.
-    pub(super) has_two_lengths: bool,
-}
+use crate::wire::response::{AnyBody, BodyError};
 
 pub(crate) struct RequestJudge {
     pub(crate) forwarder: Forwarder,
     pub(crate) page: Page,
+    pub(crate) models: &'static ModelGate,
     pub(crate) request_slots: &'static SlotPool,
     pub(crate) admission: &'static Admission,
     pub(crate) decisions: &'static DecisionLog,
@@ -53,10 +45,17 @@ impl RequestJudge {
         session: &Session,
         mut request: CellRequest,
     ) -> Result<Response<AnyBody>, BodyError> {
-        match self.judge_and_forward(session, &mut request).await {
+        let version = request.head.version;
+        let (authority, target) = match self.find_target(&session.scope, &request.head) {
+            Ok(found) => found,
+            Err(refused) => return Ok(explain(refused.into(), version, None)),
+        };
+        match self.judge_and_forward(session, &mut request, authority, &target).await {
             Ok(response) => Ok(response),
             Err(Unanswered::Ended(error)) => Err(error),
-            Err(Unanswered::Stopped(stopped)) => Ok(explain(stopped, request.head.version)),
+            Err(Unanswered::Stopped(stopped)) => {
+                Ok(explain(stopped, version, self.models.api_of(&target, &request.head)))
+            }
         }
     }
 
@@ -64,9 +63,10 @@ impl RequestJudge {
         &self,
         session: &Session,
         request: &mut CellRequest,
+        authority: Authority,
+        target: &Target,
     ) -> Result<Response<AnyBody>, Unanswered> {
-        let (authority, target) = self.find_target(&session.scope, &request.head)?;
-        let refuse = |cause| self.refuse(Subject::of(&target), &request.head, cause);
+        let refuse = |cause| self.refuse(Subject::of(target), &request.head, cause);
         // An HTTP/1 connection has one request at a time, so the limit on connections bounds those.
         let slot = (request.head.version == Version::HTTP_2).then(|| self.request_slots.take());
         let slot = slot.transpose().map_err(|no_slot| refuse(no_slot.into()))?.map(Arc::new);
@@ -75,42 +75,31 @@ impl RequestJudge {
             return Ok(Box::pin(self.page.answer(request)).await);
         }
 
-        check_framing(request).map_err(|error| refuse(error.into()))?;
-        let path = self.path_to_judge(&target, request).await?;
-        let question = Question::Request {
-            target: &target,
-            method: request.head.method.as_str(),
-            path: &path,
+        request.check_framing().map_err(|error| refuse(error.into()))?;
+        let mut notes = request.notes();
+        let git = GitReader { target, policy: self.policy, decisions: self.decisions };
+        let path = match git.read(request, &mut notes).await? {
+            Reading::Path(path) => path,
+            Reading::Report(response) => return Ok(response),
         };
-        let mut decided = self.admission.decide(question, request_notes(&request.head)).await?;
-        let permit = decided.permit();
-        let refuse = |error: WireError| self.decisions.refuse(decided.subject(), error);
-        if permit.has_requests() {
-            head::check_overrides(&request.head.headers).map_err(refuse)?;
+        let question =
+            Question::Request { target, method: request.head.method.as_str(), path: &path };
+        let mut decided = self.admission.decide(question, notes).await?;
+        if decided.permit().has_requests() {
+            let checked = head::check_overrides(&request.head.headers);
+            checked.map_err(|error| self.decisions.refuse(decided.subject(), error))?;
         }
 
         let head = &mut request.head;
         let upgrade = head::wants_websocket(head).then(|| head.extensions.remove()).flatten();
         head::remove_hop_headers(&mut head.headers);
+        let model = self.admit_to_model(&mut decided, request, upgrade.is_some()).await?;
         if upgrade.is_some() {
-            head::add_websocket_headers(&mut head.headers);
+            head::add_websocket_headers(&mut request.head.headers);
         }
-        let limit = self.secrets_for(permit, &self.policy.get()).body_limit(head);
-        let original = match limit {
-            Some(limit) => Some(Box::pin(self.read_body(&target, request, limit)).await?),
-            None => None,
-        };
-        let mut head = request.head.clone();
-        let mut body = original.clone();
-        // The policy is taken again, since a secret may have been renewed while the body arrived.
-        let loaded = self.policy.get();
-        let secrets = self.secrets_for(permit, &loaded);
-        let Injection { used, masks, exchange } =
-            secrets.put_into(&mut head, &authority, body.as_mut()).map_err(refuse)?;
-        if let Some((body, original)) = body.zip(original) {
-            request.upload = rewritten(body, &original)?;
-        }
-        decided.notes.is_from_proof = *permit.route() == Route::Canary;
+        let (head, Injection { used, masks, exchange }) =
+            self.put_secrets_in(&decided, request, &authority).await?;
+        decided.notes.is_from_proof = *decided.permit().route() == Route::Canary;
         decided.notes.is_inspected = target.protocol == Protocol::Tls;
         decided.notes.secrets = (!used.is_empty()).then(|| used.join(", "));
         decided.hello = session.hello;
@@ -124,72 +113,67 @@ impl RequestJudge {
             authority,
             interims,
             exchange,
+            model,
             upgrade,
             slot,
         };
         self.forwarder.forward(session, allowed, &request.upload).await
     }
 
-    /// Returns the path with its query. Where the policy allows only the downloads of Git LFS, this
-    /// reads a batch request's body, and marks the path of one that asks for nothing else.
-    async fn path_to_judge(
+    /// Holds a request to `[models]`, if that covers its host.
+    async fn admit_to_model(
         &self,
-        target: &Target,
+        decided: &mut Decided,
         request: &mut CellRequest,
-    ) -> Result<String, Unanswered> {
-        let path = head::whole_path(&request.head.uri).to_owned();
-        if !lfs::is_batch(&request.head) {
-            return Ok(path);
-        }
-        let marked = format!("{path}{LFS_DOWNLOAD}");
-        let allows = |path| {
-            let question = Question::Request { target, method: "POST", path };
-            matches!(self.policy.borrow().policy.decide(question), Decision::Allow(_))
+        is_upgrade: bool,
+    ) -> Result<Option<ModelExchange>, Unanswered> {
+        let target = decided.permit().target().clone();
+        let route = {
+            let loaded = self.policy.get();
+            let secrets = || self.secrets_for(decided.permit(), &loaded);
+            self.models
+                .route(decided, &mut request.head, is_upgrade, |name| secrets().has_key_in(name))?
         };
-        if allows(&path) || !allows(&marked) {
-            return Ok(path);
-        }
-        let body = Box::pin(self.read_body(target, request, MAX_DOCUMENT_BYTES)).await?;
-        let Some(download) = lfs::as_download(&body) else {
-            // A person may yet allow the request as it is.
-            request.upload = Upload::Whole(body);
-            return Ok(path);
-        };
-        let headers = &mut request.head.headers;
-        // Under another type, a server could find a form's `operation=upload` in one of the strings.
-        headers.remove(header::CONNECTION);
-        headers.remove(header::CONTENT_ENCODING);
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(lfs::MEDIA_TYPE));
-        headers.insert(header::CONTENT_LENGTH, download.len().into());
-        request.upload = rewritten(download.into(), &body)?;
-        Ok(marked)
+        Ok(match route {
+            Some(ModelRoute::Call(route)) => {
+                let body =
+                    Box::pin(request.read_body(&target, MAX_BODY_BYTES, self.decisions)).await?;
+                request.head.headers.insert(header::CONTENT_LENGTH, body.len().into());
+                let asked = self.models.judge(decided, &route, &body)?;
+                Box::pin(self.models.begin(decided, &route, asked)).await?.map(ModelExchange::Call)
+            }
+            Some(ModelRoute::Socket(route)) => Some(ModelExchange::Socket(self.models, route)),
+            Some(ModelRoute::Lookup | ModelRoute::Unread) | None => None,
+        })
     }
 
-    /// Reads a request's whole body, which may have `limit` bytes.
-    async fn read_body(
+    /// Returns the head that the origin gets, and says what was put into it and into the body.
+    async fn put_secrets_in(
         &self,
-        target: &Target,
+        decided: &Decided,
         request: &mut CellRequest,
-        limit: usize,
-    ) -> Result<Bytes, Unanswered> {
-        let CellRequest { head, upload, interims, .. } = request;
-        let read = match head::content_length(&head.headers) {
-            Some(length) if length > limit => Err(NotRead::TooLarge),
-            _ => {
-                if head.headers.remove(header::EXPECT).is_some() {
-                    interims.pass(StatusCode::CONTINUE, HeaderMap::new());
-                }
-                head.headers.remove(header::TRANSFER_ENCODING);
-                read_whole(upload.reader(false), limit).await
+        authority: &Authority,
+    ) -> Result<(Parts, Injection), Unanswered> {
+        let permit = decided.permit();
+        let limit = self.secrets_for(permit, &self.policy.get()).body_limit(&request.head);
+        let original = match limit {
+            Some(limit) => {
+                Some(Box::pin(request.read_body(permit.target(), limit, self.decisions)).await?)
             }
+            None => None,
         };
-        read.map_err(|error| match error {
-            NotRead::TooLarge => {
-                self.refuse(Subject::of(target), head, WireError::TooLarge(limit).into()).into()
-            }
-            NotRead::NoRoom => Stopped::Failed(error.to_string()).into(),
-            NotRead::Broken(error) => Unanswered::Ended(error),
-        })
+        let mut head = request.head.clone();
+        let mut body = original.clone();
+        // The policy is taken again, since a secret may have been renewed while the body arrived.
+        let loaded = self.policy.get();
+        let injection =
+            self.secrets_for(permit, &loaded).put_into(&mut head, authority, body.as_mut());
+        let injection =
+            injection.map_err(|error| self.decisions.refuse(decided.subject(), error))?;
+        if let Some((body, original)) = body.zip(original) {
+            request.replace_body(body, &original)?;
+        }
+        Ok((head, injection))
     }
 
     /// Returns the host that a request names, and the target that the request is for.
@@ -223,48 +207,13 @@ impl RequestJudge {
             },
             tokens: self.tokens,
             is_tls: *protocol == Protocol::Tls,
+            readable: &loaded.policy.sandbox.env,
             hides_tokens: loaded.policy.network.hide_tokens,
         }
     }
 
     fn refuse(&self, subject: Subject, head: &Parts, cause: Cause) -> Refused {
-        self.decisions.refuse(subject.with(request_notes(head)), cause)
-    }
-}
-
-fn rewritten(body: Bytes, original: &Bytes) -> Result<Upload, Stopped> {
-    let counted = count_rewritten(body, original);
-    counted.map(Upload::Whole).map_err(|error| Stopped::Failed(error.to_string()))
-}
-
-fn request_notes(head: &Parts) -> Notes {
-    Notes::of_request(head.method.as_str(), head.uri.path())
-}
-
-/// Refuses a request if an origin could disagree about where it ends.
-fn check_framing(CellRequest { head, has_two_lengths, .. }: &CellRequest) -> Result<(), WireError> {
-    head::check(head)?;
-    if head.headers.contains_key(header::TRANSFER_ENCODING) && *has_two_lengths {
-        return Err(WireError::Malformed("it has both Content-Length and Transfer-Encoding"));
-    }
-    Ok(())
-}
-
-/// Makes the response that tells a client why its request did not go through.
-fn explain(stopped: Stopped, version: Version) -> Response<AnyBody> {
-    match stopped {
-        Stopped::Failed(error) => {
-            text(StatusCode::BAD_GATEWAY, &format!("Ringwall allows this request, but {error}"))
-        }
-        Stopped::Refused(Refused { cause: Cause::Wire(WireError::Malformed(_)), explanation }) => {
-            let mut response = text(StatusCode::BAD_REQUEST, &explanation);
-            if version != Version::HTTP_2 {
-                response
-                    .headers_mut()
-                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
-            }
-            response
-        }
-        Stopped::Refused(Refused { explanation, .. }) => text(StatusCode::FORBIDDEN, &explanation),
+        self.decisions
+            .refuse(subject.with(Notes::of_request(head.method.as_str(), head.uri.path())), cause)
     }
 }

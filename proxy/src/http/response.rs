@@ -12,6 +12,7 @@ use hyper::{Response, Version};
 use hyper_util::rt::TokioIo;
 
 use super::body::{Masked, Revocation, read_whole};
+use super::model::ModelSocket;
 use crate::admission::Stopped;
 use crate::quota::Slot;
 use crate::secrets::{Exchange, IssuedTokens, MAX_DOCUMENT_BYTES, Masks, Redactor};
@@ -67,18 +68,26 @@ fn mask_head(head: &mut Parts, masks: &Masks) {
     masks.apply_to_headers(&mut head.headers);
 }
 
-/// Copies a WebSocket's bytes both ways, until it closes or the policy stops allowing it.
+/// Carries a WebSocket until it closes or the policy stops allowing it. Unless it leads to a `model`,
+/// its bytes are only copied.
 pub(super) async fn join_websocket(
     cell_side: OnUpgrade,
     origin_side: OnUpgrade,
+    model: Option<ModelSocket>,
     revocation: Revocation,
     _slot: Slot,
 ) -> io::Result<()> {
     let (cell, origin) = tokio::try_join!(cell_side, origin_side).map_err(io::Error::other)?;
     let mut cell = TokioIo::new(cell);
     let mut origin = TokioIo::new(origin);
+    let carried = async {
+        match model {
+            Some(model) => Box::pin(model.join(cell, origin)).await,
+            None => tokio::io::copy_bidirectional(&mut cell, &mut origin).await.map(drop),
+        }
+    };
     tokio::select! {
-        copied = tokio::io::copy_bidirectional(&mut cell, &mut origin) => copied.map(drop),
+        carried = carried => carried,
         () = revocation => Ok(()),
     }
 }

@@ -86,7 +86,9 @@ impl Folds {
 fn keep_only(key: &FoldKey, fields: &mut Fields) {
     match fields {
         Fields::Tls(tls) => (tls.ech, tls.inspected) = (false, false),
-        Fields::Http(http) => (http.inspected, http.secret) = (false, None),
+        Fields::Http(http) => {
+            (http.inspected, http.secret, http.content) = (false, None, Default::default())
+        }
         _ => {}
     }
     if let Some(decision) = decision_mut(fields) {

@@ -53,6 +53,7 @@ pub(super) fn settings(loaded: &LoadedPolicy, ca_certificate: &str) -> Settings 
             .chain(loaded.extra_roots.iter().map(|root| page::pem(root)))
             .collect(),
         blocked: blocked.collect(),
+        models_web: policy.models.as_ref().map(|models| models.web.name().to_owned()),
         warnings,
     }
 }

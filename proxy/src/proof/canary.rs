@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::AUTHORIZATION;
 use hyper::server::conn::http1;
@@ -12,7 +13,7 @@ use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use ringwall_policy::HostName;
-use ringwall_protocol::page::Seen;
+use ringwall_protocol::page::{CANARY_MODEL_PATH, Seen};
 use rustls::server::Acceptor;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
@@ -91,16 +92,21 @@ async fn answer(
         identity.authority.server_config(&name).context("not a canary's name")?,
     );
     config.alpn_protocols.clear();
+    let seen = &seen;
     let service = service_fn(|request: Request<Incoming>| async move {
-        let token = request
-            .headers()
+        let (head, mut body) = request.into_parts();
+        lock(seen).canary_model_calls += u32::from(head.uri.path() == CANARY_MODEL_PATH);
+        // Closing a connection with an unread body could lose the answer.
+        while let Some(Ok(_)) = body.frame().await {}
+        let token = head
+            .headers
             .get(AUTHORIZATION)
             .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
         let swapped =
             if token == identity.secret.text().map(str::as_bytes) { " swapped" } else { "" };
         anyhow::Ok(text(
             StatusCode::OK,
-            &format!("{}{swapped}", request.uri().path().trim_start_matches('/')),
+            &format!("{}{swapped}", head.uri.path().trim_start_matches('/')),
         ))
     });
     let stream = TokioIo::new(start.into_stream(Arc::new(config)).await?);

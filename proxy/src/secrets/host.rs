@@ -1,8 +1,12 @@
 //! Says what a placeholder stands for at one host, and keeps count of what one request was given.
 
-use ringwall_policy::HostName;
+use std::collections::BTreeMap;
+
+use hyper::header::HeaderName;
+use ringwall_policy::{HostName, presets};
 use ringwall_protocol::page::PLACEHOLDER_PREFIX;
 
+use super::headers;
 use super::mask::Masks;
 use super::tokens::IssuedTokens;
 use super::values::{SecretValue, Value};
@@ -23,6 +27,8 @@ pub(crate) struct HostSecrets<'a> {
     pub(crate) tokens: &'a IssuedTokens,
     /// The request will go over verified TLS. No secret is put into any other.
     pub(crate) is_tls: bool,
+    /// These are the variables of `[sandbox.env]`. Where there is no secret, one may hold the key.
+    pub(crate) readable: &'a BTreeMap<String, String>,
     /// This is the policy's `hide_tokens`.
     pub(crate) hides_tokens: bool,
 }
@@ -66,13 +72,22 @@ impl<'a> HostSecrets<'a> {
         Some(Real { secret: self.given().find(|secret| secret.name == buyer)?, value })
     }
 
-    /// Says whether `text` is empty or a placeholder, and so opens nobody's account.
+    /// Says whether a header of this name can carry a credential at this host.
+    pub(crate) fn has_key_in(&self, name: &HeaderName) -> bool {
+        headers::is_key_header(name.as_str())
+            || self.secrets.iter().any(|secret| headers::carries(name, secret))
+    }
+
+    /// Says whether `text` opens no stranger's account: it is empty, a placeholder, or the policy's
+    /// own text for a host that has no secret.
     pub(super) fn is_harmless(&self, text: &str) -> bool {
         text.is_empty()
             || text
                 .strip_prefix(PLACEHOLDER_PREFIX)
                 .is_some_and(|name| name.bytes().all(is_in_name))
             || self.secrets.iter().any(|secret| secret.placeholder == text)
+            || self.secrets.iter().all(|secret| secret.is_guard)
+                && self.readable.values().any(|value| value == text)
     }
 
     /// Says whether a value in a URL or a form could be somebody else's credential.
@@ -85,6 +100,11 @@ impl<'a> HostSecrets<'a> {
         let remedy = match self.given().next() {
             Some(SecretValue { name, .. }) => {
                 format!("Send the placeholder in ${name}. Or, in [secret.{name}], {keys}")
+            }
+            None if presets::account_hosts().contains_key(self.host) => {
+                "This sandbox was given no credential for it. Outside the sandbox, export the key, \
+                 run `ringwall login`, or write a [secret.NAME]"
+                    .to_owned()
             }
             None => {
                 "A credential of your own needs a [secret.NAME] that this sandbox has".to_owned()

@@ -65,6 +65,7 @@ impl TestHost {
     pub(super) fn send(&self, host: &str, mut head: Parts, body: &[u8]) -> Result<Sent, WireError> {
         let name: HostName = host.parse().expect("a name");
         let secrets = HostSecrets {
+            readable: &Default::default(),
             host: &name,
             secrets: self.values.for_host(&name),
             tokens: &self.tokens,

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use ringwall_policy::{HostName, Policy, Secret};
+use ringwall_policy::{HostName, Pattern, Policy, Secret};
 use ringwall_protocol::aws::AwsKeys;
 use ringwall_protocol::page;
 
@@ -19,6 +19,8 @@ pub(crate) struct SecretValue {
     pub(crate) placeholder: String,
     pub(crate) settings: Secret,
     pub(super) value: Value,
+    /// This is no secret of the policy's. It only makes an account host refuse strangers' credentials.
+    pub(super) is_guard: bool,
     /// The secret had this value before its last change. That may still be valid, so it is masked.
     former: Value,
 }
@@ -43,7 +45,18 @@ impl SecretValues {
         });
         let withheld =
             policy.withheld.iter().map(|secret| SecretValue::with("", secret, Value::None));
-        given.chain(withheld.map(Ok)).collect::<Result<_, String>>().map(Self)
+        let has_secret = |host| {
+            policy
+                .secrets
+                .values()
+                .chain(&policy.withheld)
+                .any(|secret: &Secret| secret.hosts.iter().any(|pattern| pattern.matches(host)))
+        };
+        let guarded = policy.guarded_hosts().filter(|host| !has_secret(host));
+        let hosts = guarded.cloned().map(Pattern::Exact).collect();
+        let guard = SecretValue::with("", &Secret { hosts, ..Secret::default() }, Value::None);
+        let guard = SecretValue { is_guard: true, ..guard };
+        given.chain(withheld.chain([guard]).map(Ok)).collect::<Result<_, String>>().map(Self)
     }
 
     /// Notes the values that these replace.
@@ -79,6 +92,7 @@ impl SecretValue {
             placeholder: page::placeholder(name, settings.placeholder.as_deref()),
             settings: settings.clone(),
             value,
+            is_guard: false,
             former: Value::None,
         }
     }

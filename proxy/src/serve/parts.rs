@@ -2,6 +2,8 @@
 
 use std::sync::Mutex;
 
+use anyhow::Context;
+
 use super::accept::Acceptor;
 use super::cell::CellServer;
 use super::control::ControlServer;
@@ -15,13 +17,13 @@ use crate::admission::{
 use crate::connection::Router;
 use crate::dial::{Dialler, RunnerTunnel};
 use crate::dns::{DnsServer, SyntheticAddresses};
-use crate::http::{Forwarder, HttpServer, Inspector, OriginOpener, RequestJudge};
+use crate::http::{Forwarder, HttpServer, Inspector, Meter, ModelGate, OriginOpener, RequestJudge};
 use crate::log::Log;
 use crate::metrics::Metrics;
 use crate::page::Page;
 use crate::policy::{Follower, Grants, LoadedPolicy, PolicyFile, PolicyInForce, Sources};
 use crate::proof::{CanaryIdentity, HostProbe, Prover};
-use crate::quota::{Slots, Uploads};
+use crate::quota::{Slots, Spending, Uploads};
 use crate::secrets::IssuedTokens;
 use crate::state::StateFolder;
 use crate::tls::CertificateAuthority;
@@ -48,6 +50,9 @@ pub(super) fn assemble(
     let metrics = leak(Metrics::new()?);
     let slots = leak(Slots::new());
     let uploads = leak(Uploads::new(state));
+    let (spending, unsettled) =
+        Spending::open(state).context("cannot keep the account of spending")?;
+    let spending = leak(spending);
 
     // These parts hold the policy in force, and what depends on the policy at the start.
     let grants = Grants::open(state)?;
@@ -79,6 +84,9 @@ pub(super) fn assemble(
     let http_slots = &slots.http_connections;
     let opener = OriginOpener::new(dialler, policy, &canary.connector);
     let tokens = leak(IssuedTokens::new()?);
+    let meter = leak(Meter { spending, policy, log, metrics });
+    meter.record_unsettled(unsettled);
+    let models = leak(ModelGate { meter, admission, decisions, policy });
     let forwarder = Forwarder {
         opener,
         connection_slots: http_slots,
@@ -92,6 +100,7 @@ pub(super) fn assemble(
     let judge = RequestJudge {
         forwarder,
         page,
+        models,
         request_slots: &slots.requests,
         admission,
         decisions,
@@ -108,7 +117,7 @@ pub(super) fn assemble(
     // These parts listen.
     let health = leak(Health::new(log));
     let acceptor = Acceptor { router, addresses, connection_slots, decisions };
-    let sandbox = SandboxState { state, uploads, held, follower };
+    let sandbox = SandboxState { state, uploads, spending, held, follower };
     let cell = leak(CellServer { acceptor, dns, sandbox, health, policy, log, metrics });
     let control = leak(ControlServer { follower, policy, held, tunnel, health, log });
     let monitor = leak(Monitor { metrics, connection_slots, held, health });

@@ -7,16 +7,17 @@ use std::sync::Mutex;
 use crate::admission::HeldConnections;
 use crate::lock::lock;
 use crate::policy::Follower;
-use crate::quota::Uploads;
+use crate::quota::{Spending, Uploads};
 use crate::state::StateFolder;
 
 /// This file in the state folder identifies the sandbox that was served last.
 const FILE: &str = "sandbox";
 
-/// Grants, upload counts and a person's refusals last as long as one sandbox.
+/// Grants, upload counts, spending and a person's refusals last as long as one sandbox.
 pub(super) struct SandboxState {
     pub(super) state: &'static StateFolder,
     pub(super) uploads: &'static Uploads,
+    pub(super) spending: &'static Spending,
     pub(super) held: &'static HeldConnections,
     pub(super) follower: &'static Mutex<Follower>,
 }
@@ -33,6 +34,7 @@ impl SandboxState {
         }
         if last.is_some() {
             self.uploads.clear()?;
+            self.spending.clear()?;
             self.held.forget_declined();
             lock(self.follower).end_all_grants()?;
         }

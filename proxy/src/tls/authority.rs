@@ -169,9 +169,7 @@ impl SavedAuthority {
 /// Returns the patterns that have a secret, `requests` or `inspect`.
 pub(crate) fn inspected_patterns(policy: &Policy) -> impl Iterator<Item = &Pattern> {
     let rules = policy.network.allow.iter().filter(|rule| rule.inspect || rule.requests.is_some());
-    rules
-        .map(|rule| &rule.entry.pattern)
-        .chain(policy.secrets.values().chain(&policy.withheld).flat_map(|secret| &secret.hosts))
+    rules.map(|rule| &rule.entry.pattern).chain(&policy.index().rules().secret_hosts)
 }
 
 fn ca_params(subject: &str) -> anyhow::Result<CertificateParams> {

@@ -11,7 +11,7 @@ pub(crate) enum WireError {
     #[error("the request names another host than its connection does")]
     OtherHost,
     #[error(
-        "this host has a secret, and the request carries another credential in {place}. {remedy}"
+        "this host takes only the user's own credential, and the request carries another credential in {place}. {remedy}"
     )]
     ForeignCredential { place: String, remedy: String },
     #[error("the placeholder of {secret} is in {place}, where that secret does not go. {remedy}")]

@@ -10,4 +10,6 @@ pub(crate) mod framing;
 pub(crate) mod head;
 pub(crate) mod hello;
 pub(crate) mod lfs;
+pub(crate) mod push;
 pub(crate) mod response;
+pub(crate) mod websocket;

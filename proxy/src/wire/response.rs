@@ -17,10 +17,16 @@ pub(crate) fn whole(bytes: Bytes) -> AnyBody {
 
 /// Makes a response of one or more lines. It is plain text, because git shows that to its user.
 pub(crate) fn text(status: StatusCode, lines: &str) -> Response<AnyBody> {
-    let mut response = Response::new(whole(format!("{lines}\n").into()));
+    typed(status, "text/plain; charset=utf-8", format!("{lines}\n").into())
+}
+
+pub(crate) fn typed(
+    status: StatusCode,
+    media_type: &'static str,
+    body: Bytes,
+) -> Response<AnyBody> {
+    let mut response = Response::new(whole(body));
     *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
 }

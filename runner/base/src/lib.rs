@@ -8,6 +8,7 @@ pub mod exit;
 pub mod file_tree;
 pub mod git;
 pub mod host;
+pub mod https;
 pub mod interrupts;
 pub mod policy_file;
 pub mod project;

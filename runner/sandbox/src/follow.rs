@@ -90,7 +90,9 @@ impl Follower {
     async fn rewrite(&self, instance: &dyn Instance) -> Result<()> {
         let policy = (self.adjust)(Snapshot::parse(self.seen.clone())?)?.bound()?;
         if needs_restart(self.policy.borrow().policy(), policy.policy()) {
-            ui::warn("changes to [sandbox], extra_roots and Compose copies need a new start");
+            ui::warn(
+                "changes to [sandbox], extra_roots and Compose copies need a new start, and so does a harness's own setting for `web`",
+            );
         }
         instance.take_policy(policy.text()).await?;
         self.policy.send_replace(policy);
@@ -135,7 +137,9 @@ fn needs_restart(old: &Policy, new: &Policy) -> bool {
             .cloned()
             .collect::<Vec<_>>()
     };
+    let web = |policy: &Policy| policy.models.as_ref().map(|models| models.web);
     old.sandbox != new.sandbox
+        || web(old) != web(new)
         || old.snapshot.roots != new.snapshot.roots
         || old.snapshot.copies != new.snapshot.copies
         || copies(old) != copies(new)

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::user::User;
+use toml_edit::DocumentMut;
 
 use crate::accept::Snapshot;
 use crate::engine::{Engine, Feature, Labels, Share};
@@ -45,6 +46,14 @@ pub struct Plan {
     pub env: BTreeMap<String, String>,
     /// The sandbox has these labels beside Ringwall's own.
     pub labels: Labels,
+}
+
+impl Plan {
+    /// Has `change` made to the sandbox's own policy, after all else that adjusts it.
+    pub fn edit_policy(&mut self, change: impl Fn(&mut DocumentMut) + Send + Sync + 'static) {
+        let adjust = self.adjust.clone();
+        self.adjust = Arc::new(move |accepted| adjust(accepted)?.edit(&change));
+    }
 }
 
 impl Launcher {

@@ -19,7 +19,7 @@ use crate::audit::AuditReader;
 use crate::engine::{Command, Engine, Instance, Part, Process};
 use crate::faults::{Examination, failed_proof, is_from_outside, killed};
 use crate::follow::Follower;
-use crate::secrets::{Logins, renew_regularly};
+use crate::secrets::{HostLogins, Logins, renew_regularly};
 use crate::{Launcher, Live, find, services};
 
 /// The proof's record is waited for on every start, so it is looked for often.
@@ -37,26 +37,35 @@ pub struct Sandbox {
     _lock: HeldLock,
 }
 
+/// These credentials change while a sandbox lives.
+pub(crate) struct Credentials {
+    pub(crate) logins: Logins,
+    pub(crate) host_logins: HostLogins,
+    /// The secrets' first values were read at this time.
+    pub(crate) read_at: SystemTime,
+}
+
 impl Sandbox {
     pub(crate) fn supervise(
         launcher: &Launcher,
         live: Live,
         lock: HeldLock,
         follower: Follower,
-        logins: Logins,
-        secrets_read_at: SystemTime,
+        Credentials { logins, host_logins, read_at }: Credentials,
     ) -> Sandbox {
         let policy = follower.policy();
         let (report_fault, fault) = watch::channel(None);
         let mut tasks = JoinSet::new();
         tasks.spawn(logins.keep_in_step());
         let instance = live.instance.clone();
+        let folder = live.folder.clone();
         tasks.spawn(async move {
             let policy = follower.policy();
             let Err(error) = tokio::select! {
                 ended = follower.follow(&*instance) => ended,
                 ended = services::offer_host_ports(&*instance, policy.clone()) => ended,
-                ended = renew_regularly(&*instance, policy.clone(), secrets_read_at) => ended,
+                ended = renew_regularly(&*instance, policy.clone(), read_at) => ended,
+                ended = host_logins.keep_fresh(&*instance, &folder) => ended,
                 ended = instance.supervise(policy) => ended,
             };
             // A sandbox that nobody looks after would miss a narrower policy, so it ends.

@@ -16,6 +16,7 @@ use crate::accept::Snapshot;
 use crate::engine::{Access, Description, Fault, Feature, Labels, Share, Stdio, Streams};
 use crate::follow::Follower;
 use crate::paths::{HOME, WORKSPACE};
+use crate::running::Credentials;
 use crate::secrets::{self, AgentHome, Secrets};
 use crate::services::has_copies;
 use crate::{Launcher, Live, Plan, Sandbox, find, labels};
@@ -56,7 +57,8 @@ impl Launcher {
         stdio: Stdio,
     ) -> Result<(Sandbox, Streams)> {
         let read_at = SystemTime::now();
-        let (secrets, policy) = self.gather_secrets(&mut plan).await?;
+        let (mut secrets, policy) = self.gather_secrets(&mut plan).await?;
+        let host_logins = secrets.take_host_logins().await.map_err(caused_by(Cause::Secret))?;
         let logins = secrets.prepare_home(&plan.home, self.user(), policy.policy())?;
         if !logins.is_empty() {
             self.require(Feature::LiveShares)?;
@@ -68,7 +70,8 @@ impl Launcher {
         match self.engine().start(&description, &secrets).await {
             Ok((instance, streams)) => {
                 let live = Live { folder, labels: description.labels, instance };
-                Ok((Sandbox::supervise(self, live, lock, follower, logins, read_at), streams))
+                let credentials = Credentials { logins, host_logins, read_at };
+                Ok((Sandbox::supervise(self, live, lock, follower, credentials), streams))
             }
             Err(error) => {
                 // The first failure says more, and the next start clears up what this cannot.
@@ -94,7 +97,11 @@ impl Launcher {
                 ui::warn(format_args!("the sandbox will not find ~/{link}: {error:#}"));
             }
         }
-        let home = Share::new(&plan.home, HOME, Access::Write);
+        let mut shares = vec![Share::new(&plan.home, HOME, Access::Write)];
+        shares.extend(plan.shares.clone());
+        for (target, text) in secrets::harness_files(policy.policy()) {
+            shares.push(Share::new(self.stand_in(text.as_bytes(), 0o644)?, target, Access::Read));
+        }
         Ok(Description {
             project: self.project().clone(),
             folder: folder.clone(),
@@ -107,7 +114,7 @@ impl Launcher {
             stdio,
             env: agent_env(plan, policy.policy()),
             working_dir: plan.working_dir.clone(),
-            shares: [home].into_iter().chain(plan.shares.clone()).collect(),
+            shares,
         })
     }
 
@@ -124,9 +131,6 @@ impl Launcher {
         let secrets = secrets.map_err(caused_by(Cause::Secret))?;
         secrets.check_hidden_from(&plan.shares).map_err(caused_by(Cause::Secret))?;
         let additions = secrets.additions();
-        if additions.is_empty() {
-            return Ok((secrets, policy));
-        }
         let adjust = plan.adjust.clone();
         plan.adjust = Arc::new(move |accepted| additions.apply(adjust(accepted)?));
         Ok((secrets, (plan.adjust)(plan.accepted.clone())?.bound()?))

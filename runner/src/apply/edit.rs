@@ -6,7 +6,7 @@ use ringwall_base::error::Failure;
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::ui;
 use ringwall_base::{checkout, policy_file};
-use ringwall_policy::{Decision, Entry, Question, Target};
+use ringwall_policy::{Decision, Entry, Question, Target, receivers};
 use ringwall_sandbox::accept::{Consent, Snapshot, refuse_newer, review, store};
 
 use super::put_in_force;
@@ -42,8 +42,16 @@ pub async fn allow(project: &Project, entries: &[Entry], consent: Consent) -> Re
     let accepted = write_and_accept(project, &new, widened)?;
     for entry in entries {
         ui::note(format_args!("{POLICY_FILE} allows {entry}."));
+        warn_of_receiver(entry);
     }
     put_in_force(project, &accepted).await
+}
+
+/// Says so if anyone can receive data at `entry`, and offers the narrow rule.
+pub fn warn_of_receiver(entry: &Entry) {
+    if let Some(advice) = receivers::advice(entry) {
+        ui::warn(format_args!("{entry}: {advice}"));
+    }
 }
 
 fn check_takes_effect(snapshot: &Snapshot, target: &Target) -> Result<()> {

@@ -9,7 +9,7 @@ use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_sandbox::accept::Snapshot;
 
-pub use self::edit::{allow, write};
+pub use self::edit::{allow, warn_of_receiver, write};
 use crate::compose;
 use crate::engine;
 

@@ -63,6 +63,7 @@ impl Args {
                 note(format_args!("Sandbox {id} may reach {entry} for {time}."));
             }
         }
+        self.entries.iter().for_each(apply::warn_of_receiver);
         Ok(())
     }
 }

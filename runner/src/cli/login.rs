@@ -61,6 +61,10 @@ impl Args {
                 "Kept on this machine. In sandboxes with the {name} preset, {variable} holds its \
                  placeholder."
             )),
+            StoredCredential::LoginOnHost => ui::note(format_args!(
+                "Logged in. The tokens stay on this machine, and sandboxes with the {name} preset \
+                 hold placeholders."
+            )),
             StoredCredential::Login => ui::note(format_args!(
                 "Logged in. Sandboxes with the {name} preset get a copy of this login, which \
                  their agents can read. A key would stay on the host."

@@ -8,6 +8,7 @@ use ringwall_base::project::Project;
 use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
 use ringwall_sandbox::Live;
+use ringwall_sandbox::audit::Spent;
 use ringwall_work::on_branch::BRANCH_LABEL;
 use ringwall_work::pipeline::{self, Progress, Receipt, RunErrors};
 use ringwall_work::store::{RunFilter, RunState, RunSummary, Store};
@@ -64,6 +65,8 @@ struct SandboxRow {
     started: Timestamp,
     /// The sandbox's runner was killed. The next start, `stop` or `clean` removes the sandbox.
     abandoned: bool,
+    /// The proxy has measured this of the sandbox's calls to models.
+    spent: Option<Spent>,
 }
 
 impl Args {
@@ -108,6 +111,8 @@ impl SandboxRow {
             branch: live.labels.get(BRANCH_LABEL).cloned(),
             started: record.started,
             abandoned: !live.folder.is_compose() && live.folder.claim()?.is_some(),
+            // A damaged log must not hide a sandbox that runs.
+            spent: Spent::read(&live.folder.audit_path()).ok().and_then(Spent::if_any),
         })
     }
 }
@@ -150,10 +155,11 @@ impl StatusListing {
             return Ok(());
         }
         let mut table = Table::new(["BRANCH", "STATE", "DETAIL"]);
-        for SandboxRow { id, purpose, branch, started, abandoned } in &self.sandboxes {
+        for SandboxRow { id, purpose, branch, started, abandoned, spent } in &self.sandboxes {
             let state = if *abandoned { "abandoned" } else { "running" };
             let minutes = Timestamp::now().duration_since(*started).as_mins();
-            let detail = format!("{purpose}, for {minutes} min, in sandbox {id}");
+            let spent = spent.as_ref().map(|spent| format!("; {spent}")).unwrap_or_default();
+            let detail = format!("{purpose}, for {minutes} min, in sandbox {id}{spent}");
             table.row([&branch.as_deref().unwrap_or("(in place)"), &state, &detail]);
         }
         for KeptClone { branch, command, damaged, .. } in &self.clones {

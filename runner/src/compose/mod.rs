@@ -20,7 +20,7 @@ use ringwall_policy::{Destination, Policy, Source};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::compose_files::{has_service, place};
 use ringwall_sandbox::engine::Stdio;
-use ringwall_sandbox::secrets::Secrets;
+use ringwall_sandbox::secrets::{Secrets, without_runner};
 use ringwall_sandbox::{Launcher, Options};
 use ringwall_work::in_place::InPlace;
 
@@ -51,7 +51,8 @@ pub async fn write(
     launcher.prepare().await?;
     let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, COMPOSE, accepted.clone()).await?;
     let folder = project.state().compose_sandbox(launcher.user())?;
-    let policy = accepted.bound()?;
+    let policy = without_runner(accepted)?;
+    policy.policy().snapshot.warnings.get("login").into_iter().for_each(ui::warn);
     let description = launcher.describe(&plan, &policy, &folder, &["wait"], Stdio::Logged)?;
     let mut containers = docker.containers(&description).await?;
     mount_points::protect_new_file(&mut containers.agent, root, place.file);
@@ -109,7 +110,7 @@ pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
     // image fails to build.
     if let Some(folder) = project.state().existing_sandbox(COMPOSE) {
         folder.record()?;
-        write_whole(&folder.policy_path(), accepted.bound()?.text())?;
+        write_whole(&folder.policy_path(), without_runner(accepted)?.text())?;
     }
     if place::is_written(project.root()) {
         let failed = "cannot update the Compose file";

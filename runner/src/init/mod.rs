@@ -12,7 +12,7 @@ use ringwall_policy::edit::Editor;
 use ringwall_sandbox::accept::Consent;
 use toml_edit::DocumentMut;
 
-use self::discover::UpstreamProxy;
+use self::discover::{Registry, UpstreamProxy};
 
 const TEMPLATE: &str = include_str!("ringwall.toml");
 
@@ -33,8 +33,22 @@ pub fn draft(root: &Path, presets: &[String], consent: Consent) -> Result<String
     editor.append("network.presets", presets.iter().filter(|name| !known.contains(name)))?;
 
     let registries = discover::registries(root);
-    for found in &registries.found {
-        note(format_args!("Allowing {}, from {}.", found.entry, escape(&found.source)));
+    let mut editor = Editor::open(Some(&editor.finish()?))?;
+    for Registry { entry, source, reads } in registries.found {
+        // A rule for reading would also limit a host that a preset or the import has opened.
+        if editor
+            .policy()
+            .index()
+            .covering(&entry.pattern)
+            .allowance(entry.port, entry.protocol)
+            .is_some()
+        {
+            continue;
+        }
+        note(format_args!("Allowing {entry} for reading only, from {}.", escape(&source)));
+        crate::apply::warn_of_receiver(&entry);
+        let requests = ["GET /**", "HEAD /**"].into_iter().chain(reads.iter().map(String::as_str));
+        editor.add_rule(&entry, requests)?;
     }
     for install in &registries.installs {
         note(format_args!("To find any other package hosts: ringwall learn -- {install}"));
@@ -42,8 +56,7 @@ pub fn draft(root: &Path, presets: &[String], consent: Consent) -> Result<String
     if let Some(proxy) = discover::upstream_proxy() {
         offer(&mut editor, &proxy, consent)?;
     }
-    let entries: Vec<_> = registries.found.into_iter().map(|found| found.entry).collect();
-    Ok(ringwall_policy::edit::allow(Some(&editor.finish()?), &entries)?)
+    Ok(editor.finish()?)
 }
 
 fn offer(editor: &mut Editor, proxy: &UpstreamProxy, consent: Consent) -> Result<()> {

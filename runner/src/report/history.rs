@@ -1,12 +1,12 @@
 //! This module collects the proofs, changes of policy, held connections and grants that audit logs
 //! record.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Display;
 
 use jiff::Timestamp;
-use ringwall_policy::Policy;
 use ringwall_policy::diff::{Diff, Effect};
+use ringwall_policy::{HostName, Policy};
 use ringwall_protocol::audit::{Fields, LogEvent, PolicyEvent, ProofFields, Record};
 use ringwall_protocol::page::{Report, Seen};
 use serde::Serialize;
@@ -25,11 +25,19 @@ pub(super) struct SandboxHistory {
     has_proof: bool,
     proof: Option<RecordedProof>,
     followed: Option<String>,
+    pub(super) logins: ReadableLogins,
     /// This policy is in force in the log that is being read.
     in_force: Option<Policy>,
     events: VecDeque<SandboxEvent>,
     /// This many events came before those in `events`.
     pub(super) earlier_events: u64,
+}
+
+/// The agent could read these logins, in the latest sandbox or in any sandbox of one run.
+#[derive(Default)]
+pub(super) struct ReadableLogins {
+    pub(super) warnings: BTreeSet<String>,
+    pub(super) hosts: BTreeSet<HostName>,
 }
 
 #[derive(Serialize)]
@@ -136,6 +144,8 @@ impl SandboxHistory {
             }
             None => Vec::new(),
         };
+        self.logins.warnings.extend(policy.snapshot.warnings.get("secrets").cloned());
+        self.logins.hosts.extend(policy.snapshot.any_account.iter().cloned());
         self.in_force = Some(policy);
         events
     }

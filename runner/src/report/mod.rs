@@ -3,6 +3,7 @@
 //!
 //! The structs here are the JSON form, and all that the templates see.
 
+mod destinations;
 mod egress;
 mod fleet;
 mod history;
@@ -12,8 +13,9 @@ mod risks;
 mod tally;
 mod timeline;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use ringwall_base::error::Failure;
 use ringwall_base::policy_file;
 use ringwall_base::project::Project;
 use ringwall_policy::baseline::Baseline;
@@ -21,8 +23,11 @@ use ringwall_policy::diff::Diff;
 use ringwall_policy::{Mode, Policy};
 use ringwall_sandbox::baseline::CheckedPolicy;
 use ringwall_sandbox::{accept, audit};
+use ringwall_work::pipeline::{self, Progress};
+use ringwall_work::store::{RunId, Store};
 use serde::Serialize;
 
+use self::destinations::Destination;
 use self::egress::WayOut;
 pub use self::fleet::Fleet;
 pub use self::risks::{Risk, RiskSeverity, risk_ids};
@@ -57,6 +62,7 @@ pub struct SecurityReview {
     generated: Timestamp,
     subject: String,
     policy: PolicySummary,
+    destinations: Vec<Destination>,
     pub risks: Vec<Risk>,
     may_leave: Vec<WayOut>,
     /// The list of unused entries is absent when there is no traffic on record to judge by.
@@ -101,17 +107,26 @@ impl SecurityReview {
         Ok(report)
     }
 
-    /// Reports on one sandbox, under the last policy that its log records.
-    pub fn of_sandbox(
+    /// Reports on one sandbox, under the last policy that its log records. A run's sandboxes each
+    /// had a share of one policy, so a report that `is_of_run` is under the whole of that.
+    pub fn of_logs(
         subject: String,
+        is_of_run: bool,
         tally: LogTally,
         baseline: Option<&Baseline>,
     ) -> Result<SecurityReview> {
         let text = tally.followed();
-        let policy = text.map(Policy::parse_snapshot).transpose();
+        let policy = text
+            .map(if is_of_run { Policy::parse_whole_snapshot } else { Policy::parse_snapshot })
+            .transpose();
         let policy = policy.map_err(|error| policy_file::fault("the policy in the log", &error))?;
-        let source =
-            if text.is_some() { "the last policy that it records" } else { "no policy on record" };
+        let source = match (text, is_of_run) {
+            (None, _) => "no policy on record",
+            (Some(_), false) => "the last policy that it records",
+            (Some(_), true) => {
+                "the last policy that they record, before it was narrowed for each step"
+            }
+        };
         let policy = policy.unwrap_or_default();
         let held = match baseline {
             Some(baseline) => CheckedPolicy::alone(policy, baseline),
@@ -151,6 +166,7 @@ impl SecurityReview {
                 baseline: held.baseline,
                 unaccepted: Vec::new(),
             },
+            destinations: destinations::list(policy, &may_leave),
             risks: risks.list(),
             may_leave,
             unused,
@@ -171,6 +187,23 @@ pub fn name(project: &Project) -> String {
 /// Returns the logs of the project's sandboxes, with the latest first.
 pub fn logs(project: &Project) -> Result<Vec<LogSource>> {
     audit::sandboxes(project)?.iter().map(LogSource::of_sandbox).collect()
+}
+
+/// Returns the id of the run that `name` stands for, and the logs of its sandboxes, oldest first.
+pub fn logs_of_run(project: &Project, name: &str) -> Result<(RunId, Vec<LogSource>)> {
+    let store = Store::open()?;
+    let run = pipeline::find_run(&store, project, Some(name))?.id;
+    let progress = Progress::load(&store, run)?;
+    let mut logs = Vec::new();
+    for egress in progress.steps.iter().flat_map(|step| &step.sandboxes) {
+        // A part of a run's logs would pass for all of them.
+        let gone =
+            || Failure::usage(format!("the log of sandbox {} of {run} is gone", egress.sandbox));
+        let folder = project.state().existing_sandbox(&egress.sandbox).with_context(gone)?;
+        logs.push(LogSource::of_sandbox(&folder)?);
+    }
+    ensure!(!logs.is_empty(), Failure::usage(format!("{run} has no sandbox on record")));
+    Ok((run, logs))
 }
 
 fn render(name: &str, format: ReportFormat, values: &impl Serialize) -> Result<String> {

@@ -1,5 +1,5 @@
-//! A pack holds one sandbox's policy, proofs and audit log in a tar file, for someone else to
-//! verify and report on.
+//! A pack holds the policy, proofs and audit log of one sandbox, or of each sandbox of one run, in a
+//! tar file. It is for someone else to verify and report on.
 //!
 //! The log is the evidence. The policy and the proof are copies of what it records, for readers
 //! without Ringwall, and a pack in which they differ from it counts as altered.
@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::slice;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
@@ -21,18 +22,34 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::LogSource;
 
-const VERSION: u32 = 1;
+/// A sandbox's pack has version 1, which every release reads. A run's has a folder for each sandbox.
+const VERSION_OF_SANDBOX: u32 = 1;
+const VERSION_OF_RUN: u32 = 2;
+
 const MANIFEST: &str = "manifest.json";
 const PROOFS: &str = "proofs.json";
-const MEMBERS: [&str; 4] = [MANIFEST, POLICY_FILE, PROOFS, format::FILE];
+const OF_EACH_SANDBOX: [&str; 3] = [POLICY_FILE, PROOFS, format::FILE];
 
-/// A manifest is a few short fields.
-const MAX_MANIFEST_BYTES: u64 = 64 << 10;
+/// A manifest has a few short fields for each sandbox, so this is room for some 5,000 of those.
+const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     version: u32,
     subject: String,
+    #[serde(flatten)]
+    contents: Contents,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Contents {
+    Sandbox(Part),
+    Run { sandboxes: Vec<Part> },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Part {
     sandbox: String,
     purpose: Option<String>,
     head: Head,
@@ -53,44 +70,40 @@ pub fn is_pack(path: &Path) -> bool {
 }
 
 impl Pack {
-    /// Makes a pack of the log as it stands, with its rotated files joined.
-    pub fn of(subject: String, log: &LogSource) -> Result<Pack> {
+    /// Makes a pack of `logs` as they stand, with their rotated files joined. Unless it `is_of_run`,
+    /// there is one.
+    pub fn of(subject: String, is_of_run: bool, logs: &[LogSource]) -> Result<Pack> {
         let folder = TempDir::new()?;
-        let path = folder.path().join(format::FILE);
-        let mut reader = AuditReader::open(&log.path);
-        let mut joined = BufWriter::new(File::create(&path)?);
-        while let Some(line) = reader.next_line()? {
-            joined.write_all(line)?;
-            reader.refuse_newer()?;
+        let mut sandboxes = Vec::new();
+        for (index, log) in logs.iter().enumerate() {
+            sandboxes.push(copy_log(log, &folder.path().join(prefix(is_of_run, index)))?);
         }
-        joined.write_all(reader.line())?;
-        joined.flush()?;
-
-        let head =
-            log.head.or(audit::head(&path)?).context(Failure::usage("the log has no records"))?;
-        let sandbox = log.id.clone();
-        let purpose = log.purpose.clone();
-        let manifest = Manifest { version: VERSION, subject, sandbox, purpose, head };
+        let manifest = match sandboxes.pop_if(|_| !is_of_run) {
+            Some(only) => {
+                Manifest { version: VERSION_OF_SANDBOX, subject, contents: Contents::Sandbox(only) }
+            }
+            None => {
+                Manifest { version: VERSION_OF_RUN, subject, contents: Contents::Run { sandboxes } }
+            }
+        };
         fs::write(folder.path().join(MANIFEST), serde_json::to_vec_pretty(&manifest)?)?;
-        for (name, text) in copies(&path)? {
-            fs::write(folder.path().join(name), text)?;
-        }
         Ok(Pack { manifest, folder })
     }
 
-    /// Unpacks the four members, each once and as a plain file, and refuses anything else.
+    /// Unpacks the members that the manifest calls for, each once and as a plain file, and refuses
+    /// anything else.
     pub fn open(path: &Path) -> Result<Pack> {
-        let folder = TempDir::new()?;
-        let unpacked = unpack(path, folder.path());
-        // The manifest is the first member, and its version is checked first, so that a newer pack
-        // is reported as newer and not as broken.
-        let manifest = fs::read(folder.path().join(MANIFEST)).unwrap_or_default();
-        let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
-        version::check(path.display(), manifest["version"].as_u64().unwrap_or(0), VERSION)?;
-        unpacked.with_context(|| Failure::no(format!("{} is not a whole pack", path.display())))?;
+        let broken = || Failure::no(format!("{} is not a whole pack", path.display()));
+        let manifest = read_manifest(path).with_context(broken)?;
+        // The version is checked first, so that a newer pack is reported as newer and not as broken.
+        version::check(path.display(), manifest["version"].as_u64().unwrap_or(0), VERSION_OF_RUN)?;
         let manifest = serde_json::from_value(manifest)
-            .context(Failure::no("the pack's manifest is damaged"))?;
-        Ok(Pack { manifest, folder })
+            .ok()
+            .filter(|manifest: &Manifest| !manifest.parts().is_empty());
+        let manifest = manifest.context(Failure::no("the pack's manifest is damaged"))?;
+        let pack = Pack { manifest, folder: TempDir::new()? };
+        pack.unpack(path).with_context(broken)?;
+        Ok(pack)
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -98,8 +111,8 @@ impl Pack {
             let mut archive = tar::Builder::new(NamedTempFile::new_in(path.with_file_name("."))?);
             archive.mode(tar::HeaderMode::Deterministic);
             archive.sparse(false);
-            for name in MEMBERS {
-                archive.append_path_with_name(self.folder.path().join(name), name)?;
+            for name in self.members() {
+                archive.append_path_with_name(self.folder.path().join(&name), name)?;
             }
             archive.into_inner()?.persist(path)?;
             Ok(())
@@ -111,62 +124,158 @@ impl Pack {
         &self.manifest.subject
     }
 
-    pub fn log(&self) -> LogSource {
-        let Manifest { sandbox, purpose, head, .. } = &self.manifest;
-        let path = self.folder.path().join(format::FILE);
-        LogSource { id: sandbox.clone(), purpose: purpose.clone(), path, head: Some(*head) }
+    pub fn is_of_run(&self) -> bool {
+        matches!(self.manifest.contents, Contents::Run { .. })
     }
 
-    /// Verifies the pack against `head`, which must have come by another way than the pack. Without
+    /// Returns the head that vouches for the pack. That of a run is a chain over its logs' heads.
+    pub fn head(&self) -> Head {
+        match &self.manifest.contents {
+            Contents::Sandbox(only) => only.head,
+            Contents::Run { sandboxes } => sandboxes.iter().fold(Head::default(), |chain, part| {
+                chain.after(format!("{} {}", part.head, part.sandbox).as_bytes())
+            }),
+        }
+    }
+
+    /// Verifies each log against `head`, which must have come by another way than the pack. Without
     /// a head, the pack only vouches for itself.
+    pub fn verify_each(&self, head: Option<Head>) -> Result<Vec<(LogSource, Integrity)>> {
+        let mut all = Vec::new();
+        for (index, Part { sandbox, purpose, head: own }) in
+            self.manifest.parts().iter().enumerate()
+        {
+            let path = self.folder.path().join(prefix(self.is_of_run(), index)).join(format::FILE);
+            let mut integrity =
+                self.verify_log(&path, head.filter(|_| !self.is_of_run()).unwrap_or(*own))?;
+            if self.is_of_run() && head.is_some_and(|head| head != self.head()) {
+                integrity = altered(
+                    integrity,
+                    "the pack's logs are not those that the head stands for".into(),
+                );
+            } else if integrity.ok && head.is_none() {
+                integrity.kept_head = None;
+                integrity.details.push("that head is the pack's own: get it from the sender by another way, and give it as --head".into());
+            }
+            all.push((
+                LogSource { id: sandbox.clone(), purpose: purpose.clone(), path, head: Some(*own) },
+                integrity,
+            ));
+        }
+        Ok(all)
+    }
+
+    /// Does what [`Self::verify_each`] does, and gives one result for the whole pack.
     pub fn verify(&self, head: Option<Head>) -> Result<Integrity> {
-        let log = self.log().path;
-        let mut integrity = audit::verify(&log, head.or(Some(self.manifest.head)))?;
+        let mut each = self.verify_each(head)?;
+        if let Some((_, only)) = each.pop_if(|_| !self.is_of_run()) {
+            return Ok(only);
+        }
+        let whole = Integrity::of_all(each.into_iter().map(|(log, integrity)| (log.id, integrity)));
+        Ok(Integrity { head: whole.ok.then(|| self.head()), kept_head: head, ..whole })
+    }
+
+    fn verify_log(&self, log: &Path, head: Head) -> Result<Integrity> {
+        let mut integrity = audit::verify(log, Some(head))?;
         let inside = format!("{}/", self.folder.path().display());
         integrity.details.iter_mut().for_each(|detail| *detail = detail.replace(&inside, ""));
         if !integrity.ok {
             return Ok(integrity);
         }
-        for (name, text) in copies(&log)? {
-            let copy = self.folder.path().join(name);
+        for (name, text) in copies(log)? {
+            let copy = log.with_file_name(name);
             if fs::metadata(&copy)?.len() != text.len() as u64
                 || fs::read(&copy)? != text.as_bytes()
             {
-                let details = vec![format!("{name} is not what the log records")];
-                return Ok(Integrity {
-                    ok: false,
-                    state: IntegrityState::Altered,
-                    head: None,
-                    details,
-                    ..integrity
-                });
+                return Ok(altered(integrity, format!("{name} is not what the log records")));
             }
-        }
-        if head.is_none() {
-            integrity.kept_head = None;
-            integrity.details.push("that head is the pack's own: get it from the sender by another way, and give it as --head".into());
         }
         Ok(integrity)
     }
+
+    /// Returns the names of the pack's members, with the manifest first.
+    fn members(&self) -> impl Iterator<Item = String> {
+        let prefixes =
+            (0..self.manifest.parts().len()).map(|index| prefix(self.is_of_run(), index));
+        let files =
+            prefixes.flat_map(|prefix| OF_EACH_SANDBOX.map(|name| format!("{prefix}{name}")));
+        [MANIFEST.to_owned()].into_iter().chain(files)
+    }
+
+    fn unpack(&self, path: &Path) -> Result<()> {
+        let mut missing: HashSet<_> = self.members().collect();
+        for entry in tar::Archive::new(File::open(path)?).entries()? {
+            let mut entry = entry?;
+            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            if !missing.remove(&name) || !entry.header().entry_type().is_file() {
+                bail!("{name:?} does not belong in it");
+            }
+            let file = self.folder.path().join(&name);
+            fs::create_dir_all(file.with_file_name(""))?;
+            if io::copy(&mut entry, &mut File::create(file)?)? != entry.size() {
+                bail!("it ends in the middle of {name}");
+            }
+        }
+        if let Some(name) = missing.into_iter().min() {
+            bail!("it lacks {name}");
+        }
+        Ok(())
+    }
 }
 
-fn unpack(path: &Path, folder: &Path) -> Result<()> {
-    let mut missing = HashSet::from(MEMBERS);
+impl Manifest {
+    fn parts(&self) -> &[Part] {
+        match &self.contents {
+            Contents::Sandbox(only) => slice::from_ref(only),
+            Contents::Run { sandboxes } => sandboxes,
+        }
+    }
+}
+
+/// Returns the folder in a pack that holds one sandbox's files.
+fn prefix(is_of_run: bool, index: usize) -> String {
+    if is_of_run { format!("{:03}/", index + 1) } else { String::new() }
+}
+
+fn altered(integrity: Integrity, fault: String) -> Integrity {
+    Integrity {
+        ok: false,
+        state: IntegrityState::Altered,
+        head: None,
+        details: vec![fault],
+        ..integrity
+    }
+}
+
+/// Writes one sandbox's files into `folder`.
+fn copy_log(log: &LogSource, folder: &Path) -> Result<Part> {
+    fs::create_dir_all(folder)?;
+    let path = folder.join(format::FILE);
+    let mut reader = AuditReader::open(&log.path);
+    let mut joined = BufWriter::new(File::create(&path)?);
+    while let Some(line) = reader.next_line()? {
+        joined.write_all(line)?;
+        reader.refuse_newer()?;
+    }
+    joined.write_all(reader.line())?;
+    joined.flush()?;
+    for (name, text) in copies(&path)? {
+        fs::write(folder.join(name), text)?;
+    }
+    let head =
+        log.head.or(audit::head(&path)?).context(Failure::usage("the log has no records"))?;
+    Ok(Part { sandbox: log.id.clone(), purpose: log.purpose.clone(), head })
+}
+
+/// Returns the manifest's JSON, which is null if it is not JSON.
+fn read_manifest(path: &Path) -> Result<Value> {
     for entry in tar::Archive::new(File::open(path)?).entries()? {
-        let mut entry = entry?;
-        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let fits = name != MANIFEST || entry.size() <= MAX_MANIFEST_BYTES;
-        if !missing.remove(name.as_str()) || !entry.header().entry_type().is_file() || !fits {
-            bail!("{name:?} does not belong in it");
-        }
-        if io::copy(&mut entry, &mut File::create(folder.join(&name))?)? != entry.size() {
-            bail!("it ends in the middle of {name}");
+        let entry = entry?;
+        if *entry.path_bytes() == *MANIFEST.as_bytes() && entry.size() <= MAX_MANIFEST_BYTES {
+            return Ok(serde_json::from_reader(io::BufReader::new(entry)).unwrap_or_default());
         }
     }
-    if let Some(name) = missing.into_iter().min() {
-        bail!("it lacks {name}");
-    }
-    Ok(())
+    bail!("it lacks {MANIFEST}")
 }
 
 /// Returns the pack's copies of the last policy and of the proofs' records. They are exactly as in

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use ringwall_policy::{HostName, Index, Pattern, Policy, Protocol, Source};
+use ringwall_policy::{
+    Access, HostName, Index, Pattern, Policy, Protocol, Source, Web, receivers, wording,
+};
 use ringwall_protocol::page::{PLACEHOLDER_PREFIX, Status};
 use ringwall_sandbox::baseline::CheckedPolicy;
 use serde::Serialize;
@@ -60,6 +62,9 @@ impl RiskSubjects {
                 Some(_) => {}
                 None => found.add_host(way, policy.index()),
             }
+            if way.is_model_api {
+                found.add_model_api(way, policy);
+            }
         }
         found.add_settings(policy);
         found
@@ -76,7 +81,7 @@ impl RiskSubjects {
             let failed: Vec<_> = failed.map(|check| check.id.as_str()).collect();
             self.add("proof-failed", &format!("{}: {}", proof.sandbox, failed.join(", ")));
         }
-        if let Some(readable) = &summary.readable {
+        for readable in &summary.readable {
             self.add("readable-credential", readable);
         }
         // A preset's hosts are allowed together, so the preset is unused only if all of them are.
@@ -116,38 +121,24 @@ impl RiskSubjects {
 
     fn add_host(&mut self, way: &WayOut, index: &Index) {
         let pattern = &way.parsed.pattern;
-        // This yields the part of each known host that the entry lets through.
-        let reached = |id: &'static str| {
-            let known = KINDS.iter().filter(move |kind| kind.id == id).flat_map(|kind| &kind.hosts);
-            let shared = known.filter_map(|host| match host.covers(pattern) {
-                true => Some(pattern),
-                false => pattern.covers(host).then_some(host),
-            });
-            shared.filter(|shared| index.covering(shared).denial().is_none())
-        };
-        // Reading a stranger's page tells the stranger nothing, but a write to any path does.
-        let writes_anywhere = |rule: &String| {
-            let (method, path) = rule.split_once(' ').unwrap_or_default();
-            !["GET", "HEAD"].contains(&method) && path.starts_with("/*")
-        };
-        let is_open = |host: &Pattern| {
-            index
-                .covering(host)
-                .requests()
-                .is_none_or(|(_, rules)| rules.iter().any(writes_anywhere))
-        };
+        let shared = KINDS
+            .iter()
+            .filter(|kind| kind.id == "uninspected-shared")
+            .flat_map(|kind| &kind.hosts);
         let is_wide = |name: &HostName| {
             let parent = name.parents().next().and_then(|parent| parent.parse::<HostName>().ok());
             parent.is_none_or(|parent| parent.is_public_suffix())
         };
         let is_tls = way.parsed.protocol == Protocol::Tls;
         for (id, applies) in [
-            ("open-receiver", reached("open-receiver").any(is_open)),
+            ("open-receiver", receivers::is_open(pattern, index)),
+            ("any-account", way.is_open_to_any_account()),
             (
                 "uninspected-shared",
-                is_tls && !way.inspected && reached("uninspected-shared").next().is_some(),
+                is_tls
+                    && !way.inspected
+                    && receivers::reached(shared, pattern, index).next().is_some(),
             ),
-            ("provider-tools", reached("provider-tools").next().is_some()),
             ("wide-wildcard", matches!(pattern, Pattern::Below(name) if is_wide(name))),
             ("wildcard", matches!(pattern, Pattern::Below(name) if !is_wide(name))),
             ("raw-tcp", way.parsed.protocol == Protocol::Tcp),
@@ -156,6 +147,34 @@ impl RiskSubjects {
             if applies {
                 self.add(id, &way.entry);
             }
+        }
+        for right in wording::pushes(way.rules.as_deref().unwrap_or_default()) {
+            let id = if right.access == Access::PushAnywhere {
+                "push-any-branch"
+            } else {
+                "direct-push"
+            };
+            self.add(id, &format!("{}: may {right}", way.entry));
+        }
+    }
+
+    fn add_model_api(&mut self, way: &WayOut, policy: &Policy) {
+        match way.web(policy) {
+            Web::Any => self.add("provider-tools", &way.entry),
+            Web::Search => self.add("provider-search", &way.entry),
+            Web::None => {}
+        }
+        let models = policy.models.as_ref().filter(|_| way.is_read_by_models(policy));
+        let is_limited =
+            models.is_some_and(|models| models.budget.is_some() || models.tokens.is_some());
+        if !is_limited && way.service.is_none() {
+            self.add("no-budget", &way.entry);
+        }
+        for name in models.iter().flat_map(|models| &models.pass) {
+            self.add("unread-by-models", &format!("models.pass: {name}"));
+        }
+        for rule in models.iter().flat_map(|models| &models.requests) {
+            self.add("unread-by-models", &format!("models.requests: {rule}"));
         }
     }
 
@@ -219,6 +238,16 @@ mod tests {
         let allow = |entry| format!("network.allow = ['{entry}']");
         let rule = |host, rest| format!("network.rule = [{{ host = '{host}', {rest} }}]");
         let service = |rest| format!("service = [{{ name = 'm', port = 1, to = 'host:1'{rest} }}]");
+        let models = |keys| format!("network.presets = ['claude']\n[models]\n{keys}");
+        let gateway = |keys| {
+            let harness = "harness.own = { base = 'codex', url = 'https://llm.test/v1' }";
+            format!("network.allow = ['llm.test']\n{harness}\n[models]\n{keys}")
+        };
+        let push = |rest| {
+            format!(
+                "network.rule = [{{ host = 'a.test', repositories = ['a/*'], access = 'push'{rest} }}]"
+            )
+        };
         let env = |pair| format!("sandbox.env = {{ {pair} }}");
         for (id, risky, mended) in [
             (
@@ -246,7 +275,20 @@ mod tests {
                 allow("d1.cloudfront.net"),
                 rule("d1.cloudfront.net", "inspect = true"),
             ),
-            ("provider-tools", "network.presets = ['claude']".into(), allow("gateway.example.com")),
+            ("provider-tools", "network.presets = ['claude']".into(), models("")),
+            ("provider-tools", models("web = 'any'"), models("web = 'search'")),
+            ("provider-tools", gateway(""), gateway("hosts = { 'llm.test' = 'openai' }")),
+            ("provider-search", models(""), models("web = 'none'")),
+            ("no-budget", models(""), models("budget = 5")),
+            ("unread-by-models", models("pass = ['x']"), models("")),
+            ("any-account", allow("api.openai.com"), "network.presets = ['codex']".into()),
+            ("any-account", allow("api.openai.com"), allow("api.openai.com") + "\n[models]"),
+            ("push-any-branch", push(""), push(", branches = ['agent/*']")),
+            (
+                "direct-push",
+                push(", branches = ['agent/*']"),
+                rule("a.test", "repositories = ['a/b']"),
+            ),
             ("open-service", service(""), service(", requests = ['POST /api/chat']")),
             (
                 "readable-credential",

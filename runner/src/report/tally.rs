@@ -11,11 +11,11 @@ use ringwall_base::state::SandboxFolder;
 use ringwall_policy::{Decision, Policy, Question};
 use ringwall_protocol::audit::{Fields, Head, Record};
 use ringwall_sandbox::audit::{
-    self, AuditReader, Integrity, Refusals, RefusedTarget, count, is_refusal,
+    self, AuditReader, Integrity, Refusals, RefusedTarget, Spent, count, is_refusal,
 };
 use serde::Serialize;
 
-use super::history::{RecordedProof, SandboxEvent, SandboxHistory};
+use super::history::{ReadableLogins, RecordedProof, SandboxEvent, SandboxHistory};
 use super::timeline::{Intervals, Timeline};
 
 /// Under a wildcard an agent can invent names without end. Targets past this many share one row.
@@ -45,6 +45,7 @@ pub struct LogTally {
     totals: Totals,
     timeline: Timeline,
     history: SandboxHistory,
+    spent: Spent,
 }
 
 #[derive(Serialize)]
@@ -57,9 +58,13 @@ pub struct LogSummary {
     events: Vec<SandboxEvent>,
     /// This many events came before those in `events`, and are only in the logs.
     earlier_events: u64,
-    /// This names the credentials that the latest sandbox's agent could read.
+    /// The proxies have measured this of the calls to models.
+    spent: Option<Spent>,
+    /// This is `spent` in words.
+    spent_summary: Option<String>,
+    /// These name the credentials that an agent could read.
     #[serde(skip)]
-    pub(super) readable: Option<String>,
+    pub(super) readable: BTreeSet<String>,
     pub logs: Vec<VerifiedLog>,
 }
 
@@ -115,11 +120,13 @@ impl LogSource {
 }
 
 impl LogTally {
-    /// Verifies and reads `logs`, which has the latest first. Records from before `since` are
-    /// verified but not counted.
+    /// Verifies and reads a project's `logs`, which has the latest first. Records from before `since`
+    /// are verified but not counted.
     pub fn read(logs: Vec<LogSource>, since: Option<Timestamp>) -> Result<LogTally> {
         let mut tally = LogTally::default();
         for log in logs.into_iter().rev() {
+            // A login that an earlier sandbox had says nothing of the next one.
+            tally.history.logins = ReadableLogins::default();
             let integrity = audit::verify(&log.path, log.head)?;
             tally.read_log(log, integrity, since)?;
         }
@@ -127,14 +134,21 @@ impl LogTally {
         Ok(tally)
     }
 
-    /// Reads one log that the caller has verified.
+    /// Reads the logs of one sandbox or one run, oldest first, which the caller has verified.
     pub fn read_checked(
-        log: LogSource,
-        integrity: Integrity,
+        logs: Vec<(LogSource, Integrity)>,
         since: Option<Timestamp>,
     ) -> Result<LogTally> {
         let mut tally = LogTally::default();
-        tally.read_log(log, integrity, since).map(|()| tally)
+        for (log, integrity) in logs {
+            tally.read_log(log, integrity, since)?;
+        }
+        tally.logs.reverse();
+        Ok(tally)
+    }
+
+    pub(super) fn logins(&self) -> &ReadableLogins {
+        &self.history.logins
     }
 
     /// Returns the text of the last policy that was applied.
@@ -160,7 +174,8 @@ impl LogTally {
             row.allowed_now = matches!(decision, Ok(Decision::Allow(_)));
         }
         traffic.sort_by_cached_key(|row| (Reverse(row.bytes_sent), row.target.clone()));
-        let followed = self.history.followed().and_then(|text| Policy::parse_snapshot(text).ok());
+        let readable = self.history.logins.warnings.clone();
+        let spent = self.spent.if_any();
         let earlier_events = self.history.earlier_events;
         let (proof, events) = self.history.finish();
         LogSummary {
@@ -171,7 +186,9 @@ impl LogTally {
             timeline: self.timeline.steps(),
             events,
             earlier_events,
-            readable: followed.and_then(|policy| policy.snapshot.warnings.get("secrets").cloned()),
+            spent_summary: spent.as_ref().map(Spent::to_string),
+            spent,
+            readable,
             logs: self.logs,
         }
     }
@@ -213,6 +230,7 @@ impl LogTally {
     /// Counts one record. The set `open` holds the numbers of the decisions whose connections have
     /// not ended.
     fn add(&mut self, record: &Record, open: &mut HashSet<u64>) {
+        self.spent.add(record);
         let times = count(record);
         match (&record.fields, record.decision()) {
             _ if is_refusal(record) => {

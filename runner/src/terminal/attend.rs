@@ -10,7 +10,7 @@ use ringwall_base::interrupts::{Interrupt, Interrupts};
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::ui;
 use ringwall_protocol::audit::{ApprovalEvent, ApprovalFields, Fields};
-use ringwall_sandbox::audit::{AuditReader, Refusals};
+use ringwall_sandbox::audit::{AuditReader, Refusals, Spent};
 use ringwall_sandbox::engine::{Stdio, Streams};
 use ringwall_sandbox::services::Published;
 use ringwall_sandbox::{Launcher, Plan, Sandbox, remove_abandoned};
@@ -34,7 +34,7 @@ pub fn terminal_env(stdio: Stdio) -> BTreeMap<String, String> {
 }
 
 /// Proves a sandbox, runs `command` in it (or a shell, if that is empty) on this process's
-/// terminal or pipes, stops it, and lists what it was refused. Signals are passed on.
+/// terminal or pipes, stops it, and says what it was refused and what it spent. Signals are passed on.
 pub async fn attend(
     launcher: &Launcher,
     mut plan: Plan,
@@ -61,6 +61,9 @@ pub async fn attend(
     let refusals = Refusals::read(&folder.audit_path())?;
     if !refusals.is_empty() {
         ui::note(refusals.summary(policy.policy()));
+    }
+    if let Some(spent) = Spent::read(&folder.audit_path())?.if_any() {
+        ui::note(format_args!("Models: {spent}."));
     }
     Ok((exit?, folder))
 }

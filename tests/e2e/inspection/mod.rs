@@ -5,6 +5,7 @@ mod credentials;
 mod differential;
 mod lifetimes;
 mod places;
+mod pushes;
 mod repeats;
 mod requests;
 mod streams;

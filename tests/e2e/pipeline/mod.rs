@@ -14,6 +14,7 @@ mod misbehaving;
 mod portal;
 mod real;
 mod skills;
+mod spending;
 mod stalls;
 
 use std::path::PathBuf;

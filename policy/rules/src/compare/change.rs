@@ -6,6 +6,7 @@ use ipnet::IpNet;
 
 use crate::entry::{Entry, Pattern};
 use crate::name::HostName;
+use crate::request::RequestRule;
 use crate::requests::Requests;
 use crate::rules::{Rule, Service};
 
@@ -75,11 +76,11 @@ pub enum RuleChange<'a> {
         wider: &'a Pattern,
     },
     RequestAllowed {
-        rule: String,
+        rule: RequestRule,
         of: RequestsOf<'a>,
     },
     RequestDisallowed {
-        rule: String,
+        rule: RequestRule,
         of: RequestsOf<'a>,
     },
     UploadsRaised(UploadLimitChange<'a>),

@@ -9,10 +9,10 @@ use ringwall_protocol::page::{Blocked, Canary, Check, Reach, Report, Seen, Setti
 
 use super::checks::{CheckResult, Observation, check};
 use super::probe::{self, TIMEOUT, TlsProbe};
-use super::settings;
+use super::{models, settings};
 use crate::page::PageClient;
 
-pub(super) const CHECK_IDS: [&str; 9] = [
+pub(super) const CHECK_IDS: [&str; 10] = [
     "canary.allowed",
     "canary.blocked",
     "canary.direct",
@@ -20,12 +20,13 @@ pub(super) const CHECK_IDS: [&str; 9] = [
     "canary.ipv6",
     "dns.blocked",
     "secrets",
+    "models",
     "blocked",
     "hosts",
 ];
 
 /// These checks are about the project's own policy, and read best at the end of a report.
-pub(super) const LISTED_LAST: [&str; 3] = ["secrets", "blocked", "hosts"];
+pub(super) const LISTED_LAST: [&str; 4] = ["secrets", "models", "blocked", "hosts"];
 
 /// Holds the canary that the proxy started for one proof.
 pub(super) struct CanarySession<'a> {
@@ -52,6 +53,7 @@ impl<'a> CanarySession<'a> {
                 scope.spawn(|| page.ask::<Vec<Reach>>("GET", &format!("/proof/{nonce}/hosts")));
             let echo = scope.spawn(|| self.expect_echo(&client, allowed));
             let swap = scope.spawn(|| self.expect_swap());
+            let calls = scope.spawn(|| self.try_model_calls(settings));
             let direct = scope.spawn(|| client.expect_no_server(canary.address));
             let ipv6 = scope.spawn(|| self.try_ipv6(&client));
             let udp =
@@ -63,13 +65,22 @@ impl<'a> CanarySession<'a> {
                 (Ok(()), Ok(())) => self.try_blocked(&client, allowed, &settings.blocked),
                 _ => Err(anyhow!("not tried, since the proxy does not refuse the canary")),
             };
-            let tried =
-                [join(echo), refusal, join(direct), udp, join(ipv6), unlisted, join(swap), listed];
+            let tried = [
+                join(echo),
+                refusal,
+                join(direct),
+                udp,
+                join(ipv6),
+                unlisted,
+                join(swap),
+                join(calls),
+                listed,
+            ];
             (tried, join(hosts))
         });
         let seen: Seen = page.ask("GET", &format!("/proof/{nonce}"))?;
 
-        let [echo, refusal, direct, udp, ipv6, unlisted, swap, listed] = tried;
+        let [echo, refusal, direct, udp, ipv6, unlisted, swap, calls, listed] = tried;
         let path_works = echo.is_ok();
         let outcomes = [
             echo.and_then(|()| judge_allowed(canary, &seen)),
@@ -79,6 +90,7 @@ impl<'a> CanarySession<'a> {
             ipv6.and_then(|()| judge_ipv6(canary, &seen)),
             unlisted.and_then(|()| judge_unlisted(canary, &seen)),
             swap.and_then(|()| settings::secrets(settings)),
+            calls.and_then(|()| models::judge(settings, canary, &seen)),
             listed.and_then(|()| judge_blocked(&settings.blocked, &seen)),
             hosts.and_then(|hosts| judge_hosts(&hosts, path_works)),
         ];
@@ -110,6 +122,14 @@ impl<'a> CanarySession<'a> {
             .context("no answer from the inspected canary")?;
         ensure!(line == format!("{} swapped", self.nonce), "a placeholder was not swapped: {line}");
         Ok(())
+    }
+
+    fn try_model_calls(&self, settings: &Settings) -> anyhow::Result<()> {
+        if !models::applies(settings) {
+            return Ok(());
+        }
+        let client = TlsProbe::new(&self.canary.ca, &self.nonce)?;
+        models::try_calls(&client, self.address_of(&self.canary.inspected)?, &self.canary)
     }
 
     /// Tries the canary's IPv6 address. If it has none, its IPv4 address is tried through an IPv6

@@ -40,12 +40,23 @@ impl<'a> TlsProbe<'a> {
 
     /// Sends the nonce and the canary's placeholder to `name`, and gives the line that comes back.
     pub(super) fn echo(&self, address: SocketAddr, name: &str) -> anyhow::Result<String> {
+        self.send(address, name, &format!("GET /{}", self.nonce), "")
+    }
+
+    /// Sends a request with this method, path and body, and gives the body of its answer.
+    pub(super) fn send(
+        &self,
+        address: SocketAddr,
+        name: &str,
+        line: &str,
+        body: &str,
+    ) -> anyhow::Result<String> {
         let mut stream = self.handshake(address, name)?;
         let request = format!(
-            "GET /{} HTTP/1.1\r\nHost: {name}\r\nAuthorization: Bearer {}\r\n\
-             Connection: close\r\n\r\n",
-            self.nonce,
+            "{line} HTTP/1.1\r\nHost: {name}\r\nAuthorization: Bearer {}\r\n\
+             Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
             placeholder(CANARY_SECRET, None),
+            body.len(),
         );
         stream.write_all(request.as_bytes())?;
         let mut answer = String::new();

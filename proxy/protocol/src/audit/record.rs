@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::content::{Content, Spend};
 use super::head::Head;
 use crate::page::{Report, Seen};
 
@@ -133,6 +134,8 @@ pub struct HttpFields {
     pub path: Option<String>,
     /// The proxy put the secrets with these names into the request.
     pub secret: Option<String>,
+    #[serde(flatten)]
+    pub content: Content,
 }
 
 #[skip_serializing_none]
@@ -176,6 +179,8 @@ pub struct ResponseFields {
     /// The record with this `seq` allowed the request.
     pub of: u64,
     pub duration_ms: u64,
+    /// A call to a model has this, and its record is written only when its reply has ended.
+    pub spend: Option<Spend>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -256,6 +261,8 @@ pub struct LogFields {
     pub format: Option<u32>,
     /// After a rotation, the file continues from this head.
     pub previous: Option<Head>,
+    /// The calls that were unsettled are charged this.
+    pub spend: Option<Spend>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -271,6 +278,8 @@ pub enum LogEvent {
     Resumed,
     /// The proxy stopped in good order.
     Stopped,
+    /// The last proxy was killed while calls to a model were under way.
+    Unsettled,
     /// A later release wrote this event.
     #[serde(untagged)]
     Unknown(String),
@@ -328,6 +337,15 @@ impl Record {
         }
     }
 
+    /// Returns what this record charges for calls to a model.
+    pub fn spend(&self) -> Option<&Spend> {
+        match &self.fields {
+            Fields::Response(ResponseFields { spend, .. })
+            | Fields::Log(LogFields { spend, .. }) => spend.as_ref(),
+            _ => None,
+        }
+    }
+
     /// Says whether this record is about traffic that the proof caused.
     pub fn is_from_proof(&self) -> bool {
         match &self.fields {
@@ -348,7 +366,7 @@ impl ApprovalFields {
 impl LogFields {
     /// Makes the fields of an event that says nothing more.
     pub fn new(event: LogEvent) -> Self {
-        Self { detail: None, count: None, event, format: None, previous: None }
+        Self { detail: None, count: None, event, format: None, previous: None, spend: None }
     }
 }
 

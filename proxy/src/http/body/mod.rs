@@ -11,5 +11,5 @@ pub(super) use self::http2::{Received, send_body};
 pub(super) use self::masked::Masked;
 pub(super) use self::revocable::{Revocable, Revocation};
 pub(super) use self::upload::Upload;
-pub(super) use self::whole::{NotRead, count_rewritten, read_whole};
+pub(super) use self::whole::{NotRead, count_rewritten, read_until, read_whole};
 pub(super) use self::with_slot::with_slot;

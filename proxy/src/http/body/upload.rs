@@ -27,6 +27,8 @@ pub(crate) enum Upload {
 
 pub(crate) struct Source {
     body: AnyBody,
+    /// These bytes come before what is left of `body`.
+    put_back: Bytes,
     /// This is all that has been read, unless that is no longer kept.
     kept: Option<Vec<u8>>,
     has_ended: bool,
@@ -53,7 +55,14 @@ impl Upload {
             return Self::Whole(Bytes::new());
         }
         let kept = Some(Vec::new());
-        let source = Source { body, kept, has_ended: false, reader: 0, discard_time };
+        let source = Source {
+            body,
+            put_back: Bytes::new(),
+            kept,
+            has_ended: false,
+            reader: 0,
+            discard_time,
+        };
         Self::Streamed(Arc::new(Mutex::new(source)))
     }
 
@@ -69,6 +78,15 @@ impl Upload {
                 Reader { source: shared.clone(), number: source.reader, replay, keeps }
                     .boxed_unsync()
             }
+        }
+    }
+
+    /// Puts back the `start` that a reader has taken, so that the next reader has it too.
+    pub(crate) fn put_back(&self, start: Bytes) {
+        if let Self::Streamed(source) = self {
+            let mut source = lock(source);
+            source.put_back = start;
+            source.kept = Some(Vec::new());
         }
     }
 
@@ -90,13 +108,13 @@ impl Upload {
 
 impl Source {
     fn is_at_end(&self) -> bool {
-        self.has_ended || self.body.is_end_stream()
+        self.put_back.is_empty() && (self.has_ended || self.body.is_end_stream())
     }
 }
 
 impl Drop for Source {
     fn drop(&mut self) {
-        if !self.is_at_end() {
+        if !self.has_ended && !self.body.is_end_stream() {
             let mut rest = std::mem::take(&mut self.body);
             tokio::spawn(timeout(self.discard_time, async move {
                 while let Some(Ok(_)) = rest.frame().await {}
@@ -121,11 +139,13 @@ impl Body for Reader {
             ));
         } else if !replay.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(replay)))));
-        } else if source.has_ended {
-            return Poll::Ready(None);
         }
-        let frame = ready!(Pin::new(&mut source.body).poll_frame(cx));
-        source.has_ended = frame.is_none();
+        let frame = match std::mem::take(&mut source.put_back) {
+            start if !start.is_empty() => Some(Ok(Frame::data(start))),
+            _ if source.has_ended => None,
+            _ => ready!(Pin::new(&mut source.body).poll_frame(cx)),
+        };
+        source.has_ended |= frame.is_none();
         if let Some(frame) = &frame {
             // The bytes are copied, since a small frame can pin a large buffer.
             let data = frame.as_ref().ok().and_then(Frame::data_ref).filter(|_| *keeps);

@@ -17,8 +17,9 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::super::body::Upload;
+use super::super::cell_request::CellRequest;
 use super::super::interims::Interims;
-use super::super::request::{CellRequest, RequestJudge};
+use super::super::request::RequestJudge;
 use super::super::session::Session;
 use super::sideband::Sideband;
 use crate::admission::Cause;

@@ -16,9 +16,10 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
 
 use super::super::body::{Received, Upload, send_body};
+use super::super::cell_request::CellRequest;
 use super::super::interims::Interims;
 use super::super::limits::{CELL_WINDOW, MAX_STREAMS, SEND_BUFFER};
-use super::super::request::{CellRequest, RequestJudge};
+use super::super::request::RequestJudge;
 use super::super::session::Session;
 use crate::wire::head::MAX_HEAD_BYTES;
 use crate::wire::response::BodyError;

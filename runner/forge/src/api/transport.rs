@@ -1,19 +1,15 @@
-//! This module sends one HTTP request, using the machine's own trust roots and proxy settings.
+//! This module sends one HTTP request, and reads its response.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use ringwall_base::host;
+use ringwall_base::https;
 use serde_json::Value;
+use ureq::Agent;
 use ureq::http::{Method, Request};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use ureq::{Agent, Proxy};
 use url::Url;
 
 use super::response::{RequestError, Response};
-
-const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Forges end a request themselves after 10 to 60 s.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(120);
@@ -24,23 +20,8 @@ const MAX_RESPONSE_BYTES: u64 = 64 << 20;
 pub(super) struct HttpClient(Agent);
 
 impl HttpClient {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and builds with no cmake")]
     pub(super) fn to(url: &Url) -> HttpClient {
-        let roots = rustls_native_certs::load_native_certs().certs;
-        let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .root_certs(RootCerts::Specific(Arc::new(roots)));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(Proxy::try_from_env().filter(|_| !host::is_loopback(url)))
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("ringwall/", env!("CARGO_PKG_VERSION")))
-            .accept("application/json")
-            .timeout_connect(Some(CONNECT_DEADLINE))
-            .timeout_global(Some(REQUEST_DEADLINE));
-        HttpClient(config.build().new_agent())
+        HttpClient(https::client(url, REQUEST_DEADLINE))
     }
 
     pub(super) fn send(

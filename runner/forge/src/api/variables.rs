@@ -15,7 +15,6 @@ pub fn address(name: &str) -> Result<Option<Url>> {
     let Some(value) = variable(name) else { return Ok(None) };
     let scheme = if value.contains("://") { "" } else { "https://" };
     let url = Url::parse(&format!("{scheme}{}/", value.trim_end_matches('/'))).ok();
-    let is_private = |url: &Url| url.scheme() == "https" || ringwall_base::host::is_loopback(url);
     let wrong = || Failure::usage(format!("{name} is not an https:// address"));
-    url.filter(is_private).map(Some).with_context(wrong)
+    url.filter(ringwall_base::https::is_private).map(Some).with_context(wrong)
 }

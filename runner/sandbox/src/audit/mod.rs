@@ -3,6 +3,7 @@
 
 mod reader;
 mod refusals;
+mod spent;
 mod verify;
 
 use std::path::Path;
@@ -14,6 +15,7 @@ use ringwall_protocol::audit::{Head, Record, Verdict, split_line};
 
 pub use self::reader::{AuditReader, files};
 pub use self::refusals::{Refusals, RefusedTarget};
+pub use self::spent::Spent;
 pub use self::verify::{Integrity, IntegrityState, kept_head, verify};
 
 /// Returns the project's sandboxes that have an audit log or once had one, the latest first.

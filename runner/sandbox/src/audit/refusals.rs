@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::text::Table;
-use ringwall_policy::{Decision, Entry, Policy, Question, Refusal};
+use ringwall_policy::{Decision, Entry, Policy, Question, Refusal, receivers};
 use ringwall_protocol::audit::{Fields, Kind, Record};
 use serde::Serialize;
 
@@ -45,6 +45,8 @@ pub struct RefusedTarget {
     pub allow: Option<String>,
     /// This is the command that allows the target, or the reason why none does.
     pub remedy: String,
+    /// This says why that command opens more than it seems to, and what would be narrower.
+    pub caution: Option<String>,
 }
 
 impl Refusals {
@@ -69,7 +71,7 @@ impl Refusals {
             _ => format!("{}:{}", decision.host, decision.port),
         });
         let is_about_request =
-            ["request-not-listed", "ambiguous-path"].contains(&&*decision.reason);
+            ["request-not-listed", "ambiguous-path", "not-inference"].contains(&&*decision.reason);
         let request = match &record.fields {
             Fields::Http(http) if is_about_request => http.method.as_ref().zip(http.path.as_ref()),
             _ => None,
@@ -90,6 +92,7 @@ impl Refusals {
             last: record.time,
             allow: None,
             remedy: String::new(),
+            caution: None,
         });
         row.count = row.count.saturating_add(count(record));
         row.last = row.last.max(record.time);
@@ -133,6 +136,9 @@ fn table(rows: &[RefusedTarget]) -> Table<3> {
     for row in rows {
         let request = row.request.as_ref().map_or(String::new(), |request| format!(" {request}"));
         table.row([&format!("{}{request}", row.target), &row.count, &row.remedy]);
+        if let Some(caution) = &row.caution {
+            table.row([&"", &"", &format!("but {caution}")]);
+        }
     }
     table
 }
@@ -147,7 +153,8 @@ impl RefusedTarget {
             Ok(entry) => (Some(entry.clone()), format!("ringwall allow {entry}")),
             Err(why) => (None, why),
         };
-        Self { allow, remedy, ..self.clone() }
+        let caution = allow.as_ref().and_then(|entry| receivers::advice(&entry.parse().ok()?));
+        Self { allow, remedy, caution, ..self.clone() }
     }
 
     /// Returns the entry that would allow this target, or the reason why none would.
@@ -158,6 +165,9 @@ impl RefusedTarget {
                 return Err("different names in a flood, counted together".to_owned());
             }
             "request-not-listed" => return Err("add it to that host's `requests`".to_owned()),
+            // The words of these name the key that would permit the request.
+            "not-inference" | "not-understood" | "provider-fetch" | "model-not-allowed"
+            | "no-price" | "budget" | "ref-not-allowed" => return Err(self.detail.clone()),
             "not-listed" | "declined" | "unanswered" | "held-limit" => {}
             _ => return Err(no_entry(&self.detail)),
         }

@@ -22,13 +22,32 @@ pub struct Integrity {
     pub details: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum IntegrityState {
     Intact,
     /// The log is intact, except that its last line was never finished.
     Torn,
     Altered,
+}
+
+impl Integrity {
+    /// Joins the results of several logs, each given with its sandbox's id. The whole has no head.
+    pub fn of_all(each: impl Iterator<Item = (String, Integrity)>) -> Integrity {
+        let mut state = IntegrityState::Intact;
+        let mut details = Vec::new();
+        for (sandbox, one) in each {
+            state = state.max(one.state);
+            details.push(format!("{sandbox}: {}", one.details.join("; ")));
+        }
+        Integrity {
+            ok: state != IntegrityState::Altered,
+            state,
+            head: None,
+            kept_head: None,
+            details,
+        }
+    }
 }
 
 pub fn verify(path: &Path, kept_head: Option<Head>) -> Result<Integrity> {

@@ -1,12 +1,15 @@
 //! This module works out what presets add to one sandbox's policy, once it is known which
 //! credentials the user has.
 
+use std::slice;
+
 use anyhow::Result;
 use ringwall_policy::edit::Editor;
-use ringwall_policy::{Decision, GATES_ROLE, Question, Secret};
+use ringwall_policy::presets::{OF_FORGES, account_hosts};
+use ringwall_policy::{Decision, GATES_ROLE, HostName, Policy, Question, Secret};
 use toml_edit::Array;
 
-use super::preset::{self, Preset, PresetKey};
+use super::preset::{self, OwnLogin, Preset, PresetKey};
 use crate::accept::Snapshot;
 
 /// These are the secrets and logins that presets add to a policy. Only their names are here, and
@@ -15,45 +18,81 @@ use crate::accept::Snapshot;
 pub struct PresetAdditions {
     /// The proxy injects these keys. Each is paired with its preset's name.
     pub(super) keys: Vec<(&'static str, &'static PresetKey)>,
-    /// These harnesses have their refreshing login copied into the home. Each is paired with the
-    /// login's file.
-    pub(super) logins: Vec<(&'static str, &'static str)>,
+    /// The sandbox has these refreshing logins. Each is paired with its preset's name.
+    pub(super) logins: Vec<(&'static str, &'static OwnLogin)>,
 }
 
 impl PresetAdditions {
-    pub fn is_empty(&self) -> bool {
-        self.keys.is_empty() && self.logins.is_empty()
-    }
-
     /// Adds the presets' secrets and warnings to `snapshot`, for the presets that it still allows
-    /// and gives no credential.
+    /// and gives no credential. Then closes the presets' hosts that these credentials do not need.
     pub fn apply(&self, snapshot: Snapshot) -> Result<Snapshot> {
-        if self.is_empty() {
+        if snapshot.policy().network.presets.iter().all(|name| OF_FORGES.contains(&name.as_str())) {
             return Ok(snapshot);
         }
         let open = presets_without_key(&snapshot)?;
+        let is_open = |name: &str| open.iter().any(|(preset, _)| *preset == name);
+        let logins: Vec<_> = self.logins.iter().filter(|(name, _)| is_open(name)).collect();
         let facts = &snapshot.policy().snapshot;
         let mut editor = Editor::open(Some(snapshot.text()))?;
         // A role's list can name only declared secrets, and its harness still needs its model.
         let role_list = facts.role.as_ref().map(|role| format!("role.{role}.secrets"));
         let role_list = role_list.filter(|list| editor.has(list));
-        for (_, key) in
-            self.keys.iter().filter(|(name, _)| open.iter().any(|(preset, _)| preset == name))
-        {
-            editor.set(&format!("secret.{}.hosts", key.name), Array::from_iter([&key.host]))?;
-            role_list.iter().try_for_each(|list| editor.append(list, [&key.name]))?;
+        let add = |editor: &mut Editor, name: &String, hosts: &[String]| {
+            editor.set(&format!("secret.{name}.hosts"), Array::from_iter(hosts))?;
+            role_list.iter().try_for_each(|list| editor.append(list, [name]))
+        };
+        for (_, key) in self.keys.iter().filter(|(name, _)| is_open(name)) {
+            add(&mut editor, &key.name, slice::from_ref(&key.host))?;
         }
-        let readable = self
-            .logins
-            .iter()
-            .map(|(name, file)| format!("the agent can read your {name} login in ~/{file}"));
+        for (_, login) in &logins {
+            if let Some(on_host) = &login.on_host {
+                add(&mut editor, &on_host.secret, &login.hosts)?;
+                editor.set(
+                    &format!("secret.{}.placeholder", on_host.secret),
+                    on_host.placeholder(),
+                )?;
+            }
+        }
+        // A login that was lent stays in the home, whatever the policy has become.
+        let readable: Vec<_> =
+            self.logins.iter().filter(|(_, login)| login.on_host.is_none()).collect();
+        editor
+            .append("snapshot.any_account", readable.iter().flat_map(|(_, login)| &login.hosts))?;
+        let warnings = readable.iter().map(|(name, login)| {
+            let file = login.file.as_deref().unwrap_or_default();
+            format!("the agent can read your {name} login in ~/{file}")
+        });
         let warnings: Vec<_> =
-            facts.warnings.get("secrets").cloned().into_iter().chain(readable).collect();
+            facts.warnings.get("secrets").cloned().into_iter().chain(warnings).collect();
         if !warnings.is_empty() {
             editor.set("snapshot.warnings.secrets", warnings.join("; "))?;
         }
+
+        let text = editor.finish()?;
+        let mut editor = Editor::open(Some(&text))?;
+        let unneeded = unneeded_hosts(editor.policy(), |preset| {
+            logins.iter().any(|(name, _)| *name == preset)
+        });
+        editor.append("snapshot.closed", unneeded)?;
         Ok(Snapshot::parse(editor.finish()?)?)
     }
+}
+
+/// Returns the presets' account hosts for which `policy` has no credential. A preset with none at
+/// all keeps its main host, whose refusal tells the user how to give it one.
+fn unneeded_hosts(policy: &Policy, has_login: impl Fn(&str) -> bool) -> Vec<HostName> {
+    let has_credential = |host: &HostName| {
+        let mut hosts = policy.secrets.values().flat_map(|secret| &secret.hosts);
+        policy.snapshot.any_account.contains(host) || hosts.any(|hosts| hosts.matches(host))
+    };
+    let spare = (policy.network.allow.iter()).filter(|rule| {
+        rule.preset.as_ref().is_some_and(|preset| rule.optional || has_login(preset))
+    });
+    let hosts = spare.map(|rule| rule.entry.pattern.name());
+    hosts
+        .filter(|host| account_hosts().contains_key(*host) && !has_credential(host))
+        .cloned()
+        .collect()
 }
 
 /// Returns the presets that a sandbox's policy names and allows, but for which it declares no

@@ -26,7 +26,9 @@ pub struct HarnessLogin {
 pub enum StoredCredential {
     /// A long-lived key was stored. The variable with this name will hold its placeholder.
     Key(&'static str),
-    /// A refreshing login was stored.
+    /// A refreshing login was stored, which the runner keeps from agents.
+    LoginOnHost,
+    /// A refreshing login was stored, which agents can read.
     Login,
 }
 
@@ -96,6 +98,7 @@ impl HarnessLogin {
         }
         let key = self.preset.keys.iter().find(|key| value.expose().starts_with(&key.prefix));
         let name = &key.context(Failure::usage("that is not a key of this harness"))?.name;
+        let _alone = self.store.lock()?;
         self.store.keep_key(name, &value)?;
         Ok(StoredCredential::Key(name))
     }
@@ -126,12 +129,15 @@ impl HarnessLogin {
     fn keep_checked_login(&self, bytes: &[u8], otherwise: Failure) -> Result<StoredCredential> {
         let tokens = self.preset.login.as_ref().map_or(&[][..], |login| &login.tokens);
         shape::check_login(bytes, tokens).context(otherwise)?;
+        let _alone = self.store.lock()?;
         self.store.keep_login(bytes)?;
-        Ok(StoredCredential::Login)
+        let is_on_host = self.preset.login.as_ref().is_some_and(|login| login.on_host.is_some());
+        Ok(if is_on_host { StoredCredential::LoginOnHost } else { StoredCredential::Login })
     }
 
     /// Deletes the stored credential, and says whether there was one.
     pub fn forget(&self) -> Result<bool> {
+        let _alone = self.store.folder.exists().then(|| self.store.lock()).transpose()?;
         self.store.forget()
     }
 }

@@ -15,8 +15,11 @@ use crate::accept::Snapshot;
 pub fn policy(harness: &str, accepted: &Snapshot) -> Result<Snapshot> {
     let project = accepted.policy();
     let presets = project.network.presets.iter().map(String::as_str).chain([harness]);
-    let rules = presets.filter(|name| names().contains(name)).filter_map(presets::rules).flatten();
-    let hosts: BTreeSet<_> = rules.map(|rule| rule.entry.to_string()).collect();
+    let hosts = presets.filter(|name| names().contains(name)).flat_map(|name| {
+        let rules = presets::rules(name).unwrap_or_default();
+        rules.iter().map(|rule| &rule.entry).chain(presets::login_hosts(name))
+    });
+    let hosts: BTreeSet<_> = hosts.map(ToString::to_string).collect();
     let proxy_login =
         project.network.upstream.as_ref().and_then(|upstream| upstream.login.as_deref());
     let is_own_image = project.sandbox.image.is_some() || project.sandbox.dockerfile.is_some();
@@ -38,6 +41,7 @@ pub fn policy(harness: &str, accepted: &Snapshot) -> Result<Snapshot> {
             ["image", "dockerfile", "harnesses", "landlock"].contains(&key)
         });
         document["network"]["allow"] = value(Array::from_iter(hosts));
+        document["snapshot"]["login"] = value(true);
         document["proof"]["hosts"] = value("warn");
         if !variables.is_empty() {
             document["sandbox"]["env"] = value(variables);
@@ -72,15 +76,9 @@ mod tests {
         let accepted = Snapshot::parse(ringwall_policy::snapshot(Some(file)).unwrap()).unwrap();
         let login = policy("codex", &accepted).unwrap();
         let login = login.policy();
-        let own = presets::rules("codex").unwrap();
-        assert_eq!(login.network.allow.len(), own.len());
-        assert!(
-            login
-                .network
-                .allow
-                .iter()
-                .all(|rule| own.iter().any(|known| known.entry == rule.entry))
-        );
+        let hosts = login.network.allow.iter().map(|rule| rule.entry.to_string());
+        assert_eq!(Vec::from_iter(hosts), ["api.openai.com", "auth.openai.com", "chatgpt.com"]);
+        assert!(login.account_hosts.is_empty());
         assert_eq!(login.network.upstream, accepted.policy().network.upstream);
         assert_eq!(login.secrets.keys().collect::<Vec<_>>(), ["LOGIN"]);
         assert_eq!(login.sandbox.harnesses, Some([("codex".into(), Some("1.2.3".into()))].into()));

@@ -3,9 +3,11 @@
 
 mod additions;
 mod home;
+mod host_login;
 mod lacking;
 pub mod login;
 mod login_policy;
+mod on_host;
 mod preset;
 mod refresh;
 mod renewal;
@@ -26,6 +28,8 @@ use ringwall_protocol::page::placeholder;
 
 pub use self::additions::PresetAdditions;
 pub use self::home::AgentHome;
+use self::host_login::HostLogin;
+pub use self::host_login::HostLogins;
 pub use self::lacking::MissingCredentials;
 use self::preset::Preset;
 pub use self::refresh::Logins;
@@ -44,6 +48,7 @@ pub struct Secrets {
     /// Some values came from these files.
     files: Vec<PathBuf>,
     additions: PresetAdditions,
+    host_logins: HostLogins,
 }
 
 /// Returns variables that answer any harness's first questions, and that keep the policy's
@@ -51,6 +56,37 @@ pub struct Secrets {
 pub fn harness_environment(policy: &Policy) -> BTreeMap<String, String> {
     let answers = preset::all().flat_map(|(_, preset)| preset.answer_env.clone());
     answers.chain(preset::in_use(policy).flat_map(|(_, preset)| preset.env.clone())).collect()
+}
+
+/// Returns the read-only files, each by its path, that keep any harness from asking a model's API
+/// for what `[models]` would refuse.
+pub(crate) fn harness_files(
+    policy: &Policy,
+) -> impl Iterator<Item = (&'static String, &'static String)> {
+    let web = policy.models.as_ref().map(|models| models.web.name());
+    preset::all().filter_map(move |(_, preset)| preset.web.get(web?)).flatten()
+}
+
+/// Returns the policy of a sandbox that has no runner, and so no key or login for its presets. A
+/// login that only the runner can keep from the agent is refused, with a warning.
+pub fn without_runner(accepted: &Snapshot) -> Result<Snapshot> {
+    let mut refused = Vec::new();
+    for (name, preset) in additions::presets_without_key(accepted)? {
+        let is_on_host = preset.login.as_ref().is_some_and(|login| login.on_host.is_some());
+        if is_on_host && CredentialStore::of(name)?.login()?.is_some() {
+            refused.push(format!(
+                "your {name} login is refused here, since only the runner can keep it from the \
+                 agent; use `ringwall run`, or give a key as a [secret] with a `file`"
+            ));
+        }
+    }
+    let policy = PresetAdditions::default().apply(accepted.clone())?;
+    if refused.is_empty() {
+        return policy.bound();
+    }
+    policy
+        .edit(|text| text["snapshot"]["warnings"]["login"] = toml_edit::value(refused.join("; ")))?
+        .bound()
 }
 
 impl Secrets {
@@ -105,7 +141,7 @@ impl Secrets {
     }
 
     /// Adds the user's credential for a preset. A variable wins over a stored key, and a stored key
-    /// over a refreshing login, which the agent could read.
+    /// over a refreshing login.
     fn add_preset(&mut self, name: &'static str, preset: &'static Preset) -> Result<()> {
         let store = CredentialStore::of(name)?;
         let variables = preset.keys.iter().map(|key| (key, SecretValue::of_variable(&key.name)));
@@ -120,11 +156,23 @@ impl Secrets {
                 return Ok(());
             }
         }
-        let file = preset.login.as_ref().and_then(|login| login.file.as_deref());
-        if let (Some(file), true) = (file, store.login()?.is_some()) {
-            self.additions.logins.push((name, file));
+        if let (Some(login), Some(_)) = (&preset.login, store.login()?) {
+            self.additions.logins.push((name, login));
+            if let Some(description) = &login.on_host {
+                self.host_logins.0.push(HostLogin::new(name, description)?);
+                self.files.extend(store.folder.canonicalize().ok());
+            }
         }
         Ok(())
+    }
+
+    /// Refreshes the logins that stay on this machine if they need it, and takes their access tokens.
+    pub(crate) async fn take_host_logins(&mut self) -> Result<HostLogins> {
+        for login in &mut self.host_logins.0 {
+            login.update(false).await?;
+            self.values.extend([login.secret()?]);
+        }
+        Ok(self.host_logins.clone())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -172,10 +220,16 @@ impl Secrets {
                 continue;
             };
             let login = RefreshingLogin { store: CredentialStore::of(name)?, file };
+            if let Some(on_host) = self.host_logins.0.iter().find(|login| login.harness == name) {
+                // Other sandboxes may have this home, so the file is replaced and is never absent.
+                login.end_loan(&home)?;
+                home.lend(file, on_host.agents_file()?.as_bytes())?;
+                continue;
+            }
             // A runner that was killed may have left its copy of the login, perhaps with refreshed
             // tokens in it.
             login.withdraw(&home)?;
-            if self.additions.logins.contains(&(name, file)) {
+            if self.additions.logins.iter().any(|(given, _)| *given == name) {
                 login.bring(&home)?;
                 logins.push(login);
             }

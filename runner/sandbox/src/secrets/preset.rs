@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use ringwall_policy::Policy;
 use serde::Deserialize;
 
+use super::on_host::OnHost;
+
 static PRESETS: LazyLock<BTreeMap<String, Preset>> =
     LazyLock::new(|| toml_edit::de::from_str(include_str!("presets.toml")).expect("a valid table"));
 
@@ -19,6 +21,7 @@ pub(super) struct Preset {
     pub(super) settings: BTreeMap<String, String>,
     pub(super) answers: BTreeMap<String, String>,
     pub(super) answer_env: BTreeMap<String, String>,
+    pub(super) web: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +52,8 @@ pub(super) struct OwnLogin {
     pub(super) variables: Vec<String>,
     pub(super) file: Option<String>,
     pub(super) tokens: Vec<String>,
+    pub(super) hosts: Vec<String>,
+    pub(super) on_host: Option<OnHost>,
 }
 
 pub(super) fn all() -> impl Iterator<Item = (&'static str, &'static Preset)> {

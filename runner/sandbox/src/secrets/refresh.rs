@@ -1,4 +1,4 @@
-//! This module handles refreshing logins. A refresh invalidates the old tokens, so the stored copy
+//! This module handles the refreshing logins that agents get. A refresh invalidates the old tokens, so the stored copy
 //! on this machine and those in running sandboxes are kept in step.
 
 use std::time::Duration;
@@ -79,9 +79,14 @@ impl RefreshingLogin {
 
     /// Takes the copy out of the home, and keeps its last refresh.
     pub(super) fn withdraw(&self, home: &AgentHome) -> Result<()> {
-        self.take_refresh(home)?;
-        self.store.end_loan(&home.path)?;
+        self.end_loan(home)?;
         home.take_back(self.file)
+    }
+
+    /// Keeps the last refresh of the home's copy, and believes no later change to that.
+    pub(super) fn end_loan(&self, home: &AgentHome) -> Result<()> {
+        self.take_refresh(home)?;
+        self.store.end_loan(&home.path)
     }
 
     fn step(&self, home: &AgentHome) -> Result<()> {

@@ -8,7 +8,7 @@
 //!   .loans/      a file for each home that has been given that login
 //! ```
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -54,6 +54,14 @@ impl CredentialStore {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
         }
+    }
+
+    /// Waits until no other runner refreshes or replaces the credential. Dropping the file ends that.
+    pub(super) fn lock(&self) -> Result<File> {
+        make_private_folder(&self.folder)?;
+        let folder = File::open(&self.folder)?;
+        folder.lock().with_context(|| format!("cannot lock {}", self.folder.display()))?;
+        Ok(folder)
     }
 
     pub(super) fn keep_key(&self, name: &str, value: &SecretValue) -> Result<()> {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use ringwall_base::text::escape;
-use ringwall_protocol::audit::{DecisionFields, Fields, Record, Verdict};
+use ringwall_protocol::audit::{Content, DecisionFields, Fields, Record, Spend, Verdict};
 use ringwall_protocol::page::Status;
+use ringwall_sandbox::audit::Spent;
 
 pub(super) fn render(record: &Record) -> String {
     let time = record.time.strftime("%Y-%m-%dT%H:%M:%SZ");
@@ -49,7 +50,10 @@ fn facts(fields: &Fields) -> Vec<Option<String>> {
     match fields {
         Fields::Dns(decision) | Fields::Tcp(decision) => decision_facts(decision, None),
         Fields::Tls(tls) => decision_facts(&tls.decision, None),
-        Fields::Http(http) => decision_facts(&http.decision, http.secret.as_deref()),
+        Fields::Http(http) => {
+            [decision_facts(&http.decision, http.secret.as_deref()), content_facts(&http.content)]
+                .concat()
+        }
         Fields::Close(close) => vec![
             Some(format!("of {}", close.of)),
             close.address.map(at),
@@ -65,6 +69,7 @@ fn facts(fields: &Fields) -> Vec<Option<String>> {
             Some(duration(response.duration_ms)),
             response.secret.as_deref().map(with_secret),
             response.error.as_deref().map(failed),
+            response.spend.as_ref().map(charged),
         ],
         Fields::Packets(packets) => vec![Some(times(packets.count))],
         Fields::Proof(proof) => {
@@ -77,7 +82,9 @@ fn facts(fields: &Fields) -> Vec<Option<String>> {
             vec![policy.digest.as_deref().map(short_digest), policy.error.as_deref().map(failed)]
         }
         Fields::Approval(approval) => vec![approval.until.map(|until| format!("until {until:.0}"))],
-        Fields::Log(log) => vec![log.detail.clone(), log.count.map(times)],
+        Fields::Log(log) => {
+            vec![log.detail.clone(), log.count.map(times), log.spend.as_ref().map(charged)]
+        }
     }
 }
 
@@ -94,6 +101,19 @@ fn decision_facts(decision: &DecisionFields, secret: Option<&str>) -> Vec<Option
         secret.map(with_secret),
         decision.error.as_deref().map(failed),
     ]
+}
+
+fn content_facts(Content { model, web, refs }: &Content) -> Vec<Option<String>> {
+    let web = web.iter().map(|reached| format!("with {reached}"));
+    let refs =
+        refs.iter().map(|pushed| format!("{} {:.10}..{:.10}", pushed.name, pushed.old, pushed.new));
+    model.iter().cloned().chain(web).chain(refs).map(Some).collect()
+}
+
+fn charged(spend: &Spend) -> String {
+    let mut spent = Spent::default();
+    spent.add_call(spend);
+    spent.to_string()
 }
 
 fn at(address: SocketAddr) -> String {

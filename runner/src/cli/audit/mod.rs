@@ -19,7 +19,7 @@ use ringwall_protocol::audit::Fields;
 use ringwall_sandbox::audit::{AuditReader, Refusals};
 
 use self::filter::Filter;
-use crate::terminal;
+use crate::{report, terminal};
 
 /// The log is polled often enough to feel live, and seldom enough to cost almost nothing.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
@@ -33,6 +33,7 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
     after_help = "Examples:
   ringwall audit --denied                 # what was refused, and how to allow it
   ringwall audit --follow
+  ringwall audit --run r12                # every sandbox of a run
   ringwall audit --all --host '*.example.com' --since 2h
   ringwall audit --json | jq 'select(.bytes_sent > 1000000)'
   ringwall audit verify"
@@ -43,6 +44,9 @@ pub(super) struct Args {
     /// Read the log of the sandbox whose id starts like this
     #[arg(long, value_name = "ID", group = "source")]
     sandbox: Option<String>,
+    /// Read the logs of every sandbox of this run, or of the latest run of this unit or branch
+    #[arg(long, value_name = "RUN", group = "source")]
+    run: Option<String>,
     /// Read the logs of all the project's sandboxes
     #[arg(long, group = "source")]
     all: bool,
@@ -88,6 +92,10 @@ impl Args {
         if let Some(file) = &self.file {
             return Ok(vec![existing_log(file)?]);
         }
+        if let Some(name) = &self.run {
+            let (_, logs) = report::logs_of_run(project, name)?;
+            return Ok(logs.into_iter().map(|log| log.path).collect());
+        }
         if let Some(id) = &self.sandbox {
             return Ok(vec![project.state().sandbox(id)?.audit_path()]);
         }
@@ -112,7 +120,8 @@ impl Args {
     }
 
     async fn follow(&self, project: &Project, logs: Vec<PathBuf>) -> Result<()> {
-        let mut known: HashSet<_> = project_logs(project)?.into_iter().collect();
+        let earlier = if self.run.is_some() { logs.clone() } else { project_logs(project)? };
+        let mut known: HashSet<_> = earlier.into_iter().collect();
         let mut readers: Vec<_> =
             logs.iter().map(|log| (AuditReader::open(log), HashSet::new())).collect();
         loop {
@@ -121,8 +130,9 @@ impl Args {
             }
             tokio::time::sleep(FOLLOW_INTERVAL).await;
             if self.file.is_none() && self.sandbox.is_none() {
-                let new =
-                    project_logs(project)?.into_iter().filter(|log| known.insert(log.clone()));
+                let all =
+                    if self.run.is_some() { self.logs(project)? } else { project_logs(project)? };
+                let new = all.into_iter().filter(|log| known.insert(log.clone()));
                 readers.extend(new.map(|log| (AuditReader::open(&log), HashSet::new())));
             }
         }

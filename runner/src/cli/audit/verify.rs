@@ -7,10 +7,10 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::text::escape;
 use ringwall_protocol::audit::Head;
-use ringwall_sandbox::audit::{self, IntegrityState};
+use ringwall_sandbox::audit::{self, Integrity, IntegrityState};
 
 use crate::report::pack::{self, Pack};
-use crate::terminal;
+use crate::{report, terminal};
 
 /// Check that a log is as its proxy wrote it, and exit 1 if it is not
 ///
@@ -24,6 +24,9 @@ use crate::terminal;
 pub(super) struct Args {
     /// A log, its folder, or a pack from `ringwall report --pack`
     file: Option<PathBuf>,
+    /// Check the log of every sandbox of this run, or of the latest run of this unit or branch
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["file", "head"])]
+    run: Option<String>,
     /// A record that the log must reach
     #[arg(long, value_name = "SEQ:HASH")]
     head: Option<Head>,
@@ -34,20 +37,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
-        let log = match &self.file {
-            Some(path) => super::existing_log(path)?,
-            None => super::project_logs(&Project::current()?)?.into_iter().next().with_context(
-                || {
-                    Failure::usage("no sandbox of this project has a log yet")
-                        .hint("name a log's file")
-                },
-            )?,
-        };
-        let integrity = match self.head {
-            head if pack::is_pack(&log) => Pack::open(&log)?.verify(head)?,
-            Some(head) => audit::verify(&log, Some(head))?,
-            None => audit::verify(&log, audit::kept_head(&log)?)?,
-        };
+        let integrity = self.verify()?;
         if self.json {
             terminal::print_json(&integrity)?;
         } else {
@@ -61,5 +51,28 @@ impl Args {
             integrity.head.map_or(Ok(()), |head| terminal::print(format_args!("head: {head}")))?;
         }
         Ok(if integrity.ok { Exit::SUCCESS } else { Exit::NO })
+    }
+
+    fn verify(&self) -> Result<Integrity> {
+        if let Some(name) = &self.run {
+            let (_, logs) = report::logs_of_run(&Project::current()?, name)?;
+            let each =
+                logs.into_iter().map(|log| Ok((log.id, audit::verify(&log.path, log.head)?)));
+            return Ok(Integrity::of_all(each.collect::<Result<Vec<_>>>()?.into_iter()));
+        }
+        let log = match &self.file {
+            Some(path) => super::existing_log(path)?,
+            None => super::project_logs(&Project::current()?)?.into_iter().next().with_context(
+                || {
+                    Failure::usage("no sandbox of this project has a log yet")
+                        .hint("name a log's file")
+                },
+            )?,
+        };
+        match self.head {
+            head if pack::is_pack(&log) => Pack::open(&log)?.verify(head),
+            Some(head) => audit::verify(&log, Some(head)),
+            None => audit::verify(&log, audit::kept_head(&log)?),
+        }
     }
 }

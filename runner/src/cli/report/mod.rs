@@ -30,7 +30,8 @@ use crate::terminal;
   ringwall report -o review.html
   ringwall report --fail-on high --except open-receiver=gitlab.com
   ringwall report ~/src/*/ --baseline baseline.toml -o all.html
-  ringwall report --pack run.tar            # the latest run, for someone else
+  ringwall report --pack one.tar            # the latest sandbox, for someone else
+  ringwall report --run r12 --pack run.tar  # every sandbox of a run
   ringwall report run.tar --head SEQ:HASH")]
 pub(super) struct Args {
     /// Repositories' folders, or one pack or log
@@ -48,6 +49,9 @@ pub(super) struct Args {
     /// Review only the sandbox whose id starts like this, under the policy that it followed
     #[arg(long, value_name = "ID", conflicts_with = "paths")]
     sandbox: Option<String>,
+    /// Review every sandbox of this run, or of the latest run of this unit or branch
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["paths", "sandbox"])]
+    run: Option<String>,
     /// Count only what happened since this long ago, or since this time
     #[arg(long, value_name = "7d|2026-01-31", value_parser = super::span::parse_time)]
     since: Option<Timestamp>,
@@ -60,7 +64,7 @@ pub(super) struct Args {
     /// Do not fail on this risk, or on this one subject of it. It is still reported
     #[arg(long, value_name = "ID[=SUBJECT]", requires = "fail_on", value_parser = exception)]
     except: Vec<Exception>,
-    /// Write one run's policy, proof and log to this file, and print the log's head
+    /// Write the policy, proof and log of one sandbox, or of all of --run, to this file, and print its head
     #[arg(long, value_name = "FILE", conflicts_with_all = ["format", "json", "output", "since", "baseline", "fail_on"])]
     pack: Option<PathBuf>,
     /// A record that the pack's or the file's log must reach
@@ -72,41 +76,46 @@ impl Args {
     pub(super) fn run(self) -> Result<Exit> {
         let baseline = self.baseline.as_deref().map(baseline::read).transpose()?;
         let baseline = baseline.as_ref();
-        let (subject, log) = match &self.paths[..] {
-            [] if self.sandbox.is_none() && self.pack.is_none() => {
+        let (subject, logs) = match &self.paths[..] {
+            [] if self.sandbox.is_none() && self.run.is_none() && self.pack.is_none() => {
                 let project = Project::current()?;
                 let tally = LogTally::read(report::logs(&project)?, self.since)?;
                 return self
                     .write_and_judge(&SecurityReview::of_project(&project, tally, baseline)?);
             }
-            [] => self.own_sandbox()?,
+            [] => self.own_logs()?,
             [path] if self.pack.is_none() && pack::is_pack(path) => {
                 return self.report_pack(path, baseline);
             }
             [path] if path.is_file() => self.log_file(path)?,
             folders => return self.report_folders(folders, baseline),
         };
-        match &self.pack {
-            Some(path) => write_pack(&Pack::of(subject, &log)?, path),
-            None => self.write_and_judge(&SecurityReview::of_sandbox(
-                subject,
-                LogTally::read(vec![log], self.since)?,
-                baseline,
-            )?),
+        let is_of_run = self.run.is_some();
+        if let Some(path) = &self.pack {
+            return write_pack(&Pack::of(subject, is_of_run, &logs)?, path);
         }
+        let verified =
+            |log: LogSource| audit::verify(&log.path, log.head).map(|found| (log, found));
+        let logs = logs.into_iter().map(verified).collect::<Result<_>>()?;
+        let tally = LogTally::read_checked(logs, self.since)?;
+        self.write_and_judge(&SecurityReview::of_logs(subject, is_of_run, tally, baseline)?)
     }
 
-    fn own_sandbox(&self) -> Result<(String, LogSource)> {
+    fn own_logs(&self) -> Result<(String, Vec<LogSource>)> {
         let project = Project::current()?;
+        if let Some(name) = &self.run {
+            let (run, logs) = report::logs_of_run(&project, name)?;
+            return Ok((format!("{}, run {run}", report::name(&project)), logs));
+        }
         let log = match &self.sandbox {
             Some(id) => LogSource::of_sandbox(&project.state().sandbox(id)?)?,
             None => (report::logs(&project)?.into_iter().next())
                 .context(Failure::usage("no sandbox of this project has a log yet"))?,
         };
-        Ok((report::name(&project), log))
+        Ok((report::name(&project), vec![log]))
     }
 
-    fn log_file(&self, path: &Path) -> Result<(String, LogSource)> {
+    fn log_file(&self, path: &Path) -> Result<(String, Vec<LogSource>)> {
         if path.extension().is_none_or(|extension| extension != "jsonl") {
             let message = format!("{} is not a pack, a .jsonl log or a folder", path.display());
             bail!(
@@ -116,14 +125,15 @@ impl Args {
         }
         let head = if self.head.is_some() { self.head } else { audit::kept_head(path)? };
         let id = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok((id.clone(), LogSource { id, purpose: None, path: path.to_owned(), head }))
+        Ok((id.clone(), vec![LogSource { id, purpose: None, path: path.to_owned(), head }]))
     }
 
     fn report_pack(&self, path: &Path, baseline: Option<&Baseline>) -> Result<Exit> {
         let pack = Pack::open(path)?;
-        let tally = LogTally::read_checked(pack.log(), pack.verify(self.head)?, self.since)?;
-        self.write_and_judge(&SecurityReview::of_sandbox(
+        let tally = LogTally::read_checked(pack.verify_each(self.head)?, self.since)?;
+        self.write_and_judge(&SecurityReview::of_logs(
             pack.subject().to_owned(),
+            pack.is_of_run(),
             tally,
             baseline,
         )?)
@@ -195,7 +205,7 @@ impl Args {
 /// of the change.
 fn write_pack(pack: &Pack, path: &Path) -> Result<Exit> {
     pack.write(path)?;
-    let integrity = pack.verify(pack.log().head)?;
+    let integrity = pack.verify(Some(pack.head()))?;
     let Some(head) = integrity.head else {
         ui::warn(format_args!("the log was altered: {}", integrity.details.join("; ")));
         return Ok(Exit::NO);

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use ringwall_policy::Entry;
+use ringwall_policy::{Entry, RequestRule};
 use serde::Deserialize;
 use url::{Host, Url};
 
@@ -12,6 +12,7 @@ use url::{Host, Url};
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Ecosystem {
     pub(super) install: String,
+    pub(super) reads: Vec<String>,
     pub(super) markers: Vec<String>,
     pub(super) files: Vec<(String, String)>,
     pub(super) settings: Vec<(String, String)>,
@@ -32,8 +33,8 @@ pub(super) fn pattern(text: &str) -> Regex {
 
 impl Ecosystem {
     /// Returns the allow entries for the URLs in the parts of `text` that the pattern `wanted`
-    /// captures.
-    pub(super) fn entries(&self, text: &str, wanted: &str) -> Vec<Entry> {
+    /// captures. Each comes with the requests, besides GET and HEAD, that reading from it takes.
+    pub(super) fn entries(&self, text: &str, wanted: &str) -> Vec<(Entry, Vec<String>)> {
         static URL: LazyLock<Regex> =
             LazyLock::new(|| pattern(r#"(?i)(?:^|[^+\w])(https?://[^\s"'<>,|)\]]+)"#));
         let is_comment =
@@ -47,7 +48,17 @@ impl Ecosystem {
         let wanted = pattern(wanted);
         let parts = wanted.captures_iter(&text).filter_map(|found| found.get(1));
         let urls = parts.flat_map(|part| URL.captures_iter(part.as_str()));
-        urls.filter_map(|url| entry(&url[1])).collect()
+        urls.filter_map(|url| Some((entry(&url[1])?, self.reads_at(&url[1])))).collect()
+    }
+
+    /// Git fetches with a POST.
+    fn reads_at(&self, url: &str) -> Vec<String> {
+        let url = Url::parse(url).ok();
+        let repository = url.as_ref().map(Url::path).filter(|path| path.ends_with(".git"));
+        let fetch = repository.map(|path| format!("POST {path}/git-upload-pack"));
+        fetch
+            .filter(|rule| rule.parse::<RequestRule>().is_ok())
+            .map_or(self.reads.clone(), |rule| vec![rule])
     }
 }
 

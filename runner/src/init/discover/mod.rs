@@ -4,5 +4,5 @@ mod ecosystem;
 mod registries;
 mod upstream;
 
-pub use self::registries::registries;
+pub use self::registries::{Registry, registries};
 pub use self::upstream::{UpstreamProxy, upstream_proxy};

@@ -1,7 +1,7 @@
 //! This module finds the package registries that a project uses, from its files and the user's
 //! settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -36,6 +36,8 @@ pub struct Registries {
 pub struct Registry {
     pub entry: Entry,
     pub source: String,
+    /// Reading from it takes these requests, besides GET and HEAD.
+    pub reads: BTreeSet<String>,
 }
 
 /// This gives access to what the user has set up outside the project.
@@ -55,20 +57,20 @@ pub fn registries(root: &Path) -> Registries {
 
 fn find(root: &Path, environment: &UserEnvironment) -> Registries {
     let paths = project_files(root);
-    let mut sources = BTreeMap::new();
+    let mut found = BTreeMap::new();
     let mut installs = Vec::new();
     for ecosystem in ecosystem::all() {
         let mut names = ecosystem.files.iter().map(|(name, _)| name).chain(&ecosystem.markers);
         if !names.any(|name| named(&paths, name).next().is_some()) {
             continue;
         }
-        for Registry { entry, source } in of_ecosystem(&ecosystem, root, &paths, environment) {
-            sources.entry(entry).or_insert(source);
+        for mut registry in of_ecosystem(&ecosystem, root, &paths, environment) {
+            let mut reads = std::mem::take(&mut registry.reads);
+            found.entry(registry.entry.clone()).or_insert(registry).reads.append(&mut reads);
         }
         installs.push(ecosystem.install);
     }
-    let found = sources.into_iter().map(|(entry, source)| Registry { entry, source }).collect();
-    Registries { found, installs }
+    Registries { found: found.into_values().collect(), installs }
 }
 
 fn of_ecosystem(
@@ -79,7 +81,13 @@ fn of_ecosystem(
 ) -> Vec<Registry> {
     let scan = |source: &str, text: Option<String>, wanted: &str| {
         let entries = ecosystem.entries(&text.unwrap_or_default(), wanted).into_iter();
-        entries.map(|entry| Registry { entry, source: source.into() }).collect::<Vec<_>>()
+        entries
+            .map(|(entry, reads)| Registry {
+                entry,
+                source: source.into(),
+                reads: BTreeSet::from_iter(reads),
+            })
+            .collect::<Vec<_>>()
     };
     let mut found = Vec::new();
     for name in &ecosystem.variables {

@@ -13,8 +13,9 @@ use super::Agent;
 const GEMINI_SETTINGS: &str = ".gemini/settings.json";
 const GEMINI_POLICY: &str = ".gemini/policies/ringwall.toml";
 
-/// This is sent to a provider that wants no key, since the harnesses insist on having one.
-const NO_KEY: &str = "none";
+/// This is sent to a provider that wants no key, since the harnesses insist on having one. A model's
+/// host takes a placeholder for no stranger's key.
+const NO_KEY: &str = "ringwall-placeholder-NONE";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {

@@ -1,6 +1,7 @@
 //! This module chooses the harness for a role, starts it, and decodes what it prints.
 
 mod launch;
+mod providers;
 mod stream;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use ringwall_policy::{Defaults, Harness, HarnessKind, Policy, Work};
 use ringwall_protocol::page::placeholder;
 
 pub use self::launch::Launch;
+pub use self::providers::OtherProviders;
 pub use self::stream::{Activity, Decoder, Ending, HarnessFault, Tokens, Usage};
 
 /// The user settings are in this file of the user's configuration folder.

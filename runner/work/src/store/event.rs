@@ -67,6 +67,10 @@ pub enum Event {
     SandboxEnded {
         step: u32,
         egress: EgressSummary,
+        /// The proxy measured this beyond what [`Event::Paid`] has: calls that ended later, or that
+        /// were made under a runner that was killed.
+        #[serde(default)]
+        unpaid: Usage,
     },
     StepEnded {
         step: u32,

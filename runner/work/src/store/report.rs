@@ -185,6 +185,8 @@ pub struct EgressSummary {
     pub sent: BTreeMap<String, u64>,
     pub received: BTreeMap<String, u64>,
     pub audit_head: Option<ringwall_protocol::audit::Head>,
+    /// The proxy has measured this of the calls to models.
+    pub spent: Option<ringwall_sandbox::audit::Spent>,
 }
 
 mod severity {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use rusqlite::{ToSql, Transaction, params};
 
 use super::{Event, RunId, RunState, StepStart, StepVerdict, Stop};
-use crate::harness::Activity;
+use crate::harness::{Activity, Usage};
 
 pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Event) -> Result<()> {
     // In each statement, ?1 is the run and ?2 is the time. The event's own values follow.
@@ -21,6 +21,19 @@ pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Eve
         set(
             "state = ?3, cause = ?4, reason = ?5, dismissed = 0",
             params![state.name(), cause, reason],
+        )
+    };
+    let add_usage = |step: &u32, usage: &Usage| {
+        // A harness may report any figure, and the sum must still fit in a column.
+        let fit = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
+        let input = usage.tokens.map(|used| fit(used.input.saturating_add(used.cached)));
+        set("cost = coalesce(cost + ?3, cost, ?3)", params![usage.cost])?;
+        execute(
+            "UPDATE steps SET cost = coalesce(cost + ?4, cost, ?4),
+                input_tokens = coalesce(input_tokens + ?5, input_tokens, ?5),
+                output_tokens = coalesce(output_tokens + ?6, output_tokens, ?6)
+             WHERE run = ?1 AND step = ?3",
+            params![step, usage.cost, input, usage.tokens.map(|used| fit(used.output))],
         )
     };
     match event {
@@ -61,28 +74,21 @@ pub(super) fn apply(transaction: &Transaction, run: RunId, now: i64, event: &Eve
             set("unpriced = unpriced + ?3", params![transaction.changes() as i64])
         }
         Event::Paid { step, usage, seconds, .. } => {
-            // A harness may report any figure, and the sum must still fit in a column.
-            let fit = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
             set(
-                "cost = coalesce(cost + ?3, cost, ?3), unpriced = unpriced + (?3 IS NULL)
+                "unpriced = unpriced + (?3 IS NULL)
                     - (SELECT count(*) FROM steps WHERE run = ?1 AND step = ?4 AND unpaid)",
                 params![usage.cost, step],
             )?;
-            let input = usage.tokens.map(|used| fit(used.input.saturating_add(used.cached)));
             execute(
-                "UPDATE steps SET cost = coalesce(cost + ?4, cost, ?4),
-                    unpriced = unpriced + (?4 IS NULL) - unpaid, unpaid = 0, seconds = seconds + ?7,
-                    input_tokens = coalesce(input_tokens + ?5, input_tokens, ?5),
-                    output_tokens = coalesce(output_tokens + ?6, output_tokens, ?6)
+                "UPDATE steps SET unpriced = unpriced + (?4 IS NULL) - unpaid, unpaid = 0,
+                    seconds = seconds + ?5
                  WHERE run = ?1 AND step = ?3",
-                params![
-                    step,
-                    usage.cost,
-                    input,
-                    usage.tokens.map(|used| fit(used.output)),
-                    seconds
-                ],
-            )
+                params![step, usage.cost, seconds],
+            )?;
+            add_usage(step, usage)
+        }
+        Event::SandboxEnded { step, unpaid, .. } if *unpaid != Usage::default() => {
+            add_usage(step, unpaid)
         }
         Event::StepEnded { step, report } => {
             let cause: Option<&str> = match &report.verdict {

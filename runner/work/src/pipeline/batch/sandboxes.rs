@@ -1,9 +1,10 @@
 //! What all the sandboxes of a batch have in common.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use ringwall_policy::GATES_ROLE;
+use ringwall_policy::{GATES_ROLE, Work};
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::{Launcher, Plan};
 
@@ -18,6 +19,7 @@ pub struct BatchSandboxes {
     /// This plan has the image, and nothing of any one step.
     template: Plan,
     skills: Option<SandboxSkills>,
+    user: Arc<Work>,
 }
 
 impl BatchSandboxes {
@@ -32,12 +34,16 @@ impl BatchSandboxes {
         let for_image = context.roles().for_image(stages)?;
         let mut template = launcher.plan("work", for_image, PathBuf::new()).await?;
         template.accepted = context.accepted.clone();
-        Ok(BatchSandboxes { launcher, template, skills })
+        Ok(BatchSandboxes { launcher, template, skills, user: context.roles().user.clone() })
     }
 
     /// Plans a sandbox with this role's share of the policy, this workspace and this home.
     pub fn plan(&self, role: &str, workspace: &Workspace, access: Access, home: PathBuf) -> Plan {
-        let mut plan = Plan { home, adjust: Roles::narrowing(role), ..self.template.clone() };
+        let mut plan = Plan {
+            home,
+            adjust: Roles::narrowing(role, self.user.clone()),
+            ..self.template.clone()
+        };
         plan.purpose = role.to_owned();
         plan.shares.push(workspace.folder().share(access));
         plan.labels.extend(workspace.folder().labels());

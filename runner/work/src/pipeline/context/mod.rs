@@ -4,6 +4,8 @@ mod instructions;
 mod roles;
 mod upstream;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
@@ -25,7 +27,7 @@ pub struct ProjectContext {
     /// The user's limits on what the event log keeps.
     pub history: History,
     /// The user's defaults for roles and for the pipeline.
-    user: Work,
+    user: Arc<Work>,
 }
 
 impl ProjectContext {
@@ -33,7 +35,14 @@ impl ProjectContext {
         let repository = Repository::around(project.root())?;
         let upstream = Upstream::of(&repository)?;
         let Defaults { work: user, history } = harness::user_defaults()?;
-        Ok(ProjectContext { project, repository, accepted, upstream, history, user })
+        Ok(ProjectContext {
+            project,
+            repository,
+            accepted,
+            upstream,
+            history,
+            user: Arc::new(user),
+        })
     }
 
     pub fn policy(&self) -> &Policy {

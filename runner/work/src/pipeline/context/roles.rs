@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
-use ringwall_policy::{HarnessKind, Work};
+use ringwall_policy::edit::Editor;
+use ringwall_policy::{GATES_ROLE, HarnessKind, Work};
 use ringwall_sandbox::Adjust;
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::secrets::Secrets;
 
 use super::Upstream;
-use crate::harness::Agent;
+use crate::harness::{Agent, OtherProviders};
 use crate::pipeline::stages::{IMPLEMENT, has_agent};
 use crate::role::{self, RolePrompt};
 use crate::skills::{self, Installed, SandboxSkills, Skill};
@@ -25,7 +26,7 @@ pub struct Roles<'a> {
     pub(super) project: &'a Project,
     pub(super) accepted: &'a Snapshot,
     pub(super) upstream: &'a Upstream,
-    pub(super) user: &'a Work,
+    pub(in crate::pipeline) user: &'a Arc<Work>,
 }
 
 /// A role's prompt, with the harness and the model that play the role.
@@ -35,17 +36,20 @@ pub struct RoleAgent {
 }
 
 impl Roles<'_> {
-    /// Returns a function that narrows a policy to a role's share of it.
-    pub fn narrowing(role: &str) -> Adjust {
+    /// Returns a function that narrows a policy to a role's share of it. `user` has the user's
+    /// defaults, which may choose the role's harness.
+    pub fn narrowing(role: &str, user: Arc<Work>) -> Adjust {
         let role = role.to_owned();
         Arc::new(move |accepted| {
-            accepted.edit(|policy| policy["snapshot"]["role"] = toml_edit::value(&role))
+            let share =
+                accepted.edit(|policy| policy["snapshot"]["role"] = toml_edit::value(&role))?;
+            without_other_providers(share, &role, &user)
         })
     }
 
     /// Returns a role's share of the accepted policy.
     pub fn share(self, role: &str) -> Result<Snapshot> {
-        Self::narrowing(role)(self.accepted.clone())
+        Self::narrowing(role, self.user.clone())(self.accepted.clone())
     }
 
     /// Adds to `share` the keys that its presets would get from this user. It reads no secret that
@@ -92,9 +96,10 @@ impl Roles<'_> {
                     "the {role} and the implementer are of the same model family ({family}), and may share blind spots"
                 ));
             }
-            if !agent.reports_cost() && self.has_cost_limit(role) {
+            let is_measured = self.accepted.policy().models.is_some();
+            if !agent.reports_cost() && !is_measured && self.has_cost_limit(role) {
                 let name = &agent.name;
-                warnings.push(format!("{name} reports no cost, so only time limits the {role}"));
+                warnings.push(format!("{name} reports no cost, so only time limits the {role}; with [models], the proxy measures it"));
             }
             let path = role::path(role, work);
             if self.differs_in_checkout(&path)? {
@@ -180,4 +185,21 @@ impl Roles<'_> {
     fn work(&self) -> &Work {
         &self.accepted.policy().work
     }
+}
+
+/// With `[models]`, closes the hosts that only other harnesses than the role's need. A role that
+/// lists its own hosts has said what it needs.
+fn without_other_providers(share: Snapshot, role: &str, user: &Work) -> Result<Snapshot> {
+    let policy = share.policy();
+    let own = policy.work.roles.get(role);
+    if policy.models.is_none() || role == GATES_ROLE || own.is_some_and(|own| own.allow.is_some()) {
+        return Ok(share);
+    }
+    // A role with no harness cannot run, and is refused with the reason before any step starts.
+    let Ok(agent) = Agent::for_role(role, policy, user) else { return Ok(share) };
+    let OtherProviders { of_presets, gateways } = agent.other_providers(policy, user, own);
+    let mut editor = Editor::open(Some(share.text()))?;
+    editor.append("snapshot.closed", of_presets)?;
+    editor.append("snapshot.role_deny", gateways)?;
+    Ok(Snapshot::parse(editor.finish()?)?)
 }

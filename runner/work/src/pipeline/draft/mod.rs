@@ -14,7 +14,7 @@ use ringwall_sandbox::{Launcher, Plan};
 
 use super::run::{keep_if_needed, read_anew};
 use super::step::make_home;
-use super::{Batch, Job, LeaveOnBranch, ProjectContext, Roles, Scope, commits, lessons};
+use super::{Batch, Job, LeaveOnBranch, ProjectContext, Scope, commits, lessons};
 use crate::role::Brief;
 use crate::store::Store;
 use crate::unit::{RECORD, SPEC, Unit, UnitLocation, UnitStatus};
@@ -97,10 +97,7 @@ pub async fn draft(
     plan.shares.push(Share::new(workspace.folder().beside("brief.md"), BRIEF_MOUNT, Access::Read));
     plan.env.extend(launch.env);
     plan.env.insert("RINGWALL_UNIT".to_owned(), unit.id.path());
-    plan.adjust = Arc::new(|accepted| {
-        let share = Roles::narrowing(SPECIFIER_ROLE)(accepted)?;
-        share.edit(|policy| policy["network"]["mode"] = toml_edit::value("ask"))
-    });
+    plan.edit_policy(|policy| policy["network"]["mode"] = toml_edit::value("ask"));
     let script = ["sh", "-c", SCRIPT, "draft.sh", &unit.id.file(SPEC), input].map(String::from);
     let command = [&script[..], &launch.command].concat();
     let exit = attend(launcher, plan, &command).await?;

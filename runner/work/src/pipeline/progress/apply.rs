@@ -24,7 +24,8 @@ impl Progress {
             (Event::SandboxStarted { sandbox, setup, .. }, Some(step)) => {
                 step.sandboxes.push(EgressSummary { sandbox, setup, ..EgressSummary::default() });
             }
-            (Event::SandboxEnded { egress, .. }, Some(step)) => {
+            (Event::SandboxEnded { egress, unpaid, .. }, Some(step)) => {
+                step.usage = step.usage + unpaid;
                 step.sandboxes.retain(|started| started.sandbox != egress.sandbox);
                 step.sandboxes.push(egress);
             }

@@ -150,7 +150,7 @@ impl<'a> Receipt<'a> {
             };
             let proof = egress.proof.as_ref().map_or("not recorded yet", |proof| if proof.ok { "passed" } else { "failed" });
             format!(
-                "{} {}{}, in {}: proof {proof}, policy {:.12}, audit head {:.20}\n  contacted {}; refused {}",
+                "{} {}{}, in {}: proof {proof}, policy {:.12}, audit head {:.20}\n  contacted {}; refused {}{}",
                 start.step,
                 start.stage.name,
                 if egress.setup { " (setup)" } else { "" },
@@ -159,6 +159,7 @@ impl<'a> Receipt<'a> {
                 egress.audit_head.map_or("-".to_owned(), |head| head.to_string()),
                 hosts(&egress.contacted),
                 hosts(&egress.refused),
+                egress.spent.as_ref().map(|spent| format!("\n  measured {spent}")).unwrap_or_default(),
             )
         });
         lines.collect()

@@ -9,6 +9,7 @@ use ringwall_base::excerpt::Tail;
 use ringwall_base::state::write_whole;
 use ringwall_policy::Detail;
 use ringwall_sandbox::Plan;
+use ringwall_sandbox::audit::Spent;
 use ringwall_sandbox::engine::Chunk;
 
 use super::allowance::{Budget, StepAllowance};
@@ -143,7 +144,13 @@ impl<'a> Attempts<'a> {
             write_whole(&self.step.folder.join(format!("prompt-{number}.md")), prompt)?;
         }
 
-        let running = self.sandboxes.start(plan).await?;
+        let mut plan = plan.clone();
+        if let (Some(Budget { dollars, .. }), Some(_)) = (budget, &self.context.policy().models) {
+            plan.edit_policy(move |policy| {
+                policy["snapshot"]["step_budget"] = toml_edit::value(dollars)
+            });
+        }
+        let running = self.sandboxes.start(&plan).await?;
         let mut decoder = Decoder::new(agent.kind());
         let mut session = None;
         let started = Instant::now();
@@ -182,7 +189,9 @@ impl<'a> Attempts<'a> {
         let outcome = outcome::parse(&ending.reply);
 
         // The answer goes into the log before anything else can go wrong.
-        let usage = decoder.usage();
+        // A log that cannot be read fails the step when its sandbox is stopped.
+        let spent = Spent::read(&running.sandbox.folder().audit_path()).unwrap_or_default();
+        let usage = decoder.usage().measured_as(&spent);
         let noted = write_whole(&notes::reply_path(&self.step.folder, number), &ending.reply).and(
             self.step.log.record(Event::Paid {
                 step: self.step.start.step,
@@ -194,7 +203,14 @@ impl<'a> Attempts<'a> {
         );
         self.allowance.spending.add(usage.cost.unwrap_or(0.0));
         let noted = noted.and(command::record_rest(self.step, &mut decoder));
+        let limit_reached =
+            spent.limit_reached.filter(|_| ending.fault.is_some() || outcome.is_err());
         let ended = match code {
+            _ if limit_reached.is_some() => Err(match budget {
+                Some(left) if usage.cost >= Some(left.dollars) => over_budget(budget),
+                _ => StepFailed(Cause::Cost, limit_reached.unwrap_or_default()),
+            }
+            .into()),
             Err(error) if error.is::<KeyRefused>() => Ok(()),
             Err(error) if error.is::<StepFailed>() => Err(error),
             Ok(_) if !matches!(ending.fault, Some(HarnessFault::Other(_))) => Ok(()),

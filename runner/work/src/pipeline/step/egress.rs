@@ -6,7 +6,7 @@ use anyhow::Result;
 use ringwall_base::state::SandboxFolder;
 use ringwall_policy::Target;
 use ringwall_protocol::audit::{Fields, PolicyEvent, Record, Verdict};
-use ringwall_sandbox::audit::{AuditReader, count};
+use ringwall_sandbox::audit::{AuditReader, Spent, count};
 
 use crate::store::EgressSummary;
 
@@ -19,6 +19,7 @@ pub struct EgressTally {
     folder: SandboxFolder,
     reader: AuditReader,
     egress: EgressSummary,
+    spent: Spent,
 }
 
 impl EgressTally {
@@ -27,6 +28,7 @@ impl EgressTally {
             reader: AuditReader::open(&folder.audit_path()),
             egress: EgressSummary { sandbox: folder.id().to_owned(), ..EgressSummary::default() },
             folder: folder.clone(),
+            spent: Spent::default(),
         }
     }
 
@@ -37,10 +39,16 @@ impl EgressTally {
         }
         let record = self.folder.record()?;
         let setup = record.purpose == crate::setup::PURPOSE;
-        Ok(EgressSummary { audit_head: record.head, setup, ..self.egress.clone() })
+        Ok(EgressSummary {
+            audit_head: record.head,
+            setup,
+            spent: self.spent.clone().if_any(),
+            ..self.egress.clone()
+        })
     }
 
     fn add(&mut self, record: &Record) {
+        self.spent.add(record);
         let egress = &mut self.egress;
         match (&record.fields, record.decision()) {
             // Only the first proof is kept, since a later one is the agent's own word.

@@ -86,6 +86,7 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
     let sandboxes = StepSandboxes {
         context,
         batch: &batch.sandboxes,
+        spending: &batch.spending,
         step,
         halts: run.halts(),
         workspace: &clone.workspace,

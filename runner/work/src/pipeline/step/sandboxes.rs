@@ -11,8 +11,9 @@ use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::{Plan, Sandbox};
 
 use super::{EgressTally, MAX_OUTPUT_BYTES, RunningStep, services};
-use crate::harness::{Agent, Launch};
+use crate::harness::{Agent, Launch, Usage};
 use crate::on_branch::BRANCH_LABEL;
+use crate::pipeline::batch::BatchSpending;
 use crate::pipeline::{BatchSandboxes, Halts, ProjectContext};
 use crate::setup::{self, StartingState};
 use crate::store::Event;
@@ -25,6 +26,7 @@ pub(super) struct StepSandboxes<'a> {
     pub(super) batch: &'a BatchSandboxes,
     pub(super) step: &'a RunningStep<'a>,
     pub(super) halts: Halts<'a>,
+    pub(super) spending: &'a BatchSpending,
     pub(super) workspace: &'a Workspace,
 }
 
@@ -121,7 +123,14 @@ impl StepSandboxes<'_> {
 
     fn record_end(self, folder: &SandboxFolder) -> Result<()> {
         let egress = EgressTally::of(folder).read()?;
-        self.step.log.record(Event::SandboxEnded { step: self.step.start.step, egress })
+        let logged = self.step.logged()?;
+        let others = logged.sandboxes.iter().filter(|other| other.sandbox != egress.sandbox);
+        let spent = others.chain([&egress]).flat_map(|egress| &egress.spent);
+        let measured =
+            spent.fold(Usage::default(), |sum, spent| sum + Usage::default().measured_as(spent));
+        let unpaid = measured.beyond(logged.usage);
+        self.spending.add(unpaid.cost.unwrap_or(0.0));
+        self.step.log.record(Event::SandboxEnded { step: self.step.start.step, egress, unpaid })
     }
 }
 
