@@ -57,11 +57,16 @@ impl Settings {
         let presets = self.network.presets.iter();
         let login = presets.flat_map(|name| presets::login_hosts(name)).cloned().map(Rule::plain);
         self.network.allow.extend(login.map(Arc::new));
+        self.open_preset_hosts();
+        self.models = None;
+    }
+
+    /// Makes each of the presets' hosts as open as one that `allow` lists.
+    pub(crate) fn open_preset_hosts(&mut self) {
         for rule in self.network.allow.iter_mut().filter(|rule| rule.preset.is_some()) {
             Arc::make_mut(rule).requests = None;
         }
         self.account_hosts.clear();
-        self.models = None;
     }
 
     /// Returns the account hosts that refuse a credential which is not the policy's.

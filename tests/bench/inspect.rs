@@ -14,6 +14,9 @@ use crate::table::{compare, quantile};
 const NAME: &str = "model.test";
 const CLIENTS: usize = 8;
 
+/// A chunked response ends so.
+pub(crate) const STREAM_END: &str = "\r\n0\r\n\r\n";
+
 pub(crate) fn run(size: Size) {
     let mut cell = Cell::new();
     LoadOrigin::start(&cell);
@@ -53,7 +56,7 @@ pub(crate) fn run(size: Size) {
         ("Time to the first event, on a new connection, µs", Less),
     ];
     compare(size, &mut subjects, 1, columns, |way| {
-        let first_event = |stream: &mut TlsStream| ask(stream, "/events", "first", "\r\n0\r\n\r\n");
+        let first_event = |stream: &mut TlsStream| ask(stream, "/events", "first", STREAM_END);
         let mut stream = way.namespace.enter(|| open(way));
         let on_open = (0..size.of(1000)).map(|_| first_event(&mut stream)).collect();
         let on_new = way.each(size.of(100), 1, |_| first_event(&mut open(way)));
@@ -61,11 +64,15 @@ pub(crate) fn run(size: Size) {
     });
 }
 
-/// Reads the response to its `end`, and gives the microseconds until it showed `wanted`.
 fn ask(stream: &mut TlsStream, path: &str, wanted: &str, end: &str) -> f64 {
     let request = format!(
         "GET {path} HTTP/1.1\r\nHost: {NAME}\r\nX-Api-Key: ringwall-placeholder-KEY\r\n\r\n"
     );
+    exchange(stream, &request, wanted, end)
+}
+
+/// Reads the response to its `end`, and gives the microseconds until it showed `wanted`.
+pub(crate) fn exchange(stream: &mut TlsStream, request: &str, wanted: &str, end: &str) -> f64 {
     let started = Instant::now();
     let mut taken = None;
     stream.write_all(request.as_bytes()).unwrap();

@@ -6,6 +6,7 @@
 mod decide;
 mod history;
 mod inspect;
+mod models;
 mod peer;
 mod read;
 mod relay;
@@ -42,6 +43,7 @@ const PARTS: &[Part] = &[
     ("trip", relay::trip),
     ("idle", relay::idle),
     ("inspect", inspect::run),
+    ("models", models::run),
     ("start", start::run),
     ("decide", decide::run),
     ("read", read::run),

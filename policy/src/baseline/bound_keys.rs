@@ -59,6 +59,10 @@ pub(super) fn binds(baseline: &BaselineFile, key: &str) -> bool {
     match (key, closest(&baseline.locked), closest(&baseline.free)) {
         // The runner writes `[snapshot]`, from keys that are checked as the project wrote them.
         _ if table == "snapshot" || CHECKED_APART.contains(&key) => false,
+        // Without the table, none of its keys would hold.
+        ("models", ..) if baseline.locked.iter().any(|locked| locked.starts_with("models.")) => {
+            true
+        }
         (_, None, Some(_)) => false,
         (_, locked @ Some(_), free) => locked >= free,
         ("network.allow", ..) => writes("network.allow") || writes("network.presets"),

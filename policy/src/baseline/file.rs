@@ -45,6 +45,8 @@ pub(super) fn read(text: &str) -> Result<BaselineFile, Error> {
     table.check_keys()?;
 
     let mut settings = (*Policy::parse(&table.policy_text())?).clone();
+    // A baseline's presets say which hosts may be allowed. Its `[models]` says how they are guarded.
+    settings.open_preset_hosts();
     // What must be proved blocked must be denied, or a grant could open it after the proof.
     let mut denied: HashSet<_> = settings.network.deny.iter().cloned().collect();
     for host in &settings.proof.blocked {

@@ -76,7 +76,7 @@ impl Baseline {
         if let Some(baseline) = self.for_login(policy) {
             return baseline.violations(policy);
         }
-        let policy = &policy.with_setup_hosts();
+        let policy = &without_logins(policy.with_setup_hosts());
         let diff = Diff::between(&self.file.widest, policy);
         let widenings = diff.widenings().filter(|change| binds(&self.file, change.key));
         let mut found: Vec<_> =
@@ -170,6 +170,13 @@ impl Baseline {
         };
         entries.into_iter().filter_map(judge).collect()
     }
+}
+
+/// Leaves out the secrets that stand for a login. A baseline that has a preset permits its login.
+fn without_logins(policy: Policy) -> Policy {
+    let mut settings = policy.settings;
+    settings.secrets.retain(|name, _| !settings.snapshot.login_secrets.contains(name));
+    Policy::new(settings)
 }
 
 fn denies(policy: &Policy, pattern: &Pattern) -> bool {

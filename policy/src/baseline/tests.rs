@@ -113,6 +113,61 @@ fn each_way_of_widening_is_refused_under_a_baseline_that_forbids_it() {
 }
 
 #[test]
+fn a_baseline_binds_branches_and_each_key_of_models() {
+    let push = |rest| {
+        format!(
+            "network.rule = [{{ host = 'a.test', repositories = ['a/b'], access = 'push'{rest} }}]"
+        )
+    };
+    let company = baseline(&format!(
+        "{}\n[models]\nweb = 'none'\nallow = ['a-*']\nbudget = 5\ntokens = 9\nhosts.'llm.test' = 'openai'",
+        push(", branches = ['agent/*']")
+    ));
+    // A project with no table is refused in CI, and takes the baseline's where that is installed.
+    assert_eq!(keys(&company, ""), ["models"]);
+    assert_eq!(bind(&company, "").unwrap().models, company.file.widest.models);
+    assert!(bind(&company, &push(", branches = ['agent/one']")).is_ok());
+    for (beyond, key) in [
+        ("models.web = 'search'", "models.web"),
+        ("models.allow = ['*']", "models.allow"),
+        ("models.budget = 6", "models.budget"),
+        ("models.tokens = 10", "models.tokens"),
+        ("models.hosts = {}", "models.hosts"),
+        ("models.prices.a = { input = 0, output = 0 }", "models.prices"),
+        ("models.pass = ['x']", "models.pass"),
+        ("models.requests = ['POST /v1/files']", "models.requests"),
+        (&push(""), "network.rule.requests"),
+        (&push(", branches = ['main']"), "network.rule.requests"),
+    ] {
+        let refused = bind(&company, beyond).unwrap_err();
+        assert!(refused.iter().all(|violation| violation.key == key), "{beyond}: {refused:?}");
+    }
+
+    let only_budget =
+        baseline("models.budget = 5\n[baseline]\nfree = ['models']\nlocked = ['models.budget']");
+    assert_eq!(bind(&only_budget, "").unwrap().models.as_ref().unwrap().budget, Some(5.0));
+    assert!(bind(&only_budget, "models.web = 'any'").is_ok());
+}
+
+#[test]
+fn a_baselines_presets_permit_asking_and_logins_but_no_login_host_for_an_agent() {
+    let company =
+        baseline("network.presets = ['claude', 'codex']\n[baseline]\nlocked = ['secret']");
+    let codex = "network.presets = ['codex']\n";
+    let secret = format!("{codex}secret.LOGIN.hosts = ['chatgpt.com']\n");
+    let login_host = format!("{codex}network.allow = ['auth.openai.com']\n");
+    for within in [
+        format!("{codex}network.mode = 'ask'"),
+        format!("{codex}snapshot = {{ learn = true, closed = ['chatgpt.com'] }}"),
+        format!("{secret}snapshot.login_secrets = ['LOGIN']"),
+        format!("{login_host}snapshot.login = true"),
+    ] {
+        assert_eq!(bind(&company, &within).err(), None, "{within}");
+    }
+    assert!(bind(&company, &secret).is_err() && bind(&company, &login_host).is_err());
+}
+
+#[test]
 fn a_companys_proxy_cannot_be_changed_or_gone_around() {
     let proxy = "network.upstream_proxy = 'http://proxy.test:3128'\n";
     let company = baseline(proxy);

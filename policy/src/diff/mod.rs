@@ -75,6 +75,9 @@ impl Diff {
         changes.rules(&blocked);
         changes.proof(&old.proof, proof);
         changes.work(&old.work, work);
+        if old.models.is_some() {
+            changes.providers_of_steps(&old.work, work);
+        }
         changes.forge(&old.forge, forge);
         changes.snapshot(&old.snapshot, snapshot, &learn);
         changes.rules(&ceiling);

@@ -7,6 +7,8 @@ use ringwall_rules::Effect::{Narrows, Widens};
 
 use super::changes::{Changes, list};
 use crate::tables::models::{Models, Price, Web};
+use crate::tables::role::Role;
+use crate::work::Work;
 
 impl Changes {
     pub(super) fn models(&mut self, old: Option<&Models>, new: Option<&Models>) {
@@ -58,6 +60,42 @@ impl Changes {
         self.grants("models.requests", (&old.requests, requests), |rule| {
             format!("passes \"{rule}\" to a model's API, unread and unmeasured")
         });
+    }
+
+    /// With `[models]` a step has only its own harness's provider. This notes what can give it another.
+    pub(super) fn providers_of_steps(&mut self, old: &Work, new: &Work) {
+        fn is_first<T>(old: &Option<Vec<T>>, new: &Option<Vec<T>>) -> bool {
+            old.is_none() && new.as_ref().is_some_and(|list| !list.is_empty())
+        }
+        // OpenCode's name for a model starts with its provider's.
+        let moves = |models: [&Option<String>; 2]| {
+            let [was, now] = models.map(|model| Some(model.as_ref()?.split_once('/')?.0));
+            was != now
+        };
+        let plain = Role::default();
+        for name in old.roles.keys().chain(new.roles.keys()).collect::<BTreeSet<_>>() {
+            let [was, now] = [old, new].map(|work| work.roles.get(name).unwrap_or(&plain));
+            for (key, can_give) in [
+                ("role.allow", is_first(&was.allow, &now.allow)),
+                ("role.secrets", is_first(&was.secrets, &now.secrets)),
+                ("role.services", is_first(&was.services, &now.services)),
+                ("role.model", moves([&was.model, &now.model])),
+            ] {
+                if can_give {
+                    self.note(
+                        Widens,
+                        key,
+                        format!(
+                            "may give the role {name} another model's provider, by `{}`",
+                            &key["role.".len()..]
+                        ),
+                    );
+                }
+            }
+        }
+        if moves([&old.pipeline.model, &new.pipeline.model]) {
+            self.note(Widens, "pipeline.model", "may give the steps another model's provider");
+        }
     }
 
     fn allowed_models(&mut self, old: &Models, new: &Models, names: String) {

@@ -98,6 +98,7 @@ impl Changes {
             closed: _,
             role_deny: _,
             login: _,
+            login_secrets: _,
             any_account,
             step_budget,
         } = new;

@@ -145,6 +145,56 @@ fn one_repository_is_within_its_owners_but_pushing_and_other_owners_are_not() {
 }
 
 #[test]
+fn a_right_to_push_is_said_in_the_policys_words_and_narrowed_by_branches() {
+    let push =
+        |rest| rule("a.test", &format!("repositories = ['stranger/*']\naccess = 'push'\n{rest}"));
+    let [any, agents, one] = ["", "branches = ['agent/*']", "branches = ['agent/one']"].map(push);
+    let said = diff_text("", &any);
+    assert!(
+        said.contains("may push to any branch of stranger/*") && said.contains("CI definitions"),
+        "{said}"
+    );
+    assert!(diff_text("", &agents).contains("agent/*"));
+    for (narrow, wide) in [(&agents, &any), (&one, &agents)] {
+        assert!(diff_text(narrow, wide).starts_with("widens"), "{wide}");
+        assert!(diff_text(wide, narrow).starts_with("narrows"), "{narrow}");
+    }
+}
+
+#[test]
+fn each_way_of_getting_more_from_a_model_widens() {
+    let policy = |rest: &str| {
+        format!(
+            "network.presets = ['claude', 'codex']\nsecret.K.hosts = ['api.openai.com']\n\
+            service = [{{ name = 'm', port = 1, to = 'host:1' }}]\n{rest}"
+        )
+    };
+    let table = "models = {}";
+    for (narrow, wide) in [
+        (table, ""),
+        ("models.web = 'none'", table),
+        (table, "models.web = 'any'"),
+        ("models.allow = ['a-1*']", "models.allow = ['a-*']"),
+        ("models.allow = ['a-*']", table),
+        ("models.budget = 1", "models.budget = 2"),
+        ("models.tokens = 1", table),
+        ("models.hosts.'a.test' = 'openai'", table),
+        (table, "models.pass = ['x']"),
+        (table, "models.requests = ['POST /v1/files']"),
+        (table, "models.prices.a = { input = 0, output = 0 }"),
+        (table, "models = {}\nrole.reviewer.allow = ['api.openai.com']"),
+        (table, "models = {}\nrole.reviewer.secrets = ['K']"),
+        (table, "models = {}\nrole.reviewer.services = ['m']"),
+        ("models = {}\npipeline.model = 'anthropic/a'", "models = {}\npipeline.model = 'openai/a'"),
+    ] {
+        assert!(diff_text(&policy(narrow), &policy(wide)).starts_with("widens"), "{wide}");
+    }
+    let tighter =
+        "models = { web = 'none', allow = ['a'], budget = 1, tokens = 1 }\npipeline.model = 'a'";
+    assert!(!diff_text(&policy(table), &policy(tighter)).contains("widens"));
+}
+
+#[test]
 fn whatever_sends_a_token_or_code_elsewhere_widens() {
     let widens = |old: &str, new: &str| Diff::between(&policy(old), &policy(new)).widens();
     assert!(widens("", "[forge]") && !widens("[forge]", ""));

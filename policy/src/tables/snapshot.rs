@@ -52,6 +52,10 @@ table! {
         about: "The agent holds a real login for these hosts, which the proxy cannot tell from a stranger's.",
         form: List(HOST),
     }
+    key login_secrets: Vec<String> {
+        about: "Each of these secrets is the access token of a login that stays on the host.",
+        form: List(LINE),
+    }
     key step_budget: Option<f64> {
         about: "The pipeline's cost limits leave this sandbox these US dollars.",
         form: DOLLARS,

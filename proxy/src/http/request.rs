@@ -142,7 +142,11 @@ impl RequestJudge {
                 let asked = self.models.judge(decided, &route, &body)?;
                 Box::pin(self.models.begin(decided, &route, asked)).await?.map(ModelExchange::Call)
             }
-            Some(ModelRoute::Socket(route)) => Some(ModelExchange::Socket(self.models, route)),
+            Some(ModelRoute::Socket(route)) => {
+                // A server could take the handshake's body for the first frames, which nobody has judged.
+                Box::pin(request.read_body(&target, 0, self.decisions)).await?;
+                Some(ModelExchange::Socket(self.models, route))
+            }
             Some(ModelRoute::Lookup | ModelRoute::Unread) | None => None,
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ringwall_policy::Policy;
 use serde_json::Value;
 
-use super::{Inference, ReplyReader, Stage, Usage, judge};
+use super::{Asked, Inference, ReplyReader, Stage, Usage, judge};
 
 const PATHS: [&str; 4] =
     ["/v1/messages", "/v1/responses", "/v1/chat/completions", "/v1beta/models/m:generateContent"];
@@ -116,7 +116,7 @@ pub fn reply(input: &[u8]) {
         reader.set_stage(Stage::Running);
         body.chunks(size).for_each(|chunk| reader.bytes(chunk));
         has_ended.then(|| reader.end());
-        reader.charge(most, true, Duration::ZERO)
+        reader.charge(&Asked::default(), most, Duration::ZERO)
     };
     for has_ended in [false, true] {
         let (usage, is_estimate) = charge(usize::MAX, has_ended);

@@ -31,6 +31,9 @@ const ADDED_TOKENS: u64 = 2_000;
 /// A model's name is no longer than this.
 const MAX_MODEL_BYTES: usize = 256;
 
+/// An API has no more fields that choose a tier.
+const MAX_TIERS: usize = 3;
+
 /// A record lists this many of a request's web tools and hosts.
 const MAX_LISTED: usize = 32;
 
@@ -55,9 +58,10 @@ pub(crate) struct Asked {
     pub(crate) is_streamed: bool,
     /// The request holds this much input at most. A token is never less than a byte of text.
     input_tokens: u64,
-    has_earlier_input: bool,
+    /// The request refers to this many things that the provider has stored.
+    references: u64,
     output_limit: Option<u64>,
-    copies: u64,
+    pub(super) copies: u64,
     searches: u64,
 }
 
@@ -200,6 +204,9 @@ impl Judge<'_> {
             Meaning::Shape(shape) => self.shape(shape, value, place)?,
             Meaning::Model => self.model(text()?)?,
             Meaning::Tier if PLAIN_TIERS.contains(&text()?) => {}
+            Meaning::Tier if asked.tiers.len() >= MAX_TIERS => {
+                return Err(place.has("one tier too many"));
+            }
             Meaning::Tier => drop(asked.tiers.insert(shown(text()?))),
             Meaning::OutputLimit => {
                 // Local servers take a limit below 1 for none.
@@ -208,7 +215,7 @@ impl Judge<'_> {
             }
             Meaning::Copies => asked.copies = asked.copies.max(number()?),
             Meaning::Stream => asked.is_streamed |= *value == Json::Bool(true),
-            Meaning::Earlier => asked.has_earlier_input = true,
+            Meaning::Earlier => asked.references += 1,
             Meaning::Searches => asked.searches += value.members().len() as u64,
             Meaning::Image => self.media(text()?, IMAGE_TOKENS, is_base64(text()?))?,
             Meaning::Document => self.media(text()?, MAX_CONTEXT_TOKENS, is_base64(text()?))?,
@@ -232,7 +239,9 @@ impl Judge<'_> {
 
     fn model(&mut self, model: &str) -> Judged {
         let model = model.strip_prefix("models/").unwrap_or(model);
-        if model.len() > MAX_MODEL_BYTES || !model.bytes().all(|byte| byte.is_ascii_graphic()) {
+        // A gateway may call each model of a list.
+        let is_in_name = |byte: u8| byte.is_ascii_graphic() && byte != b',';
+        if model.len() > MAX_MODEL_BYTES || !model.bytes().all(is_in_name) {
             return Err(ModelRefusal::Unreadable(format!("{} is no model's name", shown(model))));
         } else if self.asked.model.replace(model.to_owned()).is_some_and(|other| other != model) {
             return Err(ModelRefusal::Unreadable("it names two models".to_owned()));
@@ -298,7 +307,7 @@ impl Asked {
     /// Returns the most that the call can use. `largest_context` is that of any earlier call, and
     /// `with_tools` counts what the provider's own tools may add to the input.
     pub(crate) fn most(&self, billing: Billing, largest_context: u64, with_tools: bool) -> Usage {
-        let earlier = if self.has_earlier_input { largest_context } else { 0 };
+        let earlier = self.references.saturating_mul(largest_context).min(MAX_CONTEXT_TOKENS);
         let added = if with_tools && !self.web.is_empty() { MAX_CONTEXT_TOKENS } else { 0 };
         let output = self.output_limit.unwrap_or(DEFAULT_OUTPUT_TOKENS).saturating_mul(self.copies);
         match billing {

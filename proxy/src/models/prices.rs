@@ -11,6 +11,9 @@ use super::usage::Usage;
 
 const MILLION: u128 = 1_000_000;
 
+/// Anthropic and OpenAI take this many dollars for a thousand searches.
+const USUAL_SEARCHES: f64 = 10.0;
+
 /// The dollars for a million tokens, in the order of the counts of [`Usage`].
 type Rates = [f64; 5];
 
@@ -20,7 +23,7 @@ type Rates = [f64; 5];
 pub(crate) struct Tariff {
     rates: Rates,
     long: Option<(u64, Rates)>,
-    searches: f64,
+    searches: Option<f64>,
 }
 
 static KNOWN: LazyLock<BTreeMap<String, Tariff>> =
@@ -53,7 +56,10 @@ impl Tariff {
         let rates = long.map_or(self.rates, |(_, rates)| rates);
         let Usage { input, cached, written, written_long, output, searches } = usage;
         let counts = [input, cached, written, written_long, output, searches];
-        let rates = rates.into_iter().chain([self.searches * 1000.0]).map(microdollars);
+        let rates = rates
+            .into_iter()
+            .chain([self.searches.unwrap_or(USUAL_SEARCHES) * 1000.0])
+            .map(microdollars);
         let parts =
             counts.into_iter().zip(rates).map(|(count, rate)| u128::from(count) * u128::from(rate));
         parts.fold(0, u128::saturating_add).div_ceil(MILLION).try_into().unwrap_or(u64::MAX)

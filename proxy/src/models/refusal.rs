@@ -29,7 +29,7 @@ pub(crate) enum ModelRefusal {
     #[error("the model {0} is not in `allow` under [models]")]
     Model(String),
     #[error(
-        "there is a `budget`, and {0} has no price. Under [models], add prices.\"{0}\" = {{ input = 3.0, output = 15.0 }}, with its dollars for a million tokens"
+        "this sandbox has a budget, and {0} has no price. Under [models], add prices.\"{0}\" = {{ input = 3.0, output = 15.0 }}, with its dollars for a million tokens"
     )]
     NoPrice(String),
     #[error("this sandbox has used up {0}")]

@@ -9,10 +9,12 @@ use ringwall_policy::Api;
 
 use super::MAX_BODY_BYTES;
 use super::json::Json;
+use super::judge::Asked;
 use super::usage::Usage;
 use crate::room::Buffer;
 
-/// Thinking is not shown, so an unreported reply is charged this many tokens for each second.
+/// Thinking is not shown, so an unreported reply is charged this many tokens for each second
+/// of each answer.
 const HIDDEN_TOKENS_A_SECOND: u64 = 300;
 
 /// The text under these keys describes an event, and is none of the model's output.
@@ -130,12 +132,7 @@ impl ReplyReader {
 
     /// Returns what to charge, and whether that is an estimate. The call can use `most`, and has
     /// lasted `elapsed`.
-    pub(crate) fn charge(
-        &self,
-        most: Usage,
-        is_streamed: bool,
-        elapsed: Duration,
-    ) -> (Usage, bool) {
+    pub(crate) fn charge(&self, asked: &Asked, most: Usage, elapsed: Duration) -> (Usage, bool) {
         let mut usage = self.reported.unwrap_or_default();
         usage.searches = usage.searches.max(self.searches);
         let has_ended = self.stage == Stage::Ended;
@@ -149,12 +146,15 @@ impl ReplyReader {
                 usage.input.max(most.input.saturating_sub(usage.all_input() - usage.input));
         }
         // A provider finishes a reply that is not streamed, even if nobody waits for it.
-        let hidden = match self.is_unreadable || !is_streamed && !has_ended {
+        let hidden = match self.is_unreadable || !asked.is_streamed && !has_ended {
             true => most.output,
-            false => elapsed.as_millis() as u64 * HIDDEN_TOKENS_A_SECOND / 1000,
+            false => (elapsed.as_millis() as u64 * HIDDEN_TOKENS_A_SECOND / 1000)
+                .saturating_mul(asked.copies),
         };
         let room = most.output.saturating_sub(usage.output);
-        usage.output = usage.output.saturating_add(unreported.max((unreported + hidden).min(room)));
+        usage.output = usage
+            .output
+            .saturating_add(unreported.max(unreported.saturating_add(hidden).min(room)));
         (usage, true)
     }
 

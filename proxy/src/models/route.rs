@@ -99,10 +99,11 @@ impl Inference {
         ]
         .into_iter()
         .find(|(ending, ..)| path.ends_with(ending))?;
-        // Google names the model in the path, and so does Azure.
+        // Google names the model in the path, and so can Azure and LiteLLM.
         let start = &path[..path.len() - ending.len()];
-        let named =
-            ["/models/", "/deployments/"].into_iter().find_map(|mark| start.split_once(mark));
+        let named = ["/models/", "/deployments/", "/engines/"]
+            .into_iter()
+            .find_map(|mark| start.split_once(mark));
         Some(Self {
             api,
             billing,

@@ -159,6 +159,8 @@ fn a_body_that_two_parsers_could_read_differently_is_refused() {
         (COMPLETIONS, r#"{"model":"m","n":"100"}"#),
         (GENERATE, r#"{"systemInstruction":null,"system_instruction":{}}"#),
         (GENERATE, r#"{"model":"models/other"}"#),
+        (COMPLETIONS, r#"{"model":"m,other"}"#),
+        (GENERATE, &json!({ "request": (["a", "b", "c", "d"].map(|tier| json!({ "serviceTier": tier }))) }).to_string()),
         (MESSAGES, &format!(r#"{{"model":"m","metadata":{}}}"#, "[".repeat(200))),
     ] {
         assert_eq!(verdict("", path, body), "not-understood", "{body}");
@@ -188,7 +190,11 @@ fn allow_binds_a_model_in_the_body_or_in_the_path() {
     assert_eq!(verdict(allow, MESSAGES, json!({ "model": "x-1" })), "passes");
     assert_eq!(verdict(allow, GENERATE, "{}"), "passes");
     assert_eq!(verdict(allow, MESSAGES, json!({ "model": "y" })), "model-not-allowed");
-    for path in ["/v1/models/%79:generateContent", "/openai/deployments/y/chat/completions"] {
+    for path in [
+        "/v1/models/%79:generateContent",
+        "/openai/deployments/y/chat/completions",
+        "/engines/y/chat/completions",
+    ] {
         assert_eq!(verdict(allow, path, json!({ "model": "m" })), "model-not-allowed");
     }
 }
@@ -261,7 +267,7 @@ fn a_price_is_found_under_each_usual_name_and_money_is_rounded_up() {
     assert_eq!(cost("", fast("claude-opus-5-6"), long), Ok(2_400_000));
     assert_eq!(cost("", fast("claude-sonnet-4-5"), long), Err("claude-sonnet-4-5 (fast)".into()));
     let own = "prices.mine = { input = 0.001, output = 0 }";
-    assert_eq!(cost(own, named("mine"), usage), Ok(2));
+    assert_eq!(cost(own, named("mine"), usage), Ok(2 + 10_000));
 }
 
 #[test]
@@ -270,12 +276,15 @@ fn a_reply_with_no_whole_usage_is_charged_no_less_than_it_can_have_used() {
     let start = json!({ "type": "message_start", "message": { "usage": { "input_tokens": 70, "output_tokens": 1 } } });
     let text = json!({ "type": "content_block_delta", "delta": { "text": "x".repeat(40) } });
     let end = json!({ "type": "message_delta", "usage": { "output_tokens": 12 } });
-    let charge = |events: &[&Value], is_streamed, has_ended: bool| {
+    let charge = |events: &[&Value], is_streamed: bool, has_ended: bool| {
+        let asked =
+            judged("", MESSAGES, &json!({ "model": "m", "stream": is_streamed }).to_string())
+                .unwrap();
         let mut reader = ReplyReader::new(Api::Anthropic);
         reader.set_stage(Stage::Running);
         events.iter().for_each(|event| reader.bytes(format!("data: {event}\n\n").as_bytes()));
         has_ended.then(|| reader.end());
-        let (usage, is_estimate) = reader.charge(most, is_streamed, Duration::from_secs(2));
+        let (usage, is_estimate) = reader.charge(&asked, most, Duration::from_secs(2));
         (usage.input, usage.output, is_estimate)
     };
     assert_eq!(charge(&[&start, &text, &end], true, true), (70, 12, false));
@@ -284,4 +293,18 @@ fn a_reply_with_no_whole_usage_is_charged_no_less_than_it_can_have_used() {
     assert_eq!(charge(&[&text], true, true), (500, 40 + 600, true));
     assert_eq!(charge(&[], true, false), (500, 600, true));
     assert_eq!(charge(&[], false, false), (500, 10_000, true));
+
+    let eight = judged("", COMPLETIONS, r#"{"model": "m", "stream": true, "n": 8}"#).unwrap();
+    let (usage, _) = ReplyReader::new(Api::OpenAi).charge(&eight, most, Duration::from_secs(2));
+    assert_eq!(usage.output, 8 * 600);
+}
+
+#[test]
+fn each_reference_to_what_the_provider_has_stored_counts_as_input() {
+    let input = |items: Value| {
+        let asked = judged("", RESPONSE, &json!({ "model": "m", "input": items }).to_string());
+        asked.unwrap().most(Billing::Tokens, 100_000, false).input / 100_000
+    };
+    assert_eq!(input(json!([{ "type": "message", "id": "a", "content": "Hello" }])), 0);
+    assert_eq!(input(json!([{ "type": "item_reference", "id": "a" }, { "id": "b" }])), 2);
 }

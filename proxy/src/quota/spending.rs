@@ -51,6 +51,7 @@ pub(crate) struct Reservation {
     spending: &'static Spending,
     reserved: Amount,
     charged: Amount,
+    context: u64,
 }
 
 impl Spending {
@@ -109,7 +110,12 @@ impl Spending {
             Account { reserved: account.reserved.zip(most, u64::saturating_add), ..*account };
         self.write(&after).map_err(|_| SpendingError::Unwritable)?;
         *account = after;
-        Ok(Some(Reservation { spending: self, reserved: most, charged: Amount::default() }))
+        Ok(Some(Reservation {
+            spending: self,
+            reserved: most,
+            charged: Amount::default(),
+            context: 0,
+        }))
     }
 
     fn write(&self, Account { spent, reserved, largest_context }: &Account) -> io::Result<()> {
@@ -164,8 +170,10 @@ impl Amount {
 }
 
 impl Reservation {
-    pub(crate) fn charge(&mut self, amount: Amount) {
+    /// Sets what the call has cost, and from how many tokens of `context` a later one can continue.
+    pub(crate) fn charge(&mut self, amount: Amount, context: u64) {
         self.charged = amount.bounded();
+        self.context = context;
     }
 }
 
@@ -174,7 +182,7 @@ impl Drop for Reservation {
         let mut account = lock(&self.spending.account);
         account.reserved = account.reserved.zip(self.reserved, u64::saturating_sub);
         account.spent = account.spent.zip(self.charged, u64::saturating_add);
-        account.largest_context = account.largest_context.max(self.charged.tokens);
+        account.largest_context = account.largest_context.max(self.context);
         // If this fails, the file still has the reservation, and the next call is refused.
         let _ = self.spending.write(&account);
         self.spending.settled.notify_waiters();

@@ -48,6 +48,7 @@ pub(super) fn swap<'a>(
     swaps: &mut Swaps<'a>,
 ) -> Result<(), WireError> {
     check_cookies(host, headers)?;
+    check_subprotocols(host, headers)?;
     for (name, value) in headers {
         if !host.secrets.iter().any(|secret| carries(name, secret)) {
             continue;
@@ -60,6 +61,20 @@ pub(super) fn swap<'a>(
         }
     }
     Ok(())
+}
+
+/// A browser cannot give a WebSocket a header, so OpenAI also takes a key as a subprotocol.
+fn check_subprotocols(host: &HostSecrets, headers: &HeaderMap) -> Result<(), WireError> {
+    let mut offers = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter();
+    let is_key = |offer: &HeaderValue| {
+        String::from_utf8_lossy(offer.as_bytes())
+            .to_ascii_lowercase()
+            .contains("openai-insecure-api-key")
+    };
+    match offers.any(is_key) {
+        true => Err(host.foreign("a subprotocol of its WebSocket".into(), "name its `header`")),
+        false => Ok(()),
+    }
 }
 
 /// Makes a value that stays out of HTTP/2's compression table, where lengths could reveal it.

@@ -61,7 +61,7 @@ def cases(shape, is_tool=False, above=()):
                 if shape is ToolDict or key == "web_search_options":
                     yield f"tool {key}", {key: wrap({})}
                 for name, value in cases(hint, key in ("tools", "definition", "environment"), (*above, shape)):
-                    yield name, tag | {key: wrap(value)}
+                    yield f"url {key}.url" if name == "url url.url" else name, tag | {key: wrap(value)}
 
 
 def rekeyed(value, change):

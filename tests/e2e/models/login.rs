@@ -144,7 +144,7 @@ fn with_no_runner_a_chatgpt_login_is_refused() {
     project.ringwall(["init"]).run().code(0).says("your codex login is refused here");
     let script = format!("cat ~/.codex/auth.json; {ask}");
     let ran =
-        project.compose(Compose::V2, ["run", "--rm", "-T", "agent", "sh", "-c", &script]).run();
+        project.compose(Compose::Plugin, ["run", "--rm", "-T", "agent", "sh", "-c", &script]).run();
     ran.fails()
         .says("your codex login is refused here")
         .says("Could not resolve host")

@@ -4,9 +4,10 @@ use std::net::TcpListener;
 
 use ringwall_lab::{Cell, Program, Project, wait_until};
 use ringwall_protocol::audit::Spend;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{SDK_PYTHON, python, spends, start};
+use super::{KEY, SDK_PYTHON, provider, python, spends, start};
 
 fn counts(spends: &[Spend]) -> Value {
     assert!(spends.iter().all(|spend| !spend.estimated), "{spends:?}");
@@ -118,4 +119,30 @@ fn the_meter_equals_what_a_real_llama_server_reports_as_a_local_service() {
     );
     let thousandths: u64 = reported.iter().map(|[input, output]| input + 2 * output).sum();
     ran.says(&format!("Models: ${:.4} for 6 calls", thousandths as f64 / 1000.0));
+}
+
+#[test]
+fn status_and_the_metrics_show_what_an_interactive_sandbox_has_spent() {
+    let project = Project::new();
+    let _provider = provider(&project.hosts);
+    project.set_policy("network.presets = ['claude']\n[models]");
+    let body = json!({ "model": "claude-sonnet-4-5", "max_tokens": 99, "messages": [] });
+    let script = format!(
+        "curl -fsS -H \"x-api-key: $ANTHROPIC_API_KEY\" -d '{body}' https://api.anthropic.com/v1/messages; sleep 600"
+    );
+    let mut sandbox = project.sandbox(&script).env("ANTHROPIC_API_KEY", KEY).start();
+    sandbox.wait_for("The task is done.");
+    wait_until("the call to be charged", || !spends(&project.audit()).is_empty());
+
+    project
+        .ringwall(["status"])
+        .run()
+        .code(0)
+        .says("$0.0006 for 1 call, 100 tokens in (0 cached) and 20 out");
+    let metrics = project.ringwall(["metrics"]).run().code(0);
+    metrics
+        .says("ringwall_model_tokens_total{kind=\"output\"} 20")
+        .says("ringwall_model_dollars_total 0.0006");
+    sandbox.signal(Signal::TERM);
+    sandbox.finish().says("Models: $0.0006");
 }

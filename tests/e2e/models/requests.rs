@@ -35,7 +35,8 @@ fn each_way_of_fetching_in_the_sdks_types_is_refused_however_it_is_spelled() {
         "tool container_auto",
         "tool url_context",
         "tool web_search_options",
-        "url url.url",
+        "url source.url",
+        "url mcp_servers.url",
         "url input_image.image_url",
         "url input_file.file_url",
         "url input_audio.audio_url",
@@ -127,6 +128,34 @@ fn without_the_table_a_request_passes_as_it_is_and_with_it_an_open_socket_is_cut
     socket.finish().fails().says("ConnectionClosed");
     post(&cell).args(["--data", fetch]).run().fails().says("web_fetch_20250910");
     assert_eq!(told(&provider, "path"), ["/v1/messages", "/v1/responses"]);
+}
+
+#[test]
+fn a_websockets_handshake_can_carry_neither_a_call_nor_a_strangers_key() {
+    let (cell, provider) = start("");
+    let status = |rest: &str| {
+        let mut stream = cell.tls("api.openai.com");
+        let request = format!(
+            "GET /v1/responses HTTP/1.1\r\nHost: api.openai.com\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
+             Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: MDEyMzQ1Njc4OWFiY2RlZg==\r\n\
+             Authorization: Bearer ringwall-placeholder-KEY\r\n{rest}"
+        );
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut answer = [0; 12];
+        stream.read_exact(&mut answer).unwrap();
+        String::from_utf8_lossy(&answer[9..]).into_owned()
+    };
+    assert_eq!(status("\r\n"), "101");
+    assert_eq!(status("Content-Length: 2\r\n\r\n{}"), "413");
+    assert_eq!(status("Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"), "413");
+
+    cell.set_policy(policy("").trim_end().strip_suffix("[models]").unwrap());
+    assert_eq!(status("Sec-WebSocket-Protocol: realtime\r\n\r\n"), "101");
+    assert_eq!(
+        status("Sec-WebSocket-Protocol: realtime, openai-insecure-api-key.sk-theirs\r\n\r\n"),
+        "403"
+    );
+    assert_eq!(told(&provider, "path").len(), 2);
 }
 
 #[test]

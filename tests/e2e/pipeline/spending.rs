@@ -55,6 +55,11 @@ fn a_step_has_only_its_own_provider_and_its_cost_is_the_proxys_in_every_view() {
     assert!(costs["unpriced_steps"] == 0 && costs["cost"] == receipt["cost"], "{costs}");
     ringwall(&project, "status r1").run().says("measured $0.0022 for 2 calls");
 
+    ringwall(&project, "portal --export ../runs.html").ok();
+    assert!(
+        project.read("../runs.html").contains("Measured 2 calls to models: 200 tokens in, 40 out")
+    );
+
     let log = ringwall(&project, "audit --run r1").ok();
     assert!(log.contains("gpt-5.5") && log.contains("claude-sonnet-4-5"), "{log}");
     ringwall(&project, "audit verify --run 1").run().code(0).says("intact");

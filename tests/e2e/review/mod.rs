@@ -5,6 +5,7 @@ mod baseline;
 mod log;
 mod policy;
 mod report;
+mod ways_out;
 
 use std::ffi::OsStr;
 use std::fs;

@@ -55,9 +55,11 @@ impl Meter {
     ) -> Result<ModelCall, Cause> {
         let loaded = self.policy.get();
         let models = loaded.policy.models.as_ref();
-        let tariff = match models.map(|models| (Tariff::of(models, &asked), models.budget)) {
-            Some((Err(name), Some(_))) => return Err(ModelRefusal::NoPrice(name).into()),
-            found => found.and_then(|(tariff, _)| tariff.ok()),
+        let tariff = match models.map(|models| Tariff::of(models, &asked)) {
+            Some(Err(name)) if limits(&loaded.policy).microdollars != u64::MAX => {
+                return Err(ModelRefusal::NoPrice(name).into());
+            }
+            found => found.and_then(Result::ok),
         };
         let most = asked.most(route.billing, self.spending.largest_context(), true);
         let microdollars = tariff.map_or(0, |tariff| tariff.most_cost(most));
@@ -148,13 +150,22 @@ impl ModelCall {
         self.sent.is_some()
     }
 
+    /// Returns how many tokens a later call can take over from this one. An estimate's allowance for
+    /// tools is left out, or one cut reply would make every later estimate as large.
+    fn context_left(&self, usage: Usage, is_estimate: bool) -> u64 {
+        let most = self.asked.most(self.billing, self.meter.spending.largest_context(), false);
+        if is_estimate { usage.tokens().min(most.tokens()) } else { usage.tokens() }
+    }
+
     /// Returns the usage to charge, and whether that is an estimate.
     fn usage(&self, since: Instant) -> (Usage, bool) {
         let context = self.meter.spending.largest_context();
-        let most = self.asked.most(self.billing, context, self.reply.has_used_tools);
+        // Only a stream shows the provider's tools at work before its end.
+        let with_tools = self.reply.has_used_tools || !self.asked.is_streamed;
+        let most = self.asked.most(self.billing, context, with_tools);
         match self.billing {
             Billing::Searches if self.reply.stage() != Stage::Rejected => (most, false),
-            _ => self.reply.charge(most, self.asked.is_streamed, since.elapsed()),
+            _ => self.reply.charge(&self.asked, most, since.elapsed()),
         }
     }
 }
@@ -164,8 +175,8 @@ impl Drop for ModelCall {
         let Some((mut fields, since)) = self.sent.take() else { return };
         let (usage, estimated) = self.usage(since);
         let microdollars = self.tariff.map(|tariff| tariff.cost(usage));
-        self.reservation
-            .charge(Amount { tokens: usage.tokens(), microdollars: microdollars.unwrap_or(0) });
+        let amount = Amount { tokens: usage.tokens(), microdollars: microdollars.unwrap_or(0) };
+        self.reservation.charge(amount, self.context_left(usage, estimated));
         fields.duration_ms = since.elapsed().as_millis() as u64;
         if self.reply.stage() != Stage::Rejected {
             let spend = Spend {

@@ -39,6 +39,7 @@ pub(crate) struct ModelSocket {
 struct Lane {
     call: Option<Box<ModelCall>>,
     /// An error may now be the answer to an interruption, and so says nothing of the present call.
+    /// That lasts until a later call has started.
     was_interrupted: bool,
 }
 
@@ -156,7 +157,9 @@ impl Lane {
     /// in which case the socket must end.
     fn read(&mut self, event: &[u8]) -> bool {
         let Some(call) = &mut self.call else { return false };
+        let was_waiting = call.reply.stage() == Stage::Waiting;
         call.reply.event(event);
+        self.was_interrupted &= !(was_waiting && call.reply.stage() == Stage::Running);
         if call.reply.stage() == Stage::Rejected && self.was_interrupted {
             call.reply.set_stage(Stage::Broken);
         }

@@ -82,6 +82,13 @@ impl Snapshot {
         Ok(Snapshot::parse(crate::baseline::bind(&self.text)?)?)
     }
 
+    /// Says whether `[models]` holds in this policy's sandboxes, as its own table or as the baseline's.
+    /// No sandbox starts under a policy that cannot be bound.
+    pub fn has_models(&self) -> bool {
+        self.policy.models.is_some()
+            || self.bound().is_ok_and(|bound| bound.policy.models.is_some())
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

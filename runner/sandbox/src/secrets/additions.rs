@@ -47,6 +47,7 @@ impl PresetAdditions {
         for (_, login) in &logins {
             if let Some(on_host) = &login.on_host {
                 add(&mut editor, &on_host.secret, &login.hosts)?;
+                editor.append("snapshot.login_secrets", [&on_host.secret])?;
                 editor.set(
                     &format!("secret.{}.placeholder", on_host.secret),
                     on_host.placeholder(),

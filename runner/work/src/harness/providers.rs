@@ -39,7 +39,14 @@ impl Agent {
             Some(gateway) => gateway == host || preset == "opencode" && self.uses_preset(preset),
             None => self.uses_preset(preset),
         };
-        if gateway.is_none() && !rules.iter().any(is_own) {
+        let mut presets = OPENCODE_PROVIDERS.iter().map(|(_, preset)| *preset);
+        let is_known = match self.kind() {
+            Some(HarnessKind::OpenCode) => {
+                presets.any(|preset| self.uses_preset(preset)) || rules.iter().any(is_own)
+            }
+            kind => kind.is_some(),
+        };
+        if gateway.is_none() && !is_known {
             return OtherProviders::default();
         }
         let listed = role.and_then(|role| role.secrets.as_ref()).into_iter().flatten();
@@ -107,6 +114,10 @@ mod tests {
             ),
             ("harness = 'routed'", "api.anthropic.com api.openai.com chatgpt.com models"),
             ("harness = 'local'", "api.anthropic.com api.openai.com chatgpt.com openrouter.ai"),
+            (
+                "harness = 'gemini'",
+                "api.anthropic.com api.openai.com chatgpt.com models openrouter.ai",
+            ),
             ("harness = 'plain'", ""),
         ] {
             assert_eq!(others(role), closed, "{role}");

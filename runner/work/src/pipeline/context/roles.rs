@@ -96,7 +96,7 @@ impl Roles<'_> {
                     "the {role} and the implementer are of the same model family ({family}), and may share blind spots"
                 ));
             }
-            let is_measured = self.accepted.policy().models.is_some();
+            let is_measured = self.accepted.has_models();
             if !agent.reports_cost() && !is_measured && self.has_cost_limit(role) {
                 let name = &agent.name;
                 warnings.push(format!("{name} reports no cost, so only time limits the {role}; with [models], the proxy measures it"));
@@ -192,7 +192,7 @@ impl Roles<'_> {
 fn without_other_providers(share: Snapshot, role: &str, user: &Work) -> Result<Snapshot> {
     let policy = share.policy();
     let own = policy.work.roles.get(role);
-    if policy.models.is_none() || role == GATES_ROLE || own.is_some_and(|own| own.allow.is_some()) {
+    if role == GATES_ROLE || own.is_some_and(|own| own.allow.is_some()) || !share.has_models() {
         return Ok(share);
     }
     // A role with no harness cannot run, and is refused with the reason before any step starts.

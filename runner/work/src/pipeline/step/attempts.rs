@@ -145,7 +145,7 @@ impl<'a> Attempts<'a> {
         }
 
         let mut plan = plan.clone();
-        if let (Some(Budget { dollars, .. }), Some(_)) = (budget, &self.context.policy().models) {
+        if let Some(Budget { dollars, .. }) = budget.filter(|_| plan.accepted.has_models()) {
             plan.edit_policy(move |policy| {
                 policy["snapshot"]["step_budget"] = toml_edit::value(dollars)
             });
