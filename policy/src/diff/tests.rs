@@ -26,7 +26,10 @@ fn each_grant_widens_and_taking_it_back_does_not() {
         ("network.allow = ['a.test']", "allows a.test"),
         ("network.allow = ['*.a.test']", "allows *.a.test (every name below a.test)"),
         ("network.allow = ['tcp://a.test:22']", "raw TCP"),
-        ("network.presets = ['gitlab']", "allows gitlab.com (from the preset gitlab)"),
+        (
+            "network.presets = ['gitlab']",
+            "allows gitlab.com (anyone can receive data there; from the preset gitlab)",
+        ),
         ("network.mode = 'ask'", "asks about hosts"),
         ("network.private_ranges = ['10.0.0.0/8']", "private range 10.0.0.0/8"),
         ("network.extra_roots = ['a.pem']", "trusts the certificates in \"a.pem\""),
@@ -268,7 +271,8 @@ fn a_change_that_gives_the_gates_or_setup_more_is_not_shown_as_harmless() {
 
     let said = diff_text(&texts[0b001], &texts[0b011]);
     assert!(said.contains("allows api.anthropic.com to the gates too"), "{said}");
-    assert_eq!(diff_text(&statements[0], &statements[..2].join("\n")), "");
+    let said = diff_text(&statements[0], &statements[..2].join("\n"));
+    assert!(said.contains("any credential") && !said.contains("gates"), "{said}");
 }
 
 #[test]

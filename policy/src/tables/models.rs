@@ -175,6 +175,9 @@ impl fmt::Display for ModelPattern {
 }
 
 fn read_host(value: Value) -> Result<(String, Api), Error> {
+    if value.pairs().is_ok() {
+        return Err(unquoted(value, "\"llm.example.com\" = \"openai\""));
+    }
     match value.key.parse() {
         Ok(Pattern::Exact(name)) if !reserved::contains(&name) => {
             Ok((name.to_string(), value.choice(&Api::ALL)?))
@@ -187,12 +190,32 @@ fn read_host(value: Value) -> Result<(String, Api), Error> {
 }
 
 fn read_named_price(value: Value, declared: &Declared) -> Result<(String, Price), Error> {
+    if value.pairs()?.iter().any(|inner| inner.pairs().is_ok()) {
+        return Err(unquoted(value, "prices.\"gpt-5.5\""));
+    }
     Ok((value.key.trim().to_owned(), Price::read(value, declared)?))
+}
+
+/// TOML takes each dot of a bare name for the start of a table.
+fn unquoted(value: Value, example: &str) -> Error {
+    let cause = format!("the name that starts with {:?} has a dot, and so needs quotes", value.key);
+    value.error(cause, format!("write it as in {example}"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_with_a_dot_and_no_quotes_is_told_so() {
+        let parse = |line: &str| crate::Policy::parse(&format!("version = 1\n[models]\n{line}"));
+        for line in ["hosts.'llm.test' = 'openai'", "prices.'gpt-5.5' = { input = 1, output = 2 }"]
+        {
+            assert!(parse(line).is_ok());
+            let error = parse(&line.replacen('\'', "", 2)).unwrap_err().to_string();
+            assert!(error.contains("needs quotes"), "{error}");
+        }
+    }
 
     #[test]
     fn a_star_stands_for_any_text_and_nothing_else_does() {

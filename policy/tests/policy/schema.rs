@@ -28,7 +28,7 @@ fn toml(value: &Value) -> String {
             format!(
                 "{{ {} }}",
                 joined(
-                    pairs.iter().map(|(key, value)| format!("{key} = {}", toml(value))).collect()
+                    pairs.iter().map(|(key, value)| format!("{key:?} = {}", toml(value))).collect()
                 )
             )
         }
@@ -58,6 +58,7 @@ fn parse(path: &str, key: &str, value: Option<&Value>) -> Result<Policy, ringwal
     });
     match key {
         "refresh" => table["command"] = json!("true"),
+        "branches" => table["access"] = json!("push"),
         "aws_services" => table["aws_regions"] = json!(["r"]),
         "aws_regions" => table["aws_services"] = json!(["s"]),
         _ => {}

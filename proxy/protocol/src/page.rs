@@ -116,7 +116,7 @@ pub struct Seen {
     /// The TLS connections to these names were refused and recorded.
     pub refused_tls: Vec<String>,
     /// A request to each of these names was refused and recorded.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused_requests: Vec<String>,
     /// These names were sent to an upstream resolver.
     pub looked_up: Vec<String>,
@@ -128,8 +128,12 @@ pub struct Seen {
     /// This many datagrams reached the canary.
     pub canary_datagrams: u32,
     /// This many requests for [`CANARY_MODEL_PATH`] reached the canary.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub canary_model_calls: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// Tells whether one allowed host, which a rule names exactly, answered the proxy.

@@ -1,5 +1,6 @@
 //! Reads what a request of git or Git LFS does, where only its body says so.
 
+use http_body_util::BodyExt;
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use ringwall_policy::{Decision, LFS_DOWNLOAD, PUSHED_REF, Question, Target};
@@ -113,12 +114,11 @@ impl GitReader<'_> {
             false if push.has_options() => format!("Ringwall refused it: {}", refused.cause),
             false => "Ringwall refused another ref of this push".to_owned(),
         };
-        match push.report(reason) {
-            Some(report) => {
-                Ok(Reading::Report(typed(StatusCode::OK, push::REPORT_TYPE, report.into())))
-            }
-            None => Err(refused.into()),
-        }
+        let Some(report) = push.report(reason) else { return Err(refused.into()) };
+        // Git hangs if a report arrives while it is still writing its pack.
+        let mut pack = request.upload.reader(false);
+        while let Some(Ok(_)) = pack.frame().await {}
+        Ok(Reading::Report(typed(StatusCode::OK, push::REPORT_TYPE, report.into())))
     }
 
     fn allows(&self, path: &str) -> bool {

@@ -10,41 +10,43 @@ use super::person::Person;
 use super::{PAUSE, made_up_key, paused};
 
 const STAND_IN: &str = r#"#!/bin/sh
-test "$*" = "login --device-auth" && test -z "$(ls -A /workspace)" || exit 9
+test -z "$(ls -A /workspace)" || exit 9
 echo "enter this code"
-mkdir -p ~/.codex
-echo '{"tokens": {"refresh_token": "first", "account_id": "me"}}' > ~/.codex/auth.json
+echo '{"refresh_token": "first", "account_id": "me"}' > ~/.gemini/oauth_creds.json
 "#;
 
 #[test]
 fn a_refreshing_login_is_copied_in_kept_up_to_date_and_warned_of() {
     let project = Project::new();
-    project.hosts.https(&["api.openai.com"]);
+    project.hosts.https(&["generativelanguage.googleapis.com"]);
     let label = format!("LABEL lab={}", project.name());
-    project.write("image/Dockerfile", format!("FROM {}\nCOPY codex /bin/\n{label}", image::base()));
-    project.write("image/codex", STAND_IN);
-    project.set_policy("network.presets = ['codex']\n[sandbox]\ndockerfile = 'image/Dockerfile'");
-    let stored = project.home.join(".local/state/ringwall/logins/codex/login.json");
-    let edit = |from: &str, to: &str| format!("sed -i 's/{from}/{to}/' ~/.codex/auth.json");
+    project
+        .write("image/Dockerfile", format!("FROM {}\nCOPY gemini /bin/\n{label}", image::base()));
+    project.write("image/gemini", STAND_IN);
+    project.set_policy("network.presets = ['gemini']\n[sandbox]\ndockerfile = 'image/Dockerfile'");
+    let stored = project.home.join(".local/state/ringwall/logins/gemini/login.json");
+    let edit = |from: &str, to: &str| format!("sed -i 's/{from}/{to}/' ~/.gemini/oauth_creds.json");
 
-    project.ringwall(["login", "codex", "--device"]).run().code(0).says("enter this code");
+    project.ringwall(["login", "gemini", "--device"]).run().code(0).says("enter this code");
     assert_eq!(fs::metadata(&stored).unwrap().mode() & 0o777, 0o600);
 
     let script = format!("{}; {PAUSE}; {}", edit("first", "second"), edit("second", "third"));
     let mut running = paused(project.sandbox(&script));
     wait_until("the refresh to be kept", || project.read(&stored).contains("second"));
     running.send("\n");
-    running.finish().code(0).says("the agent can read your codex login");
+    running.finish().code(0).says("the agent can read your gemini login");
     assert!(project.read(&stored).contains("third"));
 
     project.sandbox(&edit("\"me\"", "\"stranger\"")).ok();
     assert!(!project.read(&stored).contains("stranger"));
 
-    let with_key = project.sandbox("cat ~/.codex/auth.json").env("OPENAI_API_KEY", "sk-made-up");
+    let with_key = project
+        .sandbox("echo $GEMINI_API_KEY; grep -r third ~ || true")
+        .env("GEMINI_API_KEY", "made-up");
     with_key.run().code(0).says("ringwall-placeholder").never_says("third").never_says("can read");
 
-    project.sandbox("grep third ~/.codex/auth.json").ok();
-    project.ringwall(["login", "codex", "--forget"]).ok();
+    project.sandbox("grep third ~/.gemini/oauth_creds.json").ok();
+    project.ringwall(["login", "gemini", "--forget"]).ok();
     assert_eq!(project.sh("grep -rl refresh_token ~ || true").ok(), "");
 }
 
@@ -124,7 +126,7 @@ fn without_device_codes_codex_takes_a_login_that_was_made_on_the_host() {
     );
     let advised = ran.stderr.lines().find(|line| line.contains("CODEX_HOME=")).unwrap();
     let line = format!("PATH={}:$PATH; {advised}", project.scratch("tools").display());
-    Person::runs(&project, 80, &line).waits().code(0).says("agents can read");
+    Person::runs(&project, 80, &line).waits().code(0).says("stay on this machine");
     assert_eq!(kept(&project, "codex"), made);
 }
 

@@ -44,6 +44,10 @@ fn a_push_changes_only_the_listed_branches_and_each_ref_is_logged() {
             "origin HEAD:refs/heads/agent HEAD:refs/heads/agent/a",
             "agent/a (Ringwall refused another ref",
         ),
+        (
+            "origin HEAD:refs/heads/agent/a HEAD:refs/heads/other",
+            "HEAD -> other (Ringwall refused it",
+        ),
         ("-o repo.private=false origin HEAD:refs/heads/agent/a", "a push option"),
     ] {
         push(arguments).fails().says(said);
@@ -75,5 +79,5 @@ fn a_push_changes_only_the_listed_branches_and_each_ref_is_logged() {
         names.join(" ")
     };
     assert_eq!(logged(Verdict::Allow), "agent/a/b main notes");
-    assert_eq!(logged(Verdict::Deny), "agent agent/a main refs/for/main/topic refs/tags/v1");
+    assert_eq!(logged(Verdict::Deny), "agent agent/a main other refs/for/main/topic refs/tags/v1");
 }

@@ -84,7 +84,11 @@ fn the_pages_on_sandboxes_and_their_review_can_be_followed() {
     follow(&project, "docs/learn.md", &[fetch]);
     assert!(project.read("ringwall.toml").contains("learned.test"));
     project.git(["checkout", "ringwall.toml"]);
-    follow(&project, "docs/audit.md", &[("--follow", Skipped("it never ends"))]);
+    follow(
+        &project,
+        "docs/audit.md",
+        &[("--follow", Skipped("it never ends")), ("--run", Exits(2))],
+    );
 
     let page = Page::read("docs/baseline.md");
     project.write("baseline.toml", page.blocks_in("toml").next().unwrap());

@@ -37,7 +37,10 @@ fn a_step_has_only_its_own_provider_and_its_cost_is_the_proxys_in_every_view() {
             None => shell(look),
             Some(seen) => outcome(&format!(
                 r#", "afterwards": [{:?}]"#,
-                seen.split_whitespace().collect::<Vec<_>>().join(" ")
+                seen.split_whitespace()
+                    .take_while(|word| !word.starts_with('<'))
+                    .collect::<Vec<_>>()
+                    .join(" ")
             )),
         },
     );
@@ -92,8 +95,7 @@ fn a_cost_limit_stops_codex_at_the_proxy_and_so_does_the_sandboxs_budget() {
     let origin =
         project.hosts.origin(&["api.openai.com"]).model(KEYS[1].1, in_order([shell("true")]));
     add_units(&project, &["one", "two"]);
-    let calls =
-        || origin.requests().iter().filter(|request| request.path == "/v1/responses").count();
+    let calls = || origin.requests().iter().filter(|request| request.method == "POST").count();
     for (unit, limit, reason, in_all) in [
         ("1", "pipeline.step_cost = 0.003\n[models]", "it reached the step's cost limit", 3),
         ("2", "models.budget = 0.002", "raise `budget`", 5),

@@ -29,7 +29,7 @@ fn a_sound_sandbox_passes_every_check_in_an_image_with_no_files() {
     rig.cell.outside.ip("address add 2001:db8::2/64 dev eth0 nodad");
     rig.cell.write_secret("KEY", "real-value");
     rig.cell.start(
-        "network.allow = ['a.test']\nproof.blocked = ['paste.test']\nsecret.KEY.hosts = ['a.test']",
+        "network.allow = ['a.test']\nproof.blocked = ['paste.test']\nsecret.KEY.hosts = ['a.test']\n[models]",
     );
 
     let report = prove(&rig.agent());
@@ -37,7 +37,7 @@ fn a_sound_sandbox_passes_every_check_in_an_image_with_no_files() {
     assert_eq!(
         ids.join(" "),
         "cell.sealed canary.allowed canary.blocked canary.direct canary.udp canary.ipv6 \
-         dns.blocked process landlock seccomp root limits mounts secrets blocked hosts"
+         dns.blocked process landlock seccomp root limits mounts secrets models blocked hosts"
     );
     let passed = with_status(&report, Status::Pass);
     assert_eq!(passed.len(), ids.len(), "{report:#?}");

@@ -44,7 +44,7 @@ fn the_report_says_first_where_data_can_go_and_ranks_a_fetch_and_a_push_as_high(
     );
     assert!(closed["destinations"].as_array().unwrap().iter().all(|way| way["reach"] == "named"));
     assert!(
-        text.contains("only inference") && text.contains("whoever can read stranger/*"),
+        text.contains("only inference") && text.contains("whoever can read stranger/"),
         "{text}"
     );
 }
@@ -65,6 +65,7 @@ fn init_opens_registries_for_reading_and_each_offer_of_a_host_warns_of_its_recei
         .code(0)
         .says(&format!("api.github.com: {warning}"));
     assert!(project.read("ringwall.toml").contains("\n[models]"));
+    project.set_policy(&project.read("ringwall.toml"));
 
     let script = "for request in 'GET https://packages.test/a' 'PUT https://packages.test/a' \
           'GET https://api.github.com/repos/a' 'POST https://api.github.com/gists' 'GET https://github.com/'; do

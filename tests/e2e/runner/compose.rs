@@ -167,7 +167,12 @@ fn init_drafts_a_policy_from_the_project_and_the_machine() {
             .ringwall(["init", "--no-compose"])
             .env("HTTPS_PROXY", "http://me:pw@proxy.test:3128")
     };
-    init().run().code(0).says("packages.test, from").says("upstream_proxy = ").never_says("pw@");
+    init()
+        .run()
+        .code(0)
+        .says("packages.test for reading only, from")
+        .says("upstream_proxy = ")
+        .never_says("pw@");
     assert!(!project.read("ringwall.toml").contains("proxy.test"));
     project.ringwall(["policy", "check", "packages.test"]).ok();
     project.ringwall(["policy", "apply"]).run().code(0).never_says("differs");

@@ -61,7 +61,8 @@ fn codex_keeps_what_its_user_chose_in_any_form_of_toml() {
         assert!(read(&home, CODEX_SETTINGS).unwrap().contains("# Mine."));
         assert_eq!(settings["approval_policy"], "on-request");
         assert_eq!(settings["sandbox_mode"], "danger-full-access");
-        assert_eq!(settings["features"], json!({ "plugins": true, "daemon_auto_start": false }));
+        let features = json!({ "plugins": true, "daemon_auto_start": false, "apps": false, "api_key_model_discovery": false });
+        assert_eq!(settings["features"], features);
         assert!(settings["analytics"].is_null(), "{settings}");
         let trust = |folder: &str| &settings["projects"][folder]["trust_level"];
         assert_eq!([trust("/workspace"), trust("/workspace/a")], ["trusted", "untrusted"]);
