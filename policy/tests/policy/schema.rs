@@ -47,6 +47,7 @@ fn parse(path: &str, key: &str, value: Option<&Value>) -> Result<Policy, ringwal
         "service": [{ "name": "models", "port": 1, "to": "host:1" }],
         "secret": { "NAME": { "hosts": ["a.test"] }, "API_KEY": { "hosts": ["a.test"] } },
         "sandbox": { "setup": "true" },
+        "models": { "prices": { "own": { "input": 1, "output": 1 } } },
         "forge": {},
         "role": { "own": {} },
         "harness": { "own": { "base": "codex", "url": "https://a.test" } },
