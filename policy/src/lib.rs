@@ -16,6 +16,7 @@ pub mod edit;
 mod error;
 mod file;
 mod keys;
+mod model_route;
 mod narrow;
 mod paths;
 mod policy;
@@ -33,6 +34,7 @@ mod work;
 pub use branch_template::BranchTemplate;
 pub use defaults::Defaults;
 pub use error::Error;
+pub use model_route::{Billing, Dialect, Inference, ModelRoute, RouteRefusal};
 pub use paths::PathPattern;
 pub use policy::Policy;
 pub use reader::{MAX_FILE_BYTES, VERSION};
@@ -40,7 +42,7 @@ pub use ringwall_rules::{
     Access, Ambiguity, Decision, Destination, Entry, HostName, Index, Invalid, LFS_DOWNLOAD,
     LookupPermit, Mode, NameError, PUSHED_REF, Pattern, PatternMap, Permit, Protocol, Question,
     RecordsPermit, Refusal, RequestRule, Right, Route, Rule, Service, Target, Unfit, VettedAddr,
-    has_one_reading, is_ref_name, reserved,
+    is_ref_name, reserved,
 };
 pub use schema::schema;
 pub use settings::Settings;

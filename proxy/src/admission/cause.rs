@@ -1,7 +1,7 @@
 //! Lists every reason for which the proxy says no, with its message and its code.
 
 use hyper::StatusCode;
-use ringwall_policy::{NameError, Refusal, Unfit};
+use ringwall_policy::{NameError, Refusal, RouteRefusal, Unfit};
 
 use crate::models::ModelRefusal;
 use crate::quota::{NoSlot, UploadError};
@@ -78,9 +78,8 @@ impl Cause {
     pub(crate) fn model_status(&self) -> StatusCode {
         match self {
             Self::Wire(WireError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Model(refusal) if !matches!(refusal, ModelRefusal::NotInference) => {
-                StatusCode::BAD_REQUEST
-            }
+            Self::Model(ModelRefusal::Route(RouteRefusal::NotInference)) => StatusCode::FORBIDDEN,
+            Self::Model(_) => StatusCode::BAD_REQUEST,
             _ => StatusCode::FORBIDDEN,
         }
     }

@@ -16,6 +16,7 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use ringwall_policy::Dialect;
 use serde::Deserialize;
 
 pub(super) struct Grammar {
@@ -84,6 +85,15 @@ pub(super) static GEMINI: Grammar = Grammar::new(include_str!("grammars/gemini.t
 impl Grammar {
     const fn new(source: &'static str, is_camel_case: bool) -> Self {
         Self { source, is_camel_case, shapes: OnceLock::new() }
+    }
+
+    pub(super) fn of(dialect: Dialect) -> &'static Self {
+        match dialect {
+            Dialect::Messages => &ANTHROPIC,
+            Dialect::Responses => &RESPONSES,
+            Dialect::Chat => &CHAT,
+            Dialect::Gemini => &GEMINI,
+        }
     }
 
     pub(super) fn shapes(&self) -> &BTreeMap<String, Vec<Variant>> {

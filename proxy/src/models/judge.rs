@@ -7,13 +7,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use ringwall_policy::{Models, Policy, Web};
+use ringwall_policy::{Billing, Inference, Models, Policy, Web};
 
 use super::fetch;
 use super::grammar::{Grammar, Meaning, Needs, Variant, variant_for};
 use super::json::Json;
 use super::refusal::{ModelRefusal, shown};
-use super::route::{Billing, Inference};
 use super::usage::Usage;
 
 /// No model takes more input than this in one call.
@@ -99,12 +98,14 @@ pub(crate) fn judge(
         copies: 1,
         ..Asked::default()
     };
-    let mut judge = Judge { policy, models, grammar: route.grammar, asked, is_limited: false };
+    let mut judge =
+        Judge { policy, models, grammar: Grammar::of(route.dialect), asked, is_limited: false };
     if let Some(model) = &route.model {
         judge.model(model)?;
     }
     let top = Place { parent: None, key: "" };
-    judge.object(route.shape, &request, &top)?;
+    let shape = if route.billing == Billing::Searches { "search" } else { "request" };
+    judge.object(shape, &request, &top)?;
     let needs_model = route.billing != Billing::Free && !judge.asked.is_interruption;
     if needs_model && judge.asked.model.is_none() {
         return Err(ModelRefusal::Unreadable("it names no model".to_owned()));

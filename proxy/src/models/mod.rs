@@ -2,7 +2,6 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `route.rs` | Says whether a request is inference, and in which API. |
 //! | `headers.rs` | Removes the headers that the proxy does not know. |
 //! | `json.rs` | Parses a body. |
 //! | `grammar.rs`, `grammars/` | Say what each field of each API means. |
@@ -22,17 +21,17 @@ mod judge;
 mod prices;
 mod refusal;
 mod reply;
-mod route;
 #[cfg(test)]
 mod tests;
 mod usage;
+
+pub(crate) use ringwall_policy::{Billing, Inference, ModelRoute};
 
 pub(crate) use self::headers::keep_known_headers;
 pub(crate) use self::judge::{Asked, judge};
 pub(crate) use self::prices::{Tariff, microdollars};
 pub(crate) use self::refusal::{ModelRefusal, error_body};
 pub(crate) use self::reply::{ReplyReader, Stage};
-pub(crate) use self::route::{Billing, Inference, ModelRoute};
 pub(crate) use self::usage::Usage;
 
 /// A request, or one message on a WebSocket, may have this many bytes. That is Anthropic's own limit.

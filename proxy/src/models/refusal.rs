@@ -1,7 +1,7 @@
 //! Lists the reasons for which `[models]` refuses a request. Each names the key that would permit it.
 
 use hyper::StatusCode;
-use ringwall_policy::Api;
+use ringwall_policy::{Api, RouteRefusal};
 use ringwall_protocol::audit::BUDGET_REASON;
 use serde_json::{Value, json};
 
@@ -10,10 +10,8 @@ const MAX_SHOWN_BYTES: usize = 100;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum ModelRefusal {
-    #[error(
-        "only inference passes to a model's API. To permit this too, add it to `requests` under [models]"
-    )]
-    NotInference,
+    #[error(transparent)]
+    Route(#[from] RouteRefusal),
     #[error("[models] cannot read it: {0}")]
     Unreadable(String),
     #[error(
@@ -40,7 +38,7 @@ impl ModelRefusal {
     /// Returns the stable code that the audit log gives as the reason.
     pub(crate) fn code(&self) -> &'static str {
         match self {
-            Self::NotInference => "not-inference",
+            Self::Route(refusal) => refusal.code(),
             Self::Unreadable(_) | Self::Unknown { .. } => "not-understood",
             Self::Web { .. } | Self::Fetch { .. } => "provider-fetch",
             Self::Model(_) => "model-not-allowed",

@@ -50,6 +50,19 @@ fn the_report_says_first_where_data_can_go_and_ranks_a_fetch_and_a_push_as_high(
 }
 
 #[test]
+fn policy_check_knows_which_requests_models_lets_through() {
+    let desk = Desk::new();
+    let check = |path| {
+        desk.ringwall("policy check").arg(format!("POST https://api.anthropic.com/v1/{path}")).run()
+    };
+    desk.write_toml("ringwall.toml", "network.presets = ['claude']");
+    check("files").code(0);
+    desk.write_toml("ringwall.toml", "network.presets = ['claude']\n[models]");
+    check("files").code(1).says("only inference");
+    check("messages").code(0).says("[models]");
+}
+
+#[test]
 fn init_opens_registries_for_reading_and_each_offer_of_a_host_warns_of_its_receivers() {
     let project = Project::new();
     let _registry = project.hosts.https(&["packages.test", "api.github.com"]);

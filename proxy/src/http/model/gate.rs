@@ -46,7 +46,7 @@ impl ModelGate {
         let Some((models, _)) = covering(&loaded.policy, target, head) else { return Ok(None) };
         let path = head::whole_path(&head.uri);
         let route = ModelRoute::of(models, &target.host, head.method.as_str(), path, is_upgrade);
-        let route = route.map_err(|refusal| self.refuse(decided, refusal))?;
+        let route = route.map_err(|refusal| self.refuse(decided, ModelRefusal::from(refusal)))?;
         if let ModelRoute::Call(_) = route {
             if head.headers.get_all(header::CONTENT_ENCODING).iter().any(|name| name != "identity")
             {

@@ -8,7 +8,7 @@ use ringwall_base::policy_file;
 use ringwall_base::project::Project;
 use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
-use ringwall_policy::{Decision, Policy, Question, Target};
+use ringwall_policy::{Decision, ModelRoute, Policy, Question, Target};
 use ringwall_sandbox::baseline;
 use ringwall_sandbox::baseline::CheckedPolicy;
 use serde::Serialize;
@@ -123,8 +123,15 @@ fn answer(policy: &Policy, written: &str) -> Result<CheckedTarget> {
             format!("{method} {target}{path}"),
         ),
     };
-    let (verdict, reason, rule, detail) = match policy.decide(question) {
-        Decision::Allow(permit) => {
+    let models = policy.models.as_ref().filter(|models| models.api_of(&target.host).is_some());
+    let route = models
+        .zip(request.as_ref())
+        .map(|(models, (method, path))| ModelRoute::of(models, &target.host, method, path, false));
+    let (verdict, reason, rule, detail) = match (policy.decide(question), route) {
+        (Decision::Allow(_), Some(Err(refusal))) => {
+            ("deny", refusal.code(), None, refusal.to_string())
+        }
+        (Decision::Allow(permit), _) => {
             let rule = permit.rule().map(ToString::to_string);
             let mut detail = format!("allowed by \"{}\"", rule.as_deref().unwrap_or_default());
             let source =
@@ -132,17 +139,19 @@ fn answer(policy: &Policy, written: &str) -> Result<CheckedTarget> {
             if let Some(preset) = source.and_then(|rule| rule.preset.as_ref()) {
                 detail.push_str(&format!(" of the preset {preset}"));
             }
-            if permit.has_requests() && request.is_none() {
+            if models.is_some() {
+                detail.push_str(", as far as [models] lets it through");
+            } else if permit.has_requests() && request.is_none() {
                 detail.push_str(", for its `requests` only");
             } else if permit.is_inspected() {
                 detail.push_str(", and inspected");
             }
             ("allow", permit.code(), rule, detail)
         }
-        Decision::Ask => {
+        (Decision::Ask, _) => {
             ("ask", "not-listed", None, "no rule lists it, so a person is asked".into())
         }
-        Decision::Deny(refusal) => {
+        (Decision::Deny(refusal), _) => {
             ("deny", refusal.code(), refusal.rule().map(ToString::to_string), refusal.to_string())
         }
     };

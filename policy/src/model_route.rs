@@ -1,15 +1,30 @@
-//! Says what a request to a model's host is for, by its method and path.
+//! This module says what a request to a model's host is for, by its method and path.
 
 use percent_encoding::percent_decode_str;
-use ringwall_policy::{Api, HostName, Models, RequestRule, presets};
+use ringwall_rules::{HostName, RequestRule, has_one_reading};
 
-use super::grammar::{ANTHROPIC, CHAT, GEMINI, Grammar, RESPONSES};
-use super::refusal::{ModelRefusal, shown};
+use crate::presets;
+use crate::tables::models::{Api, Models};
 
 /// A call to a model may have these in its query. Another parameter could hide its usage.
 const QUERY_KEYS: [&str; 5] = ["alt", "api-version", "beta", "client_version", "key"];
 
-pub(crate) enum ModelRoute {
+/// A message shows this many characters of a parameter's name.
+const MAX_SHOWN: usize = 100;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RouteRefusal {
+    #[error(
+        "only inference passes to a model's API. To permit this too, add it to `requests` under [models]"
+    )]
+    NotInference,
+    #[error(
+        "the proxy does not know what ?{0} would make the provider do. To permit it, add \"{0}\" to `pass` under [models]"
+    )]
+    Parameter(String),
+}
+
+pub enum ModelRoute {
     /// The body is one call.
     Call(Inference),
     /// Each message on the WebSocket is one call.
@@ -22,59 +37,78 @@ pub(crate) enum ModelRoute {
 
 /// This is one API's way of calling a model.
 #[derive(Clone)]
-pub(crate) struct Inference {
-    pub(crate) api: Api,
-    pub(crate) billing: Billing,
-    pub(super) grammar: &'static Grammar,
-    pub(super) shape: &'static str,
+pub struct Inference {
+    pub api: Api,
+    pub billing: Billing,
+    pub dialect: Dialect,
     /// The path names this model.
-    pub(super) model: Option<String>,
-    pub(super) is_streamed: bool,
+    pub model: Option<String>,
+    pub is_streamed: bool,
+}
+
+/// This is the form of a call's body.
+#[derive(Clone, Copy)]
+pub enum Dialect {
+    Messages,
+    Responses,
+    Chat,
+    Gemini,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Billing {
+pub enum Billing {
     Tokens,
     Searches,
     Free,
 }
 
+impl RouteRefusal {
+    /// Returns the stable code that the audit log gives as the reason.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::NotInference => "not-inference",
+            Self::Parameter(_) => "not-understood",
+        }
+    }
+}
+
 impl ModelRoute {
     /// `whole_path` includes the query. A gateway may put any prefix before an API's own paths.
-    pub(crate) fn of(
+    pub fn of(
         models: &Models,
         host: &HostName,
         method: &str,
         whole_path: &str,
         is_upgrade: bool,
-    ) -> Result<Self, ModelRefusal> {
+    ) -> Result<Self, RouteRefusal> {
         let lists = |rules: &[RequestRule]| {
             rules.iter().any(|rule| rule.matches_exactly(method, whole_path))
         };
         let (path, query) = whole_path.split_once('?').unwrap_or((whole_path, ""));
         let known = presets::account_hosts().get(host).map(|known| lists(&known.requests));
         let is_listed = lists(&models.requests);
-        let is_fit =
-            is_listed || known.unwrap_or_else(|| ringwall_policy::has_one_reading(whole_path));
+        let is_fit = is_listed || known.unwrap_or_else(|| has_one_reading(whole_path));
         let is_about_models = || path.rsplit('/').take(2).any(|segment| segment == "models");
         let route = match (Inference::at(path), method, is_upgrade) {
-            _ if !is_fit => return Err(ModelRefusal::NotInference),
+            _ if !is_fit => return Err(RouteRefusal::NotInference),
             (Some(inference), "POST", false) => Self::Call(inference),
             (Some(inference), "GET", true) if path.ends_with("/responses") => {
                 Self::Socket(Inference { is_streamed: true, ..inference })
             }
-            (Some(_), _, true) => return Err(ModelRefusal::NotInference),
+            (Some(_), _, true) => return Err(RouteRefusal::NotInference),
             _ if is_listed => return Ok(Self::Unread),
             (None, _, false) if known.is_some() => return Ok(Self::Lookup),
             (None, "GET", false) if is_about_models() => return Ok(Self::Lookup),
-            _ => return Err(ModelRefusal::NotInference),
+            _ => return Err(RouteRefusal::NotInference),
         };
         let keys = query.split(['&', ';']).filter_map(|pair| pair.split('=').next());
         let is_known = |key: &str| {
             key.is_empty() || QUERY_KEYS.contains(&key) || models.pass.iter().any(|own| own == key)
         };
-        match keys.into_iter().find(|key| !is_known(key)).map(shown) {
-            Some(name) => Err(ModelRefusal::Unknown { place: format!("?{name}"), name }),
+        match keys.into_iter().find(|key| !is_known(key)) {
+            Some(name) => Err(RouteRefusal::Parameter(
+                name.chars().take(MAX_SHOWN).flat_map(char::escape_default).collect(),
+            )),
             None => Ok(route),
         }
     }
@@ -82,20 +116,21 @@ impl ModelRoute {
 
 impl Inference {
     /// Finds the API whose path `path` ends with.
-    pub(crate) fn at(path: &str) -> Option<Self> {
+    pub fn at(path: &str) -> Option<Self> {
         use Billing::{Free, Searches, Tokens};
+        use Dialect::{Chat, Gemini, Messages, Responses};
         let path = percent_decode_str(path).decode_utf8().ok()?;
-        let (ending, api, grammar, billing) = [
-            ("/v1/messages", Api::Anthropic, &ANTHROPIC, Tokens),
-            ("/v1/messages/count_tokens", Api::Anthropic, &ANTHROPIC, Free),
-            ("/responses", Api::OpenAi, &RESPONSES, Tokens),
-            ("/responses/compact", Api::OpenAi, &RESPONSES, Tokens),
-            ("/responses/input_tokens", Api::OpenAi, &RESPONSES, Free),
-            ("/alpha/search", Api::OpenAi, &RESPONSES, Searches),
-            ("/chat/completions", Api::OpenAi, &CHAT, Tokens),
-            (":generateContent", Api::Gemini, &GEMINI, Tokens),
-            (":streamGenerateContent", Api::Gemini, &GEMINI, Tokens),
-            (":countTokens", Api::Gemini, &GEMINI, Free),
+        let (ending, api, dialect, billing) = [
+            ("/v1/messages", Api::Anthropic, Messages, Tokens),
+            ("/v1/messages/count_tokens", Api::Anthropic, Messages, Free),
+            ("/responses", Api::OpenAi, Responses, Tokens),
+            ("/responses/compact", Api::OpenAi, Responses, Tokens),
+            ("/responses/input_tokens", Api::OpenAi, Responses, Free),
+            ("/alpha/search", Api::OpenAi, Responses, Searches),
+            ("/chat/completions", Api::OpenAi, Chat, Tokens),
+            (":generateContent", Api::Gemini, Gemini, Tokens),
+            (":streamGenerateContent", Api::Gemini, Gemini, Tokens),
+            (":countTokens", Api::Gemini, Gemini, Free),
         ]
         .into_iter()
         .find(|(ending, ..)| path.ends_with(ending))?;
@@ -107,8 +142,7 @@ impl Inference {
         Some(Self {
             api,
             billing,
-            grammar,
-            shape: if billing == Searches { "search" } else { "request" },
+            dialect,
             model: named.map(|(_, model)| model.to_owned()),
             is_streamed: ending == ":streamGenerateContent",
         })
