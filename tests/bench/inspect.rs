@@ -68,21 +68,31 @@ fn ask(stream: &mut TlsStream, path: &str, wanted: &str, end: &str) -> f64 {
     let request = format!(
         "GET {path} HTTP/1.1\r\nHost: {NAME}\r\nX-Api-Key: ringwall-placeholder-KEY\r\n\r\n"
     );
-    exchange(stream, &request, wanted, end)
+    exchange(stream, &request, [wanted, end], || ())
 }
 
-/// Reads the response to its `end`, and gives the microseconds until it showed `wanted`.
-pub(crate) fn exchange(stream: &mut TlsStream, request: &str, wanted: &str, end: &str) -> f64 {
+/// Gives the microseconds until the response showed `wanted`. Then calls `on_shown`, and reads the
+/// response to its `end`.
+pub(crate) fn exchange(
+    stream: &mut TlsStream,
+    request: &str,
+    [wanted, end]: [&str; 2],
+    on_shown: impl FnOnce(),
+) -> f64 {
     let started = Instant::now();
-    let mut taken = None;
     stream.write_all(request.as_bytes()).unwrap();
     let mut text = String::new();
     let mut buffer = [0; 4096];
-    while !text.ends_with(end) {
-        let count = stream.read(&mut buffer).unwrap();
-        text.push_str(str::from_utf8(&buffer[..count]).unwrap());
-        assert!(count > 0 && text.starts_with("HTTP/1.1 200"), "{text}");
-        taken = taken.or_else(|| text.contains(wanted).then(|| started.elapsed()));
-    }
-    taken.unwrap().as_secs_f64() * 1e6
+    let mut read_until = |is_enough: &dyn Fn(&str) -> bool| {
+        while !is_enough(&text) {
+            let count = stream.read(&mut buffer).unwrap();
+            text.push_str(str::from_utf8(&buffer[..count]).unwrap());
+            assert!(count > 0 && text.starts_with("HTTP/1.1 200"), "{text}");
+        }
+    };
+    read_until(&|text| text.contains(wanted));
+    let taken = started.elapsed();
+    on_shown();
+    read_until(&|text| text.ends_with(end));
+    taken.as_secs_f64() * 1e6
 }

@@ -3,6 +3,7 @@
 use http_body_util::BodyExt;
 use ringwall_lab::{Cell, reply};
 use serde_json::json;
+use tokio::sync::Notify;
 
 use crate::Size;
 use crate::inspect::{STREAM_END, exchange};
@@ -17,6 +18,9 @@ const EVENTS: [&str; 3] = [
     r#"data: {"type":"message_stop"}"#,
 ];
 
+/// A model goes on long after its first event, so the origin waits until the client has seen that.
+static FIRST_EVENT_SEEN: Notify = Notify::const_new();
+
 pub(crate) fn run(size: Size) {
     let table = format!("[models]\nbudget = 1e6\nhosts = {{ '{NAME}' = 'anthropic' }}");
     let mut subjects = [("With [models]", start(&table)), ("Without", start(""))];
@@ -28,7 +32,11 @@ pub(crate) fn run(size: Size) {
     compare(size.finer(), &mut subjects, 1, columns, |cell| {
         let mut stream = cell.tls(NAME);
         requests.each_ref().map(|request| {
-            let first_event = |_| exchange(&mut stream, request, "message_start", STREAM_END);
+            let first_event = |_| {
+                exchange(&mut stream, request, ["message_start", STREAM_END], || {
+                    FIRST_EVENT_SEEN.notify_one()
+                })
+            };
             let mut times: Vec<_> = (0..size.of(100)).map(first_event).collect();
             quantile(&mut times, 0.5)
         })
@@ -40,7 +48,12 @@ fn start(models: &str) -> Cell {
     cell.hosts.origin(&[NAME]).http1().serve(|request| async move {
         request.into_body().collect().await.unwrap();
         let (events, reply) = reply::stream();
-        events.send((EVENTS.join("\n\n") + "\n\n").into()).await.unwrap();
+        let [first, rest] = [&EVENTS[..1], &EVENTS[1..]].map(|part| part.join("\n\n") + "\n\n");
+        events.send(first.into()).await.unwrap();
+        tokio::spawn(async move {
+            FIRST_EVENT_SEEN.notified().await;
+            events.send(rest.into()).await.unwrap();
+        });
         reply
     });
     cell.write_secret("KEY", "made-up-key");
