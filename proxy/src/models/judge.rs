@@ -331,7 +331,8 @@ fn is_harmless(key: &str, value: &Json) -> bool {
             Json::Null | Json::Bool(_) | Json::Number(_) => true,
             Json::Text(text) => is_base64(text) && !text.starts_with('/'),
             Json::List(members) => members.is_empty(),
-            Json::Object(fields) => fields.is_empty(),
+            // An empty object is how several APIs switch a tool on.
+            Json::Object(_) => false,
         }
 }
 

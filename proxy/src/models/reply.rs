@@ -96,8 +96,8 @@ impl ReplyReader {
 
     /// Reads the next bytes of an HTTP body.
     pub(crate) fn bytes(&mut self, bytes: &[u8]) {
-        let first = bytes.trim_ascii_start().first();
-        self.is_document = self.is_document.or(first.map(|first| b"{[".contains(first)));
+        let bytes = if self.is_document.is_none() { bytes.trim_ascii_start() } else { bytes };
+        self.is_document = self.is_document.or(bytes.first().map(|first| b"{[".contains(first)));
         if self.is_document == Some(true) {
             return self.keep(bytes);
         }

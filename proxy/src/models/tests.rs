@@ -175,6 +175,7 @@ fn what_is_unknown_is_refused_with_the_name_that_would_let_it_pass() {
         ("new_setting", json!({ "model": "m", "new_setting": true })),
         ("new_tool_20990101", with_tool(json!({ "type": "new_tool_20990101" }))),
         ("new_part", history("new_part", json!({ "a": 1 }))),
+        ("google_search", history("google_search", json!({}))),
     ] {
         let refusal = judged("web = 'any'", MESSAGES, &body.to_string()).unwrap_err().to_string();
         assert!(refusal.contains(&format!("add \"{name}\" to `pass`")), "{refusal}");
