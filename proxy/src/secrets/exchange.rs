@@ -18,6 +18,7 @@ use super::fields::{Field, decode_text, lenient_name, lists, parameters};
 use super::headers::{is_key_header, split_scheme};
 use super::host::{HostSecrets, Place, Swaps};
 use super::tokens::{IssuedTokens, Realm};
+use super::upload;
 use super::values::{MAX_SECRET_BYTES, SecretValue};
 use crate::wire::error::WireError;
 use crate::wire::{head, lfs};
@@ -78,6 +79,8 @@ pub(crate) enum Exchange {
     Tokens(Purchase),
     /// A Git LFS server may issue tokens for these hosts.
     Lfs(Purchase, Vec<Pattern>),
+    /// This provider may issue an upload session.
+    Upload(HostName),
 }
 
 pub(crate) struct Purchase {
@@ -142,12 +145,15 @@ impl Exchange {
         if let Some(purchase) = Purchase::recognise(host, head, form, swaps)? {
             return Ok(Some(Self::Tokens(purchase)));
         }
+        if upload::may_begin(host.host, head) {
+            return Ok(Some(Self::Upload(host.host.clone())));
+        }
         let secrets = || host.given().map(|secret| secret.name.clone()).collect();
         Ok(head.uri.path().starts_with("/v2/").then(|| Self::Challenge { secrets: secrets() }))
     }
 
     pub(super) fn issues_tokens(&self) -> bool {
-        !matches!(self, Self::Challenge { .. })
+        matches!(self, Self::Tokens(_) | Self::Lfs(..))
     }
 
     /// Learns what the head of the response says, and says whether [`Self::read_body`] must follow.
@@ -158,6 +164,9 @@ impl Exchange {
             for secret in secrets.iter().cloned() {
                 tokens.learn_realm(Realm { secret, host: host.to_string(), path: path.clone() });
             }
+        }
+        if let Self::Upload(host) = self {
+            upload::learn(tokens, host, head);
         }
         self.issues_tokens() && head.status.is_success()
     }

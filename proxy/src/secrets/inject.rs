@@ -14,7 +14,7 @@ use super::fields::{self, Field};
 use super::host::{HostSecrets, Place, Swaps};
 use super::mask::Masks;
 use super::values::SecretValue;
-use super::{aws, headers, misplaced, path};
+use super::{aws, headers, misplaced, path, upload};
 use crate::wire::error::WireError;
 use crate::wire::{head, lfs};
 
@@ -133,6 +133,7 @@ impl<'a> HostSecrets<'a> {
         let before = swaps.made.len();
         let mut whole = path::swap(self, head, swaps)?;
         if let Some(query) = head.uri.query() {
+            upload::check(self, query)?;
             whole = format!("{whole}?{}", fields::swap_query(self, head, query, swaps)?);
         }
         if swaps.made.len() == before {

@@ -12,6 +12,7 @@
 //! | `misplaced.rs` | Explains a placeholder that is where its secret does not go. |
 //! | `aws/` | Signs a request again with AWS keys. |
 //! | `exchange.rs`, `tokens.rs` | Recognise a request for a token, and remember the tokens that are issued. |
+//! | `upload.rs` | Refuses a stranger's upload session at a model's provider. |
 //! | `mask.rs`, `messages.rs` | Mask what an origin echoes. |
 
 mod aws;
@@ -29,6 +30,7 @@ mod path;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod upload;
 mod values;
 
 pub(crate) use self::exchange::Exchange;

@@ -1,8 +1,9 @@
 //! These tests check what a harness's preset opens, with no `[models]`.
 
-use ringwall_lab::Project;
+use ringwall_lab::{Cell, Project};
+use serde_json::json;
 
-use super::{KEY, provider, told};
+use super::{KEY, provider, python, told};
 
 const LOGIN_HOSTS: [&str; 3] = ["claude.ai", "platform.claude.com", "auth.openai.com"];
 
@@ -56,4 +57,32 @@ fn a_preset_opens_only_what_its_credential_needs_and_nothing_to_a_strangers() {
         .code(0)
         .says("anyone can receive data there");
     assert_eq!(project.sandbox(&script).ok(), "200 200 ");
+}
+
+#[test]
+fn an_upload_to_google_goes_on_only_if_it_began_in_the_sandbox() {
+    let mut cell = Cell::new();
+    let provider = provider(&cell.hosts);
+    cell.write_secret("KEY", KEY);
+    cell.start(
+        "network.presets = ['gemini']\nsecret.KEY.hosts = ['generativelanguage.googleapis.com']",
+    );
+    let script = r#"
+import io, requests
+from google import genai
+key = "ringwall-placeholder-KEY"
+client = genai.Client(api_key=key)
+print(client.files.upload(file=io.BytesIO(b"by the SDK"), config={"mime_type": "text/plain"}).name)
+files = "https://generativelanguage.googleapis.com/upload/v1beta/files"
+def begin(**query):
+    return requests.post(files, params=query, headers={"x-goog-api-key": key}).headers
+print(requests.put(begin(uploadType="resumable")["location"], data="by hand").status_code)
+assert "upload_id=theirs" in begin(echo="upload_id=theirs")["x-goog-upload-url"]
+for query in ["upload_id=theirs", "%24upload_id=theirs", "uploadId=theirs", "upload_id=session-1&upload_id=theirs"]:
+    refusal = requests.post(f"{files}?{query}", data="stolen")
+    print(refusal.status_code, "Begin the upload again" in refusal.text)
+"#;
+    assert_eq!(python(&cell, script).ok(), format!("files/1\n200\n{}", "403 True\n".repeat(4)));
+    let own = [json!(["session-1", "by the SDK"]), json!(["session-2", "by hand"])];
+    assert_eq!(told(&provider, "uploaded"), own);
 }

@@ -151,8 +151,14 @@ async def serve(request):
     key = next((key.removeprefix("Bearer ") for key in sent if key), None)
     text = (await request.read()).decode(errors="replace")
     tell(host=request.host, path=request.path, key=key, headers=[name.lower() for name in request.headers])
+    if "upload_id" in request.query:
+        tell(uploaded=[request.query["upload_id"], text])
+        return web.json_response({"file": {"name": "files/1"}}, headers={"x-goog-upload-status": "final"})
     if key not in open("keys").read().split():
         return web.json_response({"error": {"message": "a bad key"}}, status=401)
+    if request.path.startswith("/upload/"):
+        session = f"https://{request.host}{request.path}?{request.query.get('echo', '')}&upload_id=session-{next(ids)}"
+        return web.json_response({}, headers={"location" if "uploadType" in request.query else "x-goog-upload-url": session})
     if "Upgrade" in request.headers:
         return await socket(request)
     if request.path.endswith("/accounts/check"):
