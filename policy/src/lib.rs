@@ -34,7 +34,7 @@ mod work;
 pub use branch_template::BranchTemplate;
 pub use defaults::Defaults;
 pub use error::Error;
-pub use model_route::{Billing, Dialect, Inference, ModelRoute, RouteRefusal};
+pub use model_route::{Billing, Dialect, Inference, ModelRoute, RouteRefusal, shown};
 pub use paths::PathPattern;
 pub use policy::Policy;
 pub use reader::{MAX_FILE_BYTES, VERSION};

@@ -9,8 +9,8 @@ use crate::tables::models::{Api, Models};
 /// A call to a model may have these in its query. Another parameter could hide its usage.
 const QUERY_KEYS: [&str; 5] = ["alt", "api-version", "beta", "client_version", "key"];
 
-/// A message shows this many characters of a parameter's name.
-const MAX_SHOWN: usize = 100;
+/// A message shows this much of a name that the agent chose.
+const MAX_SHOWN_BYTES: usize = 100;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum RouteRefusal {
@@ -62,6 +62,11 @@ pub enum Billing {
     Free,
 }
 
+/// Turns text from the agent into printable ASCII of a bounded length.
+pub fn shown(text: &str) -> String {
+    text.as_bytes()[..text.len().min(MAX_SHOWN_BYTES)].escape_ascii().to_string()
+}
+
 impl RouteRefusal {
     /// Returns the stable code that the audit log gives as the reason.
     pub fn code(&self) -> &'static str {
@@ -106,9 +111,7 @@ impl ModelRoute {
             key.is_empty() || QUERY_KEYS.contains(&key) || models.pass.iter().any(|own| own == key)
         };
         match keys.into_iter().find(|key| !is_known(key)) {
-            Some(name) => Err(RouteRefusal::Parameter(
-                name.chars().take(MAX_SHOWN).flat_map(char::escape_default).collect(),
-            )),
+            Some(name) => Err(RouteRefusal::Parameter(shown(name))),
             None => Ok(route),
         }
     }

@@ -1,8 +1,10 @@
 //! Puts to the policy what a provider would fetch for the agent.
 
-use ringwall_policy::{Decision, HostName, Pattern, Policy, Question, Refusal, Route, Target};
+use ringwall_policy::{
+    Decision, HostName, Pattern, Policy, Question, Refusal, Route, Target, shown,
+};
 
-use super::refusal::{ModelRefusal, shown};
+use super::refusal::ModelRefusal;
 
 /// Returns the host of `url`, if the policy would let the agent itself get that URL.
 pub(super) fn check_url(policy: &Policy, url: &str) -> Result<HostName, ModelRefusal> {

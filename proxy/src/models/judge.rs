@@ -7,12 +7,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use ringwall_policy::{Billing, Inference, Models, Policy, Web};
+use ringwall_policy::{Billing, Inference, Models, Policy, Web, shown};
 
 use super::fetch;
 use super::grammar::{Grammar, Meaning, Needs, Variant, variant_for};
 use super::json::Json;
-use super::refusal::{ModelRefusal, shown};
+use super::refusal::ModelRefusal;
 use super::usage::Usage;
 
 /// No model takes more input than this in one call.

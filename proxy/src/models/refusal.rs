@@ -5,9 +5,6 @@ use ringwall_policy::{Api, RouteRefusal};
 use ringwall_protocol::audit::BUDGET_REASON;
 use serde_json::{Value, json};
 
-/// A message shows this much of a name that the agent chose.
-const MAX_SHOWN_BYTES: usize = 100;
-
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum ModelRefusal {
     #[error(transparent)]
@@ -46,11 +43,6 @@ impl ModelRefusal {
             Self::Spent(_) => BUDGET_REASON,
         }
     }
-}
-
-/// Turns text from the agent into printable ASCII of a bounded length.
-pub(super) fn shown(text: &str) -> String {
-    text.as_bytes()[..text.len().min(MAX_SHOWN_BYTES)].escape_ascii().to_string()
 }
 
 /// Writes an error as `api` does. OpenAI's form is also that of an event on its WebSocket.
