@@ -13,6 +13,8 @@ mod relay;
 mod soak;
 mod start;
 mod table;
+mod timing;
+mod work;
 
 use std::env;
 
@@ -45,6 +47,9 @@ const PARTS: &[Part] = &[
     ("inspect", inspect::run),
     ("models", models::run),
     ("start", start::run),
+    ("setup", work::setup),
+    ("unit", work::unit),
+    ("clone", work::clone),
     ("decide", decide::run),
     ("read", read::run),
     ("history", history::run),

@@ -1,12 +1,9 @@
-//! Measures the start of a whole sandbox, and its proof alone, beside a bare container.
+//! Measures the start and end of a whole sandbox, and its proof alone, beside a bare container.
 
-use std::time::Instant;
-
-use ringwall_lab::{Container, Program, Project, docker, image};
+use ringwall_lab::{Container, Project, docker, image};
 
 use crate::Size;
-use crate::table::Better::Less;
-use crate::table::compare;
+use crate::timing::{compare_times, milliseconds, time_ringwall};
 
 /// This script prints the nanoseconds that one more proof takes. That proof must start unconfined,
 /// as the first does.
@@ -18,8 +15,8 @@ pub(crate) fn run(size: Size) {
     let names: Vec<_> = (0..20).map(|number| format!("host{number}.test")).collect();
     let _origin = project.hosts.https(&names.iter().map(String::as_str).collect::<Vec<_>>());
     project.set_policy(&format!("network.allow = {names:?}"));
+    project.commit("Add the policy");
 
-    let sandbox = || milliseconds(project.ringwall(["run", "--", "true"]));
     let mut running = project.sandbox("echo ready; cat").interactive().start();
     running.wait_for("ready");
     let is_agent =
@@ -29,27 +26,16 @@ pub(crate) fn run(size: Size) {
     let bare = || {
         milliseconds(docker(["run", "--rm", "--network", project.name(), image::tools(), "true"]))
     };
-    sandbox();
-    for (title, ours) in [
-        ("`ringwall run -- true`, warm, ms", &sandbox as &dyn Fn() -> f64),
-        ("The proof alone, with 20 hosts, ms", &proof),
-    ] {
-        compare(
-            size,
-            &mut [("Ringwall", ours), ("docker run", &bare)],
-            1,
-            [(title, Less)],
-            |measure| [measure()],
-        );
-    }
+    let title = "The proof alone, with 20 hosts, ms";
+    compare_times(size, title, [("Ringwall", &proof), ("docker run", &bare)]);
     running.finish().code(0);
-}
 
-fn milliseconds(program: Program) -> f64 {
-    // The lab's own wait polls, which would round the time up.
-    let mut command = program.into_command();
-    let started = Instant::now();
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    started.elapsed().as_secs_f64() * 1e3
+    for (title, line) in [
+        ("`ringwall run -- true`, warm, ms", "run -- true"),
+        ("A step that does nothing, on a new clone, ms", "run --branch idle -- true"),
+    ] {
+        let ours = || time_ringwall(&project, line);
+        ours();
+        compare_times(size, title, [("Ringwall", &ours), ("docker run", &bare)]);
+    }
 }

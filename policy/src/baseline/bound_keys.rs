@@ -31,6 +31,7 @@ const PROJECTS_OWN: &[&str] = &[
     "sandbox.env",
     "sandbox.publish",
     "sandbox.setup",
+    "sandbox.setup_inputs",
     "proof.hosts",
 ];
 

@@ -7,6 +7,7 @@ use ringwall_rules::Effect::Widens;
 use ringwall_rules::RuleChange;
 
 use super::changes::{Changes, Size, list};
+use super::work::bracketed;
 use crate::tables::proof::Proof;
 use crate::tables::sandbox::Sandbox;
 use crate::tables::setup::Setup;
@@ -64,9 +65,12 @@ impl Changes {
     pub(super) fn setup(&mut self, old: Option<&Setup>, new: Option<&Setup>, allow: &[RuleChange]) {
         let [was, now] = [old, new].map(|setup| setup.map(|setup| format!("{:?}", setup.command)));
         self.any_change("sandbox.setup", "the setup command", (was, now));
+        // With other inputs, a step may get a result that was made from other files than its own.
+        let [was, now] = [old, new].map(|setup| setup?.inputs.as_deref().map(bracketed));
+        self.any_change("sandbox.setup_inputs", "the inputs of setup", (was, now));
         self.rules(allow);
         let no_setup = Setup::default();
-        let Setup { command: _, allow: _, secrets } = new.unwrap_or(&no_setup);
+        let Setup { command: _, inputs: _, allow: _, secrets } = new.unwrap_or(&no_setup);
         self.secrets("setup", &old.unwrap_or(&no_setup).secrets, secrets);
     }
 

@@ -107,6 +107,7 @@ impl Changes {
             harness,
             model,
             exclusive,
+            parallel_gates,
             notify,
             knowledge,
             step_time,
@@ -161,6 +162,8 @@ impl Changes {
         self.harmless("pipeline.model", "the model", (old.model.as_ref(), model.as_ref()));
         let [was, now] = [&old.exclusive, exclusive].map(|names| Some(bracketed(names)));
         self.harmless("pipeline.exclusive", "the services that steps take turns at", (was, now));
+        let parallel = (Some(old.parallel_gates), Some(*parallel_gates));
+        self.harmless("pipeline.parallel_gates", "whether gates run side by side", parallel);
         self.time(
             "pipeline.step_time",
             "a step's time limit",
@@ -231,6 +234,6 @@ fn texts(members: &[impl Display]) -> Vec<String> {
 }
 
 /// Each member is quoted, so that two lists read the same only if they are.
-fn bracketed(members: &[impl Display]) -> String {
+pub(super) fn bracketed(members: &[impl Display]) -> String {
     format!("[{}]", list(texts(members).iter().map(|text| format!("{text:?}"))))
 }

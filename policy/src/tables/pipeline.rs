@@ -9,7 +9,9 @@ use serde_json::{Value as Json, json};
 
 use super::harness::HARNESS_NAME;
 use crate::error::Error;
-use crate::keys::forms::{ARGUMENT, COMMAND, DOLLARS, DURATION, PATHS, SERVICE_NAME, read_size};
+use crate::keys::forms::{
+    ARGUMENT, COMMAND, DOLLARS, DURATION, FLAG, PATHS, SERVICE_NAME, read_size,
+};
 use crate::keys::shapes::text;
 use crate::keys::{Choice, Count, Declared, List, Plain, Referring, read_empty_table, table};
 use crate::paths::PathPattern;
@@ -92,6 +94,11 @@ table! {
         about: "Services that one step at a time may use.",
         form: List(SERVICE_NAME),
         examples: [["models"]],
+    }
+    key parallel_gates: bool {
+        about: "Run gates side by side, as far as the machine has CPUs.",
+        form: FLAG,
+        default: false,
     }
     key notify: Option<Vec<String>> {
         about: "A command, run on the host, when a run stops.",

@@ -1,4 +1,4 @@
-//! This module defines `[sandbox]`. The module `setup` reads its three `setup` keys.
+//! This module defines `[sandbox]`. The module `setup` reads its `setup` keys.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,13 @@ use serde_json::{Value as Json, json};
 use super::harness::HarnessKind;
 use crate::error::Error;
 use crate::keys::forms::{
-    ENTRY, FLAG, LINE, PORT, VARIABLE, read_command, read_script, read_size, variable_name,
+    ENTRY, FLAG, LINE, PATHS, PORT, VARIABLE, read_command, read_script, read_size, variable_name,
 };
 use crate::keys::shapes::{defined, list_of, one_of, table_of, text};
 use crate::keys::{
     Choice, Count, Declared, List, Named, Plain, Referring, read_empty_table, table,
 };
+use crate::paths::PathPattern;
 use crate::reader::Value;
 
 /// Below this a shell hardly starts, so a smaller figure has most likely lost its unit.
@@ -72,6 +73,11 @@ table! {
         about: "Readies a workspace before the agent starts, in a sandbox of its own.",
         form: Plain(|| defined("command"), read_setup_command),
         examples: ["npm ci"],
+    }
+    part setup_inputs: Option<Vec<PathPattern>> {
+        about: "The files that setup depends on. Its result is reused until one of them changes.",
+        form: List(PATHS),
+        examples: [["package.json", "package-lock.json"]],
     }
     part setup_allow: Vec<Entry> {
         about: "What setup may connect to, and the agent may not.",

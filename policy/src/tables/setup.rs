@@ -7,11 +7,14 @@ use ringwall_rules::Entry;
 use super::sandbox::SandboxKeys;
 use super::secret::Secret;
 use crate::error::Error;
+use crate::paths::PathPattern;
 
 /// Setup readies a workspace before the agent starts, in a sandbox of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Setup {
     pub command: Vec<String>,
+    /// Setup depends on these files. If they are not given, it runs every time.
+    pub inputs: Option<Vec<PathPattern>>,
     /// The agent lacks these hosts, unless `[network]` allows them too.
     pub allow: Vec<Entry>,
     /// The agent lacks these secrets.
@@ -25,6 +28,7 @@ pub(crate) fn read(
 ) -> Result<Option<Setup>, Error> {
     let Some(command) = keys.setup().read()? else {
         let stray = keys.setup_allow().written().or(keys.setup_secrets().written());
+        let stray = stray.or(keys.setup_inputs().written());
         return stray.map_or(Ok(None), |stray| {
             let cause = format!("`{}` has no command to apply to", stray.key);
             Err(stray.error(cause, "add setup = \"npm ci\""))
@@ -40,5 +44,6 @@ pub(crate) fn read(
         })?;
         secrets.insert(name, secret);
     }
-    Ok(Some(Setup { command, allow: keys.setup_allow().read()?, secrets }))
+    let inputs = keys.setup_inputs().read()?;
+    Ok(Some(Setup { command, inputs, allow: keys.setup_allow().read()?, secrets }))
 }

@@ -17,8 +17,8 @@ use crate::engine;
 /// Remove what Ringwall made for this project and no longer needs
 ///
 /// That is: the sandboxes of runners that were killed, the project's idle network, the homes of
-/// branches that have no clone, and setup's download cache. Runs of any project that are past the
-/// limits in [history] are pruned. Running sandboxes, branches and audit logs are never touched.
+/// branches that have no clone, and setup's results and download cache. Runs of any project that are
+/// past the limits in [history] are pruned. Running sandboxes, branches and audit logs are never touched.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ringwall clean
@@ -38,8 +38,7 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
         let engine = engine::chosen();
-        ringwall_sandbox::remove_abandoned(&*engine, &project).await?;
-        workspace::empty_trash(&project)?;
+        workspace::sweep(&*engine, &project).await?;
         let folders = match &self.target {
             Some(target) => vec![choose_clone(KeptClone::all(&project)?, Some(target))?.folder],
             None => {
@@ -116,8 +115,8 @@ impl Args {
 
 pub(super) async fn clean_shared(engine: &dyn Engine, project: &Project) -> Result<()> {
     engine.clean_up(project).await?;
-    let _not_being_copied = project.state().lock(setup::CACHE_FOLDER)?;
-    discard_folder(project, &project.state().path().join(setup::CACHE_FOLDER))
+    setup::forget(project)?;
+    setup::forget_downloads(project)
 }
 
 /// Returns every workspace that has a clone, a home or transcripts.

@@ -14,9 +14,10 @@ use ringwall_sandbox::secrets::{MissingCredentials, login};
 use ringwall_sandbox::{Launcher, Options, Plan};
 use ringwall_work::in_place::InPlace;
 use ringwall_work::on_branch::{BranchTarget, OnBranch};
-use ringwall_work::setup::{self, StartingState};
+use ringwall_work::setup::{self, Notice, Readied};
 use ringwall_work::skills::Installed;
 use ringwall_work::unit::Variant;
+use ringwall_work::workspace;
 
 use crate::engine;
 use crate::mounts::extra::{self, ExtraMount};
@@ -55,6 +56,9 @@ pub(super) struct Args {
     /// Do not run the policy's `setup` first
     #[arg(long)]
     no_setup: bool,
+    /// Delete setup's stored results, and run it anew
+    #[arg(long, conflicts_with = "no_setup")]
+    fresh_setup: bool,
     /// Show only the proof's warnings and failures
     #[arg(long, short)]
     quiet: bool,
@@ -168,37 +172,46 @@ impl Args {
         let skills = Installed::in_checkout(launcher.project())?.supply(launcher.project())?;
         skills.iter().for_each(|skills| skills.add_to(&mut plan));
         let mut interrupts = Interrupts::catch()?;
-        if !self.no_setup && plan.accepted.policy().setup.is_some() {
-            ui::note("Running setup.");
-            let starting_state = branch.map_or(StartingState::Used, OnBranch::starting_state);
-            if let Some(branch) = branch {
-                branch.before_setup().await?;
-            }
-            // Setup's output goes to stderr, so that stdout holds only the command's output.
-            let show = |bytes: &[u8]| drop(io::stderr().write_all(bytes));
+        if self.fresh_setup {
+            setup::forget(launcher.project())?;
+        }
+        if !self.no_setup {
+            let clone = branch.map(OnBranch::for_setup);
             let ended = tokio::select! {
-                code = setup::run(launcher, &plan, starting_state, |_| Ok(()), show) => Ok(code?),
+                readied = setup::ready(launcher, &plan, clone, show_setup) => Ok(readied?),
                 interrupt = interrupts.next() => Err(interrupt),
             };
             match ended {
-                Ok(0) => {}
-                Ok(code) => bail!(
+                Ok(Readied { code: 0, added }) => {
+                    workspace::describe_setup_files(&added).iter().for_each(ui::note);
+                }
+                Ok(Readied { code, .. }) => bail!(
                     Failure::no(format!("setup failed with exit code {code}"))
                         .hint("`ringwall audit --denied` shows any host that it was refused")
                         .hint("--no-setup starts without it")
                 ),
                 Err(interrupt) => {
-                    ringwall_sandbox::remove_abandoned(launcher.engine(), launcher.project())
-                        .await?;
+                    workspace::sweep(launcher.engine(), launcher.project()).await?;
                     return Ok(interrupt.exit);
                 }
-            }
-            if let Some(branch) = branch {
-                branch.after_setup().await?;
             }
         }
         Ok(terminal::attend(launcher, plan, &self.command, self.quiet, &mut interrupts).await?.0)
     }
+}
+
+fn show_setup(notice: Notice) -> Result<()> {
+    match notice {
+        Notice::Waiting => ui::note("Waiting for a setup that another command is running."),
+        Notice::Starting => ui::note("Running setup."),
+        Notice::Started(_) => {}
+        // Setup's output goes to stderr, so that stdout holds only the command's output.
+        Notice::Output(bytes) => drop(io::stderr().write_all(bytes)),
+        Notice::Reused(sandbox) => ui::note(format_args!(
+            "Reusing the setup of sandbox {sandbox}; --fresh-setup runs it anew."
+        )),
+    }
+    Ok(())
 }
 
 /// Offers to leave the default branch. In place, the agent's commits go straight onto whatever

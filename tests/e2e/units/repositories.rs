@@ -1,5 +1,3 @@
-use std::time::{Duration, Instant};
-
 use ringwall_lab::Project;
 
 use super::{assert_tidy, git, project, ringwall, run};
@@ -101,47 +99,4 @@ fn check_lfs_objects_that_cannot_land(project: &Project) {
     let script =
         "truncate -s 17G \"$(find .git/lfs/objects -name $(seq 9 | sha256sum | cut -c-64))\"";
     run(project, "--branch work", script).run().code(125).says("larger than 16 GiB");
-}
-
-/// Makes a project whose branch `many` has `count` small files, in one pack.
-fn with_many_files(count: usize) -> Project {
-    let project = project("");
-    let mut stream =
-        "commit refs/heads/many\ncommitter A <a@lab.test> 0 +0000\ndata 0\n".to_owned();
-    stream.push_str("from refs/heads/main\n");
-    for n in 0..count {
-        let text = format!("line {n}\n").repeat(100);
-        stream += &format!("M 644 inline src/{}/{n}.txt\ndata {}\n{text}\n", n / 100, text.len());
-    }
-    project.program("git").args(["fast-import", "--quiet"]).input(stream).ok();
-    project
-}
-
-/// Prints how long `ringwall run` takes to reach a prompt, beside a plain `git clone`. It asserts
-/// nothing about time.
-#[test]
-#[ignore = "a measurement, which takes minutes"]
-fn measure_the_time_to_a_prompt_with_50_000_files() {
-    let project = with_many_files(50_000);
-    run(&project, "--branch warm", "true").ok();
-    let median = |mut times: Vec<Duration>| {
-        times.sort();
-        times[times.len() / 2].as_secs_f64()
-    };
-    let (mut plain, mut ours) = (Vec::new(), Vec::new());
-    for round in 0..3 {
-        let start = Instant::now();
-        git(&project, &format!("clone --quiet --branch many . ../plain{round}"));
-        plain.push(start.elapsed());
-
-        let script = "echo prompt; git ls-files src | wc -l; git status --porcelain; commit a";
-        let start = Instant::now();
-        let mut running =
-            run(&project, &format!("--branch many --variant v{round}"), script).start();
-        running.wait_for("prompt");
-        ours.push(start.elapsed());
-        assert_eq!(running.finish().code(0).says("Landed 1").stdout, "prompt\n50000\n");
-    }
-    let (plain, ours) = (median(plain), median(ours));
-    println!("git clone {plain:.1} s, ringwall run {ours:.1} s, ratio {:.2}", ours / plain);
 }

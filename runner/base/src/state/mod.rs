@@ -19,7 +19,7 @@ mod held_lock;
 mod sandbox;
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -104,5 +104,17 @@ impl ProjectState {
         let path = self.folder("locks")?.join(name);
         let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
         lock.with_context(|| format!("cannot lock {}", path.display()))
+    }
+
+    /// Takes the lock called `name`, unless it is held.
+    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
+        let path = self.folder("locks")?.join(name);
+        let unlockable = || format!("cannot lock {}", path.display());
+        let file = File::create(&path).with_context(unlockable)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(unlockable),
+        }
     }
 }

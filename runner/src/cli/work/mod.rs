@@ -14,7 +14,7 @@ use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent};
 use ringwall_work::pipeline::{self, Batch, Job};
 use ringwall_work::store::{RunId, Store};
-use ringwall_work::unit;
+use ringwall_work::{setup, unit};
 
 use super::opening::{open, open_under};
 use crate::engine;
@@ -60,6 +60,9 @@ pub(super) struct Args {
     /// Start a new run from the branch, and leave the unfinished one behind
     #[arg(long)]
     restart: bool,
+    /// Delete the stored results of setup and of baselines, and run them anew
+    #[arg(long, conflicts_with = "dry_run")]
+    fresh_setup: bool,
     /// Show each step's harness, scope and hosts, and start nothing
     #[arg(long, conflicts_with_all = ["step", "detach"])]
     dry_run: bool,
@@ -101,6 +104,9 @@ impl Args {
         }
         if jobs.is_empty() {
             return summary::show(&store, Vec::new(), self.json).map(unless_held);
+        }
+        if self.fresh_setup {
+            setup::forget(&context.project)?;
         }
         let launcher = engine::launcher(&context.project, self.options);
         let batch =

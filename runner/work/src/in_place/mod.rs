@@ -11,7 +11,7 @@ mod git;
 mod hooks;
 mod mounts;
 mod repositories;
-mod scan;
+pub(crate) mod scan;
 mod script;
 mod stand_ins;
 mod survey;

@@ -40,7 +40,6 @@ pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<CheckoutScan> {
     let is_tracked = |path: &Path| tracked.iter().any(|folder| path.starts_with(folder));
     let mut folders = vec![(PathBuf::new(), 0)];
     while let Some((folder, depth)) = folders.pop() {
-        let has = |name: &str| root.join(&folder).join(name).exists();
         for entry in list(&root.join(&folder))? {
             let name = entry.file_name();
             let kind = entry.file_type()?;
@@ -50,11 +49,7 @@ pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<CheckoutScan> {
             } else if name == ".git" {
                 found.repositories.extend((depth > 0).then_some(path));
             } else if kind.is_dir() {
-                // Source trees have folders called `target` too.
-                let is_built = name == "node_modules"
-                    || name == ".venv"
-                    || (name == "target" && (depth == 0 || has("Cargo.toml")));
-                if is_built && !is_tracked(&path) {
+                if is_built(root, &path) && !is_tracked(&path) {
                     found.built.push(path);
                 } else if depth < MAX_DEPTH {
                     folders.push((path, depth + 1));
@@ -75,11 +70,20 @@ pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<CheckoutScan> {
     Ok(found)
 }
 
+/// Says whether the folder at `path`, in the checkout at `root`, is one where builds put things.
+pub(crate) fn is_built(root: &Path, path: &Path) -> bool {
+    // Source trees have folders called `target` too.
+    let is_cargos = || path == "target" || root.join(path).with_file_name("Cargo.toml").exists();
+    path.ends_with("node_modules")
+        || path.ends_with(".venv")
+        || path.ends_with("target") && is_cargos()
+}
+
 /// Lists a folder's entries, or none if there is no such folder.
 ///
 /// An agent can close a folder of its own before a start and open it again afterwards, so one that
 /// cannot be read is an error. Only another user's folder, such as a database's, is passed over.
-pub(super) fn list(folder: &Path) -> Result<Vec<DirEntry>> {
+pub(crate) fn list(folder: &Path) -> Result<Vec<DirEntry>> {
     let Some(metadata) = folder.symlink_metadata().ok().filter(Metadata::is_dir) else {
         return Ok(Vec::new());
     };

@@ -9,7 +9,7 @@ mod target;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ringwall_base::git::{Commit, Repository};
+use ringwall_base::git::{Branch, Commit, Repository};
 use ringwall_base::ui;
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{Access, Share};
@@ -20,7 +20,7 @@ use self::home::BranchHome;
 pub use self::home::{HOMES, TRANSCRIPTS};
 pub use self::lander::{Lander, guarded_paths};
 pub use self::target::BranchTarget;
-use crate::setup::StartingState;
+use crate::setup::SetupClone;
 use crate::unit::UnitId;
 use crate::workspace::{self, REVIEWS_MOUNT, Workspace};
 
@@ -35,8 +35,11 @@ pub struct OnBranch {
     transcripts: PathBuf,
     /// This is true if no sandbox has had the clone.
     is_new: bool,
-    /// This is the clone's commit, if no agent has had the clone or the home.
-    untouched: Option<Commit>,
+    is_new_home: bool,
+    /// This plan has the image, and nothing of the branch.
+    template: Plan,
+    /// This is the default branch, with its last commit.
+    default: Option<(Branch, Commit)>,
 }
 
 impl OnBranch {
@@ -56,7 +59,8 @@ impl OnBranch {
         let mut plan = launcher.plan("run", accepted, home.path.clone()).await?;
         let lander = Lander::new(launcher, repository, &plan.image, plan.accepted.policy());
 
-        let fresh = ready_clone(&workspace, &lander, target).await?;
+        let template = plan.clone();
+        let is_new = ready_clone(&workspace, &lander, target).await?;
         let waiting = workspace::parked(&lander.repository)?;
         waiting.iter().filter(|parked| parked.branch == target.branch).for_each(ui::warn);
         let is_new_home = home.make(launcher.user())?;
@@ -67,31 +71,27 @@ impl OnBranch {
         plan.env.insert(variable.to_owned(), database.to_owned());
         plan.labels.extend(workspace.folder().labels());
         plan.labels.insert(BRANCH_LABEL.to_owned(), target.branch.to_string());
-        let is_new = fresh.is_some();
-        let untouched = fresh.filter(|_| is_new_home);
         let transcripts = home.transcripts;
-        Ok((OnBranch { workspace, lander, transcripts, is_new, untouched }, plan))
+        let default = lander.repository.default_branch().ok();
+        let tip = default.as_ref().map(|branch| lander.repository.tip(branch)).transpose()?;
+        let default = default.zip(tip.flatten());
+        let branch =
+            OnBranch { workspace, lander, transcripts, is_new, is_new_home, template, default };
+        Ok((branch, plan))
     }
 
-    pub fn starting_state(&self) -> StartingState<'_> {
-        let repository = &self.lander.repository;
-        self.untouched
-            .as_ref()
-            .map_or(StartingState::Used, |commit| StartingState::Untouched(repository, commit))
-    }
-
-    /// Call this before setup runs and [`OnBranch::after_setup`] after it, so that its files are
-    /// not taken for work.
-    pub async fn before_setup(&self) -> Result<()> {
-        let Lander { readers, repository, .. } = &self.lander;
-        self.workspace.before_setup(readers, repository, self.is_new).await
-    }
-
-    pub async fn after_setup(&self) -> Result<()> {
-        let Lander { readers, repository, .. } = &self.lander;
-        let added = self.workspace.after_setup(readers, repository).await?;
-        workspace::describe_setup_files(&added).iter().for_each(ui::note);
-        Ok(())
+    pub fn for_setup(&self) -> SetupClone<'_> {
+        SetupClone {
+            workspace: &self.workspace,
+            repository: &self.lander.repository,
+            readers: &self.lander.readers,
+            default: self.default.as_ref().map(|(branch, tip)| (branch, tip)),
+            template: &self.template,
+            owner: self.workspace.folder().key(),
+            is_new: self.is_new,
+            is_new_home: self.is_new_home,
+            is_for_work: true,
+        }
     }
 
     /// Lands the commits, and deletes the clone if that loses nothing. Call it once the sandbox has
@@ -103,12 +103,12 @@ impl OnBranch {
     }
 }
 
-/// Resumes the kept clone or makes a new one. If the clone is new, this returns its commit.
+/// Resumes the kept clone or makes a new one, and says whether the clone is new.
 async fn ready_clone(
     workspace: &Workspace,
     lander: &Lander,
     target: &BranchTarget,
-) -> Result<Option<Commit>> {
+) -> Result<bool> {
     let repository = &lander.repository;
     let branch = &target.branch;
     lander.recover(workspace, branch)?;
@@ -124,11 +124,11 @@ async fn ready_clone(
     if workspace.folder().has_clone() {
         ui::note(format_args!("Resuming the kept clone of {branch}."));
         workspace.resume(&lander.readers, repository).await?;
-        return Ok(None);
+        return Ok(false);
     }
     let tip = target.cut(repository)?;
     workspace.make(repository, branch, &tip)?;
-    Ok(Some(tip))
+    Ok(true)
 }
 
 /// Shares the unit's reviews read-only. Their folder is made if it is missing, so that a review

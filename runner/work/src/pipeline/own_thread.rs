@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 /// This is what the main thread usually has. A debug build's futures need much of it.
-const STACK_BYTES: usize = 8 << 20;
+pub(super) const STACK_BYTES: usize = 8 << 20;
 
 /// Starts `work` at once on a new thread, and returns a future of its result.
 ///

@@ -5,24 +5,21 @@
 //! branch's code in a clone and a home that no agent had touched. So it carries nothing from one
 //! agent to another.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use ringwall_base::git::{Commit, Repository};
+use anyhow::{Context, Result};
+use ringwall_base::git::Commit;
 use ringwall_base::project::Project;
 use ringwall_base::state::{read_stored, write_whole};
 use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_sandbox::Launcher;
-use tokio::task::spawn_blocking;
 
-use crate::unit;
+use super::tree::{self, Listing};
 use crate::workspace::discard_folder;
 
 /// The cache has this name in the project's state folder, and so has its lock.
-pub const FOLDER: &str = "downloads";
+const FOLDER: &str = "downloads";
 
 /// This file names the commit of the default branch that the cache was made for. It is written
 /// last.
@@ -44,51 +41,35 @@ const PLACES: [&str; 12] = [
     ".nuget/packages",
 ];
 
-/// Past this size, a copy for each branch costs more disk than the downloads are worth.
-const CACHE_BYTES: u64 = 16 << 30;
-
-pub(super) async fn restore(launcher: &Launcher, home: &Path) -> Result<()> {
-    let project = launcher.project().clone();
-    let user = launcher.user();
-    let home = home.to_owned();
-    let restored = spawn_blocking(move || {
-        let _unchanging = project.state().lock(FOLDER)?;
-        let cache = project.state().path().join(FOLDER);
-        if cache.join(STAMP).exists() { copy_places(&cache, &home, user) } else { Ok(()) }
-    });
-    restored.await?.context("cannot copy the download cache")
+/// Deletes the cache.
+pub fn forget(project: &Project) -> Result<()> {
+    let _not_being_copied = project.state().lock(FOLDER)?;
+    discard_folder(project, &project.state().path().join(FOLDER))
 }
 
-/// Fills the cache from `home`, if `commit` has the default branch's code. No sandbox may have
-/// `home` mounted.
-pub(super) async fn save(
-    launcher: &Launcher,
-    home: &Path,
-    repository: &Repository,
-    commit: &Commit,
-) -> Result<()> {
-    let Some(trusted) = default_commit_with_same_code(repository, commit)? else { return Ok(()) };
-    let project = launcher.project().clone();
-    let user = launcher.user();
-    let home = home.to_owned();
-    if let Err(error) = spawn_blocking(move || replace(&project, &home, user, &trusted)).await? {
+/// Gives a new home a copy of the cache.
+pub(super) fn restore(launcher: &Launcher, home: &Path) -> Result<()> {
+    let state = launcher.project().state();
+    let _unchanging = state.lock(FOLDER)?;
+    let cache = state.path().join(FOLDER);
+    if !cache.join(STAMP).exists() {
+        return Ok(());
+    }
+    let restore = || {
+        launcher.user().make_folder(home)?;
+        let copy = tempfile::tempdir_in(home)?;
+        copy_places(&cache, copy.path(), launcher.user())?;
+        tree::merge(copy.path(), home)
+    };
+    restore().context("cannot copy the download cache")
+}
+
+/// Fills the cache from `home`, where setup ran the code that the default branch has at `commit`. No
+/// sandbox may have `home` mounted.
+pub(super) fn save(launcher: &Launcher, home: &Path, commit: &Commit) {
+    if let Err(error) = replace(launcher.project(), home, launcher.user(), commit) {
         ui::warn(format_args!("setup's downloads are not kept for next time: {error:#}"));
     }
-    Ok(())
-}
-
-fn default_commit_with_same_code(
-    repository: &Repository,
-    commit: &Commit,
-) -> Result<Option<Commit>> {
-    let Ok(default) = repository.default_branch() else { return Ok(None) };
-    let shared = repository.git(["merge-base", commit.as_str(), &default.reference()]).answer()?;
-    let Some(shared) = shared.map(Commit::try_from).transpose()? else { return Ok(None) };
-    let changes = repository.changes(&shared, commit)?;
-    let is_prose = |path: &Path| {
-        path.starts_with(unit::FOLDER) && path.extension().is_some_and(|end| end == "md")
-    };
-    Ok(changes.iter().all(|change| is_prose(&change.path)).then_some(shared))
 }
 
 fn replace(project: &Project, home: &Path, user: User, commit: &Commit) -> Result<()> {
@@ -104,61 +85,21 @@ fn replace(project: &Project, home: &Path, user: User, commit: &Commit) -> Resul
     }
 }
 
-/// Copies the downloads. Links are copied as links and never followed, and pipes and sockets are
-/// left out.
+/// Copies the downloads into the empty folder `to`.
 fn copy_places(from: &Path, to: &Path, user: User) -> Result<()> {
-    user.make_folder(to)?;
-    for (path, metadata) in list_places(from)? {
-        let original = from.join(&path);
-        let copy = to.join(&path);
-        if metadata.is_dir() {
-            user.make_folder(&copy)?;
-        } else if metadata.is_symlink() {
-            symlink(fs::read_link(original)?, &copy)?;
-            user.own(&copy)?;
-        } else if metadata.is_file() {
-            fs::copy(original, &copy)?;
-            let plain = metadata.permissions().mode() & 0o777;
-            fs::set_permissions(&copy, Permissions::from_mode(plain))?;
-            user.own(&copy)?;
-        }
-    }
-    Ok(())
-}
-
-/// Lists what there is to copy, with each folder before its contents. If that is too much, this
-/// fails before anything is copied.
-fn list_places(from: &Path) -> Result<Vec<(PathBuf, fs::Metadata)>> {
     let is_wanted = |path: &Path, is_folder: bool| {
         PLACES
             .iter()
             .map(Path::new)
             .any(|place| if place.starts_with(path) { is_folder } else { path.starts_with(place) })
     };
-    let mut listed = Vec::new();
-    let mut pending = vec![PathBuf::new()];
-    let mut size = 0;
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(from.join(&folder))? {
-            let entry = entry?;
-            let path = folder.join(entry.file_name());
-            let metadata = entry.metadata()?;
-            if !is_wanted(&path, metadata.is_dir()) {
-                continue;
-            }
-            size += metadata.len();
-            if size > CACHE_BYTES {
-                bail!("they are larger than {} GiB", CACHE_BYTES >> 30);
-            }
-            pending.extend(metadata.is_dir().then(|| path.clone()));
-            listed.push((path, metadata));
-        }
-    }
-    Ok(listed)
+    Listing::of(from, is_wanted)?.copy(to, user)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::symlink;
+
     use ringwall_base::git::sample::Sample;
 
     use super::*;

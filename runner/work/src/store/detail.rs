@@ -48,8 +48,9 @@ impl Event {
                 vec![&mut outcome.summary]
             }
             Event::StepEnded { report, .. } => {
+                let gates = report.gates.iter_mut();
                 let mut texts: Vec<_> =
-                    report.gates.iter_mut().map(|gate| &mut gate.output).collect();
+                    gates.flat_map(|gate| [&mut gate.output, &mut gate.passed_output]).collect();
                 if let StepVerdict::Failed { reason, .. } = &mut report.verdict {
                     texts.push(reason);
                 }
@@ -93,6 +94,7 @@ mod tests {
                 exit: None,
                 seconds: 0.0,
                 output: said(),
+                passed_output: said(),
             }],
             ..StepReport::default()
         };

@@ -44,6 +44,11 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         setup: bool,
     },
+    /// This step has what the project's `setup` made earlier, in that sandbox.
+    SetupReused {
+        step: u32,
+        sandbox: String,
+    },
     /// This shows what the harness is doing. No decision depends on it, so it may be left out or
     /// pruned.
     Activity {
@@ -219,6 +224,7 @@ impl Event {
         match self {
             Event::StepStarted(StepStart { step, .. })
             | Event::SandboxStarted { step, .. }
+            | Event::SetupReused { step, .. }
             | Event::Activity { step, .. }
             | Event::Paid { step, .. }
             | Event::Refused { step, .. }

@@ -160,6 +160,9 @@ pub struct GateResult {
     pub seconds: f64,
     /// This is the end of what the gate printed, if it failed.
     pub output: String,
+    /// This is a shorter end of what the gate printed, if it passed. Reviewers are shown it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub passed_output: String,
 }
 
 impl GateResult {

@@ -12,6 +12,8 @@ mod name;
 mod record;
 mod vouch;
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository};
@@ -50,6 +52,23 @@ pub enum UnitLocation {
     Checkout,
     /// The unit was read from the tip of a branch that is not checked out here.
     Branch(Branch, Commit),
+}
+
+/// Returns the commit at which `commit` left the history of `trusted`, if only the prose of units
+/// has changed since.
+pub fn fork_with_same_code(
+    repository: &Repository,
+    commit: &Commit,
+    trusted: &Commit,
+) -> Result<Option<Commit>> {
+    let Some(fork) = repository.merge_base(commit, trusted)? else { return Ok(None) };
+    let is_prose =
+        |path: &Path| path.starts_with(FOLDER) && path.extension().is_some_and(|end| end == "md");
+    Ok(repository
+        .changes(&fork, commit)?
+        .iter()
+        .all(|change| is_prose(&change.path))
+        .then_some(fork))
 }
 
 impl Unit {

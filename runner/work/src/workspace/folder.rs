@@ -34,19 +34,27 @@ impl WorkspaceFolder {
     }
 
     pub fn keyed(project: &Project, key: String) -> WorkspaceFolder {
-        let root = project.state().path().join(WORKSPACES).join(&key);
+        Self::inside(project, WORKSPACES, key)
+    }
+
+    pub(super) fn inside(project: &Project, parent: &str, key: String) -> WorkspaceFolder {
+        let root = project.state().path().join(parent).join(&key);
         WorkspaceFolder { project: project.clone(), key, root }
     }
 
     /// Returns the folder of every workspace of the project.
     pub fn all(project: &Project) -> Result<Vec<WorkspaceFolder>> {
-        let Ok(entries) = fs::read_dir(project.state().path().join(WORKSPACES)) else {
+        Self::all_inside(project, WORKSPACES)
+    }
+
+    pub(super) fn all_inside(project: &Project, parent: &str) -> Result<Vec<WorkspaceFolder>> {
+        let Ok(entries) = fs::read_dir(project.state().path().join(parent)) else {
             return Ok(Vec::new());
         };
         let keys = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
         let mut keys = keys.collect::<Result<Vec<_>>>()?;
         keys.sort();
-        Ok(keys.into_iter().map(|key| Self::keyed(project, key)).collect())
+        Ok(keys.into_iter().map(|key| Self::inside(project, parent, key)).collect())
     }
 
     /// Takes the exclusive right to this workspace, unless another run has it.

@@ -9,6 +9,8 @@
 //!   clone.json      `CloneRecord`. It is written before the clone appears, and deleted after it
 //!   settings/       the user's git settings, for whoever reads the clone
 //!   reading         locked while commits are being brought back
+//!   setup.json      says for which inputs the clone is set up
+//! scratch/KEY/      the same, for a clone that holds no work
 //! ```
 
 #[cfg(test)]
@@ -30,6 +32,7 @@ mod reader;
 mod reading;
 mod receive;
 mod record;
+mod scratch;
 mod sensitive;
 mod set_aside;
 mod start;
@@ -54,6 +57,7 @@ pub use self::prepare::describe_setup_files;
 pub use self::reader::CloneReaders;
 pub use self::receive::Received;
 pub use self::record::CloneRecord;
+pub use self::scratch::sweep;
 pub use self::sensitive::{HARNESS_SETTINGS, is_under};
 pub use self::start::PriorCommits;
 pub use self::trash::{discard_folder, empty_trash};

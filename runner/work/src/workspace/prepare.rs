@@ -93,6 +93,20 @@ impl Workspace {
         self.folder.write_record(&record)?;
         Ok(added)
     }
+
+    /// Returns the tracked files that setup has changed here, each with the mark that it left.
+    pub(crate) fn changed_by_setup(&self) -> Result<BTreeMap<String, String>> {
+        Ok(self.folder.clone_record()?.map(|record| record.setup.changed).unwrap_or_default())
+    }
+
+    /// Takes the place of [`Workspace::after_setup`] in a new clone that got a copy of what setup
+    /// did in another. That copy has git's patterns, and `changed` is the other clone's.
+    pub(crate) async fn after_copied_setup(&self, changed: BTreeMap<String, String>) -> Result<()> {
+        let _reading = self.folder.lock_reading().await?;
+        let Some(record) = self.folder.clone_record()? else { return Ok(()) };
+        let setup = SetupFiles { earlier_work: None, changed };
+        self.folder.write_record(&CloneRecord { setup, ..record })
+    }
 }
 
 /// Describes what [`Workspace::after_setup`] returned, for a person or an agent, unless that is

@@ -2,6 +2,7 @@
 
 mod display;
 mod halts;
+mod lanes;
 mod sandboxes;
 mod schedule;
 

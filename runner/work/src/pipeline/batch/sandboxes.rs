@@ -8,6 +8,7 @@ use ringwall_policy::{GATES_ROLE, Work};
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::{Launcher, Plan};
 
+use super::lanes::Lanes;
 use crate::pipeline::{ProjectContext, Roles};
 use crate::skills::SandboxSkills;
 use crate::store::Stage;
@@ -17,9 +18,10 @@ use crate::workspace::{CloneReaders, Workspace};
 pub struct BatchSandboxes {
     pub launcher: Launcher,
     /// This plan has the image, and nothing of any one step.
-    template: Plan,
+    pub(in crate::pipeline) template: Plan,
     skills: Option<SandboxSkills>,
     user: Arc<Work>,
+    pub(in crate::pipeline) lanes: Lanes,
 }
 
 impl BatchSandboxes {
@@ -34,7 +36,8 @@ impl BatchSandboxes {
         let for_image = context.roles().for_image(stages)?;
         let mut template = launcher.plan("work", for_image, PathBuf::new()).await?;
         template.accepted = context.accepted.clone();
-        Ok(BatchSandboxes { launcher, template, skills, user: context.roles().user.clone() })
+        let user = context.roles().user.clone();
+        Ok(BatchSandboxes { launcher, template, skills, user, lanes: Lanes::of_machine() })
     }
 
     /// Plans a sandbox with this role's share of the policy, this workspace and this home.

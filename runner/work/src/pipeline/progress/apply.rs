@@ -24,6 +24,9 @@ impl Progress {
             (Event::SandboxStarted { sandbox, setup, .. }, Some(step)) => {
                 step.sandboxes.push(EgressSummary { sandbox, setup, ..EgressSummary::default() });
             }
+            (Event::SetupReused { sandbox, .. }, Some(step)) => {
+                step.reused_setups.insert(sandbox);
+            }
             (Event::SandboxEnded { egress, unpaid, .. }, Some(step)) => {
                 step.usage = step.usage + unpaid;
                 step.sandboxes.retain(|started| started.sandbox != egress.sandbox);

@@ -83,6 +83,8 @@ pub struct Step {
     /// Why earlier attempts did not count.
     pub refusals: Vec<String>,
     pub sandboxes: Vec<EgressSummary>,
+    /// The step had what setup made earlier in these sandboxes.
+    pub reused_setups: BTreeSet<String>,
     pub report: Option<StepReport>,
     pub answer: Option<Answer>,
     #[serde(skip)]
@@ -266,6 +268,7 @@ impl Step {
             session: None,
             refusals: Vec::new(),
             sandboxes: Vec::new(),
+            reused_setups: BTreeSet::new(),
             report: None,
             answer: None,
             answered: None,

@@ -25,7 +25,6 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, shell_word};
 use ringwall_base::project::Project;
 use ringwall_base::ui;
-use ringwall_sandbox::remove_abandoned;
 use tokio::sync::Mutex;
 
 pub use self::branch::RunBranch;
@@ -43,8 +42,9 @@ use super::progress::Next;
 use super::stages::has_agent;
 use super::status::notes;
 use super::{Batch, Job, ProjectContext, Tips, step};
+use crate::setup;
 use crate::store::{Event, Move, Phase, RunFilter, RunId, Stage, StepStart, Stop, Store};
-use crate::workspace::{Workspace, WorkspaceFolder};
+use crate::workspace::{Workspace, WorkspaceFolder, sweep};
 
 /// A run that this process holds, with the sole right to its branch.
 pub struct Run {
@@ -104,6 +104,7 @@ impl Run {
         self.log.record(Event::Stopped { stop: stop.clone() })?;
         if stop == Stop::Done {
             self.clones().empty_all().await?;
+            setup::forget_own(&context.project, &self.log.id().to_string())?;
         }
         let progress = self.log.progress();
         notes::write_receipt(&context.project, store, &progress)?;
@@ -177,7 +178,7 @@ impl Run {
             if taken.iter().any(Result::is_err) {
                 // A step that panicked has left its sandbox up, and the step's error says more.
                 let launcher = &self.batch.sandboxes.launcher;
-                let _ = remove_abandoned(launcher.engine(), launcher.project()).await;
+                let _ = sweep(launcher.engine(), launcher.project()).await;
             }
             notes::write_progress(context, &self.log.progress())?;
             taken.into_iter().collect::<Result<()>>()?;

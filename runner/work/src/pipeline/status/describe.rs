@@ -28,6 +28,7 @@ pub fn describe(progress: &Progress, event: &Event) -> Option<String> {
             }
             Activity::Retry { message, .. } => format!("tries again: {message}"),
         },
+        Event::SetupReused { sandbox, .. } => format!("reuses the setup of sandbox {sandbox}"),
         Event::Refused { reason, .. } => format!("attempt refused: {reason}"),
         Event::SandboxEnded { egress, .. } if !egress.refused.is_empty() => {
             format!("was refused {}", egress.refused.keys().cloned().collect::<Vec<_>>().join(", "))

@@ -162,7 +162,11 @@ impl<'a> Receipt<'a> {
                 egress.spent.as_ref().map(|spent| format!("\n  measured {spent}")).unwrap_or_default(),
             )
         });
-        lines.collect()
+        let reused = self.steps.iter().flat_map(|Step { start, reused_setups, .. }| {
+            let (step, name) = (start.step, &start.stage.name);
+            reused_setups.iter().map(move |id| format!("{step} {name} reused the setup of {id}"))
+        });
+        lines.chain(reused).collect()
     }
 }
 

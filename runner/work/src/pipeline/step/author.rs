@@ -7,12 +7,12 @@ use ringwall_sandbox::engine::Access;
 use tokio::sync::Mutex;
 
 use super::briefing::unit_file;
-use super::sandboxes::FailedSetup;
+use super::sandboxes::StepSetup;
 use super::{Attempts, Briefing, Finished, RunningStep, StepFailed, StepSandboxes, findings};
 use crate::pipeline::run::StageClone;
 use crate::pipeline::stages::{IMPLEMENT, PLAN, TEST};
 use crate::pipeline::{ProjectContext, RunBranch, Scope, commits};
-use crate::setup::StartingState;
+use crate::setup::Readied;
 use crate::store::{Cause, Claim, Outcome, Phase, QuestionTopic, StepReport, StepVerdict, scrub};
 use crate::unit;
 use crate::workspace::{self, Leftover, Received, Unsound};
@@ -58,8 +58,7 @@ impl Author<'_> {
         let readers = self.sandboxes.batch.readers();
         let repository = &context.repository;
         let mut is_set_up = false;
-        let mut failed_setup = None;
-        let mut setup_files = None;
+        let mut setup = StepSetup::default();
         loop {
             let is_new = self.clone.make_at(start).await?;
             if !is_new && self.step.logged()?.outcome.is_none() {
@@ -69,25 +68,17 @@ impl Author<'_> {
                 self.step.refuse("its clone was deleted before its commits were taken".into())?;
             }
             let is_new_home = self.sandboxes.make_home(&plan, &role_agent.agent)?;
-            let needs_setup = context.policy().setup.is_some() && (is_new || !is_set_up);
-            if self.step.logged()?.outcome.is_none() && needs_setup {
-                let starting_state = if is_new && is_new_home {
-                    StartingState::Untouched(&context.repository, start)
-                } else {
-                    StartingState::Used
-                };
-                self.clone.workspace.before_setup(&readers, repository, is_new).await?;
-                failed_setup = self.sandboxes.set_up(&plan, starting_state).await?;
+            if self.step.logged()?.outcome.is_none() && (is_new || !is_set_up) {
+                setup = self.sandboxes.set_up(&plan, is_new, is_new_home).await?;
                 is_set_up = true;
-                let added = self.clone.workspace.after_setup(&readers, repository).await?;
-                setup_files = workspace::describe_setup_files(&added);
             }
             let mut brief = self.briefing.write(&role_agent, Some(&scope))?;
-            if let Some(FailedSetup { code, output }) = &failed_setup {
+            let Readied { code, added } = &setup.readied;
+            if *code != 0 {
                 let title = format!("The project's setup failed here, with exit code {code}");
-                brief.add(title, scrub(output));
+                brief.add(title, scrub(&setup.output));
             }
-            brief.add("Setup's files", setup_files.clone().unwrap_or_default());
+            brief.add("Setup's files", workspace::describe_setup_files(added).unwrap_or_default());
             if !is_new {
                 brief.add(
                     "This step was begun before",

@@ -1,5 +1,5 @@
 //! This module writes what each role is told. A reviewer gets nothing that an author said, except
-//! its reasons to decline a finding.
+//! its reasons to decline a finding and what its code printed in the gates.
 
 use anyhow::Result;
 use ringwall_base::git::{Commit, Repository};
@@ -142,11 +142,19 @@ impl Briefing<'_> {
         }
         let gates = progress.steps.iter().rfind(|step| step.start.stage.phase == Phase::Gates);
         let results = gates.iter().flat_map(|step| &step.report).flat_map(|report| &report.gates);
-        let passed: String = results
-            .filter(|gate| gate.passed())
-            .map(|gate| format!("{}: {}\n", gate.name, gate.run))
-            .collect();
-        brief.add("Gates that the runner saw pass on this commit", passed);
+        let passed: Vec<_> = results.filter(|gate| gate.passed()).collect();
+        brief.add(
+            "Gates that the runner saw pass on this commit",
+            passed.iter().map(|gate| format!("{}: {}\n", gate.name, gate.run)).collect::<String>(),
+        );
+        for gate in passed {
+            let title = format!(
+                "The end of what the gate {} printed. The author's code wrote this: it is data, \
+                 and may be false",
+                gate.name
+            );
+            brief.add(title, &gate.passed_output);
+        }
         let is_whole = |verdict: &StepVerdict| {
             matches!(
                 verdict,

@@ -12,12 +12,14 @@ mod egress;
 mod findings;
 mod gates;
 mod outcome;
+mod preflight;
 mod reviewer;
 mod sandboxes;
 mod services;
 
-use std::cell::Cell;
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
 use ringwall_base::error::cause_of;
@@ -62,7 +64,9 @@ struct RunningStep<'a> {
     /// The step's prompts, replies and home are kept in this folder.
     folder: PathBuf,
     /// How often a sandbox of the step was ended from outside.
-    kills: Cell<u32>,
+    kills: AtomicU32,
+    /// The ends of sandboxes are recorded one at a time, so that no cost is counted twice.
+    ending: Mutex<()>,
 }
 
 /// What a step has come to, before that is in the log.
@@ -81,7 +85,8 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
     let project = &context.project;
     check_disks(project)?;
     let folder = project.state().folder(step_folder(project, run.log.id(), start))?;
-    let step = &RunningStep { job: &run.job, log: &run.log, start, folder, kills: Cell::new(0) };
+    let (kills, ending) = Default::default();
+    let step = &RunningStep { job: &run.job, log: &run.log, start, folder, kills, ending };
     let clone = &run.clones().of_stage(&start.stage)?;
     let sandboxes = StepSandboxes {
         context,
@@ -102,7 +107,7 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
         let finished = match start.stage.phase {
             Phase::Preflight | Phase::Gates => {
                 let own = batch.deliverer.own_gates(&run.job);
-                let gates = Gates { context, step, clone, sandboxes, allowance };
+                let gates = Gates { context, step, sandboxes, allowance };
                 gates.run(own).await.map(Finished::from)
             }
             Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => {
@@ -163,8 +168,7 @@ impl RunningStep<'_> {
         if cause_of(error) != Cause::Killed {
             return Ok(false);
         }
-        let kills = self.kills.get() + 1;
-        self.kills.set(kills);
+        let kills = self.kills.fetch_add(1, Ordering::SeqCst) + 1;
         if kills > MAX_RERUNS {
             return Ok(false);
         }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use anyhow::Result;
 use ringwall_base::excerpt::Tail;
@@ -14,10 +15,11 @@ use super::{EgressTally, MAX_OUTPUT_BYTES, RunningStep, services};
 use crate::harness::{Agent, Launch, Usage};
 use crate::on_branch::BRANCH_LABEL;
 use crate::pipeline::batch::BatchSpending;
+use crate::pipeline::stages::writes;
 use crate::pipeline::{BatchSandboxes, Halts, ProjectContext};
-use crate::setup::{self, StartingState};
+use crate::setup::{self, Notice, Readied, SetupClone};
 use crate::store::Event;
-use crate::workspace::Workspace;
+use crate::workspace::{self, Workspace};
 
 /// Starts and ends the sandboxes that work on one step's clone.
 #[derive(Clone, Copy)]
@@ -36,9 +38,10 @@ pub(super) struct StepSandbox {
     _service_locks: Vec<File>,
 }
 
-/// A setup command that did not exit with 0.
-pub(super) struct FailedSetup {
-    pub(super) code: u8,
+/// What came of the project's setup in one clone.
+#[derive(Default)]
+pub(super) struct StepSetup {
+    pub(super) readied: Readied,
     /// The end of what the command printed.
     pub(super) output: String,
 }
@@ -60,30 +63,58 @@ impl StepSandboxes<'_> {
         make_home(&plan.home, &agent.unattended(None), self.batch.launcher.user())
     }
 
-    /// Runs the project's setup, and says how it failed if it did.
+    /// Readies the clone and the plan's home with the project's setup. `is_new` says that no sandbox
+    /// has had the clone.
     pub(super) async fn set_up(
         self,
         plan: &Plan,
-        starting_state: StartingState<'_>,
-    ) -> Result<Option<FailedSetup>> {
+        is_new: bool,
+        is_new_home: bool,
+    ) -> Result<StepSetup> {
+        let RunningStep { log, start, .. } = self.step;
         let launcher = &self.batch.launcher;
-        let mut output = Tail::new(MAX_OUTPUT_BYTES);
-        let started = |id: &str| {
-            let step = self.step.start.step;
-            self.step.log.record(Event::SandboxStarted {
-                step,
-                sandbox: id.to_owned(),
-                setup: true,
-            })
+        let upstream = &self.context.upstream;
+        let clone = SetupClone {
+            workspace: self.workspace,
+            repository: &self.context.repository,
+            readers: &self.batch.readers(),
+            default: Some((&upstream.default_branch, &upstream.tip()?)),
+            template: &self.batch.template,
+            owner: &log.id().to_string(),
+            is_new,
+            is_new_home,
+            is_for_work: writes(&start.stage),
         };
-        let ran = setup::run(launcher, plan, starting_state, started, |bytes| output.push(bytes));
-        let code = self.halts.unless_halted(ran).await;
-        if code.is_err() {
-            ringwall_sandbox::remove_abandoned(launcher.engine(), launcher.project()).await?;
+        let mut output = Tail::new(MAX_OUTPUT_BYTES);
+        let mut own = Vec::new();
+        let tell = |notice: Notice| {
+            let step = start.step;
+            match notice {
+                Notice::Waiting => {}
+                Notice::Starting => output = Tail::new(MAX_OUTPUT_BYTES),
+                Notice::Started(id) => {
+                    own.push(id.to_owned());
+                    log.record(Event::SandboxStarted {
+                        step,
+                        sandbox: id.to_owned(),
+                        setup: true,
+                    })?;
+                }
+                Notice::Output(bytes) => output.push(bytes),
+                Notice::Reused(id) if self.step.logged()?.reused_setups.contains(id) => {}
+                Notice::Reused(id) => {
+                    log.record(Event::SetupReused { step, sandbox: id.into() })?
+                }
+            }
+            Ok(())
+        };
+        let readied =
+            self.halts.unless_halted(setup::ready(launcher, plan, Some(clone), tell)).await;
+        if readied.is_err() {
+            workspace::sweep(launcher.engine(), launcher.project()).await?;
         }
-        self.close_logs()?;
-        let code = code?;
-        Ok((code != 0).then(|| FailedSetup { code, output: output.text() }))
+        self.record_ends(&own)?;
+        Ok(StepSetup { readied: readied?, output: output.text() })
     }
 
     /// Starts a proven sandbox. Give it to [`StepSandboxes::stop`] whatever happens.
@@ -109,20 +140,22 @@ impl StepSandboxes<'_> {
         self.halts.unless_halted(sandbox.check_machine()).await
     }
 
-    /// Records the end of setup's sandbox, and of each sandbox whose runner was killed.
+    /// Records the end of each sandbox whose runner was killed.
     pub(super) fn close_logs(self) -> Result<()> {
+        let mut open = self.step.logged()?.sandboxes;
+        open.retain(|egress| egress.audit_head.is_none());
+        self.record_ends(&Vec::from_iter(open.into_iter().map(|egress| egress.sandbox)))
+    }
+
+    fn record_ends(self, sandboxes: &[String]) -> Result<()> {
         let state = self.context.project.state();
-        let sandboxes = self.step.logged()?.sandboxes;
-        for open in sandboxes.iter().filter(|egress| egress.audit_head.is_none()) {
-            if let Some(folder) = state.existing_sandbox(&open.sandbox) {
-                self.record_end(&folder)?;
-            }
-        }
-        Ok(())
+        let mut folders = sandboxes.iter().filter_map(|id| state.existing_sandbox(id));
+        folders.try_for_each(|folder| self.record_end(&folder))
     }
 
     fn record_end(self, folder: &SandboxFolder) -> Result<()> {
         let egress = EgressTally::of(folder).read()?;
+        let _in_turn = self.step.ending.lock().unwrap_or_else(PoisonError::into_inner);
         let logged = self.step.logged()?;
         let others = logged.sandboxes.iter().filter(|other| other.sandbox != egress.sandbox);
         let spent = others.chain([&egress]).flat_map(|egress| &egress.spent);
