@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use ringwall_lab::{Program, Project, wait_until};
+use ringwall_lab::{Program, Project};
 
 use crate::Size;
 use crate::table::Better::Less;
@@ -22,7 +22,7 @@ pub(crate) fn time_ringwall(project: &Project, line: &str) -> f64 {
 
 /// Waits for whatever a command has left to be removed, which would slow the next measurement.
 pub(crate) fn settle(project: &Project) {
-    wait_until("the removal of the sandboxes", || project.engine_is_clear());
+    assert!(project.engine_is_clear());
 }
 
 pub(crate) fn milliseconds(program: Program) -> f64 {

@@ -37,6 +37,7 @@ pub mod reply;
 mod rig;
 mod serve;
 mod site;
+mod small_disk;
 mod wait;
 
 pub use api::{Answer, Api, Call};
@@ -60,4 +61,5 @@ pub use project::{Compose, Project};
 pub use rig::{Agent, Rig};
 pub use serve::{Request, Stream};
 pub use site::{PYTHON, Site};
+pub use small_disk::SmallDisk;
 pub use wait::{PATIENCE, wait_for, wait_until};

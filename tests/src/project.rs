@@ -7,6 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use ringwall_protocol::audit::{self, Record};
 use tempfile::TempDir;
@@ -15,7 +17,7 @@ use toml_edit::{table, value};
 use crate::hosts::CA_FILE;
 use crate::installation::Installation;
 use crate::network::Network;
-use crate::{Container, Hosts, Program, docker, engine_api, engine_variable, image};
+use crate::{Container, Hosts, PATIENCE, Program, docker, engine_api, engine_variable, image};
 
 const GIT_CONFIG: &str = include_str!("gitconfig");
 
@@ -241,17 +243,60 @@ impl Project {
     /// Lists the project's containers, whether they run or not.
     pub fn containers(&self) -> Vec<Container> {
         assert!(!self.uses_stand_in(), "a stand-in makes no containers, so this shows nothing");
+        self.wait_for_sweepers();
         self.network.containers().into_iter().map(Container).collect()
     }
 
-    /// Tells whether the engine has no container or volume of the project's.
+    /// Tells whether the engine has no container or volume of the project's, once it has had time to
+    /// remove those that remove themselves.
     pub fn engine_is_clear(&self) -> bool {
-        self.network.containers().is_empty() && self.network.volumes().is_empty()
+        let deadline = Instant::now() + PATIENCE;
+        while !(self.volumes().is_empty() && self.network.containers().is_empty()) {
+            if Instant::now() > deadline {
+                return false;
+            }
+            thread::sleep(Duration::from_millis(50));
+        }
+        true
     }
 
     /// Lists the names of the project's volumes.
     pub fn volumes(&self) -> Vec<String> {
+        self.wait_for_sweepers();
         self.network.volumes()
+    }
+
+    /// Waits for the removals that commands have left running behind them.
+    pub fn wait_for_sweepers(&self) {
+        let states = fs::read_dir(self.home.join(".local/state/ringwall/projects"));
+        for state in states.into_iter().flatten().flatten() {
+            if let Ok(lock) = fs::File::open(state.path().join("locks/sweep")) {
+                let deadline = Instant::now() + PATIENCE;
+                while lock.try_lock().is_err() && Instant::now() < deadline {
+                    thread::sleep(Duration::from_millis(10));
+                }
+            }
+        }
+    }
+
+    /// Gives the folder in which Ringwall stores the user's one project.
+    pub fn state(&self) -> PathBuf {
+        let mut all = fs::read_dir(self.home.join(".local/state/ringwall/projects")).unwrap();
+        all.next().unwrap().unwrap().path()
+    }
+
+    /// Counts the sandboxes that have been started for the project's `setup`.
+    pub fn setups(&self) -> usize {
+        let sandboxes = fs::read_dir(self.state().join("sandboxes")).into_iter().flatten();
+        let records =
+            sandboxes.map(|folder| self.read(folder.unwrap().path().join("sandbox.json")));
+        records.filter(|record| record.contains(r#""purpose": "setup""#)).count()
+    }
+
+    /// Lists the stored results of setup.
+    pub fn setup_results(&self) -> Vec<PathBuf> {
+        let results = fs::read_dir(self.state().join("setups/results")).into_iter().flatten();
+        results.map(|result| result.unwrap().path()).collect()
     }
 
     /// Lists the live audit log of each sandbox so far.
@@ -266,5 +311,12 @@ impl Project {
         let mut records: Vec<Record> = logs.lines().flat_map(serde_json::from_str).collect();
         records.sort_by_key(|record| record.time);
         records
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        // A sweeper would write to the home while that is being deleted.
+        self.wait_for_sweepers();
     }
 }

@@ -16,6 +16,7 @@ pub mod removal;
 pub mod sha256;
 pub mod small_file;
 pub mod state;
+pub mod sweeper;
 pub mod text;
 pub mod ui;
 pub mod user;

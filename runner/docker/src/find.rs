@@ -14,7 +14,7 @@ use crate::instance::{ContainerIds, DockerInstance};
 use crate::labels;
 
 /// The proxy needs a moment to write out its last records.
-const PROXY_GRACE: Duration = Duration::from_secs(10);
+pub(crate) const PROXY_GRACE: Duration = Duration::from_secs(10);
 
 /// The engine finishes calls whose caller has gone, so a container can appear after the listing.
 /// Its volume then cannot be removed, and the next try finds it.

@@ -3,6 +3,7 @@
 mod client;
 pub mod containers;
 mod copies;
+mod end;
 mod find;
 pub mod image;
 mod instance;
@@ -22,8 +23,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use futures_util::future::try_join_all;
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
+use ringwall_base::state::SandboxFolder;
 use ringwall_policy::Policy;
 use ringwall_sandbox::engine::{
     Description, Engine, Fault, Feature, Found, Instance, Offline, OfflineDescription, Streams,
@@ -31,7 +34,7 @@ use ringwall_sandbox::engine::{
 use ringwall_sandbox::secrets::Secrets;
 use tokio::sync::OnceCell;
 
-use self::client::Client;
+use self::client::{Client, ListedContainer};
 pub use self::client::{Container, Features, Info, Mount, Network};
 use self::containers::Containers;
 use self::image::Builder;
@@ -42,6 +45,8 @@ use self::offline::OfflineContainer;
 pub struct Docker {
     client: OnceCell<Client>,
     appliance: Mutex<Option<Appliance>>,
+    /// These sandboxes can write nothing any more, and wait to be removed.
+    ended: Mutex<BTreeSet<String>>,
 }
 
 /// What the wall and the proxy run on.
@@ -160,19 +165,35 @@ impl Engine for Docker {
         find::busy_projects(self.client().await?).await
     }
 
+    async fn end(&self, project: &Project, folder: &SandboxFolder) -> Result<()> {
+        end::end(self.client().await?, project, folder).await?;
+        self.ended.lock().unwrap_or_else(PoisonError::into_inner).insert(folder.id().to_owned());
+        Ok(())
+    }
+
     async fn remove(&self, project: &Project, sandbox: &str) -> Result<()> {
         find::remove(self.client().await?, project, sandbox).await
     }
 
     async fn remove_labelled(&self, label: &str, value: &str) -> Result<()> {
         let client = self.client().await?;
-        for container in client.containers(&[(label, value)]).await? {
-            client.remove(&container.id).await?;
-        }
-        Ok(())
+        let mut containers = client.containers(&[(label, value)]).await?;
+        containers.retain(|ListedContainer { labels, running, .. }| {
+            let ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
+            !labels.get(labels::SANDBOX).is_some_and(|sandbox| ended.contains(sandbox))
+                && !(*running
+                    && labels.get(labels::PART).is_some_and(|part| part == offline::READ_ONLY))
+        });
+        try_join_all(containers.iter().map(|container| client.remove(&container.id)))
+            .await
+            .map(drop)
     }
 
     async fn clean_up(&self, project: &Project) -> Result<()> {
         network::remove_if_idle(self.client().await?, project).await
+    }
+
+    async fn prune_images(&self) -> Result<Vec<String>> {
+        image::prune(self.client().await?).await
     }
 }

@@ -13,15 +13,21 @@ use ringwall_sandbox::paths::INIT;
 use tokio::sync::Mutex;
 
 use crate::client::{self, Client, Container, ContainerId, Mount, Network, strings};
+use crate::labels;
 use crate::resumable::Resumable;
 
 /// A command is run this often in all, if the connection to the engine is cut each time.
 const TRIES: u32 = 3;
 
+/// A container that can write no share is labelled as this part. It ends with its input, and then
+/// removes itself, so nothing need wait for that.
+pub(crate) const READ_ONLY: &str = "read-only";
+
 pub(crate) struct OfflineContainer {
     client: Client,
     name_prefix: String,
     container: Container,
+    can_write: bool,
     /// The container is started for the first command, and again after a cut connection.
     started: Mutex<Option<Started>>,
 }
@@ -37,6 +43,7 @@ impl OfflineContainer {
     pub(crate) fn new(client: &Client, description: OfflineDescription, init: &Path) -> Self {
         let mut mounts: Vec<_> = description.shares.iter().map(Mount::from).collect();
         mounts.extend([Mount::bind(init, INIT, Access::Read), Mount::tmpfs("/tmp", "mode=1777")]);
+        let can_write = description.shares.iter().any(|share| share.access == Access::Write);
         let container = Container {
             image: description.image,
             // Having no network does not stop a vsock. Init's filter does.
@@ -44,7 +51,11 @@ impl OfflineContainer {
             user: Some(description.user.to_string()),
             env: ["HOME", "TMPDIR"].map(|name| (name.into(), "/tmp".into())).into(),
             working_dir: Some("/".to_owned()),
-            labels: description.labels,
+            labels: labels::of_part(
+                &description.labels,
+                if can_write { "offline" } else { READ_ONLY },
+            ),
+            removes_itself: true,
             mounts,
             network: Network::Disabled,
             limits: Some(description.limits),
@@ -55,6 +66,7 @@ impl OfflineContainer {
             client: client.clone(),
             name_prefix: format!("ringwall-{}-read", description.project.key()),
             container,
+            can_write,
             started: Mutex::default(),
         }
     }
@@ -120,9 +132,12 @@ impl Offline for OfflineContainer {
     }
 
     async fn stop(self: Box<Self>) -> Result<()> {
-        match self.started.into_inner() {
-            Some(started) => self.client.remove(&started.id).await,
-            None => Ok(()),
+        let Some(Started { id, lifeline: _ends_it }) = self.started.into_inner() else {
+            return Ok(());
+        };
+        match self.can_write {
+            true => self.client.remove(&id).await,
+            false => Ok(()),
         }
     }
 }

@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::state::SandboxFolder;
+use ringwall_base::sweeper;
 
 use crate::engine::{Engine, Found};
 use crate::{Live, audit};
@@ -44,18 +45,50 @@ pub async fn chosen(engine: &dyn Engine, project: &Project, id: Option<&str>) ->
     Ok(found)
 }
 
-/// Removes this project's sandboxes whose runner has died. Success means that none of them runs.
+/// Removes this project's sandboxes that no runner has any more. Success means that none of them runs.
 pub async fn remove_abandoned(engine: &dyn Engine, project: &Project) -> Result<()> {
+    remove_unclaimed(engine, project, remains(engine, project).await?).await
+}
+
+/// Does what [`remove_abandoned`] does, but leaves to the sweeper those that have ended.
+pub(crate) async fn end_abandoned(engine: &dyn Engine, project: &Project) -> Result<()> {
+    let mut folders = remains(engine, project).await?;
+    folders.retain(|folder| !(has_ended(folder) && sweeper::leave(project)));
+    remove_unclaimed(engine, project, folders).await
+}
+
+async fn remains(engine: &dyn Engine, project: &Project) -> Result<Vec<SandboxFolder>> {
     let ids = engine.remains(project).await?;
     // A sandbox with no folder here is another user's, and Compose's has no runner to outlive.
     let folders = ids.iter().filter_map(|id| project.state().existing_sandbox(id));
-    let removals = folders.filter(|folder| !folder.is_compose()).map(|folder| async move {
+    Ok(folders.filter(|folder| !folder.is_compose()).collect())
+}
+
+async fn remove_unclaimed(
+    engine: &dyn Engine,
+    project: &Project,
+    folders: Vec<SandboxFolder>,
+) -> Result<()> {
+    let removals = folders.into_iter().map(|folder| async move {
         match folder.claim()? {
             Some(_lock) => remove(engine, project, &folder).await,
             None => Ok(()),
         }
     });
     try_join_all(removals).await.map(drop)
+}
+
+/// Ends a sandbox, notes where its log ended, and has the rest of it removed.
+pub(crate) async fn end(
+    engine: &dyn Engine,
+    project: &Project,
+    folder: &SandboxFolder,
+) -> Result<()> {
+    if !sweeper::leave(project) {
+        return remove(engine, project, folder).await;
+    }
+    engine.end(project, folder).await?;
+    note_end(folder)
 }
 
 /// Removes all that the engine has of a sandbox, and notes where its log ended.
@@ -65,5 +98,14 @@ pub(crate) async fn remove(
     folder: &SandboxFolder,
 ) -> Result<()> {
     engine.remove(project, folder.id()).await?;
+    // A head that was noted earlier must stay, or it would vouch for a log that has changed since.
+    if has_ended(folder) { Ok(()) } else { note_end(folder) }
+}
+
+fn note_end(folder: &SandboxFolder) -> Result<()> {
     folder.end(audit::head(&folder.audit_path())?)
+}
+
+fn has_ended(folder: &SandboxFolder) -> bool {
+    folder.stored_record().is_ok_and(|record| record.ended.is_some())
 }

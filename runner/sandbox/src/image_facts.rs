@@ -23,10 +23,14 @@ const LIMITS: Limits = Limits { memory: 256 << 20, cpus: 1.0, pids: 64 };
 
 /// The folder in which facts about `image` are kept.
 pub async fn image_folder(engine: &dyn Engine, image: &str) -> Result<PathBuf> {
-    let id = engine.image_id(image).await?;
-    let folder = state_home()?.join("images").join(id.replace(':', "-"));
+    let folder = facts_folder(&engine.image_id(image).await?)?;
     make_private_folder(&folder)?;
     Ok(folder)
+}
+
+/// The place of that folder for the image with this id.
+pub fn facts_folder(id: &str) -> Result<PathBuf> {
+    Ok(state_home()?.join("images").join(id.replace(':', "-")))
 }
 
 impl Launcher {

@@ -12,9 +12,10 @@ use toml_edit::DocumentMut;
 
 use crate::accept::Snapshot;
 use crate::engine::{Engine, Feature, Labels, Share};
+use crate::find::end_abandoned;
 use crate::paths::WORKSPACE;
 use crate::services::host_ports;
-use crate::{Adjust, GitSetup, Options, remove_abandoned};
+use crate::{Adjust, GitSetup, Options};
 
 /// Starts one project's sandboxes on one engine.
 #[derive(Clone, Debug)]
@@ -66,7 +67,7 @@ impl Launcher {
     pub async fn prepare(&self) -> Result<()> {
         // What was abandoned is removed even if the engine can start nothing new.
         let (prepared, removed) =
-            tokio::join!(self.engine.prepare(), remove_abandoned(self.engine(), &self.project));
+            tokio::join!(self.engine.prepare(), end_abandoned(self.engine(), &self.project));
         prepared.and(removed).map(drop)
     }
 

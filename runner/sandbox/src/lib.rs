@@ -36,7 +36,7 @@ pub use self::faults::{failed_proof, is_from_outside, killed};
 pub use self::find::{chosen, remove_abandoned, running, running_if_any};
 pub use self::follow::Adjust;
 pub use self::git::{CHECKOUT_CONFIG, GitSetup, define_filter};
-pub use self::image_facts::image_folder;
+pub use self::image_facts::{facts_folder, image_folder};
 pub use self::launcher::{Launcher, Plan};
 pub use self::live::Live;
 pub use self::options::Options;

@@ -160,7 +160,7 @@ impl Sandbox {
     /// Ends every process, and has the engine remove the sandbox. The folder with the log stays.
     pub async fn stop(mut self) -> Result<SandboxFolder> {
         self.tasks.shutdown().await;
-        find::remove(&*self.engine, &self.project, &self.live.folder).await?;
+        find::end(&*self.engine, &self.project, &self.live.folder).await?;
         Ok(self.live.folder)
     }
 

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
-use ringwall_base::ui;
+use ringwall_base::{sweeper, ui};
 use ringwall_sandbox::engine::Engine;
 use ringwall_work::on_branch::{HOMES, TRANSCRIPTS, choose_clone};
 use ringwall_work::store::Store;
@@ -17,8 +17,8 @@ use crate::engine;
 /// Remove what Ringwall made for this project and no longer needs
 ///
 /// That is: the sandboxes of runners that were killed, the project's idle network, the homes of
-/// branches that have no clone, and setup's results and download cache. Runs of any project that are
-/// past the limits in [history] are pruned. Running sandboxes, branches and audit logs are never touched.
+/// branches that have no clone, setup's results and download cache, and superseded images. Runs of
+/// any project that are past the limits in [history] are pruned. Running sandboxes, branches and audit logs are never touched.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ringwall clean
@@ -38,6 +38,7 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let project = Project::current()?;
         let engine = engine::chosen();
+        sweeper::wait(&project)?;
         workspace::sweep(&*engine, &project).await?;
         let folders = match &self.target {
             Some(target) => vec![choose_clone(KeptClone::all(&project)?, Some(target))?.folder],
@@ -58,6 +59,9 @@ impl Args {
         }
         if self.target.is_none() {
             self.prune(&project)?;
+            for image in engine.prune_images().await? {
+                ui::note(format_args!("Removed the superseded image {image}."));
+            }
         }
         Ok(if any_stays && self.target.is_some() { Exit::NO } else { Exit::SUCCESS })
     }

@@ -4,8 +4,10 @@ use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use ringwall_base::error::Exit;
 use ringwall_base::project::Project;
+use ringwall_base::ui;
 use ringwall_docker::Docker;
 use ringwall_docker::image::Builder;
+use ringwall_sandbox::Engine;
 use ringwall_sandbox::accept::{self, Consent};
 use serde::Serialize;
 
@@ -72,6 +74,9 @@ impl Command {
         let mut built = Vec::new();
         for image in args.images {
             built.push(BuiltImage { image, name: image.build(&builder, args.consent).await? });
+        }
+        for image in docker.prune_images().await? {
+            ui::note(format_args!("Removed the superseded image {image}."));
         }
         if args.json {
             terminal::print_json(&built)?;

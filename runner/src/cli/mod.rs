@@ -33,6 +33,7 @@ mod skills;
 mod span;
 mod status;
 mod stop;
+mod sweep;
 mod unit;
 mod watch;
 mod work;
@@ -43,6 +44,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use ringwall_base::error::{Exit, Failure};
+use ringwall_base::sweeper;
 
 use crate::terminal;
 
@@ -99,6 +101,8 @@ enum Command {
     Claim(claim::Args),
     Completions(completions::Args),
     Man(man::Args),
+    #[command(hide = true)]
+    Sweep(sweep::Args),
 }
 
 impl Command {
@@ -138,6 +142,7 @@ impl Command {
             Command::Report(args) => args.run(),
             Command::Completions(args) => args.run(),
             Command::Man(args) => args.run(),
+            Command::Sweep(args) => args.run().await,
         }
     }
 }
@@ -151,7 +156,13 @@ pub fn command() -> clap::Command {
 pub fn main(engine: crate::engine::EngineChoice) -> ExitCode {
     crate::engine::choose(engine);
     ringwall_base::ui::install(&terminal::Stderr);
-    let exit = run(Cli::parse()).unwrap_or_else(|error| terminal::report(&error));
+    let cli = Cli::parse();
+    // Removal is what these two are for, so they leave none of it to another process.
+    if !matches!(cli.command, Command::Sweep(_) | Command::Clean(_)) {
+        sweeper::enable();
+    }
+    let exit = run(cli).unwrap_or_else(|error| terminal::report(&error));
+    sweeper::start();
     ExitCode::from(exit.0)
 }
 

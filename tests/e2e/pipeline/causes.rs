@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ringwall_lab::{Program, Project, Running, docker, image, reply, wait_until};
+use ringwall_lab::{Program, Project, Running, SmallDisk, docker, image, reply, wait_until};
 use serde_json::Value;
 
 use super::crashes::ledger;
@@ -236,18 +236,7 @@ fn a_full_disk_is_named_and_no_gate_runs_until_it_has_room() {
     set_agent(&project, gate, "end");
     add_units(&project, &["answer"]);
 
-    /// The engine must see this mount, so it cannot be in a namespace that ends with the test.
-    struct SmallDisk(std::path::PathBuf);
-    impl Drop for SmallDisk {
-        fn drop(&mut self) {
-            Program::new("umount").arg("--lazy").arg(&self.0).run();
-        }
-    }
-    let disk = SmallDisk(project.home.join(".local/state/ringwall/projects"));
-    let mount = |options: &str| {
-        Program::new("mount").args(["-t", "tmpfs", "-o", options, "small"]).arg(&disk.0).ok()
-    };
-    mount(&format!("size=32m,mode=700,uid={}", Project::USER));
+    let disk = SmallDisk::mount(&project, "32m");
     set_agent(&project, gate, "end");
 
     for _ in 0..2 {
@@ -255,7 +244,7 @@ fn a_full_disk_is_named_and_no_gate_runs_until_it_has_room() {
     }
     let printed = || ringwall(&project, "logs").ok().matches("gates: gate ran").count();
     assert_eq!(printed(), 1);
-    mount("remount,size=128m");
+    disk.resize("128m");
     ringwall(&project, "work r1").run().code(0);
     assert_eq!((printed(), steps(&receipt(&project, "r1")).as_str()), (2, "gates:passed"));
 }

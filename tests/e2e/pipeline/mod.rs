@@ -7,12 +7,14 @@ mod crashes;
 mod cuts;
 mod decisions;
 mod engines;
+mod gates;
 mod history;
 mod kept;
 mod knowledge;
 mod misbehaving;
 mod portal;
 mod real;
+mod setup;
 mod skills;
 mod spending;
 mod stalls;
@@ -63,8 +65,7 @@ fn steps(receipt: &Value) -> String {
 
 /// Gives the path of a file that a run left, such as `r1/02-implement/prompt-1.md`.
 fn run_file(project: &Project, path: &str) -> PathBuf {
-    let projects = project.home.join(".local/state/ringwall/projects");
-    projects.read_dir().unwrap().next().unwrap().unwrap().path().join("runs").join(path)
+    project.state().join("runs").join(path)
 }
 
 fn prompt(project: &Project, step: &str) -> String {

@@ -4,7 +4,7 @@ use std::{fs, thread};
 use ringwall_lab::{EngineRelay, PATIENCE, Program, Project, wait_until};
 use rustix::process::Signal;
 
-use super::{assert_tidy, git, project, ringwall, run, state, status};
+use super::{assert_tidy, git, project, ringwall, run, status};
 
 const KILLED: i32 = 137;
 
@@ -60,15 +60,17 @@ fn a_clone_whose_deletion_was_cut_short_is_not_resumed() {
     let project = project("");
     let script = "test ! -e .git/many; git diff --exit-code HEAD
         if [ ! -e a ]; then commit a; mkdir .git/many; cd .git/many; seq 30000 | xargs touch; fi";
-    let mut running = run(&project, "--branch work", script).start();
-    let (trash, start) = (state(&project).join("trash"), Instant::now());
+    let running = run(&project, "--branch work", script).start();
+    let (trash, start) = (project.state().join("trash"), Instant::now());
     let bins = || fs::read_dir(&trash).into_iter().flatten().flatten();
-    while !bins().any(|bin| bin.path().join("discarded/.git").exists()) {
-        assert!(start.elapsed() < PATIENCE && !running.has_ended(), "no deletion was seen");
+    while !bins().any(|bin| bin.path().join(".git").exists()) {
+        assert!(start.elapsed() < PATIENCE, "no deletion was seen");
         thread::sleep(Duration::from_millis(1));
     }
-    running.signal(Signal::KILL);
-    running.finish().code(KILLED);
+    running.finish().code(0);
+    let sweeper = format!("ringwall sweep {}$", project.dir.display());
+    let found = project.program("pgrep").args(["--full", &sweeper]).run().stdout;
+    project.sh(&format!("kill -9 {found}")).run();
 
     run(&project, "--branch work", script).run().code(0).never_says("Resuming");
     assert_eq!(git(&project, "show work:a"), "agent");

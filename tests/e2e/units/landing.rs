@@ -3,7 +3,7 @@ use std::os::unix::fs::MetadataExt;
 
 use ringwall_lab::Project;
 
-use super::{assert_tidy, git, project, project_on_stand_in, ringwall, run, state, status};
+use super::{assert_tidy, git, project, project_on_stand_in, ringwall, run, status};
 
 #[test]
 fn a_unit_s_commits_land_on_its_branch_as_the_user_s_and_the_exit_code_is_the_command_s() {
@@ -126,7 +126,7 @@ fn a_clone_that_cannot_be_read_is_kept_and_its_commits_land_once_it_is_mended() 
     let project = project_on_stand_in("");
     let broken = run(&project, "--branch work", "commit a; mv .git .moved").run().code(125);
     broken.says("the clone is kept");
-    assert_eq!(fs::read_dir(state(&project).join("workspaces")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(project.state().join("workspaces")).unwrap().count(), 1);
     run(&project, "--branch work", "mv .moved .git").run().code(0).says("Landed 1 commit");
     assert_tidy(&project);
 }

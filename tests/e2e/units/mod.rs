@@ -6,12 +6,11 @@ mod meanwhile;
 mod records;
 mod repositories;
 mod setup;
+mod setup_results;
 mod side_by_side;
 mod terminal;
 mod unseen;
 mod view;
-
-use std::path::PathBuf;
 
 use ringwall_lab::{Program, Project};
 use serde_json::Value;
@@ -57,17 +56,11 @@ fn status(project: &Project) -> Value {
     ringwall(project, "status --json").run().code(0).json()
 }
 
-/// Gives the folder in which Ringwall stores the user's one project.
-fn state(project: &Project) -> PathBuf {
-    let mut all = std::fs::read_dir(project.home.join(".local/state/ringwall/projects")).unwrap();
-    all.next().unwrap().unwrap().path()
-}
-
 /// Checks that no container, volume, clone or lock is left.
 #[track_caller]
 fn assert_tidy(project: &Project) {
     assert!(project.engine_is_clear(), "{:?}", project.volumes());
-    let left = |folder| std::fs::read_dir(state(project).join(folder)).map_or(0, Iterator::count);
-    assert_eq!((left("workspaces"), left("trash")), (0, 0));
+    let left = |folder| std::fs::read_dir(project.state().join(folder)).map_or(0, Iterator::count);
+    assert_eq!(["workspaces", "scratch", "trash"].map(left), [0; 3]);
     assert_eq!(project.sh("find .git -name '*.lock' -o -name 'tmp_*'").ok(), "");
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{assert_tidy, git, project, project_on_stand_in, ringwall, run, state, status};
+use super::{assert_tidy, git, project, project_on_stand_in, ringwall, run, status};
 
 #[test]
 fn a_file_that_keeps_its_size_and_its_time_lands_with_its_new_content() {
@@ -83,7 +83,7 @@ fn a_clone_whose_record_is_damaged_or_gone_stops_no_other_and_is_recovered() {
         run(&project, &format!("--branch {branch}"), "echo unsaved >draft").ok();
     }
     let record = |branch: &str| {
-        let mut folders = fs::read_dir(state(&project).join("workspaces")).unwrap().flatten();
+        let mut folders = fs::read_dir(project.state().join("workspaces")).unwrap().flatten();
         let own = folders.find(|folder| folder.file_name().to_string_lossy().starts_with(branch));
         own.unwrap().path().join("clone.json")
     };

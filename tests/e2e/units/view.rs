@@ -3,7 +3,7 @@ use std::os::unix::fs::MetadataExt;
 
 use ringwall_lab::Project;
 
-use super::{git, project, ringwall, run, state};
+use super::{git, project, ringwall, run};
 
 #[test]
 fn the_agent_has_its_reviews_logs_identity_and_status_line_and_nothing_else_of_the_home() {
@@ -26,7 +26,7 @@ fn the_agent_has_its_reviews_logs_identity_and_status_line_and_nothing_else_of_t
         grep -Rls PRIVATE /home /workspace /logs /reviews /etc/claude-code /mnt || true
         echo said >~/.claude/projects/talk.jsonl; echo remembered >~/note"#;
     assert_eq!(run(&project, "1", script).ok(), "Review of one\nuser@lab.test\nmy line\n");
-    let logs = fs::read_dir(state(&project).join("transcripts")).unwrap().next().unwrap().unwrap();
+    let logs = fs::read_dir(project.state().join("transcripts")).unwrap().next().unwrap().unwrap();
     assert_eq!(project.read(logs.path().join("claude/talk.jsonl")), "said\n");
     assert_eq!(run(&project, "1", "cat ~/note").ok(), "remembered\n");
 }

@@ -38,6 +38,8 @@ pub struct Container {
     pub health_check: Option<Vec<String>>,
     /// If this is true, the engine starts the container again when it fails.
     pub restart: bool,
+    /// The engine removes the container when it ends.
+    pub removes_itself: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -181,6 +183,7 @@ impl Container {
                 name: Some(api::RestartPolicyNameEnum::ON_FAILURE),
                 maximum_retry_count: None,
             }),
+            auto_remove: Some(self.removes_itself),
             log_config: Some(self.log_config()),
             ..Default::default()
         })

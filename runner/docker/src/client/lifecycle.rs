@@ -14,7 +14,7 @@ use ringwall_sandbox::engine::Labels;
 use super::{Client, Container, ContainerId, found, label_filter, path_safe, status};
 
 /// The engine answers with this status when a container is not in the state that a request needs.
-const CONFLICT: u16 = 409;
+pub(super) const CONFLICT: u16 = 409;
 
 /// This many lines of a log are enough to show why a program stopped.
 const LOG_TAIL_LINES: usize = 30;

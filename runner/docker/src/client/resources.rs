@@ -4,12 +4,14 @@ use anyhow::{Context, Result};
 use bollard::{models as api, query_parameters as query};
 use ringwall_sandbox::engine::Labels;
 
-use super::{Client, ContainerId, found, label_filter, path_safe};
+use super::lifecycle::CONFLICT;
+use super::{Client, ContainerId, found, label_filter, path_safe, status};
 
 /// This is what an image declares.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ImageInfo {
     pub id: String,
+    pub names: Vec<String>,
     pub volumes: Vec<String>,
     pub user: String,
     pub entrypoint: Vec<String>,
@@ -25,12 +27,24 @@ impl Client {
             let config = image.config.unwrap_or_default();
             ImageInfo {
                 id: image.id.unwrap_or_default(),
+                names: image.repo_tags.unwrap_or_default(),
                 user: config.user.unwrap_or_default(),
                 entrypoint: config.entrypoint.unwrap_or_default(),
                 command: config.cmd.unwrap_or_default(),
                 volumes: config.volumes.into_iter().flatten().collect(),
             }
         }))
+    }
+
+    /// Removes an image, and says whether it is gone. The engine keeps one that is in use.
+    pub(crate) async fn remove_image(&self, name: &str) -> Result<bool> {
+        let options = None::<query::RemoveImageOptions>;
+        match self.docker.remove_image(path_safe(name)?, options, None).await {
+            Err(error) if status(&error) == Some(CONFLICT) => Ok(false),
+            removed => {
+                found(removed).map(|_| true).with_context(|| format!("cannot remove {name}"))
+            }
+        }
     }
 
     pub(crate) async fn has_network(&self, name: &str) -> Result<bool> {

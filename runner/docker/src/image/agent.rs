@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use ringwall_base::error::Failure;
+use ringwall_base::project::Project;
 use ringwall_base::ui;
 use ringwall_policy::Policy;
 use ringwall_sandbox::dockerfile::ProjectRecipe;
@@ -16,6 +17,10 @@ use super::recipe::Recipe;
 impl Builder<'_> {
     /// Gets the agent's image under an accepted `policy`, for the project at `root`.
     pub async fn agent(&self, root: &Path, policy: &Policy) -> Result<String> {
+        self.noting_use(Project::recorded(root)?.key(), self.find_agent(root, policy)).await
+    }
+
+    async fn find_agent(&self, root: &Path, policy: &Policy) -> Result<String> {
         // Bad names and versions are refused before minutes are spent on the images below the
         // harnesses.
         let harnesses = harnesses(policy)?;
@@ -43,6 +48,7 @@ impl Builder<'_> {
     async fn own_image(&self, root: &Path, policy: &Policy) -> Result<Option<String>> {
         if let Some(name) = &policy.sandbox.image {
             self.pulled(name).await?;
+            self.mark_used(std::slice::from_ref(name));
             return Ok(Some(name.clone()));
         }
         let Some(path) = &policy.sandbox.dockerfile else { return Ok(None) };

@@ -11,7 +11,7 @@ use ringwall_sandbox::dockerfile::{AGENT_ARGUMENT, ProjectRecipe};
 use super::progress::BuildProgress;
 use super::recipe::{DOCKERFILE, Recipe, tagged};
 use super::sources::{self, PackageSources};
-use super::{base, lock};
+use super::{base, lock, prune};
 use crate::client::{Build, Client};
 
 const NETWORK_VARIABLE: &str = "RINGWALL_BUILD_NETWORK";
@@ -44,12 +44,14 @@ pub struct Builder<'a> {
     sources: OnceLock<PackageSources>,
     /// A refreshing builder notes here the images that it has made anew.
     refreshed: Option<Mutex<BTreeSet<String>>>,
+    /// These images have gone into the one that is being looked for.
+    used: Mutex<Vec<String>>,
 }
 
 impl<'a> Builder<'a> {
     /// Returns a builder that makes only what is missing.
     pub(crate) fn new(client: &'a Client) -> Self {
-        Builder { client, sources: OnceLock::new(), refreshed: None }
+        Builder { client, sources: OnceLock::new(), refreshed: None, used: Mutex::default() }
     }
 
     /// Returns a builder that makes each image anew, once, with the latest packages.
@@ -61,6 +63,7 @@ impl<'a> Builder<'a> {
     /// engine has that image, this takes one request.
     pub(super) async fn stack(&self, bottom: &ParentImage, recipes: &[Recipe]) -> Result<String> {
         let mut names = bottom.names(recipes);
+        self.mark_used(&names[1..]);
         let mut present = recipes.len();
         while present > 0 && !self.is_current(&names[present]).await? {
             present -= 1;
@@ -80,7 +83,9 @@ impl<'a> Builder<'a> {
         bottom: &ParentImage,
         recipes: &[Recipe],
     ) -> Result<Option<String>> {
-        let name = bottom.names(recipes).swap_remove(recipes.len());
+        let mut names = bottom.names(recipes);
+        self.mark_used(&names[1..]);
+        let name = names.swap_remove(recipes.len());
         Ok(self.is_current(&name).await?.then_some(name))
     }
 
@@ -114,6 +119,7 @@ impl<'a> Builder<'a> {
     ) -> Result<String> {
         let parts = [&recipe.digest(), &recipe.dockerfile, agent_image.unwrap_or_default()];
         let name = tagged("ringwall-project", &digest(parts));
+        self.mark_used(std::slice::from_ref(&name));
         let describe = async || {
             let mut arguments = sources::proxy_arguments();
             arguments.extend(agent_image.map(|image| (AGENT_ARGUMENT.into(), image.into())));
@@ -136,6 +142,7 @@ impl<'a> Builder<'a> {
             return Ok(());
         }
         let build = describe().await?;
+        let replaced = self.client.image(name).await?;
         let mut progress = BuildProgress::start(&format!("Building {title}"));
         let result = self.client.build_image(build, |text| progress.output(text)).await;
         progress.finish(result).with_context(|| {
@@ -144,7 +151,23 @@ impl<'a> Builder<'a> {
             ))
         })?;
         self.mark_current(name);
-        Ok(())
+        replaced.map_or(Ok(()), |old| prune::note_refreshed(&old.id))
+    }
+
+    /// Gets an image, and notes that the project with the key `user` needs it and all that it is built
+    /// on.
+    pub(super) async fn noting_use(
+        &self,
+        user: &str,
+        get: impl Future<Output = Result<String>>,
+    ) -> Result<String> {
+        let name = get.await?;
+        let used = std::mem::take(&mut *self.used.lock().unwrap_or_else(PoisonError::into_inner));
+        prune::note_use(user, &used).map(|()| name)
+    }
+
+    pub(super) fn mark_used(&self, names: &[String]) {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner).extend_from_slice(names);
     }
 
     fn blank_build(&self, name: &str) -> Build {

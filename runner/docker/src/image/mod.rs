@@ -9,6 +9,7 @@ mod lock;
 mod memo;
 mod programs;
 mod progress;
+mod prune;
 mod recipe;
 mod sources;
 mod stage;
@@ -20,6 +21,7 @@ use ringwall_base::ui;
 pub use self::builder::Builder;
 use self::builder::ParentImage;
 pub use self::programs::REMEDY as PROGRAMS_REMEDY;
+pub(crate) use self::prune::prune;
 use self::recipe::Recipe;
 
 /// Fails unless the appliance's programs are beside the runner's, and are static. Without them, the
@@ -32,6 +34,10 @@ impl Builder<'_> {
     /// Gets the image of the wall and the proxy, which has both programs in `/ringwall`. They are the
     /// ones beside the runner if the engine can run those, and otherwise the engine compiles them.
     pub async fn appliance(&self) -> Result<String> {
+        self.noting_use(prune::EVERY_PROJECT, self.find_appliance()).await
+    }
+
+    async fn find_appliance(&self) -> Result<String> {
         let unfit = match programs::find() {
             Ok(programs) => {
                 let recipes = [Recipe::System, Recipe::Appliance(programs)];

@@ -21,6 +21,14 @@ pub fn has_service(root: &Path, names: &[&str]) -> bool {
     names.iter().any(|name| !definitions(&documents, name).is_empty())
 }
 
+/// Says whether any of the project's files has `text`, or cannot be read.
+pub fn mention(root: &Path, text: &str) -> bool {
+    FILES.iter().any(|file| match policy_file::read_if_present(&root.join(file)) {
+        Ok(found) => found.is_some_and(|found| found.contains(text)),
+        Err(_) => true,
+    })
+}
+
 /// Returns the YAML documents of the project's files, in the order in which Compose merges them.
 fn documents(root: &Path) -> Result<Vec<Yaml>> {
     let mut documents = Vec::new();

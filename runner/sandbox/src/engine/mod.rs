@@ -15,6 +15,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use ringwall_base::project::Project;
+use ringwall_base::state::SandboxFolder;
 use ringwall_policy::Policy;
 use ringwall_protocol::control::{Request, Response};
 use tokio::sync::watch;
@@ -75,16 +76,27 @@ pub trait Engine: Debug + Send + Sync {
     /// The keys of the projects that may have a running sandbox.
     async fn busy_projects(&self) -> Result<BTreeSet<String>>;
 
-    /// Ends and removes every part of a sandbox. After success, its audit log on this machine is
-    /// complete, and each writable [`Share`] holds what the sandbox wrote.
+    /// Ends a sandbox that has started. After success, no untrusted code of it runs, its audit log on
+    /// this machine is complete, and each writable [`Share`] holds what it wrote. What is left of it
+    /// waits for [`Engine::remove`].
+    async fn end(&self, project: &Project, folder: &SandboxFolder) -> Result<()> {
+        self.remove(project, folder.id()).await
+    }
+
+    /// Does all that [`Engine::end`] does, however far the sandbox had got, and removes every part.
     async fn remove(&self, project: &Project, sandbox: &str) -> Result<()>;
 
-    /// Kills all that carries a label with this value. Success means that none of it still runs,
-    /// and that its writable shares hold what it wrote.
+    /// Kills all that carries a label with this value. Success means that none of it can still
+    /// write a share, and that those hold what it wrote.
     async fn remove_labelled(&self, label: &str, value: &str) -> Result<()>;
 
     /// Removes what the project's sandboxes have in common, unless one of them is left.
     async fn clean_up(&self, project: &Project) -> Result<()>;
+
+    /// Removes the images that it made for this user and that newer ones have replaced, and names them.
+    async fn prune_images(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 }
 
 /// A sandbox that an engine has started.
@@ -146,7 +158,7 @@ pub trait Offline: Send + Sync {
     /// bytes. After a cut connection the engine may run the command again from its start.
     async fn run(&self, command: Command, limit: u64) -> Result<Finished>;
 
-    /// Removes the place. After success, each writable [`Share`] holds what was written there.
+    /// Ends the place, which then removes itself. After success, each writable [`Share`] holds what was written there.
     async fn stop(self: Box<Self>) -> Result<()>;
 }
 

@@ -54,7 +54,6 @@ impl OnBranch {
         let engine = launcher.engine();
         let workspace = Workspace::of_branch(project, &target.branch)?;
         workspace.vacate(engine).await?;
-        workspace::empty_trash(project)?;
         let home = BranchHome::of(project, workspace.folder().key())?;
         let mut plan = launcher.plan("run", accepted, home.path.clone()).await?;
         let lander = Lander::new(launcher, repository, &plan.image, plan.accepted.policy());

@@ -60,7 +60,7 @@ pub use self::record::CloneRecord;
 pub use self::scratch::sweep;
 pub use self::sensitive::{HARNESS_SETTINGS, is_under};
 pub use self::start::PriorCommits;
-pub use self::trash::{discard_folder, empty_trash};
+pub use self::trash::{discard_folder, discard_later};
 
 /// Every container that mounts a workspace has this label. Its value is [`WorkspaceFolder::label`].
 pub const LABEL: &str = "ringwall.workspace";
@@ -147,9 +147,9 @@ impl Workspace {
         // it.
         self.folder.record_state()?;
         // The clone goes first and in one step, so that no part of one is ever resumed.
-        discard_folder(&self.folder.project, &self.folder.path())?;
+        discard_later(&self.folder.project, &self.folder.path())?;
         for entry in fs::read_dir(&self.folder.root)? {
-            discard_folder(&self.folder.project, &entry?.path())?;
+            discard_later(&self.folder.project, &entry?.path())?;
         }
         Ok(())
     }

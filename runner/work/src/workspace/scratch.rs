@@ -5,7 +5,8 @@ use ringwall_base::project::Project;
 use ringwall_base::state::random_id;
 use ringwall_sandbox::engine::Engine;
 
-use super::{Workspace, WorkspaceFolder, empty_trash};
+use super::trash::empty_trash;
+use super::{Workspace, WorkspaceFolder};
 
 const SCRATCH: &str = "scratch";
 

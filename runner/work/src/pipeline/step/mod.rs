@@ -23,6 +23,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
 use ringwall_base::error::cause_of;
+use ringwall_base::sweeper;
 use ringwall_policy::Detail;
 use tokio::sync::MutexGuard;
 
@@ -138,7 +139,11 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
     if context.history.detail < Detail::Standard {
         discard_folder(project, &step.home())?;
     }
-    if keeps_clone { Ok(()) } else { clone.empty(received).await }
+    if !keeps_clone {
+        clone.empty(received).await?;
+    }
+    sweeper::start();
+    Ok(())
 }
 
 impl RunningStep<'_> {
