@@ -109,3 +109,24 @@ fn a_commit_that_is_in_the_way_of_a_result_gets_a_setup_of_its_own() {
     ringwall(&project, "work 1").run().code(0);
     assert_eq!((project.setups(), outside.join("built").exists()), (2, false));
 }
+
+#[test]
+fn an_install_script_that_was_taken_back_decides_no_gate() {
+    let project = Project::on_stand_in();
+    let policy = "pipeline.steps = ['implement', 'gates']
+        gate = [{ name = 'one', run = 'git status --short; cat made; test -e second' }]
+        sandbox = { setup = 'sh install', setup_inputs = ['lock'] }";
+    let script = "case $RINGWALL_ROUND in
+        1) put lock new; put install 'echo poison >made' ;;
+        2) put install 'cp lock made'; put second '' ;;
+        esac
+        end";
+    set_agent(&project, policy, script);
+    project.write("lock", "old\n");
+    project.write("install", "cp lock made\n");
+    add_units(&project, &["hides"]);
+    ringwall(&project, "work 1").run().code(0);
+    // The gate also sees setup's file as git would show it after a setup on the spot.
+    let last_gate = &receipt(&project, "1")["steps"][4]["report"]["gates"][0];
+    assert_eq!(last_gate["passed_output"].as_str().unwrap().trim(), "?? made\nnew");
+}

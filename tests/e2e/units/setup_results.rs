@@ -62,6 +62,10 @@ fn in_place_setup_runs_until_the_checkout_has_it_for_these_inputs() {
     expect("--quiet", "two", 3);
     expect("--fresh-setup", "two", 4);
     expect("--quiet", "two", 4);
+
+    // Another sandbox may have this home, so what an agent put in the stamp's place is left alone.
+    run(&project, "--quiet", "rm ~/.ringwall-setup; mkdir -p ~/.ringwall-setup/own").ok();
+    run(&project, "--quiet", "test -d ~/.ringwall-setup/own").run().code(0).says("Running setup");
 }
 
 #[test]
@@ -74,6 +78,30 @@ fn a_kept_clone_keeps_its_setup_until_an_input_changes_there() {
     assert_eq!(run(&project, "--branch work", "cat deps/made").ok(), "two");
     // What ran in a clone that an agent has had is never stored.
     assert_eq!((project.setups(), project.setup_results().len()), (2, 1));
+}
+
+#[test]
+fn a_result_replaces_no_file_of_a_branch_s_home() {
+    let project = project_on_stand_in(&POLICY.replace("cp lock ~/made", "cat lock >>~/.profile"));
+    lock(&project, "one\n");
+    run(&project, "--branch work", "echo own >>~/.profile").ok();
+    lock(&project, "two\n");
+    project.git(["branch", "--force", "work", "main"]);
+    for _ in 0..2 {
+        assert_eq!(run(&project, "--branch work", "cat ~/.profile").ok(), "one\nown\ntwo\n");
+        assert_eq!(project.setups(), 3);
+    }
+}
+
+#[test]
+fn a_result_serves_no_more_once_the_default_branch_has_lost_its_commit() {
+    let project = project_on_stand_in("sandbox = { setup = 'sh install', setup_inputs = [] }");
+    for made in ["bad", "good"] {
+        project.write("install", format!("printf {made} >made"));
+        project.git(["add", "install"]);
+        project.git(["commit", "--amend", "--no-edit"]);
+        assert_eq!(run(&project, &format!("--branch {made}"), "cat made").ok(), made);
+    }
 }
 
 #[test]
@@ -104,7 +132,9 @@ fn results_go_when_they_are_old_large_damaged_or_cleaned() {
     let [old, large, recent] = ["old", "large", "recent"].map(store);
     let age = |result: &std::path::Path, days: u64| {
         let time = SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60);
-        fs::File::open(result.join("result.json")).unwrap().set_modified(time).unwrap();
+        for path in [result.to_owned(), result.join("result.json")] {
+            fs::File::open(path).unwrap().set_modified(time).unwrap();
+        }
     };
     let mut record: serde_json::Value =
         serde_json::from_str(&project.read(large.join("result.json"))).unwrap();

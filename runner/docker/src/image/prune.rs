@@ -16,6 +16,7 @@ use ringwall_base::project::Project;
 use ringwall_base::state::{make_private_folder, state_home};
 use ringwall_sandbox::compose_files;
 
+use super::recipe::is_own_name;
 use crate::client::Client;
 
 /// A replaced image stays for this long after its last use, since a long batch, or another branch of
@@ -40,7 +41,7 @@ pub(super) fn note_use(user: &str, images: &[String]) -> Result<()> {
     let folder = folder()?.join(user);
     make_private_folder(&folder)?;
     let now = SystemTime::now();
-    let mut own = images.iter().filter(|name| name.starts_with("ringwall-") && !name.contains('/'));
+    let mut own = images.iter().filter(|name| is_own_name(name));
     Ok(own.try_for_each(|name| File::create(folder.join(name))?.set_modified(now))?)
 }
 

@@ -125,6 +125,16 @@ pub(super) fn tagged(repository: &str, digest: &str) -> String {
     format!("{repository}:{}", &digest[..TAG_DIGITS])
 }
 
+/// Says whether an image has a name such as Ringwall gives, and so can be built again.
+pub(super) fn is_own_name(name: &str) -> bool {
+    let parts = name.strip_prefix("ringwall-").and_then(|rest| rest.split_once(':'));
+    parts.is_some_and(|(kind, tag)| {
+        kind.chars().all(|letter| letter.is_ascii_lowercase())
+            && tag.len() == TAG_DIGITS
+            && tag.chars().all(|digit| digit.is_ascii_hexdigit())
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -135,6 +145,7 @@ mod tests {
         let name = codex("1.0.0").image_name("tools:a");
         assert_eq!(name, codex("1.0.0").image_name("tools:a"));
         assert_ne!(name, codex("1.0.0").image_name("tools:b"));
+        assert!(is_own_name(&name) && !is_own_name("ringwall-myapp:v1"));
         assert_ne!(name, codex("1.0.1").image_name("tools:a"));
     }
 }

@@ -73,7 +73,9 @@ pub(super) fn scan(root: &Path, tracked: &[PathBuf]) -> Result<CheckoutScan> {
 /// Says whether the folder at `path`, in the checkout at `root`, is one where builds put things.
 pub(crate) fn is_built(root: &Path, path: &Path) -> bool {
     // Source trees have folders called `target` too.
-    let is_cargos = || path == "target" || root.join(path).with_file_name("Cargo.toml").exists();
+    let is_cargos = || {
+        path == "target" || root.join(path).with_file_name("Cargo.toml").symlink_metadata().is_ok()
+    };
     path.ends_with("node_modules")
         || path.ends_with(".venv")
         || path.ends_with("target") && is_cargos()

@@ -41,6 +41,11 @@ const PLACES: [&str; 12] = [
     ".nuget/packages",
 ];
 
+/// Says whether `path`, in a home, is at or below a place for downloads.
+pub(super) fn holds(path: &Path) -> bool {
+    PLACES.iter().any(|place| path.starts_with(place))
+}
+
 /// Deletes the cache.
 pub fn forget(project: &Project) -> Result<()> {
     let _not_being_copied = project.state().lock(FOLDER)?;

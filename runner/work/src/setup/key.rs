@@ -1,14 +1,14 @@
 //! This module works out the key of a setup: a digest of all that its result is known to depend on.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail};
 use ringwall_base::project::Project;
 use ringwall_base::state::{random_id, read_stored, write_whole};
 use ringwall_base::{sha256, ui};
 use ringwall_policy::{PathPattern, Setup};
-use ringwall_sandbox::{Launcher, Plan};
+use ringwall_sandbox::{Launcher, Plan, WORKSPACE};
 
 use super::FOLDER;
 use super::tree::Fingerprint;
@@ -77,6 +77,7 @@ impl<'a> Keys<'a> {
                     }
                 } else if is_input {
                     idle.retain(|input| !input.covers(&text));
+                    self.check_link(top, &path)?;
                     bytes += entry.metadata()?.len();
                     if bytes > MAX_INPUT_BYTES {
                         bail!("`setup_inputs` are larger than {} GiB", MAX_INPUT_BYTES >> 30);
@@ -88,6 +89,29 @@ impl<'a> Keys<'a> {
         }
         let digest = sha256::short(serde_json::to_vec(&(&self.settings, files))?, 32);
         Ok(Key { digest, idle: idle.iter().map(ToString::to_string).collect() })
+    }
+
+    /// Fails if the input at `path` is a link to something in the project that is no input, since a
+    /// change to that would go unseen.
+    fn check_link(&self, top: &Path, path: &Path) -> Result<()> {
+        let Ok(link) = top.join(path).read_link() else { return Ok(()) };
+        let mut target = path.with_file_name("");
+        for part in
+            link.strip_prefix(WORKSPACE).inspect(|_| target.clear()).unwrap_or(&link).components()
+        {
+            match part {
+                Component::Normal(name) => target.push(name),
+                Component::CurDir => {}
+                Component::ParentDir if target.pop() => {}
+                // What is outside the project is part of the image.
+                _ => return Ok(()),
+            }
+        }
+        let target = target.to_string_lossy();
+        if !self.inputs.iter().any(|input| input.covers(target.trim_end_matches('/'))) {
+            bail!("{} is a link to {target}, which `setup_inputs` must list too", path.display());
+        }
+        Ok(())
     }
 }
 
@@ -148,10 +172,12 @@ mod tests {
         }
         fs::rename(top.join("web"), top.join("app")).unwrap();
         assert!(is_new());
-        symlink("../src/index.js", top.join("scripts/link")).unwrap();
+        symlink("../package.json", top.join("scripts/link")).unwrap();
+        symlink("/etc/passwd", top.join("scripts/outside")).unwrap();
         assert!(is_new());
-        sample.write("src/index.js", "a link is not followed");
-        assert!(!is_new());
         assert_eq!(keys.of_files(top).unwrap().idle, ["typo"]);
+        symlink("../src/index.js", top.join("scripts/unlisted")).unwrap();
+        let refusal = keys.of_files(top).err().unwrap().to_string();
+        assert!(refusal.contains("a link to src/index.js"), "{refusal}");
     }
 }

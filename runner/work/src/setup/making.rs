@@ -18,8 +18,9 @@ use super::key::{Key, Keys};
 use super::overlay::{Before, is_behind_folders};
 use super::results::{self, HOME, PARTS, Record, StoredResult};
 use super::tree::{self, Listing};
-use super::{Notice, Readied, SetupClone, Tell, run_on, stamp};
+use super::{Notice, Readied, SetupClone, Tell, cache, run_on, stamp};
 use crate::on_branch::BRANCH_LABEL;
+use crate::unit::fork_with_same_code;
 use crate::workspace::Workspace;
 
 /// This is how often a step looks whether another has ended the setup that both need.
@@ -45,46 +46,67 @@ enum Made {
     Lost,
 }
 
+/// Unless a copy is whole, the clone and the home are as they were.
+enum Copied {
+    Whole(Filled),
+    /// The home has a file of its own where setup wrote one, and only setup can join the two.
+    HomeInTheWay,
+    /// The result could not be copied, and is deleted.
+    Discarded,
+}
+
 impl Making<'_> {
     /// Readies the clone and its home. If this returns `None`, both are as they were, and setup must
     /// run on them.
     pub(super) async fn fill(&self, tell: Tell<'_>) -> Result<Option<Filled>> {
-        let filled = self.reuse_or_make(tell).await?;
         results::prune(self.launcher.project())?;
-        Ok(filled)
+        let (branch, commit) = self.clone.origin()?;
+        let mut making = None;
+        let result = loop {
+            match (self.usable(&commit).next(), making.take()) {
+                (Some(result), _) => match self.copy(&result, &commit).await? {
+                    Copied::Whole(filled) => {
+                        return tell(Notice::Reused(&result.record.sandbox)).map(|()| Some(filled));
+                    }
+                    Copied::HomeInTheWay => return Ok(None),
+                    Copied::Discarded => {}
+                },
+                (None, None) => making = Some(self.lock(tell).await?),
+                (None, Some(making)) => {
+                    break self.make_for(&branch, &commit, making, tell).await?;
+                }
+            }
+        };
+        Ok(match result {
+            Made::Stored(result) if self.fits(&result) => {
+                match self.copy(&result, &commit).await? {
+                    Copied::Whole(filled) => Some(filled),
+                    Copied::HomeInTheWay | Copied::Discarded => None,
+                }
+            }
+            Made::Failed(failed) => Some(failed),
+            Made::Stored(_) | Made::Lost => None,
+        })
     }
 
-    async fn reuse_or_make(&self, tell: Tell<'_>) -> Result<Option<Filled>> {
-        let (branch, commit) = self.clone.origin()?;
-        if let Some(filled) = self.reuse(&commit, tell).await? {
-            return Ok(Some(filled));
-        }
-        let making = self.lock(tell).await?;
-        if self.usable(&commit).next().is_some() {
-            drop(making);
-            return self.reuse(&commit, tell).await;
-        }
+    /// Makes a result for the clone: one for everybody if that serves, and else one of its own.
+    async fn make_for(
+        &self,
+        branch: &Branch,
+        commit: &Commit,
+        _making: File,
+        tell: Tell<'_>,
+    ) -> Result<Made> {
         self.key.warn_of_idle_patterns();
-        let mut made = None;
-        if let Some((default, fork)) = self.shared_source(&commit)? {
+        if let Some((default, fork)) = self.shared_source(commit)? {
             // What the branch has changed may be just what mends setup, or what is in its way.
-            let is_same_code = self.clone.default_commit_with_same_code()?.is_some();
-            made = Some(self.make(default, &fork, None, tell).await?).filter(|made| match made {
-                Made::Stored(result) => self.fits(result),
-                Made::Failed(_) => is_same_code,
-                Made::Lost => true,
-            });
+            match self.make(default, &fork, None, tell).await? {
+                Made::Stored(result) if !self.fits(&result) => {}
+                Made::Failed(_) if self.clone.default_commit_with_same_code()?.is_none() => {}
+                made => return Ok(made),
+            }
         }
-        let made = match made {
-            Some(made) => made,
-            None => self.make(&branch, &commit, Some(self.clone.owner), tell).await?,
-        };
-        drop(making);
-        match made {
-            Made::Stored(result) if self.fits(&result) => self.copy(&result, &commit).await,
-            Made::Failed(failed) => Ok(Some(failed)),
-            Made::Stored(_) | Made::Lost => Ok(None),
-        }
+        self.make(branch, commit, Some(self.clone.owner), tell).await
     }
 
     /// Takes the right to make a result for this key. Keys share a few hundred locks, so that the
@@ -103,30 +125,27 @@ impl Making<'_> {
         }
     }
 
-    async fn reuse(&self, commit: &Commit, tell: Tell<'_>) -> Result<Option<Filled>> {
-        for result in self.usable(commit) {
-            if let Some(filled) = self.copy(&result, commit).await? {
-                return tell(Notice::Reused(&result.record.sandbox)).map(|()| Some(filled));
-            }
-        }
-        Ok(None)
+    /// Lists the stored results that may serve this clone.
+    fn usable(&self, commit: &Commit) -> impl Iterator<Item = StoredResult> {
+        let stored = results::find(self.launcher.project(), &self.key.digest).into_iter();
+        stored.filter(|result| {
+            self.may_serve(&result.record, commit).unwrap_or(false) && self.fits(result)
+        })
     }
 
-    /// Lists the stored results that may serve this clone. One that came from an agent's commit
-    /// serves only later commits, so work that was refused or undone leaves nothing behind.
-    fn usable(&self, commit: &Commit) -> impl Iterator<Item = StoredResult> {
-        let SetupClone { repository, owner, .. } = self.clone;
-        let stored = results::find(self.launcher.project(), &self.key.digest);
-        stored.into_iter().filter(move |result| {
-            let made_from = &result.record.commit;
-            let is_allowed = match &result.record.owner {
-                Some(own) => {
-                    own == owner && repository.contains(commit, made_from).unwrap_or(false)
-                }
-                None => matches!(repository.resolve(made_from.as_str()), Ok(Some(_))),
-            };
-            is_allowed && self.fits(result)
-        })
+    fn may_serve(&self, record: &Record, commit: &Commit) -> Result<bool> {
+        let SetupClone { repository, default, owner, is_for_work, .. } = self.clone;
+        let made_from = &record.commit;
+        match (&record.owner, default) {
+            (None, Some((_, tip))) => repository.contains(tip, made_from),
+            (Some(own), _) if own == owner && is_for_work => repository.contains(commit, made_from),
+            // An install script that a later commit takes back must not decide a gate, since no
+            // reviewer would see it.
+            (Some(own), _) if own == owner => {
+                Ok(fork_with_same_code(repository, commit, made_from)?.as_ref() == Some(made_from))
+            }
+            _ => Ok(false),
+        }
     }
 
     fn fits(&self, result: &StoredResult) -> bool {
@@ -205,16 +224,20 @@ impl Making<'_> {
         made.and_then(|made| discarded.map(|()| made))
     }
 
-    /// Gives the clone and its home a copy of a result that fits. A result that cannot be copied is
-    /// deleted, and this returns `None` with the clone and the home as they were.
-    async fn copy(&self, result: &StoredResult, commit: &Commit) -> Result<Option<Filled>> {
-        let SetupClone { workspace, readers, repository, .. } = self.clone;
+    /// Gives the clone and its home a copy of a result that fits.
+    async fn copy(&self, result: &StoredResult, commit: &Commit) -> Result<Copied> {
+        let SetupClone { workspace, readers, repository, is_for_work, .. } = self.clone;
         let Record { sandbox, overlay, added, changed, .. } = &result.record;
         let project = self.launcher.project();
         let copy = tempfile::tempdir_in(workspace.folder().beside(""))?;
         if let Err(error) = result.copy(copy.path(), self.launcher.user()) {
             ui::warn(format_args!("setup's result cannot be reused: {error:#}"));
-            return result.discard(project).map(|()| None);
+            return result.discard(project).map(|()| Copied::Discarded);
+        }
+        let (home, new_home) = (&self.plan.home, copy.path().join(HOME));
+        let lacks_home = !stamp::is_on_home(home, &self.key.digest);
+        if lacks_home && tree::would_lose(&new_home, home, cache::holds)? {
+            return Ok(Copied::HomeInTheWay);
         }
         let top = workspace.folder().path();
         for change in repository.changes(&result.record.commit, commit)? {
@@ -222,13 +245,15 @@ impl Making<'_> {
         }
         // If the runner is killed from here on, whoever resumes the clone takes these for setup's.
         workspace.before_setup(readers, repository, true).await?;
-        overlay.apply(&copy.path().join(PARTS), &top)?;
+        // Git must show a gate what setup has added, as it would if setup had run there.
+        let is_wanted = |path: &Path| is_for_work || !path.ends_with(".git/info/exclude");
+        overlay.apply(&copy.path().join(PARTS), &top, is_wanted)?;
         workspace.after_copied_setup(changed.clone()).await?;
-        if !stamp::is_on_home(&self.plan.home, sandbox) {
-            self.launcher.user().make_folder(&self.plan.home)?;
-            tree::merge(&copy.path().join(HOME), &self.plan.home)?;
+        if lacks_home {
+            self.launcher.user().make_folder(home)?;
+            tree::merge(&new_home, home)?;
         }
-        Ok(Some((Readied { code: 0, added: added.clone() }, sandbox.clone())))
+        Ok(Copied::Whole((Readied { code: 0, added: added.clone() }, sandbox.clone())))
     }
 }
 

@@ -34,7 +34,7 @@ pub use self::cache::forget as forget_downloads;
 pub use self::command::PURPOSE;
 use self::key::Keys;
 use self::making::Making;
-pub use self::results::{MAX_IDLE, forget_own};
+pub use self::results::{MAX_AGE, forget_own};
 use self::stamp::Stamp;
 use crate::workspace::{CloneReaders, Workspace, discard_folder};
 
@@ -142,9 +142,9 @@ impl Readying<'_> {
         // Setup may write its own inputs, as when it makes a lockfile, so they are read again.
         if readied.code == 0
             && self.clone.is_none_or(|clone| clone.is_for_work)
-            && let Ok(key) = keys.of_files(&top)
+            && let Ok(after) = keys.of_files(&top)
         {
-            stamp.write(&key.digest, &sandbox, self.launcher.user())?;
+            stamp.write(&key.digest, &after.digest, &sandbox, self.launcher.user())?;
         }
         Ok(readied)
     }

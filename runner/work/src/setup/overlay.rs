@@ -92,9 +92,14 @@ impl Overlay {
         self.0.iter().any(|(own, _)| own.starts_with(path) || path.starts_with(own))
     }
 
-    /// Moves a copy of the parts into a clone that the overlay fits.
-    pub(super) fn apply(&self, parts: &Path, clone: &Path) -> Result<()> {
-        let mut numbered = self.0.iter().enumerate();
+    /// Moves the wanted parts of a copy into a clone that the overlay fits.
+    pub(super) fn apply(
+        &self,
+        parts: &Path,
+        clone: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        let mut numbered = self.0.iter().enumerate().filter(|(_, (path, _))| is_wanted(path));
         numbered.try_for_each(|(number, (path, _))| {
             tree::replace(&parts.join(number.to_string()), &clone.join(path))
         })
@@ -143,7 +148,7 @@ mod tests {
         let head = other.commit(&[("same", "work"), ("src/main", "work")]);
         let top = other.repository.top();
         assert!(overlay.fits(top));
-        overlay.apply(parts.path(), top).unwrap();
+        overlay.apply(parts.path(), top, |_| true).unwrap();
         for path in ["lock", "src/built", ".venv/bin/tool", ".git/hooks/own"] {
             assert_eq!(other.read(path), "new");
         }

@@ -4,7 +4,7 @@
 //! whoever copies one gets either all of it or an error.
 //!
 //! ```text
-//! results/KEY-SANDBOX/
+//! results/KEY-SANDBOX/   its time says when the result was made
 //!   result.json   `Record`. Its time says when the result was last used
 //!   files/
 //!     home/       all that setup left in its home
@@ -29,8 +29,9 @@ use super::overlay::Overlay;
 use super::tree::{Listing, Size};
 use crate::workspace::discard_folder;
 
-/// A result that nothing has used for this long is deleted.
-pub const MAX_IDLE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+/// A result is deleted this long after it was made, so that a change to a file which is no listed
+/// input, or a new release of a package, comes through in the end.
+pub const MAX_AGE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 
 /// A project's results are deleted past this size, beginning with the one that was used longest ago.
 const MAX_TOTAL_BYTES: u64 = 20 << 30;
@@ -79,6 +80,7 @@ pub(super) fn store(
     let results = project.state().folder(Path::new(FOLDER).join("results"))?;
     let folder = results.join(format!("{key}-{}", record.sandbox));
     fs::rename(staged, &folder)?;
+    prune(project)?;
     Ok(StoredResult { folder, record })
 }
 
@@ -104,8 +106,9 @@ pub fn forget_own(project: &Project, owner: &str) -> Result<()> {
 pub(super) fn prune(project: &Project) -> Result<()> {
     let mut kept_bytes = 0;
     for folder in folders(project) {
-        let idle = last_used(&folder).map(|time| time.elapsed().unwrap_or_default());
-        let fresh = StoredResult::open(folder.clone()).filter(|_| idle < Some(MAX_IDLE));
+        let made = folder.metadata().and_then(|folder| folder.modified());
+        let is_fresh = made.is_ok_and(|time| time.elapsed().unwrap_or_default() < MAX_AGE);
+        let fresh = StoredResult::open(folder.clone()).filter(|_| is_fresh);
         match fresh.map(|result| kept_bytes + result.record.size.bytes) {
             Some(bytes) if bytes <= MAX_TOTAL_BYTES => kept_bytes = bytes,
             _ => discard_folder(project, &folder)?,

@@ -6,20 +6,21 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use ringwall_base::removal::remove_all;
 use ringwall_base::state::{read_stored, write_whole};
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::{Plan, WORKSPACE};
 use serde::{Deserialize, Serialize};
 
-/// This link in a home names the sandbox whose setup the home has. A home and a workspace can be
+/// This link in a home names the key for which the home was set up. A home and a workspace can be
 /// deleted apart. An agent can write the link, and so decides only whether its own home is set up.
 const ON_HOME: &str = ".ringwall-setup";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Noted {
+    /// The workspace had this key after setup, and `home_key` before it.
     key: String,
+    home_key: String,
     sandbox: String,
     /// These are the writable mounts in the workspace. In place, a `node_modules` that setup makes
     /// is hidden by an empty one from the next start on.
@@ -50,7 +51,7 @@ impl<'a> Stamp<'a> {
         let holds = noted.key == key
             && noted.mounts == self.mounts()
             && noted.made.is_subset(&self.found)
-            && is_on_home(&self.plan.home, &noted.sandbox);
+            && is_on_home(&self.plan.home, &noted.home_key);
         holds.then(|| noted.sandbox.clone())
     }
 
@@ -59,17 +60,24 @@ impl<'a> Stamp<'a> {
         if self.path.exists() { Ok(fs::remove_file(&self.path)?) } else { Ok(()) }
     }
 
-    pub(super) fn write(self, key: &str, sandbox: &str, user: User) -> Result<()> {
+    pub(super) fn write(self, home_key: &str, key: &str, sandbox: &str, user: User) -> Result<()> {
         let link = self.plan.home.join(ON_HOME);
-        if link.symlink_metadata().is_ok() {
-            remove_all(&link)?;
+        // In place, another sandbox may be writing this home, so no folder is ever deleted here. If
+        // one is in the way, there is no stamp.
+        let _ = fs::remove_file(&link);
+        if symlink(home_key, &link).is_err() {
+            return Ok(());
         }
-        symlink(sandbox, &link)?;
         user.own(&link)?;
         let mut made = names(self.top)?;
         made.retain(|name| !self.found.contains(name) || self.noted.made.contains(name));
-        let noted =
-            Noted { key: key.to_owned(), sandbox: sandbox.to_owned(), mounts: self.mounts(), made };
+        let noted = Noted {
+            key: key.to_owned(),
+            home_key: home_key.to_owned(),
+            sandbox: sandbox.to_owned(),
+            mounts: self.mounts(),
+            made,
+        };
         // The folder is gone if `clean` ran meanwhile, and then no stamp is wanted.
         if self.path.parent().is_some_and(Path::exists) {
             write_whole(&self.path, serde_json::to_vec(&noted)?)?;
@@ -87,9 +95,9 @@ impl<'a> Stamp<'a> {
     }
 }
 
-/// Says whether `home` has what setup made in `sandbox`.
-pub(super) fn is_on_home(home: &Path, sandbox: &str) -> bool {
-    fs::read_link(home.join(ON_HOME)).is_ok_and(|noted| noted == Path::new(sandbox))
+/// Says whether `home` has been set up for `key`.
+pub(super) fn is_on_home(home: &Path, key: &str) -> bool {
+    fs::read_link(home.join(ON_HOME)).is_ok_and(|noted| noted == Path::new(key))
 }
 
 fn names(folder: &Path) -> Result<BTreeSet<String>> {

@@ -190,6 +190,28 @@ pub(super) fn merge(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Says whether [`merge`] would replace something in `to` with something else, at a path that is not
+/// `is_spare`.
+pub(super) fn would_lose(from: &Path, to: &Path, is_spare: impl Fn(&Path) -> bool) -> Result<bool> {
+    let mut pending = vec![PathBuf::new()];
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(from.join(&folder))? {
+            let path = folder.join(entry?.file_name());
+            if is_spare(&path) {
+                continue;
+            }
+            match Fingerprint::of(&to.join(&path)) {
+                Ok(Fingerprint::Absent) => {}
+                Ok(own) if own == Fingerprint::of(&from.join(&path))? => {
+                    pending.extend((own == Fingerprint::Folder).then_some(path));
+                }
+                _ => return Ok(true),
+            }
+        }
+    }
+    Ok(false)
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::MetadataExt;

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use ringwall_base::error::{self, Failure};
 use ringwall_base::excerpt::Tail;
 use ringwall_base::git::Commit;
+use ringwall_base::sweeper;
 use ringwall_policy::Gate;
 use ringwall_sandbox::Sandbox;
 use ringwall_sandbox::engine::{Access, Chunk};
@@ -124,6 +125,7 @@ impl Gates<'_> {
 
     /// Only this gate runs again, so no fault gives a red one beside it another chance.
     async fn try_until_whole(&self, gate: Option<&Gate>, commit: &Commit) -> Result<Tried> {
+        let mut kills = 0;
         loop {
             // Each try has its own clone, since the agent's code in one gate could otherwise rewrite
             // the next.
@@ -131,7 +133,8 @@ impl Gates<'_> {
             let sandboxes = StepSandboxes { workspace, ..self.sandboxes };
             let tried = self.try_gate(sandboxes, gate, commit).await;
             let discarded = workspace.discard(sandboxes.batch.launcher.engine()).await;
-            if !self.step.runs_again(&tried)? {
+            sweeper::start();
+            if !self.step.runs_again(&tried, &mut kills)? {
                 return tried.and_then(|tried| discarded.map(|()| tried));
             }
         }

@@ -19,7 +19,6 @@ mod services;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
 use ringwall_base::error::cause_of;
@@ -64,8 +63,6 @@ struct RunningStep<'a> {
     start: &'a StepStart,
     /// The step's prompts, replies and home are kept in this folder.
     folder: PathBuf,
-    /// How often a sandbox of the step was ended from outside.
-    kills: AtomicU32,
     /// The ends of sandboxes are recorded one at a time, so that no cost is counted twice.
     ending: Mutex<()>,
 }
@@ -84,10 +81,15 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
     let batch = &*run.batch;
     let context = &*batch.context;
     let project = &context.project;
-    check_disks(project)?;
+    if check_disks(project).is_err() {
+        // What earlier steps have left may be all that fills the disk.
+        sweeper::start();
+        sweeper::wait(project)?;
+        check_disks(project)?;
+    }
     let folder = project.state().folder(step_folder(project, run.log.id(), start))?;
-    let (kills, ending) = Default::default();
-    let step = &RunningStep { job: &run.job, log: &run.log, start, folder, kills, ending };
+    let step =
+        &RunningStep { job: &run.job, log: &run.log, start, folder, ending: Mutex::default() };
     let clone = &run.clones().of_stage(&start.stage)?;
     let sandboxes = StepSandboxes {
         context,
@@ -104,12 +106,14 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
 
     clone.vacate().await?;
     sandboxes.close_logs()?;
+    let mut kills = 0;
     let finished = loop {
         let finished = match start.stage.phase {
             Phase::Preflight | Phase::Gates => {
                 let own = batch.deliverer.own_gates(&run.job);
                 let gates = Gates { context, step, sandboxes, allowance };
-                gates.run(own).await.map(Finished::from)
+                // Each gate runs again by itself.
+                break gates.run(own).await.map(Finished::from);
             }
             Phase::Specify | Phase::Plan | Phase::Build | Phase::Extend => {
                 let branch = run.branch();
@@ -124,7 +128,7 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
             }
             Phase::Land => land(run.branch(), run.protected_paths()).map(Finished::from),
         };
-        if !step.runs_again(&finished)? {
+        if !step.runs_again(&finished, &mut kills)? {
             break finished;
         }
     };
@@ -167,14 +171,14 @@ impl RunningStep<'_> {
     }
 
     /// Says whether the work that ended with `result` is to run again, because its sandbox was
-    /// ended from outside. That uses no round and no retry.
-    fn runs_again<T>(&self, result: &Result<T>) -> Result<bool> {
+    /// ended from outside. That uses no round and no retry, and is counted in `kills`.
+    fn runs_again<T>(&self, result: &Result<T>, kills: &mut u32) -> Result<bool> {
         let Err(error) = result else { return Ok(false) };
         if cause_of(error) != Cause::Killed {
             return Ok(false);
         }
-        let kills = self.kills.fetch_add(1, Ordering::SeqCst) + 1;
-        if kills > MAX_RERUNS {
+        *kills += 1;
+        if *kills > MAX_RERUNS {
             return Ok(false);
         }
         let StepStart { step, stage, .. } = self.start;

@@ -20,6 +20,10 @@ use crate::{setup, unit};
 /// This is how often a run looks whether another has ended the preflight that both need.
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
+/// A gate may be red because a service was down, so a preflight with one serves only a batch's worth
+/// of time.
+const MAX_RED_AGE: Duration = Duration::from_secs(60 * 60);
+
 /// The sole right to run one set of gates on one commit, under one policy and one image.
 pub(super) struct Preflight {
     /// This is the default branch's commit, if the run's own only adds the prose of units to that.
@@ -58,10 +62,10 @@ impl Preflight {
 
     /// Returns the results of an earlier run, with its name. They use none of this run's time.
     pub(super) fn earlier(&self) -> Option<(Vec<GateResult>, String)> {
-        let text = read_stored(&self.path).ok()?.filter(|_| !is_old(&self.path))?;
-        let Kept { run, mut gates } = serde_json::from_str(&text).ok()?;
+        let Kept { run, mut gates } = serde_json::from_str(&read_stored(&self.path).ok()??).ok()?;
+        let limit = if gates.iter().all(GateResult::passed) { setup::MAX_AGE } else { MAX_RED_AGE };
         gates.iter_mut().for_each(|gate| gate.seconds = 0.0);
-        Some((gates, run))
+        (!is_older(&self.path, limit)).then_some((gates, run))
     }
 
     /// Keeps `results`, unless a gate was stopped, which says more of the machine than of the code.
@@ -71,7 +75,9 @@ impl Preflight {
         }
         let folder = self.path.parent().unwrap_or(&self.path);
         make_private_folder(folder)?;
-        for old in fs::read_dir(folder)?.flatten().filter(|entry| is_old(&entry.path())) {
+        for old in
+            fs::read_dir(folder)?.flatten().filter(|entry| is_older(&entry.path(), setup::MAX_AGE))
+        {
             // Another run may be deleting it too.
             let _ = fs::remove_file(old.path());
         }
@@ -85,7 +91,7 @@ impl Preflight {
     }
 }
 
-fn is_old(path: &Path) -> bool {
+fn is_older(path: &Path, limit: Duration) -> bool {
     let written = path.metadata().and_then(|metadata| metadata.modified());
-    written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > setup::MAX_IDLE))
+    written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > limit))
 }
