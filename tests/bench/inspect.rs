@@ -8,6 +8,7 @@ use ringwall_lab::{Cell, TlsStream, reply, tls_client};
 
 use crate::Size;
 use crate::peer::TERMINATOR;
+use crate::relay::{BESIDE_A_DOWNLOAD, beside_a_download};
 use crate::table::Better::{Less, More};
 use crate::table::{compare, quantile};
 
@@ -25,6 +26,12 @@ pub(crate) fn run(size: Size) {
         if request.uri().path() == "/events" {
             let (events, reply) = reply::stream();
             events.send("data: first\n\n".into()).await.unwrap();
+            return reply;
+        }
+        if request.uri().path() == "/endless" {
+            let (chunks, reply) = reply::stream();
+            let chunk = bytes::Bytes::from(vec![b'x'; 256 << 10]);
+            tokio::spawn(async move { while chunks.send(chunk.clone()).await.is_ok() {} });
             return reply;
         }
         reply::text(200, format!("{}last", "x".repeat(1000)))
@@ -62,13 +69,20 @@ pub(crate) fn run(size: Size) {
         let on_new = way.each(size.of(100), 1, |_| first_event(&mut open(way)));
         [on_open, on_new].map(|mut times: Vec<f64>| quantile(&mut times, 0.5))
     });
+
+    compare(size, &mut subjects, 1, BESIDE_A_DOWNLOAD, |way| {
+        let [mut endless, mut stream] = [(); 2].map(|()| way.namespace.enter(|| open(way)));
+        endless.write_all(request("/endless").as_bytes()).unwrap();
+        beside_a_download(size, endless, || _ = ask(&mut stream, "/", "last", "last"))
+    });
+}
+
+fn request(path: &str) -> String {
+    format!("GET {path} HTTP/1.1\r\nHost: {NAME}\r\nX-Api-Key: ringwall-placeholder-KEY\r\n\r\n")
 }
 
 fn ask(stream: &mut TlsStream, path: &str, wanted: &str, end: &str) -> f64 {
-    let request = format!(
-        "GET {path} HTTP/1.1\r\nHost: {NAME}\r\nX-Api-Key: ringwall-placeholder-KEY\r\n\r\n"
-    );
-    exchange(stream, &request, [wanted, end], || ())
+    exchange(stream, &request(path), [wanted, end], || ())
 }
 
 /// Gives the microseconds until the response showed `wanted`. Then calls `on_shown`, and reads the

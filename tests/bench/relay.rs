@@ -2,7 +2,9 @@
 //! connections.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::TcpStream;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::Instant;
 
@@ -11,12 +13,19 @@ use ringwall_lab::{Cell, Running};
 
 use crate::Size;
 use crate::peer::Peer;
-use crate::table::Better::{self, Less, More};
+use crate::table::Better::{self, Less, LessAtHalfOf, More};
 use crate::table::{compare, quantile};
 
 const CLIENTS: usize = 16;
 const GIB: f64 = (1u64 << 30) as f64;
 const MESSAGE: [u8; 64] = [7; 64];
+
+/// A peer that hardly downloads leaves the cores free for its round trips, and so is no rival.
+pub(crate) const BESIDE_A_DOWNLOAD: [(&str, Better); 3] = [
+    ("One exchange beside a download, median, µs", LessAtHalfOf(2)),
+    ("One exchange beside a download, p99, µs", LessAtHalfOf(2)),
+    ("That download, MiB/s", More),
+];
 
 /// Holds a proxy's process, and the route through it. A direct connection has no process.
 struct Subject {
@@ -64,16 +73,36 @@ pub(crate) fn trip(size: Size) {
         [("Round trip of 64 bytes, median, µs", Less), ("Round trip of 64 bytes, p99, µs", Less)];
     comparison.compare(size.finer(), columns, |subject| round_trips(&subject.way, size.of(1000)));
 
-    let columns = [("The same beside a download, median, µs", Less), ("And p99, µs", Less)];
-    comparison.compare(size, columns, |Subject { way, .. }| {
+    comparison.compare(size, BESIDE_A_DOWNLOAD, |Subject { way, .. }| {
         let endless = way.namespace.enter(|| way.open(Order::Send(1 << 40))).unwrap();
-        thread::scope(|scope| {
-            scope.spawn(|| swallow(&endless, &mut vec![0; CHUNK]));
-            let trips = round_trips(way, size.of(300));
-            endless.shutdown(Shutdown::Both).unwrap();
-            trips
-        })
+        let stream = way.namespace.enter(|| way.open(Order::Echo)).unwrap();
+        beside_a_download(size, &endless, || assert!(echoes(&stream, &MESSAGE)))
     });
+}
+
+/// Reads `endless` while `exchange` is repeated, and gives the figures of [`BESIDE_A_DOWNLOAD`].
+pub(crate) fn beside_a_download(
+    size: Size,
+    mut endless: impl Read + Send,
+    mut exchange: impl FnMut(),
+) -> [f64; 3] {
+    let (bytes, has_ended) = (AtomicUsize::new(0), AtomicBool::new(false));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut chunk = vec![0; CHUNK];
+            while !has_ended.load(Relaxed) {
+                let count = endless.read(&mut chunk).unwrap();
+                assert!(count > 0, "the download has ended");
+                bytes.fetch_add(count, Relaxed);
+            }
+        });
+        exchange();
+        let (started, before) = (Instant::now(), bytes.load(Relaxed));
+        let [median, p99] = time_each(size.of(1000), exchange);
+        let mebibytes = (bytes.load(Relaxed) - before) as f64 / GIB * 1024.0;
+        has_ended.store(true, Relaxed);
+        [median, p99, mebibytes / started.elapsed().as_secs_f64()]
+    })
 }
 
 /// Measures the memory of idle connections. Each proxy is started anew, since one that has been
@@ -122,9 +151,13 @@ fn upload(way: &Way, bytes: u64) {
 /// Gives the median and the 99th percentile of `count` round trips, in microseconds.
 fn round_trips(way: &Way, count: usize) -> [f64; 2] {
     let stream = way.namespace.enter(|| way.open(Order::Echo)).unwrap();
+    time_each(count, || assert!(echoes(&stream, &MESSAGE)))
+}
+
+fn time_each(count: usize, mut exchange: impl FnMut()) -> [f64; 2] {
     let trip = |_| {
         let started = Instant::now();
-        assert!(echoes(&stream, &MESSAGE));
+        exchange();
         started.elapsed().as_secs_f64() * 1e6
     };
     let mut trips: Vec<_> = (0..=count).map(trip).skip(1).collect();

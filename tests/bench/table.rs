@@ -6,6 +6,9 @@ use crate::Size;
 pub(crate) enum Better {
     More,
     Less,
+    /// Less is better, and a rival counts only if it reaches half of Ringwall's figure in this other
+    /// column.
+    LessAtHalfOf(usize),
 }
 
 /// Measures each of `subjects` once a round, each round starting with the next, and prints one row
@@ -37,12 +40,25 @@ pub(crate) fn compare<T, const N: usize>(
             println!("  {name:<14}{:>10}   ({} to {})", shown(median), shown(least), shown(most));
             medians.push((median, index));
         }
-        let rivals = medians[1..=rivals].iter();
-        let &(_, best) = match better {
+        let keeps_up = |index: usize| {
+            let Better::LessAtHalfOf(other) = better else { return true };
+            let median = |index: usize| {
+                quantile(
+                    &mut Vec::from_iter(samples[index].iter().map(|sample| sample[other])),
+                    0.5,
+                )
+            };
+            median(index) >= median(0) / 2.0
+        };
+        let rivals = medians[1..=rivals].iter().filter(|(_, index)| keeps_up(*index));
+        let best = match better {
             Better::More => rivals.max_by(|one, other| one.0.total_cmp(&other.0)),
-            Better::Less => rivals.min_by(|one, other| one.0.total_cmp(&other.0)),
-        }
-        .unwrap();
+            _ => rivals.min_by(|one, other| one.0.total_cmp(&other.0)),
+        };
+        let Some(&(_, best)) = best else {
+            println!("  No peer is half as fast.");
+            continue;
+        };
         let rounds = samples[0].iter().zip(&samples[best]);
         let mut ratios: Vec<_> =
             rounds.map(|(ours, theirs)| ours[column] / theirs[column]).collect();

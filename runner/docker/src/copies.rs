@@ -116,6 +116,11 @@ async fn describe(
             mounts.extend(shown);
         }
     }
+    for names in crate::cell_names::mounts(agent) {
+        if mounts.iter().all(|mount| mount.target() != names.target()) {
+            mounts.push(names.clone());
+        }
+    }
     scratch.push("/tmp".to_owned());
     let options = format!("exec,mode=1777,uid={},gid={}", user.0, user.1);
     for target in scratch.iter().map(|target| target.trim_end_matches('/')) {

@@ -1,5 +1,6 @@
 //! Docker as an [`Engine`]: a sandbox is three containers, and a share is a bind mount.
 
+mod cell_names;
 mod client;
 pub mod containers;
 mod copies;

@@ -7,11 +7,12 @@ use ringwall_sandbox::failed_proof;
 use ringwall_sandbox::paths::INIT;
 use ringwall_sandbox::secrets::Secrets;
 use ringwall_sandbox::services::has_copies;
+use tokio::sync::oneshot;
 
 use crate::client::{Client, ContainerId, strings};
 use crate::containers::Containers;
 use crate::instance::{ContainerIds, DockerInstance};
-use crate::{Docker, copies, labels, network, secrets, siblings};
+use crate::{Docker, cell_names, copies, labels, network, secrets, siblings};
 
 pub(crate) async fn start(
     docker: &Docker,
@@ -19,7 +20,9 @@ pub(crate) async fn start(
     secrets: &Secrets,
 ) -> Result<(DockerInstance, Streams)> {
     let client = docker.client().await?;
-    let containers = &docker.containers(sandbox).await?;
+    let mut containers = docker.containers(sandbox).await?;
+    cell_names::provide(&mut containers, &sandbox.folder)?;
+    let containers = &containers;
     let has_copies = has_copies(sandbox.policy.policy());
     let volumes = containers.volumes.iter().map(|volume| {
         client.create_volume(&volume.name, volume.labels.clone(), volume.options.clone())
@@ -27,23 +30,29 @@ pub(crate) async fn start(
     try_join_all(volumes).await?;
 
     // Each of these runs to its end, so that nothing is made after a failure was cleared up.
+    let (wall_is_up, wall_id) = oneshot::channel();
     let cell = async {
-        let (wall, agent) =
-            tokio::join!(start_wall(client, containers), create_agent(client, containers));
+        let wall = async move {
+            let wall = start_wall(client, containers).await?;
+            // The send fails only if the proxy does not wait for the wall.
+            let _ = wall_is_up.send(wall.clone());
+            anyhow::Ok(wall)
+        };
+        let (wall, agent) = tokio::join!(wall, create_agent(client, containers));
         let (wall, (agent, streams)) = (wall?, agent?);
         if !has_copies {
             start_agent(client, &wall, &agent).await?;
         }
         anyhow::Ok((wall, agent, streams))
     };
-    let (cell, proxy) = if secrets.is_empty() {
-        tokio::join!(cell, start_proxy(client, sandbox, containers))
-    } else {
-        // The proxy reads its secrets as it starts, and they go in through the wall.
-        let cell = cell.await?;
-        secrets::deliver(client, secrets, &cell.0, sandbox.user).await?;
-        (Ok(cell), start_proxy(client, sandbox, containers).await)
+    // The proxy reads its secrets as it starts, and they go in through the wall.
+    let has_secrets = async {
+        if secrets.is_empty() {
+            return Ok(());
+        }
+        secrets::deliver(client, secrets, &wall_id.await?, sandbox.user).await
     };
+    let (cell, proxy) = tokio::join!(cell, start_proxy(client, sandbox, containers, has_secrets));
     let ((wall, agent, streams), proxy) = (cell?, proxy?);
     if has_copies {
         prove_cell(client, containers).await?;
@@ -65,10 +74,12 @@ async fn start_proxy(
     client: &Client,
     sandbox: &Description,
     containers: &Containers,
+    has_secrets: impl Future<Output = Result<()>>,
 ) -> Result<ContainerId> {
     let _network = network::hold(client, sandbox).await?;
     let proxy = client.create(&containers.name_of("proxy"), &containers.proxy).await?;
     siblings::join(client, sandbox.project.root(), &proxy, sandbox.policy.policy()).await?;
+    has_secrets.await?;
     client.start(&proxy).await?;
     Ok(proxy)
 }

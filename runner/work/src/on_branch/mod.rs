@@ -38,7 +38,7 @@ pub struct OnBranch {
     is_new_home: bool,
     /// This plan has the image, and nothing of the branch.
     template: Plan,
-    /// This is the default branch, with its last commit.
+    /// This is the default branch, with its last commit, if there is a setup that needs them.
     default: Option<(Branch, Commit)>,
 }
 
@@ -71,7 +71,8 @@ impl OnBranch {
         plan.labels.extend(workspace.folder().labels());
         plan.labels.insert(BRANCH_LABEL.to_owned(), target.branch.to_string());
         let transcripts = home.transcripts;
-        let default = lander.repository.default_branch().ok();
+        let setup = plan.accepted.policy().setup.as_ref();
+        let default = setup.and_then(|_| lander.repository.default_branch().ok());
         let tip = default.as_ref().map(|branch| lander.repository.tip(branch)).transpose()?;
         let default = default.zip(tip.flatten());
         let branch =

@@ -7,7 +7,9 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use anyhow::{Context, Result, bail};
-use ringwall_base::git::{Commit, FileMode, Git, Repository, Scratch, TooMuchOutput, TreeEntry};
+use ringwall_base::git::{
+    Commit, FileMode, Git, Repository, Scratch, TooMuchOutput, TreeEntry, quoted,
+};
 
 use super::lfs;
 
@@ -171,11 +173,10 @@ impl CheckedBundle<'_> {
     fn git(&self, args: &[&str]) -> Git {
         // The variable is a list, so the path is quoted in case it has a colon.
         let objects = self.repository.common_folder().join("objects");
-        let objects = objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
         self.repository
             .git(args)
             .env("GIT_OBJECT_DIRECTORY", self.quarantine.path())
-            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{objects}\""))
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&objects.to_string_lossy()))
             .env("GIT_ALLOC_LIMIT", (OBJECT_BYTES + 1).to_string())
     }
 }

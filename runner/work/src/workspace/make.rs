@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
-use anyhow::{Result, bail};
-use ringwall_base::git::{Branch, Commit, FileMode, Git, Repository};
+use anyhow::{Context, Result, bail};
+use ringwall_base::git::{Branch, Commit, FileMode, Git, Repository, quoted};
 use ringwall_base::ui;
 use ringwall_base::user::User;
 use serde::{Deserialize, Serialize};
@@ -163,11 +163,22 @@ fn fill(
     let ClonedRepository { path, commits, tags } =
         ClonedRepository::of(source, commit, branches, path)?;
     let wanted = commits.iter().map(Commit::as_str).chain(tags.values().map(String::as_str));
-    // A partial clone lacks old files by design. Fetching them all would take the network.
-    let pack = ["--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor"];
-    let pack = source.git(["pack-objects", "--window=0"]).args(pack);
-    let pack = pack.input(wanted.map(|id| format!("{id}\n")).collect::<String>());
-    pack.pipe_into(fresh.git(["index-pack", "--stdin"]))?;
+    let wanted = wanted.map(|id| format!("{id}\n")).collect::<String>();
+    // These two read the user's objects where they are, so they need not wait for each other.
+    let objects = quoted(&source.common_folder().join("objects").to_string_lossy());
+    let borrowing =
+        |args: &[&str]| fresh.git(args).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", &objects);
+    let pack = ["--revs", "--quiet", "--delta-base-offset", "--missing=allow-promisor"];
+    // A partial clone lacks old files by design. Git accepts that only if some remote promises them.
+    let pack = borrowing(&["pack-objects", "--window=0"]).args(pack).arg(".git/objects/pack/pack");
+    let pack = pack.settings(&[("remote.none.promisor", "true")]).input(wanted);
+    let checkout = borrowing(&["read-tree", "--reset", "-u", commit.as_str()]);
+    let checkout = checkout.settings(&[("checkout.workers", "0")]);
+    thread::scope(|scope| {
+        let packing = scope.spawn(|| pack.run());
+        let checked_out = checkout.run();
+        packing.join().ok().context("the packing panicked")?.and(checked_out)
+    })?;
 
     let heads = branches.iter().map(|(branch, tip)| (branch.reference(), tip.to_string()));
     let references = heads.chain(tags.clone()).map(|(name, id)| format!("create {name} {id}\n"));
@@ -176,8 +187,6 @@ fn fill(
         Some((branch, _)) => fresh.git(["symbolic-ref", "HEAD", &branch.reference()]).run()?,
         None => fresh.git(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run()?,
     }
-    let checkout = fresh.git(["read-tree", "--reset", "-u", "HEAD"]);
-    checkout.settings(&[("checkout.workers", "0")]).run()?;
     lfs::fill(source, fresh)?;
     Ok(ClonedRepository { path, commits, tags })
 }
