@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::time::{Duration, SystemTime};
 
 use ringwall_lab::{Project, binary, docker, image};
 
@@ -77,6 +78,45 @@ fn a_base_that_cannot_be_pulled_gives_way_to_the_machines_own() {
     let build = project.ringwall(["image", "build", "base"]);
     let ran = build.env("RINGWALL_BASE_IMAGE", format!("{closed}/debian:stable")).run().code(0);
     assert_eq!(ran.says("cannot pull").says("this machine's own packages").stdout.trim(), local);
+}
+
+#[test]
+fn a_superseded_image_is_removed_unless_it_is_recent_or_compose_names_it() {
+    let project = Project::new();
+    project.write("image/Dockerfile", format!("FROM {}\nCOPY mark /\n", image::base()));
+    let build = |mark: &str| {
+        project.write("image/mark", format!("{} {mark}", project.name()));
+        project.set_policy("[sandbox]\ndockerfile = 'image/Dockerfile'");
+        Built::of(&project.ringwall(["image", "build", "agent"]).ok())
+    };
+    let id = |name: &str| {
+        docker(["image", "inspect", "--format={{.Id}}", name]).run().stdout.trim().to_owned()
+    };
+    let [old, recent, current] = ["old", "recent", "current"].map(build);
+    let notes = project
+        .home
+        .join(".local/state/ringwall/used-images")
+        .join(project.state().file_name().unwrap());
+    for (image, days) in [(&old, 4), (&recent, 2), (&current, 1)] {
+        let time = SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60);
+        fs::File::open(notes.join(&image.0)).unwrap().set_modified(time).unwrap();
+    }
+    let after_clean = || {
+        project.ringwall(["clean"]).ok();
+        [&old, &recent, &current].map(|image| !id(&image.0).is_empty())
+    };
+    project.write("compose.yaml", format!("services: {{ own: {{ image: '{}' }} }}", old.0));
+    assert_eq!(after_clean(), [true, true, true]);
+    project.write("compose.yaml", "services: {}");
+    assert_eq!(after_clean(), [false, true, true]);
+
+    let replaced = id(&current.0);
+    project
+        .ringwall(["image", "build", "agent", "--refresh"])
+        .run()
+        .code(0)
+        .says("Removed the superseded");
+    assert!(id(&replaced).is_empty() && !id(&current.0).is_empty());
 }
 
 #[test]

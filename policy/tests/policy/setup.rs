@@ -31,6 +31,7 @@ fn only_setup_has_its_hosts_and_secrets_and_deny_and_the_ceiling_bind_it() {
 fn a_new_command_host_or_secret_for_setup_widens() {
     for (old, new) in [
         ("'make'", "'make all'"),
+        ("'make'", "'make'\nsetup_inputs = []"),
         ("'no.test']\n", "'no.test', 'b.test']\n"),
         ("hosts = ['mirror.test']", "hosts = ['mirror.test', 'a.test']"),
         ("setup_secrets = ['MIRROR']", ""),
@@ -46,4 +47,5 @@ fn a_secret_that_is_not_declared_and_hosts_with_no_command_are_refused() {
     let cause = |text: String| Policy::parse(&text).unwrap_err().invalid.cause;
     assert!(cause(FILE.replace("['MIRROR']", "['MIROR']")).contains("no secret \"MIROR\""));
     assert!(cause(FILE.replace("setup = 'make'", "")).contains("no command"));
+    assert!(cause("version = 1\nsandbox.setup_inputs = []".into()).contains("no command"));
 }

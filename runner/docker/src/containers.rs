@@ -108,7 +108,7 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
         entrypoint: Some(strings(&[PROXY, "wall", "--socket", WALL_SOCKET])),
         user: Some("0:0".to_owned()),
         capabilities: vec!["NET_ADMIN"],
-        network: Network::None,
+        network: Network::Disabled,
         sysctls: ipv6_loopback(),
         // The agent shares these names. This machine's search list would only add refused look-ups.
         names: NameResolution {

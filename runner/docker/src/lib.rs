@@ -70,7 +70,9 @@ impl Docker {
         let Description { project, user, folder, policy, .. } = description;
         ringwall_base::state::write_whole(&folder.policy_path(), policy.text())?;
         let support_files = self.support_files(project, *user, &description.image).await?;
-        Ok(Containers::of(description, &self.appliance().await?, &support_files))
+        let mut containers = Containers::of(description, &self.appliance().await?, &support_files);
+        containers.agent.mounts.extend(cell_names::write(&containers.wall.names, folder)?);
+        Ok(containers)
     }
 
     async fn client(&self) -> Result<&Client> {

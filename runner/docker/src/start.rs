@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use crate::client::{Client, ContainerId, strings};
 use crate::containers::Containers;
 use crate::instance::{ContainerIds, DockerInstance};
-use crate::{Docker, cell_names, copies, labels, network, secrets, siblings};
+use crate::{Docker, copies, labels, network, secrets, siblings};
 
 pub(crate) async fn start(
     docker: &Docker,
@@ -20,9 +20,7 @@ pub(crate) async fn start(
     secrets: &Secrets,
 ) -> Result<(DockerInstance, Streams)> {
     let client = docker.client().await?;
-    let mut containers = docker.containers(sandbox).await?;
-    cell_names::provide(&mut containers, &sandbox.folder)?;
-    let containers = &containers;
+    let containers = &docker.containers(sandbox).await?;
     let has_copies = has_copies(sandbox.policy.policy());
     let volumes = containers.volumes.iter().map(|volume| {
         client.create_volume(&volume.name, volume.labels.clone(), volume.options.clone())

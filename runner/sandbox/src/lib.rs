@@ -30,7 +30,7 @@ pub mod services;
 pub mod stand_in;
 mod start;
 
-pub use self::disk::check_room;
+pub use self::disk::{blame_full_disk, check_room};
 pub use self::engine::Engine;
 pub use self::faults::{failed_proof, is_from_outside, killed};
 pub use self::find::{chosen, remove_abandoned, running, running_if_any};

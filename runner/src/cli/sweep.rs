@@ -10,7 +10,10 @@ use ringwall_work::workspace;
 use crate::engine;
 
 /// Remove a project's ended sandboxes and deleted clones, and superseded images
+///
+/// Other commands start this as they end, so there is no need to run it.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  ringwall sweep /home/me/project")]
 pub(super) struct Args {
     /// The project's top folder, which may be gone
     root: PathBuf,

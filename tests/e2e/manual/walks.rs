@@ -166,10 +166,7 @@ fn project_with_agent() -> Project {
 fn the_pages_on_units_and_roles_can_be_followed() {
     let project = project_with_agent();
     let work = "sh -c 'echo fast > search && git add search && git commit -m Work'";
-    let unlike = [
-        ("claude --dangerously-skip-permissions", Reads(work)),
-        ("cargo test", Skipped("it is a measurement")),
-    ];
+    let unlike = [("claude --dangerously-skip-permissions", Reads(work))];
     follow(&project, "docs/units.md", &unlike);
     assert_eq!(project.git(["show", "feature-0007-faster-search:search"]), "fast");
 

@@ -55,6 +55,8 @@ fn what_is_spent_and_what_is_under_way_outlast_a_killed_proxy() {
 
     // A new sandbox has a budget of its own.
     cell.write_policy(&policy("budget = 0.04"));
+    // The new wall cannot listen until both of these have let go of the ports.
+    (cell.proxy, cell.wall) = (None, None);
     cell.start_wall();
     cell.start_proxy();
     call(&cell, &["Hello"]).ok();

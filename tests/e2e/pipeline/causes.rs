@@ -241,6 +241,9 @@ fn a_full_disk_is_named_and_no_gate_runs_until_it_has_room() {
 
     for _ in 0..2 {
         assert_cause(&errors_of(&project, "agent gates 1", 4), "disk", "is full", "ringwall clean");
+        // The gate's clone is deleted, so the second time something else must fill the disk.
+        project.wait_for_sweepers();
+        project.sh(&format!("head -c 30M /dev/zero >{}/filler", project.state().display())).run();
     }
     let printed = || ringwall(&project, "logs").ok().matches("gates: gate ran").count();
     assert_eq!(printed(), 1);

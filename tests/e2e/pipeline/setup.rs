@@ -30,7 +30,11 @@ fn two_units_and_a_second_round_share_one_setup_and_no_step_can_poison_it() {
     project.write("lock", "");
     add_units(&project, &["one", "two"]);
 
-    ringwall(&project, "work 1 2 --parallel 2").run().code(0).says("reuses the setup of sandbox");
+    ringwall(&project, "work 1 2 --parallel 2")
+        .run()
+        .code(0)
+        .never_says("damaged")
+        .says("reuses the setup of sandbox");
     let round = "implement:passed gates:passed review";
     let one = receipt(&project, "1");
     assert_eq!(

@@ -141,8 +141,8 @@ fn results_go_when_they_are_old_large_damaged_or_cleaned() {
     record["size"]["bytes"] = (20_u64 << 30).into();
     project.write(large.join("result.json"), record.to_string());
     age(&old, 15);
-    age(&large, 1);
-    age(&recent, 13);
+    age(&large, 13);
+    age(&recent, 12);
     let last = store("last");
     assert_eq!([&old, &large, &recent].map(|result| result.exists()), [false, false, true]);
 

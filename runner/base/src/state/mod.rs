@@ -5,6 +5,7 @@
 //! $XDG_STATE_HOME/ringwall/
 //!   version                    the version of this layout, which is 1 without the file
 //!   images/ID/                 init and account files, read out of that image
+//!   used-images/KEY/NAME       says when that project last used that image
 //!   portals/PORT               locked while a portal listens there
 //!   projects/KEY/
 //!     root                       the project's path

@@ -3,7 +3,7 @@
 //! An engine may serve other users too, so an image that this user has no note of is never removed.
 //!
 //! ```text
-//! images/used/PROJECT/NAME   an empty file, whose time says when the project last used the image
+//! used-images/PROJECT/NAME   an empty file, whose time says when the project last used the image
 //! ```
 
 use std::collections::BTreeMap;
@@ -120,7 +120,7 @@ fn notes() -> Vec<Note> {
 }
 
 fn folder() -> Result<PathBuf> {
-    Ok(state_home()?.join("images/used"))
+    Ok(state_home()?.join("used-images"))
 }
 
 #[cfg(test)]

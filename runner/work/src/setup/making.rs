@@ -12,7 +12,7 @@ use ringwall_base::git::{Branch, Commit, FileMode, TreeEntry};
 use ringwall_base::ui;
 use ringwall_policy::{GATES_ROLE, Setup};
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::{Launcher, Plan};
+use ringwall_sandbox::{Launcher, Plan, blame_full_disk};
 
 use super::key::{Key, Keys};
 use super::overlay::{Before, is_behind_folders};
@@ -195,6 +195,7 @@ impl Making<'_> {
             SetupClone { workspace: &scratch, is_new_home: true, is_for_work: true, ..self.clone };
 
         let ran = run_on(launcher, &plan, self.setup, Some(clone), tell).await;
+        let ran = ran.map_err(|error| blame_full_disk(error, launcher.project().state().path()));
         let made = ran.map(|(Readied { code, added }, sandbox)| {
             if code != 0 {
                 return Made::Failed((Readied { code, added: Vec::new() }, sandbox));

@@ -11,8 +11,8 @@ use ringwall_base::excerpt::Tail;
 use ringwall_base::git::Commit;
 use ringwall_base::sweeper;
 use ringwall_policy::Gate;
-use ringwall_sandbox::Sandbox;
 use ringwall_sandbox::engine::{Access, Chunk};
+use ringwall_sandbox::{Sandbox, blame_full_disk};
 
 use super::allowance::{StepAllowance, TimeLimits};
 use super::preflight::Preflight;
@@ -132,6 +132,8 @@ impl Gates<'_> {
             let workspace = &Workspace::scratch(&self.context.project)?;
             let sandboxes = StepSandboxes { workspace, ..self.sandboxes };
             let tried = self.try_gate(sandboxes, gate, commit).await;
+            let tried =
+                tried.map_err(|error| blame_full_disk(error, self.context.project.state().path()));
             let discarded = workspace.discard(sandboxes.batch.launcher.engine()).await;
             sweeper::start();
             if !self.step.runs_again(&tried, &mut kills)? {
