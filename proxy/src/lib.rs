@@ -47,6 +47,7 @@ mod client;
 mod connection;
 mod dns;
 mod http;
+mod pace;
 mod page;
 mod proof;
 mod relay;

@@ -98,7 +98,7 @@ pub(crate) fn beside_a_download(
         });
         exchange();
         let (started, before) = (Instant::now(), bytes.load(Relaxed));
-        let [median, p99] = time_each(size.of(1000), exchange);
+        let [median, p99] = time_each(size.of(300), exchange);
         let mebibytes = (bytes.load(Relaxed) - before) as f64 / GIB * 1024.0;
         has_ended.store(true, Relaxed);
         [median, p99, mebibytes / started.elapsed().as_secs_f64()]

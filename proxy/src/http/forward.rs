@@ -12,7 +12,7 @@ use hyper::{Method, Request, Response, StatusCode, Version};
 use ringwall_policy::{Permit, Question};
 use ringwall_protocol::audit::Fields;
 
-use super::body::{Revocable, Revocation, Upload, with_slot};
+use super::body::{Paced, Revocable, Revocation, Upload, with_slot};
 use super::interims::Interims;
 use super::model::{Metered, ModelExchange, ModelSocket};
 use super::origin::{ClientSide, Origin, OriginOpener};
@@ -150,7 +150,10 @@ impl Forwarder {
         // Only HTTP/2 can say that it has ignored a body which was already sent.
         let body = upload.reader(origin.version() == Version::HTTP_2);
         let revocation = (!body.is_end_stream()).then(|| self.revocation(request, origin));
-        let body = with_slot(Revocable::new(body, revocation).boxed_unsync(), request.slot.clone());
+        let body = with_slot(
+            Revocable::new(Paced::new(body), revocation).boxed_unsync(),
+            request.slot.clone(),
+        );
         Ok(Request::from_parts(head, body))
     }
 
@@ -266,7 +269,8 @@ impl Forwarder {
             return Ok(response);
         }
         let mut response = response.map(|body| {
-            Revocable::new(session.origins.lease(origin, body), Some(revocation)).boxed_unsync()
+            Revocable::new(Paced::new(session.origins.lease(origin, body)), Some(revocation))
+                .boxed_unsync()
         });
         if let Some(exchange) = &request.exchange {
             response = Box::pin(response::hide_tokens(response, exchange, self.tokens)).await?;

@@ -6,24 +6,21 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use rustix::net::{SendFlags, send};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::task::yield_now;
 
 use super::pipe::Pipe;
 use crate::admission::Flow;
+use crate::pace::Pace;
 
 /// The buffer holds one TLS record. That is also the most that a connection keeps when its reader
 /// stalls.
 const BUFFER_BYTES: usize = 16 << 10;
-
-/// After this many bytes, other connections get their turn at the proxy's only thread.
-const TURN_BYTES: u64 = 256 << 10;
 
 thread_local! {
     static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; BUFFER_BYTES].into());
@@ -110,19 +107,19 @@ impl Direction {
         source: &mut TcpStream,
         sink: &mut TcpStream,
         counter: &mut impl ByteCounter,
+        pace: &mut Pace,
     ) -> Poll<Result<(), Broken>> {
         if self.has_ended() {
             return Poll::Pending;
         }
         let mut outcome = Ok(());
-        let turn_end = *counter.written() + TURN_BYTES;
         while outcome.is_ok() && !self.has_ended() {
-            if *counter.written() >= turn_end {
-                ready!(pin!(yield_now()).poll(cx));
+            if matches!(self.progress, Progress::Reading) {
+                ready!(pace.poll_turn(cx));
             }
             outcome = ready!(match self.progress {
-                Progress::Reading if self.is_bulky => self.fill_pipe(cx, source, counter),
-                Progress::Reading => self.copy(cx, source, sink, counter),
+                Progress::Reading if self.is_bulky => self.fill_pipe(cx, source, counter, pace),
+                Progress::Reading => self.copy(cx, source, sink, counter, pace),
                 _ => self.flush(cx, sink, counter),
             });
         }
@@ -136,6 +133,7 @@ impl Direction {
         source: &mut TcpStream,
         sink: &TcpStream,
         counter: &mut impl ByteCounter,
+        pace: &mut Pace,
     ) -> Poll<Result<(), Broken>> {
         BUFFER.with_borrow_mut(|buffer| {
             let mut buffer = ReadBuf::new(buffer);
@@ -147,6 +145,7 @@ impl Direction {
             }
             counter.charge(bytes.len())?;
             self.is_bulky = bytes.len() == BUFFER_BYTES;
+            pace.note(bytes.len());
             // The last bytes wait a moment, to share a packet with the end that follows them.
             let flags = if has_finished(source) { SendFlags::MORE } else { SendFlags::empty() };
             let written = taken(sink.try_io(Interest::WRITABLE, || Ok(send(sink, bytes, flags)?)))?;
@@ -163,17 +162,19 @@ impl Direction {
         cx: &mut Context<'_>,
         source: &TcpStream,
         counter: &mut impl ByteCounter,
+        pace: &mut Pace,
     ) -> Poll<Result<(), Broken>> {
         ready!(source.poll_read_ready(cx)).map_err(Broken::Source)?;
         let Some(pipe) = Pipe::take() else {
             self.is_bulky = false;
             return Poll::Ready(Ok(()));
         };
-        match source.try_io(Interest::READABLE, || pipe.fill(source)) {
+        match source.try_io(Interest::READABLE, || pipe.fill(source, pace.limit())) {
             // `splice` also stops at urgent data, so an ordinary read says whether this is the end.
             Ok(0) => self.is_bulky = false,
             Ok(count) => {
                 self.is_bulky = count >= BUFFER_BYTES / 4;
+                pace.note(count);
                 self.progress = Progress::Piped(pipe, count);
                 return Poll::Ready(counter.charge(count));
             }

@@ -23,6 +23,7 @@ use self::direction::{Broken, Direction, Received, Sent};
 use crate::admission::Flow;
 use crate::client::Client;
 use crate::dial::{Link, Metered};
+use crate::pace::Pace;
 use crate::policy::{PolicyChanges, REVOKED};
 use crate::socket;
 
@@ -42,6 +43,7 @@ pub(crate) struct Relay {
     down: Direction,
     is_broken: bool,
     flow: Flow,
+    pace: Pace,
 }
 
 /// Returns the relay for a TCP link. A link through the runner's tunnel needs no relay, and is
@@ -60,7 +62,15 @@ pub(crate) async fn start(client: Client, link: Link, mut flow: Flow) -> Option<
     }
     let up = Direction::starting_with(client.unread);
     let down = Direction::default();
-    Some(Box::new(Relay { client: client.stream, origin, up, down, is_broken: false, flow }))
+    Some(Box::new(Relay {
+        client: client.stream,
+        origin,
+        up,
+        down,
+        is_broken: false,
+        flow,
+        pace: Pace::new(),
+    }))
 }
 
 async fn copy_tunnelled(
@@ -150,12 +160,12 @@ impl Relay {
     /// Moves bytes until one more direction has ended. Returns true if an upload limit ended it.
     fn step(&mut self) -> impl Future<Output = bool> {
         poll_fn(|cx| {
-            let Self { client, origin, up, down, flow, is_broken } = self;
-            let upward = up.poll(cx, client, origin, &mut Sent(flow));
+            let Self { client, origin, up, down, flow, is_broken, pace } = self;
+            let upward = up.poll(cx, client, origin, &mut Sent(flow), pace);
             let (outcome, other, sink) = match upward {
                 Poll::Ready(outcome) => (outcome, down, origin),
                 Poll::Pending => (
-                    std::task::ready!(down.poll(cx, origin, client, &mut Received(flow))),
+                    std::task::ready!(down.poll(cx, origin, client, &mut Received(flow), pace)),
                     up,
                     client,
                 ),

@@ -50,13 +50,13 @@ impl Pipe {
         }
     }
 
-    pub(super) fn fill(&self, source: impl AsFd) -> io::Result<usize> {
+    pub(super) fn fill(&self, source: impl AsFd, limit: Option<usize>) -> io::Result<usize> {
         Ok(splice(
             source,
             None,
             &self.writer,
             None,
-            PIPE_BYTES,
+            limit.unwrap_or(PIPE_BYTES),
             SpliceFlags::MOVE | SpliceFlags::NONBLOCK,
         )?)
     }

@@ -2,6 +2,7 @@
 
 mod http2;
 mod masked;
+mod paced;
 mod revocable;
 mod upload;
 mod whole;
@@ -9,6 +10,7 @@ mod with_slot;
 
 pub(super) use self::http2::{Received, send_body};
 pub(super) use self::masked::Masked;
+pub(super) use self::paced::Paced;
 pub(super) use self::revocable::{Revocable, Revocation};
 pub(super) use self::upload::Upload;
 pub(super) use self::whole::{NotRead, count_rewritten, read_until, read_whole};
