@@ -75,7 +75,7 @@ pub struct SetupClone<'a> {
 }
 
 /// This is what came of readying a place.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Readied {
     /// This is setup's exit code.
     pub code: u8,

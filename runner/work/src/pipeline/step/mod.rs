@@ -18,7 +18,7 @@ mod sandboxes;
 mod services;
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 use ringwall_base::error::cause_of;
@@ -34,8 +34,8 @@ pub use self::egress::EgressTally;
 pub use self::findings::REVIEW_THREADS;
 use self::gates::Gates;
 use self::reviewer::Reviewer;
-use self::sandboxes::StepSandboxes;
 pub(super) use self::sandboxes::make_home;
+use self::sandboxes::{StepSandboxes, StepSetup};
 use super::run::{check_disks, land};
 use super::stages::writes;
 use super::{Job, Run, RunLog, Step, step_folder};
@@ -65,6 +65,8 @@ struct RunningStep<'a> {
     folder: PathBuf,
     /// The ends of sandboxes are recorded one at a time, so that no cost is counted twice.
     ending: Mutex<()>,
+    /// Setup failed so for one of the step's gates, and the gates that waited for it do not try again.
+    failed_setup: OnceLock<StepSetup>,
 }
 
 /// What a step has come to, before that is in the log.
@@ -88,8 +90,14 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
         check_disks(project)?;
     }
     let folder = project.state().folder(step_folder(project, run.log.id(), start))?;
-    let step =
-        &RunningStep { job: &run.job, log: &run.log, start, folder, ending: Mutex::default() };
+    let step = &RunningStep {
+        job: &run.job,
+        log: &run.log,
+        start,
+        folder,
+        ending: Mutex::default(),
+        failed_setup: OnceLock::new(),
+    };
     let clone = &run.clones().of_stage(&start.stage)?;
     let sandboxes = StepSandboxes {
         context,

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use ringwall_base::excerpt::Tail;
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::user::User;
@@ -39,12 +39,16 @@ pub(super) struct StepSandbox {
 }
 
 /// What came of the project's setup in one clone.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct StepSetup {
     pub(super) readied: Readied,
     /// The end of what the command printed.
     pub(super) output: String,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("setup has failed already")]
+struct FailedAlready;
 
 impl StepSandboxes<'_> {
     pub(super) fn plan(self, access: Access, home: PathBuf) -> Plan {
@@ -71,7 +75,7 @@ impl StepSandboxes<'_> {
         is_new: bool,
         is_new_home: bool,
     ) -> Result<StepSetup> {
-        let RunningStep { log, start, .. } = self.step;
+        let RunningStep { log, start, failed_setup, .. } = self.step;
         let launcher = &self.batch.launcher;
         let upstream = &self.context.upstream;
         let clone = SetupClone {
@@ -91,6 +95,7 @@ impl StepSandboxes<'_> {
             let step = start.step;
             match notice {
                 Notice::Waiting => {}
+                Notice::Starting if failed_setup.get().is_some() => bail!(FailedAlready),
                 Notice::Starting => output = Tail::new(MAX_OUTPUT_BYTES),
                 Notice::Started(id) => {
                     own.push(id.to_owned());
@@ -114,7 +119,14 @@ impl StepSandboxes<'_> {
             workspace::sweep(launcher.engine(), launcher.project()).await?;
         }
         self.record_ends(&own)?;
-        Ok(StepSetup { readied: readied?, output: output.text() })
+        let setup = match (readied, failed_setup.get()) {
+            (Err(error), Some(failed)) if error.is::<FailedAlready>() => failed.clone(),
+            (readied, _) => StepSetup { readied: readied?, output: output.text() },
+        };
+        if setup.readied.code != 0 && !clone.is_for_work {
+            failed_setup.get_or_init(|| setup.clone());
+        }
+        Ok(setup)
     }
 
     /// Starts a proven sandbox. Give it to [`StepSandboxes::stop`] whatever happens.
