@@ -80,6 +80,7 @@ pub async fn claim(engine: &dyn Engine, old: &Project, project: &Project) -> Res
     let workspaces =
         WorkspaceFolder::all(old)?.into_iter().map(|found| found.take()?.with_context(in_use));
     let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
+    ringwall_base::sweeper::wait(old)?;
     ringwall_sandbox::remove_abandoned(engine, old).await?;
     if !ringwall_sandbox::running(engine, old).await?.is_empty() {
         bail!(in_use());

@@ -183,9 +183,10 @@ impl Engine for Docker {
         let mut containers = client.containers(&[(label, value)]).await?;
         containers.retain(|ListedContainer { labels, running, .. }| {
             let ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
-            !labels.get(labels::SANDBOX).is_some_and(|sandbox| ended.contains(sandbox))
-                && !(*running
-                    && labels.get(labels::PART).is_some_and(|part| part == offline::READ_ONLY))
+            let has_ended = labels.get(labels::SANDBOX).is_some_and(|id| ended.contains(id));
+            let only_reads =
+                labels.get(labels::PART).is_some_and(|part| part == offline::READ_ONLY);
+            !(has_ended || *running && only_reads)
         });
         try_join_all(containers.iter().map(|container| client.remove(&container.id)))
             .await
