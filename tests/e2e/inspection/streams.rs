@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -69,6 +70,25 @@ fn a_requests_first_chunk_arrives_before_the_next_is_sent() {
     }
     write!(client, "0\r\n\r\n").unwrap();
     read_until(&mut client, "done");
+}
+
+#[test]
+fn the_text_of_an_early_refusal_arrives_although_it_comes_after_its_head() {
+    let mut cell = Cell::new();
+    cell.hosts.origin(&["api.test"]).serve(|request| async move {
+        let (text, mut reply) = reply::stream();
+        *reply.status_mut() = hyper::StatusCode::UNAUTHORIZED;
+        tokio::spawn(async move {
+            let _unread = request;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            text.send("not you".into()).await
+        });
+        reply
+    });
+    start(&mut cell);
+    std::fs::write(cell.path("work/upload"), vec![0; 64 << 20]).unwrap();
+    let curl = cell.curl("https://api.test/").args(["--http2", "--upload-file", "upload"]);
+    curl.run().code(22).says("not you");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Holds the bodies that pass through the proxy. Each wrapper has one job.
 
+mod gathered;
 mod http2;
 mod masked;
 mod paced;
@@ -8,6 +9,7 @@ mod upload;
 mod whole;
 mod with_slot;
 
+pub(super) use self::gathered::gathered;
 pub(super) use self::http2::{Received, send_body};
 pub(super) use self::masked::Masked;
 pub(super) use self::paced::Paced;

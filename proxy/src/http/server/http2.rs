@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
 
-use super::super::body::{Received, Upload, send_body};
+use super::super::body::{Received, Upload, gathered, send_body};
 use super::super::cell_request::CellRequest;
 use super::super::interims::Interims;
 use super::super::limits::{CELL_WINDOW, MAX_STREAMS, SEND_BUFFER};
@@ -111,6 +111,7 @@ async fn answer(
 ) -> Result<(), BodyError> {
     let (head, body) = request.into_parts();
     let is_head = head.method == Method::HEAD;
+    let has_upload = !body.is_end_stream();
     let upload = Upload::new(Received(body).boxed_unsync(), DISCARD_TIME);
     let (interims, mut passed) = Interims::channel();
     let request = CellRequest { head, upload, interims, has_two_lengths: false };
@@ -126,8 +127,13 @@ async fn answer(
     while let Ok(interim) = passed.try_recv() {
         respond.send_informational(interim)?;
     }
-    let (head, body) = outcome?.into_parts();
+    let (head, mut body) = outcome?.into_parts();
     let is_empty = is_head || body.is_end_stream();
+    if has_upload && !is_empty && !head.status.is_success() {
+        // At such a head curl ends its upload short of the declared length. For that, h2 resets the
+        // stream, and drops whatever of the response has not left.
+        body = gathered(body).await;
+    }
     let mut stream = respond.send_response(Response::from_parts(head, ()), is_empty)?;
     if is_empty { Ok(()) } else { send_body(body, &mut stream).await }
 }
