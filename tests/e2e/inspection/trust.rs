@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use ringwall_lab::{Agent, Ca, Cell, Program, Rig, image, reply};
+use ringwall_lab::{Agent, Ca, Cell, PATIENCE, Program, Rig, image, reply};
 
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::CertificateDer;
@@ -65,14 +65,20 @@ fn each_real_client_trusts_the_sandboxs_ca_beside_the_images_own_roots() {
 
     let first = "sh clients.sh seen.test; echo all fetched; sleep 600";
     let agent = agent.detach(&["run", "--", "sh", "-ec", first]);
-    agent.wait_for("all fetched");
-    let later = "sh clients.sh system.p.test; java -cp . Fetch https://java.p.test/
-        chromium --headless --dump-dom https://seen.test/simple/demo/ | grep demo-1.0
-        chromium --headless --dump-dom https://stranger.p.test/ 2>&1 | grep CERT_AUTHORITY_INVALID
-        curl -sSv https://seen.test/";
-    Agent::enter(&agent, &[], later).run().code(0).says("CN=Ringwall sandbox");
-    Agent::enter(&agent, &[], "curl https://stranger.p.test/").run().code(60);
-    Agent::enter(&agent, &[], "java -cp . Fetch https://stranger.p.test/").run().says("PKIX");
+    // A dozen clients take minutes on a busy machine, so no one deadline covers them all.
+    for traced in ["import httpx", "gh api", "node -e", "java -cp", "all fetched"] {
+        agent.wait_for(traced);
+    }
+    let enter = |script| Agent::enter(&agent, &[], script);
+    enter("sh clients.sh system.p.test").patience(PATIENCE * 5).ok();
+    enter("java -cp . Fetch https://java.p.test/").ok();
+    let browse = |script| enter(script).patience(PATIENCE * 3).run();
+    browse("chromium --headless --dump-dom https://seen.test/simple/demo/").says("demo-1.0");
+    browse("chromium --headless --dump-dom https://stranger.p.test/")
+        .says("CERT_AUTHORITY_INVALID");
+    enter("curl -sSv https://seen.test/").run().code(0).says("CN=Ringwall sandbox");
+    enter("curl https://stranger.p.test/").run().code(60);
+    enter("java -cp . Fetch https://stranger.p.test/").run().says("PKIX");
 }
 
 #[test]

@@ -210,7 +210,9 @@ fn the_page_follows_real_runs_takes_answers_and_never_accepts_a_wider_policy() {
     browser.until("$('#days-30').checkVisibility() && !$('#days-7').checkVisibility()");
     ["j", "j", "j", "j", "k", "j", "Enter"].into_iter().for_each(|key| browser.press(key));
     browser.wait_for("#r1 .readiness", "Ready to merge");
-    browser.wait_for("#r1-tiles", "4 of 4");
+    // Of the runs that started together, any one may have run the baseline for all.
+    let baselines = receipt(&project, "r1")["steps"][0]["sandboxes"].as_array().unwrap().len();
+    browser.wait_for("#r1-tiles", &format!("{0} of {0}", 3 + baselines));
     browser.wait_for("#r1-findings", "Name the constant.");
     browser.wait_for("#r1-egress", "docs.example.test");
     browser.wait_for("#r1-timeline", "unknown");
