@@ -1,6 +1,7 @@
 //! Finds and removes a project's sandboxes, whichever process or Compose started them.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
@@ -11,6 +12,9 @@ use ringwall_base::sweeper;
 
 use crate::engine::{Engine, Found};
 use crate::{Live, audit};
+
+/// This is how often a runner looks whether a sweeper has removed a sandbox.
+const CLAIM_POLL: Duration = Duration::from_millis(50);
 
 /// This project's sandboxes whose agent runs. The one that logged last comes first.
 pub async fn running(engine: &dyn Engine, project: &Project) -> Result<Vec<Live>> {
@@ -48,6 +52,22 @@ pub async fn chosen(engine: &dyn Engine, project: &Project, id: Option<&str>) ->
 /// Removes this project's sandboxes that no runner has any more. Success means that none of them runs.
 pub async fn remove_abandoned(engine: &dyn Engine, project: &Project) -> Result<()> {
     remove_unclaimed(engine, project, remains(engine, project).await?).await
+}
+
+/// Returns once a sandbox that its runner has let go of has ended, so that its log is complete. If a
+/// sweeper is removing it, this waits for that.
+pub async fn await_end(
+    engine: &dyn Engine,
+    project: &Project,
+    folder: &SandboxFolder,
+) -> Result<()> {
+    while !has_ended(folder) {
+        match folder.claim()? {
+            Some(_lock) => return remove(engine, project, folder).await,
+            None => tokio::time::sleep(CLAIM_POLL).await,
+        }
+    }
+    Ok(())
 }
 
 /// Does what [`remove_abandoned`] does, but leaves to the sweeper those that have ended.

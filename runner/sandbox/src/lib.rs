@@ -33,7 +33,7 @@ mod start;
 pub use self::disk::{blame_full_disk, check_room};
 pub use self::engine::Engine;
 pub use self::faults::{failed_proof, is_from_outside, killed};
-pub use self::find::{chosen, remove_abandoned, running, running_if_any};
+pub use self::find::{await_end, chosen, remove_abandoned, running, running_if_any};
 pub use self::follow::Adjust;
 pub use self::git::{CHECKOUT_CONFIG, GitSetup, define_filter};
 pub use self::image_facts::{facts_folder, image_folder};

@@ -1,7 +1,7 @@
 //! These tests run whole commands against the scripted GitHub and GitLab.
 
 use ringwall_lab::hosted::{Hosted, Issue};
-use ringwall_lab::{Answer, Program, Project, Ran, Running, wait_until};
+use ringwall_lab::{Answer, Program, Project, Ran, Running, SmallDisk, wait_until};
 use serde_json::json;
 
 use super::{nth, nth_push, ringwall, runs, set_policy, text};
@@ -244,6 +244,32 @@ fn watch_starts_a_unit_from_someone_elses_branch_only_once_it_is_approved_here()
     assert_eq!(runs(&project), 0);
     ringwall(&project, "unit approve 99").ok();
     ringwall(&project, "watch --once").run().code(0).says("implement: started");
+}
+
+#[test]
+fn watch_waits_out_a_full_disk_but_leaves_a_run_whose_gate_keeps_filling_it() {
+    let project = Project::new();
+    set_policy(&project, "'implement'", "");
+    let disk = SmallDisk::mount(&project, "32m");
+    let gate = "gate = [{ name = 'g', run = 'echo gate ran; head -c 48M /dev/zero > large' }]";
+    set_policy(&project, "'implement', 'gates'", gate);
+    project.write("changes/0001-x/record.md", "---\nkind: task\nstatus: approved\n---\n\n# X\n");
+    project.commit("Add a unit");
+    let gate_runs_after_watch = || {
+        ringwall(&project, "watch --once").run();
+        project.wait_for_sweepers();
+        ringwall(&project, "logs r1").ok().matches(": gate ran").count()
+    };
+    assert_eq!(gate_runs_after_watch(), 1);
+
+    let filler = project.state().join("filler");
+    project.sh(&format!("head -c 29M /dev/zero > {}", filler.display())).ok();
+    assert_eq!([(); 2].map(|()| gate_runs_after_watch()), [1, 1]);
+    std::fs::remove_file(filler).unwrap();
+    assert_eq!([(); 2].map(|()| gate_runs_after_watch()), [2, 2]);
+
+    disk.resize("128m");
+    ringwall(&project, "work r1").run().says("gates: passed");
 }
 
 /// Each forge has a test of its own, so that they can run side by side.

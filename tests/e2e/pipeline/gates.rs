@@ -1,5 +1,8 @@
 //! These tests check how often and in what order gates run, and what reviewers hear of them.
 
+use std::fs::{self, File};
+use std::time::{Duration, SystemTime};
+
 use ringwall_lab::Project;
 
 use super::{add_units, list, prompt, receipt, ringwall, set_agent, text};
@@ -17,7 +20,7 @@ fn a_baseline_runs_once_for_the_same_code_and_gates_and_the_work_s_gates_always_
         set_agent(&project, &policy, "told 'was already red'; put answer $name; end");
     };
     set_gate("");
-    add_units(&project, &["a", "b", "c", "d", "e", "f"]);
+    add_units(&project, &["a", "b", "c", "d", "e", "f", "g"]);
     let work = |line: &str, baselines: usize| {
         let ran = ringwall(&project, line).run().code(0).says("already red before any work");
         assert_eq!(project.read(&ledger).lines().count(), baselines);
@@ -35,6 +38,13 @@ fn a_baseline_runs_once_for_the_same_code_and_gates_and_the_work_s_gates_always_
     project.write("source", "");
     project.commit("Change the code");
     work("work 6", 4);
+
+    // A gate may be red by accident, so such a baseline serves only for an hour.
+    for kept in fs::read_dir(project.state().join("setups/preflights")).unwrap() {
+        let earlier = SystemTime::now() - Duration::from_mins(61);
+        File::open(kept.unwrap().path()).unwrap().set_modified(earlier).unwrap();
+    }
+    work("work 7", 5);
 }
 
 #[test]

@@ -134,3 +134,17 @@ fn an_install_script_that_was_taken_back_decides_no_gate() {
     let last_gate = &receipt(&project, "1")["steps"][4]["report"]["gates"][0];
     assert_eq!(last_gate["passed_output"].as_str().unwrap().trim(), "?? made\nnew");
 }
+
+#[test]
+fn a_setup_that_the_work_has_broken_is_tried_once_for_all_gates() {
+    let project = Project::on_stand_in();
+    let policy = "pipeline = { steps = ['implement', 'gates'], parallel_gates = true, rounds = 1 }
+        gate = [{ name = 'one', run = 'true' }, { name = 'two', run = 'true' }]
+        sandbox = { setup = 'sleep 1; grep old lock', setup_inputs = ['lock'] }";
+    set_agent(&project, policy, "put lock new; end");
+    project.write("lock", "old\n");
+    add_units(&project, &["breaks"]);
+    ringwall(&project, "work 1").run().code(1).says("the gate setup failed");
+    let gates = &receipt(&project, "1")["steps"][2];
+    assert_eq!((list(&gates["report"]["gates"]).len(), list(&gates["sandboxes"]).len()), (1, 1));
+}

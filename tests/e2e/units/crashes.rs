@@ -78,6 +78,21 @@ fn a_clone_whose_deletion_was_cut_short_is_not_resumed() {
 }
 
 #[test]
+fn a_command_ends_with_its_sandbox_stopped_and_does_not_wait_for_the_removal() {
+    let project = project("");
+    let engine = EngineRelay::start(&project);
+    engine.refuse(Some("DELETE /"));
+    let command = ringwall(&project, "run -- sh -c").arg("sleep 600 > /dev/null 2>&1 & echo ran");
+    command.env("DOCKER_HOST", &engine.address).run().code(0).says("ran");
+    let left = project.containers();
+    assert_eq!(left.len(), 3);
+    assert!(left.iter().all(|container| container.inspect()["State"]["Running"] == false));
+
+    ringwall(&project, "run -- true").ok();
+    assert_tidy(&project);
+}
+
+#[test]
 fn nothing_is_started_landed_or_deleted_while_the_engine_cannot_say_what_runs() {
     let project = project("");
     let engine = EngineRelay::start(&project);

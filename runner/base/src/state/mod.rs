@@ -20,7 +20,7 @@ mod held_lock;
 mod sandbox;
 
 use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ pub use self::files::{
     write_whole, write_with_mode,
 };
 pub use self::folders::{cache_home, config_home, state_home, version_path};
-pub use self::held_lock::HeldLock;
+pub use self::held_lock::{HeldLock, lock_if_free};
 pub use self::sandbox::{COMPOSE, SandboxFolder, random_id};
 use crate::policy_file::POLICY_FILE;
 
@@ -110,12 +110,7 @@ impl ProjectState {
     /// Takes the lock called `name`, unless it is held.
     pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
         let path = self.folder("locks")?.join(name);
-        let unlockable = || format!("cannot lock {}", path.display());
-        let file = File::create(&path).with_context(unlockable)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).with_context(unlockable),
-        }
+        let lock = File::create(&path).and_then(lock_if_free);
+        lock.with_context(|| format!("cannot lock {}", path.display()))
     }
 }

@@ -7,7 +7,7 @@
 //! ```
 
 use std::cmp::Reverse;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
@@ -218,12 +218,8 @@ impl SandboxFolder {
     /// runner is still alive.
     pub fn claim(&self) -> Result<Option<HeldLock>> {
         let path = self.path.join(RUNNER_LOCK);
-        let failed = || format!("cannot lock {}", path.display());
-        let file = File::create(&path).with_context(failed)?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => Ok(None),
-            locked => locked.map(|()| Some(HeldLock(file))).with_context(failed),
-        }
+        let lock = File::create(&path).and_then(super::lock_if_free);
+        Ok(lock.with_context(|| format!("cannot lock {}", path.display()))?.map(HeldLock))
     }
 
     /// Notes that the sandbox has ended, and where its audit log ended.

@@ -158,7 +158,8 @@ pub trait Offline: Send + Sync {
     /// bytes. After a cut connection the engine may run the command again from its start.
     async fn run(&self, command: Command, limit: u64) -> Result<Finished>;
 
-    /// Ends the place, which then removes itself. After success, each writable [`Share`] holds what was written there.
+    /// Ends the place, which then removes itself. After success, each writable [`Share`] holds what
+    /// was written there.
     async fn stop(self: Box<Self>) -> Result<()>;
 }
 

@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use ringwall_base::git::{Branch, Commit, FileMode, TreeEntry};
@@ -18,13 +18,10 @@ use super::key::{Key, Keys};
 use super::overlay::{Before, is_behind_folders};
 use super::results::{self, HOME, PARTS, Record, StoredResult};
 use super::tree::{self, Listing};
-use super::{Notice, Readied, SetupClone, Tell, cache, run_on, stamp};
+use super::{Notice, Readied, SetupClone, Tell, cache, run_on, stamp, take_turn};
 use crate::on_branch::BRANCH_LABEL;
 use crate::unit::fork_with_same_code;
 use crate::workspace::Workspace;
-
-/// This is how often a step looks whether another has ended the setup that both need.
-const LOCK_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Making<'a> {
     pub(super) launcher: &'a Launcher,
@@ -71,7 +68,12 @@ impl Making<'_> {
                     Copied::HomeInTheWay => return Ok(None),
                     Copied::Discarded => {}
                 },
-                (None, None) => making = Some(self.lock(tell).await?),
+                (None, None) => {
+                    let project = self.launcher.project();
+                    let turn =
+                        take_turn(project, "setup", &self.key.digest, || tell(Notice::Waiting));
+                    making = Some(turn.await?);
+                }
                 (None, Some(making)) => {
                     break self.make_for(&branch, &commit, making, tell).await?;
                 }
@@ -107,22 +109,6 @@ impl Making<'_> {
             }
         }
         self.make(branch, commit, Some(self.clone.owner), tell).await
-    }
-
-    /// Takes the right to make a result for this key. Keys share a few hundred locks, so that the
-    /// locks' files need no pruning.
-    async fn lock(&self, tell: Tell<'_>) -> Result<File> {
-        let name = format!("setup-{}", &self.key.digest[..2]);
-        let mut is_told = false;
-        loop {
-            if let Some(lock) = self.launcher.project().state().try_lock(&name)? {
-                return Ok(lock);
-            }
-            if !std::mem::replace(&mut is_told, true) {
-                tell(Notice::Waiting)?;
-            }
-            tokio::time::sleep(LOCK_POLL).await;
-        }
     }
 
     /// Lists the stored results that may serve this clone.

@@ -20,6 +20,7 @@ mod overlay;
 mod results;
 mod stamp;
 mod tree;
+mod turn;
 
 use std::path::PathBuf;
 
@@ -36,6 +37,7 @@ use self::key::Keys;
 use self::making::Making;
 pub use self::results::{MAX_AGE, forget_own};
 use self::stamp::Stamp;
+pub use self::turn::take_turn;
 use crate::workspace::{CloneReaders, Workspace, discard_folder};
 
 /// This folder is in the project's state.

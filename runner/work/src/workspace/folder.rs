@@ -1,6 +1,6 @@
 //! This module names a workspace's folder in the project's state, and locks it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -71,12 +71,7 @@ impl WorkspaceFolder {
     }
 
     fn try_lock(&self) -> Result<Option<File>> {
-        let root = File::open(&self.root)?;
-        match root.try_lock() {
-            Ok(()) => Ok(Some(root)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).context("cannot lock a workspace"),
-        }
+        state::lock_if_free(File::open(&self.root)?).context("cannot lock a workspace")
     }
 
     pub(super) async fn lock_reading(&self) -> Result<File> {

@@ -137,6 +137,7 @@ impl WatchQueue {
         let why = match &progress.stop {
             None | Some(Stop::Interrupted) => Some("interrupted".to_owned()),
             Some(Stop::Cancelled | Stop::Paused) => None,
+            Some(_) if progress.keeps_filling_disk() => None,
             Some(stop) if stop.exit() == Exit::SYSTEM => Some("failed".to_owned()),
             Some(Stop::Blocked { .. }) => {
                 let done = |id: &unit::UnitId| {

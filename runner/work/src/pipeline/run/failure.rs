@@ -2,7 +2,7 @@
 
 use ringwall_base::error::{self, Exit, Failure};
 use ringwall_base::project::Project;
-use ringwall_sandbox::check_room;
+use ringwall_sandbox::{blame_full_disk, check_room};
 
 use super::Halt;
 use crate::pipeline::Batch;
@@ -19,12 +19,10 @@ pub(super) fn stop_for(error: anyhow::Error, batch: &Batch) -> Stop {
         Ok(Halt(stop)) => return stop,
         Err(error) => error,
     };
-    // Git and the engine report a full disk only in their messages, so the disks are looked at.
-    let error = match (cause_of(&error, batch), check_disks(&batch.context.project)) {
-        (Cause::System | Cause::Engine | Cause::Proof | Cause::Disk, Err(full)) => {
-            if error.to_string() == full.to_string() { error } else { error.context(full) }
-        }
-        _ => error,
+    let project = &batch.context.project;
+    let error = match batch.deliverer.is_forge_error(&error) {
+        true => error,
+        false => [project.state().path(), project.root()].into_iter().fold(error, blame_full_disk),
     };
     let reason = error::render(&error).trim_start_matches("error: ").to_owned();
     match error::exit_of(&error) {
@@ -49,7 +47,7 @@ impl Stop {
     ///
     /// `ringwall watch` takes up again whatever exits with [`Exit::SYSTEM`]. So that code is given
     /// to no cause that an agent's code could bring about on each try. A full disk may have it,
-    /// since no step starts while a disk is full.
+    /// since no step starts while a disk is full, and a run that fills it twice is left alone.
     pub fn exit(&self) -> Exit {
         match self {
             Stop::Done => Exit::SUCCESS,

@@ -202,7 +202,7 @@ impl<'a> Attempts<'a> {
             }),
         );
         self.allowance.spending.add(usage.cost.unwrap_or(0.0));
-        let noted = noted.and(command::record_rest(self.step, &mut decoder));
+        let noted = noted.and(self.step.record_activities(decoder.rest()));
         let limit_reached =
             spent.limit_reached.filter(|_| ending.fault.is_some() || outcome.is_err());
         let ended = match code {

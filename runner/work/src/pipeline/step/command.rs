@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::allowance::TimeLimits;
 use super::{RunningStep, StepFailed};
-use crate::harness::{Activity, Decoder, Launch};
+use crate::harness::{Activity, Launch};
 use crate::pipeline::Halts;
 use crate::store::Cause;
 
@@ -19,11 +19,6 @@ const MAX_PRINTED_BYTES: usize = 128 << 20;
 
 /// A long step makes some hundred tool calls. Activity beyond this count is not kept.
 const MAX_ACTIVITIES: usize = 5000;
-
-/// Records what a command printed after its last line break.
-pub(super) fn record_rest(step: &RunningStep, decoder: &mut Decoder) -> Result<()> {
-    decoder.rest().into_iter().try_for_each(|activity| step.record_activity(activity))
-}
 
 /// Runs `launch`, and returns its exit code. `read` turns its output into activity. After an
 /// error the command still runs, so the caller must end the sandbox.

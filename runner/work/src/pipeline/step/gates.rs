@@ -205,7 +205,7 @@ impl Gates<'_> {
             command::run(self.step, self.sandboxes.halts, sandbox, &launch, "", &limits, read)
                 .await;
         let seconds = started.elapsed().as_secs_f64();
-        shown.rest().into_iter().try_for_each(|rest| self.step.record_activity(name_gate(rest)))?;
+        self.step.record_activities(shown.rest().into_iter().map(name_gate))?;
         if !matches!(exit, Ok(0))
             && let Err(fault) = self.sandboxes.check_machine(sandbox).await
         {

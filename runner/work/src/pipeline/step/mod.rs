@@ -113,7 +113,7 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
     let attempts = || Attempts::new(context, step, sandboxes, allowance);
 
     clone.vacate().await?;
-    sandboxes.close_logs()?;
+    sandboxes.close_logs().await?;
     let mut kills = 0;
     let finished = loop {
         let finished = match start.stage.phase {
@@ -171,6 +171,10 @@ impl RunningStep<'_> {
 
     fn record_activity(&self, activity: Activity) -> Result<()> {
         self.log.record(Event::Activity { step: self.start.step, activity })
+    }
+
+    fn record_activities(&self, activities: impl IntoIterator<Item = Activity>) -> Result<()> {
+        activities.into_iter().try_for_each(|activity| self.record_activity(activity))
     }
 
     /// Records why an attempt at the step does not count.

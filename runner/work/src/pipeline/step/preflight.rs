@@ -17,9 +17,6 @@ use super::StepSandboxes;
 use crate::store::{GateResult, RunId, scrub};
 use crate::{setup, unit};
 
-/// This is how often a run looks whether another has ended the preflight that both need.
-const LOCK_POLL: Duration = Duration::from_millis(100);
-
 /// A gate may be red because a service was down, so a preflight with one serves only a batch's worth
 /// of time.
 const MAX_RED_AGE: Duration = Duration::from_secs(60 * 60);
@@ -49,15 +46,9 @@ impl Preflight {
         let image = batch.launcher.engine().image_id(&batch.template.image).await?;
         let key = serde_json::to_vec(&(&commit, commands, image, context.accepted.text()))?;
         let key = sha256::short(key, 32);
-        let state = context.project.state();
-        let path = state.path().join(setup::FOLDER).join("preflights").join(&key);
-        loop {
-            // Keys share a few hundred locks, so that the locks' files need no pruning.
-            if let Some(lock) = state.try_lock(&format!("preflight-{}", &key[..2]))? {
-                return Ok(Preflight { commit, path, _lock: lock });
-            }
-            halts.sleep(LOCK_POLL).await?;
-        }
+        let path = context.project.state().path().join(setup::FOLDER).join("preflights").join(&key);
+        let turn = setup::take_turn(&context.project, "preflight", &key, || Ok(()));
+        Ok(Preflight { commit, path, _lock: halts.unless_halted(turn).await? })
     }
 
     /// Returns the results of an earlier run, with its name. They use none of this run's time.

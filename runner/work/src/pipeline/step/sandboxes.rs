@@ -9,7 +9,7 @@ use ringwall_base::excerpt::Tail;
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::{Plan, Sandbox};
+use ringwall_sandbox::{Plan, Sandbox, await_end};
 
 use super::{EgressTally, MAX_OUTPUT_BYTES, RunningStep, services};
 use crate::harness::{Agent, Launch, Usage};
@@ -75,6 +75,9 @@ impl StepSandboxes<'_> {
         is_new: bool,
         is_new_home: bool,
     ) -> Result<StepSetup> {
+        if plan.accepted.policy().setup.is_none() {
+            return Ok(StepSetup::default());
+        }
         let RunningStep { log, start, failed_setup, .. } = self.step;
         let launcher = &self.batch.launcher;
         let upstream = &self.context.upstream;
@@ -118,7 +121,7 @@ impl StepSandboxes<'_> {
         if readied.is_err() {
             workspace::sweep(launcher.engine(), launcher.project()).await?;
         }
-        self.record_ends(&own)?;
+        self.record_ends(&own).await?;
         let setup = match (readied, failed_setup.get()) {
             (Err(error), Some(failed)) if error.is::<FailedAlready>() => failed.clone(),
             (readied, _) => StepSetup { readied: readied?, output: output.text() },
@@ -153,16 +156,19 @@ impl StepSandboxes<'_> {
     }
 
     /// Records the end of each sandbox whose runner was killed.
-    pub(super) fn close_logs(self) -> Result<()> {
+    pub(super) async fn close_logs(self) -> Result<()> {
         let mut open = self.step.logged()?.sandboxes;
         open.retain(|egress| egress.audit_head.is_none());
-        self.record_ends(&Vec::from_iter(open.into_iter().map(|egress| egress.sandbox)))
+        self.record_ends(&Vec::from_iter(open.into_iter().map(|egress| egress.sandbox))).await
     }
 
-    fn record_ends(self, sandboxes: &[String]) -> Result<()> {
-        let state = self.context.project.state();
-        let mut folders = sandboxes.iter().filter_map(|id| state.existing_sandbox(id));
-        folders.try_for_each(|folder| self.record_end(&folder))
+    async fn record_ends(self, sandboxes: &[String]) -> Result<()> {
+        let project = &self.context.project;
+        for folder in sandboxes.iter().filter_map(|id| project.state().existing_sandbox(id)) {
+            await_end(self.batch.launcher.engine(), project, &folder).await?;
+            self.record_end(&folder)?;
+        }
+        Ok(())
     }
 
     fn record_end(self, folder: &SandboxFolder) -> Result<()> {

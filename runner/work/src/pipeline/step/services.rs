@@ -1,6 +1,6 @@
 //! The services that the policy lists as `exclusive` are used by one step at a time.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 
 use anyhow::{Context, Result};
 use ringwall_base::project::Project;
@@ -59,10 +59,5 @@ fn try_lock(project: &Project, service: &Service) -> Result<Option<File>> {
     };
     let folder = state::state_home()?.join("services");
     state::make_private_folder(&folder)?;
-    let lock = File::create(folder.join(name))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(Some(lock)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error).context("cannot lock a service"),
-    }
+    state::lock_if_free(File::create(folder.join(name))?).context("cannot lock a service")
 }
