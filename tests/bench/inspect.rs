@@ -4,13 +4,13 @@ use std::io::{Read, Write};
 use std::time::Instant;
 
 use ringwall_lab::load::{LoadOrigin, Way};
-use ringwall_lab::{Cell, TlsStream, reply, tls_client};
+use ringwall_lab::{Cell, TlsStream, tls_client};
 
-use crate::Size;
 use crate::peer::TERMINATOR;
 use crate::relay::{BESIDE_A_DOWNLOAD, beside_a_download};
 use crate::table::Better::{Less, More};
 use crate::table::{compare, quantile};
+use crate::{Size, threaded_origin};
 
 const NAME: &str = "model.test";
 const CLIENTS: usize = 8;
@@ -21,29 +21,15 @@ pub(crate) const STREAM_END: &str = "\r\n0\r\n\r\n";
 pub(crate) fn run(size: Size) {
     let mut cell = Cell::new();
     LoadOrigin::start(&cell);
-    let origin = cell.hosts.origin(&[NAME]).http1().serve(|request| async move {
-        assert_eq!(request.headers()["x-api-key"], "made-up-key");
-        if request.uri().path() == "/events" {
-            let (events, reply) = reply::stream();
-            events.send("data: first\n\n".into()).await.unwrap();
-            return reply;
-        }
-        if request.uri().path() == "/endless" {
-            let (chunks, reply) = reply::stream();
-            let chunk = bytes::Bytes::from(vec![b'x'; 256 << 10]);
-            tokio::spawn(async move { while chunks.send(chunk.clone()).await.is_ok() {} });
-            return reply;
-        }
-        reply::text(200, format!("{}last", "x".repeat(1000)))
-    });
-    cell.write_secret("KEY", "made-up-key");
+    let origin = threaded_origin::start(&cell, NAME);
+    cell.write_secret("KEY", threaded_origin::KEY);
     cell.start(&format!("network.allow = ['{NAME}']\nsecret.KEY.hosts = ['{NAME}']"));
     let ringwall = Way {
         namespace: cell.inside.clone(),
         address: (cell.resolve(NAME).unwrap(), 443).into(),
         mark: 0,
     };
-    let (_nginx, nginx) = TERMINATOR.start(&cell, NAME, origin.address());
+    let (_nginx, nginx) = TERMINATOR.start(&cell, NAME, origin);
     let mut subjects = [("Ringwall", ringwall), (TERMINATOR.name, nginx)];
     let roots = cell.roots();
     let open = |way: &Way| tls_client(way.connect().unwrap(), NAME, &roots);

@@ -13,6 +13,7 @@ mod relay;
 mod soak;
 mod start;
 mod table;
+mod threaded_origin;
 mod timing;
 mod work;
 
