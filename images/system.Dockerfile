@@ -5,4 +5,6 @@ FROM ${BASE}
 ENV PATH=/ringwall:/usr/sbin:/usr/bin:/sbin:/bin
 LABEL ringwall.image=appliance
 COPY build /usr/local/lib/ringwall
-RUN sh /usr/local/lib/ringwall/with-sources.sh install-packages.sh ca-certificates nftables
+# The bundle has every root. The proxy would also open each link beside it, at every start.
+RUN sh /usr/local/lib/ringwall/with-sources.sh install-packages.sh ca-certificates nftables \
+    && find /etc/ssl/certs -type l -delete

@@ -6,6 +6,7 @@
 use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 /// Fewer bytes than this, such as a request or a model's next words, are an exchange.
 const EXCHANGE_BYTES: usize = 4 << 10;
@@ -19,6 +20,9 @@ const SHORT_TURN_BYTES: usize = 64 << 10;
 /// After another's exchange, this many turns are short. At full speed they last some 30 ms.
 const SHORT_TURNS: u16 = 512;
 
+/// If giving up the CPU takes longer than this, it has gone to a busy program, such as a compiler.
+const LONG_ABSENCE: Duration = Duration::from_millis(1);
+
 /// This counts the small exchanges of all connections, and wraps.
 static EXCHANGES: AtomicU32 = AtomicU32::new(0);
 
@@ -27,12 +31,14 @@ pub(crate) struct Pace {
     /// [`EXCHANGES`] would have this value if there had been no others since the last turn.
     expected: u32,
     short_turns: u16,
+    /// The CPU is not given up for this many short turns.
+    selfish_turns: u16,
     bytes: usize,
 }
 
 impl Pace {
     pub(crate) fn new() -> Self {
-        Self { expected: EXCHANGES.load(Relaxed), short_turns: 0, bytes: 0 }
+        Self { expected: EXCHANGES.load(Relaxed), short_turns: 0, selfish_turns: 0, bytes: 0 }
     }
 
     /// Notes that this many bytes have moved at once. A few are an exchange, to which others give way.
@@ -56,10 +62,23 @@ impl Pace {
         }
         self.start_turn(EXCHANGES.load(Relaxed));
         if self.limit().is_some() {
-            // The programs at the ends of those exchanges may be waiting for this very CPU.
-            std::thread::yield_now();
+            self.offer_cpu(|| {
+                let left = Instant::now();
+                std::thread::yield_now();
+                left.elapsed()
+            });
         }
         pin!(tokio::task::yield_now()).poll(cx)
+    }
+
+    /// The programs at the ends of the small exchanges may be waiting for this very CPU. But a busy
+    /// program would take a whole time slice at every turn, so after one has, the CPU is kept.
+    fn offer_cpu(&mut self, give_up: impl FnOnce() -> Duration) {
+        if self.selfish_turns > 0 {
+            self.selfish_turns -= 1;
+        } else if give_up() > LONG_ABSENCE {
+            self.selfish_turns = SHORT_TURNS;
+        }
     }
 
     fn start_turn(&mut self, exchanges: u32) {
@@ -75,7 +94,7 @@ mod tests {
 
     #[test]
     fn turns_are_short_for_a_while_after_another_s_exchange_and_not_after_its_own() {
-        let mut pace = Pace { expected: u32::MAX, short_turns: 0, bytes: 0 };
+        let mut pace = Pace { expected: u32::MAX, short_turns: 0, selfish_turns: 0, bytes: 0 };
         pace.note(64);
         pace.start_turn(0);
         assert_eq!(pace.limit(), None);
@@ -85,5 +104,20 @@ mod tests {
         }
         pace.start_turn(1);
         assert_eq!(pace.limit(), None);
+    }
+
+    #[test]
+    fn the_cpu_is_offered_at_every_turn_unless_a_busy_program_takes_it() {
+        let offers = |absence: Duration| {
+            let (mut pace, mut offers) = (Pace::new(), 0);
+            for _ in 0..2 * SHORT_TURNS {
+                pace.offer_cpu(|| {
+                    offers += 1;
+                    absence
+                });
+            }
+            offers
+        };
+        assert_eq!([LONG_ABSENCE / 10, LONG_ABSENCE * 3].map(offers), [2 * SHORT_TURNS, 2]);
     }
 }

@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 /// Files and whole folders. The lockfile holds only for the whole workspace, so each member's
 /// manifest is here.
 const CARRIED: &[&str] = &[
+    ".cargo/config.toml",
     "Cargo.lock",
     "Cargo.toml",
     "policy",

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::time::Instant;
 
-use ringwall_lab::load::{LoadOrigin, Way};
+use ringwall_lab::load::{LoadOrigin, Usage, Way};
 use ringwall_lab::{Cell, TlsStream, tls_client};
 
 use crate::peer::TERMINATOR;
@@ -29,19 +29,23 @@ pub(crate) fn run(size: Size) {
         address: (cell.resolve(NAME).unwrap(), 443).into(),
         mark: 0,
     };
-    let (_nginx, nginx) = TERMINATOR.start(&cell, NAME, origin);
+    let (peer, nginx) = TERMINATOR.start(&cell, NAME, origin);
+    let processes = [cell.proxy.as_ref().unwrap().id(), peer.id()];
     let mut subjects = [("Ringwall", ringwall), (TERMINATOR.name, nginx)];
     let roots = cell.roots();
     let open = |way: &Way| tls_client(way.connect().unwrap(), NAME, &roots);
 
-    compare(size, &mut subjects, 1, [("Inspected requests a second", More)], |way| {
+    let mut timed = [0, 1].map(|at| (subjects[at].0, (&subjects[at].1, processes[at])));
+    let columns = [("Inspected requests a second", More), ("Proxy CPU for a request, µs", Less)];
+    compare(size.finer(), &mut timed, 1, columns, |(way, process)| {
         let each = size.of(1000);
-        let started = Instant::now();
+        let (started, before) = (Instant::now(), Usage::of(*process).cpu);
         way.each(CLIENTS, CLIENTS, |_| {
             let mut stream = open(way);
             (0..each).for_each(|_| _ = ask(&mut stream, "/", "last", "last"));
         });
-        [(each * CLIENTS) as f64 / started.elapsed().as_secs_f64()]
+        let (count, cpu) = ((each * CLIENTS) as f64, Usage::of(*process).cpu - before);
+        [count / started.elapsed().as_secs_f64(), cpu.as_secs_f64() * 1e6 / count]
     });
 
     let columns = [

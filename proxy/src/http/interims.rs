@@ -15,13 +15,14 @@ const MAX_INTERIMS: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct Interims {
-    sender: mpsc::Sender<Response<()>>,
+    /// Each is boxed, since a channel sets aside room for 32 and most requests have none.
+    sender: mpsc::Sender<Box<Response<()>>>,
     passed: Arc<AtomicUsize>,
     pub(super) masks: Arc<Masks>,
 }
 
 impl Interims {
-    pub(super) fn channel() -> (Self, mpsc::Receiver<Response<()>>) {
+    pub(super) fn channel() -> (Self, mpsc::Receiver<Box<Response<()>>>) {
         let (sender, receiver) = mpsc::channel(MAX_INTERIMS);
         (Self { sender, passed: Arc::default(), masks: Arc::default() }, receiver)
     }
@@ -35,6 +36,6 @@ impl Interims {
         let mut response = Response::new(());
         *response.status_mut() = status;
         *response.headers_mut() = headers;
-        let _ = self.sender.try_send(response);
+        let _ = self.sender.try_send(response.into());
     }
 }

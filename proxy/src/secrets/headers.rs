@@ -9,6 +9,7 @@ use super::host::{HostSecrets, Place, Real, Swaps};
 use super::tokens;
 use super::values::SecretValue;
 use crate::wire::error::WireError;
+use crate::wire::head::is_same_name;
 
 /// These headers carry a key at the model providers, the forges and most other APIs.
 const KEY_HEADERS: [&str; 12] = [
@@ -93,11 +94,6 @@ pub(super) fn is_key_header(name: &str) -> bool {
 pub(super) fn carries(name: &HeaderName, secret: &SecretValue) -> bool {
     let own = secret.settings.header.as_deref();
     is_key_header(name.as_str()) || own.is_some_and(|own| is_same_name(own, name.as_str()))
-}
-
-/// CGI and its heirs read an underscore as a hyphen.
-fn is_same_name(one: &str, other: &str) -> bool {
-    one.len() == other.len() && one.replace('_', "-").eq_ignore_ascii_case(&other.replace('_', "-"))
 }
 
 /// Splits a header's text into its scheme, with the space after it, and its token.

@@ -171,11 +171,18 @@ pub(crate) fn check(head: &Parts) -> Result<(), WireError> {
 
 /// Refuses a header that would make the origin act on another method or path than was judged.
 pub(crate) fn check_overrides(headers: &HeaderMap) -> Result<(), WireError> {
-    // CGI and its heirs read an underscore as a hyphen.
-    match headers.keys().find(|name| OVERRIDES.contains(&&*name.as_str().replace('_', "-"))) {
+    let overrides = |name: &str| OVERRIDES.iter().any(|known| is_same_name(known, name));
+    match headers.keys().find(|name| overrides(name.as_str())) {
         Some(name) => Err(WireError::Override(format!("the {name} header"))),
         None => Ok(()),
     }
+}
+
+/// Says whether a server could take two headers for one. CGI and its heirs read an underscore as a
+/// hyphen.
+pub(crate) fn is_same_name(one: &str, other: &str) -> bool {
+    let read = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+    one.len() == other.len() && one.bytes().map(read).eq(other.bytes().map(read))
 }
 
 /// Says whether a request asks for a WebSocket. No other change of protocol is passed on, because
@@ -191,15 +198,16 @@ pub(crate) fn is_websocket(headers: &HeaderMap) -> bool {
 }
 
 pub(crate) fn remove_hop_headers(headers: &mut HeaderMap) {
-    let listed: Vec<_> =
-        connection_options(headers).filter_map(|name| HeaderName::from_bytes(name).ok()).collect();
+    let listed = connection_options(headers).filter_map(|name| HeaderName::from_bytes(name).ok());
+    let known = headers.keys().filter(|name| HOP_HEADERS.contains(&name.as_str())).cloned();
+    let hop_headers: Vec<_> = listed.chain(known).collect();
     // A length that stands beside a coding is not the body's (RFC 9112, section 6.3).
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }
     // The origin of a gRPC call needs `TE: trailers` to arrive.
     let takes_trailers = headers.get(header::TE).is_some_and(|value| value == "trailers");
-    for name in listed.iter().map(HeaderName::as_str).chain(HOP_HEADERS) {
+    for name in hop_headers {
         headers.remove(name);
     }
     if takes_trailers {

@@ -121,11 +121,11 @@ async fn answer(
             biased;
             _ = poll_fn(|cx| respond.poll_reset(cx)) => return Ok(()),
             outcome = &mut answered => break outcome,
-            Some(interim) = passed.recv() => respond.send_informational(interim)?,
+            Some(interim) = passed.recv() => respond.send_informational(*interim)?,
         }
     };
     while let Ok(interim) = passed.try_recv() {
-        respond.send_informational(interim)?;
+        respond.send_informational(*interim)?;
     }
     let (head, mut body) = outcome?.into_parts();
     let is_empty = is_head || body.is_end_stream();

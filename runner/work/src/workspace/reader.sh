@@ -13,15 +13,15 @@ shift 3
 real=$(git rev-parse --resolve-git-dir "$PWD/.git")
 GIT_DIR=$(mktemp -d)
 export GIT_DIR GIT_OPTIONAL_LOCKS=0 GIT_NO_REPLACE_OBJECTS=1 LC_ALL=C
-git init --quiet --template= --object-format="$format"
 export GIT_WORK_TREE="$PWD"
-git config core.bare false
-git config core.quotePath false
+# Every landing waits for this script, so the shell writes what `git init` and `git config` would.
+echo 'ref: refs/heads/none' >"$GIT_DIR/HEAD"
+printf '%s\n' '[core]' 'repositoryFormatVersion = 1' 'bare = false' 'fileMode = true' \
+    'quotePath = false' '[extensions]' "objectFormat = $format" >"$GIT_DIR/config"
 tab=$(printf '\t')
 
 borrow() {
     for name in "$@"; do
-        if [ -e "$GIT_DIR/$name" ]; then rm -rf "${GIT_DIR:?}/$name"; fi
         if [ -e "$real/$name" ]; then ln -s "$real/$name" "$GIT_DIR/$name"; fi
     done
 }
@@ -127,7 +127,7 @@ survey)
     for shared in "$real"/sharedindex.*; do borrow "${shared##*/}"; done
     cat "$real/HEAD" >"$GIT_DIR/HEAD"
     if command -v git-lfs >/dev/null; then
-        git config filter.lfs.process 'git-lfs filter-process'
+        printf '%s\n' '[filter "lfs"]' 'process = git-lfs filter-process' >>"$GIT_DIR/config"
         mkdir "$GIT_DIR/lfs"
         borrow lfs/objects
     fi
@@ -164,6 +164,7 @@ survey)
 bundle)
     # Arguments: each commit to send, and ^COMMIT for each that the host has. The clone may lack
     # some of those, and a submodule may lack a commit that its parent names.
+    mkdir "$GIT_DIR/refs"
     for commit in "$@"; do
         shift
         git cat-file -e "${commit#^}" 2>/dev/null || continue
