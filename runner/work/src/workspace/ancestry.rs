@@ -12,6 +12,9 @@ pub(super) fn existing<'a>(
     commits: impl IntoIterator<Item = &'a Commit>,
 ) -> Result<Vec<Commit>> {
     let asked: String = commits.into_iter().map(|commit| format!("{commit}\n")).collect();
+    if asked.is_empty() {
+        return Ok(Vec::new());
+    }
     let check = repository.git(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
     let found = check.input(asked).text()?;
     Ok(found.lines().filter_map(|line| line.strip_prefix("commit ")?.parse().ok()).collect())
@@ -24,6 +27,9 @@ pub(super) fn within<'a>(
     tips: &[Commit],
 ) -> Result<BTreeSet<Commit>> {
     let mut within = BTreeSet::from_iter(existing(repository, commits)?);
+    if within.iter().all(|commit| tips.contains(commit)) {
+        return Ok(within);
+    }
     let range = within.iter().map(|commit| format!("{commit}\n"));
     let range: String = range.chain(tips.iter().map(|tip| format!("^{tip}\n"))).collect();
     for beyond in repository.git(["rev-list", "--stdin"]).input(range).text()?.lines() {

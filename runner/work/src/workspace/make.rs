@@ -79,9 +79,12 @@ pub(super) fn clone(
         }
         let fresh = FreshRepository { top: &folder.join(&path), settings: settings.path() };
         let branches = std::mem::take(&mut branches);
-        cloned.push(fill(&source, &fresh, &commit, &branches, path.clone())?);
-        for entry in source.files(&commit)?.iter().filter(|entry| entry.mode == FileMode::Submodule)
-        {
+        let (filled, files) = side_by_side(
+            || fill(&source, &fresh, &commit, &branches, path.clone()),
+            || source.files(&commit),
+        )?;
+        cloned.push(filled);
+        for entry in files.iter().filter(|entry| entry.mode == FileMode::Submodule) {
             let inner = path.join(&entry.path);
             match source.submodule(&entry.path)? {
                 Some(own)
@@ -174,11 +177,7 @@ fn fill(
     let pack = pack.settings(&[("remote.none.promisor", "true")]).input(wanted);
     let checkout = borrowing(&["read-tree", "--reset", "-u", commit.as_str()]);
     let checkout = checkout.settings(&[("checkout.workers", "0")]);
-    thread::scope(|scope| {
-        let packing = scope.spawn(|| pack.run());
-        let checked_out = checkout.run();
-        packing.join().ok().context("the packing panicked")?.and(checked_out)
-    })?;
+    side_by_side(|| checkout.run(), || pack.run())?;
 
     let heads = branches.iter().map(|(branch, tip)| (branch.reference(), tip.to_string()));
     let references = heads.chain(tags.clone()).map(|(name, id)| format!("create {name} {id}\n"));
@@ -189,6 +188,19 @@ fn fill(
     }
     lfs::fill(source, fresh)?;
     Ok(ClonedRepository { path, commits, tags })
+}
+
+/// Runs both to their ends. If both fail, the error is that of `other`.
+fn side_by_side<T, U: Send>(
+    one: impl FnOnce() -> Result<T>,
+    other: impl FnOnce() -> Result<U> + Send,
+) -> Result<(T, U)> {
+    thread::scope(|scope| {
+        let other = scope.spawn(other);
+        let one = one();
+        let other = other.join().ok().context("a thread panicked")??;
+        Ok((one?, other))
+    })
 }
 
 /// Gives a clone the user's patterns for this one repository, and the ends of a shallow history.
