@@ -79,6 +79,9 @@ impl Inspector {
                 );
             }
         };
+        // Nothing answers the handshake's last message, and a client with Nagle's algorithm holds its
+        // request back until that is acknowledged. A failure only costs that wait.
+        let _ = rustix::net::sockopt::set_tcp_quickack(&stream.get_ref().0.stream, true);
         let permit = decided.permit();
         let served = async {
             match stream.get_ref().1.alpn_protocol() {

@@ -134,6 +134,9 @@ impl CertificateAuthority {
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        // A ticket would arrive just as the client writes its request. A client that reads in another
+        // thread, as Python's `websockets` does, can then lose that request.
+        config.send_tls13_tickets = 0;
         Ok(Arc::new(config))
     }
 }

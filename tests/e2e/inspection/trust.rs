@@ -100,6 +100,16 @@ fn the_ca_survives_a_restart_and_other_tls_is_untouched() {
 }
 
 #[test]
+fn no_session_ticket_races_with_the_first_request_to_an_inspected_host() {
+    let mut cell = Cell::new();
+    cell.hosts.https(&["api.test", "plain.test"]);
+    start(&mut cell);
+    let fetch = |url| cell.curl(url).arg("--verbose").run().code(0).says("TLSv1.3");
+    fetch("https://plain.test/").says("Newsession Ticket");
+    fetch("https://api.test/").never_says("Newsession Ticket");
+}
+
+#[test]
 fn a_client_and_an_origin_that_accept_only_the_post_quantum_key_exchange_can_be_inspected() {
     let mut cell = Cell::new();
     let kx_groups = vec![aws_lc_rs::kx_group::X25519MLKEM768];
