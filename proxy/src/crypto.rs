@@ -17,6 +17,12 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() })
 }
 
+/// Has AWS-LC seed its generator. That takes tens of milliseconds in a build without this project's
+/// `.cargo/config.toml`, so it is done while the agent's container is still starting.
+pub(crate) fn warm_up() -> anyhow::Result<()> {
+    provider().secure_random.fill(&mut [0]).ok().context("AWS-LC gave no random bytes")
+}
+
 pub(crate) fn random<const N: usize>() -> anyhow::Result<[u8; N]> {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).ok().context("the kernel gave no random bytes")?;

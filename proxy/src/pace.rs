@@ -17,6 +17,9 @@ const LONG_TURN_BYTES: usize = 256 << 10;
 /// Moving this many bytes takes about as long as one round trip through the proxy.
 const SHORT_TURN_BYTES: usize = 64 << 10;
 
+/// A short turn takes about this much of the CPU's time.
+const SHORT_TURN_CPU: Duration = Duration::from_micros(20);
+
 /// After another's exchange, this many turns are short. At full speed they last some 30 ms.
 const SHORT_TURNS: u16 = 512;
 
@@ -72,12 +75,16 @@ impl Pace {
     }
 
     /// The programs at the ends of the small exchanges may be waiting for this very CPU. But a busy
-    /// program would take a whole time slice at every turn, so after one has, the CPU is kept.
+    /// program would take a whole time slice at every turn, so after one has, the CPU is kept for as
+    /// long as it was gone.
     fn offer_cpu(&mut self, give_up: impl FnOnce() -> Duration) {
         if self.selfish_turns > 0 {
             self.selfish_turns -= 1;
-        } else if give_up() > LONG_ABSENCE {
-            self.selfish_turns = SHORT_TURNS;
+        } else if let absence = give_up()
+            && absence > LONG_ABSENCE
+        {
+            let turns = absence.as_micros() / SHORT_TURN_CPU.as_micros();
+            self.selfish_turns = turns.min(SHORT_TURNS.into()) as u16;
         }
     }
 
@@ -118,6 +125,6 @@ mod tests {
             }
             offers
         };
-        assert_eq!([LONG_ABSENCE / 10, LONG_ABSENCE * 3].map(offers), [2 * SHORT_TURNS, 2]);
+        assert_eq!([100, 3000, 900_000].map(Duration::from_micros).map(offers), [1024, 7, 2]);
     }
 }

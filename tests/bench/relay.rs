@@ -73,7 +73,7 @@ pub(crate) fn trip(size: Size) {
         [("Round trip of 64 bytes, median, µs", Less), ("Round trip of 64 bytes, p99, µs", Less)];
     comparison.compare(size.finer(), columns, |subject| round_trips(&subject.way, size.of(1000)));
 
-    comparison.compare(size, BESIDE_A_DOWNLOAD, |Subject { way, .. }| {
+    comparison.compare(size.finer(), BESIDE_A_DOWNLOAD, |Subject { way, .. }| {
         let endless = way.namespace.enter(|| way.open(Order::Send(1 << 40))).unwrap();
         let stream = way.namespace.enter(|| way.open(Order::Echo)).unwrap();
         beside_a_download(size, &endless, || assert!(echoes(&stream, &MESSAGE)))

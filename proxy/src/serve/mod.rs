@@ -35,6 +35,7 @@ pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
     let control_socket = options.control_socket();
     confine::confine(&options, &sources, &loaded.policy)?;
 
+    crate::crypto::warm_up()?;
     let state = StateFolder::open(&options.state)?;
     let Parts { cell, control, monitor, follower, log } =
         parts::assemble(state, sources, loaded, NearbyAddresses::new(options.never))?;

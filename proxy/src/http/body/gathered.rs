@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use crate::wire::response::AnyBody;
 
@@ -14,9 +14,18 @@ const MAX_FRAMES: usize = 4;
 /// A body that takes longer than this is not waited for.
 const GATHER_TIME: Duration = Duration::from_secs(2);
 
-/// Returns the same body, once its first frames or its end have come.
+/// Returns the same body, once its first frames, its end or its failure have come.
 pub(crate) async fn gathered(body: AnyBody) -> AnyBody {
     let mut rest = StreamExt::fuse(BodyStream::new(body));
-    let start = (&mut rest).take(MAX_FRAMES).take_until(sleep(GATHER_TIME));
-    StreamBody::new(stream::iter(start.collect::<Vec<_>>().await).chain(rest)).boxed_unsync()
+    let mut start = Vec::new();
+    let gathering = async {
+        while start.len() < MAX_FRAMES
+            && start.last().is_none_or(Result::is_ok)
+            && let Some(frame) = rest.next().await
+        {
+            start.push(frame);
+        }
+    };
+    let _ = timeout(GATHER_TIME, gathering).await;
+    StreamBody::new(stream::iter(start).chain(rest)).boxed_unsync()
 }

@@ -132,7 +132,10 @@ async fn answer(
     if has_upload && !is_empty && !head.status.is_success() {
         // At such a head curl ends its upload short of the declared length. For that, h2 resets the
         // stream, and drops whatever of the response has not left.
-        body = gathered(body).await;
+        body = tokio::select! {
+            _ = poll_fn(|cx| respond.poll_reset(cx)) => return Ok(()),
+            body = gathered(body) => body,
+        };
     }
     let mut stream = respond.send_response(Response::from_parts(head, ()), is_empty)?;
     if is_empty { Ok(()) } else { send_body(body, &mut stream).await }
