@@ -47,6 +47,12 @@ pub fn wait(project: &Project) -> Result<()> {
     project.state().lock(LOCK).map(drop)
 }
 
+/// Has all that is due removed now, and waits for the sweepers of `project`.
+pub fn finish(project: &Project) -> Result<()> {
+    start();
+    wait(project)
+}
+
 fn start_for(project: &Project) -> Result<()> {
     // The state is gone if the project has just been claimed at another place.
     if !project.state().path().exists() {

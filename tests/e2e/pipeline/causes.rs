@@ -253,6 +253,23 @@ fn a_full_disk_is_named_and_no_gate_runs_until_it_has_room() {
 }
 
 #[test]
+fn a_commit_whose_files_do_not_fit_is_named_as_a_full_disk() {
+    let project = Project::new();
+    let gate = "gate = [{ name = 'unit', run = 'true' }]";
+    set_agent(&project, gate, "end");
+    for number in 0..48 {
+        project.write(format!("large{number}"), "0".repeat(1 << 20));
+    }
+    add_units(&project, &["answer"]);
+    let disk = SmallDisk::mount(&project, "32m");
+    set_agent(&project, gate, "end");
+
+    assert_cause(&errors_of(&project, "agent gates 1", 4), "disk", "is full", "ringwall clean");
+    disk.resize("128m");
+    ringwall(&project, "work r1").run().code(0);
+}
+
+#[test]
 fn the_commands_that_a_refused_run_names_work_as_they_are_printed() {
     let project = Project::new();
     let starts = ledger(&project);

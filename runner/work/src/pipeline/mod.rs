@@ -38,7 +38,7 @@ pub use self::job::{Job, SCRATCH, Scope, blockers, in_order};
 pub use self::lessons::Lessons;
 pub use self::progress::{Next, Progress, Step, Tips};
 pub use self::prune::{discard_homes, prune};
-pub use self::run::{Halt, Halts, ProtectedPaths, Run, RunBranch, RunLog};
+pub use self::run::{Halt, Halts, ProtectedPaths, Run, RunBranch, RunLog, check_disks};
 pub use self::status::describe::{cost, describe};
 pub use self::status::errors::RunErrors;
 pub use self::status::inbox::{OpenPoint, answer, cancel, find_run, open_points};

@@ -45,6 +45,7 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, Commit, Repository, shell_word};
 use ringwall_base::project::Project;
+use ringwall_sandbox::blame_full_disk;
 use ringwall_sandbox::engine::Engine;
 
 pub use self::bundle::Unsound;
@@ -130,7 +131,8 @@ impl Workspace {
         let making = tempfile::Builder::new().prefix("making-").tempdir_in(&self.folder.root)?;
         let clone = making.path().join("clone");
         let repositories = make::clone(repository, &clone, branch, commit)
-            .with_context(|| format!("cannot clone {branch}"))?;
+            .with_context(|| format!("cannot clone {branch}"))
+            .map_err(|error| blame_full_disk(error, self.folder.project.state().path()))?;
         self.folder.write_record(&CloneRecord::new(branch, commit, repositories))?;
         Ok(fs::rename(clone, self.folder.path())?)
     }

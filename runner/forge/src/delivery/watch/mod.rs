@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use ringwall_base::error::Exit;
 use ringwall_base::git::Commit;
 use ringwall_work::pipeline::stages::whole_pipeline;
-use ringwall_work::pipeline::{Job, Next, Progress, blockers, in_order};
+use ringwall_work::pipeline::{Job, Next, Progress, blockers, check_disks, in_order};
 use ringwall_work::store::{RunFilter, RunId, Stop, Store};
 use ringwall_work::unit::{self, Unit, UnitStatus};
 
@@ -130,6 +130,13 @@ impl WatchQueue {
         {
             return Ok(None);
         }
+        // A run that fills a disk which had room is likely to do so every time.
+        if progress
+            .stops_for_disk()
+            .is_some_and(|stops| stops > 1 || check_disks(&context.project).is_err())
+        {
+            return Ok(None);
+        }
         let stages = whole_pipeline(context.policy());
         let after = blockers(context, unit)?;
         let job = Job { subject: progress.subject.clone(), stages, after, run: Some(run.id) };
@@ -137,7 +144,6 @@ impl WatchQueue {
         let why = match &progress.stop {
             None | Some(Stop::Interrupted) => Some("interrupted".to_owned()),
             Some(Stop::Cancelled | Stop::Paused) => None,
-            Some(_) if progress.keeps_filling_disk() => None,
             Some(stop) if stop.exit() == Exit::SYSTEM => Some("failed".to_owned()),
             Some(Stop::Blocked { .. }) => {
                 let done = |id: &unit::UnitId| {

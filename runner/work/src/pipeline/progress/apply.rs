@@ -22,7 +22,6 @@ impl Progress {
                 self.steps.push(Step::new(start, base, time));
             }
             (Event::SandboxStarted { sandbox, setup, .. }, Some(step)) => {
-                self.has_run_code = true;
                 step.sandboxes.push(EgressSummary { sandbox, setup, ..EgressSummary::default() });
             }
             (Event::SetupReused { sandbox, .. }, Some(step)) => {
@@ -71,7 +70,7 @@ impl Progress {
             (Event::CancelRequested, _) => self.cancel_requested = true,
             (Event::Stopped { stop }, _) => {
                 let is_full = matches!(stop, Stop::Failed { cause: Cause::Disk, .. });
-                self.disk_fills += u32::from(std::mem::take(&mut self.has_run_code) && is_full);
+                self.full_disks += u32::from(is_full);
                 (self.stop, self.cancel_requested) = (Some(stop), false)
             }
             _ => {}
@@ -114,7 +113,7 @@ impl Progress {
     }
 
     fn end_step(&mut self, stage: &Stage, report: StepReport) {
-        self.disk_fills = 0;
+        self.full_disks = 0;
         self.merge(report.findings);
         if let (Some(tips), Some(head)) = (&mut self.tips, report.head)
             && tips.head != head

@@ -56,10 +56,8 @@ pub struct Progress {
     plan_returns: u32,
     /// The stop that a step has called for, until the run is taken up again on purpose.
     halt: Option<Stop>,
-    /// A sandbox has started since the run last stopped.
-    has_run_code: bool,
-    /// How often the disk became full while the run's code ran, since a step last ended.
-    disk_fills: u32,
+    /// How often the run has stopped for a full disk since a step last ended.
+    full_disks: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -144,8 +142,7 @@ impl Progress {
             returns: 0,
             plan_returns: 0,
             halt: None,
-            has_run_code: false,
-            disk_fills: 0,
+            full_disks: 0,
         }
     }
 
@@ -233,10 +230,10 @@ impl Progress {
         stop.is_none_or(|stop| *stop == Stop::Interrupted || stop.exit() == Exit::SYSTEM)
     }
 
-    /// Says whether the run's own code seems to be what fills the disk. A gate's clone is deleted when
-    /// it ends, so there would be room for it to do so again and again.
-    pub fn keeps_filling_disk(&self) -> bool {
-        self.disk_fills > 1 && matches!(self.stop, Some(Stop::Failed { cause: Cause::Disk, .. }))
+    /// If the run has stopped for a full disk, says how often it has since a step last ended.
+    pub fn stops_for_disk(&self) -> Option<u32> {
+        matches!(self.stop, Some(Stop::Failed { cause: Cause::Disk, .. }))
+            .then_some(self.full_disks)
     }
 
     /// Returns the number and the URL of the run's pull request.

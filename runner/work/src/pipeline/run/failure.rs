@@ -9,7 +9,7 @@ use crate::pipeline::Batch;
 use crate::store::{Cause, Stop};
 
 /// Fails if the disk of the clones, or that of the checkout, is full.
-pub(in crate::pipeline) fn check_disks(project: &Project) -> Result<(), Failure> {
+pub fn check_disks(project: &Project) -> Result<(), Failure> {
     check_room(project.state().path()).and(check_room(project.root()))
 }
 
@@ -47,7 +47,7 @@ impl Stop {
     ///
     /// `ringwall watch` takes up again whatever exits with [`Exit::SYSTEM`]. So that code is given
     /// to no cause that an agent's code could bring about on each try. A full disk may have it,
-    /// since no step starts while a disk is full, and a run that fills it twice is left alone.
+    /// since `watch` waits for room, and leaves a run that fills the disk again.
     pub fn exit(&self) -> Exit {
         match self {
             Stop::Done => Exit::SUCCESS,

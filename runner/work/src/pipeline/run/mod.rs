@@ -24,14 +24,14 @@ use futures_util::future::join_all;
 use ringwall_base::error::Failure;
 use ringwall_base::git::{Branch, shell_word};
 use ringwall_base::project::Project;
-use ringwall_base::ui;
+use ringwall_base::{sweeper, ui};
 use tokio::sync::Mutex;
 
 pub use self::branch::RunBranch;
 pub(super) use self::branch::pin_name;
 use self::clones::Clones;
 pub(super) use self::clones::{StageClone, keep_if_needed, read_anew, workspace_name};
-pub(super) use self::failure::check_disks;
+pub use self::failure::check_disks;
 pub(super) use self::halt::CHECK_INTERVAL;
 pub use self::halt::{Halt, Halts};
 pub(super) use self::land::land;
@@ -43,7 +43,7 @@ use super::stages::has_agent;
 use super::status::notes;
 use super::{Batch, Job, ProjectContext, Tips, step};
 use crate::setup;
-use crate::store::{Event, Move, Phase, RunFilter, RunId, Stage, StepStart, Stop, Store};
+use crate::store::{Cause, Event, Move, Phase, RunFilter, RunId, Stage, StepStart, Stop, Store};
 use crate::workspace::{Workspace, WorkspaceFolder, sweep};
 
 /// A run that this process holds, with the sole right to its branch.
@@ -101,6 +101,10 @@ impl Run {
         self.log.record(Event::TakenUp { stages: self.job.stages.clone() })?;
         let stop =
             (self.take_steps().await).unwrap_or_else(|error| failure::stop_for(error, &self.batch));
+        if let Stop::Failed { cause: Cause::Disk, .. } = stop {
+            // The log may have room for the stop only once the clone that filled the disk is gone.
+            let _ = sweeper::finish(&context.project);
+        }
         self.log.record(Event::Stopped { stop: stop.clone() })?;
         if stop == Stop::Done {
             self.clones().empty_all().await?;

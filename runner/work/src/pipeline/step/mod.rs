@@ -85,8 +85,7 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
     let project = &context.project;
     if check_disks(project).is_err() {
         // What earlier steps have left may be all that fills the disk.
-        sweeper::start();
-        sweeper::wait(project)?;
+        sweeper::finish(project)?;
         check_disks(project)?;
     }
     let folder = project.state().folder(step_folder(project, run.log.id(), start))?;
