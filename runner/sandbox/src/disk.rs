@@ -8,9 +8,8 @@ use ringwall_base::error::{Cause, Failure, cause_of};
 /// With less than this free, a clone or a sandbox's own files would not fit.
 const LEAST_FREE_BYTES: u64 = 4 << 20;
 
-/// Adds to `error` that the disk which holds `folder` is full, if it is and
-/// that may be why. Git and the engine say so only in their messages, so call this before deleting
-/// what filled the disk.
+/// Adds to `error` that the disk which holds `folder` is full, if it is and that may be the cause. Call
+/// this before deleting what filled it, since git and the engine say so only in their messages.
 pub fn blame_full_disk(error: anyhow::Error, folder: &Path) -> anyhow::Error {
     match (cause_of(&error), check_room(folder)) {
         (Cause::System | Cause::Engine | Cause::Proof | Cause::Disk, Err(full))
