@@ -17,6 +17,7 @@ use toml_edit::{table, value};
 use crate::hosts::CA_FILE;
 use crate::installation::Installation;
 use crate::network::Network;
+use crate::wait::poll;
 use crate::{Container, Hosts, PATIENCE, Program, docker, engine_api, engine_variable, image};
 
 const GIT_CONFIG: &str = include_str!("gitconfig");
@@ -240,11 +241,14 @@ impl Project {
         Container(name)
     }
 
-    /// Lists the project's containers, whether they run or not.
+    /// Lists the project's containers, whether they run or not. No command waits for the reader of a
+    /// clone to remove itself, so this does.
     pub fn containers(&self) -> Vec<Container> {
         assert!(!self.uses_stand_in(), "a stand-in makes no containers, so this shows nothing");
         self.wait_for_sweepers();
-        self.network.containers().into_iter().map(Container).collect()
+        let has_no_reader = |names: &Vec<String>| !names.iter().any(|name| name.contains("-read-"));
+        let settled = poll(PATIENCE, || Some(self.network.containers()).filter(has_no_reader));
+        settled.unwrap_or_else(|| self.network.containers()).into_iter().map(Container).collect()
     }
 
     /// Tells whether the engine has no container or volume of the project's, once it has had time to
