@@ -1,6 +1,5 @@
 //! Judges one request, puts its secrets in, and has it forwarded.
 
-use std::mem::take;
 use std::sync::Arc;
 
 use hyper::header;
@@ -167,10 +166,7 @@ impl RequestJudge {
             }
             None => None,
         };
-        // Only the request's line is needed after this, so the rest moves instead of being copied.
-        let moved = (take(&mut request.head.headers), take(&mut request.head.extensions));
         let mut head = request.head.clone();
-        (head.headers, head.extensions) = moved;
         let mut body = original.clone();
         // The policy is taken again, since a secret may have been renewed while the body arrived.
         let loaded = self.policy.get();

@@ -56,22 +56,14 @@ impl Masks {
             return;
         }
         self.longest = self.longest.max(secret.len() * ESCAPE_BYTES);
-        self.add_form(secret, stand_in);
-        // Most secrets have nothing that is ever escaped.
-        if secret.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
-            return;
-        }
         let [in_query, in_path] = [ESCAPED, ESCAPED_IN_PATH]
             .map(|set| percent_encode(secret.as_bytes(), set).to_string());
         let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
-        for form in [in_query, in_path, in_json.replace('/', "\\/"), in_json] {
-            self.add_form(&form, stand_in);
-        }
-    }
-
-    fn add_form(&mut self, form: &str, stand_in: &str) {
-        if !self.forms.iter().any(|(known, _)| known == form.as_bytes()) {
-            self.forms.push((form.into(), fit(stand_in, form.len())));
+        for form in [secret.to_owned(), in_query, in_path, in_json.replace('/', "\\/"), in_json] {
+            if !self.forms.iter().any(|(known, _)| known == form.as_bytes()) {
+                let mask = fit(stand_in, form.len());
+                self.forms.push((form.into_bytes(), mask));
+            }
         }
     }
 
