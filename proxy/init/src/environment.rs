@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use ringwall_protocol::page::Settings;
 
-use crate::confinement;
+use crate::files;
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
@@ -27,7 +27,7 @@ pub(crate) fn find_program(program: &str, environment: &Environment) -> Option<P
 pub(crate) fn for_command(mut variables: Environment, settings: &Settings) -> Environment {
     variables
         .retain(|name, _| !PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
-    variables.insert("HOME".into(), confinement::home().into());
+    variables.insert("HOME".into(), files::home().into());
     variables.extend(settings.env.iter().map(|(name, value)| (name.into(), value.into())));
     variables.extend(
         settings.secrets.iter().map(|(name, placeholder)| (name.into(), placeholder.into())),

@@ -7,6 +7,7 @@ mod command;
 mod confinement;
 mod dns;
 mod environment;
+mod files;
 mod git_login;
 mod keeper;
 mod page;
@@ -23,7 +24,6 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use clap::Parser;
-use ringwall_confine::Landlock;
 use rustix::fs::FileType;
 
 use confinement::Confinement;
@@ -125,7 +125,7 @@ fn perform(action: Action) -> anyhow::Result<u8> {
         }
         Action::Features => features(),
         Action::GitLogin { operation } => git_login::answer(&operation),
-        Action::Resume { name } => Confinement::apply().and_then(|_| keeper::resume(&name)),
+        Action::Resume { name } => resume(&name),
     }
 }
 
@@ -149,9 +149,10 @@ fn prove_before_start(start: &StartOptions) -> anyhow::Result<Proven> {
 fn wait(start: &StartOptions) -> anyhow::Result<u8> {
     prove_before_start(start)?;
     let service = env::var("RINGWALL_SERVICE").unwrap_or_else(|_| "agent".into());
+    let compose = env::var("RINGWALL_COMPOSE").unwrap_or_else(|_| "docker compose".into());
     let program = env::current_exe()?;
     render::note(&format!(
-        "the sandbox is ready. Enter it with: docker compose exec {service} {} enter",
+        "the sandbox is ready. Enter it with: {compose} exec {service} {} enter",
         program.display()
     ));
     supervise::idle()
@@ -186,13 +187,15 @@ impl OutputOptions {
 }
 
 fn features() -> anyhow::Result<u8> {
-    let landlock = match ringwall_confine::Files::default().enforce()? {
-        Landlock::Enforced { abi } => Some(abi),
-        Landlock::Unavailable => None,
-    };
-    let seccomp = ringwall_confine::filter_syscalls(ringwall_confine::Profile::Agent).is_ok();
-    writeln!(io::stdout(), "{}", serde_json::json!({ "landlock": landlock, "seccomp": seccomp }))?;
+    let report = proof::of_machine(&Confinement::apply()?);
+    writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?;
     Ok(0)
+}
+
+fn resume(name: &str) -> anyhow::Result<u8> {
+    Confinement::apply()?;
+    files::limit(false)?;
+    keeper::resume(name)
 }
 
 /// Tells whether standard input is a terminal or a pipe, as `docker compose run` gives, and not

@@ -17,6 +17,7 @@ use crate::confinement::Confinement;
 use crate::page::PageClient;
 use checks::{CheckResult, Observation, add_warning, check, report};
 use network::CanarySession;
+use restrictions::LandlockNeed;
 
 /// Holds the result of a proof, whether it passed or not.
 pub(crate) struct Proof {
@@ -31,6 +32,7 @@ pub(crate) struct Proven(Settings);
 pub(crate) fn full(confinement: &Confinement) -> Proof {
     let (mut checks, proxy) = reach_proxy();
     let settings = proxy.as_ref().map(|(_, settings)| settings);
+    let [process, landlock, seccomp] = own_restrictions(confinement, need_of(settings));
     let session = proxy.as_ref().and_then(|(page, settings)| {
         let tried =
             CanarySession::begin(page).and_then(|session| Ok((session.run(settings)?, session)));
@@ -43,7 +45,7 @@ pub(crate) fn full(confinement: &Confinement) -> Proof {
             checks.push(check(id, Ok(Observation::Skip("not tried, after that failure".into()))));
         }
     }
-    checks.extend(own_restrictions(confinement, settings));
+    checks.extend([with_signals(process), landlock, seccomp]);
     checks.push(check("root", restrictions::root()));
     checks.push(check("limits", limits::check(settings)));
     checks.push(check("mounts", mounts::check()));
@@ -62,19 +64,22 @@ pub(crate) fn full(confinement: &Confinement) -> Proof {
 pub(crate) fn on_entry(confinement: &Confinement) -> Proof {
     let (mut checks, proxy) = reach_proxy();
     let settings = proxy.map(|(_, settings)| settings);
-    checks.extend(own_restrictions(confinement, settings.as_ref()));
+    checks.extend(own_restrictions(confinement, need_of(settings.as_ref())));
     Proof { report: report(checks), settings }
 }
 
 /// Runs the checks that need no proxy. Landlock is optional here, since there is no policy to
 /// require it.
 pub(crate) fn offline(confinement: &Confinement) -> Report {
-    report(vec![
-        check("cell.sealed", sealed()),
-        check("process", restrictions::process(confinement)),
-        check("landlock", restrictions::landlock(confinement, true)),
-        check("seccomp", restrictions::seccomp()),
-    ])
+    let mut checks = vec![check("cell.sealed", sealed())];
+    checks.extend(own_restrictions(confinement, LandlockNeed::WhereItWorks));
+    report(checks)
+}
+
+/// Runs the checks that say what a machine lacks, as a policy with no settings would.
+pub(crate) fn of_machine(confinement: &Confinement) -> Report {
+    let [process, landlock, seccomp] = own_restrictions(confinement, LandlockNeed::Required);
+    report(vec![with_signals(process), landlock, seccomp, check("limits", limits::check(None))])
 }
 
 impl Proof {
@@ -116,11 +121,27 @@ fn sealed() -> CheckResult {
     Ok(Observation::Pass("no network link leaves the sandbox".into()))
 }
 
-fn own_restrictions(confinement: &Confinement, settings: Option<&Settings>) -> [Check; 3] {
-    let optional = settings.is_some_and(|settings| settings.landlock_optional);
+fn need_of(settings: Option<&Settings>) -> LandlockNeed {
+    match settings {
+        Some(Settings { landlock_optional: true, .. }) => LandlockNeed::Optional,
+        _ => LandlockNeed::Required,
+    }
+}
+
+/// Completes the confinement with Landlock, and checks all of it. No other thread may be running.
+fn own_restrictions(confinement: &Confinement, need: LandlockNeed) -> [Check; 3] {
     [
         check("process", restrictions::process(confinement)),
-        check("landlock", restrictions::landlock(confinement, optional)),
+        check("landlock", restrictions::landlock(need)),
         check("seccomp", restrictions::seccomp()),
     ]
+}
+
+/// Adds to the check `process` a part that needs a second process. A command that enters later goes
+/// without it, since the sandbox may have no room left for one.
+fn with_signals(process: Check) -> Check {
+    match restrictions::signals() {
+        Err(error) if process.status != Status::Fail => check("process", Err(error)),
+        _ => process,
+    }
 }

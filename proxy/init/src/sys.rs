@@ -1,15 +1,17 @@
-//! Wraps the calls that rustix has no safe form of: signal masks and handlers, the step between
-//! `fork` and `exec`, and system calls that are made only to see them refused. All of init's
+//! Wraps the calls that rustix has no safe form of: signal masks and handlers, `fork` and the step
+//! before `exec`, a new user namespace, and system calls that are made only to see them refused. All of init's
 //! `unsafe` is here.
 
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{io, ptr};
 
 use libc::{c_int, c_long};
+use rustix::process::Pid;
 
 /// Makes the usual ending signals end init. A container's first process ignores them by default.
 pub(crate) fn exit_on_interruption() {
@@ -69,6 +71,32 @@ impl Signals {
         };
         // SAFETY: the closure allocates nothing and makes only async-signal-safe calls.
         unsafe { command.process_group(0).pre_exec(in_child) };
+    }
+}
+
+/// Moves this process into a new user namespace. It must have only one thread.
+pub(crate) fn enter_user_namespace() -> io::Result<()> {
+    // SAFETY: the call takes no pointer, and this flag leaves the table of descriptors shared.
+    match unsafe { libc::unshare(libc::CLONE_NEWUSER) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Starts a process that only waits for the pipe's writing end to be closed.
+pub(crate) fn fork_reader(reader: &io::PipeReader, writer: &io::PipeWriter) -> io::Result<Pid> {
+    // SAFETY: the child makes only async-signal-safe calls, reads into its own stack, and never
+    // returns.
+    unsafe {
+        match libc::fork() {
+            0 => {
+                libc::close(writer.as_raw_fd());
+                libc::read(reader.as_raw_fd(), [0u8].as_mut_ptr().cast(), 1);
+                libc::_exit(0)
+            }
+            -1 => Err(io::Error::last_os_error()),
+            child => Ok(Pid::from_raw_unchecked(child)),
+        }
     }
 }
 

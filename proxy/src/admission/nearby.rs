@@ -15,6 +15,9 @@ use crate::lock::lock;
 /// network.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
+/// In a container's hosts file, an engine gives its host's address these names.
+const NAMES_OF_HOST: [&str; 2] = ["host.docker.internal", "host.containers.internal"];
+
 /// Each use of the flag `--never` gives one of these.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum NeverAddress {
@@ -58,6 +61,8 @@ impl NearbyAddresses {
                 NeverAddress::Address(ip) => addresses.push(*ip),
                 NeverAddress::Gateway => {
                     addresses.extend(gateways(&fs::read_to_string("/proc/net/route")?));
+                    addresses
+                        .extend(of_host(&fs::read_to_string("/etc/hosts").unwrap_or_default()));
                     // An internal network has no route through its gateway, but the machine is
                     // still there, by default at the network's first address.
                     addresses.extend(
@@ -79,6 +84,14 @@ fn first_address(own: &IfAddr) -> Option<IpAddr> {
     network.hosts().find(|&ip| ip != network.network())
 }
 
+/// Reads the addresses of the engine's host from a hosts file.
+fn of_host(hosts: &str) -> impl Iterator<Item = IpAddr> {
+    hosts.lines().filter_map(|line| {
+        let mut words = line.split_whitespace();
+        words.next()?.parse().ok().filter(|_| words.any(|name| NAMES_OF_HOST.contains(&name)))
+    })
+}
+
 /// Reads the gateways from the third column of the kernel's routing table, where an address is a
 /// number in the machine's byte order.
 fn gateways(table: &str) -> impl Iterator<Item = IpAddr> {
@@ -91,6 +104,14 @@ fn gateways(table: &str) -> impl Iterator<Item = IpAddr> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_engines_address_for_its_host_is_read_from_the_hosts_file() {
+        let hosts = "10.89.0.7\tdatabase\n192.168.65.254\thost.docker.internal\n\
+                     fd07::254 other host.containers.internal\n# 10.0.0.1 host.docker.internal\n";
+        let found: Vec<_> = of_host(hosts).map(|address| address.to_string()).collect();
+        assert_eq!(found, ["192.168.65.254", "fd07::254"]);
+    }
 
     #[test]
     fn gateways_are_read_from_the_routing_table() {

@@ -10,12 +10,12 @@ use ringwall_sandbox::paths::{INIT, PROXY, SECRETS};
 
 use crate::client::{Container, Mount, NameResolution, Network, strings};
 use crate::support_files::SupportFiles;
-use crate::{Appliance, labels, network};
+use crate::{Appliance, Product, labels, network};
 
 pub(crate) const CONTROL_SOCKET: &str = "/run/control/control.sock";
 const WALL_FOLDER: &str = "/run/wall";
 const WALL_SOCKET: &str = "/run/wall/wall.sock";
-const HOSTNAME: &str = "ringwall";
+pub(crate) const HOSTNAME: &str = "ringwall";
 
 /// Port 53 of any address is the cell's DNS. This one stays harmless if the rules are ever lost.
 const CELL_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 53));
@@ -64,7 +64,7 @@ impl Containers {
             name,
         };
         if !sandbox.policy.policy().secrets.is_empty() {
-            containers.add_secrets(sandbox);
+            containers.add_secrets(sandbox, appliance);
         }
         containers
     }
@@ -75,8 +75,9 @@ impl Containers {
     }
 
     /// `secrets.rs` says why the wall has this volume too.
-    fn add_secrets(&mut self, sandbox: &Description) {
-        let owner = format!("mode=0700,uid={}", sandbox.user.uid());
+    fn add_secrets(&mut self, sandbox: &Description, appliance: &Appliance) {
+        let (uid, gid) = appliance.platform.owner(sandbox.user);
+        let owner = format!("mode=0700,uid={uid},gid={gid}");
         let options = [("type", "tmpfs"), ("device", "tmpfs"), ("o", &owner)];
         let volume = Volume {
             name: self.name_of("secrets"),
@@ -116,6 +117,7 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
             loopback,
             servers: vec![CELL_RESOLVER],
             search: strings(&["."]),
+            names_host: false,
         },
         mounts: vec![socket.at(WALL_FOLDER, Access::Write)],
         ..of_appliance(sandbox, appliance, "wall")
@@ -134,6 +136,9 @@ fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Conta
     let mut entrypoint = strings(&[PROXY, "serve", "--socket", WALL_SOCKET]);
     entrypoint.extend(strings(&["--policy", "/policy/ringwall.toml", "--state", "/state"]));
     entrypoint.extend(strings(&["--control", CONTROL_SOCKET, "--never", "gateway"]));
+    for address in appliance.platform.addresses_of_host() {
+        entrypoint.extend(strings(&["--never", &address.to_string()]));
+    }
     entrypoint.extend(strings(&["--metrics", &options.metrics.to_string()]));
     entrypoint.extend(strings(&["--log-format", &options.log_format]));
     // The engine sends on to these the look-ups of siblings that it does not know.
@@ -144,13 +149,20 @@ fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Conta
         network: Network::Named(network::name(sandbox)),
         names: NameResolution {
             servers: resolvers.map(|server| server.ip()).collect(),
+            // The proxy closes the address that it finds under this name.
+            names_host: appliance.platform.is_elsewhere
+                && appliance.platform.product == Product::Docker,
             ..NameResolution::default()
         },
         mounts: vec![
             socket.at(WALL_FOLDER, Access::Read),
             Mount::bind(sandbox.folder.policy_folder(), "/policy", Access::Read),
             Mount::bind(sandbox.folder.proxy_folder(), "/state", Access::Write),
-            Mount::tmpfs("/run/control", format!("size=1m,mode=0700,uid={}", user.uid())),
+            Mount::Tmpfs {
+                target: "/run/control".to_owned(),
+                options: "size=1m,mode=0700".to_owned(),
+                is_owned: true,
+            },
         ],
         health_check: Some(strings(&[PROXY, "health", "--socket", CONTROL_SOCKET])),
         restart: true,
@@ -159,7 +171,7 @@ fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Conta
 }
 
 fn of_appliance(sandbox: &Description, appliance: &Appliance, part: &str) -> Container {
-    let limits = Limits { memory: APPLIANCE_MEMORY, cpus: appliance.cpus, pids: APPLIANCE_PIDS };
+    let limits = Limits { memory: APPLIANCE_MEMORY, cpus: appliance.cpus(), pids: APPLIANCE_PIDS };
     Container {
         image: appliance.image.clone(),
         labels: labels::of_part(&sandbox.labels, part),
@@ -190,7 +202,7 @@ fn agent(
         network: Network::Inside(wall),
         limits: Some(Limits {
             memory: settings.memory,
-            cpus: settings.cpus.min(appliance.cpus),
+            cpus: settings.cpus.min(appliance.cpus()),
             pids: settings.pids,
         }),
         shared_memory: Some(SHARED_MEMORY),

@@ -122,10 +122,10 @@ async fn describe(
         }
     }
     scratch.push("/tmp".to_owned());
-    let options = format!("exec,mode=1777,uid={},gid={}", user.0, user.1);
     for target in scratch.iter().map(|target| target.trim_end_matches('/')) {
         if mounts.iter().all(|mount| mount.target() != target) {
-            mounts.push(Mount::Tmpfs { target: target.to_owned(), options: options.clone() });
+            let options = "exec,mode=1777".to_owned();
+            mounts.push(Mount::Tmpfs { target: target.to_owned(), options, is_owned: true });
         }
     }
 

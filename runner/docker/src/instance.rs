@@ -222,7 +222,7 @@ impl Attached for Entered {
 pub(crate) async fn bridge(client: &Client, container: &ContainerId) -> Result<Box<dyn Pipe>> {
     let exec = Exec {
         command: strings(&[PROXY, "bridge"]),
-        user: Some(User::current().to_string()),
+        user: Some(User::current()),
         stdio: Stdio::Pipes,
         ..Exec::default()
     };

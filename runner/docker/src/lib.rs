@@ -1,4 +1,4 @@
-//! Docker as an [`Engine`]: a sandbox is three containers, and a share is a bind mount.
+//! Docker or Podman as an [`Engine`]: a sandbox is three containers, and a share is a bind mount.
 
 mod cell_names;
 mod client;
@@ -11,6 +11,7 @@ mod instance;
 mod labels;
 mod network;
 mod offline;
+mod platform;
 pub mod probes;
 mod resumable;
 mod secrets;
@@ -22,10 +23,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
-use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::state::SandboxFolder;
 use ringwall_policy::Policy;
@@ -36,12 +36,13 @@ use ringwall_sandbox::secrets::Secrets;
 use tokio::sync::OnceCell;
 
 use self::client::{Client, ListedContainer};
-pub use self::client::{Container, Features, Info, Mount, Network};
+pub use self::client::{Container, Mount, Network};
 use self::containers::Containers;
 use self::image::Builder;
 use self::offline::OfflineContainer;
+pub use self::platform::{Platform, Product, seccomp_profile};
 
-/// The engine that the `docker` command would use. It is first contacted when it is first needed.
+/// The engine that this user has. It is first contacted when it is first needed.
 #[derive(Debug, Default)]
 pub struct Docker {
     client: OnceCell<Client>,
@@ -54,8 +55,14 @@ pub struct Docker {
 #[derive(Clone, Debug)]
 struct Appliance {
     image: String,
+    platform: Platform,
+}
+
+impl Appliance {
     /// The engine has this many CPUs, and refuses a limit above that.
-    cpus: f64,
+    fn cpus(&self) -> f64 {
+        self.platform.cpus as f64
+    }
 }
 
 impl Docker {
@@ -75,6 +82,11 @@ impl Docker {
         Ok(containers)
     }
 
+    /// Gives what the engine says of itself.
+    pub async fn platform(&self) -> Result<&Platform> {
+        self.client().await?.platform().await
+    }
+
     async fn client(&self) -> Result<&Client> {
         self.client.get_or_try_init(Client::connect).await
     }
@@ -89,20 +101,9 @@ impl Docker {
 
     async fn find_appliance(&self) -> Result<Appliance> {
         let client = self.client().await?;
-        let info = client.info().await?;
-        if let Some(mode) =
-            info.security.iter().find(|mode| *mode == "rootless" || *mode == "userns")
-        {
-            bail!(
-                Failure::system(format!(
-                    "the engine maps user ids ({mode}), so the sandbox could not write your files \
-                     without being root"
-                ))
-                .hint("`ringwall doctor` says what to change")
-            );
-        }
-        let image = Builder::new(client).appliance().await?;
-        let appliance = Appliance { image, cpus: info.cpus as f64 };
+        let platform = client.platform().await?.clone();
+        platform.check_users()?;
+        let appliance = Appliance { image: Builder::new(client).appliance().await?, platform };
         *self.appliance.lock().unwrap_or_else(PoisonError::into_inner) = Some(appliance.clone());
         Ok(appliance)
     }

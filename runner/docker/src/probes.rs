@@ -1,32 +1,26 @@
-//! Trials for `ringwall doctor`. The engine's machine may be a virtual one, so containers are asked.
+//! Trials for `ringwall doctor`. An engine can be wrong about itself, and its machine may be a virtual
+//! one, so containers are asked. They run as a sandbox's do: as the user, and confined by init.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::state;
-use ringwall_sandbox::engine::{Access, Chunk, Labels, Stdio};
-use serde::Deserialize;
+use ringwall_base::user::User;
+use ringwall_protocol::page::Report;
+use ringwall_sandbox::engine::{Access, Chunk, Labels, Limits, Stdio};
+use ringwall_sandbox::paths::{HOME, INIT, PROXY, WORKSPACE};
 
 use crate::Docker;
-use crate::client::{Container, Features, Info, Mount};
+use crate::client::{Container, Mount, strings};
 
-/// Ends a probe that hangs, or whose doctor was killed. The wall is ready within a second.
-const PROBE_SECONDS: &str = "60";
+/// This ends a probe that hangs. Each is done within a second on most machines.
+const DEADLINE: Duration = Duration::from_secs(120);
 
 const WALL_READY: &str = "the cell is ready";
 
-/// What `ringwall-init features` prints.
-#[derive(Deserialize)]
-pub struct Confinement {
-    pub landlock: Option<u32>,
-    pub seccomp: bool,
-}
-
-/// Gives what the engine says of itself.
-pub async fn description(docker: &Docker) -> Result<(Info, Features)> {
-    let client = docker.client().await?;
-    Ok((client.info().await?, client.features().await?))
-}
+/// These are small enough for any machine.
+const LIMITS: Limits = Limits { memory: 256 << 20, cpus: 0.5, pids: 64 };
 
 pub async fn has_network(docker: &Docker, name: &str) -> Result<bool> {
     docker.client().await?.has_network(name).await
@@ -42,40 +36,62 @@ pub async fn network(docker: &Docker) -> Result<()> {
 
 /// Has a wall set up a cell in the appliance `image`.
 pub async fn wall(docker: &Docker, image: &str) -> Result<()> {
+    // The wall does not end by itself, and must not outlast a doctor that is killed.
+    let seconds = DEADLINE.as_secs().to_string();
     let container = Container {
+        user: None,
         capabilities: vec!["NET_ADMIN"],
-        mounts: vec![Mount::Tmpfs { target: "/run".into(), options: "size=1m".into() }],
-        ..probe(image, &["ringwall-proxy", "wall", "--socket", "/run/wall.sock"])
+        mounts: vec![Mount::tmpfs("/run", "size=1m")],
+        ..probe(image, &["timeout", &seconds, PROXY, "wall", "--socket", "/run/wall.sock"])
     };
     output_until(docker, "wall", &container, WALL_READY).await.map(drop)
 }
 
-/// Shows that the engine sees two folders of this machine.
-///
-/// The engine refuses a mount whose source it lacks. The project's folder alone would not do: a
-/// machine that the engine shares with others may have one of that name.
-pub async fn mounts(docker: &Docker, image: &str, project: &Path, fresh: &Path) -> Result<()> {
-    let mounts = [(project, "/project"), (fresh, "/state")];
-    let mounts = mounts.map(|(source, target)| Mount::bind(source, target, Access::Read));
-    let container = Container { mounts: mounts.into(), ..probe(image, &["echo", "mounted"]) };
-    output_until(docker, "mounts", &container, "mounted").await.map(drop)
+/// Gives init's checks of a container that has no limits and none of this machine's files.
+pub async fn confinement(docker: &Docker, image: &str) -> Result<Report> {
+    report(docker, "init", &features(image)).await
 }
 
-/// Asks init which kinds of confinement work in a container.
-pub async fn confinement(docker: &Docker, image: &str) -> Result<Confinement> {
-    let container = probe(image, &["ringwall-init", "features"]);
-    let output = output_until(docker, "init", &container, "}").await?;
-    serde_json::from_str(&output).with_context(|| format!("init printed {output:?}"))
+/// Gives init's checks of a container that has limits.
+pub async fn limits(docker: &Docker, image: &str) -> Result<Report> {
+    report(docker, "limits", &Container { limits: Some(LIMITS), ..features(image) }).await
+}
+
+/// Gives init's checks of a container that has `project` as its workspace.
+pub async fn checkout(docker: &Docker, image: &str, project: &Path) -> Result<Report> {
+    let mounts = vec![Mount::bind(project, WORKSPACE, Access::Write)];
+    report(docker, "checkout", &Container { mounts, ..features(image) }).await
+}
+
+/// Has a confined container make the file `name` in `folder`, which is mounted from this machine.
+pub async fn make_file(docker: &Docker, image: &str, folder: &Path, name: &str) -> Result<()> {
+    let script = format!("touch {HOME}/{name} && echo written");
+    let container = Container {
+        mounts: vec![Mount::bind(folder, HOME, Access::Write)],
+        ..probe(image, &[INIT, "confine", "--", "sh", "-c", &script])
+    };
+    output_until(docker, "mounts", &container, "written").await.map(drop)
+}
+
+fn features(image: &str) -> Container {
+    probe(image, &[INIT, "features"])
 }
 
 fn probe(image: &str, command: &[&str]) -> Container {
-    let arguments = ["timeout", PROBE_SECONDS].into_iter().chain(command.iter().copied());
     Container {
         image: image.into(),
-        entrypoint: Some(arguments.map(str::to_owned).collect()),
+        entrypoint: Some(strings(command)),
+        user: Some(User::current().to_string()),
         stdio: Stdio::Pipes,
         ..Container::default()
     }
+}
+
+async fn report(docker: &Docker, role: &str, container: &Container) -> Result<Report> {
+    let output = output_until(docker, role, container, "]}\n").await?;
+    // The engine may have printed warnings of its own first.
+    let last = output.lines().next_back().unwrap_or_default();
+    serde_json::from_str(last).with_context(|| format!("init printed {output:?}"))
 }
 
 /// Runs a container until it prints `mark`, and gives what it printed.
@@ -102,7 +118,7 @@ async fn output_until(
         }
         Ok(output)
     };
-    let output = watch.await;
+    let output = tokio::time::timeout(DEADLINE, watch).await;
     client.remove(&id).await?;
-    output
+    output.with_context(|| format!("the probe of the {role} did not end"))?
 }

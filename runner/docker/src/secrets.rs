@@ -1,8 +1,8 @@
 //! How secrets reach the proxy: through a pipe, into a volume that is only ever memory.
 //!
 //! A tmpfs volume is emptied when its last container stops, so the wall mounts it too, and the
-//! values outlast a restart of the proxy. The wall cannot read them: they belong to the user's uid,
-//! and it has no capability left.
+//! values outlast a restart of the proxy. The wall cannot read them: Landlock leaves it no file.
+//! Unless the engine is rootless, they also belong to another uid, and it has no capability left.
 
 use anyhow::{Context, Result};
 use ringwall_base::user::User;
@@ -33,7 +33,7 @@ pub(crate) async fn deliver(
     );
     let unpack = Exec {
         command: strings(&["sh", "-c", &script]),
-        user: Some(user.to_string()),
+        user: Some(user),
         stdio: Stdio::Pipes,
         ..Exec::default()
     };

@@ -29,15 +29,17 @@ pub(crate) async fn start(
 
     // Each of these runs to its end, so that nothing is made after a failure was cleared up.
     let (wall_is_up, wall_id) = oneshot::channel();
-    let cell = async {
-        let wall = async move {
-            let wall = start_wall(client, containers).await?;
+    let cell = async move {
+        // Podman creates no container that shares the network of one that does not exist yet.
+        let wall = client.create(&containers.name_of("wall"), &containers.wall).await?;
+        let wall_started = async {
+            client.start(&wall).await?;
             // The send fails only if the proxy does not wait for the wall.
             let _ = wall_is_up.send(wall.clone());
-            anyhow::Ok(wall)
+            anyhow::Ok(())
         };
-        let (wall, agent) = tokio::join!(wall, create_agent(client, containers));
-        let (wall, (agent, streams)) = (wall?, agent?);
+        let (started, agent) = tokio::join!(wall_started, create_agent(client, containers));
+        let (agent, streams) = started.and(agent)?;
         if !has_copies {
             start_agent(client, &wall, &agent).await?;
         }
@@ -60,12 +62,6 @@ pub(crate) async fn start(
     let parts = ContainerIds { wall, proxy, agent };
     let Description { project, folder, stdio, .. } = sandbox;
     Ok((DockerInstance::new(client, project, folder, parts, *stdio), streams))
-}
-
-async fn start_wall(client: &Client, containers: &Containers) -> Result<ContainerId> {
-    let wall = client.create(&containers.name_of("wall"), &containers.wall).await?;
-    client.start(&wall).await?;
-    Ok(wall)
 }
 
 async fn start_proxy(

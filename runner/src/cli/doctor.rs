@@ -3,13 +3,13 @@
 use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::text::escape;
-use ringwall_protocol::page::Status;
 
 use crate::terminal;
 
 /// Check what Ringwall needs of this machine, and say how to mend what is missing
 ///
-/// It builds the appliance image if that is missing, since the kernel is tried from a container.
+/// It builds the appliance image if that is missing, since it tries the engine with containers, and
+/// proves a sandbox that allows no host.
 /// It exits 1 if a check fails.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -23,7 +23,7 @@ pub(super) struct Args {
     /// First mend the stored files that are damaged. Each is kept, under another name
     #[arg(long)]
     repair: bool,
-    /// Print JSON
+    /// Print JSON, with all that a bug report needs
     #[arg(long)]
     json: bool,
 }
@@ -33,12 +33,11 @@ impl Args {
         if self.repair {
             crate::doctor::repair()?;
         }
-        let checks = crate::doctor::examine(self.network.as_deref()).await;
-        let ok = checks.iter().all(|check| check.status != Status::Fail);
+        let examination = crate::doctor::examine(self.network.as_deref()).await;
         if self.json {
-            terminal::print_json(&serde_json::json!({ "ok": ok, "checks": checks }))?;
+            terminal::print_json(&examination)?;
         } else {
-            for check in &checks {
+            for check in &examination.checks {
                 let status = format!("{:?}", check.status).to_lowercase();
                 let fix = check.fix.iter().map(|fix| format!("fix: {}", escape(fix)));
                 let lines: Vec<_> = check.detail.lines().map(escape).chain(fix).collect();
@@ -46,6 +45,6 @@ impl Args {
                 terminal::print(format_args!("{status}  {:10}{text}", check.id))?;
             }
         }
-        Ok(if ok { Exit::SUCCESS } else { Exit::NO })
+        Ok(if examination.ok { Exit::SUCCESS } else { Exit::NO })
     }
 }

@@ -1,10 +1,14 @@
 //! This module describes a sandbox's containers with the keys that Compose 1.29 and later versions
 //! all know.
 
+use std::path::Path;
+
 use anyhow::Result;
 use ringwall_base::project::POLICY_FILE;
+use ringwall_base::state::write_whole;
+use ringwall_base::user::User;
 use ringwall_docker::containers::Containers;
-use ringwall_docker::{Container, Mount, Network};
+use ringwall_docker::{Container, Mount, Network, Platform, seccomp_profile};
 use ringwall_sandbox::WORKSPACE;
 use ringwall_sandbox::engine::{Access, utf8};
 use serde_json::{Map, Value, json};
@@ -24,6 +28,9 @@ pub(super) struct ComposeLayout<'a> {
     /// If no network is named, the proxy joins the Compose project's default network, where its
     /// siblings are.
     pub(super) network: Option<&'a str>,
+    pub(super) platform: &'a Platform,
+    /// Compose reads a seccomp profile from a file, which is written here if a container needs it.
+    pub(super) seccomp_file: &'a Path,
 }
 
 impl ComposeLayout<'_> {
@@ -37,6 +44,7 @@ impl ComposeLayout<'_> {
         let env = &mut agent["environment"];
         env["RINGWALL_POLICY_FILE"] = json!(format!("{WORKSPACE}/{POLICY_FILE}"));
         env["RINGWALL_SERVICE"] = json!(self.service("agent"));
+        env["RINGWALL_COMPOSE"] = json!(self.platform.compose_command());
         let mut document = self.document(json!({
             self.service("wall"): self.container(&containers.wall)?,
             self.service("proxy"): self.container(&containers.proxy)?,
@@ -60,7 +68,7 @@ impl ComposeLayout<'_> {
             "image": containers.proxy.image,
             "pull_policy": "never",
             "entrypoint": ["sh", "-c", "echo \"ringwall: $0\" >&2; exit 125", reason],
-            "user": containers.proxy.user,
+            "user": self.platform.fit(&containers.proxy, User::current()).user,
             "network_mode": "none",
             "cap_drop": ["ALL"],
             "read_only": true,
@@ -72,13 +80,21 @@ impl ComposeLayout<'_> {
     }
 
     fn container(&self, container: &Container) -> Result<Value> {
+        let container = &self.platform.fit(container, User::current());
+        let mut security_options = json!(container.security_options);
+        if container.has_own_seccomp_profile {
+            write_whole(self.seccomp_file, seccomp_profile())?;
+            let option = format!("seccomp={}", utf8(self.seccomp_file)?);
+            security_options =
+                container.security_options.iter().copied().chain([&*option]).collect();
+        }
         let mut volumes = Vec::new();
         let mut tmpfs = Vec::new();
         for mount in &container.mounts {
             let (kind, source, access) = match mount {
                 Mount::Bind { source, access, .. } => ("bind", utf8(source)?, access),
                 Mount::Volume { name, access, .. } => ("volume", name.as_str(), access),
-                Mount::Tmpfs { target, options } => {
+                Mount::Tmpfs { target, options, .. } => {
                     tmpfs.push(format!("{target}:{options}"));
                     continue;
                 }
@@ -123,7 +139,7 @@ impl ComposeLayout<'_> {
             "cap_drop": ["ALL"],
             "cap_add": container.capabilities,
             "sysctls": container.sysctls,
-            "security_opt": ["no-new-privileges:true"],
+            "security_opt": security_options,
             "read_only": !container.writable_root,
             "init": false,
             "ipc": "private",

@@ -30,7 +30,7 @@ pub use self::settings::{REWRITE, check_settings};
 /// This is what the user needs to know to start the Compose file.
 pub struct StartInstructions {
     pub file: &'static str,
-    /// The command is `docker compose`, with the flags that make it load the file.
+    /// The command is `docker compose` or `podman compose`, with the flags that make it load the file.
     pub command: String,
     /// This is the name of the agent's Compose service.
     pub agent: String,
@@ -64,6 +64,8 @@ pub async fn write(
             .then(|| project.key()),
         prefix: if has_service(root, &["wall", "proxy", "agent"]) { "ringwall-" } else { "" },
         network: launcher.options().network.as_deref(),
+        platform: docker.platform().await?,
+        seccomp_file: &folder.path().join("seccomp.json"),
     };
     if layout.project.is_some() {
         ui::note(
@@ -93,7 +95,7 @@ pub async fn write(
     settings::write(project, launcher.options().clone())?;
     Ok(StartInstructions {
         file: place.file,
-        command: place.command(),
+        command: place.command(&layout.platform.compose_command()),
         agent: layout.service("agent"),
     })
 }

@@ -1,6 +1,7 @@
 //! This module checks each thing that Ringwall needs of a machine, and names the fix for what is
 //! missing.
 
+mod advice;
 mod audit_logs;
 mod damage;
 mod engine;
@@ -8,6 +9,7 @@ mod files;
 mod history;
 mod network;
 mod probes;
+mod proof;
 mod stored;
 mod tools;
 mod units;
@@ -16,10 +18,33 @@ use std::fmt::Display;
 
 use ringwall_base::error;
 use ringwall_base::project::Project;
-use ringwall_protocol::page::Status;
+use ringwall_base::user::User;
+use ringwall_docker::Platform;
+use ringwall_protocol::page::{Report, Status};
 use serde::Serialize;
 
+use self::engine::FoundEngine;
 pub use self::stored::repair;
+
+/// This is all that a bug report needs to say of a machine.
+#[derive(Debug, Serialize)]
+pub struct Examination {
+    pub ok: bool,
+    pub checks: Vec<DoctorCheck>,
+    runner: Runner,
+    engine: Option<Platform>,
+    proof: Option<Report>,
+}
+
+#[derive(Debug, Serialize)]
+struct Runner {
+    version: &'static str,
+    system: &'static str,
+    kernel: String,
+    architecture: &'static str,
+    /// Sandboxes run as this `UID:GID`.
+    user: String,
+}
 
 #[derive(Debug, Serialize)]
 pub struct DoctorCheck {
@@ -31,7 +56,7 @@ pub struct DoctorCheck {
 
 /// Runs every check. A check is listed as skipped if it needs something that an earlier one found
 /// missing.
-pub async fn examine(named_network: Option<&str>) -> Vec<DoctorCheck> {
+pub async fn examine(named_network: Option<&str>) -> Examination {
     let project = Project::current();
     let (mut checks, policy) = files::examine(project.as_ref()).await;
     let project = project.ok();
@@ -49,11 +74,65 @@ pub async fn examine(named_network: Option<&str>) -> Vec<DoctorCheck> {
     checks.extend(tools::examine(project.as_ref()));
     let (of_engine, engine) = engine::examine().await;
     checks.extend(of_engine);
-    checks.push(network::examine(engine.as_ref(), named_network).await);
+    checks
+        .push(network::examine(engine.as_ref().map(|engine| &*engine.docker), named_network).await);
     let landlock_optional =
         policy.is_some_and(|snapshot| snapshot.policy().sandbox.landlock_optional);
-    checks.extend(probes::examine(engine.as_ref(), project.as_ref(), landlock_optional).await);
-    checks
+    let mut report = None;
+    match appliance(engine.as_ref(), &mut checks).await {
+        Err(needs) => {
+            let untried = probes::CHECKS.into_iter().chain(["proof"]);
+            checks.extend(untried.map(|id| DoctorCheck::skip(id, needs)));
+        }
+        Ok((engine, image)) => {
+            checks
+                .extend(probes::examine(engine, &image, project.as_ref(), landlock_optional).await);
+            let check;
+            (check, report) = match checks.iter().find(|check| stops_every_sandbox(check)) {
+                Some(failed) => {
+                    (DoctorCheck::skip("proof", &format!("`{}` to pass", failed.id)), None)
+                }
+                None => proof::examine(engine, &image, named_network, landlock_optional).await,
+            };
+            checks.push(check);
+        }
+    }
+    Examination {
+        ok: checks.iter().all(|check| check.status != Status::Fail),
+        checks,
+        runner: Runner {
+            version: env!("CARGO_PKG_VERSION"),
+            system: std::env::consts::OS,
+            kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
+            architecture: std::env::consts::ARCH,
+            user: User::current().to_string(),
+        },
+        engine: engine.map(|engine| engine.platform),
+        proof: report,
+    }
+}
+
+/// Adds the check `images`. It gives the appliance's image, or else names what is missing.
+async fn appliance<'a>(
+    engine: Option<&'a FoundEngine>,
+    checks: &mut Vec<DoctorCheck>,
+) -> Result<(&'a FoundEngine, String), &'static str> {
+    let Some(engine) = engine else {
+        checks.push(DoctorCheck::skip("images", "the engine"));
+        return Err("the engine");
+    };
+    let image = async { engine.docker.builder(false).await?.appliance().await }.await;
+    let fix = "mend the cause, and try it with `ringwall image build appliance`";
+    checks.push(match &image {
+        Ok(image) => DoctorCheck::pass("images", image),
+        Err(error) => DoctorCheck::of_error("images", error, fix),
+    });
+    image.map(|image| (engine, image)).map_err(|_| "the appliance image")
+}
+
+fn stops_every_sandbox(check: &DoctorCheck) -> bool {
+    let mut needed = ["state", "baseline", "network"].into_iter().chain(probes::CHECKS);
+    check.status == Status::Fail && needed.any(|id| id == check.id)
 }
 
 /// These constructors give every failure and every warning a fix.

@@ -12,7 +12,8 @@ const ID: &str = "network";
 pub(super) async fn examine(engine: Option<&Docker>, named: Option<&str>) -> DoctorCheck {
     let Some(engine) = engine else { return DoctorCheck::skip(ID, "the engine") };
     let Some(name) = named else { return of_trial(probes::network(engine).await) };
-    let fix = "name one that `docker network ls` lists, or unset RINGWALL_NETWORK";
+    let fix =
+        "name one that `docker network ls` or `podman network ls` lists, or unset RINGWALL_NETWORK";
     match probes::has_network(engine, name).await {
         Ok(true) => DoctorCheck::pass(ID, name),
         Ok(false) => {

@@ -1,118 +1,181 @@
-//! This module checks what the engine's machine can do. That may be a virtual machine, so the
-//! checks run in containers.
+//! This module checks what the engine's machine can do, by doing each thing that a sandbox will do.
+//! Each trial has a container of its own, so that one failure hides no other.
 
-use anyhow::Result;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow, ensure};
 use ringwall_base::project::Project;
 use ringwall_base::state;
-use ringwall_docker::Docker;
-use ringwall_docker::probes::{self, Confinement};
+use ringwall_base::user::User;
+use ringwall_docker::{Platform, probes};
+use ringwall_protocol::page::{Check, Report, Status};
 use tempfile::TempDir;
 
 use super::DoctorCheck;
+use super::advice::{Trial, fix};
+use super::engine::FoundEngine;
 
-const LOAD_MODULES: &str = "on the engine's machine: `sudo modprobe -a nf_tables nft_chain_nat \
-                            nft_redir nft_reject_inet`";
+pub(super) const CHECKS: [&str; 6] =
+    ["users", "limits", "mounts", "nftables", "landlock", "seccomp"];
 
-const SHARE_FOLDERS: &str = "run Ringwall on the engine's own machine, outside any container; or \
-                             share the project and the state folder with it, at the same paths";
+const GO_WITHOUT_LANDLOCK: &str = "do without: `landlock = \"optional\"` under [sandbox]";
 
+/// Runs the trials in the appliance's `image`.
 pub(super) async fn examine(
-    engine: Option<&Docker>,
+    engine: &FoundEngine,
+    image: &str,
     project: Option<&Project>,
     landlock_optional: bool,
-) -> Vec<DoctorCheck> {
-    let without = |images, needs| {
-        let rest =
-            ["mounts", "nftables", "landlock", "seccomp"].map(|id| DoctorCheck::skip(id, needs));
-        [images].into_iter().chain(rest).collect()
+) -> [DoctorCheck; 6] {
+    let FoundEngine { docker, platform } = engine;
+    let (confinement, limits, mounts, wall) = tokio::join!(
+        probes::confinement(docker, image),
+        probes::limits(docker, image),
+        of_mounts(engine, image, project),
+        probes::wall(docker, image),
+    );
+    let judge = |id, trial, found: Result<String>| match found {
+        Ok(detail) => DoctorCheck::pass(id, detail),
+        Err(error) => DoctorCheck::of_error(id, &error, fix(trial, platform)),
     };
-    let Some(engine) = engine else {
-        return without(DoctorCheck::skip("images", "the engine"), "the engine");
-    };
-    let image = match async { engine.builder(false).await?.appliance().await }.await {
-        Ok(image) => image,
+    let wall = judge("nftables", Trial::Wall, wall.map(|()| "a wall set up its cell".into()));
+    let confinement = match platform.check_users().and(confinement) {
+        Ok(report) => report,
         Err(error) => {
-            let fix = "mend the cause, and try it with `ringwall image build appliance`";
-            return without(DoctorCheck::of_error("images", &error, fix), "the appliance image");
+            let [limits, mounts, landlock, seccomp] = ["limits", "mounts", "landlock", "seccomp"]
+                .map(|id| DoctorCheck::skip(id, "a container that runs as you"));
+            return [
+                judge("users", Trial::Users, Err(error)),
+                limits,
+                mounts,
+                wall,
+                landlock,
+                seccomp,
+            ];
         }
     };
-    let (mounts, wall, confinement) = tokio::join!(
-        of_mounts(engine, &image, project),
-        probes::wall(engine, &image),
-        probes::confinement(engine, &image)
-    );
-    let [landlock, seccomp] = of_confinement(confinement, landlock_optional);
-    vec![DoctorCheck::pass("images", &image), mounts, of_wall(wall), landlock, seccomp]
+    let as_user = format!("sandboxes run as uid {}, with no capability", User::current().uid());
+    let limits = limits.and_then(|report| passed(&report, "limits"));
+    [
+        judge("users", Trial::Users, passed(&confinement, "process").map(|_| as_user)),
+        judge(
+            "limits",
+            Trial::Limits,
+            limits.map(|_| "memory, CPU and process limits work".into()),
+        ),
+        mounts,
+        wall,
+        of_landlock(&confinement, landlock_optional),
+        match passed(&confinement, "seccomp") {
+            Ok(detail) => DoctorCheck::pass("seccomp", detail),
+            Err(error) => DoctorCheck::fail("seccomp", error, fix(Trial::Proof, platform)),
+        },
+    ]
 }
 
-async fn of_mounts(engine: &Docker, image: &str, project: Option<&Project>) -> DoctorCheck {
+/// Checks that a sandbox can use the state folder, if that is mounted, and the checkout.
+async fn of_mounts(engine: &FoundEngine, image: &str, project: Option<&Project>) -> DoctorCheck {
+    let FoundEngine { docker, platform } = engine;
     let (Some(project), Ok(fresh)) = (project, fresh_state_folder()) else {
         return DoctorCheck::skip("mounts", "the state folder");
     };
-    match probes::mounts(engine, image, project.root(), fresh.path()).await {
-        Ok(()) => DoctorCheck::pass("mounts", "the engine sees the project and the state folder"),
-        Err(error) => DoctorCheck::fail("mounts", error, SHARE_FOLDERS),
+    if !platform.copies_shares
+        && let Err(error) = try_state_folder(engine, image, &fresh).await
+    {
+        return DoctorCheck::fail("mounts", error, fix(Trial::Mounts, platform));
+    }
+    of_checkout(probes::checkout(docker, image, project.root()).await, platform)
+}
+
+/// A new folder shows that the engine has this very machine's files. The project's folder would not,
+/// since another machine may have one of that name.
+async fn try_state_folder(engine: &FoundEngine, image: &str, fresh: &TempDir) -> Result<()> {
+    const NAME: &str = "made";
+    let user = User::current();
+    user.own(fresh.path())?;
+    let folder = fresh.path().display();
+    let made = probes::make_file(&engine.docker, image, fresh.path(), NAME).await;
+    made.with_context(|| format!("a sandbox cannot write in {folder}"))?;
+    let file = fresh.path().join(NAME).metadata();
+    let owner = file.with_context(|| format!("the engine has another {folder}"))?.uid();
+    ensure!(owner == user.uid(), "what a sandbox writes belongs to uid {owner}, and not to you");
+    Ok(())
+}
+
+/// Only work in place needs the checkout, so a fault is a warning.
+fn of_checkout(tried: Result<Report>, platform: &Platform) -> DoctorCheck {
+    match tried.map(|report| passed(&report, "landlock")) {
+        Err(error) => {
+            let error = error.context("the engine cannot mount the project, so only clones work");
+            DoctorCheck::warn("mounts", error, fix(Trial::Mounts, platform))
+        }
+        Ok(Err(error)) if error.to_string().contains("not usable on") => {
+            DoctorCheck::warn("mounts", error, format!("work on clones, or {GO_WITHOUT_LANDLOCK}"))
+        }
+        Ok(_) => {
+            DoctorCheck::pass("mounts", "a sandbox can use the project and Ringwall's own files")
+        }
     }
 }
 
-fn fresh_state_folder() -> Result<TempDir> {
+pub(super) fn fresh_state_folder() -> Result<TempDir> {
     let home = state::state_home()?;
     state::make_private_folder(&home)?;
     Ok(TempDir::with_prefix_in("doctor-", home)?)
 }
 
-fn of_wall(tried: Result<()>) -> DoctorCheck {
-    match tried {
-        Ok(()) => DoctorCheck::pass("nftables", "a wall set up its cell"),
-        Err(error) => DoctorCheck::fail("nftables", error, LOAD_MODULES),
+fn of_landlock(report: &Report, is_optional: bool) -> DoctorCheck {
+    let fix = format!(
+        "boot Linux 5.19 or later with landlock in its lsm= list, or {GO_WITHOUT_LANDLOCK}"
+    );
+    match find(report, "landlock") {
+        Ok(Check { status: Status::Pass, detail, .. }) => DoctorCheck::pass("landlock", detail),
+        Ok(Check { status, detail, .. }) if is_optional || *status == Status::Warn => {
+            DoctorCheck::warn("landlock", detail, fix)
+        }
+        Ok(Check { detail, .. }) => DoctorCheck::fail("landlock", detail, fix),
+        Err(error) => DoctorCheck::fail("landlock", error, fix),
     }
 }
 
-fn of_confinement(tried: Result<Confinement>, landlock_optional: bool) -> [DoctorCheck; 2] {
-    let found = match tried {
-        Ok(found) => found,
-        Err(error) => {
-            let fix = "install the programs that are built for the engine's processor";
-            return [
-                DoctorCheck::fail("landlock", error, fix),
-                DoctorCheck::skip("seccomp", "init to run"),
-            ];
-        }
-    };
-    let missing = if landlock_optional { DoctorCheck::warn } else { DoctorCheck::fail };
-    let landlock = match found.landlock {
-        Some(abi) => DoctorCheck::pass("landlock", format!("ABI {abi}")),
-        None => missing(
-            "landlock",
-            "containers have no Landlock",
-            "boot Linux 5.13 or later with landlock in its lsm= list, or do without: \
-             `landlock = \"optional\"` under [sandbox]",
-        ),
-    };
-    let seccomp = if found.seccomp {
-        DoctorCheck::pass("seccomp", "filters can be installed")
-    } else {
-        let detail = "containers cannot install a seccomp filter";
-        DoctorCheck::fail("seccomp", detail, "use a kernel built with CONFIG_SECCOMP_FILTER")
-    };
-    [landlock, seccomp]
+/// Gives the detail of one of init's checks, as an error if that check failed.
+fn passed(report: &Report, id: &str) -> Result<String> {
+    let Check { status, detail, .. } = find(report, id)?;
+    if *status == Status::Fail { Err(anyhow!("{detail}")) } else { Ok(detail.clone()) }
+}
+
+fn find<'a>(report: &'a Report, id: &str) -> Result<&'a Check> {
+    report
+        .checks
+        .iter()
+        .find(|check| check.id == id)
+        .with_context(|| format!("init did not check {id}"))
 }
 
 #[cfg(test)]
 mod tests {
-    use anyhow::anyhow;
-    use ringwall_protocol::page::Status::{Fail, Pass, Skip, Warn};
+    use ringwall_protocol::page::Status::{Fail, Pass, Warn};
 
     use super::*;
 
+    fn report(status: Status, detail: &str) -> Report {
+        Report {
+            ok: true,
+            checks: vec![Check { id: "landlock".into(), status, detail: detail.into() }],
+        }
+    }
+
     #[test]
-    fn each_lack_of_the_kernel_is_named_apart() {
-        let judged = |tried, optional| of_confinement(tried, optional).map(|check| check.status);
-        let has = |landlock, seccomp| Ok(Confinement { landlock, seccomp });
-        assert_eq!(judged(has(Some(1), true), false), [Pass, Pass]);
-        assert_eq!(judged(has(None, true), true), [Warn, Pass]);
-        assert_eq!(judged(has(None, false), false), [Fail, Fail]);
-        assert_eq!(judged(Err(anyhow!("exec format error")), true), [Fail, Skip]);
-        assert!(of_wall(Err(anyhow!("no such table"))).fix.unwrap().contains("nf_tables"));
+    fn a_lack_of_landlock_fails_unless_the_policy_does_without() {
+        let judged = |status, optional| of_landlock(&report(status, ""), optional).status;
+        assert_eq!([judged(Pass, false), judged(Warn, false)], [Pass, Warn]);
+        assert_eq!([judged(Fail, true), judged(Fail, false)], [Warn, Fail]);
+    }
+
+    #[test]
+    fn a_checkout_is_not_blamed_for_a_kernel_without_landlock() {
+        let judged = |detail| of_checkout(Ok(report(Fail, detail)), &Platform::default()).status;
+        assert_eq!(judged("Landlock is not usable on /workspace"), Warn);
+        assert_eq!(judged("Landlock is not available"), Pass);
     }
 }

@@ -21,7 +21,8 @@ const OLDEST_COMPOSE: Version = (1, 29);
 
 const INSTALL_GIT: &str = "install git 2.38 or later";
 
-const INSTALL_COMPOSE: &str = "for `docker compose up`, install Docker's Compose plug-in";
+const INSTALL_COMPOSE: &str =
+    "for `docker compose up`, install Docker's Compose plug-in, which `podman compose` uses too";
 
 pub(super) fn examine(project: Option<&Project>) -> [DoctorCheck; 4] {
     let output = host::output("git", &["--version"]);
@@ -69,9 +70,11 @@ fn identity(project: &Project) -> DoctorCheck {
 }
 
 fn compose() -> DoctorCheck {
-    let plugin = host::output("docker", &["compose", "version", "--short"]);
-    if let [version] = plugin.split_whitespace().collect::<Vec<_>>()[..] {
-        return DoctorCheck::pass("compose", format!("docker compose {version}"));
+    for engine in ["docker", "podman"] {
+        let plugin = host::output(engine, &["compose", "version", "--short"]);
+        if let [version] = plugin.split_whitespace().collect::<Vec<_>>()[..] {
+            return DoctorCheck::pass("compose", format!("{engine} compose {version}"));
+        }
     }
     let output = host::output("docker-compose", &["version", "--short"]);
     let found = format!("docker-compose {}", output.trim());

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use ringwall_protocol::page::Settings;
 
 use super::checks::{CheckResult, Observation};
-use crate::confinement::open_for_writing;
+use crate::files::open_for_writing;
 
 const MIB: u64 = 1 << 20;
 

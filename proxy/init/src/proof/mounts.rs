@@ -12,7 +12,7 @@ use anyhow::{Context, bail};
 use rustix::fs::{Access, StatVfsMountFlags, access, statvfs};
 
 use super::checks::{CheckResult, Observation};
-use crate::confinement::{WORKSPACE, own_folders};
+use crate::files::{WORKSPACE, own_folders};
 
 /// The search goes deep enough to find `.docker/run/docker.sock` in a home.
 const MAX_DEPTH: usize = 3;

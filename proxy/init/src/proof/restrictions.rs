@@ -3,14 +3,32 @@
 use std::{fs, io};
 
 use anyhow::{Context, bail, ensure};
-use ringwall_confine::Landlock;
 use rustix::io::Errno;
-use rustix::process::{Uid, getegid, geteuid, getgid, getgroups, getuid};
+use rustix::process::{
+    Signal, Uid, WaitOptions, getegid, geteuid, getgid, getgroups, getuid, kill_process, waitpid,
+};
 use rustix::thread::{no_new_privs, set_thread_res_uid};
 
 use super::checks::{CheckResult, Observation};
-use crate::confinement::{Confinement, LANDLOCK_PROBE, open_for_writing};
+use crate::confinement::Confinement;
+use crate::files::{self, FileLimits, NoLandlock, open_for_writing};
 use crate::sys;
+
+/// Every container has this file and anyone may write to it, so only Landlock can refuse that.
+const LANDLOCK_PROBE: &str = "/dev/random";
+
+const WITHOUT_LANDLOCK: &str =
+    "To go without Landlock, set `landlock = \"optional\"` under [sandbox]";
+
+/// Says how much a check asks of Landlock.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LandlockNeed {
+    Required,
+    /// The policy goes without Landlock where that is missing, or gets in the agent's way.
+    Optional,
+    /// There is no policy, so any Landlock that works is applied, and none is required.
+    WhereItWorks,
+}
 
 pub(super) fn process(confinement: &Confinement) -> CheckResult {
     ensure!(
@@ -36,18 +54,14 @@ fn has_passwd_entry(uid: u32) -> bool {
     passwd.lines().any(|line| line.split(':').nth(2) == Some(&uid.to_string()))
 }
 
-pub(super) fn landlock(confinement: &Confinement, optional: bool) -> CheckResult {
-    let Landlock::Enforced { abi } = confinement.landlock else {
-        ensure!(
-            optional,
-            "Landlock is not available. It needs Linux 5.13 and an engine whose seccomp profile \
-             allows it. To go without, set `landlock = \"optional\"` under [sandbox]"
-        );
-        return Ok(Observation::Warn(
-            "not available, so only mounts and file modes limit writes".into(),
-        ));
+/// Applies Landlock, and checks that it holds.
+pub(super) fn landlock(need: LandlockNeed) -> CheckResult {
+    let probe_before = open_for_writing(LANDLOCK_PROBE);
+    let abi = match files::limit(need == LandlockNeed::Optional)? {
+        FileLimits::Landlock { abi } => abi,
+        FileLimits::None(obstacle) => return without_landlock(&obstacle, need),
     };
-    if let Err(error) = &confinement.probe_before {
+    if let Err(error) = probe_before {
         bail!("cannot be tried, since {LANDLOCK_PROBE} was not writable before it: {error}");
     }
     ensure!(
@@ -57,11 +71,41 @@ pub(super) fn landlock(confinement: &Confinement, optional: bool) -> CheckResult
     );
     let detail = format!("a write outside the writable folders is refused (ABI {abi})");
     Ok(match abi {
-        1 => {
-            Observation::Warn(format!("{detail}; before Linux 5.19, so is a rename across folders"))
-        }
+        1 => Observation::Warn(format!(
+            "{detail}. Before Linux 5.19 so is a rename across folders, and `git mv` fails. \
+             {WITHOUT_LANDLOCK}"
+        )),
         _ => Observation::Pass(detail),
     })
+}
+
+fn without_landlock(obstacle: &NoLandlock, need: LandlockNeed) -> CheckResult {
+    let (state, reason) = match obstacle {
+        NoLandlock::Unavailable => (
+            "not available".into(),
+            "It needs Linux 5.13 and an engine whose seccomp profile allows it",
+        ),
+        NoLandlock::FirstVersion => ("left out".into(), "It would refuse renames across folders"),
+        NoLandlock::RefusedBy(folder) => (
+            format!("not usable on {}", folder.display()),
+            "That file system refuses what Landlock grants, as Docker Desktop's shared folders do",
+        ),
+    };
+    ensure!(need != LandlockNeed::Required, "Landlock is {state}. {reason}. {WITHOUT_LANDLOCK}");
+    Ok(Observation::Warn(format!("{state}, so only mounts and file modes limit writes. {reason}")))
+}
+
+/// Checks that a process can end its own child. A harness that cannot would hang at its first time
+/// limit.
+pub(super) fn signals() -> anyhow::Result<()> {
+    let (reader, writer) = io::pipe()?;
+    let child = sys::fork_reader(&reader, &writer).context("cannot start a process")?;
+    let signalled = kill_process(child, Signal::KILL);
+    drop(writer);
+    waitpid(Some(child), WaitOptions::empty())?;
+    signalled.context(
+        "a process cannot signal its own child. Look at the engine's AppArmor or seccomp profile",
+    )
 }
 
 pub(super) fn seccomp() -> CheckResult {

@@ -10,7 +10,11 @@ use anyhow::Result;
 use bollard::models as api;
 use ringwall_sandbox::engine::{Access, Labels, Limits, Share, Stdio, utf8};
 
-/// Every container drops all capabilities but those named here, and can gain no privilege.
+use super::strings;
+use crate::platform::seccomp_profile;
+
+/// Every container drops all capabilities but those named here. It is made only after
+/// [`Platform::fit`](crate::Platform::fit).
 #[derive(Clone, Debug, Default)]
 pub struct Container {
     pub image: String,
@@ -27,6 +31,9 @@ pub struct Container {
     pub network: Network,
     pub names: NameResolution,
     pub capabilities: Vec<&'static str>,
+    pub security_options: Vec<&'static str>,
+    /// The container gets [`seccomp_profile`] in place of the engine's.
+    pub has_own_seccomp_profile: bool,
     /// These are settings of the container's own network namespace.
     pub sysctls: BTreeMap<String, String>,
     pub writable_root: bool,
@@ -60,6 +67,8 @@ pub enum Mount {
     Tmpfs {
         target: String,
         options: String,
+        /// It belongs to the container's user, and not to root.
+        is_owned: bool,
     },
 }
 
@@ -86,6 +95,8 @@ pub struct NameResolution {
     pub servers: Vec<IpAddr>,
     /// This is the DNS search list. A single `.` means no search list at all.
     pub search: Vec<String>,
+    /// The hosts file gets the engine's address for the runner's machine. Podman always adds it.
+    pub names_host: bool,
 }
 
 impl Container {
@@ -141,7 +152,7 @@ impl Container {
             let (typ, source, access) = match mount {
                 Mount::Bind { source, access, .. } => (api::MountType::BIND, utf8(source)?, access),
                 Mount::Volume { name, access, .. } => (api::MountType::VOLUME, &**name, access),
-                Mount::Tmpfs { target, options } => {
+                Mount::Tmpfs { target, options, .. } => {
                     tmpfs.insert(target.clone(), options.clone());
                     continue;
                 }
@@ -154,6 +165,9 @@ impl Container {
                 ..Default::default()
             });
         }
+        let mut security_options = strings(&self.security_options);
+        security_options
+            .extend(self.has_own_seccomp_profile.then(|| format!("seccomp={}", seccomp_profile())));
         let memory = self.limits.map(|limits| limits.memory.try_into()).transpose()?;
         Ok(api::HostConfig {
             mounts: Some(mounts),
@@ -169,7 +183,7 @@ impl Container {
             cap_drop: Some(vec!["ALL".to_owned()]),
             cap_add: Some(self.capabilities.iter().map(ToString::to_string).collect()),
             sysctls: Some(self.sysctls.clone().into_iter().collect()),
-            security_opt: Some(vec!["no-new-privileges:true".to_owned()]),
+            security_opt: Some(security_options),
             readonly_rootfs: Some(!self.writable_root),
             // The engine can be set to put its own init first, which would run unconfined.
             init: Some(false),
@@ -201,7 +215,8 @@ impl Container {
 
 impl NameResolution {
     pub fn extra_hosts(&self) -> Vec<String> {
-        self.loopback.iter().map(|name| format!("{name}:127.0.0.1")).collect()
+        let host = self.names_host.then(|| "host.docker.internal:host-gateway".to_owned());
+        self.loopback.iter().map(|name| format!("{name}:127.0.0.1")).chain(host).collect()
     }
 }
 
@@ -211,7 +226,7 @@ impl Mount {
     }
 
     pub(crate) fn tmpfs(target: &str, options: impl Into<String>) -> Mount {
-        Mount::Tmpfs { target: target.to_owned(), options: options.into() }
+        Mount::Tmpfs { target: target.to_owned(), options: options.into(), is_owned: false }
     }
 
     /// Returns the path at which the mount appears in the container.

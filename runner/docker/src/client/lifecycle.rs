@@ -1,15 +1,19 @@
 //! This module creates, starts, finds and removes containers.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bollard::errors::Error;
-use bollard::models::{ContainerSummaryStateEnum as Phase, ContainerWaitResponse};
+use bollard::models::ContainerWaitResponse;
 use bollard::query_parameters as query;
 use futures_util::{StreamExt, TryStreamExt};
 use ringwall_base::error::{Cause, Exit, Failure};
+use ringwall_base::user::User;
 use ringwall_sandbox::engine::Labels;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{Client, Container, ContainerId, found, label_filter, path_safe, status};
 
@@ -29,12 +33,46 @@ pub(crate) struct ListedContainer {
     pub networks: Vec<String>,
 }
 
+/// A container in one of these states has not started, or has ended. The last three are Podman's.
+const AT_REST: [&str; 6] = ["created", "exited", "dead", "configured", "initialized", "stopped"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Summary {
+    id: String,
+    names: Option<Vec<String>>,
+    labels: Option<Labels>,
+    state: String,
+    network_settings: Option<NetworkSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct NetworkSettings {
+    networks: Option<BTreeMap<String, IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Inspection {
+    state: State,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct State {
+    running: bool,
+    #[serde(rename = "OOMKilled")]
+    oom_killed: bool,
+}
+
 impl Client {
     pub(crate) async fn create(&self, name: &str, container: &Container) -> Result<ContainerId> {
         let options = query::CreateContainerOptions {
             name: Some(path_safe(name)?.to_owned()),
             ..Default::default()
         };
+        let container = self.platform().await?.fit(container, User::current());
         let created = self.docker.create_container(Some(options), container.to_api()?).await;
         Ok(ContainerId(created.with_context(|| format!("cannot create the container {name}"))?.id))
     }
@@ -62,8 +100,18 @@ impl Client {
 
     /// Says whether the kernel killed a process of the container for lack of memory.
     pub(crate) async fn ran_out_of_memory(&self, id: &ContainerId) -> Result<bool> {
-        let container = found(self.repeating(|| self.docker.inspect_container(&id.0, None)).await)?;
-        Ok(container.and_then(|container| container.state?.oom_killed).unwrap_or(false))
+        Ok(self.state(id).await?.is_some_and(|state| state.oom_killed))
+    }
+
+    /// Says whether the engine answers at once that a container runs.
+    pub(super) async fn is_running(&self, id: &ContainerId) -> bool {
+        let inspection = self.get_once::<Inspection>(&format!("/containers/{id}/json")).await;
+        inspection.is_ok_and(|inspection| inspection.state.running)
+    }
+
+    async fn state(&self, id: &ContainerId) -> Result<Option<State>> {
+        let inspection = found(self.get::<Inspection>(&format!("/containers/{id}/json")).await)?;
+        Ok(inspection.map(|inspection| inspection.state))
     }
 
     /// Counts a container's processes and threads. A container that has ended has none.
@@ -92,8 +140,7 @@ impl Client {
             Err(error) if status(&error) == Some(CONFLICT) => {
                 let until = query::WaitContainerOptions { condition: "removed".to_owned() };
                 self.docker.wait_container(&id.0, Some(until)).next().await;
-                let left =
-                    found(self.repeating(|| self.docker.inspect_container(&id.0, None)).await)?;
+                let left = self.state(id).await?;
                 left.map_or(Ok(()), |_| Err(error).context("cannot remove a container"))
             }
             removed => found(removed).map(drop).context("cannot remove a container"),
@@ -102,15 +149,13 @@ impl Client {
 
     /// Lists the containers, running or not, that have all of `labels`.
     pub(crate) async fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<ListedContainer>> {
-        let options = query::ListContainersOptions {
-            all: true,
-            filters: label_filter(labels),
-            ..Default::default()
-        };
-        let all = self.repeating(|| self.docker.list_containers(Some(options.clone()))).await;
+        let filters = serde_json::to_vec(&label_filter(labels))?;
+        let filters: String = url::form_urlencoded::byte_serialize(&filters).collect();
+        let all =
+            self.get::<Vec<Summary>>(&format!("/containers/json?all=true&filters={filters}")).await;
         let listed =
             all.context("cannot list containers")?.into_iter().map(|summary| ListedContainer {
-                id: ContainerId(summary.id.unwrap_or_default()),
+                id: ContainerId(summary.id),
                 name: summary
                     .names
                     .iter()
@@ -118,11 +163,8 @@ impl Client {
                     .next()
                     .map_or("", |name| &name[1..])
                     .to_owned(),
-                labels: summary.labels.into_iter().flatten().collect(),
-                running: !matches!(
-                    summary.state,
-                    Some(Phase::CREATED | Phase::EXITED | Phase::DEAD)
-                ),
+                labels: summary.labels.unwrap_or_default(),
+                running: !AT_REST.contains(&summary.state.as_str()),
                 networks: (summary.network_settings.and_then(|settings| settings.networks))
                     .map_or_else(Vec::new, |networks| networks.into_keys().collect()),
             });

@@ -1,12 +1,13 @@
-//! This module is a client of Docker's API. No other module names bollard or that API.
+//! This module is a client of Docker's API, which Podman has too. No other module names bollard or that API.
 
 mod build;
 mod container;
+mod description;
 mod endpoint;
-mod features;
 mod lifecycle;
 mod output;
 mod reconnect;
+mod request;
 mod resources;
 mod stream;
 
@@ -14,19 +15,20 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use bollard::{ClientVersion, Docker};
 use ringwall_base::error::Failure;
+use tokio::sync::OnceCell;
 
 pub(crate) use self::build::Build;
 pub(crate) use self::container::NameResolution;
 pub use self::container::{Container, Mount, Network};
 use self::endpoint::Endpoint;
-pub use self::features::Features;
 pub(crate) use self::lifecycle::ListedContainer;
 pub(crate) use self::reconnect::{cut, fault_of};
 pub(crate) use self::resources::ImageInfo;
 pub(crate) use self::stream::{Exec, ExecId, into_pipe};
+use crate::platform::Platform;
 
 /// This is the API of Docker Engine 20.10, the oldest that Ringwall is tested on.
 const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
@@ -35,21 +37,9 @@ const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_versio
 pub(crate) struct Client {
     docker: Docker,
     endpoint: Endpoint,
+    platform: Arc<OnceCell<Platform>>,
     /// If the engine is not answering, this holds the time at which it stopped.
     silent_since: Arc<Mutex<Option<tokio::time::Instant>>>,
-}
-
-/// This is what the engine says about itself and about the computer that its containers run on.
-#[derive(Clone, Debug)]
-pub struct Info {
-    pub version: String,
-    pub kernel: String,
-    /// The processor is named as `uname -m` names it.
-    pub architecture: String,
-    pub cpus: u64,
-    /// These are the engine's security options, such as `rootless`, `selinux`, `userns` and
-    /// `seccomp`.
-    pub security: Vec<String>,
 }
 
 /// This is the engine's own id of a container. It is hexadecimal, so it is safe in a request's
@@ -58,7 +48,7 @@ pub struct Info {
 pub(crate) struct ContainerId(String);
 
 impl Client {
-    /// Connects to the engine that the `docker` command would use.
+    /// Connects to the engine that [`Endpoint::find`] names.
     pub(crate) async fn connect() -> Result<Client> {
         let endpoint = Endpoint::find()?;
         let unreachable = |error| endpoint.unreachable(anyhow::Error::new(error));
@@ -67,24 +57,12 @@ impl Client {
         let api = docker.client_version();
         if api < OLDEST_API {
             let message = format!("the engine speaks API {api}, and Ringwall needs {OLDEST_API}");
-            bail!(Failure::system(message).hint("upgrade to Docker Engine 20.10 or later"));
+            bail!(
+                Failure::system(message)
+                    .hint("upgrade to Docker Engine 20.10, Podman 4.3 or later")
+            );
         }
-        Ok(Client { docker, endpoint, silent_since: Arc::default() })
-    }
-
-    pub(crate) async fn info(&self) -> Result<Info> {
-        let info = self
-            .repeating(|| self.docker.info())
-            .await
-            .context("the engine did not describe itself")?;
-        let name = |option: &String| Some(option.strip_prefix("name=")?.split(',').next()?.into());
-        Ok(Info {
-            version: info.server_version.unwrap_or_default(),
-            kernel: info.kernel_version.unwrap_or_default(),
-            architecture: info.architecture.unwrap_or_default(),
-            cpus: info.ncpu.unwrap_or(1).unsigned_abs(),
-            security: info.security_options.iter().flatten().filter_map(name).collect(),
-        })
+        Ok(Client { docker, endpoint, platform: Arc::default(), silent_since: Arc::default() })
     }
 }
 

@@ -9,19 +9,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bollard::{models as api, query_parameters as query};
-use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::upgrade::Upgraded;
 use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use ringwall_base::error::{Cause, Failure};
+use ringwall_base::user::User;
 use ringwall_sandbox::engine::{Chunk, Pipe, Stdio, Streams};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::io::AsyncWriteExt;
 
 use super::container::assignments;
 use super::output::{self, CHUNK_BYTES};
-use super::{Client, ContainerId, Endpoint, cut};
+use super::{Client, ContainerId, cut};
 
 /// An exec is polled, because the engine has no call that waits for one. The engine notes the exit
 /// code just after the output ends.
@@ -32,7 +31,7 @@ const EXEC_POLL: Duration = Duration::from_millis(20);
 pub(crate) struct Exec {
     pub command: Vec<String>,
     /// The process runs as this user. `None` means the container's user.
-    pub user: Option<String>,
+    pub user: Option<User>,
     pub env: BTreeMap<String, String>,
     pub stdio: Stdio,
 }
@@ -46,28 +45,23 @@ impl Client {
         let path = format!("/containers/{id}/attach?stream=1&stdin=1&stdout=1&stderr=1");
         let stream = self.upgrade(&path, String::new()).await;
         let (reader, input) = tokio::io::split(stream.context("cannot attach to a container")?);
-        let docker = self.docker.clone();
-        let id = id.0.clone();
+        let (client, id) = (self.clone(), id.clone());
         let still_runs = move || {
-            let docker = docker.clone();
-            let id = id.clone();
-            async move {
-                let state = docker
-                    .inspect_container(&id, None)
-                    .await
-                    .ok()
-                    .and_then(|container| container.state);
-                state.is_some_and(|state| state.running == Some(true))
-            }
+            let (client, id) = (client.clone(), id.clone());
+            async move { client.is_running(&id).await }
         };
         Ok(Streams { input: Box::new(input), output: output::read(reader, stdio, still_runs) })
     }
 
     pub(crate) async fn exec(&self, id: &ContainerId, exec: &Exec) -> Result<(ExecId, Streams)> {
         let terminal = exec.stdio == Stdio::Terminal;
+        let user = match exec.user {
+            Some(user) => Some(self.platform().await?.user_text(user)),
+            None => None,
+        };
         let config = api::ExecConfig {
             cmd: Some(exec.command.clone()),
-            user: exec.user.clone(),
+            user,
             env: Some(assignments(&exec.env)),
             tty: Some(terminal),
             attach_stdin: Some(exec.stdio != Stdio::Logged),
@@ -120,40 +114,22 @@ impl Client {
 
     async fn upgrade(&self, path: &str, body: String) -> Result<TokioIo<Upgraded>> {
         let request = Request::post(path)
-            .header(header::HOST, "docker")
             .header(header::CONTENT_TYPE, "application/json")
             .header(header::CONNECTION, "Upgrade")
             .header(header::UPGRADE, "tcp")
             .body(Full::from(body))?;
         let upgraded = async {
-            match &self.endpoint {
-                Endpoint::Unix(path) => {
-                    send(UnixStream::connect(path).await.map_err(cut)?, request).await
-                }
-                Endpoint::Tcp(address) => {
-                    send(TcpStream::connect(address).await.map_err(cut)?, request).await
-                }
+            let response = self.send(request).await?;
+            if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                let status = response.status();
+                let body = response.collect().await?.to_bytes();
+                bail!("the engine answered {status}: {}", String::from_utf8_lossy(&body).trim());
             }
+            hyper::upgrade::on(response).await.map_err(cut)
         };
         let refused = || Failure::system("the engine opened no stream").because(Cause::Engine);
         Ok(TokioIo::new(upgraded.await.with_context(refused)?))
     }
-}
-
-async fn send(
-    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    request: Request<Full<Bytes>>,
-) -> Result<Upgraded> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.map_err(cut)?;
-    tokio::spawn(connection.with_upgrades());
-    let response = sender.send_request(request).await.map_err(cut)?;
-    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        let status = response.status();
-        let body = response.collect().await?.to_bytes();
-        bail!("the engine answered {status}: {}", String::from_utf8_lossy(&body).trim());
-    }
-    hyper::upgrade::on(response).await.map_err(cut)
 }
 
 /// Joins a process's stdin and stdout into one pipe. Dropping it ends the process's input.

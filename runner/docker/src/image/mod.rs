@@ -45,11 +45,11 @@ impl Builder<'_> {
                 if let Some(name) = self.existing(&ParentImage::Base, &recipes).await? {
                     return Ok(name);
                 }
-                let processor = self.client.info().await?.architecture;
+                let processor = &self.client.platform().await?.architecture;
                 match recipes[1]
                     .programs()
                     .iter()
-                    .try_for_each(|program| program.runs_on(&processor))
+                    .try_for_each(|program| program.runs_on(processor))
                 {
                     Ok(()) => return self.stack(&ParentImage::Base, &recipes).await,
                     Err(unfit) => unfit,

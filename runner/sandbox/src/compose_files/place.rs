@@ -54,9 +54,10 @@ pub fn choose(root: &Path) -> Result<ComposeFileChoice> {
 }
 
 impl ComposeFileChoice {
-    pub fn command(&self) -> String {
+    /// Gives the command `compose` with the flags that make it load the file.
+    pub fn command(&self, compose: &str) -> String {
         let files = self.own.iter().chain([&self.file]).filter(|_| self.file == FALLBACK);
-        files.fold("docker compose".to_owned(), |command, file| format!("{command} -f {file}"))
+        files.fold(compose.to_owned(), |command, file| format!("{command} -f {file}"))
     }
 }
 
@@ -95,7 +96,10 @@ mod tests {
         let write = |name: &str, text| fs::write(root.path().join(name), text).unwrap();
         let place = || choose(root.path()).unwrap();
         write("compose.yaml", HEADER);
-        assert_eq!((place().file, &*place().command()), ("compose.yaml", "docker compose"));
+        assert_eq!(
+            (place().file, &*place().command("docker compose")),
+            ("compose.yaml", "docker compose")
+        );
 
         write("docker-compose.yml", "services: {}");
         assert_eq!(place().file, "docker-compose.override.yml");
@@ -103,7 +107,7 @@ mod tests {
 
         write("docker-compose.override.yml", "services: {}");
         assert_eq!(
-            place().command(),
+            place().command("docker compose"),
             "docker compose -f docker-compose.yml -f docker-compose.override.yml -f compose.ringwall.yaml"
         );
         write(FALLBACK, "services: {}");
