@@ -1,7 +1,9 @@
 //! Implements the small commands that the runner and the engine run beside a live proxy or wall.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::thread;
@@ -50,6 +52,13 @@ pub fn bridge() -> anyhow::Result<()> {
     // A read of standard input cannot be cancelled, so it is not waited for.
     runtime.shutdown_background();
     Ok(served?)
+}
+
+/// Serves the files of `volume` to the runner, on the standard streams.
+pub fn ferry(volume: &Path) -> anyhow::Result<()> {
+    // Rust's own stdout would look for line ends in every byte.
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    Ok(ringwall_ferry::serve(volume, io::stdin(), output)?)
 }
 
 #[expect(clippy::disallowed_methods, reason = "the command line names the proxy's Unix socket")]

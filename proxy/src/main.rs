@@ -67,6 +67,14 @@ enum Command {
     /// Join a tunnel on the standard streams to this namespace's loopback. The runner uses it for `publish`.
     #[command(after_help = "Example:\n  docker exec -i PROXY ringwall-proxy bridge")]
     Bridge,
+    /// Take and give the files of a volume on the standard streams. The runner uses it where the engine lacks its files.
+    #[command(
+        after_help = "Example:\n  docker run -i -v VOLUME:/var/tmp APPLIANCE ringwall-proxy ferry /var/tmp"
+    )]
+    Ferry {
+        /// Where the volume is mounted.
+        volume: PathBuf,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -96,6 +104,7 @@ fn main() -> ExitCode {
         Command::Control { socket, request } => commands::control(&socket, &request),
         Command::Health { socket } => Ok(commands::is_healthy(&socket)),
         Command::Bridge => commands::bridge().map(|()| true),
+        Command::Ferry { volume } => commands::ferry(&volume).map(|()| true),
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

@@ -17,6 +17,7 @@ const CARRIED: &[&str] = &[
     "Cargo.toml",
     "policy",
     "proxy/Cargo.toml",
+    "proxy/ferry",
     "proxy/fuzz/Cargo.toml",
     "proxy/init",
     "proxy/link_static.rs",

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use ringwall_base::project::Project;
+use ringwall_base::ui;
 use ringwall_sandbox::{Engine, Launcher, Options};
 
 /// A choice is a function that gives the engine each time that a command needs one.
@@ -20,6 +21,17 @@ pub fn choose(choice: EngineChoice) {
 /// Gives the engine that runs this user's sandboxes. It is first contacted when it is first needed.
 pub fn chosen() -> Arc<dyn Engine> {
     CHOICE.get().expect("`cli::main` has chosen an engine")()
+}
+
+/// Brings the log of the current project's Compose sandbox up to date, where the engine writes another
+/// copy than the one that is read here.
+pub async fn fetch_unattended_log() {
+    let Ok(project) = Project::current() else { return };
+    if let Err(error) = chosen().fetch_unattended_log(&project).await {
+        ui::warn(format_args!(
+            "the log of Compose's sandbox may lack its latest records: {error:#}"
+        ));
+    }
 }
 
 /// A launcher on that engine, which has yet to be prepared.

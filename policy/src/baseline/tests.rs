@@ -102,6 +102,7 @@ fn each_way_of_widening_is_refused_under_a_baseline_that_forbids_it() {
         ("sandbox.env.A = 'b'", "sandbox.env"),
         ("sandbox.publish = [3000]", "sandbox.publish"),
         ("sandbox.landlock = 'optional'", "sandbox.landlock"),
+        ("sandbox.covers = 'optional'", "sandbox.covers"),
         ("proof.hosts = 'warn'", "proof.hosts"),
         ("pipeline.notify = 'id'", "pipeline.notify"),
         ("pipeline.security_threshold = 'critical'", "pipeline.security_threshold"),

@@ -26,6 +26,7 @@ impl Changes {
             env,
             publish,
             landlock_optional,
+            covers_optional,
         } = new;
         self.any_change("sandbox.image", "the image", (old.image.as_ref(), image.as_ref()));
         self.any_change(
@@ -56,8 +57,14 @@ impl Changes {
         self.switch(
             "sandbox.landlock",
             (old.landlock_optional, *landlock_optional),
-            "starts on a kernel without Landlock",
+            "starts without Landlock where that cannot work",
             "requires Landlock",
+        );
+        self.switch(
+            "sandbox.covers",
+            (old.covers_optional, *covers_optional),
+            "works in place where the agent can read .env files and change git's settings",
+            "works in place only where covers hold",
         );
     }
 

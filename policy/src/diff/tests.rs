@@ -41,6 +41,7 @@ fn each_grant_widens_and_taking_it_back_does_not() {
         ("sandbox.browser = true", "installs a browser"),
         ("sandbox.publish = [3000]", "port 3000"),
         ("sandbox.landlock = 'optional'", "without Landlock"),
+        ("sandbox.covers = 'optional'", "can read .env files"),
         ("proof.hosts = 'warn'", "starts even when"),
         ("snapshot.learn = true", "every public host"),
         ("pipeline.rounds = 4", "rounds from 3 to 4"),

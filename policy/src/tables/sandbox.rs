@@ -100,7 +100,12 @@ table! {
         examples: [[3000]],
     }
     key landlock as landlock_optional: bool {
-        about: "Whether a kernel without Landlock stops the start.",
+        about: "Whether the start stops where Landlock is missing, or cannot work on a folder.",
+        form: Choice(&[("required", false), ("optional", true)]),
+        default: "required",
+    }
+    key covers as covers_optional: bool {
+        about: "Whether work in place is refused on a disk that ignores case, where no cover holds.",
         form: Choice(&[("required", false), ("optional", true)]),
         default: "required",
     }

@@ -6,7 +6,7 @@ use std::env;
 
 use anyhow::{Context, ensure};
 use ringwall_confine::{Profile, drop_capabilities, filter_syscalls, held_capabilities, users};
-use rustix::process::{DumpableBehavior, geteuid, set_dumpable_behavior};
+use rustix::process::{DumpableBehavior, geteuid, getpid, set_dumpable_behavior};
 
 use crate::sys;
 
@@ -26,8 +26,7 @@ impl Confinement {
     /// Confines this process. It must be called before any thread starts.
     pub(crate) fn apply() -> anyhow::Result<Self> {
         let mut given = held_capabilities()?;
-        let user = env::var(USER_VARIABLE).unwrap_or_default();
-        if geteuid().is_root() && !user.is_empty() {
+        if let Some(user) = user_to_become() {
             leave_root(&user).with_context(|| format!("cannot become the user {user}"))?;
             given.remove(RENUMBERING_CAPABILITY);
         }
@@ -37,6 +36,24 @@ impl Confinement {
         filter_syscalls(Profile::Agent)?;
         Ok(Self { given })
     }
+}
+
+fn user_to_become() -> Option<String> {
+    env::var(USER_VARIABLE).ok().filter(|user| geteuid().is_root() && !user.is_empty())
+}
+
+/// Tells whether this process must leave its work to a child. crun starts each later process of a
+/// container in the first one's user namespace, and as the container's user, who must exist there.
+pub(crate) fn must_stay_root() -> bool {
+    getpid().is_init() && user_to_become().is_some()
+}
+
+/// Confines a first process that stays root, and only looks after its child. Landlock would keep it
+/// from signalling that child.
+pub(crate) fn confine_first_process() -> anyhow::Result<()> {
+    drop_capabilities()?;
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    Ok(filter_syscalls(Profile::Wall)?)
 }
 
 fn leave_root(user: &str) -> anyhow::Result<()> {

@@ -98,6 +98,7 @@ struct StartOptions {
 fn main() -> ExitCode {
     sys::exit_on_interruption();
     let result = match Action::try_parse() {
+        Ok(_) if confinement::must_stay_root() => start_again(),
         Ok(action) => perform(action),
         Err(usage) => {
             let code = if usage.use_stderr() { FAILED } else { 0 };
@@ -108,6 +109,13 @@ fn main() -> ExitCode {
         render::note(&format!("{error:#}"));
         FAILED
     }))
+}
+
+/// Runs init once more, as a child with the same arguments.
+fn start_again() -> anyhow::Result<u8> {
+    let mut again = Command::new(env::current_exe()?);
+    again.args(env::args_os().skip(1));
+    supervise::run_and(again, confinement::confine_first_process)
 }
 
 fn perform(action: Action) -> anyhow::Result<u8> {

@@ -15,7 +15,15 @@ use crate::command;
 use crate::sys::Signals;
 
 /// Runs the command to its end, and gives its exit code.
-pub(crate) fn run(mut command: Command) -> anyhow::Result<u8> {
+pub(crate) fn run(command: Command) -> anyhow::Result<u8> {
+    run_and(command, || Ok(()))
+}
+
+/// Does the same, and calls `once_started` as soon as the command has started.
+pub(crate) fn run_and(
+    mut command: Command,
+    once_started: fn() -> anyhow::Result<()>,
+) -> anyhow::Result<u8> {
     let signals = Signals::hold();
     let on_terminal = tcgetpgrp(io::stdin()) == Ok(getpgrp());
     signals.start_as_job(&mut command, on_terminal);
@@ -23,6 +31,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<u8> {
         Ok(child) => Pid::from_child(&child),
         Err(error) => return Ok(command::not_started(&command, &error)),
     };
+    once_started()?;
     loop {
         match signals.next()? {
             libc::SIGCHLD => {

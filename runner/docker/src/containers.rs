@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use anyhow::Result;
 use ringwall_policy::Destination;
 use ringwall_sandbox::engine::{Access, Description, Labels, Limits};
 use ringwall_sandbox::paths::{INIT, PROXY, SECRETS};
 
-use crate::client::{Container, Mount, NameResolution, Network, strings};
+use crate::client::{Client, Container, ContainerId, Mount, NameResolution, Network, strings};
 use crate::support_files::SupportFiles;
-use crate::{Appliance, Product, labels, network};
+use crate::transfer::Transfers;
+use crate::{Appliance, Platform, Product, labels, network};
 
 pub(crate) const CONTROL_SOCKET: &str = "/run/control/control.sock";
 const WALL_FOLDER: &str = "/run/wall";
@@ -34,6 +37,9 @@ pub struct Containers {
     pub proxy: Container,
     pub agent: Container,
     pub volumes: Vec<Volume>,
+    /// These are present if Ringwall's own files are copied to the engine.
+    pub(crate) transfers: Option<Arc<Transfers>>,
+    proxy_folder: PathBuf,
 }
 
 /// A volume that lives as long as the sandbox.
@@ -61,6 +67,8 @@ impl Containers {
             proxy: proxy(sandbox, appliance, &socket),
             agent: agent(sandbox, appliance, support_files, format!("{name}-wall")),
             volumes: vec![socket],
+            transfers: None,
+            proxy_folder: sandbox.folder.proxy_folder(),
             name,
         };
         if !sandbox.policy.policy().secrets.is_empty() {
@@ -72,6 +80,35 @@ impl Containers {
     /// The engine's name for one part, such as `wall`.
     pub fn name_of(&self, part: &str) -> String {
         format!("{}-{part}", self.name)
+    }
+
+    /// Makes sure that the engine has all that `container` mounts, and gives it with the paths that those
+    /// files have there.
+    pub(crate) async fn placed(&self, container: &Container) -> Result<Container> {
+        match &self.transfers {
+            Some(transfers) => transfers.place(container, Some(&self.proxy_folder)).await,
+            None => Ok(container.clone()),
+        }
+    }
+
+    /// Does that for the proxy and the agent, so that they can start later, with no runner.
+    pub async fn place_for_later(&mut self) -> Result<()> {
+        (self.proxy, self.agent) =
+            (self.placed(&self.proxy).await?, self.placed(&self.agent).await?);
+        match &self.transfers {
+            Some(transfers) => transfers.close().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Creates the container for one part, such as `wall`.
+    pub(crate) async fn create(
+        &self,
+        client: &Client,
+        part: &str,
+        container: &Container,
+    ) -> Result<ContainerId> {
+        client.create(&self.name_of(part), &self.placed(container).await?).await
     }
 
     /// `secrets.rs` says why the wall has this volume too.
@@ -93,7 +130,7 @@ impl Containers {
 
 impl Volume {
     fn at(&self, target: &str, access: Access) -> Mount {
-        Mount::Volume { name: self.name.clone(), target: target.to_owned(), access }
+        Mount::Volume { name: self.name.clone(), part: None, target: target.to_owned(), access }
     }
 }
 
@@ -110,7 +147,7 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
         user: Some("0:0".to_owned()),
         capabilities: vec!["NET_ADMIN"],
         network: Network::Disabled,
-        sysctls: ipv6_loopback(),
+        sysctls: ipv6_loopback(&appliance.platform),
         // The agent shares these names. This machine's search list would only add refused look-ups.
         names: NameResolution {
             hostname: Some(HOSTNAME.to_owned()),
@@ -125,10 +162,12 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
 }
 
 /// Gives the cell `::1`, which its /etc/hosts lists. Docker does so by itself only from version 26.
-/// A kernel without IPv6 lacks the setting, and a container that asks for it there cannot start.
-fn ipv6_loopback() -> BTreeMap<String, String> {
+/// A kernel without IPv6 lacks the setting, and a container that asks for it there cannot start. This
+/// machine's kernel says nothing of another's.
+fn ipv6_loopback(platform: &Platform) -> BTreeMap<String, String> {
     let setting = ("net.ipv6.conf.lo.disable_ipv6".to_owned(), "0".to_owned());
-    Path::new("/proc/sys/net/ipv6").exists().then_some(setting).into_iter().collect()
+    let has_ipv6 = !platform.is_elsewhere && Path::new("/proc/sys/net/ipv6").exists();
+    has_ipv6.then_some(setting).into_iter().collect()
 }
 
 fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Container {

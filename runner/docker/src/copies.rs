@@ -52,8 +52,7 @@ pub(crate) async fn start(
             }
             let copy = serde_json::from_str(copy)?;
             let container = describe(docker, sandbox, &containers.agent, &copy).await?;
-            let id =
-                client.create(&containers.name_of(&format!("copy{index}")), &container).await?;
+            let id = containers.create(client, &format!("copy{index}"), &container).await?;
             client.start(&id).await?;
             let fault = tokio::select! {
                 ready = timeout(READY_WITHIN, listening(client, wall, &ports)) => match ready {

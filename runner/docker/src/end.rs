@@ -11,7 +11,7 @@ use ringwall_sandbox::audit::AuditReader;
 use tokio::time::{sleep, timeout};
 
 use crate::client::{Client, ContainerId, ListedContainer};
-use crate::find::PROXY_GRACE;
+use crate::find::{PROXY_GRACE, finish_transfers};
 use crate::labels;
 
 /// The proxy's last record is waited for at every end, so it is looked for often.
@@ -34,7 +34,8 @@ pub(crate) async fn end(client: &Client, project: &Project, folder: &SandboxFold
             _ => client.remove(id).await,
         }
     });
-    join_all(ends).await.into_iter().collect()
+    join_all(ends).await.into_iter().collect::<Result<()>>()?;
+    finish_transfers(client, folder).await
 }
 
 /// Says whether the proxy stopped in good order. Its last record shows that well before the engine

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -14,20 +14,28 @@ use ringwall_base::user::User;
 use ringwall_protocol::control::{Request, Response};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{
-    Attached, Command, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
+    Attached, Chunk, Command, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
 };
 use ringwall_sandbox::paths::{INIT, PROXY};
 use ringwall_sandbox::secrets::Secrets;
 use ringwall_sandbox::{is_from_outside, killed};
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
 
 use crate::client::{Client, ContainerId, Exec, ExecId, into_pipe, strings};
 use crate::containers::CONTROL_SOCKET;
 use crate::resumable::Resumable;
+use crate::transfer::Transfers;
 use crate::{labels, secrets, siblings};
 
 /// This keeps a proxy that fails at once from being started in a tight loop.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
+
+/// A copied log is this far behind at most, and so is the news of a passed proof.
+const LOG_POLL: Duration = Duration::from_millis(50);
+
+/// A login is refreshed every few hours, and the runner itself looks at it once a second.
+const LIVE_FILES_POLL: Duration = Duration::from_secs(2);
 
 /// This is far more than the status of a proxy that holds as many connections as it may.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
@@ -49,6 +57,14 @@ pub(crate) struct DockerInstance {
     /// This says how this process is joined to the agent's init.
     stdio: Stdio,
     proxy_exit: Mutex<Option<u8>>,
+    transfers: Option<Arc<Transfers>>,
+    live_files: Vec<PathBuf>,
+}
+
+/// A command whose records are in this machine's log by the time that its exit code is known.
+struct Logged {
+    process: Resumable,
+    transfers: Option<Arc<Transfers>>,
 }
 
 /// A process that a person has started in a running sandbox.
@@ -64,6 +80,7 @@ impl DockerInstance {
         folder: &SandboxFolder,
         parts: ContainerIds,
         stdio: Stdio,
+        transfers: Option<Arc<Transfers>>,
     ) -> DockerInstance {
         DockerInstance {
             client: client.clone(),
@@ -72,6 +89,38 @@ impl DockerInstance {
             parts,
             stdio,
             proxy_exit: Mutex::default(),
+            transfers,
+            live_files: Vec::new(),
+        }
+    }
+
+    /// Has [`Instance::supervise`] keep these files the same here and in the sandbox.
+    pub(crate) fn keeping_in_step(self, live_files: &[PathBuf]) -> DockerInstance {
+        DockerInstance { live_files: live_files.to_vec(), ..self }
+    }
+
+    /// Hands the proxy the policy that is in the sandbox's folder, unless it has that folder mounted.
+    async fn send_policy(&self) -> Result<()> {
+        match &self.transfers {
+            Some(transfers) => transfers.send(&self.folder.policy_folder()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Fetches the log as it grows, and exchanges the live files.
+    async fn follow_copies(&self) -> Result<Infallible> {
+        let Some(transfers) = &self.transfers else { return std::future::pending().await };
+        let mut exchanged = Instant::now();
+        loop {
+            sleep(LOG_POLL).await;
+            transfers.fetch_log().await?;
+            if exchanged.elapsed() > LIVE_FILES_POLL {
+                for file in &self.live_files {
+                    // The agent can make this fail at will, and its whole home is fetched at the end.
+                    let _ = transfers.fetch(file).await.and(transfers.send(file).await);
+                }
+                exchanged = Instant::now();
+            }
         }
     }
 
@@ -101,7 +150,7 @@ impl DockerInstance {
         loop {
             let code = self.client.wait(&self.parts.proxy).await?;
             *self.proxy_exit.lock().unwrap_or_else(PoisonError::into_inner) = Some(code);
-            tokio::time::sleep(RESTART_PAUSE).await;
+            sleep(RESTART_PAUSE).await;
             let started = self.client.start(&self.parts.proxy).await;
             started.with_context(|| killed("the sandbox's proxy", code))?;
         }
@@ -119,7 +168,8 @@ impl Instance for DockerInstance {
     }
 
     async fn run(&self, command: Command) -> Result<Box<dyn Process>> {
-        Ok(Box::new(Resumable::new(&self.client, &self.parts.agent, "enter", command)))
+        let process = Resumable::new(&self.client, &self.parts.agent, "enter", command);
+        Ok(Box::new(Logged { process, transfers: self.transfers.clone() }))
     }
 
     async fn enter(&self, command: Command, stdio: Stdio) -> Result<(Box<dyn Attached>, Streams)> {
@@ -130,9 +180,9 @@ impl Instance for DockerInstance {
         Ok((Box::new(Entered { client: self.client.clone(), exec }), streams))
     }
 
-    /// The proxy has this file's folder mounted.
     async fn take_policy(&self, text: &str) -> Result<()> {
-        write_whole(&self.folder.policy_path(), text)
+        write_whole(&self.folder.policy_path(), text)?;
+        self.send_policy().await
     }
 
     async fn take_secrets(&self, secrets: &Secrets) -> Result<()> {
@@ -140,6 +190,10 @@ impl Instance for DockerInstance {
     }
 
     async fn control(&self, request: &Request) -> Result<Response> {
+        // Compose's sandbox has no runner that would have sent its policy.
+        if *request == Request::Reload && self.folder.is_compose() {
+            self.send_policy().await?;
+        }
         let streams = self.open_control(request, Stdio::Logged).await?;
         let (stdout, stderr) = streams.output.collect(MAX_RESPONSE_BYTES).await?;
         serde_json::from_slice(&stdout)
@@ -160,6 +214,7 @@ impl Instance for DockerInstance {
         tokio::select! {
             never = siblings::follow(&self.client, &self.root, &self.parts.proxy, policy) => Ok(never),
             ended = self.watch_wall() => ended,
+            ended = self.follow_copies() => ended,
             ended = self.keep_proxy_running() => ended,
         }
     }
@@ -199,11 +254,31 @@ impl Instance for DockerInstance {
 #[async_trait]
 impl Attached for DockerInstance {
     async fn wait(&self) -> Result<u8> {
-        self.client.wait(&self.parts.agent).await
+        let code = self.client.wait(&self.parts.agent).await?;
+        fetch_log(&self.transfers).await.map(|()| code)
     }
 
     async fn resize(&self, size: (u16, u16)) -> Result<()> {
         self.client.resize(&self.parts.agent, size).await
+    }
+}
+
+#[async_trait]
+impl Process for Logged {
+    async fn output(&mut self) -> Result<Option<Chunk>> {
+        self.process.output().await
+    }
+
+    async fn exit_code(&mut self) -> Result<u8> {
+        let code = self.process.exit_code().await?;
+        fetch_log(&self.transfers).await.map(|()| code)
+    }
+}
+
+async fn fetch_log(transfers: &Option<Arc<Transfers>>) -> Result<()> {
+    match transfers {
+        Some(transfers) => transfers.fetch_log().await,
+        None => Ok(()),
     }
 }
 

@@ -1,4 +1,5 @@
-//! Docker or Podman as an [`Engine`]: a sandbox is three containers, and a share is a bind mount.
+//! Docker or Podman as an [`Engine`]: a sandbox is three containers, and a share is a bind
+//! mount, of this machine's files or of their copy in a volume.
 
 mod cell_names;
 mod client;
@@ -18,6 +19,7 @@ mod secrets;
 mod siblings;
 mod start;
 mod support_files;
+mod transfer;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -27,7 +29,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 use ringwall_base::project::Project;
-use ringwall_base::state::SandboxFolder;
+use ringwall_base::state::{COMPOSE, SandboxFolder};
 use ringwall_policy::Policy;
 use ringwall_sandbox::engine::{
     Description, Engine, Fault, Feature, Found, Instance, Offline, OfflineDescription, Streams,
@@ -41,6 +43,7 @@ use self::containers::Containers;
 use self::image::Builder;
 use self::offline::OfflineContainer;
 pub use self::platform::{Platform, Product, seccomp_profile};
+use self::transfer::Transfers;
 
 /// The engine that this user has. It is first contacted when it is first needed.
 #[derive(Debug, Default)]
@@ -77,7 +80,17 @@ impl Docker {
         let Description { project, user, folder, policy, .. } = description;
         ringwall_base::state::write_whole(&folder.policy_path(), policy.text())?;
         let support_files = self.support_files(project, *user, &description.image).await?;
-        let mut containers = Containers::of(description, &self.appliance().await?, &support_files);
+        let appliance = self.appliance().await?;
+        let mut containers = Containers::of(description, &appliance, &support_files);
+        if appliance.platform.copies_shares {
+            let (client, name) = (self.client().await?, containers.name_of(transfer::FILES));
+            let (key, labels) = (project.key(), &description.labels);
+            containers.transfers =
+                Some(Transfers::begin(client, key, folder.path(), name, labels, &appliance.image)?);
+        } else {
+            // An earlier Compose file may have been written for another engine.
+            Transfers::forget(folder)?;
+        }
         containers.agent.mounts.extend(cell_names::write(&containers.wall.names, folder)?);
         Ok(containers)
     }
@@ -154,7 +167,12 @@ impl Engine for Docker {
 
     async fn start_offline(&self, description: OfflineDescription) -> Result<Box<dyn Offline>> {
         let init = self.init_program(&description.project).await?;
-        Ok(Box::new(OfflineContainer::new(self.client().await?, description, &init)))
+        let (appliance, project) = (self.appliance().await?, description.project.clone());
+        let mut offline = OfflineContainer::new(self.client().await?, description, &init);
+        if appliance.platform.copies_shares {
+            offline.copy_shares(&project, &appliance.image).await?;
+        }
+        Ok(Box::new(offline))
     }
 
     async fn running(&self, project: &Project) -> Result<Vec<Found>> {
@@ -189,13 +207,26 @@ impl Engine for Docker {
                 labels.get(labels::PART).is_some_and(|part| part == offline::READ_ONLY);
             !(has_ended || *running && only_reads)
         });
-        try_join_all(containers.iter().map(|container| client.remove(&container.id)))
-            .await
-            .map(drop)
+        try_join_all(containers.iter().map(|container| client.remove(&container.id))).await?;
+        for (folder, _) in find::transfers_labelled(client, &[(label, value)]).await? {
+            find::finish_transfers(client, &folder).await?;
+        }
+        find::remove_offline_copies(client, (label, value)).await
     }
 
     async fn clean_up(&self, project: &Project) -> Result<()> {
-        network::remove_if_idle(self.client().await?, project).await
+        let client = self.client().await?;
+        find::remove_offline_copies(client, (labels::PROJECT, project.key())).await?;
+        network::remove_if_idle(client, project).await
+    }
+
+    async fn fetch_unattended_log(&self, project: &Project) -> Result<()> {
+        let Some(folder) = project.state().existing_sandbox(COMPOSE).filter(Transfers::exist)
+        else {
+            return Ok(());
+        };
+        let Some(transfers) = Transfers::of(self.client().await?, &folder)? else { return Ok(()) };
+        transfers.fetch_log().await.and(transfers.close().await)
     }
 
     async fn prune_images(&self) -> Result<Vec<String>> {

@@ -1,20 +1,24 @@
 //! A container with no network, for Ringwall's own scripts.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use futures_util::FutureExt;
+use ringwall_base::project::Project;
 use ringwall_base::state::random_id;
 use ringwall_sandbox::engine::{
     Access, Chunk, Command, Fault, Finished, Offline, OfflineDescription, Process, Stdio, Streams,
 };
 use ringwall_sandbox::paths::INIT;
+use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use crate::client::{self, Client, Container, ContainerId, Mount, Network, strings};
-use crate::labels;
 use crate::resumable::Resumable;
+use crate::transfer::Transfers;
+use crate::{find, labels};
 
 /// A command is run this often in all, if the connection to the engine is cut each time.
 const TRIES: u32 = 3;
@@ -28,6 +32,8 @@ pub(crate) struct OfflineContainer {
     name_prefix: String,
     container: Container,
     can_write: bool,
+    /// If the shares were copied to the engine, these are the transfers and their temporary folder.
+    copies: Option<(Arc<Transfers>, TempDir)>,
     /// The container is started for the first command, and again after a cut connection.
     started: Mutex<Option<Started>>,
 }
@@ -67,23 +73,43 @@ impl OfflineContainer {
             name_prefix: format!("ringwall-{}-read", description.project.key()),
             container,
             can_write,
+            copies: None,
             started: Mutex::default(),
         }
     }
 
+    /// Copies the shares to the engine, with a ferry of the appliance's `image`. A sandbox that still
+    /// runs on one of them has newer files than this machine, so those are fetched first.
+    pub(crate) async fn copy_shares(&mut self, project: &Project, image: &str) -> Result<()> {
+        for (_, running) in find::transfers_labelled(&self.client, &self.shared_labels()).await? {
+            for mount in &self.container.mounts {
+                if let Mount::Bind { source, .. } = mount {
+                    running.fetch(source).await?;
+                }
+            }
+            running.close().await?;
+        }
+        let folder = TempDir::new()?;
+        let mut labels = self.container.labels.clone();
+        labels.extend(labels::of_project(project));
+        let name = format!("{}-{}", self.name_prefix, random_id()?);
+        let transfers =
+            Transfers::begin(&self.client, project.key(), folder.path(), name, &labels, image)?;
+        let (transfers, _) = self.copies.insert((transfers, folder));
+        self.container = transfers.place(&self.container, None).await?;
+        Ok(())
+    }
+
+    /// A sandbox has these labels too if it has the same workspace.
+    fn shared_labels(&self) -> Vec<(&str, &str)> {
+        let all = self.container.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        all.filter(|(name, _)| *name != labels::PART).collect()
+    }
+
     async fn start(&self) -> Result<Started> {
         let name = format!("{}-{}", self.name_prefix, random_id()?);
-        let started = async {
-            let id = self.client.create(&name, &self.container).await?;
-            let lifeline = self.client.attach(&id, Stdio::Pipes).await?;
-            self.client.start(&id).await.map(|()| Started { id, lifeline })
-        };
-        let started = started.await;
-        if started.is_err() {
-            // It goes by its name, since it may exist although the answer with its id was lost.
-            self.client.remove(&ContainerId::named(&name)?).await?;
-        }
-        started
+        let (id, lifeline) = self.client.start_attached(&name, &self.container).await?;
+        Ok(Started { id, lifeline })
     }
 
     async fn run_once(
@@ -132,12 +158,14 @@ impl Offline for OfflineContainer {
     }
 
     async fn stop(self: Box<Self>) -> Result<()> {
-        let Some(Started { id, lifeline: _ends_it }) = self.started.into_inner() else {
-            return Ok(());
-        };
-        match self.can_write {
-            true => self.client.remove(&id).await,
-            false => Ok(()),
+        if let Some(Started { id, lifeline: _ends_it }) = self.started.into_inner()
+            && (self.can_write || self.copies.is_some())
+        {
+            self.client.remove(&id).await?;
         }
+        let Some((transfers, _folder)) = self.copies else { return Ok(()) };
+        transfers.fetch_all().await?;
+        transfers.close().await?;
+        self.client.remove_volume(transfers.own_volume()).await
     }
 }

@@ -103,10 +103,8 @@ async fn output_until(
 ) -> Result<String> {
     let client = docker.client().await?;
     let name = format!("ringwall-doctor-{}-{role}", state::random_id()?);
-    let id = client.create(&name, container).await?;
+    let (id, mut streams) = client.start_attached(&name, container).await?;
     let watch = async {
-        let mut streams = client.attach(&id, container.stdio).await?;
-        client.start(&id).await?;
         let mut output = String::new();
         while !output.contains(mark) {
             match streams.output.next().await? {

@@ -31,7 +31,7 @@ pub(crate) async fn start(
     let (wall_is_up, wall_id) = oneshot::channel();
     let cell = async move {
         // Podman creates no container that shares the network of one that does not exist yet.
-        let wall = client.create(&containers.name_of("wall"), &containers.wall).await?;
+        let wall = containers.create(client, "wall", &containers.wall).await?;
         let wall_started = async {
             client.start(&wall).await?;
             // The send fails only if the proxy does not wait for the wall.
@@ -60,8 +60,10 @@ pub(crate) async fn start(
         start_agent(client, &wall, &agent).await?;
     }
     let parts = ContainerIds { wall, proxy, agent };
-    let Description { project, folder, stdio, .. } = sandbox;
-    Ok((DockerInstance::new(client, project, folder, parts, *stdio), streams))
+    let Description { project, folder, stdio, live_files, .. } = sandbox;
+    let instance =
+        DockerInstance::new(client, project, folder, parts, *stdio, containers.transfers.clone());
+    Ok((instance.keeping_in_step(live_files), streams))
 }
 
 async fn start_proxy(
@@ -71,7 +73,7 @@ async fn start_proxy(
     has_secrets: impl Future<Output = Result<()>>,
 ) -> Result<ContainerId> {
     let _network = network::hold(client, sandbox).await?;
-    let proxy = client.create(&containers.name_of("proxy"), &containers.proxy).await?;
+    let proxy = containers.create(client, "proxy", &containers.proxy).await?;
     siblings::join(client, sandbox.project.root(), &proxy, sandbox.policy.policy()).await?;
     has_secrets.await?;
     client.start(&proxy).await?;
@@ -79,7 +81,7 @@ async fn start_proxy(
 }
 
 async fn create_agent(client: &Client, containers: &Containers) -> Result<(ContainerId, Streams)> {
-    let agent = client.create(&containers.name_of("agent"), &containers.agent).await?;
+    let agent = containers.create(client, "agent", &containers.agent).await?;
     let streams = match containers.agent.stdio {
         Stdio::Logged => Streams::empty(),
         stdio => client.attach(&agent, stdio).await?,
@@ -100,7 +102,7 @@ async fn prove_cell(client: &Client, containers: &Containers) -> Result<()> {
     prover.entrypoint = Some(strings(&[INIT, "prove"]));
     prover.stdio = Stdio::Logged;
     prover.labels = labels::of_part(&prover.labels, "prover");
-    let id = client.create(&containers.name_of("prover"), &prover).await?;
+    let id = containers.create(client, "prover", &prover).await?;
     client.start(&id).await?;
     if client.wait(&id).await? != 0 {
         bail!(failed_proof(&client.log_tail(&id).await?));

@@ -33,6 +33,8 @@ pub struct Sandbox {
     /// Why the runner ended the sandbox, if it did.
     fault: watch::Receiver<Option<Failure>>,
     tasks: JoinSet<()>,
+    /// These are taken out of the home only after the end, which may bring back their last refresh.
+    _logins: Arc<Logins>,
     /// This lock tells other runners that this one lives.
     _lock: HeldLock,
 }
@@ -56,7 +58,8 @@ impl Sandbox {
         let policy = follower.policy();
         let (report_fault, fault) = watch::channel(None);
         let mut tasks = JoinSet::new();
-        tasks.spawn(logins.keep_in_step());
+        let logins = Arc::new(logins);
+        tasks.spawn(logins.clone().keep_in_step());
         let instance = live.instance.clone();
         let folder = live.folder.clone();
         tasks.spawn(async move {
@@ -74,7 +77,7 @@ impl Sandbox {
         });
         let engine = launcher.shared_engine();
         let project = launcher.project().clone();
-        Sandbox { live, engine, project, policy, fault, tasks, _lock: lock }
+        Sandbox { live, engine, project, policy, fault, tasks, _logins: logins, _lock: lock }
     }
 
     /// The runner's folder for this sandbox, which has its id and its audit log.

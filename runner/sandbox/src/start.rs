@@ -66,6 +66,7 @@ impl Launcher {
         let folder = self.project().state().new_sandbox(&plan.purpose, self.user())?;
         let lock = folder.claim()?.context("another runner has the new sandbox")?;
         let description = self.describe(&plan, &policy, &folder, init, stdio)?;
+        let description = Description { live_files: logins.files(), ..description };
         let follower = Follower::new(self.project(), &folder, &plan, policy)?;
         match self.engine().start(&description, &secrets).await {
             Ok((instance, streams)) => {
@@ -115,6 +116,7 @@ impl Launcher {
             env: agent_env(plan, policy.policy()),
             working_dir: plan.working_dir.clone(),
             shares,
+            live_files: Vec::new(),
         })
     }
 

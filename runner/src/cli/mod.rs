@@ -139,7 +139,7 @@ impl Command {
             Command::Portal(args) => args.run().await,
             Command::Analyze(args) => args.run(),
             Command::Export(args) => args.run(),
-            Command::Report(args) => args.run(),
+            Command::Report(args) => args.run().await,
             Command::Completions(args) => args.run(),
             Command::Man(args) => args.run(),
             Command::Sweep(args) => args.run().await,

@@ -55,6 +55,12 @@ impl ComposeLayout<'_> {
                 json!({ "name": volume.name, "labels": volume.labels, "driver_opts": volume.options }),
             );
         }
+        for mount in containers.proxy.mounts.iter().chain(&containers.agent.mounts) {
+            // This volume outlasts `down --volumes`, as the state folder would.
+            if let Mount::Volume { name, part: Some(_), .. } = mount {
+                document["volumes"][name] = json!({ "name": name, "external": true });
+            }
+        }
         if let Some(name) = self.network {
             document["networks"][PICKED_NETWORK] = json!({ "name": name, "external": true });
         }
@@ -106,7 +112,9 @@ impl ComposeLayout<'_> {
                 "read_only": *access == Access::Read,
                 // This propagation is the default, but naming it keeps Compose from using the old
                 // call that makes a missing source as root. Compose 1 rejects `create_host_path`.
-                "bind": (kind == "bind").then(|| json!({ "propagation": "rprivate" })),
+                // Docker refuses it for the copies in its own volumes.
+                "bind": (kind == "bind" && !self.platform.copies_shares).then(|| json!({ "propagation": "rprivate" })),
+                "volume": mount.part().map(|part| json!({ "subpath": part, "nocopy": true })),
             })));
         }
         let (mode, networks) = match &container.network {

@@ -56,7 +56,10 @@ pub async fn write(
     let description = launcher.describe(&plan, &policy, &folder, &["wait"], Stdio::Logged)?;
     let mut containers = docker.containers(&description).await?;
     mount_points::protect_new_file(&mut containers.agent, root, place.file);
-    mount_points::require_mount_points(&mut containers, root, folder.path())?;
+    let platform = docker.platform().await?;
+    if !platform.copies_shares {
+        mount_points::require_mount_points(&mut containers, root, folder.path())?;
+    }
 
     let layout = ComposeLayout {
         // An override must leave the project's name alone, or its volumes would be orphaned.
@@ -64,7 +67,7 @@ pub async fn write(
             .then(|| project.key()),
         prefix: if has_service(root, &["wall", "proxy", "agent"]) { "ringwall-" } else { "" },
         network: launcher.options().network.as_deref(),
-        platform: docker.platform().await?,
+        platform,
         seccomp_file: &folder.path().join("seccomp.json"),
     };
     if layout.project.is_some() {
@@ -74,6 +77,7 @@ pub async fn write(
         );
     }
     Secrets::default().prepare_home(&plan.home, launcher.user(), policy.policy())?;
+    containers.place_for_later().await?;
     let reason = refusal.map(|refusal| format!("{refusal}; use `ringwall run --branch NAME`"));
     let reason = reason.or_else(|| needs_runner(policy.policy()));
     let files = reason.map_or_else(|| secret::files(root, policy.policy()), Err);

@@ -197,6 +197,7 @@ impl RiskSubjects {
             ("learning", "ringwall learn", policy.snapshot.learn),
             ("unvetted-addresses", "network.upstream_resolves", resolves),
             ("landlock-optional", "sandbox.landlock", policy.sandbox.landlock_optional),
+            ("covers-optional", "sandbox.covers", policy.sandbox.covers_optional),
             ("host-command", "pipeline.notify", policy.work.pipeline.notify.is_some()),
         ] {
             if applies {
@@ -306,6 +307,7 @@ mod tests {
                 env("INDEX = 'https://u:ringwall-placeholder-TOKEN@a.test/'"),
             ),
             ("landlock-optional", "sandbox.landlock = 'optional'".into(), String::new()),
+            ("covers-optional", "sandbox.covers = 'optional'".into(), String::new()),
             ("host-command", "pipeline.notify = 'id'".into(), String::new()),
         ] {
             assert!(ids(&risky).contains(&id), "{risky}");

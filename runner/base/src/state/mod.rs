@@ -12,6 +12,7 @@
 //!     accepted/ringwall.toml   the accepted policy
 //!     sandboxes/ID/            one sandbox's policy and log: see `SandboxFolder`
 //!     in-place/                the home, node_modules and similar folders of runs in place
+//!     ledgers/                 what those were when they were last copied to an engine's volume
 //! ```
 
 mod files;
@@ -37,6 +38,11 @@ pub use self::sandbox::{COMPOSE, SandboxFolder, random_id};
 use crate::policy_file::POLICY_FILE;
 
 const ROOT_FILE: &str = "root";
+
+/// This folder of a project's has what lasts from one sandbox in place to the next.
+pub const IN_PLACE: &str = "in-place";
+/// The sandboxes' own build folders are in this folder of [`IN_PLACE`].
+pub const BUILT: &str = "built";
 
 /// This is one project's part of the state folder. Its folder is not made until something is
 /// written.

@@ -14,7 +14,7 @@ use super::{Client, path_safe};
 /// archive, however slow its disk.
 const UPLOAD_DEADLINE: Duration = Duration::from_secs(30 * 60);
 
-/// This describes one build by Docker's classic builder, which every engine has.
+/// This describes one build.
 pub(crate) struct Build {
     pub name: String,
     /// The build context is a tar file.
@@ -25,6 +25,8 @@ pub(crate) struct Build {
     /// The build's commands use this network. `None` means the engine's default.
     pub network: Option<String>,
     pub use_cache: bool,
+    /// BuildKit is used if the engine has it. Otherwise the classic builder is, which every engine has.
+    pub wants_buildkit: bool,
 }
 
 impl Client {
@@ -34,6 +36,11 @@ impl Client {
         build: Build,
         mut output: impl FnMut(&str),
     ) -> Result<()> {
+        // BuildKit can join no network of the engine's by its name.
+        let suits_buildkit = matches!(build.network.as_deref(), None | Some("host" | "none"));
+        if build.wants_buildkit && suits_buildkit && self.has_buildkit().await? {
+            return self.build_with_buildkit(build, output).await;
+        }
         let options = query::BuildImageOptions {
             t: Some(build.name),
             dockerfile: build.dockerfile,

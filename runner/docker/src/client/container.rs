@@ -53,13 +53,11 @@ pub struct Container {
 pub enum Mount {
     /// This mounts a file or folder of this machine. It must exist, since the engine will not make
     /// it.
-    Bind {
-        source: PathBuf,
-        target: String,
-        access: Access,
-    },
+    Bind { source: PathBuf, target: String, access: Access },
     Volume {
         name: String,
+        /// Only this file or folder of the volume is mounted.
+        part: Option<String>,
         target: String,
         access: Access,
     },
@@ -162,6 +160,11 @@ impl Container {
                 source: Some(source.to_owned()),
                 target: Some(mount.target().to_owned()),
                 read_only: Some(*access == Access::Read),
+                volume_options: mount.part().map(|part| api::MountVolumeOptions {
+                    subpath: Some(part.to_owned()),
+                    no_copy: Some(true),
+                    ..Default::default()
+                }),
                 ..Default::default()
             });
         }
@@ -227,6 +230,14 @@ impl Mount {
 
     pub(crate) fn tmpfs(target: &str, options: impl Into<String>) -> Mount {
         Mount::Tmpfs { target: target.to_owned(), options: options.into(), is_owned: false }
+    }
+
+    /// Returns the part of a volume that is mounted, unless the whole is.
+    pub fn part(&self) -> Option<&str> {
+        match self {
+            Mount::Volume { part, .. } => part.as_deref(),
+            _ => None,
+        }
     }
 
     /// Returns the path at which the mount appears in the container.

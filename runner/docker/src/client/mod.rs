@@ -1,6 +1,7 @@
 //! This module is a client of Docker's API, which Podman has too. No other module names bollard or that API.
 
 mod build;
+mod buildkit;
 mod container;
 mod description;
 mod endpoint;

@@ -1,5 +1,7 @@
 //! This module inspects images, and manages networks and volumes.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use bollard::{models as api, query_parameters as query};
 use ringwall_sandbox::engine::Labels;
@@ -96,6 +98,14 @@ impl Client {
         };
         let created = self.docker.create_volume(request).await;
         created.map(drop).with_context(|| format!("cannot create the volume {name}"))
+    }
+
+    /// Gives a volume's folder on the engine's machine and its labels, if the engine has it.
+    pub(crate) async fn volume(&self, name: &str) -> Result<Option<(PathBuf, Labels)>> {
+        let name = path_safe(name)?;
+        let volume = found(self.repeating(|| self.docker.inspect_volume(name)).await);
+        let volume = volume.with_context(|| format!("cannot inspect the volume {name}"))?;
+        Ok(volume.map(|volume| (volume.mountpoint.into(), volume.labels.into_iter().collect())))
     }
 
     pub(crate) async fn remove_volume(&self, name: &str) -> Result<()> {

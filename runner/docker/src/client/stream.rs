@@ -20,7 +20,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::container::assignments;
 use super::output::{self, CHUNK_BYTES};
-use super::{Client, ContainerId, cut};
+use super::{Client, Container, ContainerId, cut};
 
 /// An exec is polled, because the engine has no call that waits for one. The engine notes the exit
 /// code just after the output ends.
@@ -40,6 +40,25 @@ pub(crate) struct Exec {
 pub(crate) struct ExecId(String);
 
 impl Client {
+    /// Creates and starts a container, and gives its streams. After a failure, nothing of it is left.
+    pub(crate) async fn start_attached(
+        &self,
+        name: &str,
+        container: &Container,
+    ) -> Result<(ContainerId, Streams)> {
+        let started = async {
+            let id = self.create(name, container).await?;
+            let streams = self.attach(&id, container.stdio).await?;
+            self.start(&id).await.map(|()| (id, streams))
+        };
+        let started = started.await;
+        if started.is_err() {
+            // It goes by its name, since it may exist although the answer with its id was lost.
+            self.remove(&ContainerId::named(name)?).await?;
+        }
+        started
+    }
+
     /// Attaches to a container. Do so before it starts, or its first output is lost.
     pub(crate) async fn attach(&self, id: &ContainerId, stdio: Stdio) -> Result<Streams> {
         let path = format!("/containers/{id}/attach?stream=1&stdin=1&stdout=1&stderr=1");

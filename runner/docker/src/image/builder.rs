@@ -125,7 +125,13 @@ impl<'a> Builder<'a> {
             arguments.extend(agent_image.map(|image| (AGENT_ARGUMENT.into(), image.into())));
             let context = recipe.files.to_tar()?;
             let dockerfile = recipe.dockerfile.clone();
-            Ok(Build { context, dockerfile, arguments, ..self.blank_build(&name) })
+            Ok(Build {
+                context,
+                dockerfile,
+                arguments,
+                wants_buildkit: true,
+                ..self.blank_build(&name)
+            })
         };
         self.build_once(&name, "the project's image", describe).await?;
         Ok(name)
@@ -178,6 +184,8 @@ impl<'a> Builder<'a> {
             arguments: BTreeMap::new(),
             network: std::env::var(NETWORK_VARIABLE).ok().filter(|name| !name.is_empty()),
             use_cache: !self.is_refreshing(),
+            // BuildKit keeps a build's arguments in its history, and Ringwall's own recipes get logins so.
+            wants_buildkit: false,
         }
     }
 

@@ -79,9 +79,7 @@ impl Platform {
 
     /// Gives the command with which Compose reaches this engine.
     pub fn compose_command(&self) -> String {
-        let version: Vec<u32> =
-            self.version.split('.').map_while(|part| part.parse().ok()).collect();
-        let podman_has_it = self.product == Product::Podman && version >= vec![4, 7];
+        let podman_has_it = self.product == Product::Podman && is_at_least(&self.version, [4, 7]);
         if podman_has_it && which::which_global("podman").is_ok() {
             return "podman compose".to_owned();
         }
@@ -89,6 +87,12 @@ impl Platform {
             true => "docker compose".to_owned(),
             false => format!("DOCKER_HOST={} docker compose", shell_word(&self.endpoint)),
         }
+    }
+
+    /// Docker can from version 26. Podman takes the same request, and some versions of it then mount the
+    /// whole volume.
+    pub(crate) fn mounts_parts_of_volumes(&self) -> bool {
+        self.product == Product::Docker && is_at_least(&self.api, [1, 45])
     }
 
     /// Fails if no container of this engine can be the user.
@@ -171,6 +175,10 @@ impl Platform {
             }
         }
     }
+}
+
+fn is_at_least(version: &str, least: [u32; 2]) -> bool {
+    version.split('.').map_while(|number| number.parse::<u32>().ok()).ge(least)
 }
 
 fn fit_to_podman(container: &mut Container) {

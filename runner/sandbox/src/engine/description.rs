@@ -36,6 +36,8 @@ pub struct Description {
     pub working_dir: String,
     /// The home, the workspace, and any further files.
     pub shares: Vec<Share>,
+    /// These files of the shares are written on both sides while the sandbox runs.
+    pub live_files: Vec<PathBuf>,
 }
 
 /// A place for [`Offline`](super::Offline) commands.
@@ -53,7 +55,7 @@ pub struct OfflineDescription {
 ///
 /// An engine may copy it in at the start and, if it is writable, back at the end, so nobody may count
 /// on seeing a change sooner. An engine that offers [`Feature::InPlace`](super::Feature::InPlace)
-/// gives the sandbox the very same files.
+/// gives the sandbox the very same files of any share that is outside the state folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Share {
     pub source: PathBuf,

@@ -93,6 +93,12 @@ pub trait Engine: Debug + Send + Sync {
     /// Removes what the project's sandboxes have in common, unless one of them is left.
     async fn clean_up(&self, project: &Project) -> Result<()>;
 
+    /// Brings this machine's copy of the log of Compose's sandbox up to date, if it has only a copy. No
+    /// runner looks after that sandbox.
+    async fn fetch_unattended_log(&self, _: &Project) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes the images that it made for this user and that newer ones have replaced, and names them.
     async fn prune_images(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -181,7 +187,8 @@ pub enum Feature {
     Publish,
     #[strum(to_string = "a `host:` service")]
     HostServices,
-    /// This machine sees what a sandbox writes to a [`Share`] while the sandbox still runs.
+    /// While a sandbox runs, this machine sees its [`Description::live_files`], and an [`Offline`] place
+    /// sees what it has written to a [`Share`].
     #[strum(to_string = "a refreshing login, or landing from a running sandbox,")]
     LiveShares,
 }

@@ -1,6 +1,8 @@
 //! This module handles the refreshing logins that agents get. A refresh invalidates the old tokens, so the stored copy
 //! on this machine and those in running sandboxes are kept in step.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -47,8 +49,13 @@ impl Logins {
         self.logins.is_empty()
     }
 
+    /// Lists the files on this machine that hold the logins.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        self.logins.iter().map(|login| self.home.path.join(login.file)).collect()
+    }
+
     /// Keeps the logins in step with the stored ones, until the future is cancelled.
-    pub async fn keep_in_step(self) {
+    pub async fn keep_in_step(self: Arc<Self>) {
         while !self.is_empty() {
             tokio::time::sleep(POLL).await;
             for login in &self.logins {

@@ -6,7 +6,7 @@ mod verify;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use ringwall_base::error::{Exit, Failure};
@@ -19,10 +19,13 @@ use ringwall_protocol::audit::Fields;
 use ringwall_sandbox::audit::{AuditReader, Refusals};
 
 use self::filter::Filter;
-use crate::{report, terminal};
+use crate::{engine, report, terminal};
 
 /// The log is polled often enough to feel live, and seldom enough to cost almost nothing.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Where the log of Compose's sandbox must be fetched, each look at it starts a container.
+const FETCH_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Show what a sandbox's proxy allowed and refused
 ///
@@ -70,6 +73,7 @@ enum Command {
 
 impl Args {
     pub(super) async fn run(mut self) -> Result<Exit> {
+        engine::fetch_unattended_log().await;
         if let Some(Command::Verify(args)) = self.command.take() {
             return args.run();
         }
@@ -124,11 +128,16 @@ impl Args {
         let mut known: HashSet<_> = earlier.into_iter().collect();
         let mut readers: Vec<_> =
             logs.iter().map(|log| (AuditReader::open(log), HashSet::new())).collect();
+        let mut fetched = Instant::now();
         loop {
             for (reader, shown) in &mut readers {
                 self.show(reader, shown)?;
             }
             tokio::time::sleep(FOLLOW_INTERVAL).await;
+            if fetched.elapsed() > FETCH_INTERVAL {
+                engine::fetch_unattended_log().await;
+                fetched = Instant::now();
+            }
             if self.file.is_none() && self.sandbox.is_none() {
                 let all =
                     if self.run.is_some() { self.logs(project)? } else { project_logs(project)? };

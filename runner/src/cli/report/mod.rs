@@ -18,7 +18,7 @@ use ringwall_sandbox::{audit, baseline};
 use self::fail_on::{Exception, Threshold, exception, fails, threshold};
 use crate::report::pack::{self, Pack};
 use crate::report::{self, Fleet, LogSource, LogTally, ReportFormat, SecurityReview};
-use crate::terminal;
+use crate::{engine, terminal};
 
 /// Write a security review: what may leave, what did, what was refused, and the risks
 ///
@@ -73,7 +73,8 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self) -> Result<Exit> {
+    pub(super) async fn run(self) -> Result<Exit> {
+        engine::fetch_unattended_log().await;
         let baseline = self.baseline.as_deref().map(baseline::read).transpose()?;
         let baseline = baseline.as_ref();
         let (subject, logs) = match &self.paths[..] {

@@ -25,7 +25,7 @@ use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::{POLICY_FILE, Project};
 use ringwall_base::sha256;
-use ringwall_base::state::{config_home, state_home};
+use ringwall_base::state::{BUILT, IN_PLACE, config_home, state_home};
 use ringwall_base::ui;
 use ringwall_base::user::User;
 use ringwall_sandbox::accept::Snapshot;
@@ -33,6 +33,7 @@ use ringwall_sandbox::compose_files;
 use ringwall_sandbox::engine::{Access, Feature, utf8};
 use ringwall_sandbox::{Launcher, Plan, WORKSPACE};
 
+use self::case::WeakCovers;
 use self::commits::GitConfigurer;
 use self::covers::{Cover, CoverContent};
 use self::mounts::Mounts;
@@ -53,6 +54,7 @@ pub struct InPlace {
     repositories: Vec<PathBuf>,
     /// Git tracks files in these build folders.
     tracked: Vec<PathBuf>,
+    weak_covers: WeakCovers,
 }
 
 impl InPlace {
@@ -77,7 +79,7 @@ impl InPlace {
         let user = launcher.user();
         launcher.require(Feature::InPlace)?;
         refuse_too_wide(project)?;
-        let kept = project.state().folder("in-place")?;
+        let kept = project.state().folder(IN_PLACE)?;
         let dockerfile = accepted.policy().sandbox.dockerfile.clone();
         let roots = accepted.policy().network.extra_roots.clone();
         let (mut plan, git) = launcher.plan_quietly(purpose, accepted, kept.join("home")).await?;
@@ -104,7 +106,7 @@ impl InPlace {
             if make_mount_point(&root.join(path), user)? {
                 // These folders lie side by side, since one inside another could be a link that an
                 // agent left there.
-                let own = kept.join("built").join(flat_name(path));
+                let own = kept.join(BUILT).join(flat_name(path));
                 user.make_folder(&own)?;
                 own_programs.extend([own.join(".bin"), own.join("bin")]);
                 mounts.replace(path, own, Access::Write);
@@ -130,14 +132,25 @@ impl InPlace {
         .configure(repositories, &covers)?;
         hooks::warn_of_failing(launcher, &plan.image, &found, &git.settings, &own_programs).await;
 
-        let refusal = case::refusal(mounts.iter().flat_map(Mounts::covered));
+        let mut weak_covers = WeakCovers::default();
+        let mut weakness = case::weakness(mounts.iter().flat_map(Mounts::covered));
+        if let Some(weakness) = weakness.take_if(|_| plan.accepted.policy().sandbox.covers_optional)
+        {
+            ui::warn(weakness);
+            let fixed = mounts
+                .iter()
+                .flat_map(|mounts| mounts.fixed().map(|path| mounts.source().join(path)));
+            weak_covers = WeakCovers::note(fixed.collect());
+        }
         let mut absent = Vec::new();
         for mounts in mounts {
             absent.extend(mounts.absent().iter().cloned());
             plan.shares.extend(mounts.finish()?);
         }
         let CheckoutSurvey { nested: repositories, tracked, .. } = found;
-        Ok((InPlace { root: root.to_owned(), user, absent, repositories, tracked }, plan, refusal))
+        let checkout =
+            InPlace { root: root.to_owned(), user, absent, repositories, tracked, weak_covers };
+        Ok((checkout, plan, weakness.map(case::refusal)))
     }
 
     /// Returns the path that the user's current folder has in the sandbox.
@@ -157,6 +170,7 @@ impl InPlace {
     /// Names the new files that git, Compose or Ringwall would obey. A mount needs a file to
     /// cover, so these could not be kept from appearing.
     pub fn warn_after(&self) {
+        self.weak_covers.warn_of_changes();
         let now = scan::scan(&self.root, &self.tracked).inspect_err(|error| ui::warn(error));
         let nested = now.into_iter().flat_map(|found| found.repositories);
         let nested = nested

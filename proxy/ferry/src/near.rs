@@ -1,0 +1,95 @@
+//! The runner's side.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::frame::{Tag, Wire};
+use crate::receive::{LeftBehind, Receiver};
+use crate::tree::Tree;
+use crate::{ledger, log, send};
+
+/// A conversation with the far side. After any error it is of no more use. If the error's kind is
+/// `ConnectionAborted`, a new one may do the same again.
+pub struct Ferry(Wire);
+
+/// A file or folder of the runner's machine that has a copy on the far side.
+#[derive(Clone, Debug)]
+pub struct NearFolder {
+    pub path: PathBuf,
+    /// The copy has this name, of letters and digits, in its volume.
+    pub name: String,
+    /// This side's ledger is kept in this file. It must be a new one if the volume is new.
+    pub ledger: PathBuf,
+    /// What comes back is given to this uid and gid.
+    pub owner: Option<(u32, u32)>,
+}
+
+impl Ferry {
+    pub fn new(input: impl Read + Send + 'static, output: impl Write + Send + 'static) -> Ferry {
+        Ferry(Wire::new(input, output))
+    }
+
+    /// Sends what has changed here. If `only` is not empty, it is the one path below the folder to send.
+    pub fn send(&mut self, folder: &NearFolder, only: &Path) -> io::Result<()> {
+        let _alone = folder.lock()?;
+        let mut ledger = ledger::read(&folder.ledger)?;
+        self.ask(Tag::Take, folder, &[])?;
+        send::changes(
+            &mut Tree::at(&folder.path)?,
+            only.as_os_str().as_bytes(),
+            &mut ledger,
+            &mut self.0,
+        )?;
+        self.0.end()?;
+        self.0.expect_end()?;
+        ledger::write(&folder.ledger, &ledger)
+    }
+
+    /// Fetches what has changed there, in the same way.
+    pub fn fetch(&mut self, folder: &NearFolder, only: &Path) -> io::Result<LeftBehind> {
+        let _alone = folder.lock()?;
+        let (tree, ledger) = (&mut Tree::at(&folder.path)?, &mut ledger::read(&folder.ledger)?);
+        self.ask(Tag::Give, folder, only.as_os_str().as_bytes())?;
+        self.0.end()?;
+        let left = Receiver { tree, ledger, owner: folder.owner }.changes(&mut self.0)?;
+        ledger::write(&folder.ledger, ledger)?;
+        self.0.end()?;
+        self.0.expect_end().map(|()| left)
+    }
+
+    /// Brings the audit log in a proxy's folder up to date.
+    pub fn fetch_log(&mut self, folder: &NearFolder) -> io::Result<()> {
+        let _alone = folder.lock()?;
+        loop {
+            let (number, offset) = log::position(&folder.path)?;
+            self.ask(
+                Tag::GiveLog,
+                folder,
+                &[&number.to_be_bytes()[..], &offset.to_be_bytes()].concat(),
+            )?;
+            self.0.end()?;
+            if !log::receive(&folder.path, number, &mut self.0)? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn ask(&mut self, tag: Tag, folder: &NearFolder, argument: &[u8]) -> io::Result<()> {
+        self.0.send(tag, &[folder.name.as_bytes(), b"\0", argument])
+    }
+}
+
+impl NearFolder {
+    /// Tells whether this has been sent to the far side.
+    pub fn has_crossed(&self) -> bool {
+        self.ledger.exists()
+    }
+
+    /// Several runners may have the same folder, and each has a ferry of its own.
+    fn lock(&self) -> io::Result<File> {
+        let file = File::create(self.ledger.with_extension("lock"))?;
+        file.lock().map(|()| file)
+    }
+}

@@ -1,0 +1,183 @@
+//! Applies the changes that the other side sends. They may be hostile: nothing is written outside the
+//! tree or through a link, and no file gets a special mode.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::fs::{
+    AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, chownat, fchmod, futimens,
+    mkdirat, openat, renameat, statat, symlinkat, unlinkat,
+};
+use rustix::io::Errno;
+
+use crate::frame::{Tag, Wire, garbled};
+use crate::ledger::{Ledger, Stamp};
+use crate::tree::{SAFE, Tree, has_gone, open};
+
+/// A file or link has this name until it is whole. Only one ferry at a time writes a tree.
+const DRAFT: &str = ".ringwall-crossing";
+
+/// Only this many paths that are left behind are named.
+const MAX_NAMED: usize = 10;
+
+/// These errors are about one name, which this side cannot have. Any other ends the crossing.
+const UNFIT_NAME: [Errno; 6] =
+    [Errno::ILSEQ, Errno::INVAL, Errno::NAMETOOLONG, Errno::ISDIR, Errno::NOTEMPTY, Errno::EXIST];
+
+/// Tells of the paths that could not cross. An agent chose their names.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct LeftBehind {
+    pub count: u64,
+    /// These are the first few paths, each with the reason.
+    pub first: Vec<(String, String)>,
+}
+
+pub(crate) struct Receiver<'a> {
+    pub(crate) tree: &'a mut Tree,
+    pub(crate) ledger: &'a mut Ledger,
+    /// What is made is given to this uid and gid.
+    pub(crate) owner: Option<(u32, u32)>,
+}
+
+impl Receiver<'_> {
+    /// Applies one message. It is read to its end even after a failure, since the sender writes all of it
+    /// before it listens.
+    pub(crate) fn changes(&mut self, wire: &mut Wire) -> io::Result<LeftBehind> {
+        let mut left = LeftBehind::default();
+        let mut failure = None;
+        while let Some((tag, bytes)) = wire.next()? {
+            let (details, rest) = match tag {
+                _ if failure.is_some() => continue,
+                Tag::Folder | Tag::File => bytes.split_at_checked(24).ok_or_else(garbled)?,
+                Tag::Link | Tag::Gone | Tag::LeftBehind => (&[][..], &bytes[..]),
+                // These belong to a file that was left behind.
+                Tag::Data | Tag::Close => continue,
+                _ => return Err(garbled()),
+            };
+            let mut parts = rest.splitn(2, |&byte| byte == 0);
+            let (path, text) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+            let applied = match tag {
+                Tag::Gone => self.remove(path),
+                Tag::Folder => self.folder(path, details),
+                Tag::Link => self.link(path, text),
+                Tag::File => self.file(path, details, wire)?,
+                _ => Err(io::Error::new(ErrorKind::InvalidFilename, String::from_utf8_lossy(text))),
+            };
+            match applied {
+                Ok(()) => {}
+                Err(error) if is_about_the_name(&error) => left.add(path, &error),
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.map_or(Ok(left), Err)
+    }
+
+    fn remove(&mut self, path: &[u8]) -> io::Result<()> {
+        self.ledger.remove(path);
+        let removed = self.tree.locate(path).and_then(|(folder, name)| {
+            let flags = match kind_of(folder, name)? {
+                _ if path.is_empty() => return Ok(()),
+                FileType::Directory => AtFlags::REMOVEDIR,
+                _ => AtFlags::empty(),
+            };
+            match unlinkat(folder, name, flags) {
+                // This side has put something of its own in the folder.
+                Err(Errno::NOTEMPTY) => Ok(()),
+                removed => Ok(removed?),
+            }
+        });
+        removed.or_else(|error| if has_gone(&error) { Ok(()) } else { Err(error) })
+    }
+
+    fn folder(&mut self, path: &[u8], details: &[u8]) -> io::Result<()> {
+        let (folder, name) = self.tree.locate(path)?;
+        let kind = kind_of(folder, name).ok();
+        if kind != Some(FileType::Directory) {
+            kind.map(|_| unlinkat(folder, name, AtFlags::empty())).transpose()?;
+            mkdirat(folder, name, Mode::RWXU)?;
+        }
+        fchmod(open(folder, name, OFlags::DIRECTORY)?, decode(details).0 | Mode::RWXU)?;
+        self.note(path)
+    }
+
+    fn link(&mut self, path: &[u8], target: &[u8]) -> io::Result<()> {
+        let (folder, name) = self.tree.locate(path)?;
+        let _ = unlinkat(folder, DRAFT, AtFlags::empty());
+        symlinkat(OsStr::from_bytes(target), folder, DRAFT)?;
+        put_in_place(folder, name)?;
+        self.note(path)
+    }
+
+    /// The outer error is the wire's, and the inner one the tree's.
+    fn file(&mut self, path: &[u8], details: &[u8], wire: &mut Wire) -> io::Result<io::Result<()>> {
+        let mut draft = self.tree.locate(path).and_then(|(folder, _)| {
+            let _ = unlinkat(folder, DRAFT, AtFlags::empty());
+            let flags = SAFE | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+            Ok(File::from(openat(folder, DRAFT, flags, Mode::RUSR | Mode::WUSR)?))
+        });
+        loop {
+            match wire.next()? {
+                Some((Tag::Data, bytes)) => {
+                    draft = draft.and_then(|mut file| file.write_all(&bytes).map(|()| file));
+                }
+                Some((Tag::Close, _)) => break,
+                _ => return Err(garbled()),
+            }
+        }
+        Ok(draft.and_then(|file| {
+            let (mode, time) = decode(details);
+            fchmod(&file, mode | Mode::RUSR)?;
+            futimens(&file, &Timestamps { last_access: time, last_modification: time })?;
+            let (folder, name) = self.tree.locate(path)?;
+            put_in_place(folder, name)?;
+            self.note(path)
+        }))
+    }
+
+    /// Gives what was made to its owner, and notes it, so that it is not sent back.
+    fn note(&mut self, path: &[u8]) -> io::Result<()> {
+        let (folder, name) = self.tree.locate(path)?;
+        if let Some((uid, gid)) = self.owner {
+            let (uid, gid) = (Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
+            chownat(folder, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW)?;
+        }
+        let stamp = Stamp::of(&statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?);
+        self.ledger.insert(path.to_vec(), stamp);
+        Ok(())
+    }
+}
+
+impl LeftBehind {
+    fn add(&mut self, path: &[u8], reason: &io::Error) {
+        self.count += 1;
+        if self.first.len() < MAX_NAMED {
+            self.first.push((String::from_utf8_lossy(path).into_owned(), reason.to_string()));
+        }
+    }
+}
+
+fn put_in_place(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
+    let renamed = renameat(folder, DRAFT, folder, name);
+    Ok(renamed.inspect_err(|_| _ = unlinkat(folder, DRAFT, AtFlags::empty()))?)
+}
+
+fn kind_of(folder: &OwnedFd, name: &OsStr) -> io::Result<FileType> {
+    Ok(FileType::from_raw_mode(statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode))
+}
+
+fn is_about_the_name(error: &io::Error) -> bool {
+    has_gone(error)
+        || error.kind() == ErrorKind::InvalidFilename
+        || Errno::from_io_error(error).is_some_and(|errno| UNFIT_NAME.contains(&errno))
+}
+
+/// Gives the plain permissions, and the time of the last write.
+fn decode(details: &[u8]) -> (Mode, Timespec) {
+    let numbers = details.as_chunks().0;
+    let [mode, seconds, nanoseconds] = [0, 1, 2].map(|at| i64::from_be_bytes(numbers[at]));
+    let time = Timespec { tv_sec: seconds, tv_nsec: nanoseconds.rem_euclid(1_000_000_000) as _ };
+    (Mode::from_raw_mode((mode & 0o777) as _), time)
+}

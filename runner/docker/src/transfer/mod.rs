@@ -1,0 +1,293 @@
+//! Gives Ringwall's own files to an engine that lacks them, such as one in a virtual machine.
+//!
+//! Each file or folder of the state folder that a container mounts is copied to a volume, and mounted
+//! from there. What a sandbox changed comes back when it ends, and its audit log as it is written. The
+//! user's own folders are never copied.
+//!
+//! A sandbox's volume is new, and goes with it, so no step finds what another wrote. Only what is meant
+//! to outlast a sandbox is in the project's kept volume: the home and the build folders of work in
+//! place, and all of the sandbox that Compose starts.
+
+mod volume;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use ringwall_base::state::{
+    BUILT, COMPOSE, IN_PLACE, ProjectState, SandboxFolder, make_private_folder, read_if_present,
+    state_home, write_whole,
+};
+use ringwall_base::text::escape;
+use ringwall_base::{removal, ui};
+use ringwall_ferry::NearFolder;
+use ringwall_sandbox::engine::{Access, Labels};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use self::volume::FarVolume;
+use crate::client::{Client, Container, Mount};
+use crate::labels;
+
+/// This folder is in a sandbox's own. It has the manifest, and the ledgers of the sandbox's volume.
+const FOLDER: &str = "transfers";
+const MANIFEST: &str = "manifest.json";
+
+/// A sandbox's own volume is labelled as this part.
+pub(crate) const FILES: &str = "files";
+
+/// What has been sent for one sandbox. It is stored, so that any runner can fetch what a killed one left.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Manifest {
+    /// The ferries run this image, and have these labels.
+    image: String,
+    labels: Labels,
+    project: String,
+    volume: String,
+    sent: Vec<Sent>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Sent {
+    source: PathBuf,
+    is_kept: bool,
+    back: Back,
+}
+
+/// Says what comes back of a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Back {
+    Nothing,
+    Changes,
+    Log,
+}
+
+#[derive(Debug)]
+pub(crate) struct Transfers {
+    folder: PathBuf,
+    state: ProjectState,
+    manifest: Mutex<Manifest>,
+    own: FarVolume,
+    kept: FarVolume,
+}
+
+impl Transfers {
+    /// Begins the transfers of a sandbox, or of an offline container, whose folder is `folder`. Its own
+    /// volume is called `name`.
+    pub(crate) fn begin(
+        client: &Client,
+        project: &str,
+        folder: &Path,
+        name: String,
+        labels: &Labels,
+        image: &str,
+    ) -> Result<Arc<Transfers>> {
+        let manifest = Manifest {
+            image: image.to_owned(),
+            labels: labels.clone(),
+            project: project.to_owned(),
+            volume: name,
+            sent: Vec::new(),
+        };
+        Self::with(client, folder.join(FOLDER), manifest)
+    }
+
+    /// Finds the transfers of a sandbox again, unless it had none or they are over.
+    pub(crate) fn of(client: &Client, sandbox: &SandboxFolder) -> Result<Option<Arc<Transfers>>> {
+        let folder = sandbox.path().join(FOLDER);
+        let path = folder.join(MANIFEST);
+        let Some(text) = read_if_present(&path)? else { return Ok(None) };
+        let manifest = serde_json::from_str(&text)
+            .with_context(|| format!("{} is damaged", path.display()))?;
+        Self::with(client, folder, manifest).map(Some)
+    }
+
+    /// Tells whether [`Transfers::of`] would find any, without asking the engine.
+    pub(crate) fn exist(sandbox: &SandboxFolder) -> bool {
+        sandbox.path().join(FOLDER).join(MANIFEST).exists()
+    }
+
+    /// Forgets a sandbox's transfers, so that nothing more is fetched into its folders.
+    pub(crate) fn forget(sandbox: &SandboxFolder) -> Result<()> {
+        let folder = sandbox.path().join(FOLDER);
+        Ok(folder.exists().then(|| removal::remove_all(&folder)).transpose().map(drop)?)
+    }
+
+    fn with(client: &Client, folder: PathBuf, manifest: Manifest) -> Result<Arc<Transfers>> {
+        let Manifest { image, labels: all, project, volume, .. } = &manifest;
+        let state = ProjectState::of(project)?;
+        let far = |name, labels, ledgers| FarVolume::new(client, name, labels, ledgers, image, all);
+        let of_project = Labels::from([(labels::PROJECT.to_owned(), project.clone())]);
+        let own = far(volume.clone(), labels::of_part(all, FILES), folder.clone());
+        let kept = far(
+            format!("ringwall-{project}-kept"),
+            labels::of_part(&of_project, "kept"),
+            state.path().join("ledgers"),
+        );
+        Ok(Arc::new(Transfers { folder, state, manifest: Mutex::new(manifest), own, kept }))
+    }
+
+    /// Sends what `container` mounts of Ringwall's own, and gives a container that mounts the copies. The
+    /// proxy keeps its log in `proxy_folder`.
+    pub(crate) async fn place(
+        &self,
+        container: &Container,
+        proxy_folder: Option<&Path>,
+    ) -> Result<Container> {
+        let home = state_home()?;
+        let mut container = container.clone();
+        let mut manifest = self.manifest.lock().await;
+        for mount in &mut container.mounts {
+            let Mount::Bind { source, target, access } = mount else { continue };
+            if !source.starts_with(&home) {
+                continue;
+            }
+            let holder =
+                manifest.sent.iter().find(|sent| source.starts_with(&sent.source)).cloned();
+            let sent = match holder {
+                Some(sent) => sent,
+                None => {
+                    let is_compose =
+                        manifest.labels.get(labels::SANDBOX).is_some_and(|id| id == COMPOSE);
+                    let sent = self.classify(source, *access, proxy_folder, is_compose);
+                    self.send_one(&sent, Path::new("")).await?;
+                    manifest.sent.push(sent.clone());
+                    sent
+                }
+            };
+            let below = source.strip_prefix(&sent.source)?;
+            *mount = self.volume_of(&sent).mount(&sent.source, below, target, *access).await?;
+        }
+        // No container can write a copy before this is stored.
+        make_private_folder(&self.folder)?;
+        write_whole(&self.folder.join(MANIFEST), serde_json::to_vec(&*manifest)?)?;
+        Ok(container)
+    }
+
+    fn classify(
+        &self,
+        source: &Path,
+        access: Access,
+        proxy_folder: Option<&Path>,
+        is_compose: bool,
+    ) -> Sent {
+        let in_place = self.state.path().join(IN_PLACE);
+        let back = match access {
+            _ if Some(source) == proxy_folder => Back::Log,
+            // Build folders are large, and of no use on this machine.
+            Access::Write if !source.starts_with(in_place.join(BUILT)) => Back::Changes,
+            _ => Back::Nothing,
+        };
+        Sent {
+            source: source.to_owned(),
+            is_kept: is_compose || source.starts_with(in_place),
+            back,
+        }
+    }
+
+    /// Sends what has changed here at `path`, which is in something that was sent before.
+    pub(crate) async fn send(&self, path: &Path) -> Result<()> {
+        for (sent, below) in self.holders(path).await {
+            self.send_one(&sent, &below).await?;
+        }
+        Ok(())
+    }
+
+    /// Fetches what a running sandbox has changed at `path`, if it can write there.
+    pub(crate) async fn fetch(&self, path: &Path) -> Result<()> {
+        for (sent, below) in self.holders(path).await {
+            if sent.back == Back::Changes {
+                self.fetch_one(&sent, &below).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn fetch_log(&self) -> Result<()> {
+        self.fetch_each(Back::Log).await
+    }
+
+    /// Fetches all that comes back. Nothing may write the copies any more.
+    pub(crate) async fn fetch_all(&self) -> Result<()> {
+        self.fetch_each(Back::Changes).await.and(self.fetch_log().await)
+    }
+
+    /// Ends the ferries. Until then, the engine removes no volume that one of them has.
+    pub(crate) async fn close(&self) -> Result<()> {
+        tokio::try_join!(self.own.close(), self.kept.close()).map(drop)
+    }
+
+    pub(crate) fn own_volume(&self) -> &str {
+        self.own.name()
+    }
+
+    async fn fetch_each(&self, back: Back) -> Result<()> {
+        let all = self.manifest.lock().await.sent.clone();
+        for sent in all.iter().filter(|sent| sent.back == back) {
+            self.fetch_one(sent, Path::new("")).await?;
+        }
+        Ok(())
+    }
+
+    async fn holders(&self, path: &Path) -> Vec<(Sent, PathBuf)> {
+        let manifest = self.manifest.lock().await;
+        let below =
+            |sent: &Sent| Some((sent.clone(), path.strip_prefix(&sent.source).ok()?.to_owned()));
+        manifest.sent.iter().filter_map(below).collect()
+    }
+
+    async fn send_one(&self, sent: &Sent, only: &Path) -> Result<()> {
+        let volume = self.volume_of(sent);
+        let near = volume.made().await?.near(&sent.source);
+        // From its first crossing on, the far log is the one that is written.
+        if sent.back == Back::Log && near.has_crossed() {
+            return Ok(());
+        }
+        let only = only.to_owned();
+        let done = volume.cross(move |ferry| ferry.send(&near, &only)).await;
+        done.with_context(|| format!("cannot copy {} to the engine", sent.source.display()))
+    }
+
+    async fn fetch_one(&self, sent: &Sent, only: &Path) -> Result<()> {
+        let volume = self.volume_of(sent);
+        let shown = sent.source.display();
+        let near = volume.found().await?.map(|found| found.near(&sent.source));
+        let Some(near) = near.filter(NearFolder::has_crossed) else {
+            let name = volume.name();
+            ui::warn(format_args!(
+                "the volume {name} is gone, and with it what was new in {shown}"
+            ));
+            return Ok(());
+        };
+        // Nobody wants what belongs in a folder that has been deleted since.
+        if !sent.source.is_dir() {
+            return Ok(());
+        }
+        let (back, only) = (sent.back, only.to_owned());
+        let left = volume.cross(move |ferry| match back {
+            Back::Log => ferry.fetch_log(&near).map(|()| Default::default()),
+            _ => ferry.fetch(&near, &only),
+        });
+        let left = left.await.with_context(|| {
+            format!(
+                "cannot fetch {shown} from the engine, whose volume {} still has it",
+                volume.name()
+            )
+        })?;
+        if left.count > 0 {
+            let named = left
+                .first
+                .iter()
+                .map(|(path, why)| format!("\n  {}: {}", escape(path), escape(why)));
+            let (count, named) = (left.count, named.collect::<String>());
+            ui::warn(format_args!(
+                "{count} of the sandbox's files cannot be copied to {shown}:{named}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn volume_of(&self, sent: &Sent) -> &FarVolume {
+        if sent.is_kept { &self.kept } else { &self.own }
+    }
+}
