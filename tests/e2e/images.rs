@@ -138,3 +138,23 @@ fn a_projects_dockerfile_is_built_only_as_it_was_accepted() {
     let second = Built::of(&build().ok());
     assert!(second.0 != first.0 && second.sh("cat /mark").ends_with("edited"));
 }
+
+#[test]
+fn a_projects_dockerfile_may_use_buildkits_syntax_where_the_engine_has_it() {
+    let project = Project::new();
+    let recipe =
+        format!("FROM {}\nRUN --mount=source=mark,target=/given cp /given /mark\n", image::base());
+    project.write("image/Dockerfile", recipe);
+    project.write("image/mark", project.name());
+    project.set_policy("[sandbox]\ndockerfile = 'image/Dockerfile'");
+    let plugin = "/opt/ringwall-lab/buildx/bin/docker-buildx";
+    project
+        .sh(&format!("mkdir -p ~/.docker/cli-plugins; ln -s {plugin} ~/.docker/cli-plugins"))
+        .ok();
+    let built = Built::of(&project.ringwall(["image", "build", "agent"]).ok());
+    assert_eq!(built.sh("cat /mark"), project.name());
+
+    project.write("image/Dockerfile", format!("FROM {}\nRUN echo why; false\n", image::base()));
+    project.ringwall(["policy", "apply", "--yes"]).ok();
+    project.ringwall(["image", "build", "agent"]).run().code(4).says("why").says("exit code: 1");
+}

@@ -15,6 +15,7 @@ mod limits;
 mod manual;
 mod models;
 mod pipeline;
+mod platforms;
 mod proof;
 mod reliability;
 mod review;

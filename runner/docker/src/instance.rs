@@ -14,7 +14,7 @@ use ringwall_base::user::User;
 use ringwall_protocol::control::{Request, Response};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{
-    Attached, Chunk, Command, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
+    Attached, Chunk, Command, Fault, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
 };
 use ringwall_sandbox::paths::{INIT, PROXY};
 use ringwall_sandbox::secrets::Secrets;
@@ -22,7 +22,7 @@ use ringwall_sandbox::{is_from_outside, killed};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::client::{Client, ContainerId, Exec, ExecId, into_pipe, strings};
+use crate::client::{Client, ContainerId, Exec, ExecId, fault_of, into_pipe, strings};
 use crate::containers::CONTROL_SOCKET;
 use crate::resumable::Resumable;
 use crate::transfer::Transfers;
@@ -113,7 +113,11 @@ impl DockerInstance {
         let mut exchanged = Instant::now();
         loop {
             sleep(LOG_POLL).await;
-            transfers.fetch_log().await?;
+            if let Err(error) = transfers.fetch_log().await
+                && !(fault_of(&error) == Some(Fault::Cut) && self.client.reconnect().await)
+            {
+                return Err(error);
+            }
             if exchanged.elapsed() > LIVE_FILES_POLL {
                 for file in &self.live_files {
                     // The agent can make this fail at will, and its whole home is fetched at the end.
@@ -183,6 +187,14 @@ impl Instance for DockerInstance {
     async fn take_policy(&self, text: &str) -> Result<()> {
         write_whole(&self.folder.policy_path(), text)?;
         self.send_policy().await
+    }
+
+    async fn withdraw_live_files(&self) -> Result<()> {
+        let Some(transfers) = &self.transfers else { return Ok(()) };
+        for file in &self.live_files {
+            transfers.send_if_kept(file).await?;
+        }
+        transfers.close().await
     }
 
     async fn take_secrets(&self, secrets: &Secrets) -> Result<()> {

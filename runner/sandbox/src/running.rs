@@ -34,7 +34,7 @@ pub struct Sandbox {
     fault: watch::Receiver<Option<Failure>>,
     tasks: JoinSet<()>,
     /// These are taken out of the home only after the end, which may bring back their last refresh.
-    _logins: Arc<Logins>,
+    logins: Arc<Logins>,
     /// This lock tells other runners that this one lives.
     _lock: HeldLock,
 }
@@ -77,7 +77,7 @@ impl Sandbox {
         });
         let engine = launcher.shared_engine();
         let project = launcher.project().clone();
-        Sandbox { live, engine, project, policy, fault, tasks, _logins: logins, _lock: lock }
+        Sandbox { live, engine, project, policy, fault, tasks, logins, _lock: lock }
     }
 
     /// The runner's folder for this sandbox, which has its id and its audit log.
@@ -164,6 +164,8 @@ impl Sandbox {
     pub async fn stop(mut self) -> Result<SandboxFolder> {
         self.tasks.shutdown().await;
         find::end(&*self.engine, &self.project, &self.live.folder).await?;
+        drop(self.logins);
+        self.live.instance.withdraw_live_files().await?;
         Ok(self.live.folder)
     }
 

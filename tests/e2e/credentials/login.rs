@@ -4,10 +4,11 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use ringwall_lab::{Project, image, reply, wait_until};
+use ringwall_lab::{Project, docker, image, reply, wait_until};
 
 use super::person::Person;
 use super::{PAUSE, made_up_key, paused};
+use crate::platforms::copies::COPYING;
 
 const STAND_IN: &str = r#"#!/bin/sh
 test -z "$(ls -A /workspace)" || exit 9
@@ -36,6 +37,27 @@ fn a_refreshing_login_is_copied_in_kept_up_to_date_and_warned_of() {
     running.send("\n");
     running.finish().code(0).says("the agent can read your gemini login");
     assert!(project.read(&stored).contains("third"));
+
+    // The same holds where the home is a copy in the engine, and no login stays in that copy.
+    let script = format!("{}; {PAUSE}; {}", edit("third", "fourth"), edit("fourth", "third"));
+    let mut running = paused(project.sandbox(&script).envs([COPYING]));
+    wait_until("the copy's refresh to be kept", || project.read(&stored).contains("fourth"));
+    running.send("\n");
+    running.finish().code(0);
+    assert!(project.read(&stored).contains("third"));
+    let kept = project.volumes().into_iter().find(|name| name.ends_with("-kept")).unwrap();
+    let search =
+        docker(["run", "--rm", "--network=none", &format!("--volume={kept}:/kept"), image::base()]);
+    assert_eq!(
+        search
+            .args(["sh", "-c", "ls -d /kept/*/.gemini && grep -rl refresh_token /kept"])
+            .run()
+            .code(1)
+            .stdout
+            .lines()
+            .count(),
+        1
+    );
 
     project.sandbox(&edit("\"me\"", "\"stranger\"")).ok();
     assert!(!project.read(&stored).contains("stranger"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ringwall_lab::{Program, Project, docker, image, reply};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Built;
 
@@ -19,6 +19,18 @@ mkdir -p wheel/codex_cli_bin/bin "wheel/openai_codex_cli_bin-$V.dist-info" packa
 printf '#!/bin/sh\necho "stand-in %s"\n' "$V" | tee wheel/codex_cli_bin/bin/codex > package/cli
 printf '{"name": "opencode-ai", "version": "%s", "bin": {"opencode": "cli"}}' "$V" > package/package.json
 tar -czf opencode.tgz package
+# This Node is the image's own, and only claims to be a later one.
+mkdir package/bin
+cat > package/bin/node <<'NODE'
+#!/bin/sh
+exec /usr/bin/node --import 'data:text/javascript,Object.defineProperty(process,"version",{value:"v98.0.0"})' "$@"
+NODE
+chmod +x package/bin/node
+printf '{"name": "node-linux-%s", "version": "98.0.0"}' "$ARCH" > package/package.json
+tar -czf node.tgz package
+printf '#!/usr/bin/env node\nconsole.log("stand-in %s on " + process.version)\n' "$V" > package/cli
+printf '{"name": "@google/gemini-cli", "version": "%s", "bin": {"gemini": "cli"}}' "$V" > package/package.json
+tar -czf gemini.tgz package/cli package/package.json
 cd wheel/openai*
 printf 'Metadata-Version: 2.1\nName: openai-codex-cli-bin\nVersion: %s\n' "$V" > METADATA
 printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > WHEEL
@@ -29,19 +41,24 @@ python3 -m zipfile -c "../$wheel" ./*
 echo "<a href='/$wheel'>$wheel</a>" > ../simple/openai-codex-cli-bin/index.html
 "#;
 
-/// Starts a mirror with Codex and OpenCode at `version`, and points the user's settings at it.
+/// Starts a mirror with Codex, Gemini CLI and OpenCode at `version`, and points the user's settings at it.
 /// Gives the command that builds the agent's image, with `harness` at that version on the host.
 fn set_up(project: &Project, version: &str, harness: &str) -> impl Fn() -> Program {
     let address = project.hosts.new_address();
     let root = project.scratch("mirror");
-    let release = json!({
-        "name": "opencode-ai", "version": version, "bin": { "opencode": "cli" },
-        "dist": { "tarball": format!("https://{address}/opencode.tgz") },
-    });
-    let package =
-        json!({ "name": "opencode-ai", "dist-tags": {}, "versions": { version: release } });
-    project.write(root.join("opencode-ai"), package.to_string());
-    project.sh(MAKE_PACKAGES).dir(&root).env("V", version).ok();
+    let publish = |name: &str, version: &str, file: &str, mut release: Value| {
+        release["name"] = name.into();
+        release["version"] = version.into();
+        release["dist"] = json!({ "tarball": format!("https://{address}/{file}.tgz") });
+        let package = json!({ "name": name, "dist-tags": { "latest": version }, "versions": { version: release } });
+        project.write(root.join(name.replace('/', "%2f")), package.to_string());
+    };
+    let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    publish("opencode-ai", version, "opencode", json!({ "bin": { "opencode": "cli" } }));
+    let gemini = json!({ "bin": { "gemini": "cli" }, "engines": { "node": "^96 || >=98" } });
+    publish("@google/gemini-cli", version, "gemini", gemini);
+    publish(&format!("node-linux-{processor}"), "98.0.0", "node", json!({}));
+    project.sh(MAKE_PACKAGES).dir(&root).envs([("V", version), ("ARCH", processor)]).ok();
 
     let logins = [
         format!("Basic {}", BASE64_STANDARD.encode(format!("me:{PASSWORD}"))),
@@ -107,6 +124,17 @@ fn harnesses_follow_the_pin_or_the_host_and_leave_no_login_in_the_image() {
     };
     assert_ne!(search(&version), "");
     assert_eq!(search(PASSWORD), "");
+}
+
+#[test]
+fn a_harness_that_needs_a_newer_node_gets_one_and_the_project_keeps_the_images() {
+    let (project, version) = (Project::new(), new_version());
+    image::tools();
+    let build = set_up(&project, &version, "gemini");
+    accept(&project, "['gemini']");
+    let built = Built::of(&build().run().code(0).never_says("in place of").stdout);
+    assert_eq!(built.sh("gemini"), format!("stand-in {version} on v98.0.0\n"));
+    assert_ne!(built.sh("node --version"), "v98.0.0\n");
 }
 
 #[test]

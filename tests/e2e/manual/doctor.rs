@@ -10,6 +10,8 @@ use std::path::Path;
 use ringwall_lab::{Program, Project, repository};
 use serde_json::Value;
 
+use crate::platforms::copies::COPYING;
+
 struct Report(Value);
 
 impl Report {
@@ -86,12 +88,16 @@ fn all_passes_here_but_a_folder_or_a_network_that_the_engine_lacks() {
     let unset = project.program("env").arg("--unset=RINGWALL_NETWORK").arg(project.installed());
     let report = Report::of(unset.envs([key]));
     assert_eq!(report.with("pass"), documented(), "{}", report.0);
+    assert_eq!(report.0["runner"]["version"], env!("CARGO_PKG_VERSION"));
+    assert_eq!(report.0["engine"]["kernel"], report.0["runner"]["kernel"]);
 
     let private = r#"mount -t tmpfs -o mode=777 tmpfs "$XDG_STATE_HOME""#;
     let report = Report::of(after_mounting(&project, private).env("RINGWALL_NETWORK", "lost"));
     assert_eq!(report.with("fail"), ["network", "mounts"], "{}", report.0);
     report.names("network", "`lost`", "docker network ls");
-    report.names("mounts", "/state/ringwall/doctor-", "engine's own machine");
+    report.names("mounts", "/state/ringwall/doctor-", "RINGWALL_SHARES=copy");
+    let copying = Report::of(after_mounting(&project, private).envs([COPYING]));
+    assert_eq!((copying.with("fail"), &copying.0["proof"]["ok"]), (vec![], &true.into()));
     assert!(project.containers().is_empty());
     assert_eq!(Report::of(project.program(project.installed())).with("warn"), ["logins"]);
 }

@@ -3,8 +3,9 @@
 use std::fs;
 use std::os::unix::net::UnixListener;
 
-use ringwall_lab::{Agent, Project, Ran, Rig, WallPeer};
+use ringwall_lab::{Agent, Project, Ran, Rig, WallPeer, image};
 use ringwall_protocol::page::Status;
+use rustix::io::Errno;
 
 use super::{INIT, prove, with_status};
 
@@ -19,6 +20,19 @@ fn refused(agent: Agent, checks: &[&str]) -> Ran {
     let failed: Vec<_> = failed.filter_map(|line| line.split(' ').next()).collect();
     assert_eq!((&failed[..], ran.stdout.as_str()), (checks, ""), "{ran}");
     ran.says("nothing was started")
+}
+
+/// Gives an agent whose engine answers one system call itself, with `errno` or with success, and
+/// refuses no other.
+fn answering(rig: &Rig, call: &str, errno: Option<Errno>) -> Agent {
+    let errno = errno.map_or(0, Errno::raw_os_error);
+    let path = rig.cell.path(format!("{call}.json"));
+    let profile = serde_json::json!({
+        "defaultAction": "SCMP_ACT_ALLOW",
+        "syscalls": [{ "names": [call], "action": "SCMP_ACT_ERRNO", "errnoRet": errno }],
+    });
+    fs::write(&path, profile.to_string()).unwrap();
+    rig.agent().with(format!("--security-opt=seccomp={}", path.display()))
 }
 
 #[test]
@@ -67,6 +81,45 @@ fn root_is_refused() {
 }
 
 #[test]
+fn the_machines_own_root_is_refused_under_any_other_number() {
+    let rig = Rig::start("");
+    // This profile would let init make the user namespace.
+    let agent = answering(&rig, "acct", Some(Errno::PERM)).with("--env=RINGWALL_USER=4321:4321");
+    prove(&agent);
+    let as_root = agent.without("--user").with("--cap-add=SETFCAP");
+    let ran = as_root.init(&["run", "--", INIT, "--version"]).run().never_says("ringwall-init 0");
+    ran.code(125).says("its root is the machine's root");
+}
+
+#[test]
+fn a_process_that_cannot_signal_its_child_is_refused() {
+    let rig = Rig::start("");
+    prove(&answering(&rig, "acct", Some(Errno::PERM)));
+    refused(answering(&rig, "kill", Some(Errno::ACCESS)), &["process"])
+        .says("cannot signal its own child");
+}
+
+/// A call that is answered with success and never made stands in for a file system that ignores the rule.
+#[test]
+fn a_folder_on_which_landlock_grants_nothing_is_refused_unless_the_policy_goes_without() {
+    let rig = Rig::start("");
+    let agent = answering(&rig, "landlock_add_rule", None).image(image::base());
+    let ran = refused(agent.clone(), &["landlock"]);
+    ran.says("not usable on /workspace").says(r#"`landlock = "optional"`"#);
+
+    rig.cell.set_policy("sandbox.landlock = 'optional'");
+    agent.sh("touch /workspace/made").run().code(0).says("not usable on /workspace");
+    assert!(rig.cell.path("work/made").exists());
+    // Where Landlock works, the same policy still has it.
+    rig.agent()
+        .image(image::base())
+        .sh("echo > /dev/random")
+        .run()
+        .fails()
+        .says("Permission denied");
+}
+
+#[test]
 fn an_added_capability_is_refused() {
     let rig = Rig::start("");
     refused(rig.agent().with("--cap-add=NET_RAW"), &["process"]).says("CAP_NET_RAW");
@@ -81,13 +134,7 @@ fn a_writable_root_is_refused() {
 #[test]
 fn no_landlock_is_refused_unless_the_policy_makes_it_optional() {
     let rig = Rig::start("");
-    let profile = rig.cell.path("no-landlock.json");
-    let hidden = serde_json::json!({
-        "defaultAction": "SCMP_ACT_ALLOW",
-        "syscalls": [{ "names": ["landlock_create_ruleset"], "action": "SCMP_ACT_ERRNO" }],
-    });
-    fs::write(&profile, hidden.to_string()).unwrap();
-    let agent = rig.agent().with(format!("--security-opt=seccomp={}", profile.display()));
+    let agent = answering(&rig, "landlock_create_ruleset", Some(Errno::PERM));
     refused(agent.clone(), &["landlock"]).says("Landlock is not available");
 
     rig.cell.set_policy("sandbox.landlock = 'optional'");

@@ -193,6 +193,12 @@ impl Transfers {
         Ok(())
     }
 
+    /// Does the same, but only if the copy outlasts the sandbox.
+    pub(crate) async fn send_if_kept(&self, path: &Path) -> Result<()> {
+        let is_kept = self.holders(path).await.iter().any(|(sent, _)| sent.is_kept);
+        if is_kept { self.send(path).await } else { Ok(()) }
+    }
+
     /// Fetches what a running sandbox has changed at `path`, if it can write there.
     pub(crate) async fn fetch(&self, path: &Path) -> Result<()> {
         for (sent, below) in self.holders(path).await {

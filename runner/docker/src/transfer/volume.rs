@@ -11,13 +11,15 @@ use ringwall_base::sha256;
 use ringwall_base::state::{make_private_folder, random_id};
 use ringwall_base::user::User;
 use ringwall_ferry::{Ferry, NearFolder};
-use ringwall_sandbox::engine::{Access, Labels, Limits, Stdio, utf8};
+use ringwall_sandbox::engine::{Access, Fault, Labels, Limits, Stdio, utf8};
 use ringwall_sandbox::paths::{INIT, PROXY};
 use rustix::process::geteuid;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::io::SyncIoBridge;
 
-use crate::client::{Client, Container, ContainerId, Mount, Network, cut, into_pipe, strings};
+use crate::client::{
+    Client, Container, ContainerId, Mount, Network, cut, fault_of, into_pipe, strings,
+};
 use crate::labels;
 
 /// A new volume gets the mode of the image's folder at its place, and anyone may write this one.
@@ -158,7 +160,13 @@ impl FarVolume {
         loop {
             let Running { id, mut ferry } = match idle.take() {
                 Some(running) => running,
-                None => self.start().await?,
+                None => match self.start().await {
+                    Err(error) if tries < TRIES && fault_of(&error) == Some(Fault::Cut) => {
+                        tries += 1;
+                        continue;
+                    }
+                    started => started?,
+                },
             };
             let work = work.clone();
             let (done, ferry) =

@@ -99,4 +99,7 @@ fn a_checkout_that_ignores_case_is_refused() {
         .says("--branch");
     on_disk("ignore_case,", &["init"]).code(0).says("Compose cannot start").says(refusal);
     on_disk("", &["init"]).code(0).never_says(refusal);
+
+    project.write_policy("sandbox.covers = 'optional'");
+    on_disk("ignore_case,", &["init", "--yes"]).code(0).says(refusal).never_says("cannot start");
 }
