@@ -52,12 +52,16 @@ fn answer(volume: &Path, wire: &mut Wire) -> io::Result<()> {
         Tag::Give => {
             wire.expect_end()?;
             let mut ledger = ledger::read(&ledger_path)?;
-            let before = ledger.clone();
-            send::changes(&mut Tree::at(&top)?, argument, &mut ledger, wire)?;
+            let mut has_changes = false;
+            let store = |ledger: &_| {
+                has_changes = true;
+                ledger::write(&ledger_path, ledger)
+            };
+            send::changes(&mut Tree::at(&top)?, argument, &mut ledger, store, wire)?;
             wire.end()?;
             // The changes count as having crossed only once the runner has applied them.
             wire.expect_end()?;
-            if ledger != before {
+            if has_changes {
                 ledger::write(&ledger_path, &ledger)?;
             }
         }

@@ -1,7 +1,7 @@
 //! The wire. A frame is a tag, a length and that many bytes. A message is any frames and then
 //! [`Tag::End`], which holds the hash of them all.
 
-use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 
 use ring::digest::{Context, SHA256};
 
@@ -34,7 +34,9 @@ const TAGS: [Tag; 12] = {
 
 pub(crate) struct Wire {
     input: BufReader<Box<dyn Read + Send>>,
-    output: BufWriter<Box<dyn Write + Send>>,
+    output: Box<dyn Write + Send>,
+    /// A `BufWriter` would write when it is dropped, which may be on a thread that must not block.
+    unsent: Vec<u8>,
     received: Context,
     sent: Context,
 }
@@ -46,7 +48,8 @@ impl Wire {
     ) -> Wire {
         Wire {
             input: BufReader::with_capacity(MAX_BYTES, Box::new(input)),
-            output: BufWriter::with_capacity(MAX_BYTES, Box::new(output)),
+            output: Box::new(output),
+            unsent: Vec::new(),
             received: Context::new(&SHA256),
             sent: Context::new(&SHA256),
         }
@@ -56,16 +59,22 @@ impl Wire {
         let length = parts.iter().map(|part| part.len() as u32).sum::<u32>();
         for part in [&[tag as u8][..], &length.to_be_bytes()].iter().chain(parts) {
             self.sent.update(part);
-            self.output.write_all(part).map_err(cut)?;
+            self.unsent.extend_from_slice(part);
         }
-        Ok(())
+        if self.unsent.len() < MAX_BYTES { Ok(()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let written = self.output.write_all(&self.unsent).and_then(|()| self.output.flush());
+        self.unsent.clear();
+        written.map_err(cut)
     }
 
     pub(crate) fn end(&mut self) -> io::Result<()> {
         let hash = self.sent.clone().finish();
         self.send(Tag::End, &[hash.as_ref()])?;
         self.sent = Context::new(&SHA256);
-        self.output.flush().map_err(cut)
+        self.flush()
     }
 
     /// Gives the next frame of a message, or `None` once the message has ended whole.

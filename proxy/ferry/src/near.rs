@@ -36,12 +36,12 @@ impl Ferry {
         let _alone = folder.lock()?;
         let mut ledger = ledger::read(&folder.ledger)?;
         self.ask(Tag::Take, folder, &[])?;
-        send::changes(
-            &mut Tree::at(&folder.path)?,
-            only.as_os_str().as_bytes(),
-            &mut ledger,
-            &mut self.0,
-        )?;
+        // A first crossing that is cut counts as none.
+        let store = |ledger: &_| {
+            if folder.has_crossed() { ledger::write(&folder.ledger, ledger) } else { Ok(()) }
+        };
+        let only = only.as_os_str().as_bytes();
+        send::changes(&mut Tree::at(&folder.path)?, only, &mut ledger, store, &mut self.0)?;
         self.0.end()?;
         self.0.expect_end()?;
         ledger::write(&folder.ledger, &ledger)

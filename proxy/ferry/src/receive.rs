@@ -3,6 +3,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -15,10 +16,7 @@ use rustix::io::Errno;
 
 use crate::frame::{Tag, Wire, garbled};
 use crate::ledger::{Ledger, Stamp};
-use crate::tree::{SAFE, Tree, has_gone, open};
-
-/// A file or link has this name until it is whole. Only one ferry at a time writes a tree.
-const DRAFT: &str = ".ringwall-crossing";
+use crate::tree::{DRAFT, SAFE, Tree, has_gone, open};
 
 /// Only this many paths that are left behind are named.
 const MAX_NAMED: usize = 10;
@@ -77,7 +75,7 @@ impl Receiver<'_> {
 
     fn remove(&mut self, path: &[u8]) -> io::Result<()> {
         self.ledger.remove(path);
-        let removed = self.tree.locate(path).and_then(|(folder, name)| {
+        let removed = self.tree.locate_to_write(path).and_then(|(folder, name)| {
             let flags = match kind_of(folder, name)? {
                 _ if path.is_empty() => return Ok(()),
                 FileType::Directory => AtFlags::REMOVEDIR,
@@ -93,7 +91,7 @@ impl Receiver<'_> {
     }
 
     fn folder(&mut self, path: &[u8], details: &[u8]) -> io::Result<()> {
-        let (folder, name) = self.tree.locate(path)?;
+        let (folder, name) = self.tree.locate_to_write(path)?;
         let kind = kind_of(folder, name).ok();
         if kind != Some(FileType::Directory) {
             kind.map(|_| unlinkat(folder, name, AtFlags::empty())).transpose()?;
@@ -104,42 +102,57 @@ impl Receiver<'_> {
     }
 
     fn link(&mut self, path: &[u8], target: &[u8]) -> io::Result<()> {
-        let (folder, name) = self.tree.locate(path)?;
-        let _ = unlinkat(folder, DRAFT, AtFlags::empty());
-        symlinkat(OsStr::from_bytes(target), folder, DRAFT)?;
-        put_in_place(folder, name)?;
+        let (folder, name) = self.tree.locate_to_write(path)?;
+        let draft = draft_name();
+        symlinkat(OsStr::from_bytes(target), folder, &draft)?;
+        renameat(folder, &draft, folder, name)
+            .inspect_err(|_| _ = unlinkat(folder, &draft, AtFlags::empty()))?;
         self.note(path)
     }
 
     /// The outer error is the wire's, and the inner one the tree's.
     fn file(&mut self, path: &[u8], details: &[u8], wire: &mut Wire) -> io::Result<io::Result<()>> {
-        let mut draft = self.tree.locate(path).and_then(|(folder, _)| {
-            let _ = unlinkat(folder, DRAFT, AtFlags::empty());
+        let draft = draft_name();
+        let mut file = self.tree.locate_to_write(path).and_then(|(folder, _)| {
             let flags = SAFE | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-            Ok(File::from(openat(folder, DRAFT, flags, Mode::RUSR | Mode::WUSR)?))
+            Ok(File::from(openat(folder, &draft, flags, Mode::RUSR | Mode::WUSR)?))
         });
-        loop {
-            match wire.next()? {
-                Some((Tag::Data, bytes)) => {
-                    draft = draft.and_then(|mut file| file.write_all(&bytes).map(|()| file));
+        let arrived = loop {
+            match wire.next() {
+                Ok(Some((Tag::Data, bytes))) => {
+                    file = file.and_then(|mut file| file.write_all(&bytes).map(|()| file));
                 }
-                Some((Tag::Close, _)) => break,
-                _ => return Err(garbled()),
+                Ok(Some((Tag::Close, _))) => break Ok(file),
+                other => break other.and(Err(garbled())),
             }
+        };
+        let placed = arrived.map(|file| self.put_in_place(&file?, &draft, path, details));
+        if !matches!(placed, Ok(Ok(())))
+            && let Ok((folder, _)) = self.tree.locate(path)
+        {
+            let _ = unlinkat(folder, &draft, AtFlags::empty());
         }
-        Ok(draft.and_then(|file| {
-            let (mode, time) = decode(details);
-            fchmod(&file, mode | Mode::RUSR)?;
-            futimens(&file, &Timestamps { last_access: time, last_modification: time })?;
-            let (folder, name) = self.tree.locate(path)?;
-            put_in_place(folder, name)?;
-            self.note(path)
-        }))
+        placed
+    }
+
+    fn put_in_place(
+        &mut self,
+        file: &File,
+        draft: &str,
+        path: &[u8],
+        details: &[u8],
+    ) -> io::Result<()> {
+        let (mode, time) = decode(details);
+        fchmod(file, mode | Mode::RUSR)?;
+        futimens(file, &Timestamps { last_access: time, last_modification: time })?;
+        let (folder, name) = self.tree.locate(path)?;
+        renameat(folder, draft, folder, name)?;
+        self.note(path)
     }
 
     /// Gives what was made to its owner, and notes it, so that it is not sent back.
     fn note(&mut self, path: &[u8]) -> io::Result<()> {
-        let (folder, name) = self.tree.locate(path)?;
+        let (folder, name) = self.tree.locate_to_write(path)?;
         if let Some((uid, gid)) = self.owner {
             let (uid, gid) = (Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
             chownat(folder, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW)?;
@@ -159,9 +172,9 @@ impl LeftBehind {
     }
 }
 
-fn put_in_place(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
-    let renamed = renameat(folder, DRAFT, folder, name);
-    Ok(renamed.inspect_err(|_| _ = unlinkat(folder, DRAFT, AtFlags::empty()))?)
+/// Gives a name that an agent cannot have taken.
+fn draft_name() -> String {
+    format!("{DRAFT}{:x}", RandomState::new().hash_one(()))
 }
 
 fn kind_of(folder: &OwnedFd, name: &OsStr) -> io::Result<FileType> {

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -202,6 +202,41 @@ fn an_answer_that_is_cut_or_altered_is_an_error_and_leaves_no_half_file() {
 }
 
 #[test]
+fn a_file_that_arrived_in_a_cut_crossing_goes_again_when_it_is_deleted() {
+    let sides = Sides::new();
+    sides.send(ALL);
+    write(sides.far.join("index.lock"), "");
+    let ((far_input, output), (input, far_output)) = (io::pipe().unwrap(), io::pipe().unwrap());
+    // The far side hears the request, which is two frames, and never the confirmation.
+    let request = far_input.take((5 + "far\0".len() + 5 + 32) as u64);
+    let volume = sides.far.parent().unwrap().to_owned();
+    thread::spawn(move || serve(&volume, request, far_output));
+    Ferry::new(input, output).fetch(&sides.near, ALL.as_ref()).unwrap_err();
+    assert!(sides.near.path.join("index.lock").exists());
+
+    fs::remove_file(sides.far.join("index.lock")).unwrap();
+    sides.fetch(ALL);
+    assert!(contents(&sides.near.path).is_empty());
+}
+
+#[test]
+fn a_change_arrives_whatever_the_other_side_has_made_of_its_folder() {
+    let sides = Sides::new();
+    write(sides.near.path.join("settings/login"), "old");
+    sides.send(ALL);
+    fs::remove_dir_all(sides.far.join("settings")).unwrap();
+    symlink("elsewhere", sides.far.join("settings")).unwrap();
+    write(sides.near.path.join("settings/login"), "newer");
+    sides.send(ALL);
+    assert_eq!(fs::read(sides.far.join("settings/login")).unwrap(), b"newer");
+
+    fs::set_permissions(sides.far.join("settings"), PermissionsExt::from_mode(0o500)).unwrap();
+    fs::remove_file(sides.near.path.join("settings/login")).unwrap();
+    sides.send("settings/login");
+    assert_eq!(contents(&sides.far).into_values().collect::<Vec<_>>(), ["40700 None"]);
+}
+
+#[test]
 fn what_cannot_cross_is_named_and_the_rest_still_crosses() {
     let sides = Sides::new();
     sides.send(ALL);
@@ -215,7 +250,10 @@ fn what_cannot_cross_is_named_and_the_rest_still_crosses() {
         .unwrap();
 
     let reasons: Vec<_> = sides.fetch(ALL).first.into_iter().map(|(_, reason)| reason).collect();
-    assert_eq!(reasons, ["its path is too long", "it is mostly holes"]);
+    assert_eq!(
+        reasons,
+        ["its path is too long", "it is mostly holes, or one of too many hard links"]
+    );
     assert_eq!(fs::read(sides.near.path.join("plain")).unwrap(), b"text\n");
 }
 

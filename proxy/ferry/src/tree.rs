@@ -6,11 +6,14 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, chmodat, openat, statat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat, chmodat, fchmod, fstat, openat, statat};
 use rustix::io::Errno;
 
 /// A longer path is left behind, since hardly any program could open it.
 pub(crate) const MAX_PATH_BYTES: usize = 4096;
+
+/// A file or link has a name that starts with this until it is whole. No such name crosses.
+pub(crate) const DRAFT: &str = ".ringwall-crossing-";
 
 pub(crate) const SAFE: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
@@ -53,20 +56,53 @@ impl Tree {
         };
         Ok((&self.last.insert(last).1, OsStr::from_bytes(name)))
     }
+
+    /// Does the same, and lets the owner change that folder.
+    pub(crate) fn locate_to_write<'a>(
+        &'a mut self,
+        path: &'a [u8],
+    ) -> io::Result<(&'a OwnedFd, &'a OsStr)> {
+        let (folder, name) = self.locate(path)?;
+        let mode = mode_of(&fstat(folder)?);
+        if !path.is_empty() && !mode.contains(Mode::RWXU) {
+            fchmod(folder, mode | Mode::RWXU)?;
+        }
+        Ok((folder, name))
+    }
 }
 
 /// Opens a file or folder for reading. If its mode keeps its owner out, that is changed first.
 pub(crate) fn open(folder: &OwnedFd, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
     let needed =
         if flags.contains(OFlags::DIRECTORY) { Mode::RUSR | Mode::XUSR } else { Mode::RUSR };
-    let found = statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
-    let mode = Mode::from_raw_mode(found.st_mode);
-    // Only the far side can be raced. A link that is swapped in there leads to a file of the same
-    // volume at worst, which gains its own owner's right to read and is not opened.
-    if !mode.contains(needed) && FileType::from_raw_mode(found.st_mode) != FileType::Symlink {
-        chmodat(folder, name, mode | needed, AtFlags::empty())?;
+    if !mode_of(&statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?).contains(needed) {
+        add_to_mode(folder, name, needed)?;
     }
     Ok(openat(folder, name, flags | SAFE, Mode::empty())?)
+}
+
+/// Linux has no way to change a mode by name that follows no link, so the file is pinned first.
+#[cfg(target_os = "linux")]
+fn add_to_mode(folder: &OwnedFd, name: &OsStr, added: Mode) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+
+    let pinned = openat(folder, name, OFlags::PATH | SAFE, Mode::empty())?;
+    let found = fstat(&pinned)?;
+    if rustix::fs::FileType::from_raw_mode(found.st_mode).is_symlink() {
+        return Err(Errno::LOOP.into());
+    }
+    let path = format!("/proc/self/fd/{}", pinned.as_raw_fd());
+    Ok(chmodat(CWD, path, mode_of(&found) | added, AtFlags::empty())?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn add_to_mode(folder: &OwnedFd, name: &OsStr, added: Mode) -> io::Result<()> {
+    let mode = mode_of(&statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?);
+    Ok(chmodat(folder, name, mode | added, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+fn mode_of(found: &Stat) -> Mode {
+    Mode::from_raw_mode(found.st_mode)
 }
 
 /// Tells whether an error says that a path is no longer what it was, or no longer there.

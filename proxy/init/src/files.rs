@@ -1,14 +1,24 @@
 //! Says where the agent may write, and holds it to that with Landlock wherever Landlock works.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::{env, process, thread};
+use std::time::Duration;
+use std::{env, io, process, slice, thread};
 
 use anyhow::anyhow;
 use ringwall_confine::{Files, Landlock};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, fstat, openat, unlinkat};
 use rustix::io::Errno;
+
+/// A folder is tried through one descriptor, so that it is the same folder each time.
+const PIN: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+/// The kernel's clock for files moves in steps that are shorter than this.
+const CLOCK_STEP: Duration = Duration::from_millis(25);
+
+/// A folder that changes during each of this many trials keeps Landlock.
+const TRIES: u32 = 4;
 
 pub(crate) const WORKSPACE: &str = "/workspace";
 const DEFAULT_HOME: &str = "/home/agent";
@@ -56,8 +66,12 @@ pub(crate) enum NoLandlock {
 pub(crate) fn limit(optional: bool) -> anyhow::Result<FileLimits> {
     let write = WRITABLE.map(PathBuf::from).into_iter().chain(own_folders()).collect();
     let files = Files { read: vec!["/".into()], write };
-    let (landlock, refused) = rehearse(&files)?;
-    let refused = refused.into_iter().find(|folder| try_folder(folder).is_ok());
+    let pin = |path: PathBuf| Some((rustix::fs::open(&path, PIN, Mode::empty()).ok()?, path));
+    let (folders, paths): (Vec<_>, Vec<_>) = own_folders().into_iter().filter_map(pin).unzip();
+    let (landlock, refused) = rehearse(&files, &folders)?;
+    let is_confirmed =
+        |&index: &usize| (0..TRIES).any(|_| only_landlock_refuses(&files, &folders[index]));
+    let refused = refused.into_iter().find(is_confirmed).map(|index| paths[index].clone());
     if let Some(obstacle) = obstacle(landlock, refused, optional) {
         return Ok(FileLimits::None(obstacle));
     }
@@ -76,33 +90,43 @@ fn obstacle(landlock: Landlock, refused: Option<PathBuf>, optional: bool) -> Opt
     }
 }
 
-/// Applies `files` to a thread of its own, since Landlock cannot be undone. Also gives those of the
-/// agent's folders that this thread was refused.
-fn rehearse(files: &Files) -> anyhow::Result<(Landlock, Vec<PathBuf>)> {
-    let is_refused = |folder: &PathBuf| {
-        try_folder(folder).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
-    };
+/// Applies `files` to a thread of its own, since Landlock cannot be undone. Also gives the index of each
+/// of `folders` that this thread was refused.
+fn rehearse(files: &Files, folders: &[OwnedFd]) -> anyhow::Result<(Landlock, Vec<usize>)> {
+    let is_refused = |&index: &usize| try_folder(&folders[index]) == Err(Errno::ACCESS);
     thread::scope(|scope| {
         let rehearsal = thread::Builder::new().spawn_scoped(scope, || {
-            Ok((files.enforce()?, own_folders().into_iter().filter(is_refused).collect()))
+            Ok((files.enforce()?, (0..folders.len()).filter(is_refused).collect()))
         })?;
         rehearsal.join().map_err(|_| anyhow!("the trial of Landlock ended early"))?
     })
 }
 
+/// Tells Landlock's refusal from that of a folder's mode, which a running agent can change at any moment.
+/// Each such change moves the folder's time, once the clock has taken a step.
+fn only_landlock_refuses(files: &Files, folder: &OwnedFd) -> bool {
+    let changed = || fstat(folder).map(|found| (found.st_ctime, found.st_ctime_nsec));
+    let before = changed();
+    thread::sleep(CLOCK_STEP);
+    let is_refused =
+        rehearse(files, slice::from_ref(folder)).is_ok_and(|(_, refused)| !refused.is_empty());
+    let mode_allows =
+        fstat(folder).is_ok_and(|found| Mode::from_raw_mode(found.st_mode).contains(Mode::RWXU));
+    is_refused && mode_allows && before.is_ok() && changed() == before && try_folder(folder).is_ok()
+}
+
 /// Opens a folder, and makes a file in it unless its mount is read-only. The file has a name for a
 /// moment only where the file system makes none without.
-fn try_folder(folder: &Path) -> io::Result<()> {
-    fs::read_dir(folder)?;
-    match rustix::fs::open(folder, OFlags::TMPFILE | OFlags::WRONLY, Mode::WUSR) {
+fn try_folder(folder: &OwnedFd) -> rustix::io::Result<()> {
+    openat(folder, ".", OFlags::DIRECTORY, Mode::empty())?;
+    match openat(folder, ".", OFlags::TMPFILE | OFlags::WRONLY, Mode::WUSR) {
         Err(Errno::ROFS) => Ok(()),
         Err(Errno::OPNOTSUPP) => {
-            let path = folder.join(format!(".ringwall-trial-{}", process::id()));
-            // A refused try may have made the file, and been refused its removal too.
-            let _ = fs::remove_file(&path);
-            File::create_new(&path).and_then(|_| fs::remove_file(&path))
+            let name = format!(".ringwall-trial-{}", process::id());
+            openat(folder, &name, OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, Mode::WUSR)?;
+            unlinkat(folder, &name, AtFlags::empty())
         }
-        made => Ok(made.map(drop)?),
+        made => made.map(drop),
     }
 }
 

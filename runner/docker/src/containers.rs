@@ -189,7 +189,7 @@ fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Conta
         names: NameResolution {
             servers: resolvers.map(|server| server.ip()).collect(),
             // The proxy closes the address that it finds under this name.
-            names_host: appliance.platform.is_elsewhere
+            names_host: appliance.platform.is_virtual()
                 && appliance.platform.product == Product::Docker,
             ..NameResolution::default()
         },

@@ -11,8 +11,8 @@ use ringwall_sandbox::audit::AuditReader;
 use tokio::time::{sleep, timeout};
 
 use crate::client::{Client, ContainerId, ListedContainer};
-use crate::find::{PROXY_GRACE, finish_transfers};
-use crate::labels;
+use crate::find::PROXY_GRACE;
+use crate::{labels, transfer};
 
 /// The proxy's last record is waited for at every end, so it is looked for often.
 const LOG_POLL: Duration = Duration::from_millis(2);
@@ -35,7 +35,7 @@ pub(crate) async fn end(client: &Client, project: &Project, folder: &SandboxFold
         }
     });
     join_all(ends).await.into_iter().collect::<Result<()>>()?;
-    finish_transfers(client, folder).await
+    transfer::finish(client, &transfer::volume_name(project, folder.id())).await
 }
 
 /// Says whether the proxy stopped in good order. Its last record shows that well before the engine

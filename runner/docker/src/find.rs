@@ -1,20 +1,18 @@
 //! Finds and removes sandboxes by the labels on their containers and volumes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::{join_all, try_join_all};
 use ringwall_base::project::Project;
-use ringwall_base::state::{ProjectState, SandboxFolder};
 use ringwall_sandbox::engine::{Found, Stdio};
 
 use crate::client::{Client, ListedContainer};
 use crate::instance::{ContainerIds, DockerInstance};
 use crate::labels;
-use crate::transfer::{FILES, Transfers};
+use crate::transfer::{self, Transfers};
 
 /// The proxy needs a moment to write out its last records.
 pub(crate) const PROXY_GRACE: Duration = Duration::from_secs(10);
@@ -41,7 +39,7 @@ pub(crate) async fn running(client: &Client, project: &Project) -> Result<Vec<Fo
             agent: agent.id.clone(),
         };
         let folder = project.state().existing_sandbox(id)?;
-        Some(Transfers::of(client, &folder).map(|transfers| {
+        Some(Transfers::of(client, project, id).map(|transfers| {
             let instance =
                 DockerInstance::new(client, project, &folder, parts, Stdio::Logged, transfers);
             Found { id: id.to_owned(), labels: agent.labels.clone(), instance: Arc::new(instance) }
@@ -65,9 +63,9 @@ pub(crate) async fn busy_projects(client: &Client) -> Result<BTreeSet<String>> {
 
 pub(crate) async fn remove(client: &Client, project: &Project, sandbox: &str) -> Result<()> {
     let ours = [(labels::PROJECT, project.key()), (labels::SANDBOX, sandbox)];
-    let folder = project.state().existing_sandbox(sandbox);
+    let copies = transfer::volume_name(project, sandbox);
     let mut tries = 1;
-    while let Err(error) = remove_listed(client, &ours, folder.as_ref()).await {
+    while let Err(error) = remove_listed(client, &ours, &copies).await {
         if tries == REMOVAL_TRIES {
             return Err(error);
         }
@@ -77,62 +75,12 @@ pub(crate) async fn remove(client: &Client, project: &Project, sandbox: &str) ->
     Ok(())
 }
 
-async fn remove_listed(
-    client: &Client,
-    ours: &[(&str, &str)],
-    folder: Option<&SandboxFolder>,
-) -> Result<()> {
+async fn remove_listed(client: &Client, ours: &[(&str, &str)], copies: &str) -> Result<()> {
     let (containers, volumes) = tokio::try_join!(client.containers(ours), client.volumes(ours))?;
     let removals = containers.iter().map(|container| remove_container(client, container));
     join_all(removals).await.into_iter().collect::<Result<()>>()?;
-    if let Some(folder) = folder {
-        finish_transfers(client, folder).await?;
-    }
+    transfer::finish(client, copies).await?;
     try_join_all(volumes.iter().map(|(name, _)| client.remove_volume(name))).await.map(drop)
-}
-
-/// Fetches what a sandbox wrote, if its files were copied to the engine. None of its code may still run.
-pub(crate) async fn finish_transfers(client: &Client, folder: &SandboxFolder) -> Result<()> {
-    if !Transfers::exist(folder) {
-        return Ok(());
-    }
-    // Another runner may be doing the same, and its folders may be in new use once it has done so.
-    let lock = File::create(folder.path().join("transfers.lock"))?;
-    let _alone = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
-    let Some(transfers) = Transfers::of(client, folder)? else { return Ok(()) };
-    transfers.fetch_all().await?;
-    transfers.close().await?;
-    // Compose may start the same sandbox again.
-    if folder.is_compose() { Ok(()) } else { Transfers::forget(folder) }
-}
-
-/// Finds the sandboxes whose copied files have all of `wanted` as labels.
-pub(crate) async fn transfers_labelled(
-    client: &Client,
-    wanted: &[(&str, &str)],
-) -> Result<Vec<(SandboxFolder, Arc<Transfers>)>> {
-    let mut found = Vec::new();
-    for (_, labels) in client.volumes(&[wanted, &[(labels::PART, FILES)]].concat()).await? {
-        let Some((project, id)) = labels.get(labels::PROJECT).zip(labels.get(labels::SANDBOX))
-        else {
-            continue;
-        };
-        if let Some(folder) = ProjectState::of(project)?.existing_sandbox(id) {
-            found.extend(Transfers::of(client, &folder)?.map(|transfers| (folder, transfers)));
-        }
-    }
-    Ok(found)
-}
-
-/// Removes the copies that were made for offline containers with this label, whose runner was killed.
-pub(crate) async fn remove_offline_copies(client: &Client, label: (&str, &str)) -> Result<()> {
-    for (name, labels) in client.volumes(&[label, (labels::PART, FILES)]).await? {
-        if !labels.contains_key(labels::SANDBOX) {
-            // The engine refuses while a live runner's ferry has the volume.
-            let _ = client.remove_volume(&name).await;
-        }
-    }
-    Ok(())
 }
 
 async fn remove_container(client: &Client, container: &ListedContainer) -> Result<()> {

@@ -43,7 +43,7 @@ use self::containers::Containers;
 use self::image::Builder;
 use self::offline::OfflineContainer;
 pub use self::platform::{Platform, Product, seccomp_profile};
-use self::transfer::Transfers;
+use self::transfer::{Manifest, Transfers};
 
 /// The engine that this user has. It is first contacted when it is first needed.
 #[derive(Debug, Default)]
@@ -82,14 +82,16 @@ impl Docker {
         let support_files = self.support_files(project, *user, &description.image).await?;
         let appliance = self.appliance().await?;
         let mut containers = Containers::of(description, &appliance, &support_files);
+        let volume = transfer::volume_name(project, folder.id());
         if appliance.platform.copies_shares {
-            let (client, name) = (self.client().await?, containers.name_of(transfer::FILES));
-            let (key, labels) = (project.key(), &description.labels);
+            let copied = description.shares.iter().filter(|share| share.may_be_copied);
+            let copied = copied.map(|share| share.source.clone()).collect();
+            let (client, labels) = (self.client().await?, description.labels.clone());
             containers.transfers =
-                Some(Transfers::begin(client, key, folder.path(), name, labels, &appliance.image)?);
-        } else {
+                Some(Transfers::begin(client, &appliance, volume, labels, copied)?);
+        } else if folder.is_compose() {
             // An earlier Compose file may have been written for another engine.
-            Transfers::forget(folder)?;
+            Manifest::forget(&volume)?;
         }
         containers.agent.mounts.extend(cell_names::write(&containers.wall.names, folder)?);
         Ok(containers)
@@ -170,7 +172,7 @@ impl Engine for Docker {
         let (appliance, project) = (self.appliance().await?, description.project.clone());
         let mut offline = OfflineContainer::new(self.client().await?, description, &init);
         if appliance.platform.copies_shares {
-            offline.copy_shares(&project, &appliance.image).await?;
+            offline.copy_shares(&project, &appliance).await?;
         }
         Ok(Box::new(offline))
     }
@@ -208,24 +210,20 @@ impl Engine for Docker {
             !(has_ended || *running && only_reads)
         });
         try_join_all(containers.iter().map(|container| client.remove(&container.id))).await?;
-        for (folder, _) in find::transfers_labelled(client, &[(label, value)]).await? {
-            find::finish_transfers(client, &folder).await?;
-        }
-        find::remove_offline_copies(client, (label, value)).await
+        transfer::finish_labelled(client, (label, value)).await
     }
 
     async fn clean_up(&self, project: &Project) -> Result<()> {
         let client = self.client().await?;
-        find::remove_offline_copies(client, (labels::PROJECT, project.key())).await?;
+        transfer::remove_offline_copies(client, (labels::PROJECT, project.key())).await?;
         network::remove_if_idle(client, project).await
     }
 
     async fn fetch_unattended_log(&self, project: &Project) -> Result<()> {
-        let Some(folder) = project.state().existing_sandbox(COMPOSE).filter(Transfers::exist)
-        else {
+        let Some(manifest) = Manifest::read(&transfer::volume_name(project, COMPOSE))? else {
             return Ok(());
         };
-        let Some(transfers) = Transfers::of(self.client().await?, &folder)? else { return Ok(()) };
+        let transfers = Transfers::new(self.client().await?, manifest, Vec::new())?;
         transfers.fetch_log().await.and(transfers.close().await)
     }
 

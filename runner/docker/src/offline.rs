@@ -12,13 +12,12 @@ use ringwall_sandbox::engine::{
     Access, Chunk, Command, Fault, Finished, Offline, OfflineDescription, Process, Stdio, Streams,
 };
 use ringwall_sandbox::paths::INIT;
-use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use crate::client::{self, Client, Container, ContainerId, Mount, Network, strings};
 use crate::resumable::Resumable;
-use crate::transfer::Transfers;
-use crate::{find, labels};
+use crate::transfer::{Manifest, Transfers};
+use crate::{Appliance, labels};
 
 /// A command is run this often in all, if the connection to the engine is cut each time.
 const TRIES: u32 = 3;
@@ -32,8 +31,8 @@ pub(crate) struct OfflineContainer {
     name_prefix: String,
     container: Container,
     can_write: bool,
-    /// If the shares were copied to the engine, these are the transfers and their temporary folder.
-    copies: Option<(Arc<Transfers>, TempDir)>,
+    /// These are present if the shares were copied to the engine.
+    copies: Option<Arc<Transfers>>,
     /// The container is started for the first command, and again after a cut connection.
     started: Mutex<Option<Started>>,
 }
@@ -78,10 +77,17 @@ impl OfflineContainer {
         }
     }
 
-    /// Copies the shares to the engine, with a ferry of the appliance's `image`. A sandbox that still
-    /// runs on one of them has newer files than this machine, so those are fetched first.
-    pub(crate) async fn copy_shares(&mut self, project: &Project, image: &str) -> Result<()> {
-        for (_, running) in find::transfers_labelled(&self.client, &self.shared_labels()).await? {
+    /// Copies the shares to the engine. A sandbox that still runs on one of them has newer files than
+    /// this machine, so those are fetched first.
+    pub(crate) async fn copy_shares(
+        &mut self,
+        project: &Project,
+        appliance: &Appliance,
+    ) -> Result<()> {
+        let mut others = Manifest::labelled(&self.shared_labels())?;
+        others.retain(|other| other.labels.contains_key(labels::SANDBOX));
+        for other in others {
+            let running = Transfers::new(&self.client, other, Vec::new())?;
             for mount in &self.container.mounts {
                 if let Mount::Bind { source, .. } = mount {
                     running.fetch(source).await?;
@@ -89,14 +95,11 @@ impl OfflineContainer {
             }
             running.close().await?;
         }
-        let folder = TempDir::new()?;
         let mut labels = self.container.labels.clone();
         labels.extend(labels::of_project(project));
         let name = format!("{}-{}", self.name_prefix, random_id()?);
-        let transfers =
-            Transfers::begin(&self.client, project.key(), folder.path(), name, &labels, image)?;
-        let (transfers, _) = self.copies.insert((transfers, folder));
-        self.container = transfers.place(&self.container, None).await?;
+        let transfers = Transfers::begin(&self.client, appliance, name, labels, Vec::new())?;
+        self.container = self.copies.insert(transfers).place(&self.container, None).await?;
         Ok(())
     }
 
@@ -163,9 +166,10 @@ impl Offline for OfflineContainer {
         {
             self.client.remove(&id).await?;
         }
-        let Some((transfers, _folder)) = self.copies else { return Ok(()) };
+        let Some(transfers) = self.copies else { return Ok(()) };
         transfers.fetch_all().await?;
         transfers.close().await?;
-        self.client.remove_volume(transfers.own_volume()).await
+        self.client.remove_volume(transfers.own_volume()).await?;
+        Manifest::forget(transfers.own_volume())
     }
 }

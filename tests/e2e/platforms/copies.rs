@@ -106,5 +106,8 @@ fn a_cut_connection_loses_no_file_and_a_lost_volume_is_named() {
         let files = project.volumes().into_iter().filter(|name| name.ends_with("-files"));
         docker(["volume", "rm"]).args(files).run().code == 0
     });
+    // Under another address, the engine that lacks the volume may be another engine.
+    let elsewhere = on_branch(&project, "lost", "true").env("DOCKER_HOST", &engine.address);
+    elsewhere.run().code(125).says("changes are still in the engine at");
     on_branch(&project, "lost", "true").run().code(0).says("is gone, and with it what was new");
 }

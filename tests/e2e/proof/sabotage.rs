@@ -110,13 +110,15 @@ fn a_folder_on_which_landlock_grants_nothing_is_refused_unless_the_policy_goes_w
     rig.cell.set_policy("sandbox.landlock = 'optional'");
     agent.sh("touch /workspace/made").run().code(0).says("not usable on /workspace");
     assert!(rig.cell.path("work/made").exists());
-    // Where Landlock works, the same policy still has it.
-    rig.agent()
-        .image(image::base())
-        .sh("echo > /dev/random")
-        .run()
-        .fails()
-        .says("Permission denied");
+    // Where Landlock works, the same policy still has it, whatever an agent does to its folder's mode.
+    let script = format!(
+        "cd /; python3 -c 'import os, itertools
+for mode in itertools.cycle([0, 0o755]): os.chmod(\"/workspace\", mode)' > /dev/null 2>&1 &
+        for _ in $(seq 15); do {INIT} features | grep -o 'not usable\\|ABI'; done"
+    );
+    let agent = rig.agent().image(image::tools()).detach(&["wait"]);
+    agent.wait_for("the sandbox is ready");
+    assert_eq!(agent.sh(&script).ok(), "ABI\n".repeat(15));
 }
 
 #[test]

@@ -6,6 +6,7 @@
 //!   version                    the version of this layout, which is 1 without the file
 //!   images/ID/                 init and account files, read out of that image
 //!   used-images/KEY/NAME       says when that project last used that image
+//!   transfers/VOLUME/          what has been copied to that volume of an engine, and is not back yet
 //!   portals/PORT               locked while a portal listens there
 //!   projects/KEY/
 //!     root                       the project's path

@@ -77,6 +77,11 @@ impl Platform {
         self.has("rootless")
     }
 
+    /// Under WSL 2, Docker Desktop has the runner's own kernel, and still an address for its host.
+    pub(crate) fn is_virtual(&self) -> bool {
+        self.is_elsewhere || self.system.contains("Docker Desktop")
+    }
+
     /// Gives the command with which Compose reaches this engine.
     pub fn compose_command(&self) -> String {
         let podman_has_it = self.product == Product::Podman && is_at_least(&self.version, [4, 7]);
@@ -121,10 +126,10 @@ impl Platform {
     /// Lists the addresses besides the gateway at which a container may reach the runner's machine.
     pub(crate) fn addresses_of_host(&self) -> Vec<Ipv4Addr> {
         let mut addresses = Vec::new();
-        if self.is_elsewhere || self.is_rootless() {
+        if self.is_virtual() || self.is_rootless() {
             addresses.push(HOST_IN_USER_NETWORKS);
         }
-        if self.is_elsewhere {
+        if self.is_virtual() {
             addresses.extend(HOST_IN_VIRTUAL_MACHINES);
         }
         addresses
@@ -259,6 +264,10 @@ mod tests {
         };
         for address in ["192.168.65.254", "192.168.5.2", "192.168.127.254", "10.0.2.2"] {
             assert!(closed(Platform { is_elsewhere: true, ..Platform::default() }, address));
+            assert!(closed(
+                Platform { system: "Docker Desktop".into(), ..Platform::default() },
+                address
+            ));
             assert!(!closed(Platform::default(), address));
         }
         assert!(closed(platform(Product::Docker, &["rootless"]), "10.0.2.2"));

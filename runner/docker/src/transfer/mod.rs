@@ -8,123 +8,95 @@
 //! to outlast a sandbox is in the project's kept volume: the home and the build folders of work in
 //! place, and all of the sandbox that Compose starts.
 
+mod leftover;
+mod manifest;
 mod volume;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use ringwall_base::state::{
-    BUILT, COMPOSE, IN_PLACE, ProjectState, SandboxFolder, make_private_folder, read_if_present,
-    state_home, write_whole,
-};
+use ringwall_base::error::Failure;
+use ringwall_base::project::Project;
+use ringwall_base::state::{BUILT, COMPOSE, IN_PLACE, ProjectState, state_home};
 use ringwall_base::text::escape;
-use ringwall_base::{removal, ui};
+use ringwall_base::ui;
 use ringwall_ferry::NearFolder;
 use ringwall_sandbox::engine::{Access, Labels};
-use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+pub(crate) use self::leftover::{finish, finish_labelled, remove_offline_copies};
+pub(crate) use self::manifest::Manifest;
+use self::manifest::{Back, Sent};
 use self::volume::FarVolume;
 use crate::client::{Client, Container, Mount};
-use crate::labels;
-
-/// This folder is in a sandbox's own. It has the manifest, and the ledgers of the sandbox's volume.
-const FOLDER: &str = "transfers";
-const MANIFEST: &str = "manifest.json";
-
-/// A sandbox's own volume is labelled as this part.
-pub(crate) const FILES: &str = "files";
-
-/// What has been sent for one sandbox. It is stored, so that any runner can fetch what a killed one left.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Manifest {
-    /// The ferries run this image, and have these labels.
-    image: String,
-    labels: Labels,
-    project: String,
-    volume: String,
-    sent: Vec<Sent>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Sent {
-    source: PathBuf,
-    is_kept: bool,
-    back: Back,
-}
-
-/// Says what comes back of a folder.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Back {
-    Nothing,
-    Changes,
-    Log,
-}
+use crate::{Appliance, labels};
 
 #[derive(Debug)]
 pub(crate) struct Transfers {
-    folder: PathBuf,
     state: ProjectState,
+    /// These are copied too, although they are outside the state folder.
+    further_sources: Vec<PathBuf>,
     manifest: Mutex<Manifest>,
     own: FarVolume,
     kept: FarVolume,
 }
 
+/// Gives the name of a sandbox's own volume.
+pub(crate) fn volume_name(project: &Project, sandbox: &str) -> String {
+    format!("ringwall-{}-{sandbox}-files", project.key())
+}
+
 impl Transfers {
-    /// Begins the transfers of a sandbox, or of an offline container, whose folder is `folder`. Its own
-    /// volume is called `name`.
+    /// Begins the transfers of a sandbox or an offline container, whose own volume is called `volume`.
     pub(crate) fn begin(
         client: &Client,
-        project: &str,
-        folder: &Path,
-        name: String,
-        labels: &Labels,
-        image: &str,
+        appliance: &Appliance,
+        volume: String,
+        labels: Labels,
+        further_sources: Vec<PathBuf>,
     ) -> Result<Arc<Transfers>> {
-        let manifest = Manifest {
-            image: image.to_owned(),
-            labels: labels.clone(),
-            project: project.to_owned(),
-            volume: name,
-            sent: Vec::new(),
-        };
-        Self::with(client, folder.join(FOLDER), manifest)
+        let (endpoint, image) = (appliance.platform.endpoint.clone(), appliance.image.clone());
+        Self::new(
+            client,
+            Manifest { volume, endpoint, image, labels, sent: Vec::new() },
+            further_sources,
+        )
     }
 
     /// Finds the transfers of a sandbox again, unless it had none or they are over.
-    pub(crate) fn of(client: &Client, sandbox: &SandboxFolder) -> Result<Option<Arc<Transfers>>> {
-        let folder = sandbox.path().join(FOLDER);
-        let path = folder.join(MANIFEST);
-        let Some(text) = read_if_present(&path)? else { return Ok(None) };
-        let manifest = serde_json::from_str(&text)
-            .with_context(|| format!("{} is damaged", path.display()))?;
-        Self::with(client, folder, manifest).map(Some)
+    pub(crate) fn of(
+        client: &Client,
+        project: &Project,
+        sandbox: &str,
+    ) -> Result<Option<Arc<Transfers>>> {
+        let manifest = Manifest::read(&volume_name(project, sandbox))?;
+        manifest.map(|manifest| Self::new(client, manifest, Vec::new())).transpose()
     }
 
-    /// Tells whether [`Transfers::of`] would find any, without asking the engine.
-    pub(crate) fn exist(sandbox: &SandboxFolder) -> bool {
-        sandbox.path().join(FOLDER).join(MANIFEST).exists()
-    }
-
-    /// Forgets a sandbox's transfers, so that nothing more is fetched into its folders.
-    pub(crate) fn forget(sandbox: &SandboxFolder) -> Result<()> {
-        let folder = sandbox.path().join(FOLDER);
-        Ok(folder.exists().then(|| removal::remove_all(&folder)).transpose().map(drop)?)
-    }
-
-    fn with(client: &Client, folder: PathBuf, manifest: Manifest) -> Result<Arc<Transfers>> {
-        let Manifest { image, labels: all, project, volume, .. } = &manifest;
+    pub(crate) fn new(
+        client: &Client,
+        manifest: Manifest,
+        further_sources: Vec<PathBuf>,
+    ) -> Result<Arc<Transfers>> {
+        let Manifest { image, labels: all, volume, .. } = &manifest;
+        let project = all.get(labels::PROJECT).context("the transfers belong to no project")?;
         let state = ProjectState::of(project)?;
         let far = |name, labels, ledgers| FarVolume::new(client, name, labels, ledgers, image, all);
         let of_project = Labels::from([(labels::PROJECT.to_owned(), project.clone())]);
-        let own = far(volume.clone(), labels::of_part(all, FILES), folder.clone());
+        let own = far(volume.clone(), labels::of_part(all, "files"), manifest::folder(volume)?);
         let kept = far(
             format!("ringwall-{project}-kept"),
             labels::of_part(&of_project, "kept"),
             state.path().join("ledgers"),
         );
-        Ok(Arc::new(Transfers { folder, state, manifest: Mutex::new(manifest), own, kept }))
+        Ok(Arc::new(Transfers {
+            state,
+            further_sources,
+            manifest: Mutex::new(manifest),
+            own,
+            kept,
+        }))
     }
 
     /// Sends what `container` mounts of Ringwall's own, and gives a container that mounts the copies. The
@@ -139,7 +111,7 @@ impl Transfers {
         let mut manifest = self.manifest.lock().await;
         for mount in &mut container.mounts {
             let Mount::Bind { source, target, access } = mount else { continue };
-            if !source.starts_with(&home) {
+            if !source.starts_with(&home) && !self.further_sources.contains(source) {
                 continue;
             }
             let holder =
@@ -159,9 +131,7 @@ impl Transfers {
             *mount = self.volume_of(&sent).mount(&sent.source, below, target, *access).await?;
         }
         // No container can write a copy before this is stored.
-        make_private_folder(&self.folder)?;
-        write_whole(&self.folder.join(MANIFEST), serde_json::to_vec(&*manifest)?)?;
-        Ok(container)
+        manifest.write().map(|()| container)
     }
 
     fn classify(
@@ -251,7 +221,11 @@ impl Transfers {
         }
         let only = only.to_owned();
         let done = volume.cross(move |ferry| ferry.send(&near, &only)).await;
-        done.with_context(|| format!("cannot copy {} to the engine", sent.source.display()))
+        done.with_context(|| {
+            let failure =
+                Failure::system(format!("cannot copy {} to the engine", sent.source.display()));
+            if sent.is_kept { failure.hint(volume.way_out()) } else { failure }
+        })
     }
 
     async fn fetch_one(&self, sent: &Sent, only: &Path) -> Result<()> {
@@ -275,10 +249,8 @@ impl Transfers {
             _ => ferry.fetch(&near, &only),
         });
         let left = left.await.with_context(|| {
-            format!(
-                "cannot fetch {shown} from the engine, whose volume {} still has it",
-                volume.name()
-            )
+            let message = format!("cannot fetch {shown} from the engine, which still has it");
+            Failure::system(message).hint(volume.way_out())
         })?;
         if left.count > 0 {
             let named = left

@@ -104,6 +104,14 @@ impl FarVolume {
         &self.name
     }
 
+    /// Says what to do about a volume whose files can never cross.
+    pub(super) fn way_out(&self) -> String {
+        format!(
+            "if this lasts, remove the engine's volume {}, and lose what only it has",
+            self.name
+        )
+    }
+
     /// Finds the volume, if the engine has it.
     pub(super) async fn found(&self) -> Result<Option<&FoundVolume>> {
         if self.found.get().is_none()

@@ -61,6 +61,8 @@ pub struct Share {
     pub source: PathBuf,
     pub target: String,
     pub access: Access,
+    /// A copy from the start will do, although this is outside the state folder.
+    pub may_be_copied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +81,7 @@ pub struct Limits {
 
 impl Share {
     pub fn new(source: impl Into<PathBuf>, target: impl Into<String>, access: Access) -> Share {
-        Share { source: source.into(), target: target.into(), access }
+        Share { source: source.into(), target: target.into(), access, may_be_copied: false }
     }
 }
 

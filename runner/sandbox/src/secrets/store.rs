@@ -28,13 +28,17 @@ pub(super) struct CredentialStore {
 /// This is a copy of a login's file.
 pub(super) struct LoginCopy {
     pub(super) bytes: Vec<u8>,
-    /// This is the file's change time. Unlike the modification time, no program can choose it.
+    /// This is when the file was written. A copy from an engine keeps that as its modification time, but
+    /// an agent could set one in the future, so the change time bounds it.
     pub(super) changed: (i64, i64),
 }
 
 impl LoginCopy {
     pub(super) fn new(bytes: Vec<u8>, file: &Metadata) -> LoginCopy {
-        LoginCopy { bytes, changed: (file.ctime(), file.ctime_nsec()) }
+        LoginCopy {
+            bytes,
+            changed: (file.ctime(), file.ctime_nsec()).min((file.mtime(), file.mtime_nsec())),
+        }
     }
 }
 

@@ -142,7 +142,8 @@ fn reviews(repository: &Repository, id: &UnitId) -> Option<Share> {
         return None;
     }
     let made = repository.make_folder(&own).inspect_err(|error| ui::warn(error));
-    made.ok().map(|()| Share::new(own, format!("{REVIEWS_MOUNT}/{id}"), Access::Read))
+    let share = Share::new(own, format!("{REVIEWS_MOUNT}/{id}"), Access::Read);
+    made.ok().map(|()| Share { may_be_copied: true, ..share })
 }
 
 /// Returns the names by which people refer to a running sandbox: its branch, if it has one, and its

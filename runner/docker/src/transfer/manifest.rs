@@ -1,0 +1,85 @@
+//! Records what has been sent for a sandbox, so that any runner can fetch what a killed one left.
+//!
+//! ```text
+//! transfers/VOLUME/manifest.json   in the state folder, until the changes are back
+//! transfers/VOLUME/BIRTH/          the ledgers of that volume
+//! ```
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use ringwall_base::removal::remove_all;
+use ringwall_base::state::{make_private_folder, read_if_present, state_home, write_whole};
+use ringwall_sandbox::engine::Labels;
+use serde::{Deserialize, Serialize};
+
+const FILE: &str = "manifest.json";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// This is the name of the sandbox's own volume.
+    pub(crate) volume: String,
+    pub(crate) endpoint: String,
+    /// The ferries run this image.
+    pub(crate) image: String,
+    /// These are the sandbox's labels, which name its project.
+    pub(crate) labels: Labels,
+    pub(crate) sent: Vec<Sent>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Sent {
+    pub(super) source: PathBuf,
+    pub(super) is_kept: bool,
+    pub(super) back: Back,
+}
+
+/// Says what comes back of a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Back {
+    Nothing,
+    Changes,
+    Log,
+}
+
+impl Manifest {
+    /// Reads the manifest of a volume, unless it never had one or its transfers are over.
+    pub(crate) fn read(volume: &str) -> Result<Option<Manifest>> {
+        let path = folder(volume)?.join(FILE);
+        let read = read_if_present(&path)?.map(|text| serde_json::from_str(&text)).transpose();
+        read.with_context(|| format!("{} is damaged", path.display()))
+    }
+
+    /// Lists the manifests that have all of `wanted` as labels.
+    pub(crate) fn labelled(wanted: &[(&str, &str)]) -> Result<Vec<Manifest>> {
+        let mut all = Vec::new();
+        for entry in fs::read_dir(folder("")?).into_iter().flatten() {
+            all.extend(Manifest::read(&entry?.file_name().to_string_lossy())?);
+        }
+        all.retain(|Manifest { labels, .. }| {
+            wanted.iter().all(|(name, value)| labels.get(*name).is_some_and(|found| found == value))
+        });
+        Ok(all)
+    }
+
+    pub(super) fn write(&self) -> Result<()> {
+        let folder = folder(&self.volume)?;
+        make_private_folder(&folder)?;
+        write_whole(&folder.join(FILE), serde_json::to_vec(self)?)
+    }
+
+    /// Deletes the manifest of a volume, so that nothing more is fetched from it, and then its ledgers.
+    pub(crate) fn forget(volume: &str) -> Result<()> {
+        let folder = folder(volume)?;
+        match fs::remove_file(folder.join(FILE)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+            // Another runner may be deleting the rest too.
+            _ => Ok(remove_all(&folder).unwrap_or_default()),
+        }
+    }
+}
+
+pub(super) fn folder(volume: &str) -> Result<PathBuf> {
+    Ok(state_home()?.join("transfers").join(volume))
+}
