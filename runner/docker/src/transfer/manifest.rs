@@ -6,6 +6,7 @@
 //! ```
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -72,11 +73,14 @@ impl Manifest {
     /// Deletes the manifest of a volume, so that nothing more is fetched from it, and then its ledgers.
     pub(crate) fn forget(volume: &str) -> Result<()> {
         let folder = folder(volume)?;
-        match fs::remove_file(folder.join(FILE)) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
-            // Another runner may be deleting the rest too.
-            _ => Ok(remove_all(&folder).unwrap_or_default()),
+        if let Err(error) = fs::remove_file(folder.join(FILE))
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(error.into());
         }
+        // Another runner may be deleting the rest too.
+        let _ = remove_all(&folder);
+        Ok(())
     }
 }
 
