@@ -38,10 +38,16 @@ pub(crate) async fn start(
             let _ = wall_is_up.send(wall.clone());
             anyhow::Ok(())
         };
-        let (started, agent) = tokio::join!(wall_started, create_agent(client, containers));
-        let (agent, streams) = started.and(agent)?;
+        let (started, agent) =
+            tokio::join!(wall_started, containers.create(client, "agent", &containers.agent));
+        let agent = started.and(agent)?;
+        // Nor does it attach to one before that network is there.
+        let streams = match containers.agent.stdio {
+            Stdio::Logged => Streams::empty(),
+            stdio => with_last_words(client, &wall, client.attach(&agent, stdio).await).await?,
+        };
         if !has_copies {
-            start_agent(client, &wall, &agent).await?;
+            with_last_words(client, &wall, client.start(&agent).await).await?;
         }
         anyhow::Ok((wall, agent, streams))
     };
@@ -57,7 +63,7 @@ pub(crate) async fn start(
     if has_copies {
         prove_cell(client, containers).await?;
         copies::start(docker, sandbox, containers, &wall).await?;
-        start_agent(client, &wall, &agent).await?;
+        with_last_words(client, &wall, client.start(&agent).await).await?;
     }
     let parts = ContainerIds { wall, proxy, agent };
     let Description { project, folder, stdio, live_files, .. } = sandbox;
@@ -80,18 +86,9 @@ async fn start_proxy(
     Ok(proxy)
 }
 
-async fn create_agent(client: &Client, containers: &Containers) -> Result<(ContainerId, Streams)> {
-    let agent = containers.create(client, "agent", &containers.agent).await?;
-    let streams = match containers.agent.stdio {
-        Stdio::Logged => Streams::empty(),
-        stdio => client.attach(&agent, stdio).await?,
-    };
-    Ok((agent, streams))
-}
-
 /// A wall that could not set the cell up is gone by now, and only its own last lines say why.
-async fn start_agent(client: &Client, wall: &ContainerId, agent: &ContainerId) -> Result<()> {
-    let Err(error) = client.start(agent).await else { return Ok(()) };
+async fn with_last_words<T>(client: &Client, wall: &ContainerId, of_agent: Result<T>) -> Result<T> {
+    let Err(error) = of_agent else { return of_agent };
     let said = client.log_tail(wall).await.unwrap_or_default();
     Err(error.context(format!("cannot start the agent. The wall's last words:\n{said}")))
 }
