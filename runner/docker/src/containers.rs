@@ -60,7 +60,7 @@ impl Containers {
         let socket = Volume {
             name: format!("{name}-socket"),
             labels: labels::of_part(&sandbox.labels, "socket"),
-            options: Labels::new(),
+            options: appliance.platform.options_of_roots_volume(),
         };
         let mut containers = Containers {
             wall: wall(sandbox, appliance, &socket),

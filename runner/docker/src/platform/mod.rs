@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::shell_word;
 use ringwall_base::user::User;
+use ringwall_sandbox::engine::Labels;
 use ringwall_sandbox::paths::{INIT, SECRETS};
 use serde::Serialize;
 
@@ -121,6 +122,13 @@ impl Platform {
     pub(crate) fn user_text(&self, user: User) -> String {
         let (uid, gid) = self.owner(user);
         format!("{uid}:{gid}")
+    }
+
+    /// Gives the options of a volume that stays root's. Without them, Podman gives a new volume to the user
+    /// of whichever container starts first.
+    pub(crate) fn options_of_roots_volume(&self) -> Labels {
+        let owner = ("o".to_owned(), "uid=0,gid=0".to_owned());
+        (self.product == Product::Podman).then_some(owner).into_iter().collect()
     }
 
     /// Lists the addresses besides the gateway at which a container may reach the runner's machine.
