@@ -68,6 +68,7 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
     let of_proxy =
         reused.flat_map(|folder| PROXY_FILES.map(|name| folder.proxy_folder().join(name)));
     let of_images = entries(&home.join("images")).flat_map(|image| entries(&image));
+    let of_images = of_images.filter(|path| !is_empty_answer(path));
     for path in of_proxy.filter(|path| path.exists()).chain(of_images) {
         found.extend(Damage::of(check_content(&path), Remedy::SetAside(path)));
     }
@@ -93,6 +94,13 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
         found.extend(Damage::of(InstallFolder::of(owner, project)?.sources(), fix));
     }
     Ok(found)
+}
+
+/// Tells whether a fact about an image is that it lacks a file of /etc, or lacks no program.
+fn is_empty_answer(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    ["etc-", "lacks-"].iter().any(|start| name.starts_with(start))
+        && path.metadata().is_ok_and(|file| file.len() == 0)
 }
 
 /// Lists a folder, without half-written files and files that were set aside.

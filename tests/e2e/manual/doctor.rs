@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use ringwall_lab::{Program, Project, repository};
+use ringwall_lab::{Program, Project, image, repository};
 use serde_json::Value;
 
 use crate::platforms::copies::COPYING;
@@ -100,6 +100,16 @@ fn all_passes_here_but_a_folder_or_a_network_that_the_engine_lacks() {
     assert_eq!((copying.with("fail"), &copying.0["proof"]["ok"]), (vec![], &true.into()));
     assert!(project.containers().is_empty());
     assert_eq!(Report::of(project.program(project.installed())).with("warn"), ["logins"]);
+}
+
+#[test]
+fn what_an_image_lacks_is_not_taken_for_a_damaged_file() {
+    let project = Project::new();
+    project.set_policy(&format!("sandbox.image = '{}'", image::base()));
+    project.ringwall(["init"]).ok();
+    project.sh("find ~/.local/state/ringwall/images -empty -name etc-gitconfig | grep .").ok();
+    let report = Report::of(on_bare_machine(&project, &project.installed(), "none.sock"));
+    assert_eq!(report.with("fail"), ["engine"]);
 }
 
 #[test]
