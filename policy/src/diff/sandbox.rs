@@ -57,7 +57,7 @@ impl Changes {
         self.switch(
             "sandbox.landlock",
             (old.landlock_optional, *landlock_optional),
-            "starts without Landlock where that cannot work",
+            "may start without Landlock",
             "requires Landlock",
         );
         self.switch(

@@ -79,7 +79,13 @@ pub(crate) fn offline(confinement: &Confinement) -> Report {
 /// Runs the checks that say what a machine lacks, as a policy with no settings would.
 pub(crate) fn of_machine(confinement: &Confinement) -> Report {
     let [process, landlock, seccomp] = own_restrictions(confinement, LandlockNeed::Required);
-    report(vec![with_signals(process), landlock, seccomp, check("limits", limits::check(None))])
+    report(vec![
+        with_signals(process),
+        landlock,
+        seccomp,
+        check("limits", limits::check(None)),
+        check("mounts", mounts::check()),
+    ])
 }
 
 impl Proof {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ring::digest::{SHA256, digest};
 use ringwall_policy::{MAX_FILE_BYTES, Policy};
 use ringwall_protocol::audit::{Fields, PolicyEvent, PolicyFields};
+use rustix::fs::{Access, access};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -27,6 +28,8 @@ pub(crate) struct Sources {
     file: PathBuf,
     secrets: Option<PathBuf>,
     system_roots: RootCertStore,
+    /// These are the secrets as they were read before the proxy was confined.
+    first_secrets: OnceLock<BTreeMap<String, Vec<u8>>>,
 }
 
 /// A policy is made from these bytes. They are kept to tell whether it has changed.
@@ -54,7 +57,12 @@ impl Sources {
     pub(crate) fn new(file: &Path, secrets: Option<&Path>) -> io::Result<Self> {
         let mut system_roots = RootCertStore::empty();
         system_roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        Ok(Self { file: path::absolute(file)?, secrets: secrets.map(Path::to_owned), system_roots })
+        Ok(Self {
+            file: path::absolute(file)?,
+            secrets: secrets.map(Path::to_owned),
+            system_roots,
+            first_secrets: OnceLock::new(),
+        })
     }
 
     /// Returns the folders that later reloads will read.
@@ -80,12 +88,26 @@ impl Sources {
         // names the secret.
         let files = self.secrets.iter().flat_map(fs::read_dir).flatten().flatten();
         let secrets = files.filter_map(|file| {
-            Some((
-                file.file_name().into_string().ok()?,
-                read_up_to(&file.path(), MAX_SECRET_BYTES).ok()?,
-            ))
+            let name = file.file_name().into_string().ok()?;
+            Some((name.clone(), self.read_secret(&name, &file.path())?))
         });
-        Ok(Inputs { text: text.into(), secrets: secrets.collect() })
+        let secrets: BTreeMap<_, _> = secrets.collect();
+        self.first_secrets.get_or_init(|| secrets.clone());
+        Ok(Inputs { text: text.into(), secrets })
+    }
+
+    /// Under Compose, a secret's file may be on a virtual machine's shared folder, where Landlock refuses
+    /// what it grants. That secret keeps its first value, or no new policy could ever be applied.
+    fn read_secret(&self, name: &str, path: &Path) -> Option<Vec<u8>> {
+        match read_up_to(path, MAX_SECRET_BYTES) {
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && access(path, Access::READ_OK).is_ok() =>
+            {
+                self.first_secrets.get()?.get(name).cloned()
+            }
+            read => read.ok(),
+        }
     }
 
     /// `earlier` holds the secrets that are in force, if any are.

@@ -104,15 +104,28 @@ async fn try_state_folder(engine: &FoundEngine, image: &str, fresh: &TempDir) ->
 
 /// Only work in place needs the checkout, so a fault is a warning.
 fn of_checkout(tried: Result<Report>, platform: &Platform) -> DoctorCheck {
-    match tried.map(|report| passed(&report, "landlock")) {
+    let report = match tried {
+        Ok(report) => report,
         Err(error) => {
             let error = error.context("the engine cannot mount the project, so only clones work");
-            DoctorCheck::warn("mounts", error, fix(Trial::Mounts, platform))
+            return DoctorCheck::warn("mounts", error, fix(Trial::Mounts, platform));
         }
-        Ok(Err(error)) if error.to_string().contains("not usable on") => {
-            DoctorCheck::warn("mounts", error, format!("work on clones, or {GO_WITHOUT_LANDLOCK}"))
-        }
-        Ok(_) => {
+    };
+    let saying = |id, text| find(&report, id).ok().filter(|check| check.detail.contains(text));
+    if let Some(Check { detail, .. }) = saying("landlock", "not usable on") {
+        return DoctorCheck::warn(
+            "mounts",
+            detail,
+            format!("work on clones, or {GO_WITHOUT_LANDLOCK}"),
+        );
+    }
+    match saying("mounts", "not writable") {
+        Some(Check { detail, .. }) => DoctorCheck::warn(
+            "mounts",
+            detail,
+            "work on clones, or run Ringwall as the checkout's owner",
+        ),
+        None => {
             DoctorCheck::pass("mounts", "a sandbox can use the project and Ringwall's own files")
         }
     }

@@ -100,6 +100,13 @@ fn all_passes_here_but_a_folder_or_a_network_that_the_engine_lacks() {
     assert_eq!((copying.with("fail"), &copying.0["proof"]["ok"]), (vec![], &true.into()));
     assert!(project.containers().is_empty());
     assert_eq!(Report::of(project.program(project.installed())).with("warn"), ["logins"]);
+
+    project.sh("chmod a-w .").ok();
+    Report::of(project.program(project.installed())).names(
+        "mounts",
+        "not writable",
+        "work on clones",
+    );
 }
 
 #[test]

@@ -26,7 +26,9 @@ fn settings(container: &Container) -> Value {
     let last: BTreeMap<_, _> = env.iter().filter_map(|variable| variable.split_once('=')).collect();
     env = last.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let only_compose = |variable: &str| {
-        variable.starts_with("RINGWALL_POLICY") || variable.starts_with("RINGWALL_SERVICE")
+        ["RINGWALL_POLICY", "RINGWALL_SERVICE", "RINGWALL_COMPOSE"]
+            .iter()
+            .any(|name| variable.starts_with(name))
     };
     env.retain(|variable| !variable.ends_with('=') && !only_compose(variable));
 
