@@ -44,10 +44,18 @@ fn on_rootless_podman(paths: &[&str]) {
 
 #[test]
 fn on_rootless_podman_the_agent_is_not_root_its_files_are_the_users_and_the_proof_can_fail() {
-    on_rootless_podman(&["doctor", "in_place", "sabotages", "compose"]);
+    on_rootless_podman(&["doctor", "in_place", "sabotages"]);
 }
 
 #[test]
-fn on_rootless_podman_work_on_clones_lands() {
-    on_rootless_podman(&["landing", "secret", "unit", "running", "services", "dockerfile"]);
+fn on_rootless_podman_the_other_main_paths_work() {
+    on_rootless_podman(&[
+        "landing",
+        "secret",
+        "unit",
+        "compose",
+        "running",
+        "services",
+        "dockerfile",
+    ]);
 }
