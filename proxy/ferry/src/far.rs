@@ -11,9 +11,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::frame::{Tag, Wire, garbled};
-use crate::receive::Receiver;
 use crate::tree::Tree;
-use crate::{ledger, log, send};
+use crate::{ledger, log, receive, send};
 
 /// Serves the runner's requests about the folder `volume`, until the runner hangs up.
 pub fn serve(
@@ -41,9 +40,7 @@ fn answer(volume: &Path, wire: &mut Wire) -> io::Result<()> {
     let ledger_path = top.with_extension("ledger");
     match tag {
         Tag::Take => {
-            let (tree, ledger) = (&mut Tree::at(&top)?, &mut ledger::read(&ledger_path)?);
-            let left = Receiver { tree, ledger, owner: None }.changes(wire)?;
-            ledger::write(&ledger_path, ledger)?;
+            let left = receive::changes(&top, &ledger_path, None, wire)?;
             // No sandbox starts with a part of its files.
             if let Some((path, reason)) = left.first.first() {
                 return Err(io::Error::other(format!("{path:?} cannot cross: {reason}")));
@@ -52,12 +49,9 @@ fn answer(volume: &Path, wire: &mut Wire) -> io::Result<()> {
         Tag::Give => {
             wire.expect_end()?;
             let mut ledger = ledger::read(&ledger_path)?;
-            let mut has_changes = false;
-            let store = |ledger: &_| {
-                has_changes = true;
-                ledger::write(&ledger_path, ledger)
-            };
-            send::changes(&mut Tree::at(&top)?, argument, &mut ledger, store, wire)?;
+            let store = |ledger: &_| ledger::write(&ledger_path, ledger);
+            let has_changes =
+                send::changes(&mut Tree::at(&top)?, argument, &mut ledger, store, wire)?;
             wire.end()?;
             // The changes count as having crossed only once the runner has applied them.
             wire.expect_end()?;

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::frame::{Tag, Wire};
-use crate::receive::{LeftBehind, Receiver};
+use crate::receive::{self, LeftBehind};
 use crate::tree::Tree;
 use crate::{ledger, log, send};
 
@@ -41,20 +41,34 @@ impl Ferry {
             if folder.has_crossed() { ledger::write(&folder.ledger, ledger) } else { Ok(()) }
         };
         let only = only.as_os_str().as_bytes();
-        send::changes(&mut Tree::at(&folder.path)?, only, &mut ledger, store, &mut self.0)?;
+        let has_changes =
+            send::changes(&mut Tree::at(&folder.path)?, only, &mut ledger, store, &mut self.0)?;
         self.0.end()?;
         self.0.expect_end()?;
-        ledger::write(&folder.ledger, &ledger)
+        if has_changes { ledger::write(&folder.ledger, &ledger) } else { Ok(()) }
     }
 
-    /// Fetches what has changed there, in the same way.
+    /// Deletes the far copy of one file. This side's file stays, and crosses again with the next sending.
+    pub fn withdraw(&mut self, folder: &NearFolder, file: &Path) -> io::Result<()> {
+        let _alone = folder.lock()?;
+        let file = file.as_os_str().as_bytes();
+        let mut ledger = ledger::read(&folder.ledger)?;
+        if let Some(stamp) = ledger.get_mut(file) {
+            *stamp = stamp.in_doubt();
+            ledger::write(&folder.ledger, &ledger)?;
+        }
+        self.ask(Tag::Take, folder, &[])?;
+        self.0.send(Tag::Gone, &[file])?;
+        self.0.end()?;
+        self.0.expect_end()
+    }
+
+    /// Fetches what has changed there. `only` means the same as in [`Ferry::send`].
     pub fn fetch(&mut self, folder: &NearFolder, only: &Path) -> io::Result<LeftBehind> {
         let _alone = folder.lock()?;
-        let (tree, ledger) = (&mut Tree::at(&folder.path)?, &mut ledger::read(&folder.ledger)?);
         self.ask(Tag::Give, folder, only.as_os_str().as_bytes())?;
         self.0.end()?;
-        let left = Receiver { tree, ledger, owner: folder.owner }.changes(&mut self.0)?;
-        ledger::write(&folder.ledger, ledger)?;
+        let left = receive::changes(&folder.path, &folder.ledger, folder.owner, &mut self.0)?;
         self.0.end()?;
         self.0.expect_end().map(|()| left)
     }

@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use rustix::fs::{
     AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, chownat, fchmod, futimens,
@@ -15,7 +16,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use crate::frame::{Tag, Wire, garbled};
-use crate::ledger::{Ledger, Stamp};
+use crate::ledger::{self, Ledger, Stamp};
 use crate::tree::{DRAFT, SAFE, Tree, has_gone, open};
 
 /// Only this many paths that are left behind are named.
@@ -33,20 +34,35 @@ pub struct LeftBehind {
     pub first: Vec<(String, String)>,
 }
 
-pub(crate) struct Receiver<'a> {
-    pub(crate) tree: &'a mut Tree,
-    pub(crate) ledger: &'a mut Ledger,
-    /// What is made is given to this uid and gid.
-    pub(crate) owner: Option<(u32, u32)>,
+/// Applies one message to the tree at `top`, and notes it in the ledger at `ledger_path`. What is made is
+/// given to the uid and gid of `owner`.
+pub(crate) fn changes(
+    top: &Path,
+    ledger_path: &Path,
+    owner: Option<(u32, u32)>,
+    wire: &mut Wire,
+) -> io::Result<LeftBehind> {
+    // Most messages about a login are empty, and the ledger of a home is large.
+    let Some(first) = wire.next()? else { return Ok(LeftBehind::default()) };
+    let mut receiver = Receiver { tree: Tree::at(top)?, ledger: ledger::read(ledger_path)?, owner };
+    let left = receiver.message(first, wire)?;
+    ledger::write(ledger_path, &receiver.ledger).map(|()| left)
 }
 
-impl Receiver<'_> {
-    /// Applies one message. It is read to its end even after a failure, since the sender writes all of it
-    /// before it listens.
-    pub(crate) fn changes(&mut self, wire: &mut Wire) -> io::Result<LeftBehind> {
+struct Receiver {
+    tree: Tree,
+    ledger: Ledger,
+    owner: Option<(u32, u32)>,
+}
+
+impl Receiver {
+    /// A message is read to its end even after a failure, since the sender writes all of it before it
+    /// listens.
+    fn message(&mut self, first: (Tag, Vec<u8>), wire: &mut Wire) -> io::Result<LeftBehind> {
         let mut left = LeftBehind::default();
         let mut failure = None;
-        while let Some((tag, bytes)) = wire.next()? {
+        let mut first = Some(first);
+        while let Some((tag, bytes)) = if first.is_some() { first.take() } else { wire.next()? } {
             let (details, rest) = match tag {
                 _ if failure.is_some() => continue,
                 Tag::Folder | Tag::File => bytes.split_at_checked(24).ok_or_else(garbled)?,

@@ -14,17 +14,17 @@ use crate::tree::{DRAFT, MAX_PATH_BYTES, Tree, has_gone, join, open};
 
 /// A file system's clock moves in steps of at most this, so a file that is this new could change again
 /// and keep its stamp.
-const CLOCK_STEP: Duration = Duration::from_millis(20);
+pub(crate) const CLOCK_STEP: Duration = Duration::from_millis(20);
 
 /// Holes and further hard links take no room on this side, but do on the other. Past this many such
 /// bytes in one crossing, a file is left behind.
 const MAX_UNBACKED_BYTES: u64 = 16 << 30;
 
 /// A single path is a login, which must not hold the ferry up. It does not cross while it is larger.
-const MAX_SINGLE_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_SINGLE_BYTES: u64 = 1 << 20;
 
-/// Sends the changes as the frames of a message, and notes them in `ledger`. If `only` is not empty,
-/// nothing but that path and the folders above it is looked at.
+/// Sends the changes as the frames of a message, notes them in `ledger`, and tells whether there were any.
+/// If `only` is not empty, nothing but that path and the folders above it is looked at.
 ///
 /// The other side may apply any part of a message that is cut. So first `store` is given a ledger in which
 /// all that will be sent is in doubt.
@@ -34,7 +34,7 @@ pub(crate) fn changes(
     ledger: &mut Ledger,
     store: impl FnOnce(&Ledger) -> io::Result<()>,
     wire: &mut Wire,
-) -> io::Result<()> {
+) -> io::Result<bool> {
     let found = list(tree, only, wire)?;
     let is_gone = |(path, was): &(&Vec<u8>, &Stamp)| {
         leads_to(path, only) && found.get(*path).is_none_or(|now| now.kind() != was.kind())
@@ -52,7 +52,7 @@ pub(crate) fn changes(
         }
     }
     if gone.is_empty() && changed.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     let doubtful = changed.iter().chain(gone.iter().map(|(path, was)| (path, was)));
     ledger.extend(doubtful.map(|(path, stamp)| (path.clone(), stamp.in_doubt())));
@@ -72,7 +72,7 @@ pub(crate) fn changes(
         };
         ledger.insert(path, sent);
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Tells whether `path` is `only` or a folder above it. Every path is if `only` is empty.

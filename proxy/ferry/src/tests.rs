@@ -11,6 +11,7 @@ use ringwall_protocol::audit;
 use tempfile::TempDir;
 
 use crate::frame::{Tag, Wire};
+use crate::send::{CLOCK_STEP, MAX_SINGLE_BYTES};
 use crate::{Ferry, LeftBehind, NearFolder, serve};
 
 const ALL: &str = "";
@@ -143,6 +144,53 @@ fn only_what_changed_comes_back_even_if_it_kept_its_size_and_time() {
     assert_eq!(read(), ["another sandbox's", "old", "new"]);
     sides.fetch(ALL);
     assert_eq!(read(), ["another sandbox's", "new", "new"]);
+}
+
+#[test]
+fn a_crossing_that_finds_no_change_writes_neither_ledger() {
+    let sides = Sides::new();
+    write(sides.near.path.join("login"), "old");
+    // A file that is newer than a step of the clock would cross twice.
+    thread::sleep(2 * CLOCK_STEP);
+    sides.send(ALL);
+    let ledgers = [sides.near.ledger.clone(), sides.far.with_extension("ledger")];
+    let held = ledgers.each_ref().map(|path| File::open(path).unwrap());
+    let are_replaced = || held.each_ref().map(|file| file.metadata().unwrap().nlink() == 0);
+    for only in ["login", ALL] {
+        sides.fetch(only);
+        sides.send(only);
+    }
+    assert_eq!(are_replaced(), [false, false]);
+    write(sides.far.join("login"), "newer");
+    sides.fetch("login");
+    assert_eq!(are_replaced(), [true, true]);
+}
+
+#[test]
+fn a_withdrawn_file_stays_on_this_side_and_crosses_again() {
+    let sides = Sides::new();
+    write(sides.near.path.join("deep/login"), "mine");
+    thread::sleep(2 * CLOCK_STEP);
+    sides.send(ALL);
+    sides.ferry().withdraw(&sides.near, "deep/login".as_ref()).unwrap();
+    sides.fetch(ALL);
+    assert!(!sides.far.join("deep/login").exists());
+    sides.send(ALL);
+    assert_eq!(fs::read(sides.far.join("deep/login")).unwrap(), b"mine");
+}
+
+#[test]
+fn a_login_that_has_grown_too_large_waits_for_the_whole_folder() {
+    let sides = Sides::new();
+    sides.send(ALL);
+    let size = || fs::metadata(sides.near.path.join("login")).unwrap().len();
+    for bytes in [MAX_SINGLE_BYTES, MAX_SINGLE_BYTES + 1] {
+        write(sides.far.join("login"), &"x".repeat(bytes as usize));
+        sides.fetch("login");
+        assert_eq!(size(), MAX_SINGLE_BYTES);
+    }
+    sides.fetch(ALL);
+    assert_eq!(size(), MAX_SINGLE_BYTES + 1);
 }
 
 #[test]

@@ -58,7 +58,6 @@ pub(crate) struct DockerInstance {
     stdio: Stdio,
     proxy_exit: Mutex<Option<u8>>,
     transfers: Option<Arc<Transfers>>,
-    live_files: Vec<PathBuf>,
 }
 
 /// A command whose records are in this machine's log by the time that its exit code is known.
@@ -90,13 +89,7 @@ impl DockerInstance {
             stdio,
             proxy_exit: Mutex::default(),
             transfers,
-            live_files: Vec::new(),
         }
-    }
-
-    /// Has [`Instance::supervise`] keep these files the same here and in the sandbox.
-    pub(crate) fn keeping_in_step(self, live_files: &[PathBuf]) -> DockerInstance {
-        DockerInstance { live_files: live_files.to_vec(), ..self }
     }
 
     /// Hands the proxy the policy that is in the sandbox's folder, unless it has that folder mounted.
@@ -119,10 +112,7 @@ impl DockerInstance {
                 return Err(error);
             }
             if exchanged.elapsed() > LIVE_FILES_POLL {
-                for file in &self.live_files {
-                    // The agent can make this fail at will, and its whole home is fetched at the end.
-                    let _ = transfers.fetch(file).await.and(transfers.send(file).await);
-                }
+                transfers.exchange_live_files().await;
                 exchanged = Instant::now();
             }
         }
@@ -187,14 +177,6 @@ impl Instance for DockerInstance {
     async fn take_policy(&self, text: &str) -> Result<()> {
         write_whole(&self.folder.policy_path(), text)?;
         self.send_policy().await
-    }
-
-    async fn withdraw_live_files(&self) -> Result<()> {
-        let Some(transfers) = &self.transfers else { return Ok(()) };
-        for file in &self.live_files {
-            transfers.send_if_kept(file).await?;
-        }
-        transfers.close().await
     }
 
     async fn take_secrets(&self, secrets: &Secrets) -> Result<()> {

@@ -86,9 +86,11 @@ impl Docker {
         if appliance.platform.copies_shares {
             let copied = description.shares.iter().filter(|share| share.may_be_copied);
             let copied = copied.map(|share| share.source.clone()).collect();
-            let (client, labels) = (self.client().await?, description.labels.clone());
-            containers.transfers =
-                Some(Transfers::begin(client, &appliance, volume, labels, copied)?);
+            let manifest = Manifest {
+                live_files: description.live_files.clone(),
+                ..Manifest::new(&appliance, volume, description.labels.clone())
+            };
+            containers.transfers = Some(Transfers::new(self.client().await?, manifest, copied)?);
         } else if folder.is_compose() {
             // An earlier Compose file may have been written for another engine.
             Manifest::forget(&volume)?;

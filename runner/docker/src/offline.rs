@@ -85,7 +85,7 @@ impl OfflineContainer {
         appliance: &Appliance,
     ) -> Result<()> {
         let mut others = Manifest::labelled(&self.shared_labels())?;
-        others.retain(|other| other.labels.contains_key(labels::SANDBOX));
+        others.retain(Manifest::is_of_sandbox);
         for other in others {
             let running = Transfers::new(&self.client, other, Vec::new())?;
             for mount in &self.container.mounts {
@@ -98,7 +98,8 @@ impl OfflineContainer {
         let mut labels = self.container.labels.clone();
         labels.extend(labels::of_project(project));
         let name = format!("{}-{}", self.name_prefix, random_id()?);
-        let transfers = Transfers::begin(&self.client, appliance, name, labels, Vec::new())?;
+        let transfers =
+            Transfers::new(&self.client, Manifest::new(appliance, name, labels), Vec::new())?;
         self.container = self.copies.insert(transfers).place(&self.container, None).await?;
         Ok(())
     }

@@ -66,10 +66,10 @@ pub(crate) async fn start(
         with_last_words(client, &wall, client.start(&agent).await).await?;
     }
     let parts = ContainerIds { wall, proxy, agent };
-    let Description { project, folder, stdio, live_files, .. } = sandbox;
+    let Description { project, folder, stdio, .. } = sandbox;
     let instance =
         DockerInstance::new(client, project, folder, parts, *stdio, containers.transfers.clone());
-    Ok((instance.keeping_in_step(live_files), streams))
+    Ok((instance, streams))
 }
 
 async fn start_proxy(

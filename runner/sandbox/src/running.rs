@@ -165,7 +165,6 @@ impl Sandbox {
         self.tasks.shutdown().await;
         find::end(&*self.engine, &self.project, &self.live.folder).await?;
         drop(self.logins);
-        self.live.instance.withdraw_live_files().await?;
         Ok(self.live.folder)
     }
 

@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use ringwall_lab::{Project, docker, image, reply, wait_until};
+use rustix::process::Signal;
 
 use super::person::Person;
 use super::{PAUSE, made_up_key, paused};
@@ -46,18 +47,20 @@ fn a_refreshing_login_is_copied_in_kept_up_to_date_and_warned_of() {
     running.finish().code(0);
     assert!(project.read(&stored).contains("third"));
     let kept = project.volumes().into_iter().find(|name| name.ends_with("-kept")).unwrap();
-    let search =
-        docker(["run", "--rm", "--network=none", &format!("--volume={kept}:/kept"), image::base()]);
-    assert_eq!(
-        search
-            .args(["sh", "-c", "ls -d /kept/*/.gemini && grep -rl refresh_token /kept"])
-            .run()
-            .code(1)
-            .stdout
-            .lines()
-            .count(),
-        1
-    );
+    let logins_in_engine = || {
+        let search = "cd /kept/*/.gemini && { grep -rl refresh_token /kept | wc -l; }";
+        let volume = format!("--volume={kept}:/kept");
+        docker(["run", "--rm", "--network=none", &volume, image::base(), "sh", "-c", search]).ok()
+    };
+    assert_eq!(logins_in_engine(), "0\n");
+
+    // What a killed runner leaves there goes with the rest of its sandbox.
+    let running = paused(project.sandbox(PAUSE).envs([COPYING]));
+    assert_eq!(logins_in_engine(), "1\n");
+    running.signal(Signal::KILL);
+    running.finish();
+    project.ringwall(["clean", "--force"]).ok();
+    assert_eq!(logins_in_engine(), "0\n");
 
     project.sandbox(&edit("\"me\"", "\"stranger\"")).ok();
     assert!(!project.read(&stored).contains("stranger"));

@@ -61,12 +61,36 @@ fn no_folder_of_this_machine_is_mounted_and_a_killed_runners_work_and_log_come_b
     running.signal(Signal::KILL);
     running.finish();
 
+    // Other tests need the appliance's image, so its loss is only feigned.
+    let manifests = "~/.local/state/ringwall/transfers/*/manifest.json";
+    let prune = r#"s/"image":"[^"]*"/"image":"ringwall-lab:pruned"/"#;
+    project.sh(&format!("sed -i '{prune}' {manifests} && grep pruned {manifests}")).ok();
     ringwall(&project, ["land", "topic"]).ok();
     assert_eq!(project.git(["show", "topic:one"]), "one");
     assert_eq!(on_branch(&project, "topic", "cat two; rm two").ok(), "two\n");
     ringwall(&project, ["audit", "--all", "--denied"]).run().code(0).says("late.test");
     ringwall(&project, ["audit", "verify"]).run().code(0).says("ends at the kept head");
     assert!(project.engine_is_clear());
+}
+
+/// No traffic may go to such an address, so this reads what the proxy was told.
+#[test]
+fn an_engine_with_another_kernel_gets_copies_and_a_proxy_that_is_told_the_hosts_addresses() {
+    let project = project();
+    let told = |personality: &str| {
+        let runner = project.program("setarch").arg(personality).arg(project.installed());
+        let run = runner.args(["run", "--", "sh", "-c", "echo ready; head -n 1"]);
+        let mut running = run.interactive().start();
+        running.wait_for("ready");
+        let arguments = |container: &Container| container.inspect()["Args"].to_string();
+        let all: String = project.containers().iter().map(arguments).collect();
+        running.send("\n");
+        running.finish().code(0);
+        [r#""--never","192.168.65.254""#, r#""ferry""#].map(|word| all.contains(word))
+    };
+    assert_eq!(told("--addr-no-randomize"), [false, false]);
+    // With this, the runner sees another version of the kernel than the engine does.
+    assert_eq!(told("--uname-2.6"), [true, true]);
 }
 
 #[test]

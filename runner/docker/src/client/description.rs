@@ -31,6 +31,11 @@ impl Client {
         self.platform.get_or_try_init(|| self.describe()).await
     }
 
+    /// Says where the runner reaches the engine.
+    pub(crate) fn address(&self) -> String {
+        self.endpoint.to_string()
+    }
+
     async fn describe(&self) -> Result<Platform> {
         let info: Info = self.get("/info").await.context("the engine did not describe itself")?;
         let name = |option: &String| Some(option.strip_prefix("name=")?.split(',').next()?.into());
@@ -42,7 +47,7 @@ impl Client {
             product: if info.rootless.is_some() { Product::Podman } else { Product::Docker },
             version: info.server_version,
             api: self.docker.client_version().to_string(),
-            endpoint: self.endpoint.to_string(),
+            endpoint: self.address(),
             is_dockers_choice: self.endpoint.is_dockers_choice(),
             system: info.operating_system,
             kernel: info.kernel_version,

@@ -4,12 +4,10 @@ use std::fs::File;
 
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
-use ringwall_base::state::COMPOSE;
 
 use super::Transfers;
 use super::manifest::{self, Manifest};
 use crate::client::Client;
-use crate::labels;
 
 /// Fetches what a sandbox wrote, if its files were copied to the volume called `name`. None of its code
 /// may still run.
@@ -18,8 +16,8 @@ pub(crate) async fn finish(client: &Client, name: &str) -> Result<()> {
     // Another runner may be doing the same, and the folders may be in new use once it has done so.
     let _alone = tokio::task::spawn_blocking(move || folder.lock().map(|()| folder)).await??;
     let Some(manifest) = Manifest::read(name)? else { return Manifest::forget(name) };
-    let is_compose = manifest.labels.get(labels::SANDBOX).is_some_and(|id| id == COMPOSE);
-    let is_elsewhere = manifest.endpoint != client.platform().await?.endpoint;
+    let is_compose = manifest.is_of_compose();
+    let is_elsewhere = manifest.endpoint != client.address();
     if is_elsewhere && !is_compose && client.volume(name).await?.is_none() {
         let message =
             format!("a sandbox's changes are still in the engine at {}", manifest.endpoint);
@@ -28,6 +26,7 @@ pub(crate) async fn finish(client: &Client, name: &str) -> Result<()> {
     }
     let transfers = Transfers::new(client, manifest, Vec::new())?;
     transfers.fetch_all().await?;
+    transfers.withdraw_live_files().await?;
     transfers.close().await?;
     // Compose may start the same sandbox again.
     if is_compose { Ok(()) } else { Manifest::forget(name) }
@@ -36,20 +35,23 @@ pub(crate) async fn finish(client: &Client, name: &str) -> Result<()> {
 /// Does that for each sandbox with this label, and removes the copies of such offline containers.
 pub(crate) async fn finish_labelled(client: &Client, label: (&str, &str)) -> Result<()> {
     for manifest in Manifest::labelled(&[label])? {
-        if manifest.labels.contains_key(labels::SANDBOX) {
-            finish(client, &manifest.volume).await?;
+        match manifest.is_of_sandbox() {
+            true => finish(client, &manifest.volume).await?,
+            false => remove_copies(client, &manifest.volume).await?,
         }
     }
-    remove_offline_copies(client, label).await
+    Ok(())
 }
 
 /// Removes the copies that were made for offline containers with this label, whose runner was killed.
 pub(crate) async fn remove_offline_copies(client: &Client, label: (&str, &str)) -> Result<()> {
-    for Manifest { volume, labels, .. } in Manifest::labelled(&[label])? {
-        // The engine refuses while a live runner's ferry has the volume.
-        if !labels.contains_key(labels::SANDBOX) && client.remove_volume(&volume).await.is_ok() {
-            Manifest::forget(&volume)?;
-        }
+    for manifest in Manifest::labelled(&[label])?.iter().filter(|found| !found.is_of_sandbox()) {
+        remove_copies(client, &manifest.volume).await?;
     }
     Ok(())
+}
+
+async fn remove_copies(client: &Client, volume: &str) -> Result<()> {
+    // The engine refuses while a live runner's ferry has the volume.
+    if client.remove_volume(volume).await.is_ok() { Manifest::forget(volume) } else { Ok(()) }
 }

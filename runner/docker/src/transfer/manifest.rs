@@ -11,9 +11,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use ringwall_base::removal::remove_all;
-use ringwall_base::state::{make_private_folder, read_if_present, state_home, write_whole};
+use ringwall_base::state::{
+    COMPOSE, make_private_folder, read_if_present, state_home, write_whole,
+};
 use ringwall_sandbox::engine::Labels;
 use serde::{Deserialize, Serialize};
+
+use crate::{Appliance, labels};
 
 const FILE: &str = "manifest.json";
 
@@ -22,10 +26,12 @@ pub(crate) struct Manifest {
     /// This is the name of the sandbox's own volume.
     pub(crate) volume: String,
     pub(crate) endpoint: String,
-    /// The ferries run this image.
+    /// The ferries run this image, for as long as the engine has it.
     pub(crate) image: String,
     /// These are the sandbox's labels, which name its project.
     pub(crate) labels: Labels,
+    /// These files are kept in step while the sandbox runs, and no copy of them outlasts it.
+    pub(crate) live_files: Vec<PathBuf>,
     pub(crate) sent: Vec<Sent>,
 }
 
@@ -45,6 +51,21 @@ pub(super) enum Back {
 }
 
 impl Manifest {
+    /// Makes the manifest of a sandbox or an offline container for which nothing has been sent yet.
+    pub(crate) fn new(appliance: &Appliance, volume: String, labels: Labels) -> Manifest {
+        let (endpoint, image) = (appliance.platform.endpoint.clone(), appliance.image.clone());
+        Manifest { volume, endpoint, image, labels, live_files: Vec::new(), sent: Vec::new() }
+    }
+
+    /// Tells a sandbox's manifest from an offline container's.
+    pub(crate) fn is_of_sandbox(&self) -> bool {
+        self.labels.contains_key(labels::SANDBOX)
+    }
+
+    pub(super) fn is_of_compose(&self) -> bool {
+        self.labels.get(labels::SANDBOX).is_some_and(|id| id == COMPOSE)
+    }
+
     /// Reads the manifest of a volume, unless it never had one or its transfers are over.
     pub(crate) fn read(volume: &str) -> Result<Option<Manifest>> {
         let path = folder(volume)?.join(FILE);

@@ -18,10 +18,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
-use ringwall_base::state::{BUILT, COMPOSE, IN_PLACE, ProjectState, state_home};
+use ringwall_base::state::{BUILT, IN_PLACE, ProjectState, state_home};
 use ringwall_base::text::escape;
 use ringwall_base::ui;
-use ringwall_ferry::NearFolder;
 use ringwall_sandbox::engine::{Access, Labels};
 use tokio::sync::Mutex;
 
@@ -30,7 +29,7 @@ pub(crate) use self::manifest::Manifest;
 use self::manifest::{Back, Sent};
 use self::volume::FarVolume;
 use crate::client::{Client, Container, Mount};
-use crate::{Appliance, labels};
+use crate::labels;
 
 #[derive(Debug)]
 pub(crate) struct Transfers {
@@ -48,22 +47,6 @@ pub(crate) fn volume_name(project: &Project, sandbox: &str) -> String {
 }
 
 impl Transfers {
-    /// Begins the transfers of a sandbox or an offline container, whose own volume is called `volume`.
-    pub(crate) fn begin(
-        client: &Client,
-        appliance: &Appliance,
-        volume: String,
-        labels: Labels,
-        further_sources: Vec<PathBuf>,
-    ) -> Result<Arc<Transfers>> {
-        let (endpoint, image) = (appliance.platform.endpoint.clone(), appliance.image.clone());
-        Self::new(
-            client,
-            Manifest { volume, endpoint, image, labels, sent: Vec::new() },
-            further_sources,
-        )
-    }
-
     /// Finds the transfers of a sandbox again, unless it had none or they are over.
     pub(crate) fn of(
         client: &Client,
@@ -119,9 +102,8 @@ impl Transfers {
             let sent = match holder {
                 Some(sent) => sent,
                 None => {
-                    let is_compose =
-                        manifest.labels.get(labels::SANDBOX).is_some_and(|id| id == COMPOSE);
-                    let sent = self.classify(source, *access, proxy_folder, is_compose);
+                    let sent =
+                        self.classify(source, *access, proxy_folder, manifest.is_of_compose());
                     self.send_one(&sent, Path::new("")).await?;
                     manifest.sent.push(sent.clone());
                     sent
@@ -163,10 +145,30 @@ impl Transfers {
         Ok(())
     }
 
-    /// Does the same, but only if the copy outlasts the sandbox.
-    pub(crate) async fn send_if_kept(&self, path: &Path) -> Result<()> {
-        let is_kept = self.holders(path).await.iter().any(|(sent, _)| sent.is_kept);
-        if is_kept { self.send(path).await } else { Ok(()) }
+    /// Makes the live files the same on both sides.
+    pub(crate) async fn exchange_live_files(&self) {
+        for file in self.live_files().await {
+            // The agent can make this fail at will, and its whole home is fetched at the end.
+            let _ = self.fetch(&file).await.and(self.send(&file).await);
+        }
+    }
+
+    /// Deletes those copies of the live files that would outlast the sandbox.
+    async fn withdraw_live_files(&self) -> Result<()> {
+        for file in self.live_files().await {
+            for (sent, below) in self.holders(&file).await {
+                if sent.is_kept
+                    && let Some(near) = self.kept.crossed(&sent.source).await?
+                {
+                    self.kept.cross(move |ferry| ferry.withdraw(&near, &below)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn live_files(&self) -> Vec<PathBuf> {
+        self.manifest.lock().await.live_files.clone()
     }
 
     /// Fetches what a running sandbox has changed at `path`, if it can write there.
@@ -231,8 +233,7 @@ impl Transfers {
     async fn fetch_one(&self, sent: &Sent, only: &Path) -> Result<()> {
         let volume = self.volume_of(sent);
         let shown = sent.source.display();
-        let near = volume.found().await?.map(|found| found.near(&sent.source));
-        let Some(near) = near.filter(NearFolder::has_crossed) else {
+        let Some(near) = volume.crossed(&sent.source).await? else {
             let name = volume.name();
             ui::warn(format_args!(
                 "the volume {name} is gone, and with it what was new in {shown}"

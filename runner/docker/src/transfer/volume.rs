@@ -20,6 +20,7 @@ use tokio_util::io::SyncIoBridge;
 use crate::client::{
     Client, Container, ContainerId, Mount, Network, cut, fault_of, into_pipe, strings,
 };
+use crate::image::Builder;
 use crate::labels;
 
 /// A new volume gets the mode of the image's folder at its place, and anyone may write this one.
@@ -113,7 +114,7 @@ impl FarVolume {
     }
 
     /// Finds the volume, if the engine has it.
-    pub(super) async fn found(&self) -> Result<Option<&FoundVolume>> {
+    async fn found(&self) -> Result<Option<&FoundVolume>> {
         if self.found.get().is_none()
             && let Some((path, labels)) = self.client.volume(&self.name).await?
         {
@@ -126,6 +127,11 @@ impl FarVolume {
             let _ = self.found.set(FoundVolume { path, ledgers });
         }
         Ok(self.found.get())
+    }
+
+    /// Gives this side of `source`, if the engine has the volume, and the volume has a copy of it.
+    pub(super) async fn crossed(&self, source: &Path) -> Result<Option<NearFolder>> {
+        Ok(self.found().await?.map(|found| found.near(source)).filter(NearFolder::has_crossed))
     }
 
     /// Finds the volume, and first makes it if need be.
@@ -204,7 +210,12 @@ impl FarVolume {
 
     async fn start(&self) -> Result<Running> {
         let name = format!("{}-ferry-{}", self.name, random_id()?);
-        let (id, streams) = self.client.start_attached(&name, &self.container).await?;
+        let mut container = self.container.clone();
+        // The image may have been pruned since a runner was killed.
+        if self.client.image(&container.image).await?.is_none() {
+            container.image = Builder::new(&self.client).appliance().await?;
+        }
+        let (id, streams) = self.client.start_attached(&name, &container).await?;
         let (input, output) = tokio::io::split(into_pipe(streams));
         Ok(Running { id, ferry: Ferry::new(SyncIoBridge::new(input), SyncIoBridge::new(output)) })
     }

@@ -36,7 +36,8 @@ pub struct Description {
     pub working_dir: String,
     /// The home, the workspace, and any further files.
     pub shares: Vec<Share>,
-    /// These files of the shares are written on both sides while the sandbox runs.
+    /// These files of the shares are written on both sides while the sandbox runs. No copy of them may
+    /// stay in the engine once it has ended.
     pub live_files: Vec<PathBuf>,
 }
 

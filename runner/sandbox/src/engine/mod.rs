@@ -127,12 +127,6 @@ pub trait Instance: Debug + Send + Sync {
     /// Hands the proxy the text of a new policy, which it follows from the next [`Request::Reload`].
     async fn take_policy(&self, text: &str) -> Result<()>;
 
-    /// Is called after the end, once the [`Description::live_files`] are deleted on this machine. No
-    /// copy of them may stay in the engine.
-    async fn withdraw_live_files(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// Replaces the values of these secrets, each whole or not at all. The proxy notices by itself.
     async fn take_secrets(&self, secrets: &Secrets) -> Result<()>;
 
