@@ -7,6 +7,7 @@ mod command;
 mod confinement;
 mod dns;
 mod environment;
+mod features;
 mod files;
 mod git_login;
 mod keeper;
@@ -27,6 +28,7 @@ use clap::Parser;
 use rustix::fs::FileType;
 
 use confinement::Confinement;
+use features::Features;
 use proof::Proven;
 
 /// Init exits with this code on any failure of its own, as `docker run` does.
@@ -195,8 +197,8 @@ impl OutputOptions {
 }
 
 fn features() -> anyhow::Result<u8> {
-    let report = proof::of_machine(&Confinement::apply()?);
-    writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?;
+    let features = Features::of_machine(&Confinement::apply()?)?;
+    writeln!(io::stdout(), "{}", serde_json::to_string(&features)?)?;
     Ok(0)
 }
 

@@ -31,6 +31,12 @@ fn signals_reach_the_command_and_orphans_are_reaped() {
 }
 
 #[test]
+fn features_gives_the_version_of_landlock_and_whether_seccomp_works() {
+    let features = Rig::new().agent().init(&["features"]).run().code(0).json();
+    assert!(features["landlock"].as_u64() >= Some(1) && features["seccomp"] == true, "{features}");
+}
+
+#[test]
 fn a_stop_ends_init_while_it_still_waits_for_the_proxy() {
     let rig = Rig::new();
     let agent = rig.agent().detach(&["run"]);
