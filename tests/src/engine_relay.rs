@@ -20,6 +20,7 @@ pub struct EngineRelay {
 struct State {
     clients: Vec<UnixStream>,
     refused: Option<&'static str>,
+    refused_once: Option<&'static str>,
     cut_at: Option<&'static str>,
     is_down: bool,
     cuts: u32,
@@ -45,6 +46,15 @@ impl EngineRelay {
     /// Answers each request that has `text` with an error, or none if there is no text.
     pub fn refuse(&self, text: Option<&'static str>) {
         self.state.lock().unwrap().refused = text;
+    }
+
+    /// Answers the next request that has `text` with an error.
+    pub fn refuse_once(&self, text: &'static str) {
+        self.state.lock().unwrap().refused_once = Some(text);
+    }
+
+    pub fn has_refused_once(&self) -> bool {
+        self.state.lock().unwrap().refused_once.is_none()
     }
 
     /// Cuts every open connection.
@@ -85,7 +95,8 @@ impl EngineRelay {
         while let Ok(length @ 1..) = client.read(&mut buffer) {
             let request = String::from_utf8_lossy(&buffer[..length]);
             let mut state = self.state.lock().unwrap();
-            let is_refused = state.refused.is_some_and(|text| request.contains(text));
+            let is_refused = state.refused.is_some_and(|text| request.contains(text))
+                || state.refused_once.take_if(|text| request.contains(*text)).is_some();
             let is_cut = state.cut_at.take_if(|text| request.contains(*text)).is_some();
             drop(state);
             if is_refused {

@@ -5,7 +5,7 @@ pub(crate) mod copies;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use ringwall_lab::{Program, binary, build_tool, image, repository};
+use ringwall_lab::{EngineRelay, Program, Project, binary, build_tool, image, repository};
 
 use crate::pipeline::PATIENCE;
 
@@ -58,4 +58,18 @@ fn on_rootless_podman_the_other_main_paths_work() {
         "services",
         "dockerfile",
     ]);
+}
+
+/// Podman does this by chance, when a container ends by itself during the request.
+#[test]
+fn a_removal_or_a_signal_that_the_engine_fails_once_is_no_fault() {
+    let project = Project::new();
+    project.set_policy("");
+    let engine = EngineRelay::start(&project);
+    for (request, command) in [("force=true", "doctor"), ("/kill?", "prove")] {
+        engine.refuse_once(request);
+        let ran = project.ringwall([command]).env("DOCKER_HOST", &engine.address).run();
+        ran.code(0).never_says("500");
+        assert!(engine.has_refused_once(), "{request}");
+    }
 }

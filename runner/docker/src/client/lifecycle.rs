@@ -19,6 +19,7 @@ use super::{Client, Container, ContainerId, found, label_filter, path_safe, stat
 
 /// The engine answers with this status when a container is not in the state that a request needs.
 pub(super) const CONFLICT: u16 = 409;
+const ENGINES_FAULT: u16 = 500;
 
 /// This many lines of a log are enough to show why a program stopped.
 const LOG_TAIL_LINES: usize = 30;
@@ -125,7 +126,10 @@ impl Client {
     /// Sends a signal, such as `SIGTERM`, to the first process. It is no error if that has ended.
     pub(crate) async fn signal(&self, id: &ContainerId, signal: &str) -> Result<()> {
         let options = query::KillContainerOptions { signal: signal.to_owned() };
-        match self.repeating(|| self.docker.kill_container(&id.0, Some(options.clone()))).await {
+        match self
+            .despite_its_end(|| self.docker.kill_container(&id.0, Some(options.clone())))
+            .await
+        {
             Err(error) if status(&error) == Some(CONFLICT) => Ok(()),
             sent => found(sent).map(drop).context("cannot signal a container"),
         }
@@ -135,7 +139,8 @@ impl Client {
     /// the container is gone.
     pub(crate) async fn remove(&self, id: &ContainerId) -> Result<()> {
         let options = query::RemoveContainerOptions { force: true, v: true, link: false };
-        match self.repeating(|| self.docker.remove_container(&id.0, Some(options.clone()))).await {
+        let remove = || self.docker.remove_container(&id.0, Some(options.clone()));
+        match self.despite_its_end(remove).await {
             // Another process is removing the container.
             Err(error) if status(&error) == Some(CONFLICT) => {
                 let until = query::WaitContainerOptions { condition: "removed".to_owned() };
@@ -144,6 +149,18 @@ impl Client {
                 left.map_or(Ok(()), |_| Err(error).context("cannot remove a container"))
             }
             removed => found(removed).map(drop).context("cannot remove a container"),
+        }
+    }
+
+    /// Podman fails a request to end a container that ends by itself just then. A container ends only
+    /// once, so the second request finds it at rest.
+    async fn despite_its_end<Answer: Future<Output = Result<(), Error>>>(
+        &self,
+        request: impl Fn() -> Answer,
+    ) -> Result<(), Error> {
+        match self.repeating(&request).await {
+            Err(error) if status(&error) == Some(ENGINES_FAULT) => self.repeating(request).await,
+            answer => answer,
         }
     }
 
