@@ -158,13 +158,16 @@ fn without_a_chosen_network_a_project_gets_its_own_and_idle_ones_are_removed() {
         .says("no network called");
     assert_nothing_is_left(&project);
     ringwall().arg("prove").ok();
+    // The network is in use until the sweeper has removed the proxy.
+    assert_nothing_is_left(&project);
     let first = networks();
 
     let namesake = project.scratch("other").join(project.name());
     project.write(namesake.join("file"), "");
     ringwall().arg("prove").dir(&namesake).ok();
     let second = networks();
-    assert!(first.lines().count() == 1 && second.lines().count() == 1 && first != second);
+    assert_eq!([first.lines().count(), second.lines().count()], [1, 1], "{first}{second}");
+    assert_ne!(first, second);
 
     ringwall().arg("init").ok();
     project.compose(Compose::Plugin, ["run", "--rm", "-T", "agent", "true"]).ok();
