@@ -1,7 +1,7 @@
 //! Keeps a copy of the repository, with a build folder of its own, in which the breaks are made.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, Permissions};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -15,7 +15,7 @@ const MANIFEST: &str = "copied";
 pub(crate) struct Scratch {
     pub(crate) folder: PathBuf,
     /// The files are read once, so that the repository may be edited during a run.
-    files: BTreeMap<String, Vec<u8>>,
+    files: BTreeMap<String, (Vec<u8>, Permissions)>,
 }
 
 impl Scratch {
@@ -24,7 +24,10 @@ impl Scratch {
     pub(crate) fn of(repository: &Path) -> Result<Scratch> {
         let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
         let names = output(Command::new("git").args(list).current_dir(repository))?;
-        let read = |name: &str| Some((name.to_owned(), fs::read(repository.join(name)).ok()?));
+        let read = |name: &str| {
+            let path = repository.join(name);
+            Some((name.to_owned(), (fs::read(&path).ok()?, path.metadata().ok()?.permissions())))
+        };
         let files: BTreeMap<_, _> = names.split('\0').filter_map(read).collect();
 
         let folder = repository.join("target/guards");
@@ -42,17 +45,18 @@ impl Scratch {
         let mut files = self.files.clone();
         for fault in breaks {
             for edit in &fault.edits {
-                let file =
+                let (file, _) =
                     files.get_mut(&edit.file).with_context(|| format!("no {}", edit.file))?;
                 *file = fault.apply(edit, str::from_utf8(file)?)?.into();
             }
         }
-        for (name, bytes) in files {
+        for (name, (bytes, permissions)) in files {
             let path = self.folder.join(name);
             if fs::read(&path).ok().as_ref() != Some(&bytes) {
                 fs::create_dir_all(path.parent().unwrap_or(&self.folder))?;
-                fs::write(path, bytes)?;
+                fs::write(&path, bytes)?;
             }
+            fs::set_permissions(path, permissions)?;
         }
         Ok(())
     }
