@@ -3,7 +3,7 @@
 use ringwall_lab::{Container, Project, docker, image};
 
 use crate::Size;
-use crate::timing::{compare_times, milliseconds, time_ringwall};
+use crate::timing::{compare_times, milliseconds, settle, time_ringwall};
 
 /// This script prints the nanoseconds that one more proof takes. That proof must start unconfined,
 /// as the first does.
@@ -38,4 +38,13 @@ pub(crate) fn run(size: Size) {
         ours();
         compare_times(size, title, [("Ringwall", &ours), ("docker run", &bare)]);
     }
+
+    let step = |shares| {
+        let run = project.ringwall(["run", "--branch", "idle", "--", "true"]);
+        let taken = milliseconds(run.env("RINGWALL_SHARES", shares));
+        settle(&project);
+        taken
+    };
+    let title = "That step with its files copied, as for a virtual machine, ms";
+    compare_times(size, title, [("copied", &|| step("copy")), ("mounted", &|| step("mount"))]);
 }
