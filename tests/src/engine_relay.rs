@@ -22,6 +22,7 @@ struct State {
     refused: Option<&'static str>,
     refused_once: Option<&'static str>,
     cut_at: Option<&'static str>,
+    cut_one_at: Option<&'static str>,
     is_down: bool,
     cuts: u32,
 }
@@ -72,6 +73,11 @@ impl EngineRelay {
         self.state.lock().unwrap().cut_at = Some(text);
     }
 
+    /// Cuts the one connection that next carries `text`, and no other.
+    pub fn cut_one_at(&self, text: &'static str) {
+        self.state.lock().unwrap().cut_one_at = Some(text);
+    }
+
     /// While the relay is down, it closes each new connection at once.
     pub fn set_down(&self, is_down: bool) {
         self.state.lock().unwrap().is_down = is_down;
@@ -98,6 +104,10 @@ impl EngineRelay {
             let is_refused = state.refused.is_some_and(|text| request.contains(text))
                 || state.refused_once.take_if(|text| request.contains(*text)).is_some();
             let is_cut = state.cut_at.take_if(|text| request.contains(*text)).is_some();
+            if state.cut_one_at.take_if(|text| request.contains(*text)).is_some() {
+                state.cuts += 1;
+                client.shutdown(Shutdown::Both)?;
+            }
             drop(state);
             if is_refused {
                 client.write_all(b"HTTP/1.1 500 Busy\r\ncontent-length: 0\r\n\r\n")?;

@@ -115,8 +115,9 @@ fn what_comes_back_follows_no_link_and_reaches_no_other_branch() {
 fn a_cut_connection_loses_no_file_and_a_lost_volume_is_named() {
     let project = project();
     let engine = EngineRelay::start(&project);
-    // This name is in the request with which the ferry takes the clone.
-    engine.cut_at("ringwall.toml");
+    // This name is in the request with which the ferry takes the clone. A container may be starting just
+    // then, and a cut of that request would end the sandbox.
+    engine.cut_one_at("ringwall.toml");
     on_branch(&project, "topic", COMMIT).env("DOCKER_HOST", &engine.address).ok();
     assert_eq!((engine.cuts(), project.git(["show", "topic:one"])), (1, "one".into()));
     assert!(project.engine_is_clear());
