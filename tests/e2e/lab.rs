@@ -28,8 +28,10 @@ fn a_project_is_on_an_internal_network_with_its_hosts_and_leaves_nothing_behind(
     let origin = project.hosts.http(&["a.test"]);
     let resolver = project.hosts.dns.address().ip().to_string();
 
-    docker(["run", "--network", &name, "--dns", &resolver, image::base(), "bash", "-ec"])
-        .arg("exec 3<>/dev/tcp/a.test/80; printf 'GET / HTTP/1.0\\r\\nHost: a.test\\r\\n\\r\\n' >&3; cat <&3")
+    // On an internal network, Docker's own resolver may pass no look-up on, so the lab's is asked directly.
+    let script = r"echo nameserver $0 > /etc/resolv.conf; exec 3<>/dev/tcp/a.test/80
+        printf 'GET / HTTP/1.0\r\nHost: a.test\r\n\r\n' >&3; cat <&3";
+    docker(["run", "--network", &name, image::base(), "bash", "-ec", script, &resolver])
         .run()
         .says("hello from a.test");
     assert!(origin.saw("a.test"));
