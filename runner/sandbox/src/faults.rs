@@ -20,8 +20,8 @@ const COUNTS_DEADLINE: Duration = Duration::from_secs(60);
 /// How long a busy engine may take to notice that a container has ended.
 const NOTICE_DEADLINE: Duration = Duration::from_secs(15);
 
-/// The engine and init need a few threads to start one more command.
-const THREADS_TO_ENTER: u64 = 12;
+/// The engine and init need threads to start one more command, and more of them on a busy machine.
+const THREADS_TO_ENTER: u64 = 20;
 
 /// The limits that the kernel has had to enforce.
 #[derive(Debug, Default, PartialEq)]
@@ -40,10 +40,20 @@ pub(crate) struct Examination<'a> {
 impl Examination<'_> {
     /// Asks the sandbox's kernel counters, or else the engine. It fails if the sandbox has ended.
     pub(crate) async fn limits_met(&self) -> Result<LimitsMet> {
-        match timeout(COUNTS_DEADLINE, self.count_limits()).await {
-            Ok(Ok(met)) => Ok(met),
-            _ => self.ask_engine().await,
+        // The count and the engine's figure are of different moments, so both are asked for twice.
+        for _ in 0..2 {
+            let counted = timeout(COUNTS_DEADLINE, self.count_limits()).await;
+            if let Ok(Ok(met)) = counted {
+                return Ok(met);
+            }
+            if self.instance.process_count().await? + THREADS_TO_ENTER > self.pids {
+                return Ok(LimitsMet { processes: true, ..LimitsMet::default() });
+            }
+            if counted.is_err() {
+                break;
+            }
         }
+        self.ask_engine().await
     }
 
     /// Fails if a part of the sandbox was killed, or if it has `met` a limit.
@@ -91,11 +101,8 @@ impl Examination<'_> {
         Ok(LimitsMet::read(&script.finish(MAX_COUNTS_BYTES).await?.text()?))
     }
 
-    /// This is for a sandbox that runs no further command: it has ended, or it is at a limit.
+    /// This is for a sandbox that runs no further command: it has ended, or it lacks memory.
     async fn ask_engine(&self) -> Result<LimitsMet> {
-        if self.instance.process_count().await? + THREADS_TO_ENTER > self.pids {
-            return Ok(LimitsMet { processes: true, ..LimitsMet::default() });
-        }
         if let Ok(code) = timeout(NOTICE_DEADLINE, self.instance.init().wait()).await {
             bail!(self.early_end(code?).await?);
         }
