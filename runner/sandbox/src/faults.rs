@@ -20,8 +20,9 @@ const COUNTS_DEADLINE: Duration = Duration::from_secs(60);
 /// How long a busy engine may take to notice that a container has ended.
 const NOTICE_DEADLINE: Duration = Duration::from_secs(15);
 
-/// The engine and init need threads to start one more command, and more of them on a busy machine.
-const THREADS_TO_ENTER: u64 = 20;
+/// The engine and init need threads to start one more command, and more of them on a busy machine. This
+/// is no more than the least `pids`, so that a sandbox that has ended never counts as full.
+const THREADS_TO_ENTER: u64 = 16;
 
 /// The limits that the kernel has had to enforce.
 #[derive(Debug, Default, PartialEq)]
