@@ -19,7 +19,7 @@ mod send;
 mod tree;
 
 pub use far::serve;
-pub use near::{Ferry, NearFolder};
+pub use near::{Ferry, NearFolder, NewFile};
 pub use receive::LeftBehind;
 
 #[cfg(test)]

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use crate::frame::{Tag, Wire};
+use crate::frame::{self, Tag, Wire};
 use crate::receive::{self, LeftBehind};
 use crate::tree::Tree;
 use crate::{ledger, log, send};
@@ -24,6 +25,15 @@ pub struct NearFolder {
     pub ledger: PathBuf,
     /// What comes back is given to this uid and gid.
     pub owner: Option<(u32, u32)>,
+}
+
+/// One entry for [`Ferry::put`]. It has no `Debug`, since it may hold a secret.
+#[derive(Clone)]
+pub struct NewFile {
+    pub path: String,
+    pub mode: u32,
+    /// A folder has none.
+    pub contents: Option<Vec<u8>>,
 }
 
 impl Ferry {
@@ -59,6 +69,26 @@ impl Ferry {
         }
         self.ask(Tag::Take, folder, &[])?;
         self.0.send(Tag::Gone, &[file])?;
+        self.0.end()?;
+        self.0.expect_end()
+    }
+
+    /// Writes `files` below the far folder called `name`, each whole or not at all. They come from memory,
+    /// so none need ever be on this side's disk.
+    pub fn put(&mut self, name: &str, files: &[NewFile]) -> io::Result<()> {
+        self.0.send(Tag::Take, &[name.as_bytes(), b"\0"])?;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        for NewFile { path, mode, contents } in files {
+            let details = [(*mode).into(), now.as_secs(), now.subsec_nanos().into()];
+            let details = details.map(u64::to_be_bytes);
+            let tag = if contents.is_some() { Tag::File } else { Tag::Folder };
+            self.0.send(tag, &[details.as_flattened(), path.as_bytes()])?;
+            if let Some(contents) = contents {
+                let mut chunks = contents.chunks(frame::MAX_BYTES);
+                chunks.try_for_each(|chunk| self.0.send(Tag::Data, &[chunk]))?;
+                self.0.send(Tag::Close, &[])?;
+            }
+        }
         self.0.end()?;
         self.0.expect_end()
     }

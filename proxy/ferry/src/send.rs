@@ -58,11 +58,15 @@ pub(crate) fn changes(
     ledger.extend(doubtful.map(|(path, stamp)| (path.clone(), stamp.in_doubt())));
     store(ledger)?;
 
-    // A folder goes after all that it held.
-    for (path, _) in gone.iter().rev() {
-        wire.send(Tag::Gone, &[path])?;
-        ledger.remove(path);
-    }
+    // A folder goes after all that it held. Git's objects go only once any pack that has them has come.
+    let (last, first): (Vec<_>, Vec<_>) = (gone.iter().rev().map(|(path, _)| path))
+        .partition(|path| path.starts_with(b".git/objects/") && !found.contains_key(*path));
+    let remove = |paths: Vec<&Vec<u8>>, ledger: &mut Ledger, wire: &mut Wire| {
+        paths
+            .into_iter()
+            .try_for_each(|path| wire.send(Tag::Gone, &[path]).map(|()| _ = ledger.remove(path)))
+    };
+    remove(first, ledger, wire)?;
     let max_bytes = if only.is_empty() { u64::MAX } else { MAX_SINGLE_BYTES };
     let mut sender = Sender { wire, max_bytes, unbacked: 0, linked: HashSet::new() };
     for (path, now) in changed {
@@ -72,7 +76,7 @@ pub(crate) fn changes(
         };
         ledger.insert(path, sent);
     }
-    Ok(true)
+    remove(last, ledger, wire).map(|()| true)
 }
 
 /// Tells whether `path` is `only` or a folder above it. Every path is if `only` is empty.

@@ -268,6 +268,27 @@ fn a_file_that_arrived_in_a_cut_crossing_goes_again_when_it_is_deleted() {
 }
 
 #[test]
+fn gits_loose_objects_go_only_after_their_pack_has_arrived() {
+    let sides = Sides::new();
+    write(sides.near.path.join(".git/objects/ab/loose"), "commit");
+    sides.send(ALL);
+    fs::remove_dir_all(sides.far.join(".git/objects/ab")).unwrap();
+    write(sides.far.join(".git/objects/pack/new"), "commit");
+
+    let message = sides.scratch.path().join("message");
+    let mut wire = Wire::new(io::empty(), File::create(&message).unwrap());
+    let mut ledger = crate::ledger::read(&sides.far.with_extension("ledger")).unwrap();
+    let mut tree = crate::tree::Tree::at(&sides.far).unwrap();
+    crate::send::changes(&mut tree, b"", &mut ledger, |_| Ok(()), &mut wire).unwrap();
+    wire.end().unwrap();
+    let message = String::from_utf8_lossy(&fs::read(message).unwrap()).into_owned();
+    assert!(message.find("pack/new").unwrap() < message.find("ab/loose").unwrap());
+
+    sides.fetch(ALL);
+    assert_eq!(contents(&sides.near.path), contents(&sides.far));
+}
+
+#[test]
 fn a_change_arrives_whatever_the_other_side_has_made_of_its_folder() {
     let sides = Sides::new();
     write(sides.near.path.join("settings/login"), "old");
