@@ -1,21 +1,24 @@
-//! This module reads a user's own file, which has defaults for harnesses and models, and
-//! `[history]`.
+//! This module reads a user's own file, which has defaults for harnesses and models, the
+//! engine, and `[history]`.
 
 use crate::error::Error;
 use crate::file;
 use crate::keys::{Declared, Keys};
 use crate::reader::{Table, Value};
 use crate::tables::history::History;
+use crate::tables::kubernetes::{EngineKind, Kubernetes};
 use crate::tables::pipeline::PipelineKeys;
 use crate::tables::role::RoleKeys;
 use crate::tables::root::{RootKeys, UserOnlyKeys};
 use crate::work::Work;
 
-/// A user's defaults choose harnesses, models and what is kept. They can allow nothing.
+/// A user's defaults choose harnesses, models, the engine and what is kept. They can allow nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Defaults {
     pub work: Work,
     pub history: History,
+    pub engine: EngineKind,
+    pub kubernetes: Kubernetes,
 }
 
 impl Defaults {
@@ -26,7 +29,9 @@ impl Defaults {
         let mut declared = Declared::default();
         refuse_project_keys(root, &declared)?;
         let work = Work::read(root, &mut declared)?;
-        Ok(Self { work, history: UserOnlyKeys::new(root, &declared).history().read()? })
+        let keys = UserOnlyKeys::new(root, &declared);
+        let (history, engine) = (keys.history().read()?, keys.engine().read()?);
+        Ok(Self { work, history, engine, kubernetes: keys.kubernetes().read()? })
     }
 }
 

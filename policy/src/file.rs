@@ -60,10 +60,7 @@ fn policy_root<'a>(file: &'a File) -> Result<Table<'a>, Error> {
     let mut values = file.root().pairs()?.into_iter();
     if let Some(value) = values.find(|value| UserOnlyKeys::NAMES.contains(&value.key)) {
         return Err(value.error(
-            format!(
-                "[{}] is a user's setting, since one log serves all of their projects",
-                value.key
-            ),
+            format!("`{}` is a user's setting, which holds for all of their projects", value.key),
             "move it to ~/.config/ringwall/config.toml",
         ));
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ringwall_rules::{HostName, Pattern, Rules, Service};
 
 use crate::tables::forge::Forge;
+use crate::tables::harness::HarnessKind;
 use crate::tables::models::Models;
 use crate::tables::network::Network;
 use crate::tables::proof::Proof;
@@ -40,6 +41,17 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Gives the harnesses to install in the agent's image, each with its pinned version. Presets add
+    /// none to a project's own image, which may have them already or lack what installs them.
+    pub fn image_harnesses(&self) -> BTreeMap<String, Option<String>> {
+        let is_ours = self.sandbox.image.is_none() && self.sandbox.dockerfile.is_none();
+        self.sandbox.harnesses.clone().unwrap_or_else(|| {
+            let presets = self.network.presets.iter();
+            let names = presets.filter(|name| is_ours && HarnessKind::named(name).is_some());
+            names.map(|name| (name.clone(), None)).collect()
+        })
+    }
+
     /// Gathers the network rules from the tables in which they are written.
     pub(crate) fn rules(&self) -> Rules {
         let secrets = self.secrets.values().chain(&self.withheld);

@@ -10,9 +10,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Context;
-use ringwall_confine::Profile;
+use ringwall_confine::{Files, Profile};
 use ringwall_protocol::control::{Request, Response};
-use ringwall_protocol::tunnel;
+use ringwall_protocol::{pod, tunnel};
 use ringwall_wall::socket_path;
 
 /// The proxy answers at once, so this time runs out only if the proxy is frozen.
@@ -59,6 +59,15 @@ pub fn ferry(volume: &Path) -> anyhow::Result<()> {
     // Rust's own stdout would look for line ends in every byte.
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     Ok(ringwall_ferry::serve(volume, io::stdin(), output)?)
+}
+
+/// Serves a pod's files. It reads what an agent wrote, so it can reach no other file and no socket.
+pub fn pod_ferry() -> anyhow::Result<()> {
+    let top = Path::new(pod::TOP);
+    // Whether Landlock is needed is the policy's choice, which the proof enforces.
+    let _ = Files { read: Vec::new(), write: vec![top.to_owned()] }.enforce()?;
+    ringwall_confine::filter_syscalls(Profile::Wall)?;
+    ferry(top)
 }
 
 #[expect(clippy::disallowed_methods, reason = "the command line names the proxy's Unix socket")]

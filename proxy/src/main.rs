@@ -75,6 +75,38 @@ enum Command {
         /// Where the volume is mounted.
         volume: PathBuf,
     },
+    /// Be one of Ringwall's own processes in a Kubernetes pod. The runner's Jobs use it.
+    #[command(after_help = "Example:\n  ringwall-proxy pod wall")]
+    Pod {
+        /// Which process to be.
+        part: PodPart,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PodPart {
+    /// Wait while the runner sends the pod's files.
+    Load,
+    /// Take the pod's link, and run the wall and the proxy.
+    Wall,
+    /// Hold a container open for the runner.
+    Keeper,
+    /// Take and give the pod's files on the standard streams.
+    Ferry,
+}
+
+impl PodPart {
+    fn run(self) -> anyhow::Result<()> {
+        match self {
+            PodPart::Load => ringwall_pod::load(),
+            PodPart::Wall => std::process::exit(ringwall_pod::wall()?.into()),
+            PodPart::Keeper => {
+                ringwall_pod::keep();
+                Ok(())
+            }
+            PodPart::Ferry => commands::pod_ferry(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -85,8 +117,9 @@ enum LogFormat {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let level = EnvFilter::try_from_env("RINGWALL_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("ringwall_proxy=info,ringwall_wall=info"));
+    let level = EnvFilter::try_from_env("RINGWALL_LOG").unwrap_or_else(|_| {
+        EnvFilter::new("ringwall_proxy=info,ringwall_wall=info,ringwall_pod=info")
+    });
     // These libraries would print the requests that they handle, with the secrets in them.
     let level = ["aws_sigv4=off", "h2=off"]
         .iter()
@@ -105,6 +138,7 @@ fn main() -> ExitCode {
         Command::Health { socket } => Ok(commands::is_healthy(&socket)),
         Command::Bridge => commands::bridge().map(|()| true),
         Command::Ferry { volume } => commands::ferry(&volume).map(|()| true),
+        Command::Pod { part } => part.run().map(|()| true),
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

@@ -7,7 +7,7 @@ mod apply;
 pub mod cli;
 mod compose;
 mod doctor;
-mod engine;
+pub mod engine;
 mod export;
 mod inbox;
 mod init;

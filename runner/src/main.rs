@@ -2,12 +2,9 @@
 mod static_libc;
 
 use std::process::ExitCode;
-use std::sync::Arc;
-
-use ringwall_docker::Docker;
 
 fn main() -> ExitCode {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     static_libc::use_built_in_lookups();
-    ringwall::cli::main(|| Arc::new(Docker::default()))
+    ringwall::cli::main(ringwall::engine::of_user)
 }

@@ -82,6 +82,7 @@ pub async fn claim(engine: &dyn Engine, old: &Project, project: &Project) -> Res
     let workspaces = workspaces.collect::<Result<Vec<_>>>()?;
     ringwall_base::sweeper::wait(old)?;
     ringwall_sandbox::remove_abandoned(engine, old).await?;
+    ringwall_sandbox::remove_orphans(engine, old, |_| true).await?;
     if !ringwall_sandbox::running(engine, old).await?.is_empty() {
         bail!(in_use());
     }

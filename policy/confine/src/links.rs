@@ -18,7 +18,9 @@ pub struct Interface {
     pub index: u32,
     pub name: String,
     /// Hardware and loopback have no kind.
-    kind: Option<String>,
+    pub kind: Option<String>,
+    /// Its other end, or the link that it rides on, is in another namespace.
+    pub is_tied_elsewhere: bool,
     flags: u32,
 }
 
@@ -50,11 +52,13 @@ impl Interface {
             index: u32::from_ne_bytes(index),
             name: text(find(attributes, libc::IFLA_IFNAME)?),
             kind: info.and_then(|info| find(info, libc::IFLA_INFO_KIND)).map(text),
+            is_tied_elsewhere: find(attributes, libc::IFLA_LINK_NETNSID).is_some(),
             flags: u32::from_ne_bytes(flags),
         })
     }
 
-    fn leaves(&self) -> bool {
+    /// Tells whether this link leads out of its namespace.
+    pub fn leaves(&self) -> bool {
         let has_flag = |flag: i32| self.flags & flag.cast_unsigned() != 0;
         let is_among =
             |kinds: &[&str]| self.kind.as_deref().is_some_and(|kind| kinds.contains(&kind));
@@ -84,7 +88,8 @@ mod tests {
             (None, down, true),
         ] {
             let kind = kind.map(String::from);
-            let link = Interface { index: 1, name: "x".into(), kind, flags: flags.cast_unsigned() };
+            let (name, flags) = ("x".into(), flags.cast_unsigned());
+            let link = Interface { index: 1, name, kind, is_tied_elsewhere: false, flags };
             assert_eq!(link.leaves(), leaves, "{link:?}");
         }
     }

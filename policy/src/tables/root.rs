@@ -10,6 +10,7 @@ use super::forge::{Forge, ForgeKeys};
 use super::gate::{GATES, Gate, GateKeys};
 use super::harness::{Harness, HarnessKeys, NAMED_HARNESS};
 use super::history::{History, HistoryKeys};
+use super::kubernetes::{EngineKind, Kubernetes, KubernetesKeys};
 use super::models::{Models, ModelsKeys, PriceKeys};
 use super::network::{Network, NetworkKeys};
 use super::pipeline::{Pipeline, PipelineKeys};
@@ -21,7 +22,7 @@ use super::secret::{NAMED_SECRET, Secret, SecretKeys};
 use super::service::{SERVICES, ServiceKeys};
 use super::snapshot::{PresetHostKeys, Snapshot, SnapshotKeys};
 use crate::keys::shapes::defined;
-use crate::keys::{Keys, Named, Plain, Referring, keys};
+use crate::keys::{Choice, Keys, Named, Plain, Referring, keys};
 use crate::reader::VERSION;
 
 keys! {
@@ -89,6 +90,15 @@ keys! {
     part history: History {
         about: "Only a user's own file has this table, beside some of those above.",
         form: Referring(HistoryKeys::shape, History::read),
+    }
+    part engine: EngineKind {
+        about: "What runs the sandboxes.",
+        form: Choice(&EngineKind::ALL),
+        default: "docker",
+    }
+    part kubernetes: Kubernetes {
+        about: "The cluster, for that engine.",
+        form: Referring(KubernetesKeys::shape, Kubernetes::read),
     }
 }
 

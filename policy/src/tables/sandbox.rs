@@ -26,6 +26,9 @@ const MAX_PIDS: u64 = 1 << 22;
 const MIN_CPUS: f64 = 0.01;
 const MAX_CPUS: u32 = 4096;
 
+pub(super) const IMAGE: Plain<String> = Plain(text, read_image);
+pub(super) const CPUS: Plain<f64> = Plain(cpus_shape, read_cpus);
+
 table! {
     /// These settings describe the agent's container. The default limits leave room for a
     /// compiler, a test suite and a browser at once.
@@ -36,7 +39,7 @@ table! {
     check check_outline;
     key image: Option<String> {
         about: "The image to run, in place of Ringwall's agent image.",
-        form: Plain(text, read_image),
+        form: IMAGE,
         examples: ["node:22"],
     }
     key dockerfile: Option<String> {
@@ -61,7 +64,7 @@ table! {
     }
     key cpus: f64 {
         about: "The CPU limit. It is lowered to what the engine has.",
-        form: Plain(cpus_shape, read_cpus),
+        form: CPUS,
         default: 4,
     }
     key pids: u64 {

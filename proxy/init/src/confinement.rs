@@ -6,7 +6,11 @@ use std::env;
 
 use anyhow::{Context, ensure};
 use ringwall_confine::{Profile, drop_capabilities, filter_syscalls, held_capabilities, users};
-use rustix::process::{DumpableBehavior, geteuid, getpid, set_dumpable_behavior};
+use ringwall_protocol::pod::PIDS_VARIABLE;
+use rustix::process::{
+    DumpableBehavior, Resource, Rlimit, geteuid, getpid, getrlimit, set_dumpable_behavior,
+    setrlimit,
+};
 
 use crate::sys;
 
@@ -30,12 +34,24 @@ impl Confinement {
             leave_root(&user).with_context(|| format!("cannot become the user {user}"))?;
             given.remove(RENUMBERING_CAPABILITY);
         }
+        if let Some(pids) = own_process_limit() {
+            let limit =
+                Some(getrlimit(Resource::Nproc).maximum.map_or(pids, |most| most.min(pids)));
+            setrlimit(Resource::Nproc, Rlimit { current: limit, maximum: limit })?;
+        }
         drop_capabilities()?;
         // The agent has init's uid. This keeps it from tracing init or reading its memory.
         set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         filter_syscalls(Profile::Agent)?;
         Ok(Self { given })
     }
+}
+
+/// Gives the limit on processes that init itself must set, as in a pod, whose cgroup limits only the
+/// whole. The kernel counts a user's processes in each user namespace apart, so it needs one.
+pub(crate) fn own_process_limit() -> Option<u64> {
+    let pids = env::var(PIDS_VARIABLE).ok()?.parse().ok()?;
+    users::root_is_mapped().ok()?.then_some(pids)
 }
 
 fn user_to_become() -> Option<String> {

@@ -26,6 +26,9 @@ use crate::{command, render};
 /// A container has this folder to itself, and tools that tidy /tmp leave it alone.
 const SOCKET_FOLDER: &str = "/dev/shm";
 
+/// Nothing wakes the keeper when a runner knocks, so it looks this often.
+const KNOCK_POLL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+
 /// Runs `command` to its end, and gives its exit code once the runner has all of its output.
 pub(crate) fn run(name: &str, mut command: Command) -> anyhow::Result<u8> {
     let request = Request::read(io::stdin()).context("cannot read the runner's request")?;
@@ -59,14 +62,17 @@ fn attend(
             return Ok(code);
         }
         runner.exchange(socket, kept)?;
-        runner.wait(kept, job.awaited(kept), Some(job.patience()))?;
+        runner.wait(kept, job.awaited(kept), job.patience())?;
     }
 }
 
 /// Joins standard input and output to the keeper called `name`, until either side ends.
 pub(crate) fn resume(name: &str) -> anyhow::Result<u8> {
-    let keeper =
-        UnixStream::connect(socket_path(name)).context("no output waits under that name")?;
+    let keeper = UnixStream::connect(socket_path(name)).or_else(|error| {
+        // The keeper may still believe in a connection that has died in silence.
+        fs::File::create_new(knock_path(&socket_path(name))).and(Err(error))
+    });
+    let keeper = keeper.context("no output waits under that name")?;
     let to_keeper = keeper.try_clone()?;
     thread::spawn(move || {
         // However this ends, the keeper must learn that the connection is over.
@@ -97,7 +103,7 @@ impl Runner {
     /// Returns when the runner has confirmed all that is kept.
     fn deliver(&mut self, socket: &Socket, kept: &mut Kept) -> anyhow::Result<()> {
         while !kept.is_empty() {
-            self.wait(kept, Vec::new(), None)?;
+            self.wait(kept, Vec::new(), KNOCK_POLL)?;
             self.exchange(socket, kept)?;
         }
         Ok(())
@@ -107,7 +113,8 @@ impl Runner {
     fn exchange(&mut self, socket: &Socket, kept: &mut Kept) -> anyhow::Result<()> {
         match self {
             Runner::Connected(connection) => {
-                if connection.exchange(kept).is_err() {
+                let has_knocked = fs::remove_file(knock_path(&socket.path)).is_ok();
+                if has_knocked || connection.exchange(kept).is_err() {
                     // Whatever the agent has left at this path must not end the keeper.
                     let _ = fs::remove_file(&socket.path);
                     let listener = UnixListener::bind(&socket.path)?;
@@ -119,6 +126,7 @@ impl Runner {
                 Ok((stream, _)) => {
                     // The agent may have removed it already.
                     let _ = fs::remove_file(&socket.path);
+                    let _ = fs::remove_file(knock_path(&socket.path));
                     *self = Runner::Connected(Connection::later(&stream, socket.key)?);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
@@ -133,17 +141,22 @@ impl Runner {
         &'a self,
         kept: &Kept,
         mut others: Vec<PollFd<'a>>,
-        patience: Option<Timespec>,
+        patience: Timespec,
     ) -> io::Result<()> {
         match self {
             Runner::Connected(connection) => others.extend(connection.awaited(kept)),
             Runner::Awaited(listener) => others.push(PollFd::new(listener, PollFlags::IN)),
         }
-        rustix::io::retry_on_intr(|| poll(&mut others, patience.as_ref()))?;
+        rustix::io::retry_on_intr(|| poll(&mut others, Some(&patience)))?;
         Ok(())
     }
 }
 
 fn socket_path(name: &str) -> PathBuf {
     Path::new(SOCKET_FOLDER).join(format!(".ringwall-output-{name}"))
+}
+
+/// A file at this path asks the keeper to give up its connection, and to listen for another.
+fn knock_path(socket: &Path) -> PathBuf {
+    socket.with_extension("knock")
 }

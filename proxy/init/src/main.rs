@@ -12,6 +12,7 @@ mod files;
 mod git_login;
 mod keeper;
 mod page;
+mod pod;
 mod proof;
 mod render;
 mod supervise;
@@ -79,6 +80,9 @@ enum Action {
     /// Act as git's credential helper, which offers a secret's placeholder
     #[command(hide = true)]
     GitLogin { operation: String },
+    /// Work for the runner in a Kubernetes pod
+    #[command(hide = true, subcommand)]
+    Pod(pod::PodAction),
 }
 
 #[derive(clap::Args)]
@@ -136,6 +140,7 @@ fn perform(action: Action) -> anyhow::Result<u8> {
         Action::Features => features(),
         Action::GitLogin { operation } => git_login::answer(&operation),
         Action::Resume { name } => resume(&name),
+        Action::Pod(action) => action.perform(),
     }
 }
 

@@ -8,6 +8,7 @@ mod network;
 mod probe;
 mod restrictions;
 mod settings;
+mod tokens;
 
 use anyhow::{Context, anyhow, ensure};
 use ringwall_confine::links;

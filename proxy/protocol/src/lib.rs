@@ -6,7 +6,7 @@
 //! | `audit`, `aws`, `control` | The runner, from outside the cell | `audit`, which is on by default |
 //! | `tunnel` | The runner, for `host:` services and `publish` | `tunnel` |
 //!
-//! [`resumable`] is between init and the runner alone.
+//! [`resumable`] is between init and the runner alone, and [`pod`] between the runner and a pod's containers.
 
 #![forbid(unsafe_code)]
 
@@ -17,6 +17,7 @@ pub mod aws;
 #[cfg(feature = "audit")]
 pub mod control;
 pub mod page;
+pub mod pod;
 pub mod resumable;
 #[cfg(feature = "tunnel")]
 pub mod tunnel;

@@ -1,9 +1,13 @@
 //! This module catches the signals that ask a command to stop.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::exit::Exit;
+
+static ARE_CAUGHT: AtomicBool = AtomicBool::new(false);
 
 /// Once this value is made, SIGHUP, SIGINT and SIGTERM no longer end the process. They wait here to
 /// be read.
@@ -22,11 +26,17 @@ pub struct Interrupt {
 
 impl Interrupts {
     pub fn catch() -> Result<Interrupts> {
+        ARE_CAUGHT.store(true, Ordering::Relaxed);
         Ok(Interrupts {
             hangup: signal(SignalKind::hangup())?,
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
         })
+    }
+
+    /// Hears of the signals from now on, if they no longer end the process by themselves.
+    pub fn if_caught() -> Result<Option<Interrupts>> {
+        ARE_CAUGHT.load(Ordering::Relaxed).then(Interrupts::catch).transpose()
     }
 
     pub async fn next(&mut self) -> Interrupt {

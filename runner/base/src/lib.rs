@@ -10,6 +10,7 @@ pub mod git;
 pub mod host;
 pub mod https;
 pub mod interrupts;
+pub mod own_program;
 pub mod policy_file;
 pub mod project;
 pub mod removal;

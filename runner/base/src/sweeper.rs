@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
 use crate::project::Project;
-use crate::ui;
+use crate::{own_program, ui};
 
 /// Each sweeper shares this lock of its project, from before it starts until it ends.
 const LOCK: &str = "sweep";
@@ -60,7 +60,7 @@ fn start_for(project: &Project) -> Result<()> {
     }
     let lock = File::create(project.state().folder("locks")?.join(LOCK))?;
     lock.lock_shared()?;
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = own_program::command()?;
     // It holds none of the caller's pipes open, and the terminal's signals do not reach it.
     command.arg("sweep").arg(project.root()).stdin(lock).process_group(0);
     let mut sweeper = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;

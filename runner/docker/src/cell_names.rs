@@ -6,21 +6,14 @@
 use anyhow::Result;
 use ringwall_base::state::{SandboxFolder, write_with_mode};
 use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::etc::{self, HOSTS, RESOLVER};
 
 use crate::client::{Container, Mount, NameResolution};
 
-const HOSTS: &str = "/etc/hosts";
-const RESOLVER: &str = "/etc/resolv.conf";
-
-const LOCALHOST: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
-
 /// Writes `names` into `folder`, and returns the mounts that give them to a container.
 pub(crate) fn write(names: &NameResolution, folder: &SandboxFolder) -> Result<Vec<Mount>> {
-    let loopback: String =
-        names.loopback.iter().map(|name| format!("127.0.0.1\t{name}\n")).collect();
-    let servers = names.servers.iter().map(|server| format!("nameserver {server}\n")).collect();
     let files =
-        [("hosts", HOSTS, format!("{LOCALHOST}{loopback}")), ("resolv.conf", RESOLVER, servers)];
+        [("hosts", HOSTS, etc::hosts(&names.loopback)), ("resolv.conf", RESOLVER, etc::resolver())];
     let mount = |(name, target, text): (&str, &str, String)| {
         let path = folder.path().join(name);
         write_with_mode(&path, text, 0o644).map(|()| Mount::bind(path, target, Access::Read))

@@ -1,13 +1,12 @@
 //! The three containers of a sandbox. The runner and the Compose file both take them from here.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use ringwall_policy::Destination;
 use ringwall_sandbox::engine::{Access, Description, Labels, Limits};
+use ringwall_sandbox::etc::{CELL_RESOLVER, HOSTNAME, loopback_names};
 use ringwall_sandbox::paths::{INIT, PROXY, SECRETS};
 
 use crate::client::{Client, Container, ContainerId, Mount, NameResolution, Network, strings};
@@ -18,10 +17,6 @@ use crate::{Appliance, Platform, Product, labels, network};
 pub(crate) const CONTROL_SOCKET: &str = "/run/control/control.sock";
 const WALL_FOLDER: &str = "/run/wall";
 const WALL_SOCKET: &str = "/run/wall/wall.sock";
-pub(crate) const HOSTNAME: &str = "ringwall";
-
-/// Port 53 of any address is the cell's DNS. This one stays harmless if the rules are ever lost.
-const CELL_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 53));
 
 /// This is above what the proxy needs at its own limit on connections, so only a fault meets it.
 const APPLIANCE_MEMORY: u64 = 1 << 30;
@@ -135,13 +130,6 @@ impl Volume {
 }
 
 fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Container {
-    let copies = sandbox.policy.policy().services.iter().filter_map(|service| match service.to {
-        Destination::Compose(_) => Some(service.name.to_string()),
-        _ => None,
-    });
-    let mut loopback: Vec<_> = copies.chain([HOSTNAME.to_owned()]).collect();
-    loopback.sort();
-    loopback.dedup();
     Container {
         entrypoint: Some(strings(&[PROXY, "wall", "--socket", WALL_SOCKET])),
         user: Some("0:0".to_owned()),
@@ -151,7 +139,7 @@ fn wall(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Contai
         // The agent shares these names. This machine's search list would only add refused look-ups.
         names: NameResolution {
             hostname: Some(HOSTNAME.to_owned()),
-            loopback,
+            loopback: loopback_names(sandbox.policy.policy()),
             servers: vec![CELL_RESOLVER],
             search: strings(&["."]),
             names_host: false,

@@ -14,7 +14,8 @@ use ringwall_base::user::User;
 use ringwall_protocol::control::{Request, Response};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{
-    Attached, Chunk, Command, Fault, Instance, Kill, Part, Pipe, Process, Stdio, Streams, Tunnel,
+    Attached, Chunk, Command, Fault, Instance, Kill, Part, Pipe, Process, Resumable, Stdio,
+    Streams, Tunnel,
 };
 use ringwall_sandbox::paths::{INIT, PROXY};
 use ringwall_sandbox::secrets::Secrets;
@@ -22,9 +23,9 @@ use ringwall_sandbox::{is_from_outside, killed};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::client::{Client, ContainerId, Exec, ExecId, fault_of, into_pipe, strings};
+use crate::client::{Client, ContainerId, Exec, ExecId, fault_of, strings};
 use crate::containers::CONTROL_SOCKET;
-use crate::resumable::Resumable;
+use crate::execs::resumable;
 use crate::transfer::Transfers;
 use crate::{labels, secrets, siblings};
 
@@ -162,7 +163,7 @@ impl Instance for DockerInstance {
     }
 
     async fn run(&self, command: Command) -> Result<Box<dyn Process>> {
-        let process = Resumable::new(&self.client, &self.parts.agent, "enter", command);
+        let process = resumable(&self.client, &self.parts.agent, "enter", command);
         Ok(Box::new(Logged { process, transfers: self.transfers.clone() }))
     }
 
@@ -197,7 +198,7 @@ impl Instance for DockerInstance {
     async fn tunnel(&self, tunnel: Tunnel) -> Result<Box<dyn Pipe>> {
         match tunnel {
             Tunnel::HostPorts => {
-                Ok(into_pipe(self.open_control(&Request::Tunnel, Stdio::Pipes).await?))
+                Ok(self.open_control(&Request::Tunnel, Stdio::Pipes).await?.into_pipe())
             }
             Tunnel::Cell => bridge(&self.client, &self.parts.wall).await,
             Tunnel::Proxy => bridge(&self.client, &self.parts.proxy).await,
@@ -295,5 +296,5 @@ pub(crate) async fn bridge(client: &Client, container: &ContainerId) -> Result<B
         stdio: Stdio::Pipes,
         ..Exec::default()
     };
-    Ok(into_pipe(client.exec(container, &exec).await?.1))
+    Ok(client.exec(container, &exec).await?.1.into_pipe())
 }

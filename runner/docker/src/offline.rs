@@ -15,7 +15,7 @@ use ringwall_sandbox::paths::INIT;
 use tokio::sync::Mutex;
 
 use crate::client::{self, Client, Container, ContainerId, Mount, Network, strings};
-use crate::resumable::Resumable;
+use crate::execs::resumable;
 use crate::transfer::{Manifest, Transfers};
 use crate::{Appliance, labels};
 
@@ -126,7 +126,7 @@ impl OfflineContainer {
             Some(started) => &started.id,
             None => &started.insert(self.start().await?).id,
         };
-        let mut process = Resumable::new(&self.client, id, "confine", command);
+        let mut process = resumable(&self.client, id, "confine", command);
         <dyn Process>::finish(&mut process, limit).await
     }
 }

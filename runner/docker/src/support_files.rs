@@ -10,8 +10,8 @@ use ringwall_base::project::Project;
 use ringwall_base::state::{random_id, write_with_mode};
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::Access;
-use ringwall_sandbox::image_folder;
-use ringwall_sandbox::paths::{HOME, INIT};
+use ringwall_sandbox::paths::INIT;
+use ringwall_sandbox::{etc, image_folder};
 
 use crate::client::{Client, Container, Mount, strings};
 use crate::{Docker, labels};
@@ -26,8 +26,8 @@ impl SupportFiles {
     pub(crate) fn mounts(&self) -> Vec<Mount> {
         vec![
             Mount::bind(&self.init, INIT, Access::Read),
-            Mount::bind(&self.passwd, "/etc/passwd", Access::Read),
-            Mount::bind(&self.group, "/etc/group", Access::Read),
+            Mount::bind(&self.passwd, etc::PASSWD, Access::Read),
+            Mount::bind(&self.group, etc::GROUP, Access::Read),
         ]
     }
 }
@@ -55,8 +55,7 @@ impl Docker {
         Ok(path)
     }
 
-    /// Returns the image's account files with the agent added. Some programs, such as ssh, will not
-    /// run for a uid that has no name.
+    /// Returns the image's account files with the agent added.
     async fn accounts(
         &self,
         project: &Project,
@@ -69,11 +68,10 @@ impl Docker {
         let passwd = folder.join(format!("passwd-{uid}-{gid}"));
         let group = folder.join(format!("group-{gid}"));
         if !(passwd.is_file() && group.is_file()) {
-            let paths = ["/etc/passwd", "/etc/group"];
+            let paths = [etc::PASSWD, etc::GROUP];
             let [users, groups] = read_files(self.client().await?, project, image, paths).await?;
-            let account = format!("agent:x:{uid}:{gid}::{HOME}:/bin/sh");
-            write_with_mode(&passwd, with_entry(users, &account), 0o644)?;
-            write_with_mode(&group, with_entry(groups, &format!("agent:x:{gid}:")), 0o644)?;
+            write_with_mode(&passwd, etc::passwd(users, (uid, gid)), 0o644)?;
+            write_with_mode(&group, etc::group(groups, gid), 0o644)?;
         }
         Ok((passwd, group))
     }
@@ -98,25 +96,4 @@ pub(crate) async fn read_files<const N: usize>(
     client.remove(&id).await?;
     let mut files = files.with_context(|| format!("cannot read the image {image}"))?;
     Ok(std::array::from_fn(|index| files[index].take()))
-}
-
-/// Returns an account file with `entry` in place of any line that has its name or its id.
-fn with_entry(file: Option<Vec<u8>>, entry: &str) -> String {
-    let file = file.unwrap_or_default();
-    let shares = |line: &str, field| line.split(':').nth(field) == entry.split(':').nth(field);
-    let text = String::from_utf8_lossy(&file);
-    let others = text.lines().filter(|line| !shares(line, 0) && !shares(line, 2));
-    others.chain([entry]).map(|line| format!("{line}\n")).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_agent_replaces_an_account_with_its_id_or_name() {
-        let image = b"root:x:0:\ndialout:x:20:\nagent:x:7:\nstaff:x:50:".to_vec();
-        assert_eq!(with_entry(Some(image), "agent:x:20:"), "root:x:0:\nstaff:x:50:\nagent:x:20:\n");
-        assert_eq!(with_entry(None, "agent:x:20:"), "agent:x:20:\n");
-    }
 }

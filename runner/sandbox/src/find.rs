@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
-use ringwall_base::state::SandboxFolder;
+use ringwall_base::state::{HeldLock, SandboxFolder};
 use ringwall_base::sweeper;
 
-use crate::engine::{Engine, Found};
+use crate::engine::{Engine, Found, Journal};
 use crate::{Live, audit};
 
 /// This is how often a runner looks whether a sweeper has removed a sandbox.
@@ -49,9 +49,30 @@ pub async fn chosen(engine: &dyn Engine, project: &Project, id: Option<&str>) ->
     Ok(found)
 }
 
-/// Removes this project's sandboxes that no runner has any more. Success means that none of them runs.
+/// Removes this project's sandboxes that no runner has any more. Success means that none of them runs,
+/// but for those whose command waits to be adopted.
 pub async fn remove_abandoned(engine: &dyn Engine, project: &Project) -> Result<()> {
     remove_unclaimed(engine, project, remains(engine, project).await?).await
+}
+
+/// Removes those of the sandboxes that wait to be adopted for which `is_meant` holds.
+pub async fn remove_orphans(
+    engine: &dyn Engine,
+    project: &Project,
+    is_meant: impl Fn(&Live) -> bool,
+) -> Result<()> {
+    // Where no sandbox has a journal, no engine need answer.
+    if !project.state().sandboxes()?.iter().any(is_adoptable) {
+        return Ok(());
+    }
+    for live in running(engine, project).await?.iter().filter(|live| is_meant(live)) {
+        if is_adoptable(&live.folder)
+            && let Some(_lock) = live.folder.claim()?
+        {
+            remove(engine, project, &live.folder).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns once a sandbox that its runner has let go of has ended, so that its log is complete. If a
@@ -68,6 +89,16 @@ pub async fn await_end(
         }
     }
     Ok(())
+}
+
+/// Takes a sandbox's lock, which a sweeper may hold for a moment.
+pub(crate) async fn await_claim(folder: &SandboxFolder) -> Result<HeldLock> {
+    loop {
+        match folder.claim()? {
+            Some(lock) => return Ok(lock),
+            None => tokio::time::sleep(CLAIM_POLL).await,
+        }
+    }
 }
 
 /// Does what [`remove_abandoned`] does, but leaves to the sweeper those that have ended.
@@ -89,11 +120,17 @@ async fn remove_unclaimed(
     project: &Project,
     folders: Vec<SandboxFolder>,
 ) -> Result<()> {
-    let removals = folders.into_iter().map(|folder| async move {
-        match folder.claim()? {
-            Some(_lock) => remove(engine, project, &folder).await,
-            None => Ok(()),
-        }
+    let mut unclaimed = Vec::new();
+    for folder in folders {
+        unclaimed.extend(folder.claim()?.map(|lock| (folder, lock)));
+    }
+    if unclaimed.iter().any(|(folder, _)| is_adoptable(folder)) {
+        let running = engine.running(project).await?;
+        let runs = |folder: &SandboxFolder| running.iter().any(|found| found.id == folder.id());
+        unclaimed.retain(|(folder, _)| !(is_adoptable(folder) && runs(folder)));
+    }
+    let removals = unclaimed.into_iter().map(|(folder, lock)| async move {
+        remove(engine, project, &folder).await.map(|()| drop(lock))
     });
     try_join_all(removals).await.map(drop)
 }
@@ -123,7 +160,12 @@ pub(crate) async fn remove(
 }
 
 fn note_end(folder: &SandboxFolder) -> Result<()> {
+    Journal::remove(folder)?;
     folder.end(audit::head(&folder.audit_path())?)
+}
+
+fn is_adoptable(folder: &SandboxFolder) -> bool {
+    Journal::number_in(folder).is_some()
 }
 
 fn has_ended(folder: &SandboxFolder) -> bool {

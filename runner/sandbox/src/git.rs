@@ -16,7 +16,8 @@ use ringwall_base::ui;
 use crate::engine::{Access, Share};
 use crate::{Launcher, Plan};
 
-const SYSTEM_CONFIG: &str = "/etc/gitconfig";
+/// A sandbox has git's system settings here, which start with the image's own.
+pub const SYSTEM_CONFIG: &str = "/etc/gitconfig";
 const FILTER_SCRIPT: &str = "/ringwall/git/filter.sh";
 
 /// A sandbox in place has here the settings that hold only for the checkout's own repositories.

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::project::Project;
 use ringwall_base::user::User;
+use ringwall_policy::Destination;
 use toml_edit::DocumentMut;
 
 use crate::accept::Snapshot;
@@ -74,7 +75,11 @@ impl Launcher {
     /// Fails if the engine lacks `feature`.
     pub fn require(&self, feature: Feature) -> Result<()> {
         if !self.engine.offers(feature) {
-            bail!(Failure::usage(format!("{feature} is not possible on this engine")));
+            let failure = Failure::usage(format!("{feature} is not possible on this engine"));
+            bail!(match feature {
+                Feature::InPlace => failure.hint("name a unit, or a branch with `--branch`"),
+                _ => failure.hint("`--engine docker` runs the sandbox on this machine"),
+            });
         }
         Ok(())
     }
@@ -99,6 +104,11 @@ impl Launcher {
     ) -> Result<(Plan, GitSetup)> {
         if host_ports(accepted.policy()).next().is_some() {
             self.require(Feature::HostServices)?;
+        }
+        let is_sibling = |to: &Destination| matches!(to, Destination::Sibling(..));
+        let mut services = accepted.policy().services.iter();
+        if self.options.network.is_some() || services.any(|service| is_sibling(&service.to)) {
+            self.require(Feature::Siblings)?;
         }
         let mut plan = Plan {
             purpose: purpose.to_owned(),

@@ -12,6 +12,7 @@ pub mod compose_files;
 mod disk;
 pub mod dockerfile;
 pub mod engine;
+pub mod etc;
 mod faults;
 mod find;
 mod follow;
@@ -29,13 +30,16 @@ pub mod services;
 #[cfg(feature = "stand-in")]
 pub mod stand_in;
 mod start;
+pub mod waiting;
 
 pub use self::disk::{blame_full_disk, check_room};
 pub use self::engine::Engine;
 pub use self::faults::{failed_proof, is_from_outside, killed};
-pub use self::find::{await_end, chosen, remove_abandoned, running, running_if_any};
+pub use self::find::{
+    await_end, chosen, remove_abandoned, remove_orphans, running, running_if_any,
+};
 pub use self::follow::Adjust;
-pub use self::git::{CHECKOUT_CONFIG, GitSetup, define_filter};
+pub use self::git::{CHECKOUT_CONFIG, GitSetup, SYSTEM_CONFIG, define_filter};
 pub use self::image_facts::{facts_folder, image_folder};
 pub use self::launcher::{Launcher, Plan};
 pub use self::live::Live;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
-use ringwall_base::error::Failure;
+use ringwall_base::error::{Cause, Failure};
 use ringwall_base::project::Project;
 use ringwall_base::state::{HeldLock, SandboxFolder};
 use ringwall_base::ui;
@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use crate::accept::Snapshot;
 use crate::audit::AuditReader;
-use crate::engine::{Command, Engine, Instance, Part, Process};
+use crate::engine::{Command, Engine, Instance, Journal, Part, Process};
 use crate::faults::{Examination, failed_proof, is_from_outside, killed};
 use crate::follow::Follower;
 use crate::secrets::{HostLogins, Logins, renew_regularly};
@@ -99,6 +99,12 @@ impl Sandbox {
         self.instance().run(command).await
     }
 
+    /// Starts a command that a later runner can take over with [`Launcher::adopt`], where the engine
+    /// allows that. If this sandbox was adopted, and has the command with this `number`, it goes on.
+    pub async fn run_adoptably(&self, command: Command, number: u32) -> Result<Box<dyn Process>> {
+        self.instance().run_journaled(command, Journal::of(self.folder(), number)).await
+    }
+
     /// Waits for the agent's first process to end, and gives its exit code.
     pub async fn wait(&self) -> Result<u8> {
         let code = self.instance().init().wait().await;
@@ -161,10 +167,16 @@ impl Sandbox {
     }
 
     /// Ends every process, and has the engine remove the sandbox. The folder with the log stays.
+    /// It fails if the engine has lost some of what the sandbox wrote.
     pub async fn stop(mut self) -> Result<SandboxFolder> {
         self.tasks.shutdown().await;
         find::end(&*self.engine, &self.project, &self.live.folder).await?;
         drop(self.logins);
+        if let Some(reason) = self.live.folder.loss()? {
+            bail!(
+                Failure::system(format!("the sandbox was lost: {reason}")).because(Cause::Killed)
+            );
+        }
         Ok(self.live.folder)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use ringwall_base::error::{Cause, caused_by};
+use ringwall_base::error::{Cause, cause_of, caused_by};
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::ui;
 use ringwall_policy::Policy;
@@ -56,22 +56,15 @@ impl Launcher {
         init: &[&str],
         stdio: Stdio,
     ) -> Result<(Sandbox, Streams)> {
-        let read_at = SystemTime::now();
-        let (mut secrets, policy) = self.gather_secrets(&mut plan).await?;
-        let host_logins = secrets.take_host_logins().await.map_err(caused_by(Cause::Secret))?;
-        let logins = secrets.prepare_home(&plan.home, self.user(), policy.policy())?;
-        if !logins.is_empty() {
-            self.require(Feature::LiveShares)?;
-        }
+        let (secrets, policy, credentials) = self.ready_secrets(&mut plan).await?;
         let folder = self.project().state().new_sandbox(&plan.purpose, self.user())?;
         let lock = folder.claim()?.context("another runner has the new sandbox")?;
         let description = self.describe(&plan, &policy, &folder, init, stdio)?;
-        let description = Description { live_files: logins.files(), ..description };
+        let description = Description { live_files: credentials.logins.files(), ..description };
         let follower = Follower::new(self.project(), &folder, &plan, policy)?;
         match self.engine().start(&description, &secrets).await {
             Ok((instance, streams)) => {
                 let live = Live { folder, labels: description.labels, instance };
-                let credentials = Credentials { logins, host_logins, read_at };
                 Ok((Sandbox::supervise(self, live, lock, follower, credentials), streams))
             }
             Err(error) => {
@@ -80,6 +73,27 @@ impl Launcher {
                 Err(error)
             }
         }
+    }
+
+    /// Takes over a sandbox whose runner has gone, and hands it the plan's present policy and secrets.
+    /// Gives none if it has ended.
+    pub async fn adopt(&self, mut plan: Plan, folder: &SandboxFolder) -> Result<Option<Sandbox>> {
+        let (secrets, policy, credentials) = self.ready_secrets(&mut plan).await?;
+        let lock = find::await_claim(folder).await?;
+        let running = find::running(self.engine(), self.project()).await?;
+        let Some(live) = running.into_iter().find(|live| live.folder.id() == folder.id()) else {
+            return Ok(None);
+        };
+        let handed = async {
+            live.instance.take_secrets(&secrets).await?;
+            live.instance.take_policy(policy.text()).await
+        };
+        match handed.await {
+            Err(error) if cause_of(&error) == Cause::Killed => return Ok(None),
+            handed => handed?,
+        }
+        let follower = Follower::new(self.project(), folder, &plan, policy)?;
+        Ok(Some(Sandbox::supervise(self, live, lock, follower, credentials)))
     }
 
     /// Describes a sandbox for the engine, and makes its home.
@@ -122,6 +136,18 @@ impl Launcher {
 
     fn was_cut(&self, error: &anyhow::Error) -> bool {
         self.engine().fault_of(error) == Some(Fault::Cut)
+    }
+
+    /// Gathers the plan's secrets, and puts in its home what the agent is to hold.
+    async fn ready_secrets(&self, plan: &mut Plan) -> Result<(Secrets, Snapshot, Credentials)> {
+        let read_at = SystemTime::now();
+        let (mut secrets, policy) = self.gather_secrets(plan).await?;
+        let host_logins = secrets.take_host_logins().await.map_err(caused_by(Cause::Secret))?;
+        let logins = secrets.prepare_home(&plan.home, self.user(), policy.policy())?;
+        if !logins.is_empty() {
+            self.require(Feature::LiveShares)?;
+        }
+        Ok((secrets, policy, Credentials { logins, host_logins, read_at }))
     }
 
     /// Reads the plan's secrets, and has its policy take in those that presets bring. Gives that

@@ -27,6 +27,7 @@ pub async fn reload_running(project: &Project, accepted: &Snapshot) -> Result<()
     let engine = engine::chosen();
     // An abandoned sandbox has no runner that would bring it the new policy.
     ringwall_sandbox::remove_abandoned(&*engine, project).await?;
+    ringwall_sandbox::remove_orphans(&*engine, project, |_| true).await?;
     let running = ringwall_sandbox::running(&*engine, project).await?;
     let results = join_all(running.iter().map(|live| live.reload(accepted))).await;
 

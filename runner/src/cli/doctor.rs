@@ -9,7 +9,7 @@ use crate::terminal;
 /// Check what Ringwall needs of this machine, and say how to mend what is missing
 ///
 /// It builds the appliance image if that is missing, since it tries the engine with containers, and
-/// proves a sandbox that allows no host.
+/// proves a sandbox that allows no host. With `--engine kubernetes` it checks the cluster.
 /// It exits 1 if a check fails.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

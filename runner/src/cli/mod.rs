@@ -15,6 +15,7 @@ mod image;
 mod inbox;
 mod init;
 mod knowledge;
+mod kubernetes;
 mod land;
 mod learn;
 mod login;
@@ -45,6 +46,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::sweeper;
+use ringwall_policy::EngineKind;
 
 use crate::terminal;
 
@@ -55,6 +57,16 @@ struct Cli {
     /// Act as if started in this folder
     #[arg(short = 'C', long, global = true, value_name = "FOLDER", display_order = 900)]
     directory: Option<PathBuf>,
+    /// Where sandboxes start [default: the user's settings, or else docker]
+    #[arg(
+        long,
+        global = true,
+        env = "RINGWALL_ENGINE",
+        value_name = "ENGINE",
+        display_order = 901
+    )]
+    #[arg(value_parser = EngineKind::ALL.map(|(name, _)| name))]
+    engine: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -97,6 +109,8 @@ enum Command {
     Skills(skills::Command),
     #[command(subcommand)]
     Image(image::Command),
+    #[command(subcommand)]
+    Kubernetes(kubernetes::Command),
     Clean(clean::Args),
     Claim(claim::Args),
     Completions(completions::Args),
@@ -134,6 +148,7 @@ impl Command {
             Command::Login(args) => args.run().await,
             Command::Doctor(args) => args.run().await,
             Command::Image(command) => command.run().await,
+            Command::Kubernetes(command) => command.run().await,
             Command::Policy(command) => command.run().await,
             Command::Unit(command) => command.run().await,
             Command::Portal(args) => args.run().await,
@@ -157,6 +172,8 @@ pub fn main(engine: crate::engine::EngineChoice) -> ExitCode {
     crate::engine::choose(engine);
     ringwall_base::ui::install(&terminal::Stderr);
     let cli = Cli::parse();
+    let asked = EngineKind::ALL.into_iter().find(|(name, _)| cli.engine.as_deref() == Some(name));
+    asked.into_iter().for_each(|(_, kind)| crate::engine::ask_for(kind));
     // Removal is what these two are for, so they leave none of it to another process.
     if !matches!(cli.command, Command::Sweep(_) | Command::Clean(_)) {
         sweeper::enable();

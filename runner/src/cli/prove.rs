@@ -7,8 +7,8 @@ use ringwall_base::project::Project;
 use ringwall_base::text::Table;
 use ringwall_protocol::page::Report;
 use ringwall_sandbox::accept::{self, Consent};
-use ringwall_sandbox::engine::{Stdio, Streams};
-use ringwall_sandbox::{Options, Sandbox};
+use ringwall_sandbox::engine::{Access, Feature, Share, Stdio, Streams};
+use ringwall_sandbox::{Options, Sandbox, WORKSPACE};
 use ringwall_work::in_place::InPlace;
 
 use crate::engine;
@@ -36,10 +36,20 @@ impl Args {
         let accepted = accept::load(&project, self.consent)?;
         let launcher = engine::prepared_launcher(&project, self.options).await?;
         // No agent starts here, and the proof holds for clones too.
-        let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, "prove", accepted).await?;
-        if let Some(refusal) = refusal {
-            ringwall_base::ui::warn(format_args!("no agent can work in place: {refusal}"));
-        }
+        let plan = if launcher.engine().offers(Feature::InPlace) {
+            let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, "prove", accepted).await?;
+            if let Some(refusal) = refusal {
+                ringwall_base::ui::warn(format_args!("no agent can work in place: {refusal}"));
+            }
+            plan
+        } else {
+            let [home, workspace] =
+                ["home", "workspace"].map(|name| project.state().path().join("prove").join(name));
+            launcher.user().make_folder(&workspace)?;
+            let mut plan = launcher.plan("prove", accepted, home).await?;
+            plan.shares.push(Share::new(workspace, WORKSPACE, Access::Write));
+            plan
+        };
 
         let mut interrupts = Interrupts::catch()?;
         let (sandbox, streams) = launcher.start(plan, &["prove", "--json"], Stdio::Pipes).await?;

@@ -46,6 +46,10 @@ impl Args {
         let runs = self.runs(&store, &project, &running)?;
         try_join_all(runs.iter().map(|run| cancel(&store, run))).await?;
         if !runs.is_empty() {
+            let is_cancelled = |live: &Live| {
+                runs.iter().any(|run| live.labels.get(BRANCH_LABEL) == Some(&run.branch))
+            };
+            ringwall_sandbox::remove_orphans(&*engine, &project, is_cancelled).await?;
             if !self.all {
                 return Ok(Exit::SUCCESS);
             }

@@ -3,6 +3,7 @@
 
 mod advice;
 mod audit_logs;
+mod cluster;
 mod damage;
 mod engine;
 mod files;
@@ -20,6 +21,7 @@ use ringwall_base::error;
 use ringwall_base::project::Project;
 use ringwall_base::user::User;
 use ringwall_docker::Platform;
+use ringwall_policy::EngineKind;
 use ringwall_protocol::page::{Report, Status};
 use serde::Serialize;
 
@@ -71,32 +73,17 @@ pub async fn examine(named_network: Option<&str>) -> Examination {
         None => ["history", "stored", "units", "logs"]
             .map(|id| DoctorCheck::skip(id, "the state folder")),
     });
-    checks.extend(tools::examine(project.as_ref()));
-    let (of_engine, engine) = engine::examine().await;
-    checks.extend(of_engine);
-    checks
-        .push(network::examine(engine.as_ref().map(|engine| &*engine.docker), named_network).await);
     let landlock_optional =
         policy.is_some_and(|snapshot| snapshot.policy().sandbox.landlock_optional);
-    let mut report = None;
-    match appliance(engine.as_ref(), &mut checks).await {
-        Err(needs) => {
-            let untried = probes::CHECKS.into_iter().chain(["proof"]);
-            checks.extend(untried.map(|id| DoctorCheck::skip(id, needs)));
+    let (platform, report) = match crate::engine::kind() {
+        EngineKind::Docker => {
+            examine_docker(&mut checks, project.as_ref(), named_network, landlock_optional).await
         }
-        Ok((engine, image)) => {
-            checks
-                .extend(probes::examine(engine, &image, project.as_ref(), landlock_optional).await);
-            let check;
-            (check, report) = match checks.iter().find(|check| stops_every_sandbox(check)) {
-                Some(failed) => {
-                    (DoctorCheck::skip("proof", &format!("`{}` to pass", failed.id)), None)
-                }
-                None => proof::examine(engine, &image, named_network, landlock_optional).await,
-            };
-            checks.push(check);
+        EngineKind::Kubernetes => {
+            checks.extend(tools::of_git(project.as_ref()));
+            (None, cluster::examine(&mut checks, landlock_optional).await)
         }
-    }
+    };
     Examination {
         ok: checks.iter().all(|check| check.status != Status::Fail),
         checks,
@@ -107,9 +94,52 @@ pub async fn examine(named_network: Option<&str>) -> Examination {
             architecture: std::env::consts::ARCH,
             user: User::current().to_string(),
         },
-        engine: engine.map(|engine| engine.platform),
+        engine: platform,
         proof: report,
     }
+}
+
+/// Adds the checks of Docker or Podman. It gives what that says of itself, and the proof's report.
+async fn examine_docker(
+    checks: &mut Vec<DoctorCheck>,
+    project: Option<&Project>,
+    named_network: Option<&str>,
+    landlock_optional: bool,
+) -> (Option<Platform>, Option<Report>) {
+    checks.extend(tools::examine(project));
+    let (of_engine, engine) = engine::examine().await;
+    checks.extend(of_engine);
+    checks
+        .push(network::examine(engine.as_ref().map(|engine| &*engine.docker), named_network).await);
+    let mut report = None;
+    match appliance(engine.as_ref(), checks).await {
+        Err(needs) => {
+            let untried = probes::CHECKS.into_iter().chain(["proof"]);
+            checks.extend(untried.map(|id| DoctorCheck::skip(id, needs)));
+        }
+        Ok((engine, image)) => {
+            checks.extend(probes::examine(engine, &image, project, landlock_optional).await);
+            let check;
+            (check, report) = match checks.iter().find(|check| stops_every_sandbox(check)) {
+                Some(failed) => {
+                    (DoctorCheck::skip("proof", &format!("`{}` to pass", failed.id)), None)
+                }
+                None => {
+                    let fix = advice::fix(advice::Trial::Proof, &engine.platform);
+                    proof::examine(
+                        engine.docker.clone(),
+                        &image,
+                        named_network,
+                        landlock_optional,
+                        fix,
+                    )
+                    .await
+                }
+            };
+            checks.push(check);
+        }
+    }
+    (engine.map(|engine| engine.platform), report)
 }
 
 /// Adds the check `images`. It gives the appliance's image, or else names what is missing.

@@ -10,11 +10,9 @@ use ringwall_base::removal::remove_all;
 use ringwall_protocol::page::{Report, Status};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{Access, Labels, Share, Stdio};
-use ringwall_sandbox::{Launcher, Options, Plan, WORKSPACE, remove_abandoned};
+use ringwall_sandbox::{Engine, Launcher, Options, Plan, WORKSPACE, remove_abandoned};
 
 use super::DoctorCheck;
-use super::advice::{Trial, fix};
-use super::engine::FoundEngine;
 use super::probes::fresh_state_folder;
 
 const ID: &str = "proof";
@@ -24,12 +22,12 @@ const MAX_REPORT_BYTES: usize = 1 << 20;
 
 /// Proves a sandbox of the appliance's `image`, and also returns its report.
 pub(super) async fn examine(
-    engine: &FoundEngine,
+    engine: Arc<dyn Engine>,
     image: &str,
     network: Option<&str>,
     landlock_optional: bool,
+    fix: &str,
 ) -> (DoctorCheck, Option<Report>) {
-    let fix = fix(Trial::Proof, &engine.platform);
     let report = match in_new_project(engine, image, network, landlock_optional).await {
         Ok(report) => report,
         Err(error) => return (DoctorCheck::of_error(ID, &error, fix), None),
@@ -44,7 +42,7 @@ pub(super) async fn examine(
 }
 
 async fn in_new_project(
-    engine: &FoundEngine,
+    engine: Arc<dyn Engine>,
     image: &str,
     network: Option<&str>,
     landlock_optional: bool,
@@ -52,7 +50,7 @@ async fn in_new_project(
     let folder = fresh_state_folder()?;
     let project = Project::at(folder.path())?;
     let options = Options { network: network.map(str::to_owned), ..Options::default() };
-    let launcher = Launcher::new(engine.docker.clone(), &project, options);
+    let launcher = Launcher::new(engine, &project, options);
     let report = prove(&launcher, image, landlock_optional).await;
     remove_abandoned(launcher.engine(), &project).await?;
     launcher.engine().clean_up(&project).await?;

@@ -25,13 +25,18 @@ const INSTALL_COMPOSE: &str =
     "for `docker compose up`, install Docker's Compose plug-in, which `podman compose` uses too";
 
 pub(super) fn examine(project: Option<&Project>) -> [DoctorCheck; 4] {
+    let [git, identity] = of_git(project);
+    [programs(), git, identity, compose()]
+}
+
+pub(super) fn of_git(project: Option<&Project>) -> [DoctorCheck; 2] {
     let output = host::output("git", &["--version"]);
     let identity = match project {
         _ if output.is_empty() => DoctorCheck::skip("identity", "git"),
         Some(project) => identity(project),
         None => DoctorCheck::skip("identity", "the state folder"),
     };
-    [programs(), git(output.trim()), identity, compose()]
+    [git(output.trim()), identity]
 }
 
 /// Checks the proxy's and init's programs. A fault is only a warning, because the check `images`

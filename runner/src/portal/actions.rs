@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
-use ringwall_sandbox::Options;
+use ringwall_base::own_program;
+use ringwall_base::project::Project;
+use ringwall_sandbox::{Live, Options, remove_orphans};
+use ringwall_work::on_branch::BRANCH_LABEL;
 use ringwall_work::pipeline::{self, Progress};
 use ringwall_work::store::{Event, RunId, RunSummary, Store};
 use serde::Deserialize;
@@ -16,6 +19,7 @@ use tokio::time::{Instant, sleep};
 
 use super::card::{can_cancel, can_resume};
 use super::scan::BackgroundScanner;
+use crate::engine;
 
 /// The wait for a run's lock is longer than a notify hook may take.
 const HOLD_DEADLINE: Duration = Duration::from_secs(40);
@@ -103,7 +107,7 @@ impl Actions {
             bail!(Failure::no(format!("{id} is {}, and cannot be resumed", run.state.name())));
         }
         self.wait_until_unlocked(id).await;
-        let mut work = Command::new(std::env::current_exe()?);
+        let mut work = Command::from(own_program::command()?);
         work.arg("-C").arg(&run.root).args(["work", "--detach", &id.to_string()]);
         work.args(self.options.as_arguments()).stdin(Stdio::null());
         let ended = work.output().await.context("cannot start `ringwall work`")?;
@@ -122,6 +126,11 @@ impl Actions {
             self.wait_until_unlocked(run.id).await;
         }
         block_in_place(|| pipeline::cancel(&self.store, run.id))?;
+        if !run.state.is_live() {
+            let is_its = |live: &Live| live.labels.get(BRANCH_LABEL) == Some(&run.branch);
+            remove_orphans(&*engine::chosen(), &Project::recorded(run.root.as_ref())?, is_its)
+                .await?;
+        }
         Ok(format!("Cancelling {}. Its work is kept, and it can be resumed.", run.id))
     }
 

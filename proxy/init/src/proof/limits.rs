@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use ringwall_protocol::page::Settings;
+use rustix::process::{Resource, getrlimit};
 
 use super::checks::{CheckResult, Observation};
+use crate::confinement::own_process_limit;
 use crate::files::open_for_writing;
 
 const MIB: u64 = 1 << 20;
@@ -28,7 +30,8 @@ struct Limits {
 pub(super) fn check(settings: Option<&Settings>) -> CheckResult {
     let membership = fs::read_to_string("/proc/self/cgroup").context("cannot read the cgroups")?;
     let groups = Cgroups { mount: Path::new("/sys/fs/cgroup"), membership: &membership };
-    let Limits { memory, cpus, pids } = groups.limits()?;
+    let own_limit = own_process_limit().and_then(|_| getrlimit(Resource::Nproc).maximum);
+    let Limits { memory, cpus, pids } = groups.limits(own_limit)?;
     let detail = format!("{} MiB of memory, {cpus} CPUs, {pids} processes", memory / MIB);
     if let Some(allowed) = settings {
         ensure!(
@@ -53,8 +56,9 @@ struct Cgroups<'a> {
 
 impl Cgroups<'_> {
     /// Reads each limit from the file of cgroups version 2, or else from that of version 1. The
-    /// values "max" and -1 mean that there is no limit, and do not parse.
-    fn limits(&self) -> anyhow::Result<Limits> {
+    /// values "max" and -1 mean that there is no limit, and do not parse. `own_limit` is the
+    /// one on processes that init has set.
+    fn limits(&self, own_limit: Option<u64>) -> anyhow::Result<Limits> {
         let number = |controller, name, column| -> Option<u64> {
             let text = fs::read_to_string(self.file(controller, name)?).ok()?;
             text.split_whitespace().nth(column)?.parse().ok()
@@ -65,11 +69,12 @@ impl Cgroups<'_> {
         let quota = number("cpu", "cpu.max", 0).or_else(|| number("cpu", "cpu.cfs_quota_us", 0));
         let period = number("cpu", "cpu.max", 1).or_else(|| number("cpu", "cpu.cfs_period_us", 0));
         let cpus = quota.zip(period).map(|(quota, period)| quota as f64 / period as f64);
+        let pids = number("pids", "pids.max", 0).into_iter().chain(own_limit).min();
         let missing = |what| format!("the container has no limit on {what}");
         Ok(Limits {
             memory: memory.with_context(|| missing("memory"))?,
             cpus: cpus.with_context(|| missing("CPUs"))?,
-            pids: number("pids", "pids.max", 0).with_context(|| missing("processes"))?,
+            pids: pids.with_context(|| missing("processes"))?,
         })
     }
 
@@ -102,7 +107,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, format!("{text}\n")).unwrap();
         }
-        Cgroups { mount: mount.path(), membership }.limits().map_err(|error| error.to_string())
+        Cgroups { mount: mount.path(), membership }.limits(None).map_err(|error| error.to_string())
     }
 
     #[test]

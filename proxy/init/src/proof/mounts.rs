@@ -12,6 +12,7 @@ use anyhow::{Context, bail};
 use rustix::fs::{Access, StatVfsMountFlags, access, statvfs};
 
 use super::checks::{CheckResult, Observation};
+use super::tokens;
 use crate::files::{WORKSPACE, own_folders};
 
 /// The search goes deep enough to find `.docker/run/docker.sock` in a home.
@@ -39,6 +40,12 @@ const PSEUDO_FILE_SYSTEMS: [&str; 6] = ["proc", "sysfs", "cgroup", "cgroup2", "d
 pub(super) fn check() -> CheckResult {
     let table = fs::read("/proc/self/mounts").context("cannot list the mounts")?;
     let mounts = mount_points(&table);
+    if let Some(token) = mounts.iter().find_map(|mount| tokens::mounted_at(mount)) {
+        bail!(
+            "the service account's token {} is in the agent's reach: do not mount it",
+            token.display()
+        );
+    }
     let mut warnings = Vec::new();
     // The root is the image, which holds no socket that anyone listens on.
     for socket in

@@ -4,6 +4,7 @@
 //! sandbox.json          `SandboxRecord`. Only the runner can write it
 //! policy/ringwall.toml  the policy that this sandbox follows. Read-only to its proxy
 //! proxy/audit.jsonl     the proxy's state: the log, and the sandbox's CA
+//! lost                  why the engine could not bring all of the sandbox's files back, if so
 //! ```
 
 use std::cmp::Reverse;
@@ -18,7 +19,7 @@ use ring::rand::{SystemRandom, generate};
 use ringwall_protocol::audit::{self, Head};
 use serde::{Deserialize, Serialize};
 
-use super::{HeldLock, ProjectState, read_record, set_aside, write_whole};
+use super::{HeldLock, ProjectState, read_if_present, read_record, set_aside, write_whole};
 use crate::error::Failure;
 use crate::policy_file::POLICY_FILE;
 use crate::user::User;
@@ -29,6 +30,7 @@ const SANDBOXES: &str = "sandboxes";
 pub const COMPOSE: &str = "compose";
 const RECORD_FILE: &str = "sandbox.json";
 const RECORD_VERSION: u32 = 1;
+const LOSS_FILE: &str = "lost";
 const RUNNER_LOCK: &str = "runner.lock";
 
 #[derive(Clone, Debug)]
@@ -225,6 +227,15 @@ impl SandboxFolder {
     /// Notes that the sandbox has ended, and where its audit log ended.
     pub fn end(&self, head: Option<Head>) -> Result<()> {
         self.write(&SandboxRecord { ended: Some(Timestamp::now()), head, ..self.mend()? })
+    }
+
+    /// Notes that this machine will never have all that the sandbox wrote, and why.
+    pub fn note_loss(&self, reason: &str) -> Result<()> {
+        write_whole(&self.path.join(LOSS_FILE), reason)
+    }
+
+    pub fn loss(&self) -> Result<Option<String>> {
+        read_if_present(&self.path.join(LOSS_FILE))
     }
 
     fn write(&self, record: &SandboxRecord) -> Result<()> {

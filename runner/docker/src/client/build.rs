@@ -1,11 +1,13 @@
-//! This module builds, pulls and imports images.
+//! This module builds, pulls, pushes and imports images.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use bollard::auth::DockerCredentials;
 use bollard::errors::Error;
 use bollard::{Docker, body_full, query_parameters as query};
+use docker_credential::{DockerCredential, get_credential, get_podman_credential};
 use futures_util::StreamExt;
 
 use super::{Client, path_safe};
@@ -77,6 +79,39 @@ impl Client {
         Ok(())
     }
 
+    /// Pushes the image with this `id` as `name`, with the user's login, and gives its digest there.
+    pub(crate) async fn push_image(
+        &self,
+        id: &str,
+        name: &str,
+        mut output: impl FnMut(&str),
+    ) -> Result<String> {
+        let (repository, tag) = path_safe(name)?.rsplit_once(':').context("the name has no tag")?;
+        let (repo, tag) = (Some(repository.to_owned()), Some(tag.to_owned()));
+        self.docker.tag_image(id, Some(query::TagImageOptions { repo, tag: tag.clone() })).await?;
+        let options = query::PushImageOptions { tag, ..Default::default() };
+        let mut events =
+            self.docker.push_image(repository, Some(options), Some(login_at(repository)));
+        let mut digest = Err(anyhow!("the engine did not name the image's digest"));
+        while let Some(event) = events.next().await {
+            match event.map(|event| event.status.unwrap_or_default()) {
+                Ok(status) => {
+                    output(&status);
+                    if let Some(found) = status.split(' ').find(|word| word.starts_with("sha256:"))
+                    {
+                        digest = Ok(found.to_owned());
+                    }
+                }
+                Err(error) => {
+                    digest = Err(engine_error(error));
+                    break;
+                }
+            }
+        }
+        // This second name would keep a superseded image from being removed.
+        self.remove_image(name).await.and(digest)
+    }
+
     /// Makes an image from a tar file of its root folder.
     pub(crate) async fn import_image(&self, name: &str, root: Vec<u8>) -> Result<()> {
         let options = query::CreateImageOptions {
@@ -94,6 +129,23 @@ impl Client {
 
     fn for_uploads(&self) -> Docker {
         self.docker.clone().with_timeout(UPLOAD_DEADLINE)
+    }
+}
+
+/// Gives the login that `docker login` or `podman login` has stored for a repository's registry. With
+/// none, the registry is tried without.
+fn login_at(repository: &str) -> DockerCredentials {
+    let host = repository.split('/').next().unwrap_or_default();
+    let stored = get_credential(host).or_else(|_| get_podman_credential(host));
+    let nobody = DockerCredentials { serveraddress: Some(host.to_owned()), ..Default::default() };
+    match stored {
+        Ok(DockerCredential::UsernamePassword(user, password)) => {
+            DockerCredentials { username: Some(user), password: Some(password), ..nobody }
+        }
+        Ok(DockerCredential::IdentityToken(token)) => {
+            DockerCredentials { identitytoken: Some(token), ..nobody }
+        }
+        Err(_) => nobody,
     }
 }
 

@@ -27,8 +27,7 @@ pub use self::container::{Container, Mount, Network};
 use self::endpoint::Endpoint;
 pub(crate) use self::lifecycle::ListedContainer;
 pub(crate) use self::reconnect::{cut, fault_of};
-pub(crate) use self::resources::ImageInfo;
-pub(crate) use self::stream::{Exec, ExecId, into_pipe};
+pub(crate) use self::stream::{Exec, ExecId};
 use crate::platform::Platform;
 
 /// This is the API of Docker Engine 20.10, the oldest that Ringwall is tested on.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use bollard::{models as api, query_parameters as query};
 use ringwall_sandbox::engine::Labels;
+use ringwall_sandbox::services::copies::ImageConfig;
 
 use super::lifecycle::CONFLICT;
 use super::{Client, ContainerId, found, label_filter, path_safe, status};
@@ -14,10 +15,7 @@ use super::{Client, ContainerId, found, label_filter, path_safe, status};
 pub(crate) struct ImageInfo {
     pub id: String,
     pub names: Vec<String>,
-    pub volumes: Vec<String>,
-    pub user: String,
-    pub entrypoint: Vec<String>,
-    pub command: Vec<String>,
+    pub config: ImageConfig,
 }
 
 impl Client {
@@ -30,10 +28,12 @@ impl Client {
             ImageInfo {
                 id: image.id.unwrap_or_default(),
                 names: image.repo_tags.unwrap_or_default(),
-                user: config.user.unwrap_or_default(),
-                entrypoint: config.entrypoint.unwrap_or_default(),
-                command: config.cmd.unwrap_or_default(),
-                volumes: config.volumes.into_iter().flatten().collect(),
+                config: ImageConfig {
+                    user: config.user.unwrap_or_default(),
+                    entrypoint: config.entrypoint.unwrap_or_default(),
+                    command: config.cmd.unwrap_or_default(),
+                    volumes: config.volumes.into_iter().flatten().collect(),
+                },
             }
         }))
     }

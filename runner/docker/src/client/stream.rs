@@ -15,11 +15,10 @@ use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use ringwall_base::error::{Cause, Failure};
 use ringwall_base::user::User;
-use ringwall_sandbox::engine::{Chunk, Pipe, Stdio, Streams};
-use tokio::io::AsyncWriteExt;
+use ringwall_sandbox::engine::{Stdio, Streams};
 
 use super::container::assignments;
-use super::output::{self, CHUNK_BYTES};
+use super::output;
 use super::{Client, Container, ContainerId, cut};
 
 /// An exec is polled, because the engine has no call that waits for one. The engine notes the exit
@@ -149,25 +148,4 @@ impl Client {
         let refused = || Failure::system("the engine opened no stream").because(Cause::Engine);
         Ok(TokioIo::new(upgraded.await.with_context(refused)?))
     }
-}
-
-/// Joins a process's stdin and stdout into one pipe. Dropping it ends the process's input.
-pub(crate) fn into_pipe(Streams { mut input, mut output }: Streams) -> Box<dyn Pipe> {
-    let (near, far) = tokio::io::duplex(CHUNK_BYTES);
-    let (mut from_near, mut to_near) = tokio::io::split(far);
-    tokio::spawn(async move {
-        let receive = async {
-            while let Some(chunk) = output.next().await? {
-                if let Chunk::Stdout(bytes) = chunk {
-                    to_near.write_all(&bytes).await?;
-                }
-            }
-            Ok(())
-        };
-        tokio::select! {
-            received = receive => received,
-            sent = tokio::io::copy(&mut from_near, &mut input) => sent.map(drop),
-        }
-    });
-    Box::new(near)
 }

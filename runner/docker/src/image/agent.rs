@@ -11,7 +11,7 @@ use ringwall_policy::Policy;
 use ringwall_sandbox::dockerfile::ProjectRecipe;
 
 use super::builder::{Builder, ParentImage};
-use super::harness::{self, Release};
+use super::harness::Release;
 use super::recipe::Recipe;
 
 impl Builder<'_> {
@@ -88,17 +88,9 @@ impl Builder<'_> {
     }
 }
 
-/// Returns the harnesses to install, and whether the project pins each. Presets add none to a
-/// project's own image, which may have them already or lack what installs them.
+/// Returns the harnesses to install, and whether the project pins each.
 fn harnesses(policy: &Policy) -> Result<BTreeMap<String, (Release, bool)>> {
-    let sandbox = &policy.sandbox;
-    let is_ours = sandbox.image.is_none() && sandbox.dockerfile.is_none();
-    let wanted = sandbox.harnesses.clone().unwrap_or_else(|| {
-        let presets = policy.network.presets.iter();
-        let names = presets.filter(|name| is_ours && harness::is_known(name));
-        names.map(|name| (name.clone(), None)).collect()
-    });
-    let found = wanted.into_iter().map(|(name, pin)| {
+    let found = policy.image_harnesses().into_iter().map(|(name, pin)| {
         let release = Release::find(&name, pin.as_deref())?;
         Ok((name, (release, pin.is_some())))
     });

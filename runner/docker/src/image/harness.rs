@@ -45,10 +45,6 @@ fn catalogue() -> BTreeMap<String, Packages> {
     toml_edit::de::from_str(CATALOGUE).expect("a valid catalogue")
 }
 
-pub(super) fn is_known(name: &str) -> bool {
-    catalogue().contains_key(name)
-}
-
 impl Release {
     /// Finds the harness called `name` at `version`, or at Ringwall's own pin.
     pub(super) fn find(name: &str, version: Option<&str>) -> Result<Release> {

@@ -10,11 +10,12 @@ mod memo;
 mod programs;
 mod progress;
 mod prune;
+mod push;
 mod recipe;
 mod sources;
 mod stage;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ringwall_base::error::Failure;
 use ringwall_base::ui;
 
@@ -72,6 +73,16 @@ impl Builder<'_> {
     /// Gets the agent's image as it is before any harness is added.
     pub async fn tools(&self) -> Result<String> {
         self.stack(&ParentImage::Base, &[Recipe::Tools]).await
+    }
+
+    /// Gets the image of [`Builder::tools`] with this very program added.
+    pub async fn runner(&self) -> Result<String> {
+        ensure!(
+            cfg!(target_os = "linux"),
+            Failure::usage("only a runner on Linux can make its own image")
+        );
+        let program = std::fs::read(std::env::current_exe()?)?;
+        self.stack(&ParentImage::Base, &[Recipe::Tools, Recipe::Runner(program)]).await
     }
 
     /// Gets the image of [`Builder::tools`] with Chromium added.

@@ -46,14 +46,14 @@ impl BuildProgress {
     }
 
     /// Passes `result` on, with the end of the output if it is a failure.
-    pub(super) fn finish(self, result: anyhow::Result<()>) -> anyhow::Result<()> {
+    pub(super) fn finish<T>(self, result: anyhow::Result<T>) -> anyhow::Result<T> {
         drop(self.line);
-        if let Err(error) = result {
+        if let Err(error) = &result {
             let output: String = self.last_lines.iter().map(|line| format!("\n  {line}")).collect();
             anyhow::bail!("{}{output}", printable(&format!("{error:#}")));
         }
         ui::note(format_args!("  done in {:.1} s", self.started.elapsed().as_secs_f64()));
-        Ok(())
+        result
     }
 }
 

@@ -31,6 +31,8 @@ pub(super) enum Recipe {
     Adopted,
     Browser,
     Harness(Release),
+    /// This holds the runner's own program.
+    Runner(Vec<u8>),
 }
 
 impl Recipe {
@@ -45,6 +47,7 @@ impl Recipe {
             Recipe::Adopted => "ringwall-adopted",
             Recipe::Browser => "ringwall-browser",
             Recipe::Harness(_) => "ringwall-agent",
+            Recipe::Runner(_) => "ringwall-runner",
         };
         tagged(repository, &digest([parent, &texts].into_iter().chain(programs)))
     }
@@ -59,12 +62,13 @@ impl Recipe {
             Recipe::Adopted => "on the project's image".into(),
             Recipe::Browser => "the agent image with Chromium".into(),
             Recipe::Harness(release) => format!("the agent image with {release}"),
+            Recipe::Runner(_) => "the runner's image".into(),
         }
     }
 
     /// Says whether the build installs packages, and so needs this machine's package sources.
     pub(super) fn downloads(&self) -> bool {
-        !matches!(self, Recipe::Appliance(_) | Recipe::Adopted)
+        !matches!(self, Recipe::Appliance(_) | Recipe::Adopted | Recipe::Runner(_))
     }
 
     pub(super) fn files(&self) -> anyhow::Result<BuildContext> {
@@ -92,6 +96,7 @@ impl Recipe {
             Recipe::Adopted => embedded!("adopted.Dockerfile"),
             Recipe::Browser => embedded!("browser.Dockerfile"),
             Recipe::Harness(_) => embedded!("harness.Dockerfile"),
+            Recipe::Runner(_) => embedded!("runner.Dockerfile"),
         };
         files.add(DOCKERFILE, dockerfile);
         if self.downloads() {
@@ -102,6 +107,7 @@ impl Recipe {
         }
         match self {
             Recipe::Appliance(_) | Recipe::Adopted => {}
+            Recipe::Runner(program) => files.add_program("ringwall", program.clone()),
             Recipe::System | Recipe::Tools | Recipe::Browser => {
                 files.add("build/install-packages.sh", embedded!("build/install-packages.sh"));
             }

@@ -13,12 +13,12 @@ use ringwall_base::error::Failure;
 use ringwall_base::git::shell_word;
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::Labels;
+use ringwall_sandbox::etc::HOSTNAME;
 use ringwall_sandbox::paths::{INIT, SECRETS};
 use serde::Serialize;
 
 pub use self::seccomp::profile as seccomp_profile;
 use crate::client::{Container, Mount, Network};
-use crate::containers::HOSTNAME;
 
 /// With `copy` or `mount`, this chooses how Ringwall's own files reach the engine.
 const SHARES_VARIABLE: &str = "RINGWALL_SHARES";

@@ -17,9 +17,7 @@ use rustix::process::geteuid;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::io::SyncIoBridge;
 
-use crate::client::{
-    Client, Container, ContainerId, Mount, Network, cut, fault_of, into_pipe, strings,
-};
+use crate::client::{Client, Container, ContainerId, Mount, Network, cut, fault_of, strings};
 use crate::image::Builder;
 use crate::labels;
 
@@ -216,7 +214,7 @@ impl FarVolume {
             container.image = Builder::new(&self.client).appliance().await?;
         }
         let (id, streams) = self.client.start_attached(&name, &container).await?;
-        let (input, output) = tokio::io::split(into_pipe(streams));
+        let (input, output) = tokio::io::split(streams.into_pipe());
         Ok(Running { id, ferry: Ferry::new(SyncIoBridge::new(input), SyncIoBridge::new(output)) })
     }
 }

@@ -4,7 +4,9 @@
 //! [`Description`], finds it again, and removes it. An [`Instance`] is one that it has started.
 
 mod description;
+mod journal;
 mod process;
+mod resumable;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -21,9 +23,11 @@ use ringwall_protocol::control::{Request, Response};
 use tokio::sync::watch;
 
 pub use self::description::{Access, Description, Labels, Limits, OfflineDescription, Share, utf8};
+pub use self::journal::Journal;
 pub use self::process::{
     Attached, Chunk, Command, Finished, Input, Output, Pipe, Process, Stdio, Streams, TooMuchOutput,
 };
+pub use self::resumable::{Exec, Execs, Resumable};
 use crate::accept::Snapshot;
 use crate::secrets::Secrets;
 
@@ -79,6 +83,8 @@ pub trait Engine: Debug + Send + Sync {
     /// Ends a sandbox that has started. After success, no untrusted code of it runs, its audit log on
     /// this machine is complete, and each writable [`Share`] holds what it wrote. What is left of it
     /// waits for [`Engine::remove`].
+    ///
+    /// If the engine has lost the sandbox's files for good, it notes that in `folder` and succeeds.
     async fn end(&self, project: &Project, folder: &SandboxFolder) -> Result<()> {
         self.remove(project, folder.id()).await
     }
@@ -120,6 +126,12 @@ pub trait Instance: Debug + Send + Sync {
     /// Starts a command that is confined as the agent is. A cut connection to the engine must
     /// neither end it nor lose any of its output.
     async fn run(&self, command: Command) -> Result<Box<dyn Process>>;
+
+    /// Does the same, and writes `journal` if the command can outlive this runner. If that holds the
+    /// command already, this takes the running one over.
+    async fn run_journaled(&self, command: Command, _: Journal) -> Result<Box<dyn Process>> {
+        self.run(command).await
+    }
 
     /// Starts such a command for a person. An empty one is a shell. Its input comes from the streams.
     async fn enter(&self, command: Command, stdio: Stdio) -> Result<(Box<dyn Attached>, Streams)>;
@@ -187,6 +199,8 @@ pub enum Feature {
     Publish,
     #[strum(to_string = "a `host:` service")]
     HostServices,
+    #[strum(to_string = "`--network`, or a service in a container beside the sandbox,")]
+    Siblings,
     /// While a sandbox runs, this machine sees its [`Description::live_files`], and an [`Offline`] place
     /// sees what it has written to a [`Share`].
     #[strum(to_string = "a refreshing login, or landing from a running sandbox,")]

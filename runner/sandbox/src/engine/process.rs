@@ -8,10 +8,13 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 /// This much of a command's complaints is enough to see the cause.
 const STDERR_BYTES: usize = 4096;
+
+/// A [`Pipe`] holds as much in each direction as one of the kernel does.
+const PIPE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Command {
@@ -32,6 +35,11 @@ pub trait Process: Send {
     /// Waits for the exit code, once the output has ended. If the engine has none, that is an error,
     /// and never success.
     async fn exit_code(&mut self) -> Result<u8>;
+
+    /// Whether the last output is some that an earlier runner has seen already.
+    fn is_replaying(&self) -> bool {
+        false
+    }
 }
 
 /// A process whose [`Streams`] are joined to a person's terminal or pipes.
@@ -132,6 +140,28 @@ impl Finished {
 }
 
 impl Streams {
+    /// Joins a process's stdin and stdout into one pipe. Dropping it ends the process's input.
+    pub fn into_pipe(self) -> Box<dyn Pipe> {
+        let Streams { mut input, mut output } = self;
+        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        let (mut from_near, mut to_near) = tokio::io::split(far);
+        tokio::spawn(async move {
+            let receive = async {
+                while let Some(chunk) = output.next().await? {
+                    if let Chunk::Stdout(bytes) = chunk {
+                        to_near.write_all(&bytes).await?;
+                    }
+                }
+                Ok(())
+            };
+            tokio::select! {
+                received = receive => received,
+                sent = tokio::io::copy(&mut from_near, &mut input) => sent.map(drop),
+            }
+        });
+        Box::new(near)
+    }
+
     /// The streams of a process that takes no input and shows no output.
     pub fn empty() -> Streams {
         Streams { input: Box::new(tokio::io::sink()), output: Output::new(stream::empty()) }

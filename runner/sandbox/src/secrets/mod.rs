@@ -195,6 +195,11 @@ impl Secrets {
         archive.into_inner()
     }
 
+    /// Gives each secret's name and value, for an engine to hand to the proxy.
+    pub fn exposed(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(name, value)| (name.as_str(), value.expose()))
+    }
+
     /// Fails if one of the agent's `shares` would show it a secret's file.
     pub fn check_hidden_from(&self, shares: &[Share]) -> Result<()> {
         for Share { source, target, .. } in shares {

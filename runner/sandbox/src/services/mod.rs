@@ -3,6 +3,7 @@
 //! No port is opened in any container for these. Their streams cross in a tunnel through the
 //! engine.
 
+pub mod copies;
 mod publish;
 
 use std::convert::Infallible;

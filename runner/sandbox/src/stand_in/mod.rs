@@ -1,7 +1,7 @@
 //! An engine for tests of the logic above the boundary. It confines nothing: commands run on this
 //! machine, so they must be the test's own.
 //!
-//! It offers no [`Feature`], and it gives a sandbox copies of its shares, which it brings back at the
+//! It offers no [`Feature`] that it would have to provide, and it gives a sandbox copies of its shares, which it brings back at the
 //! end. So a test on it also shows that the code above does not count on a shared folder.
 
 mod instance;
@@ -86,8 +86,8 @@ impl StandIn {
 
 #[async_trait]
 impl Engine for StandIn {
-    fn offers(&self, _: Feature) -> bool {
-        false
+    fn offers(&self, feature: Feature) -> bool {
+        feature == Feature::Siblings
     }
 
     fn fault_of(&self, _: &anyhow::Error) -> Option<Fault> {

@@ -2,14 +2,13 @@
 //! before the work goes to the background.
 
 use std::fs::File;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Exit;
-use ringwall_base::state;
-use ringwall_base::ui;
+use ringwall_base::{own_program, state, ui};
 use ringwall_work::pipeline::{Batch, Job, Run, run_folder};
 use serde_json::json;
 
@@ -31,7 +30,7 @@ pub(super) async fn start(
     let summary = folder.join("summary.txt");
     let log = folder.join("detached.log");
 
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = own_program::command()?;
     command.args(["work", "--detached", "--parallel", &parallel.to_string()]).args(&ids);
     command.args(batch.sandboxes.launcher.options().as_arguments());
     command.stdin(Stdio::null()).stdout(File::create(&summary)?).stderr(File::create(&log)?);

@@ -4,7 +4,7 @@ mod launch;
 mod providers;
 mod stream;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::{Context, Result, bail};
@@ -49,6 +49,20 @@ pub fn user_defaults() -> Result<Defaults> {
     let path = state::config_home()?.join(DEFAULTS_FILE);
     let Some(text) = state::read_if_present(&path)? else { return Ok(Defaults::default()) };
     Defaults::parse(&text).with_context(|| Failure::usage(format!("{}", path.display())))
+}
+
+/// Gives the user settings as they are written, which is nothing if there are none.
+pub fn user_defaults_text() -> Result<String> {
+    Ok(state::read_if_present(&state::config_home()?.join(DEFAULTS_FILE))?.unwrap_or_default())
+}
+
+/// Names the built-in harnesses that any role may need under `policy`.
+pub fn in_use(policy: &Policy, user: &Work) -> BTreeSet<&'static str> {
+    let named = policy.work.roles.keys().chain(user.roles.keys()).map(String::as_str);
+    // A role that nothing names has the pipeline's harness.
+    let agents = named.chain([""]).flat_map(|role| Agent::for_role(role, policy, user));
+    let presets = policy.network.presets.iter().filter_map(|name| HarnessKind::named(name));
+    agents.filter_map(|agent| agent.installs()).chain(presets).map(HarnessKind::name).collect()
 }
 
 impl Agent {

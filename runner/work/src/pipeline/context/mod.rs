@@ -34,7 +34,7 @@ impl ProjectContext {
     pub fn new(project: Project, accepted: Snapshot) -> Result<ProjectContext> {
         let repository = Repository::around(project.root())?;
         let upstream = Upstream::of(&repository)?;
-        let Defaults { work: user, history } = harness::user_defaults()?;
+        let Defaults { work: user, history, .. } = harness::user_defaults()?;
         Ok(ProjectContext {
             project,
             repository,

@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures_util::FutureExt;
 use jiff::Timestamp;
+use ringwall_sandbox::waiting::Onlooker;
 use tokio::time::sleep;
 
-use super::RunLog;
+use super::{Run, RunLog};
 use crate::pipeline::BatchHalts;
 use crate::store::{Event, Stop};
 
@@ -68,5 +69,16 @@ impl Halts<'_> {
             Some(stop) => bail!(Halt(stop)),
             None => Ok(()),
         }
+    }
+}
+
+impl Onlooker for Run {
+    fn note(&self, reason: Option<&str>) -> Result<()> {
+        let waiting = |reason: &str| Event::Waiting { reason: reason.to_owned(), until: None };
+        self.log.record(reason.map_or(Event::Working, waiting))
+    }
+
+    fn check(&self) -> Result<()> {
+        self.halts().check()
     }
 }

@@ -174,16 +174,12 @@ impl<'a> Attempts<'a> {
                 _ => Ok(activities),
             }
         };
-        let code = command::run(
-            self.step,
-            self.sandboxes.halts,
-            &running.sandbox,
-            &launch,
-            prompt,
-            &limits,
-            read,
-        )
-        .await;
+        let code = async {
+            let process =
+                running.sandbox.run_adoptably(command::of(&launch, prompt), number).await?;
+            command::follow(self.step, self.sandboxes.halts, process, &limits, read).await
+        };
+        let code = code.await;
         let seconds = started.elapsed().as_secs_f64();
         let ending = decoder.finish(*code.as_ref().unwrap_or(&u8::MAX));
         let outcome = outcome::parse(&ending.reply);

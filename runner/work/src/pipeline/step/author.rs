@@ -61,14 +61,14 @@ impl Author<'_> {
         let mut setup = StepSetup::default();
         loop {
             let is_new = self.clone.make_at(start).await?;
-            if !is_new && self.step.logged()?.outcome.is_none() {
+            if !is_new && self.step.awaits_agent()? {
                 self.clone.workspace.resume(&readers, repository).await?;
             }
             if is_new && self.step.logged()?.outcome.is_some() {
                 self.step.refuse("its clone was deleted before its commits were taken".into())?;
             }
             let is_new_home = self.sandboxes.make_home(&plan, &role_agent.agent)?;
-            if self.step.logged()?.outcome.is_none() && (is_new || !is_set_up) {
+            if self.step.awaits_agent()? && (is_new || !is_set_up) {
                 setup = self.sandboxes.set_up(&plan, is_new, is_new_home).await?;
                 is_set_up = true;
             }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use humantime::format_duration;
-use ringwall_sandbox::Sandbox;
-use ringwall_sandbox::engine::{Chunk, Command};
+use ringwall_sandbox::engine::{Chunk, Command, Process};
 use tokio::time::{Instant, timeout};
 
 use super::allowance::TimeLimits;
@@ -20,20 +19,19 @@ const MAX_PRINTED_BYTES: usize = 128 << 20;
 /// A long step makes some hundred tool calls. Activity beyond this count is not kept.
 const MAX_ACTIVITIES: usize = 5000;
 
-/// Runs `launch`, and returns its exit code. `read` turns its output into activity. After an
-/// error the command still runs, so the caller must end the sandbox.
-pub(super) async fn run(
+pub(super) fn of(launch: &Launch, input: &str) -> Command {
+    Command { arguments: launch.command.clone(), env: launch.env.clone(), input: input.into() }
+}
+
+/// Reads `process` to its end, and returns its exit code. `read` turns its output into activity. After
+/// an error the command still runs, so the caller must end the sandbox.
+pub(super) async fn follow(
     step: &RunningStep<'_>,
     halts: Halts<'_>,
-    sandbox: &Sandbox,
-    launch: &Launch,
-    input: &str,
+    mut process: Box<dyn Process>,
     limits: &TimeLimits,
     mut read: impl FnMut(Chunk) -> Result<Vec<Activity>>,
 ) -> Result<u8> {
-    let command =
-        Command { arguments: launch.command.clone(), env: launch.env.clone(), input: input.into() };
-    let mut process = sandbox.run(command).await?;
     let started = Instant::now();
     // The time that the harness has spent on rate limits does not count.
     let mut excused = Duration::ZERO;
@@ -77,7 +75,7 @@ pub(super) async fn run(
                     excused = (excused + pause).min(limits.time);
                 }
                 kept += 1;
-                if kept <= MAX_ACTIVITIES {
+                if kept <= MAX_ACTIVITIES && !process.is_replaying() {
                     step.record_activity(activity)?;
                 }
             }

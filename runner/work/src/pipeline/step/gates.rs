@@ -12,7 +12,7 @@ use ringwall_base::git::Commit;
 use ringwall_base::sweeper;
 use ringwall_policy::Gate;
 use ringwall_sandbox::engine::{Access, Chunk};
-use ringwall_sandbox::{Sandbox, blame_full_disk};
+use ringwall_sandbox::{Sandbox, blame_full_disk, waiting};
 
 use super::allowance::{StepAllowance, TimeLimits};
 use super::preflight::Preflight;
@@ -107,7 +107,8 @@ impl Gates<'_> {
         let lanes = if self.context.pipeline().parallel_gates { gates.len() } else { 1 };
         self.sandboxes.batch.lanes.run(lanes, async || {
             while let Some((number, gate)) = next() {
-                let tried = self.try_until_whole(gate, commit).await;
+                let tried = Box::pin(self.try_until_whole(gate, commit));
+                let tried = waiting::watched(self.step.onlooker.clone(), tried).await;
                 ended.lock().unwrap_or_else(PoisonError::into_inner).insert(number, tried);
             }
         })?;
@@ -201,9 +202,8 @@ impl Gates<'_> {
             output.push(&bytes);
             Ok(shown.stdout(&bytes).into_iter().map(name_gate).collect())
         };
-        let exit =
-            command::run(self.step, self.sandboxes.halts, sandbox, &launch, "", &limits, read)
-                .await;
+        let process = sandbox.run(command::of(&launch, "")).await?;
+        let exit = command::follow(self.step, self.sandboxes.halts, process, &limits, read).await;
         let seconds = started.elapsed().as_secs_f64();
         self.step.record_activities(shown.rest().into_iter().map(name_gate))?;
         if !matches!(exit, Ok(0))

@@ -18,12 +18,14 @@ mod sandboxes;
 mod services;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use ringwall_base::error::cause_of;
+use ringwall_base::state::SandboxFolder;
 use ringwall_base::sweeper;
 use ringwall_policy::Detail;
+use ringwall_sandbox::waiting::{self, Onlooker};
 use tokio::sync::MutexGuard;
 
 use self::allowance::StepAllowance;
@@ -67,6 +69,10 @@ struct RunningStep<'a> {
     ending: Mutex<()>,
     /// Setup failed so for one of the step's gates, and the gates that waited for it do not try again.
     failed_setup: OnceLock<StepSetup>,
+    /// An earlier runner has left the step's agent at work in this sandbox.
+    orphan: Mutex<Option<SandboxFolder>>,
+    /// This is told when an engine waits, on any of the step's threads.
+    onlooker: Arc<dyn Onlooker>,
 }
 
 /// What a step has come to, before that is in the log.
@@ -79,7 +85,11 @@ struct Finished<'a> {
 }
 
 /// Takes a step that has been started, or goes on with one that was cut short, and records its end.
-pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
+pub(super) async fn take(run: &Arc<Run>, start: &StepStart) -> Result<()> {
+    waiting::watched(run.clone(), Box::pin(take_watched(run, start))).await
+}
+
+async fn take_watched(run: &Arc<Run>, start: &StepStart) -> Result<()> {
     let batch = &*run.batch;
     let context = &*batch.context;
     let project = &context.project;
@@ -96,6 +106,8 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
         folder,
         ending: Mutex::default(),
         failed_setup: OnceLock::new(),
+        orphan: Mutex::default(),
+        onlooker: run.clone(),
     };
     let clone = &run.clones().of_stage(&start.stage)?;
     let sandboxes = StepSandboxes {
@@ -111,8 +123,10 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
         Briefing { context, store: &batch.reader, step, protected: run.protected_paths() };
     let attempts = || Attempts::new(context, step, sandboxes, allowance);
 
-    clone.vacate().await?;
-    sandboxes.close_logs().await?;
+    if !sandboxes.find_orphan().await? {
+        clone.vacate().await?;
+        sandboxes.close_logs().await?;
+    }
     let mut kills = 0;
     let finished = loop {
         let finished = match start.stage.phase {
@@ -139,6 +153,13 @@ pub(super) async fn take(run: &Run, start: &StepStart) -> Result<()> {
             break finished;
         }
     };
+    // A step that has failed for good leaves no agent at work. After any other error it is taken up again.
+    if finished.as_ref().is_err_and(|error| error.is::<StepFailed>())
+        && step.take_orphan().is_some()
+    {
+        clone.vacate().await?;
+        sandboxes.close_logs().await?;
+    }
     let Finished { report, received, joining } = finished.or_else(|error| {
         let StepFailed(cause, reason) = error.downcast()?;
         let verdict = StepVerdict::Failed { cause, reason };
@@ -161,6 +182,16 @@ impl RunningStep<'_> {
     /// Returns what the log says of this step so far.
     fn logged(&self) -> Result<Step> {
         self.log.progress().step(self.start.step).cloned().context("the step is not in the log")
+    }
+
+    /// Says whether the agent has yet to be started, so that its clone and its home are to be readied.
+    fn awaits_agent(&self) -> Result<bool> {
+        let has_orphan = self.orphan.lock().unwrap_or_else(PoisonError::into_inner).is_some();
+        Ok(!has_orphan && self.logged()?.outcome.is_none())
+    }
+
+    fn take_orphan(&self) -> Option<SandboxFolder> {
+        self.orphan.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// Returns the folder that is the home of the step's agent.

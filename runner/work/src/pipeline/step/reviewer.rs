@@ -34,7 +34,7 @@ impl Reviewer<'_> {
         let role_agent = context.roles().load(&self.step.start.stage.role)?;
         let plan = self.sandboxes.plan(Access::Read, self.step.home());
         // Setup is not run here: it is the author's code, and could write the reviewer's home.
-        if self.step.logged()?.outcome.is_none() {
+        if self.step.awaits_agent()? {
             self.clone.make_at(&context.upstream.for_reading(head)?).await?;
             self.sandboxes.make_home(&plan, &role_agent.agent)?;
         }

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use anyhow::{Result, bail};
+use ringwall_base::error::{Cause, Failure};
 use ringwall_base::excerpt::Tail;
 use ringwall_base::state::SandboxFolder;
+use ringwall_base::ui;
 use ringwall_base::user::User;
-use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::engine::{Access, Journal};
 use ringwall_sandbox::{Plan, Sandbox, await_end};
 
 use super::{EgressTally, MAX_OUTPUT_BYTES, RunningStep, services};
@@ -132,10 +134,35 @@ impl StepSandboxes<'_> {
         Ok(setup)
     }
 
+    /// Looks for a sandbox in which an earlier runner has left the step's agent at work, and says
+    /// whether there is one. The next [`StepSandboxes::start`] then takes it over.
+    pub(super) async fn find_orphan(self) -> Result<bool> {
+        let (logged, project) = (self.step.logged()?, &self.context.project);
+        let last = logged.sandboxes.last().filter(|egress| egress.audit_head.is_none());
+        let folder = last.and_then(|egress| project.state().existing_sandbox(&egress.sandbox));
+        // A launch that is in the log has been paid for, whatever its sandbox still does.
+        let is_unpaid = |folder: &_| Journal::number_in(folder) == Some(logged.launches + 1);
+        let Some(folder) = folder.filter(is_unpaid) else { return Ok(false) };
+        let running = self.batch.launcher.engine().running(project).await?;
+        let is_found = running.iter().any(|found| found.id == folder.id());
+        *self.step.orphan.lock().unwrap_or_else(PoisonError::into_inner) =
+            is_found.then_some(folder);
+        Ok(is_found)
+    }
+
     /// Starts a proven sandbox. Give it to [`StepSandboxes::stop`] whatever happens.
     pub(super) async fn start(self, plan: &Plan) -> Result<StepSandbox> {
         let RunningStep { log, start, .. } = self.step;
         let locks = services::lock_all(self.context, &start.stage.role, log, self.halts).await?;
+        if let Some(folder) = self.step.take_orphan() {
+            let Some(sandbox) = self.batch.launcher.adopt(plan.clone(), &folder).await? else {
+                self.close_logs().await?;
+                let message = "the sandbox that an earlier runner left has ended";
+                bail!(Failure::system(message).because(Cause::Killed));
+            };
+            ui::note(format_args!("Adopted the sandbox {}, whose step went on.", folder.id()));
+            return Ok(StepSandbox { sandbox, _service_locks: locks });
+        }
         let (sandbox, _) = self.batch.launcher.hold(plan.clone()).await?;
         let id = sandbox.folder().id().to_owned();
         let started = Event::SandboxStarted { step: start.step, sandbox: id, setup: false };
@@ -147,7 +174,12 @@ impl StepSandboxes<'_> {
 
     /// Ends every process in the sandbox, and records what its proxy saw.
     pub(super) async fn stop(self, running: StepSandbox) -> Result<()> {
-        self.record_end(&running.sandbox.stop().await?)
+        let folder = running.sandbox.folder().clone();
+        let stopped = running.sandbox.stop().await;
+        if stopped.is_ok() || folder.loss()?.is_some() {
+            self.record_end(&folder)?;
+        }
+        stopped.map(drop)
     }
 
     /// Fails with the cause, if the machine is to blame for a command that has just failed.
@@ -175,6 +207,13 @@ impl StepSandboxes<'_> {
         let egress = EgressTally::of(folder).read()?;
         let _in_turn = self.step.ending.lock().unwrap_or_else(PoisonError::into_inner);
         let logged = self.step.logged()?;
+        // The clone may lack some of the commits that the agent's answer speaks of.
+        if let Some(reason) = folder.loss()?
+            && logged.outcome.is_some()
+            && writes(&self.step.start.stage)
+        {
+            self.step.refuse(format!("its sandbox was lost before its work was back: {reason}"))?;
+        }
         let others = logged.sandboxes.iter().filter(|other| other.sandbox != egress.sandbox);
         let spent = others.chain([&egress]).flat_map(|egress| &egress.spent);
         let measured =

@@ -1,6 +1,6 @@
 //! A command whose output and exit code outlast a cut connection to the engine.
 //!
-//! The engine cannot attach to an exec a second time. Once it has failed to pass some output on, it
+//! No engine can attach to an exec a second time. Once Docker has failed to pass some output on, it
 //! also reports the exit code 126, although the process still runs. So init keeps both until the
 //! runner has confirmed them, as [`ringwall_protocol::resumable`] describes.
 
@@ -13,15 +13,12 @@ use bytes::{Buf, Bytes, BytesMut};
 use ring::rand::{SystemRandom, generate};
 use ringwall_base::error::{Cause, Failure};
 use ringwall_base::state::random_id;
-use ringwall_protocol::resumable::{
-    Frame, NotAFrame, Request, ResumeKey, SuccessToken, WINDOW_BYTES,
-};
-use ringwall_sandbox::engine::{Chunk, Command, Fault, Process, Stdio, Streams};
-use ringwall_sandbox::paths::INIT;
+use ringwall_protocol::resumable::{Frame, NotAFrame, Request, WINDOW_BYTES};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::client::{self, Client, ContainerId, Exec, ExecId, strings};
+use super::journal::{Journal, KeeperKeys, OpenJournal};
+use super::{Chunk, Command, Process, Streams};
 
 /// This gives the engine time to note an exit code, and init time to notice a cut.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -36,9 +33,32 @@ const GIVEN_UP: u8 = 126;
 /// This ends the output if init was killed before the command had ended.
 const CUT_SHORT: &str = "\n[ringwall: the command's output ends early, because init was ended]\n";
 
-pub(crate) struct Resumable {
-    client: Client,
-    container: ContainerId,
+/// An engine's way to start init in one running container.
+#[async_trait]
+pub trait Execs: Send + Sync {
+    /// Starts init with these arguments and further variables, on pipes.
+    async fn start_init(
+        &self,
+        arguments: Vec<String>,
+        env: BTreeMap<String, String>,
+    ) -> Result<(Box<dyn Exec>, Streams)>;
+
+    /// Whether `error` was a cut connection, and the engine answers again.
+    async fn outlasts(&self, error: &anyhow::Error) -> bool;
+}
+
+/// A process that [`Execs`] has started.
+#[async_trait]
+pub trait Exec: Send + Sync {
+    /// Its exit code, if the engine knows that it has ended.
+    async fn code(&self) -> Option<u8>;
+
+    /// Waits for that code.
+    async fn wait(&self) -> Result<u8>;
+}
+
+pub struct Resumable {
+    execs: Box<dyn Execs>,
     /// This is init's action, which is `enter` or `confine`.
     action: &'static str,
     arguments: Vec<String>,
@@ -51,14 +71,17 @@ pub(crate) struct Resumable {
     offset: u64,
     confirmed: u64,
     code: Option<u8>,
+    journal: Option<OpenJournal>,
+    /// An earlier runner has read these frames.
+    replay: BytesMut,
+    is_replaying: bool,
 }
 
 /// The init that runs the command.
 struct Keeper {
-    name: String,
-    exec: ExecId,
-    token: SuccessToken,
-    key: ResumeKey,
+    keys: KeeperKeys,
+    /// There is none if an earlier runner started this init.
+    exec: Option<Box<dyn Exec>>,
     /// The engine has said why it could not start init.
     was_refused: bool,
     /// Init has said something of its own, such as why the command cannot start.
@@ -75,15 +98,13 @@ struct Connection {
 
 impl Resumable {
     /// Nothing happens before the first read, so the caller's limits on waiting cover the start too.
-    pub(crate) fn new(
-        client: &Client,
-        container: &ContainerId,
+    pub fn new(
+        execs: impl Execs + 'static,
         action: &'static str,
         Command { arguments, env, input }: Command,
     ) -> Resumable {
         Resumable {
-            client: client.clone(),
-            container: container.clone(),
+            execs: Box::new(execs),
             action,
             arguments,
             env,
@@ -94,7 +115,34 @@ impl Resumable {
             offset: 0,
             confirmed: 0,
             code: None,
+            journal: None,
+            replay: BytesMut::new(),
+            is_replaying: false,
         }
+    }
+
+    /// Has each frame written to `journal` before it is confirmed. If an earlier runner has started the
+    /// command, its output so far comes from there, and the command is not started again.
+    pub fn journaled(mut self, journal: Journal) -> Result<Resumable> {
+        let (open, earlier) = journal.open()?;
+        if let Some((keys, frames)) = earlier {
+            (self.keeper, self.replay) = (Some(Keeper::new(keys, None)), frames);
+        }
+        Ok(Resumable { journal: Some(open), ..self })
+    }
+
+    /// Gives the next output that an earlier runner has read.
+    fn replay(&mut self) -> Result<Option<Chunk>> {
+        while let Ok(Some((_, size))) = Frame::read(&self.replay) {
+            let bytes = self.replay.split_to(size);
+            let Ok(Some((frame, _))) = Frame::read(&bytes) else { break };
+            let chunk = self.take(frame)?;
+            self.offset += size as u64;
+            if chunk.is_some() {
+                return Ok(chunk);
+            }
+        }
+        Ok(None)
     }
 
     /// Whether init has said that it is ready. Until then, the command cannot have started.
@@ -104,24 +152,21 @@ impl Resumable {
 
     /// Joins the init that runs the command, or starts one if the command has yet to start.
     async fn connect(&mut self) -> Result<Connection> {
-        let mut exec = Exec { stdio: Stdio::Pipes, ..Exec::default() };
-        if let Some(keeper) = self.keeper.as_ref().filter(|_| self.has_started()) {
-            exec.command = strings(&[INIT, "resume", &keeper.name]);
-            let streams = self.client.exec(&self.container, &exec).await?.1;
+        if let Some(Keeper { keys, .. }) = self.keeper.as_ref().filter(|_| self.has_started()) {
+            let arguments = vec!["resume".to_owned(), keys.name.clone()];
+            let streams = self.execs.start_init(arguments, BTreeMap::new()).await?.1;
             let mut connection = Connection { is_resumed: true, ..Connection::new(streams) };
-            connection.send(&[&keeper.key[..], &self.offset.to_be_bytes()].concat()).await;
+            connection.send(&[&keys.key[..], &self.offset.to_be_bytes()].concat()).await;
             self.confirmed = self.offset;
             return Ok(connection);
         }
-        let name = random_id()?;
-        exec.command = strings(&[INIT, self.action, "--keep-output", &name, "--"]);
-        exec.command.extend(self.arguments.clone());
-        exec.env = self.env.clone();
-        let (exec, streams) = self.client.exec(&self.container, &exec).await?;
-        let request = Request { token: random()?, key: random()?, input: self.input.clone() };
-        let Request { token, key, .. } = request;
-        self.keeper =
-            Some(Keeper { name, exec, token, key, was_refused: false, has_complained: false });
+        let keys = KeeperKeys { name: random_id()?, token: random()?, key: random()? };
+        let first = [self.action, "--keep-output", &keys.name, "--"].map(str::to_owned);
+        let arguments = [&first[..], &self.arguments].concat();
+        let (exec, streams) = self.execs.start_init(arguments, self.env.clone()).await?;
+        let request = Request { token: keys.token, key: keys.key, input: self.input.clone() };
+        self.journal.iter_mut().try_for_each(|journal| journal.begin(&keys))?;
+        self.keeper = Some(Keeper::new(keys, Some(exec)));
         let mut connection = Connection::new(streams);
         connection.send(&request.to_bytes()).await;
         Ok(connection)
@@ -154,6 +199,8 @@ impl Resumable {
                     continue;
                 }
             };
+            let frame = &connection.unread[..size];
+            self.journal.iter_mut().try_for_each(|journal| journal.append(frame))?;
             connection.unread.advance(size);
             self.offset += size as u64;
             // The frames with no output are the first and the last, and init waits for each.
@@ -170,7 +217,7 @@ impl Resumable {
 
     /// Gives the output in `frame`, or notes the exit code in it.
     fn take(&mut self, frame: Frame) -> Result<Option<Chunk>> {
-        let own_token = self.keeper.as_ref().map(|keeper| keeper.token);
+        let own_token = self.keeper.as_ref().map(|keeper| keeper.keys.token);
         match frame {
             Frame::Stdout(bytes) => return Ok(Some(Chunk::Stdout(Bytes::copy_from_slice(bytes)))),
             Frame::Stderr(bytes) => return Ok(Some(Chunk::Stderr(Bytes::copy_from_slice(bytes)))),
@@ -187,16 +234,15 @@ impl Resumable {
 
     /// Gives init's own exit code, after a connection has ended early, if init has ended too.
     async fn code_of_init(&mut self) -> Result<Option<u8>> {
-        let Some(keeper) = &self.keeper else { return Ok(None) };
+        let Some(keeper @ Keeper { exec: Some(exec), .. }) = &self.keeper else { return Ok(None) };
         let code = if keeper.was_refused {
             Some(GIVEN_UP)
         } else if self.has_started() {
             // An engine that has forgotten the exec says nothing about init.
-            let code = self.client.exec_code(&keeper.exec).await.ok().flatten();
-            code.filter(|&code| code != GIVEN_UP)
+            exec.code().await.filter(|&code| code != GIVEN_UP)
         } else if keeper.has_complained {
             // If init runs on, its complaint was only a warning, and the connection was cut.
-            let code = timeout(SOON, self.client.wait_exec(&keeper.exec)).await.ok().transpose()?;
+            let code = timeout(SOON, exec.wait()).await.ok().transpose()?;
             code.filter(|&code| code != GIVEN_UP)
         } else {
             None
@@ -211,12 +257,17 @@ impl Resumable {
 #[async_trait]
 impl Process for Resumable {
     async fn output(&mut self) -> Result<Option<Chunk>> {
+        let replayed = self.replay()?;
+        self.is_replaying = replayed.is_some();
+        if self.is_replaying {
+            return Ok(replayed);
+        }
         while self.code.is_none() {
             let mut connection = match self.connection.take() {
                 Some(connection) => connection,
                 None => match self.connect().await {
                     Ok(connection) => connection,
-                    Err(error) if is_cut(&error) && self.client.reconnect().await => {
+                    Err(error) if self.execs.outlasts(&error).await => {
                         Connection::new(Streams::empty())
                     }
                     // The container may just have ended, and init with it.
@@ -251,6 +302,16 @@ impl Process for Resumable {
         while self.output().await?.is_some() {}
         self.code.with_context(|| lost("the command has no exit code"))
     }
+
+    fn is_replaying(&self) -> bool {
+        self.is_replaying
+    }
+}
+
+impl Keeper {
+    fn new(keys: KeeperKeys, exec: Option<Box<dyn Exec>>) -> Keeper {
+        Keeper { keys, exec, was_refused: false, has_complained: false }
+    }
 }
 
 impl Connection {
@@ -268,10 +329,6 @@ impl Connection {
 
 fn random() -> Result<[u8; 16]> {
     Ok(generate(&SystemRandom::new()).ok().context("no random numbers")?.expose())
-}
-
-fn is_cut(error: &anyhow::Error) -> bool {
-    client::fault_of(error) == Some(Fault::Cut)
 }
 
 fn lost(message: &str) -> Failure {

@@ -1,5 +1,7 @@
 //! This module implements `ringwall image build`.
 
+mod push;
+
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use ringwall_base::error::Exit;
@@ -18,11 +20,12 @@ const EXAMPLES: &str = "Examples:
   ringwall image build --refresh
   RINGWALL_BASE_IMAGE=local ringwall image build  # ask no registry for the base";
 
-/// Build the images that sandboxes use
+/// Build and publish the images that sandboxes use
 #[derive(Subcommand)]
 #[command(after_help = EXAMPLES)]
 pub(super) enum Command {
     Build(Args),
+    Push(push::Args),
 }
 
 /// Build the images that are missing or stale, and print their names
@@ -68,7 +71,10 @@ struct BuiltImage {
 
 impl Command {
     pub(super) async fn run(self) -> Result<Exit> {
-        let Command::Build(args) = self;
+        let args = match self {
+            Command::Build(args) => args,
+            Command::Push(args) => return args.run().await,
+        };
         let docker = Docker::default();
         let builder = docker.builder(args.refresh).await?;
         let mut built = Vec::new();
