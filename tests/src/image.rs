@@ -19,6 +19,7 @@ const LOCAL_BASE: (&str, &str) = ("RINGWALL_BASE_IMAGE", "local");
 pub(crate) const BUILD_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 const RECIPE: &str = include_str!("../image/Dockerfile");
+const SMALL_RECIPE: &str = include_str!("../image/small.Dockerfile");
 
 /// Names a minimal Debian image, which has nothing of Ringwall's.
 pub fn base() -> &'static str {
@@ -40,28 +41,29 @@ pub fn tools() -> &'static str {
 
 /// Names an image that adds Chromium, Java, PostgreSQL, sshd, Squid, `ip` and `nft` to [`tools`].
 pub fn full() -> &'static str {
-    static NAME: LazyLock<String> = LazyLock::new(|| {
-        let base = build("browser");
-        let recipe = digest(&SHA256, format!("{base}\n{RECIPE}").as_bytes());
-        let name = format!("ringwall-lab:{}", hex::encode(&recipe.as_ref()[..6]));
-        let lock = File::create(env::temp_dir().join("ringwall-lab-image.lock")).unwrap();
-        lock.lock().unwrap();
-        if docker(["image", "inspect", &name]).run().code != 0 {
-            docker([
-                "build",
-                "--force-rm",
-                "--tag",
-                &name,
-                &format!("--build-arg=BASE={base}"),
-                "-",
-            ])
-            .input(RECIPE)
+    static NAME: LazyLock<String> = LazyLock::new(|| add_to(&build("browser"), RECIPE));
+    &NAME
+}
+
+/// Names an image that adds only git, curl and busybox to [`base`], so that a node pulls it quickly.
+pub fn small() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| add_to(base(), SMALL_RECIPE));
+    &NAME
+}
+
+fn add_to(base: &str, recipe: &str) -> String {
+    let digest = digest(&SHA256, format!("{base}\n{recipe}").as_bytes());
+    let tag = hex::encode(&digest.as_ref()[..6]);
+    let name = format!("ringwall-lab:{tag}");
+    let lock = File::create(env::temp_dir().join(format!("ringwall-lab-{tag}.lock"))).unwrap();
+    lock.lock().unwrap();
+    if docker(["image", "inspect", &name]).run().code != 0 {
+        docker(["build", "--force-rm", "--tag", &name, &format!("--build-arg=BASE={base}"), "-"])
+            .input(recipe)
             .patience(BUILD_PATIENCE)
             .ok();
-        }
-        name
-    });
-    &NAME
+    }
+    name
 }
 
 /// Names an image that adds the real Claude Code and Codex to [`tools`], at the versions that

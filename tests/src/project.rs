@@ -194,8 +194,13 @@ impl Project {
     /// Prepares a program to run on the host, in the checkout, as the user. The user may use the
     /// engine.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Program {
+        self.as_user(self.program_as_root("setpriv"), program)
+    }
+
+    /// Completes a command line that ends with `setpriv`.
+    pub(crate) fn as_user(&self, setpriv: Program, program: impl AsRef<OsStr>) -> Program {
         let engine_group = fs::metadata(engine_api::socket()).unwrap().gid();
-        self.program_as_root("setpriv")
+        setpriv
             .args([format!("--reuid={}", Self::USER), format!("--regid={}", Self::USER)])
             .arg(format!("--groups={engine_group}"))
             .arg(program)

@@ -22,6 +22,12 @@ impl Usage {
         usage
     }
 
+    /// Gives the highest number of resident bytes of the process alone, without its children.
+    pub fn peak_of(process: u32) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+        status.lines().find_map(|line| number(line.strip_prefix("VmHWM:")?)).unwrap_or(0) << 10
+    }
+
     fn add(&mut self, process: &str) {
         let folder = PathBuf::from("/proc").join(process);
         let status = fs::read_to_string(folder.join("status")).unwrap_or_default();
