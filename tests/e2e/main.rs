@@ -9,6 +9,7 @@ mod forge;
 mod images;
 mod inspection;
 mod install;
+mod kubernetes;
 mod lab;
 mod learn;
 mod limits;

@@ -15,7 +15,7 @@ use serde_json::Value;
 const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Accepts and commits a policy in which `agent.sh` plays every role of `steps`.
-fn set_policy(project: &Project, steps: &str, rest: &str) {
+pub(crate) fn set_policy(project: &Project, steps: &str, rest: &str) {
     let agent = include_str!("agent.sh");
     project.set_policy(&format!(
         "{rest}\n[pipeline]\nharness = 'script'\nsteps = [{steps}]\n\

@@ -13,7 +13,7 @@ mod kept;
 mod knowledge;
 mod misbehaving;
 mod portal;
-mod real;
+pub(crate) mod real;
 mod setup;
 mod skills;
 mod spending;
@@ -29,7 +29,7 @@ use serde_json::Value;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Commits an approved unit for each name, numbered from 1.
-fn add_units(project: &Project, names: &[&str]) {
+pub(crate) fn add_units(project: &Project, names: &[&str]) {
     for (name, number) in names.iter().zip(1..) {
         let folder = format!("changes/{number:04}-{name}");
         let record = format!("---\nkind: feature\nstatus: approved\n---\n\n# {name}\n\n## Log\n");
@@ -40,7 +40,7 @@ fn add_units(project: &Project, names: &[&str]) {
 }
 
 /// Accepts `policy` with one harness: `script`, after the helpers of `agent.sh`.
-fn set_agent(project: &Project, policy: &str, script: &str) {
+pub(crate) fn set_agent(project: &Project, policy: &str, script: &str) {
     let helpers = include_str!("agent.sh");
     let harness = format!("[harness.script]\ncommand = ['sh', '-ec', '''\n{helpers}{script}\n''']");
     project.set_policy(&format!("{policy}\n{harness}"));
@@ -56,7 +56,7 @@ fn receipt(project: &Project, run: &str) -> Value {
 }
 
 /// Lists each step of a receipt, as `stage:verdict`.
-fn steps(receipt: &Value) -> String {
+pub(crate) fn steps(receipt: &Value) -> String {
     let told = list(&receipt["steps"]).iter().map(|step| {
         format!("{}:{}", text(&step["stage"]["name"]), text(&step["report"]["verdict"]["type"]))
     });
@@ -73,15 +73,15 @@ fn prompt(project: &Project, step: &str) -> String {
 }
 
 /// Lists the files that a branch has changed since `main`.
-fn changed(project: &Project, branch: &str) -> String {
+pub(crate) fn changed(project: &Project, branch: &str) -> String {
     project.git(["diff", "--name-only", &format!("main...{branch}")]).replace('\n', " ")
 }
 
 #[track_caller]
-fn list(value: &Value) -> &[Value] {
+pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
-fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or("-")
 }

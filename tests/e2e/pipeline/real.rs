@@ -7,10 +7,10 @@ use ringwall_lab::{Project, image};
 
 use super::{add_units, changed, list, receipt, ringwall, steps, text};
 
-pub(super) const KEYS: [(&str, &str); 2] =
+pub(crate) const KEYS: [(&str, &str); 2] =
     [("ANTHROPIC_API_KEY", "sk-ant-api03-made-up-51"), ("OPENAI_API_KEY", "sk-proj-made-up-52")];
 
-pub(super) fn outcome(more: &str) -> Turn {
+pub(crate) fn outcome(more: &str) -> Turn {
     say(format!(
         "PRIVATE-THOUGHT\n```json\n{{\"outcome\": \"done\", \"summary\": \"Did it.\"{more}}}\n```"
     ))
