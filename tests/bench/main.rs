@@ -3,6 +3,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a fault ends the benchmark")]
 
+mod cluster;
 mod decide;
 mod history;
 mod inspect;
@@ -73,5 +74,9 @@ fn main() {
         if names.is_empty() || names.iter().any(|asked| asked == name) {
             run(size);
         }
+    }
+    // A machine has one cluster at a time, and the tests that run beside a check have it.
+    if names.iter().any(|asked| asked == "cluster") {
+        cluster::run(size);
     }
 }
