@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ringwall_lab::model::{Conversation, shell};
 use ringwall_lab::{Gitea, Team, image, wait_for, wait_until};
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{PAUSING, SMALL, assert_landed, team_with_agent, with_small_image};
@@ -198,7 +199,7 @@ fn an_issue_becomes_a_pull_request_which_is_reviewed_and_whose_comment_is_addres
 
 #[test]
 #[ignore = "tests/cluster runs it"]
-fn the_portal_shows_a_step_in_a_pod() {
+fn the_portal_shows_a_step_in_a_pod_and_cancels_and_resumes_it_when_its_runner_is_gone() {
     let (team, ledger) = team_with_agent("", PAUSING);
     let mut work = team.ringwall("work 1").start();
     ledger.await_pause(1, &mut work);
@@ -209,8 +210,21 @@ fn the_portal_shows_a_step_in_a_pod() {
     let page = || team.on_network("curl").args(["-fsSL", "--cookie", "", url]).ok();
     wait_until("the portal to show the step", || page().contains("implement"));
     assert!(!page().contains("docker.sock"));
+
+    work.signal(Signal::KILL);
+    work.finish().code(137);
+    let (address, token) = url.split_once("?token=").unwrap();
+    let post = |action: &str| {
+        let arguments = ["-fsS", "--oauth2-bearer", token, "--data", "run=r1"];
+        team.on_network("curl").args(arguments).args([format!("{address}{action}")]).ok()
+    };
+    assert_eq!(team.pods().len(), 1);
+    post("cancel");
+    team.await_empty();
     ledger.release();
-    work.finish().code(0);
+    post("resume");
+    wait_until("the run to be done", || team.ringwall("status --state done").ok().contains("r1"));
+    team.await_empty();
     assert_landed(&team);
 }
 
