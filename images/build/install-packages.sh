@@ -1,5 +1,6 @@
 #!/bin/sh
 # install-packages.sh PACKAGE...: installs Debian packages. Run it through with-sources.sh.
+# With APT_VERB=satisfy, an argument may have alternatives, as in "cargo-web | cargo".
 set -eu
 
 if ! command -v apt-get > /dev/null; then
@@ -31,6 +32,6 @@ SETTINGS
 fi
 
 apt-get update -q --error-on=any
-apt-get install -q -y "$@"
+apt-get "${APT_VERB:-install}" -q -y "$@"
 apt-get clean
 rm -rf /var/lib/apt/lists/*

@@ -1,22 +1,25 @@
 //! This module reads a user's own file, which has defaults for harnesses and models, the
-//! engine, and `[history]`.
+//! engine, `[history]` and `[home]`.
 
 use crate::error::Error;
 use crate::file;
 use crate::keys::{Declared, Keys};
 use crate::reader::{Table, Value};
 use crate::tables::history::History;
+use crate::tables::home::Home;
 use crate::tables::kubernetes::{EngineKind, Kubernetes};
 use crate::tables::pipeline::PipelineKeys;
 use crate::tables::role::RoleKeys;
 use crate::tables::root::{RootKeys, UserOnlyKeys};
 use crate::work::Work;
 
-/// A user's defaults choose harnesses, models, the engine and what is kept. They can allow nothing.
+/// A user's defaults choose harnesses, models, the engine, what is kept, and which of their own
+/// files a sandbox gets. They can allow no host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Defaults {
     pub work: Work,
     pub history: History,
+    pub home: Home,
     pub engine: EngineKind,
     pub kubernetes: Kubernetes,
 }
@@ -30,8 +33,13 @@ impl Defaults {
         refuse_project_keys(root, &declared)?;
         let work = Work::read(root, &mut declared)?;
         let keys = UserOnlyKeys::new(root, &declared);
-        let (history, engine) = (keys.history().read()?, keys.engine().read()?);
-        Ok(Self { work, history, engine, kubernetes: keys.kubernetes().read()? })
+        Ok(Self {
+            work,
+            history: keys.history().read()?,
+            home: keys.home().read()?,
+            engine: keys.engine().read()?,
+            kubernetes: keys.kubernetes().read()?,
+        })
     }
 }
 

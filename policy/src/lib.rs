@@ -52,6 +52,7 @@ pub use tables::forge::{Forge, ForgeKind, MergeMethod, is_repository};
 pub use tables::gate::Gate;
 pub use tables::harness::{Harness, HarnessKind};
 pub use tables::history::{Detail, History};
+pub use tables::home::Home;
 pub use tables::kubernetes::{EngineKind, Kubernetes, Resources, Toleration, is_cluster_name};
 pub use tables::models::{Api, Models, Price, Web};
 pub use tables::network::Network;

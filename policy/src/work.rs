@@ -1,6 +1,6 @@
 //! This module reads the tables on unattended work, which a project and a user can both write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::Error;
 use crate::keys::{Declared, Keys};
@@ -21,7 +21,7 @@ pub struct Work {
 }
 
 impl Work {
-    /// Reads the four tables. The network, services and secrets must be in `declared` already.
+    /// Reads the tables. The network, services and secrets must be in `declared` already.
     pub(crate) fn read(root: Table, declared: &mut Declared) -> Result<Self, Error> {
         let harnesses = RootKeys::new(root, declared).harness().read()?;
         declared.harnesses = harnesses.keys().cloned().collect();
@@ -30,6 +30,11 @@ impl Work {
         let with_writes = roles.iter().filter(|(_, role)| role.writes.is_some());
         declared.roles_with_writes = with_writes.map(|(name, _)| name.clone()).collect();
         let keys = RootKeys::new(root, declared);
-        Ok(Self { roles, harnesses, gates: keys.gate().read()?, pipeline: keys.pipeline().read()? })
+        let (mut gates, in_full) = (keys.gates().read()?, keys.gate().read()?);
+        // A gate that is written out takes the place of the short one of its name.
+        let names: BTreeSet<_> = in_full.iter().map(|gate| &gate.name).collect();
+        gates.retain(|short| !names.contains(&short.name));
+        gates.extend(in_full);
+        Ok(Self { roles, harnesses, gates, pipeline: keys.pipeline().read()? })
     }
 }

@@ -24,6 +24,8 @@ const PROJECTS_OWN: &[&str] = &[
     "secret.refresh",
     "sandbox.image",
     "sandbox.browser",
+    "sandbox.packages",
+    "sandbox.compose_files",
     "sandbox.harnesses",
     "sandbox.memory",
     "sandbox.cpus",
@@ -52,10 +54,12 @@ pub(super) fn binds(baseline: &BaselineFile, key: &str) -> bool {
     let table = key.split('.').next().unwrap_or(key);
     // The most specific of `locked` and `free` decides.
     let closest = |keys: &[String]| {
-        let is_above = |own: &&String| {
-            key.strip_prefix(*own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        let is_above = |own: &&str| {
+            key.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        keys.iter().filter(is_above).map(String::len).max()
+        // A change to `[gates]` is a change to `[[gate]]`.
+        let keys = keys.iter().map(|own| if own == "gates" { "gate" } else { own });
+        keys.filter(is_above).map(str::len).max()
     };
     match (key, closest(&baseline.locked), closest(&baseline.free)) {
         // The runner writes `[snapshot]`, from keys that are checked as the project wrote them.
@@ -70,7 +74,8 @@ pub(super) fn binds(baseline: &BaselineFile, key: &str) -> bool {
         _ if ON_THE_HOST.contains(&key) => true,
         _ if !PROJECTS_OWN.contains(&key) && !WORK_TABLES.contains(&table) => true,
         // These tables have members of the user's naming, so a key has no one place.
-        _ if ["secret", "service", "role", "harness", "gate"].contains(&table) => writes(table),
+        _ if ["secret", "service", "role", "harness"].contains(&table) => writes(table),
+        _ if table == "gate" => writes("gate") || writes("gates"),
         _ => writes(key),
     }
 }

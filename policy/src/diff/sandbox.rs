@@ -19,12 +19,14 @@ impl Changes {
             image,
             dockerfile,
             browser,
+            packages,
             harnesses,
             memory,
             cpus,
             pids,
             env,
             publish,
+            compose_files,
             landlock_optional,
             covers_optional,
         } = new;
@@ -40,6 +42,9 @@ impl Changes {
             "installs a browser",
             "no longer installs a browser",
         );
+        self.grants("sandbox.packages", (&old.packages, packages), |package| {
+            format!("installs the Debian package {package}")
+        });
         let [was, now] = [&old.harnesses, harnesses].map(|pins| pins.as_ref().map(pinned));
         self.any_change("sandbox.harnesses", "the installed harnesses", (was, now));
         self.limit("sandbox.memory", "memory", (Size::Bytes(old.memory), Size::Bytes(*memory)));
@@ -54,6 +59,9 @@ impl Changes {
         self.grants("sandbox.publish", (&old.publish, publish), |port| {
             format!("shows the agent's port {port} on this machine")
         });
+        let [was, now] = [&old.compose_files, compose_files]
+            .map(|files| (!files.is_empty()).then(|| bracketed(files)));
+        self.any_change("sandbox.compose_files", "the Compose files of copies", (was, now));
         self.switch(
             "sandbox.landlock",
             (old.landlock_optional, *landlock_optional),

@@ -1,10 +1,10 @@
-//! This module defines `[[gate]]`.
+//! This module defines `[[gate]]`, and its short form `[gates]`.
 
 use std::time::Duration;
 
 use crate::error::Error;
 use crate::keys::forms::{DURATION, LINE, plain_name, read_script};
-use crate::keys::shapes::{list_of, text};
+use crate::keys::shapes::{defined, list_of, table_of, text};
 use crate::keys::{Declared, Keys, Plain, Referring, table};
 use crate::reader::Value;
 
@@ -22,7 +22,7 @@ table! {
     }
     key run: String {
         about: "A shell command, whose exit code is the verdict.",
-        form: Plain(text, |value| read_script(value, "a shell command", "\"npm test\"")),
+        form: Plain(text, read_run),
         required: true,
         examples: ["npm test"],
     }
@@ -39,6 +39,21 @@ table! {
 }
 
 pub(super) const GATES: Referring<Vec<Gate>> = Referring(|| list_of(GateKeys::shape()), read_gates);
+
+pub(super) const SHORT_GATES: Plain<Vec<Gate>> =
+    Plain(|| table_of(defined("name"), text()), read_short_gates);
+
+fn read_run(value: Value) -> Result<String, Error> {
+    read_script(value, "a shell command", "\"npm test\"")
+}
+
+fn read_short_gates(table: Value) -> Result<Vec<Gate>, Error> {
+    let read = |line: Value| {
+        let name = plain_name(line, line.key)?;
+        Ok(Gate { name, run: read_run(line)?, owner: None, time: None })
+    };
+    table.pairs()?.into_iter().map(read).collect()
+}
 
 fn read_gates(list: Value, declared: &Declared) -> Result<Vec<Gate>, Error> {
     let mut gates = Vec::<Gate>::new();

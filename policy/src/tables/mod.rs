@@ -8,6 +8,7 @@ pub(crate) mod forge;
 pub(crate) mod gate;
 pub(crate) mod harness;
 pub(crate) mod history;
+pub(crate) mod home;
 pub(crate) mod kubernetes;
 pub(crate) mod models;
 pub(crate) mod network;

@@ -7,9 +7,10 @@ use ringwall_rules::Service;
 use serde_json::json;
 
 use super::forge::{Forge, ForgeKeys};
-use super::gate::{GATES, Gate, GateKeys};
+use super::gate::{GATES, Gate, GateKeys, SHORT_GATES};
 use super::harness::{Harness, HarnessKeys, NAMED_HARNESS};
 use super::history::{History, HistoryKeys};
+use super::home::{Home, HomeKeys};
 use super::kubernetes::{EngineKind, Kubernetes, KubernetesKeys};
 use super::models::{Models, ModelsKeys, PriceKeys};
 use super::network::{Network, NetworkKeys};
@@ -70,6 +71,10 @@ keys! {
         about: "Commands that must pass on a clean checkout.",
         form: GATES,
     }
+    part gates: Vec<Gate> {
+        about: "Gates of one line each, as a name and a shell command.",
+        form: SHORT_GATES,
+    }
     part pipeline: Pipeline {
         about: "How `ringwall work` does a unit.",
         form: Referring(PipelineKeys::shape, Pipeline::read),
@@ -90,6 +95,10 @@ keys! {
     part history: History {
         about: "Only a user's own file has this table, beside some of those above.",
         form: Referring(HistoryKeys::shape, History::read),
+    }
+    part home: Home {
+        about: "What sandboxes get of your home.",
+        form: Referring(HomeKeys::shape, Home::read),
     }
     part engine: EngineKind {
         about: "What runs the sandboxes.",

@@ -52,6 +52,11 @@ table! {
         form: FLAG,
         default: false,
     }
+    key packages: Vec<String> {
+        about: "Debian packages to add to the image. Of \"a | b\", the first that exists is added.",
+        form: List(Plain(text, read_package)),
+        examples: [["postgresql-client", "cargo-web | cargo"]],
+    }
     key harnesses: Option<BTreeMap<String, Option<String>>> {
         about: "The harnesses to install, or each with its version. By default, those of the presets.",
         form: Plain(harnesses_shape, read_harnesses),
@@ -102,6 +107,11 @@ table! {
         form: List(PORT),
         examples: [[3000]],
     }
+    key compose_files: Vec<String> {
+        about: "The Compose files that define the copies of services. By default, those that Compose loads.",
+        form: List(Plain(text, read_project_path)),
+        examples: [[".devcontainer/compose.yaml"]],
+    }
     key landlock as landlock_optional: bool {
         about: "Whether the start stops where Landlock is missing, or cannot work on a folder.",
         form: Choice(&[("required", false), ("optional", true)]),
@@ -144,6 +154,30 @@ fn read_image(value: Value) -> Result<String, Error> {
         return Err(value.expected("an image's name", "\"node:22\""));
     }
     Ok(image)
+}
+
+/// A package's name must be as Debian's policy has it, because it goes to apt, as root and outside
+/// the wall.
+fn read_package(value: Value) -> Result<String, Error> {
+    let line = value.line()?;
+    let names: Vec<_> = line.split('|').map(str::trim).collect();
+    let is_word = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    let is_name = |name: &&str| {
+        name.starts_with(is_word)
+            && name.chars().all(|character| is_word(character) || "+-.".contains(character))
+    };
+    if !names.iter().all(is_name) {
+        return Err(value.expected("the name of one Debian package", "\"postgresql-client\""));
+    }
+    Ok(names.join(" | "))
+}
+
+fn read_project_path(value: Value) -> Result<String, Error> {
+    let is_inside =
+        |path: &String| !path.starts_with('/') && !path.split('/').any(|name| name == "..");
+    Some(value.line()?).filter(is_inside).ok_or_else(|| {
+        value.expected("a path below the project's folder", "\".devcontainer/compose.yaml\"")
+    })
 }
 
 fn harnesses_shape() -> Json {

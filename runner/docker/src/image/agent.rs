@@ -24,14 +24,18 @@ impl Builder<'_> {
         // Bad names and versions are refused before minutes are spent on the images below the
         // harnesses.
         let harnesses = harnesses(policy)?;
+        let packages = &policy.sandbox.packages;
+        let additions = [
+            policy.sandbox.browser.then_some(Recipe::Browser),
+            (!packages.is_empty()).then(|| Recipe::Packages(packages.clone())),
+        ];
+        let additions: Vec<_> = additions.into_iter().flatten().collect();
         let (bottom, mut recipes) = match self.own_image(root, policy).await? {
             None => (ParentImage::Base, vec![Recipe::Tools]),
-            Some(name) if harnesses.is_empty() && !policy.sandbox.browser => return Ok(name),
+            Some(name) if harnesses.is_empty() && additions.is_empty() => return Ok(name),
             Some(name) => (ParentImage::Image(self.id(&name).await?), vec![Recipe::Adopted]),
         };
-        if policy.sandbox.browser {
-            recipes.push(Recipe::Browser);
-        }
+        recipes.extend(additions);
         for (name, (release, pinned)) in harnesses {
             let of_machine = if pinned { None } else { Release::of_machine(&name, root).await };
             match of_machine.filter(|of_machine| *of_machine != release) {

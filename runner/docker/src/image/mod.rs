@@ -24,6 +24,7 @@ use self::builder::ParentImage;
 pub use self::programs::REMEDY as PROGRAMS_REMEDY;
 pub(crate) use self::prune::prune;
 use self::recipe::Recipe;
+pub use self::sources::{cargo_mirror, cargo_settings};
 
 /// Fails unless the appliance's programs are beside the runner's, and are static. Without them, the
 /// engine compiles its own.

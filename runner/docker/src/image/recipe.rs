@@ -30,6 +30,8 @@ pub(super) enum Recipe {
     Tools,
     Adopted,
     Browser,
+    /// This adds the Debian packages of a policy.
+    Packages(Vec<String>),
     Harness(Release),
     /// This holds the runner's own program.
     Runner(Vec<u8>),
@@ -46,7 +48,7 @@ impl Recipe {
             Recipe::Tools => "ringwall-tools",
             Recipe::Adopted => "ringwall-adopted",
             Recipe::Browser => "ringwall-browser",
-            Recipe::Harness(_) => "ringwall-agent",
+            Recipe::Packages(_) | Recipe::Harness(_) => "ringwall-agent",
             Recipe::Runner(_) => "ringwall-runner",
         };
         tagged(repository, &digest([parent, &texts].into_iter().chain(programs)))
@@ -61,6 +63,7 @@ impl Recipe {
             Recipe::Tools => "the agent image".into(),
             Recipe::Adopted => "on the project's image".into(),
             Recipe::Browser => "the agent image with Chromium".into(),
+            Recipe::Packages(names) => format!("the agent image with {}", names.join(", ")),
             Recipe::Harness(release) => format!("the agent image with {release}"),
             Recipe::Runner(_) => "the runner's image".into(),
         }
@@ -95,6 +98,7 @@ impl Recipe {
             Recipe::Tools => embedded!("tools.Dockerfile"),
             Recipe::Adopted => embedded!("adopted.Dockerfile"),
             Recipe::Browser => embedded!("browser.Dockerfile"),
+            Recipe::Packages(_) => embedded!("packages.Dockerfile"),
             Recipe::Harness(_) => embedded!("harness.Dockerfile"),
             Recipe::Runner(_) => embedded!("runner.Dockerfile"),
         };
@@ -105,12 +109,16 @@ impl Recipe {
         if matches!(self, Recipe::Tools | Recipe::Browser) {
             files.add("build/link-chromium-policy.sh", embedded!("build/link-chromium-policy.sh"));
         }
+        if matches!(self, Recipe::System | Recipe::Tools | Recipe::Browser | Recipe::Packages(_)) {
+            files.add("build/install-packages.sh", embedded!("build/install-packages.sh"));
+        }
         match self {
-            Recipe::Appliance(_) | Recipe::Adopted => {}
+            Recipe::System | Recipe::Appliance(_) | Recipe::Adopted | Recipe::Browser => {}
             Recipe::Runner(program) => files.add_program("ringwall", program.clone()),
-            Recipe::System | Recipe::Tools | Recipe::Browser => {
-                files.add("build/install-packages.sh", embedded!("build/install-packages.sh"));
+            Recipe::Tools => {
+                files.add("build/install-managers.sh", embedded!("build/install-managers.sh"));
             }
+            Recipe::Packages(names) => files.add("build/packages", names.join("\n")),
             Recipe::Harness(release) => {
                 files.add("build/install-harness.sh", embedded!("build/install-harness.sh"));
                 files.add("build/harness", release.install_line());

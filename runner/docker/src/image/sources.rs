@@ -55,7 +55,12 @@ impl PackageSources {
             apt: Apt::of_machine(),
             pip: pip_settings(&pip),
             npm: npm_settings(),
-            cargo: cargo.as_deref().and_then(cargo_settings).unwrap_or_default(),
+            cargo: cargo
+                .as_deref()
+                .and_then(cargo_mirror)
+                .as_deref()
+                .map(cargo_settings)
+                .unwrap_or_default(),
         }
     }
 
@@ -186,15 +191,18 @@ fn npm_settings() -> String {
     format!("registry={registry}\n{}", lines(logins))
 }
 
-/// Returns settings with the mirror that a cargo `config.toml` puts in place of the default
-/// registry, and nothing else.
-fn cargo_settings(config: &str) -> Option<String> {
+/// Returns the index that a cargo `config.toml` puts in place of the default registry.
+pub fn cargo_mirror(config: &str) -> Option<String> {
     let config: DocumentMut = config.parse().ok()?;
     let setting = |table, name, key| config.get(table)?.get(name)?.get(key)?.as_str();
     let name = setting("source", "crates-io", "replace-with")?;
-    let index = setting("source", name, "registry").or(setting("registries", name, "index"))?;
-    let index = Value::from(index);
-    Some(format!("source.crates-io.replace-with = 'mirror'\nsource.mirror.registry = {index}\n"))
+    setting("source", name, "registry").or(setting("registries", name, "index")).map(str::to_owned)
+}
+
+/// Returns cargo's settings with that mirror, and nothing else.
+pub fn cargo_settings(mirror: &str) -> String {
+    let index = Value::from(mirror);
+    format!("source.crates-io.replace-with = \"mirror\"\nsource.mirror.registry = {index}\n")
 }
 
 fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -222,10 +230,9 @@ mod tests {
     #[test]
     fn cargos_mirror_is_used_and_its_tokens_and_local_folders_stay_behind() {
         let settings = |mirror: &str| {
-            cargo_settings(&format!("source.crates-io.replace-with = 'corp'\n{mirror}"))
+            cargo_mirror(&format!("source.crates-io.replace-with = 'corp'\n{mirror}"))
         };
-        let expected = "source.crates-io.replace-with = 'mirror'\n\
-                        source.mirror.registry = \"sparse+https://a.test/\"\n";
+        let expected = "sparse+https://a.test/";
         for mirror in [
             "source.corp.registry = 'sparse+https://a.test/'",
             "[registries.corp]\nindex = 'sparse+https://a.test/'\ntoken = 'secret'",
