@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use ringwall_protocol::page::Settings;
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 
 use crate::files;
 
@@ -15,6 +17,19 @@ pub(crate) type Environment = BTreeMap<OsString, OsString>;
 /// proxy that the cell cannot reach and may hold its password.
 const PROXY_VARIABLES: [&str; 5] =
     ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
+
+/// Package managers put programs in these folders of the home. They come first on `PATH`, so that a
+/// newer version wins over the image's.
+const TOOL_FOLDERS: [&str; 6] =
+    [".local/bin", ".local/share/pnpm", ".yarn/bin", ".bun/bin", ".cargo/bin", "go/bin"];
+
+/// The usual images of Rust and Go name a folder of their own for downloads and programs. It is
+/// read-only, so it is only of use if it has one of these already.
+const IMAGES_FOLDERS: [(&str, &[&str]); 2] =
+    [("CARGO_HOME", &["registry", "git", "config.toml"]), ("GOPATH", &["pkg/mod"])];
+
+/// The runner puts its wrappers of `sudo`, apt and git here.
+const WRAPPERS: &str = "/ringwall/bin";
 
 /// Finds a program on the command's `PATH`.
 pub(crate) fn find_program(program: &str, environment: &Environment) -> Option<PathBuf> {
@@ -28,11 +43,37 @@ pub(crate) fn for_command(mut variables: Environment, settings: &Settings) -> En
     variables
         .retain(|name, _| !PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
     variables.insert("HOME".into(), files::home().into());
+    install_in_home(&mut variables, &files::home());
     variables.extend(settings.env.iter().map(|(name, value)| (name.into(), value.into())));
+    add_tool_folders(&mut variables, &files::home());
     variables.extend(
         settings.secrets.iter().map(|(name, placeholder)| (name.into(), placeholder.into())),
     );
     variables
+}
+
+/// Makes package managers install in the home, since the image is read-only.
+fn install_in_home(variables: &mut Environment, home: &Path) {
+    variables.insert("NPM_CONFIG_PREFIX".into(), home.join(".local").into());
+    variables.insert("PNPM_HOME".into(), home.join(".local/share/pnpm").into());
+    variables.entry("PIP_BREAK_SYSTEM_PACKAGES".into()).or_insert("1".into());
+    for (name, contents) in IMAGES_FOLDERS {
+        let is_of_no_use = |folder: &Path| {
+            matches!(access(folder, Access::WRITE_OK), Err(Errno::ROFS | Errno::ACCESS))
+                && !contents.iter().any(|name| folder.join(name).exists())
+        };
+        variables.retain(|own, folder| own != name || !is_of_no_use(folder.as_ref()));
+    }
+}
+
+fn add_tool_folders(variables: &mut Environment, home: &Path) {
+    let folders = TOOL_FOLDERS.map(|folder| home.join(folder).into_os_string());
+    let tools = [&[WRAPPERS.into()], &folders[..]].concat().join(OsStr::new(":"));
+    if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
+        *path = [tools.as_os_str(), path].join(OsStr::new(":"));
+    }
+    // A login shell sets `PATH` anew, and the runner's profile then adds these again.
+    variables.insert("RINGWALL_PATH".into(), tools);
 }
 
 #[cfg(test)]
@@ -48,15 +89,17 @@ mod tests {
             secrets: [("KEY".into(), "ringwall-placeholder-KEY".into())].into(),
             ..Settings::default()
         };
-        let mut made =
+        let made =
             for_command(image.map(|(name, value)| (name.into(), value.into())).into(), &settings);
-        made.remove(&OsString::from("HOME")).unwrap();
-        let expected = [
-            ("A", "policy"),
-            ("B", "image"),
-            ("KEY", "ringwall-placeholder-KEY"),
-            ("http_proxy", "policy"),
-        ];
-        assert_eq!(made, expected.map(|(name, value)| (name.into(), value.into())).into());
+        for (name, expected) in [
+            ("A", Some("policy")),
+            ("B", Some("image")),
+            ("KEY", Some("ringwall-placeholder-KEY")),
+            ("http_proxy", Some("policy")),
+            ("HTTPS_PROXY", None),
+            ("no_proxy", None),
+        ] {
+            assert_eq!(made.get(OsStr::new(name)).and_then(|value| value.to_str()), expected);
+        }
     }
 }

@@ -171,12 +171,16 @@ fn list_folder(top: &Path, under: &str) -> Result<Vec<ListedFile>> {
     Ok(files)
 }
 
-/// Reads a file by opening each part of its path in turn, because an agent that works in place can
+/// Opens a file by opening each part of its path in turn, because an agent that works in place can
 /// swap a part for a link at any moment.
-fn read_below(top: &Path, listed: &ListedFile) -> Result<Vec<u8>> {
+pub fn open_below(top: &Path, path: &Path) -> std::io::Result<File> {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let step = |at: OwnedFd, name| openat(at, name, flags, Mode::empty());
-    let file = File::from(listed.path.split('/').try_fold(File::open(top)?.into(), step)?);
+    Ok(path.iter().try_fold(File::open(top)?.into(), step)?.into())
+}
+
+fn read_below(top: &Path, listed: &ListedFile) -> Result<Vec<u8>> {
+    let file = open_below(top, listed.path.as_ref())?;
     let mut content = Vec::new();
     file.take(listed.size + 1).read_to_end(&mut content)?;
     ensure!(content.len() as u64 == listed.size, "it changed meanwhile");

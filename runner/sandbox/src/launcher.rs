@@ -122,6 +122,7 @@ impl Launcher {
             env: BTreeMap::new(),
             labels: Labels::new(),
         };
+        self.add_tool_support(&mut plan)?;
         let git = self.add_git(&mut plan).await?;
         Ok((plan, git))
     }

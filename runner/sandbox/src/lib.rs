@@ -24,6 +24,7 @@ mod live;
 mod options;
 pub mod paths;
 pub mod portal_port;
+mod region;
 mod running;
 pub mod secrets;
 pub mod services;
@@ -31,6 +32,7 @@ pub mod services;
 pub mod stand_in;
 mod start;
 pub mod waiting;
+mod wrappers;
 
 pub use self::disk::{blame_full_disk, check_room};
 pub use self::engine::Engine;

@@ -127,21 +127,29 @@ impl Sandbox {
         next_proof(&mut AuditReader::open(&self.folder().audit_path()))
     }
 
-    /// Waits for the agent's own proof to pass, which follows `earlier` ones.
-    pub(crate) async fn proven(&self, mut earlier: usize) -> Result<Report> {
-        let passed = async {
-            let mut log = AuditReader::open(&self.folder().audit_path());
-            loop {
-                match next_proof(&mut log)? {
-                    Some(_) if earlier > 0 => earlier -= 1,
-                    Some(report) if report.ok => return Ok(report),
-                    Some(_) => return std::future::pending().await,
-                    None => sleep(PROOF_POLL).await,
-                }
+    /// Gives the agent's own proof, once it has passed. Copies of services have one before it.
+    pub fn passed_proof(&self) -> Result<Option<Report>> {
+        let mut log = AuditReader::open(&self.folder().audit_path());
+        if services::has_copies(self.policy().policy()) {
+            next_proof(&mut log)?;
+        }
+        Ok(next_proof(&mut log)?.filter(|report| report.ok))
+    }
+
+    /// Waits for that proof to pass. If it fails, this waits for ever.
+    pub async fn await_proof(&self) -> Result<Report> {
+        loop {
+            match self.passed_proof()? {
+                Some(report) => return Ok(report),
+                None => sleep(PROOF_POLL).await,
             }
-        };
+        }
+    }
+
+    /// Does the same, and fails with the cause if the sandbox ends first.
+    pub(crate) async fn proven(&self) -> Result<Report> {
         tokio::select! {
-            passed = passed => passed,
+            passed = self.await_proof() => passed,
             ended = self.wait() => {
                 let code = ended?;
                 if is_from_outside(code) {

@@ -18,7 +18,6 @@ use crate::follow::Follower;
 use crate::paths::{HOME, WORKSPACE};
 use crate::running::Credentials;
 use crate::secrets::{self, AgentHome, Secrets};
-use crate::services::has_copies;
 use crate::{Launcher, Live, Plan, Sandbox, find, labels};
 
 /// A start that the engine's connection cuts short is tried this often in all.
@@ -38,8 +37,7 @@ impl Launcher {
                 started => break started?,
             }
         };
-        let earlier_proofs = has_copies(sandbox.policy().policy()).into();
-        match sandbox.proven(earlier_proofs).await {
+        match sandbox.proven().await {
             Ok(report) => Ok((sandbox, report)),
             Err(error) => {
                 sandbox.stop().await?;

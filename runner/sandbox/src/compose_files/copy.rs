@@ -44,15 +44,23 @@ pub fn read_copies(root: &Path, policy: &Policy) -> Result<BTreeMap<String, Serv
         Failure::usage(format!("cannot copy the Compose service `{name}` into the sandbox"))
     };
     let Some(first) = names.first() else { return Ok(BTreeMap::new()) };
-    let documents = documents(root).with_context(|| failed(first))?;
+    let files = &policy.sandbox.compose_files;
+    let documents = documents(root, files).with_context(|| failed(first))?;
+    // Compose takes every relative path to start at its first file.
+    let folder = files.first().and_then(|file| Path::new(file).parent()).unwrap_or(Path::new(""));
     let read = |name: &String| {
-        let copy = read(&documents, name, &policy.sandbox.env).with_context(|| failed(name))?;
-        Ok((name.clone(), copy))
+        let copy = read(&documents, name, &policy.sandbox.env, folder);
+        Ok((name.clone(), copy.with_context(|| failed(name))?))
     };
     names.into_iter().map(read).collect()
 }
 
-fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<ServiceCopy> {
+fn read(
+    documents: &[Yaml],
+    name: &str,
+    variables: &Variables,
+    folder: &Path,
+) -> Result<ServiceCopy> {
     let definitions = definitions(documents, name);
     if definitions.is_empty() {
         bail!("the project's Compose file has no such service");
@@ -78,9 +86,9 @@ fn read(documents: &[Yaml], name: &str, variables: &Variables) -> Result<Service
             "user" => copy.user = Some(interpolator.text(value)?),
             "working_dir" => copy.working_dir = Some(interpolator.text(value)?),
             "environment" => interpolator.environment(value, &mut copy.env)?,
-            "volumes" => {
-                list(value).iter().try_for_each(|volume| interpolator.volume(volume, &mut copy))?
-            }
+            "volumes" => list(value)
+                .iter()
+                .try_for_each(|volume| interpolator.volume(volume, folder, &mut copy))?,
             "tmpfs" => {
                 for entry in list(value) {
                     copy.scratch
@@ -150,7 +158,7 @@ impl Interpolator<'_> {
         Ok(())
     }
 
-    fn volume(&self, entry: &Yaml, copy: &mut ServiceCopy) -> Result<()> {
+    fn volume(&self, entry: &Yaml, folder: &Path, copy: &mut ServiceCopy) -> Result<()> {
         let (source, target) = if matches!(entry, Yaml::Mapping(_)) {
             (self.text(entry.get("source")).unwrap_or_default(), self.text(entry.get("target"))?)
         } else {
@@ -159,9 +167,8 @@ impl Interpolator<'_> {
                 ref alone => (String::new(), alone.concat()),
             }
         };
-        let below = |part| matches!(part, Component::CurDir | Component::Normal(_));
-        if source.starts_with('.') && Path::new(&source).components().all(below) {
-            copy.files.insert(target, source);
+        if let Some(path) = below_top(folder, &source).filter(|_| source.starts_with('.')) {
+            copy.files.insert(target, path);
         } else if !source.starts_with(['/', '~', '.']) {
             copy.scratch.push(target);
         }
@@ -200,6 +207,19 @@ impl Interpolator<'_> {
     }
 }
 
+/// Gives `path`, which starts at the project's `folder`, as a path from the project's top, unless it
+/// leads out of the project. A path that starts at the top stays as it is written.
+pub fn below_top(folder: &Path, path: &str) -> Option<String> {
+    let mut folder = folder.to_owned();
+    let mut rest = Path::new(path);
+    while let Ok(after) = rest.strip_prefix("..") {
+        rest = folder.pop().then_some(after)?;
+    }
+    let is_below = |part| matches!(part, Component::CurDir | Component::Normal(_));
+    let whole = folder.join(rest).to_str()?.to_owned();
+    rest.components().all(is_below).then(|| if whole.is_empty() { ".".into() } else { whole })
+}
+
 /// Splits `text` into the variable's name at its start, and the rest. No name starts with a digit.
 fn split_name(text: &str) -> (&str, &str) {
     let is_name = |character: char| character.is_ascii_alphanumeric() || character == '_';
@@ -222,7 +242,8 @@ mod tests {
     fn copy_of(compose: &str) -> Result<ServiceCopy> {
         let root = tempfile::tempdir().unwrap();
         std::fs::write(root.path().join("compose.yaml"), compose).unwrap();
-        read(&documents(root.path())?, "db", &Variables::from([("PASSWORD".into(), "test".into())]))
+        let variables = Variables::from([("PASSWORD".into(), "test".into())]);
+        read(&documents(root.path(), &[])?, "db", &variables, Path::new(""))
     }
 
     #[test]
@@ -238,6 +259,19 @@ mod tests {
                 "files": { "/docker-entrypoint-initdb.d": "./db/init" },
             })
         );
+    }
+
+    #[test]
+    fn a_path_starts_at_the_compose_files_folder_and_never_leaves_the_project() {
+        for (path, expected) in [
+            ("./a", Some("dev/./a")),
+            ("../a", Some("a")),
+            ("../..", None),
+            ("./../../a", None),
+            ("/a", None),
+        ] {
+            assert_eq!(below_top(Path::new("dev"), path).as_deref(), expected, "{path}");
+        }
     }
 
     #[test]

@@ -35,7 +35,7 @@ impl AgentHome {
     }
 
     /// Says whether anything is at `path`.
-    pub(super) fn has(&self, path: &str) -> bool {
+    pub fn has(&self, path: &str) -> bool {
         let found = self.folder_of(path, |_, _| Ok(()));
         found.is_ok_and(|(folder, name)| statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
     }
@@ -56,14 +56,28 @@ impl AgentHome {
         Some(LoginCopy::new(bytes, &metadata))
     }
 
+    /// Does the same, and gives only the contents.
+    pub fn contents(&self, path: &str, limit: u64) -> Option<Vec<u8>> {
+        self.read_at_most(path, limit).map(|file| file.bytes)
+    }
+
     /// Replaces whatever file or link is at `path`, whole or not at all.
-    pub(super) fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        self.write_with_mode(path, bytes, Mode::RUSR | Mode::WUSR)
+    }
+
+    /// Does the same with a file that may be run.
+    pub fn write_program(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        self.write_with_mode(path, bytes, Mode::RWXU)
+    }
+
+    fn write_with_mode(&self, path: &str, bytes: &[u8], mode: Mode) -> Result<()> {
         let write = || -> io::Result<()> {
             let (folder, name) = self.made_folder_of(path)?;
             let draft = format!("{name}.ringwall-{}", std::process::id());
             let _ = unlinkat(&folder, &draft, AtFlags::empty());
             let flags = SAFE_OPEN | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-            let file = openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?;
+            let file = openat(&folder, &draft, flags, mode)?;
             self.own(&file)?;
             File::from(file).write_all(bytes)?;
             Ok(renameat(&folder, &draft, &folder, name)?)
@@ -108,7 +122,7 @@ impl AgentHome {
         Ok(())
     }
 
-    fn remove(&self, path: &str) -> Result<()> {
+    pub fn remove(&self, path: &str) -> Result<()> {
         let (folder, name) = self.folder_of(path, |_, _| Ok(()))?;
         unlinkat(folder, name, AtFlags::empty())
             .with_context(|| format!("cannot remove {}", self.path.join(path).display()))

@@ -35,6 +35,7 @@ use self::preset::Preset;
 pub use self::refresh::Logins;
 use self::refresh::RefreshingLogin;
 pub(crate) use self::renewal::renew_regularly;
+pub use self::settings::initial_settings;
 use self::store::CredentialStore;
 pub use self::value::locate;
 use self::value::{Prompts, SecretValue, Shape};

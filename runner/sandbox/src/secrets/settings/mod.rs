@@ -46,12 +46,17 @@ pub(super) fn answer(home: &AgentHome, policy: &Policy) {
     }
 }
 
+/// Gives the text with which a harness's file of settings starts out in a new home.
+pub fn initial_settings(path: &str) -> Option<&'static String> {
+    preset::all().find_map(|(_, preset)| preset.settings.get(path))
+}
+
 /// Replaces the file at `path` with what `edit` makes of its text. A file that cannot be edited
 /// stays as it is and stops no sandbox, since the user may want a shell to repair it.
 fn update(home: &AgentHome, path: &str, edit: impl FnOnce(&str) -> Result<String>) {
     let try_update = || {
         let old = home.has(path).then(|| read(home, path)).transpose()?;
-        let initial = preset::all().find_map(|(_, preset)| preset.settings.get(path));
+        let initial = initial_settings(path);
         let text = old.as_ref().or(initial).map_or("", |text| text.trim_start_matches('\u{feff}'));
         let new = edit(text)?;
         if old.is_some() && new == text { Ok(()) } else { home.write(path, new.as_bytes()) }
