@@ -71,11 +71,7 @@ impl Site {
             Failure::usage(format!("this repository has no remote {wanted}, so it has no forge"))
                 .hint("add one with `git remote add`, or name one as `remote` under [forge]")
         })?;
-        // Both forms of the address are tried, because `insteadOf` may expand a short name or may
-        // lead to a mirror.
-        let written = repository.setting(&format!("remote.{remote}.url"))?.unwrap_or_default();
-        let followed = repository.git(["remote", "get-url", &remote]).text()?;
-        let address = RemoteAddress::parse(&followed).or_else(|| RemoteAddress::parse(&written));
+        let address = RemoteAddress::of(repository, &remote)?;
         let unknown = || {
             Failure::usage(format!("cannot tell a forge from the remote {remote}"))
                 .hint("set `kind`, `url` and `repository` under [forge] in ringwall.toml")
@@ -151,7 +147,31 @@ pub fn remote_name(repository: &Repository, settings: &Settings) -> Result<Optio
     Ok(remotes.contains(&wanted).then(|| wanted.to_owned()))
 }
 
+/// Returns that remote's name, and the URL at which git reaches it over HTTP. The URL has no login.
+/// No host is asked.
+pub fn web_remote(repository: &Repository, settings: &Settings) -> Result<Option<(String, Url)>> {
+    let Some(remote) = remote_name(repository, settings)? else { return Ok(None) };
+    let Some(address) = RemoteAddress::of(repository, &remote)? else { return Ok(None) };
+    let front = match &settings.url {
+        _ if address.is_web => address.front.clone(),
+        Some(url) => without_api_host(url),
+        None => address.place(&servers()).map_or(address.front.clone(), |(front, _)| front),
+    };
+    // A server's address from the user's variables may have a login too.
+    let url = format!("{}{}", front.origin().ascii_serialization(), front.path()).parse::<Url>();
+    let url = url.and_then(|front| front.join(&format!("./{}.git", address.path)));
+    Ok(url.ok().map(|url| (remote, url)))
+}
+
 impl RemoteAddress {
+    /// Both forms of the address are tried, because `insteadOf` may expand a short name or may lead to
+    /// a mirror.
+    fn of(repository: &Repository, remote: &str) -> Result<Option<RemoteAddress>> {
+        let written = repository.setting(&format!("remote.{remote}.url"))?.unwrap_or_default();
+        let followed = repository.git(["remote", "get-url", remote]).text()?;
+        Ok(RemoteAddress::parse(&followed).or_else(|| RemoteAddress::parse(&written)))
+    }
+
     fn parse(text: &str) -> Option<RemoteAddress> {
         let url = match text.split_once(':')? {
             (_, rest) if rest.starts_with("//") => Url::parse(text).ok()?,

@@ -33,7 +33,7 @@ use ringwall_policy::{Forge as Settings, is_repository};
 use self::git_remote::GitRemote;
 pub use self::holds::{Hold, MERGE_COMMAND};
 use self::interface::{ForgeApi, RepositoryApi};
-pub use self::locate::{Site, remote_name};
+pub use self::locate::{Site, remote_name, web_remote};
 pub use self::mark::without_mark;
 pub use self::model::*;
 use self::rights::CheckedUses;

@@ -46,14 +46,18 @@ pub struct Agent {
 
 /// Reads the user settings, which hold defaults for harnesses, models and history.
 pub fn user_defaults() -> Result<Defaults> {
-    let path = state::config_home()?.join(DEFAULTS_FILE);
+    let path = user_defaults_path()?;
     let Some(text) = state::read_if_present(&path)? else { return Ok(Defaults::default()) };
     Defaults::parse(&text).with_context(|| Failure::usage(format!("{}", path.display())))
 }
 
 /// Gives the user settings as they are written, which is nothing if there are none.
 pub fn user_defaults_text() -> Result<String> {
-    Ok(state::read_if_present(&state::config_home()?.join(DEFAULTS_FILE))?.unwrap_or_default())
+    Ok(state::read_if_present(&user_defaults_path()?)?.unwrap_or_default())
+}
+
+pub fn user_defaults_path() -> Result<std::path::PathBuf> {
+    Ok(state::config_home()?.join(DEFAULTS_FILE))
 }
 
 /// Names the built-in harnesses that any role may need under `policy`.

@@ -10,6 +10,7 @@ mod covers;
 mod git;
 mod hooks;
 mod mounts;
+mod private;
 mod repositories;
 pub(crate) mod scan;
 mod script;
@@ -37,11 +38,12 @@ use self::case::WeakCovers;
 use self::commits::GitConfigurer;
 use self::covers::{Cover, CoverContent};
 use self::mounts::Mounts;
+use self::private::PrivateCopies;
 use self::survey::CheckoutSurvey;
 use crate::{knowledge, skills};
 
 const WARNING: &str = "the agent writes straight into your checkout. Git's hooks and settings are \
-    read-only and .env files are hidden, but a build, an editor or a script on this machine may \
+    its own copies and .env files are hidden, but a build, an editor or a script on this machine may \
     later run what it wrote. Unattended work belongs in a clone: `ringwall run --branch NAME`";
 
 /// This records a checkout as it was when a sandbox was planned on it.
@@ -82,13 +84,14 @@ impl InPlace {
         let kept = project.state().folder(IN_PLACE)?;
         let dockerfile = accepted.policy().sandbox.dockerfile.clone();
         let roots = accepted.policy().network.extra_roots.clone();
+        let of_copies = accepted.policy().sandbox.compose_files.clone();
         let (mut plan, git) = launcher.plan_quietly(purpose, accepted, kept.join("home")).await?;
 
         let root = project.root();
         let mut mounts = Mounts::new(root, WORKSPACE);
         let named = [POLICY_FILE].into_iter().chain(compose_files::FILES);
         let named = named.chain(skills::FOLDERS).chain(knowledge::FOLDERS).map(str::to_owned);
-        for path in named.chain(roots).chain(dockerfile) {
+        for path in named.chain(roots).chain(dockerfile).chain(of_copies) {
             mounts.read_only(Path::new(&path));
         }
         let found = CheckoutSurvey::of(root)?;
@@ -142,6 +145,7 @@ impl InPlace {
                 .flat_map(|mounts| mounts.fixed().map(|path| mounts.source().join(path)));
             weak_covers = WeakCovers::note(fixed.collect());
         }
+        PrivateCopies { launcher, view, mounts: &mut mounts }.add(repositories, &mut plan).await?;
         let mut absent = Vec::new();
         for mounts in mounts {
             absent.extend(mounts.absent().iter().cloned());

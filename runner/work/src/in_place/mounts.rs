@@ -20,6 +20,20 @@ pub(super) struct Mounts {
     closed: Option<PathBuf>,
 }
 
+/// This is a read-only mount below the top.
+pub(super) struct ReadOnlyCover<'a>(&'a mut (PathBuf, Access));
+
+impl ReadOnlyCover<'_> {
+    pub(super) fn shown(&self) -> &Path {
+        &self.0.0
+    }
+
+    /// Shows `copy`, which the sandbox may write, in its place.
+    pub(super) fn show_writable(self, copy: PathBuf) {
+        *self.0 = (copy, Access::Write);
+    }
+}
+
 impl Mounts {
     pub(super) fn new(source: &Path, target: &str) -> Mounts {
         let inner = BTreeMap::from([(PathBuf::new(), (source.to_owned(), Access::Write))]);
@@ -56,6 +70,16 @@ impl Mounts {
         if let Some(path) = self.real(path) {
             self.inner.insert(path, (source, access));
         }
+    }
+
+    /// Finds the read-only cover on `outside`, which is a path on this machine. One with further
+    /// mounts below it is left out, since a copy would show what those hide.
+    pub(super) fn read_only_cover(&mut self, outside: &Path) -> Option<ReadOnlyCover<'_>> {
+        let path = outside.strip_prefix(&self.source).ok()?;
+        let is_last = self.inner.keys().filter(|other| other.starts_with(path)).count() == 1;
+        let mount =
+            self.inner.get_mut(path).filter(|(_, access)| is_last && *access == Access::Read);
+        mount.map(ReadOnlyCover)
     }
 
     /// Notes `path` if it is absent, so that the user can be warned if it appears.

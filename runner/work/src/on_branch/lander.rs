@@ -30,6 +30,7 @@ pub struct Lander {
 pub fn guarded_paths(project: &Project, policy: &Policy) -> Vec<PathBuf> {
     let prompts = policy.work.roles.values().filter_map(|role| role.prompt.as_ref());
     let named = policy.network.extra_roots.iter().chain(&policy.sandbox.dockerfile).chain(prompts);
+    let named = named.chain(&policy.sandbox.compose_files);
     // Compose merges its files into the one that `ringwall init` wrote, and `.env` can name more.
     let named =
         named.map(String::as_str).chain(ringwall_sandbox::compose_files::FILES).chain([".env"]);

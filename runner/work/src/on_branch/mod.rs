@@ -11,9 +11,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use ringwall_base::git::{Branch, Commit, Repository};
 use ringwall_base::ui;
+use ringwall_policy::{Decision, Policy, Question};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::engine::{Access, Share};
 use ringwall_sandbox::{Launcher, Live, Plan};
+use url::Url;
 
 pub use self::choose::{choose, choose_clone};
 use self::home::BranchHome;
@@ -92,6 +94,22 @@ impl OnBranch {
             is_new_home: self.is_new_home,
             is_for_work: true,
         }
+    }
+
+    /// Gives the clone the remote at `url`, if `policy` lets git fetch from there.
+    pub async fn offer_remote(&self, policy: &Policy, name: &str, url: &Url) -> Result<()> {
+        let port = url.port_or_known_default().unwrap_or_default();
+        let target = format!("{}://{}:{port}", url.scheme(), url.host_str().unwrap_or_default());
+        let path = &format!("{}/info/refs?service=git-upload-pack", url.path());
+        let may_fetch = target.parse().is_ok_and(|target| {
+            let question = Question::Request { target: &target, method: "GET", path };
+            matches!(policy.decide(question), Decision::Allow(_))
+        });
+        if !may_fetch {
+            return Ok(());
+        }
+        let Lander { readers, repository, .. } = &self.lander;
+        self.workspace.add_remote(readers, repository, name, url.as_str()).await
     }
 
     /// Lands the commits, and deletes the clone if that loses nothing. Call it once the sandbox has

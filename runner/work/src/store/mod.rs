@@ -42,6 +42,7 @@ pub use self::numbers::PINS;
 pub use self::report::*;
 pub use self::run_id::RunId;
 pub use self::runs::{RunFilter, RunState, RunSummary};
+pub(crate) use self::scrub::replace_keys;
 pub use self::scrub::scrub;
 pub use self::totals::RunTotals;
 

@@ -9,6 +9,8 @@ use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
+pub(crate) use self::patterns::replace_keys;
+
 const SECRET: &str = "[secret]";
 const ADDRESS: &str = "[ip]";
 

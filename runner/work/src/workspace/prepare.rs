@@ -50,6 +50,25 @@ impl Workspace {
         self.folder.write_record(&CloneRecord { holds: Vec::new(), ..record })
     }
 
+    /// Gives the clone a remote, which it has until it is next resumed.
+    pub async fn add_remote(
+        &self,
+        readers: &CloneReaders,
+        repository: &Repository,
+        name: &str,
+        url: &str,
+    ) -> Result<()> {
+        let reading = self.folder.start_reading(readers, repository, Access::Write).await?;
+        let add = async {
+            let record = CloneRecord { remote: Some(name.to_owned()), ..reading.record.clone() };
+            self.folder.write_record(&record)?;
+            let arguments = ["remote", name, url].map(str::to_owned).into();
+            unless_unsound(reading.ask(Path::new(""), arguments, "", 0).await)
+        };
+        let added = add.await;
+        reading.end().await.and(added).map(drop)
+    }
+
     /// Notes the work that the clone holds, so that whatever else appears is known to be setup's. A
     /// clone that `is_new` holds no work.
     pub async fn before_setup(
@@ -129,7 +148,9 @@ fn unless_unsound<T>(result: Result<T>) -> Result<Option<T>> {
 
 async fn unlock(reading: &CloneReading) -> Result<()> {
     for cloned in &reading.record.repositories {
-        unless_unsound(reading.ask(&cloned.path, vec!["unlock".to_owned()], "", 0).await)?;
+        let remote = reading.record.remote.clone().filter(|_| cloned.path.as_os_str().is_empty());
+        let arguments = ["unlock".to_owned()].into_iter().chain(remote).collect();
+        unless_unsound(reading.ask(&cloned.path, arguments, "", 0).await)?;
     }
     Ok(())
 }

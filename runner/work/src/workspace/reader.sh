@@ -1,5 +1,6 @@
 #!/bin/sh
-# Reads one repository of a clone, in a container with no network. Only `ignore` and `unlock` write.
+# Reads one repository of a clone, in a container with no network. Only `ignore`, `remote` and
+# `unlock` write.
 # Usage: reader.sh FOLDER OBJECT_FORMAT VERB [ARGUMENT...]
 #
 # Git gets a folder of its own that links to the clone's data and not to its configuration, so no
@@ -196,8 +197,17 @@ ignore)
     { cat "$real/info/exclude" 2>/dev/null || true; cat; } >"$real/info/exclude.new"
     mv -f "$real/info/exclude.new" "$real/info/exclude"
     ;;
+remote)
+    # Arguments: a remote's name, and its URL.
+    git config --file "$real/config" --replace-all "remote.$1.url" "$2"
+    git config --file "$real/config" --replace-all "remote.$1.fetch" "+refs/heads/*:refs/remotes/$1/*"
+    # A tag that came along would look like work that only this clone has.
+    git config --file "$real/config" --replace-all "remote.$1.tagOpt" --no-tags
+    ;;
 unlock)
+    # Argument: the remote that an earlier sandbox was given, if any.
     rm -f "$real"/*.lock
+    [ "$#" = 0 ] || git config --file "$real/config" --remove-section "remote.$1" || true
     unlock "$real/refs"
     unlock "$real/logs"
     # Release 0.1.0 set these, and with them git misses a file that is replaced by one of its size.

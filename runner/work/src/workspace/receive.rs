@@ -128,6 +128,10 @@ async fn receive(reading: &CloneReading, top: &Repository) -> Result<Received> {
         };
         let mut survey = reading.survey(&cloned.path, false).await?;
         survey.changed.retain(|path, mark| !record.setup.is_as_left(path, mark));
+        if let Some(remote) = record.remote.as_ref().filter(|_| is_top) {
+            let fetched = format!("refs/remotes/{remote}/");
+            survey.references.retain(|name, _| !name.starts_with(&fetched));
+        }
         present.extend(survey.nested.drain(..));
         let mut known = cloned.commits.clone();
         let wanted: Vec<_> = if is_top {

@@ -42,6 +42,9 @@ pub struct CloneRecord {
     pub(super) setup: SetupFiles,
     #[serde(default)]
     pub(super) set_aside: Option<SetAside>,
+    /// A person's sandbox was given a remote of this name, whose branches are no work of the clone's.
+    #[serde(default)]
+    pub(super) remote: Option<String>,
 }
 
 /// This says where a clone was before it was set aside on a branch of its own.
@@ -77,6 +80,7 @@ impl CloneRecord {
             holds: Vec::new(),
             setup: SetupFiles::default(),
             set_aside: None,
+            remote: None,
         }
     }
 

@@ -70,6 +70,7 @@ impl Author<'_> {
             let is_new_home = self.sandboxes.make_home(&plan, &role_agent.agent)?;
             if self.step.awaits_agent()? && (is_new || !is_set_up) {
                 setup = self.sandboxes.set_up(&plan, is_new, is_new_home).await?;
+                self.sandboxes.give_home_files(&plan, &role_agent.agent)?;
                 is_set_up = true;
             }
             let mut brief = self.briefing.write(&role_agent, Some(&scope))?;

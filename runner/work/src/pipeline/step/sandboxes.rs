@@ -15,6 +15,7 @@ use ringwall_sandbox::{Plan, Sandbox, await_end};
 
 use super::{EgressTally, MAX_OUTPUT_BYTES, RunningStep, services};
 use crate::harness::{Agent, Launch, Usage};
+use crate::home::HomeFiles;
 use crate::on_branch::BRANCH_LABEL;
 use crate::pipeline::batch::BatchSpending;
 use crate::pipeline::stages::writes;
@@ -67,6 +68,14 @@ impl StepSandboxes<'_> {
     /// Makes the plan's home for `agent` unless it exists, and says whether it is new.
     pub(super) fn make_home(self, plan: &Plan, agent: &Agent) -> Result<bool> {
         make_home(&plan.home, &agent.unattended(None), self.batch.launcher.user())
+    }
+
+    /// Copies the user's `[home] files` into an author's home. No reviewer or gate may get them.
+    pub(super) fn give_home_files(self, plan: &Plan, agent: &Agent) -> Result<()> {
+        let of_role: Vec<_> =
+            agent.unattended(None).home_files.iter().map(|(path, _)| *path).collect();
+        let files = HomeFiles::of_user(self.context.project.root(), plan.accepted.policy())?;
+        files.give_to_author(plan, &of_role)
     }
 
     /// Readies the clone and the plan's home with the project's setup. `is_new` says that no sandbox

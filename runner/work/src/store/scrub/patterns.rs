@@ -98,25 +98,36 @@ static RULES: LazyLock<Vec<ScrubRule>> = LazyLock::new(|| {
 });
 
 /// Replaces everything in `text` that a pattern matches.
-pub(super) fn replace_matches(mut text: String) -> String {
-    let lower = text.to_ascii_lowercase();
-    for rule in RULES.iter().filter(|rule| rule.signs.iter().any(|sign| lower.contains(sign))) {
-        text = rule.pattern.replace_all(&text, |found: &Captures| rule.replace(found)).into_owned();
-    }
-    text
+pub(super) fn replace_matches(text: String) -> String {
+    replace_with(text, |rule, _| Some(rule.replacement))
 }
 
-impl ScrubRule {
-    fn replace(&self, found: &Captures) -> String {
-        match found.get(0).zip(found.name("private")) {
-            Some((all, private)) if (self.applies)(private.as_str()) => {
-                let start = private.start() - all.start();
-                let end = private.end() - all.start();
-                [&found[0][..start], self.replacement, &found[0][end..]].concat()
-            }
-            _ => found[0].to_owned(),
-        }
+/// Replaces each key or password in `text` for which `is_meant` holds, and nothing else.
+pub(crate) fn replace_keys(text: &str, with: &str, is_meant: impl Fn(&str) -> bool) -> String {
+    let choose = |rule: &ScrubRule, found: &str| {
+        (rule.replacement == SECRET && is_meant(found)).then_some(with)
+    };
+    replace_with(text.to_owned(), choose)
+}
+
+fn replace_with<'a>(
+    mut text: String,
+    choose: impl Fn(&ScrubRule, &str) -> Option<&'a str>,
+) -> String {
+    let lower = text.to_ascii_lowercase();
+    for rule in RULES.iter().filter(|rule| rule.signs.iter().any(|sign| lower.contains(sign))) {
+        let replace = |found: &Captures| {
+            let private = found.name("private").filter(|private| (rule.applies)(private.as_str()));
+            let with = private.and_then(|private| choose(rule, private.as_str()));
+            let (Some(all), Some(private), Some(with)) = (found.get(0), private, with) else {
+                return found[0].to_owned();
+            };
+            let (start, end) = (private.start() - all.start(), private.end() - all.start());
+            [&found[0][..start], with, &found[0][end..]].concat()
+        };
+        text = rule.pattern.replace_all(&text, replace).into_owned();
     }
+    text
 }
 
 /// Returns whether `value` looks like a key. This tells `token: 4f9a1c77` from `unexpected token:
