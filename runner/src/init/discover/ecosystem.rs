@@ -1,6 +1,7 @@
 //! This module loads the table of package managers in `ecosystems.toml`, and finds URLs with its
 //! patterns.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -8,38 +9,34 @@ use ringwall_policy::{Entry, RequestRule};
 use serde::Deserialize;
 use url::{Host, Url};
 
+use crate::init::files::pattern;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Ecosystem {
-    pub(super) install: String,
     pub(super) reads: Vec<String>,
     pub(super) markers: Vec<String>,
     pub(super) files: Vec<(String, String)>,
     pub(super) settings: Vec<(String, String)>,
     pub(super) variables: Vec<String>,
+    pub(super) chosen: Vec<(String, String)>,
     pub(super) default: Option<(Vec<String>, String)>,
+    pub(super) together: Vec<String>,
     ignore: Option<String>,
 }
 
-pub(super) fn all() -> impl Iterator<Item = Ecosystem> {
-    let table: std::collections::BTreeMap<String, Ecosystem> =
-        toml_edit::de::from_str(include_str!("ecosystems.toml")).expect("a valid table");
-    table.into_values()
-}
-
-pub(super) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the table's patterns are valid")
+pub(super) fn all() -> BTreeMap<String, Ecosystem> {
+    toml_edit::de::from_str(include_str!("ecosystems.toml")).expect("a valid table")
 }
 
 impl Ecosystem {
-    /// Returns the allow entries for the URLs in the parts of `text` that the pattern `wanted`
-    /// captures. Each comes with the requests, besides GET and HEAD, that reading from it takes.
-    pub(super) fn entries(&self, text: &str, wanted: &str) -> Vec<(Entry, Vec<String>)> {
+    /// Returns the URLs in the parts of `text` that the pattern `wanted` captures.
+    pub(super) fn urls(&self, text: &str, wanted: &str) -> Vec<String> {
         static URL: LazyLock<Regex> =
             LazyLock::new(|| pattern(r#"(?i)(?:^|[^+\w])(https?://[^\s"'<>,|)\]]+)"#));
         let is_comment =
             |line: &&str| ["#", ";", "//"].iter().any(|mark| line.trim().starts_with(mark));
-        let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !is_comment(line));
+        let lines = text.lines().filter(|line| !is_comment(line));
         // JSON may escape a slash, and Java's properties a colon.
         let mut text = lines.collect::<Vec<_>>().join("\n").replace("\\/", "/").replace("\\:", ":");
         if let Some(ignore) = &self.ignore {
@@ -48,11 +45,11 @@ impl Ecosystem {
         let wanted = pattern(wanted);
         let parts = wanted.captures_iter(&text).filter_map(|found| found.get(1));
         let urls = parts.flat_map(|part| URL.captures_iter(part.as_str()));
-        urls.filter_map(|url| Some((entry(&url[1])?, self.reads_at(&url[1])))).collect()
+        urls.map(|url| url[1].to_owned()).collect()
     }
 
-    /// Git fetches with a POST.
-    fn reads_at(&self, url: &str) -> Vec<String> {
+    /// Gives the requests, besides GET and HEAD, that reading from `url` takes. Git fetches with a POST.
+    pub(super) fn reads_at(&self, url: &str) -> Vec<String> {
         let url = Url::parse(url).ok();
         let repository = url.as_ref().map(Url::path).filter(|path| path.ends_with(".git"));
         let fetch = repository.map(|path| format!("POST {path}/git-upload-pack"));
@@ -64,7 +61,7 @@ impl Ecosystem {
 
 /// Turns a URL into an allow entry. Only the scheme, the host and the port are kept, so no login or
 /// token in the URL is ever copied.
-fn entry(url: &str) -> Option<Entry> {
+pub(super) fn entry(url: &str) -> Option<Entry> {
     // A password that contains one of `/?#` ends the URL's authority early, so part of the login
     // would be taken for the host.
     let (scheme, rest) = url.split_once("://")?;

@@ -1,8 +1,9 @@
 //! This module finds out, for `ringwall init`, what a project needs from the network.
 
+mod cargo;
 mod ecosystem;
 mod registries;
 mod upstream;
 
-pub use self::registries::{Registry, registries};
-pub use self::upstream::{UpstreamProxy, upstream_proxy};
+pub(super) use self::registries::{Registries, Registry, UserEnvironment};
+pub(super) use self::upstream::{UpstreamProxy, upstream_proxy};

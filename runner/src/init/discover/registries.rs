@@ -2,135 +2,195 @@
 //! settings.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::env;
+use std::path::PathBuf;
 
-use ringwall_base::host;
+use ringwall_base::{host, ui};
+use ringwall_docker::image::cargo_mirror;
 use ringwall_policy::Entry;
-use walkdir::WalkDir;
+use url::Url;
 
-use super::ecosystem::{self, Ecosystem, pattern};
+use super::cargo;
+use super::ecosystem::{self, Ecosystem};
+use crate::init::files::{ProjectFiles, pattern, text_of};
 
-/// The search goes deep enough for `services/api/gradle/wrapper/FILE`.
-const MAX_DEPTH: usize = 5;
-
-/// The limit is several times the size of a large monorepo's lockfile.
-const MAX_FILE_BYTES: u64 = 64 << 20;
-
-/// These folders hold other people's code, whose lockfiles are not the project's.
-const FOREIGN_FOLDERS: [&str; 8] =
-    [".git", ".venv", "fixtures", "node_modules", "target", "testdata", "vendor", "venv"];
-
-#[derive(Debug, Default)]
-pub struct Registries {
-    pub found: Vec<Registry>,
-    /// These are the install commands of the project's package managers, to give to
-    /// `ringwall learn`. Files seldom name every host: many leave out the default registry and its
-    /// download host.
-    pub installs: Vec<String>,
+pub struct Registries<'a> {
+    files: &'a ProjectFiles,
+    user: &'a UserEnvironment,
+    ecosystems: BTreeMap<String, Ecosystem>,
+    found: BTreeMap<Entry, Registry>,
 }
 
 /// This is a registry, with the place that names it. An agent may have written a project's file, so
 /// the user must be shown both.
 #[derive(Debug)]
 pub struct Registry {
-    pub entry: Entry,
     pub source: String,
     /// Reading from it takes these requests, besides GET and HEAD.
     pub reads: BTreeSet<String>,
+    ecosystems: BTreeSet<String>,
 }
 
 /// This gives access to what the user has set up outside the project.
-struct UserEnvironment<'a> {
-    home: Option<PathBuf>,
-    variable: &'a dyn Fn(&str) -> Option<String>,
-    output: &'a dyn Fn(&str, &[&str]) -> String,
+pub struct UserEnvironment {
+    pub home: PathBuf,
+    pub variable: fn(&str) -> Option<String>,
+    pub output: fn(&str, &[&str]) -> String,
 }
 
-pub fn registries(root: &Path) -> Registries {
-    let variable = |name: &str| env::var(name).ok();
-    find(
-        root,
-        &UserEnvironment { home: env::home_dir(), variable: &variable, output: &host::output },
-    )
+/// This is a place that names registries, with their URLs.
+type Finding = (String, Vec<String>);
+
+impl UserEnvironment {
+    pub fn real() -> UserEnvironment {
+        let home = env::home_dir().unwrap_or("/".into());
+        UserEnvironment { home, variable: |name| env::var(name).ok(), output: host::output }
+    }
+
+    fn cargo_home(&self) -> PathBuf {
+        (self.variable)("CARGO_HOME").map_or(self.home.join(".cargo"), PathBuf::from)
+    }
+
+    fn ask(&self, ecosystem: &Ecosystem, command: &[String], wanted: &str) -> Option<Finding> {
+        let (program, arguments) = command.split_first()?;
+        let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+        let urls = ecosystem.urls(&(self.output)(program, &arguments), wanted);
+        Some((format!("`{}`", command.join(" ")), urls))
+    }
 }
 
-fn find(root: &Path, environment: &UserEnvironment) -> Registries {
-    let paths = project_files(root);
-    let mut found = BTreeMap::new();
-    let mut installs = Vec::new();
-    for ecosystem in ecosystem::all() {
-        let mut names = ecosystem.files.iter().map(|(name, _)| name).chain(&ecosystem.markers);
-        if !names.any(|name| named(&paths, name).next().is_some()) {
-            continue;
+impl<'a> Registries<'a> {
+    pub fn find(files: &'a ProjectFiles, user: &'a UserEnvironment) -> Registries<'a> {
+        let mut ecosystems = ecosystem::all();
+        ecosystems.retain(|_, ecosystem| {
+            let mut names = ecosystem.files.iter().map(|(name, _)| name).chain(&ecosystem.markers);
+            names.any(|name| files.named(name).next().is_some())
+        });
+        let mut registries = Registries { files, user, ecosystems, found: BTreeMap::new() };
+        for name in Vec::from_iter(registries.ecosystems.keys().cloned()) {
+            for finding in registries.named_for(&registries.ecosystems[&name]) {
+                registries.add(&name, finding);
+            }
+            if !registries.has_one_for(&name) {
+                registries.default_of(&name).into_iter().for_each(|own| registries.add(&name, own));
+            }
         }
-        for mut registry in of_ecosystem(&ecosystem, root, &paths, environment) {
-            let mut reads = std::mem::take(&mut registry.reads);
-            found.entry(registry.entry.clone()).or_insert(registry).reads.append(&mut reads);
+        registries
+    }
+
+    pub fn has_one_for(&self, ecosystem: &str) -> bool {
+        self.found.values().any(|registry| registry.ecosystems.contains(ecosystem))
+    }
+
+    /// Adds the registry of packages that name none, and gives its URL. No sandbox has the user's
+    /// settings, so the policy must tell the manager.
+    pub fn use_default(&mut self, name: &str) -> Option<String> {
+        let chosen = self.in_files(self.ecosystems.get(name)?, |ecosystem| &ecosystem.chosen);
+        let mut places =
+            chosen.into_iter().chain(std::iter::once_with(|| self.default_of(name)).flatten());
+        let (source, urls) = places.find(|(_, urls)| !urls.is_empty())?;
+        let url = fit_to_commit(&urls[0], &source);
+        self.add(name, (source, urls));
+        url
+    }
+
+    /// Adds the registry that cargo uses in place of its default one, and gives its URL. If there is no
+    /// such mirror, this adds the default one.
+    pub fn use_cargos_default(&mut self) -> Option<String> {
+        let mut own = self.files.named(r"\.cargo/config(?:\.toml)?");
+        if own.any(|path| self.files.text(path).contains("replace-with")) {
+            return None;
         }
-        installs.push(ecosystem.install);
+        let source = "cargo's settings";
+        if let Some(index) = cargo_mirror(&text_of(&self.user.cargo_home().join("config.toml"))) {
+            let url = index.trim_start_matches("sparse+");
+            self.add("cargo", (source.into(), vec![url.into()]));
+            return fit_to_commit(url, source).map(|_| index);
+        }
+        let indexes = cargo::cached_indexes(&self.user.cargo_home());
+        let urls =
+            indexes.into_iter().filter(|index| index.is_default).flat_map(|index| index.urls);
+        self.add("cargo", ("cargo's cache".into(), urls.collect()));
+        None
     }
-    Registries { found: found.into_values().collect(), installs }
+
+    /// Gives all that were found, with the hosts from which they serve downloads.
+    pub fn finish(mut self) -> BTreeMap<Entry, Registry> {
+        let mut groups = Vec::new();
+        for (name, ecosystem) in &self.ecosystems {
+            let asked = self.user.ask(ecosystem, &ecosystem.together, "(.+)");
+            groups.extend(asked.map(|(_, urls)| (name.clone(), urls)));
+            if name == "cargo" {
+                let indexes = cargo::cached_indexes(&self.user.cargo_home());
+                groups.extend(indexes.into_iter().map(|index| (name.clone(), index.urls)));
+            }
+        }
+        for (name, urls) in groups {
+            let first = urls.first().and_then(|url| ecosystem::entry(url));
+            if let Some(entry) = first.filter(|entry| self.found.contains_key(entry)) {
+                self.add(&name, (format!("{name}'s own record of {entry}"), urls));
+            }
+        }
+        self.found
+    }
+
+    fn add(&mut self, name: &str, (source, urls): Finding) {
+        for url in urls {
+            let Some(entry) = ecosystem::entry(&url) else { continue };
+            let registry = self.found.entry(entry).or_insert_with(|| Registry {
+                source: source.clone(),
+                reads: BTreeSet::new(),
+                ecosystems: BTreeSet::new(),
+            });
+            registry.reads.extend(self.ecosystems[name].reads_at(&url));
+            registry.ecosystems.insert(name.to_owned());
+        }
+    }
+
+    fn named_for(&self, ecosystem: &Ecosystem) -> Vec<Finding> {
+        let variables = ecosystem.variables.iter().map(|name| {
+            let value = (self.user.variable)(name).unwrap_or_default();
+            (format!("${name}"), ecosystem.urls(&value, "(.+)"))
+        });
+        let settings = ecosystem.settings.iter().map(|(path, wanted)| {
+            (format!("~/{path}"), ecosystem.urls(&text_of(&self.user.home.join(path)), wanted))
+        });
+        let in_files = self.in_files(ecosystem, |ecosystem| &ecosystem.files);
+        variables.chain(settings).chain(in_files).collect()
+    }
+
+    fn in_files(
+        &self,
+        ecosystem: &Ecosystem,
+        patterns: fn(&Ecosystem) -> &Vec<(String, String)>,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (name, wanted) in patterns(ecosystem) {
+            let urls = |path: &str| (path.into(), ecosystem.urls(&self.files.text(path), wanted));
+            findings.extend(self.files.named(name).map(urls));
+        }
+        findings
+    }
+
+    fn default_of(&self, name: &str) -> Option<Finding> {
+        let ecosystem = &self.ecosystems[name];
+        let (command, wanted) = ecosystem.default.as_ref()?;
+        self.user.ask(ecosystem, command, wanted)
+    }
 }
 
-fn of_ecosystem(
-    ecosystem: &Ecosystem,
-    root: &Path,
-    paths: &[String],
-    environment: &UserEnvironment,
-) -> Vec<Registry> {
-    let scan = |source: &str, text: Option<String>, wanted: &str| {
-        let entries = ecosystem.entries(&text.unwrap_or_default(), wanted).into_iter();
-        entries
-            .map(|(entry, reads)| Registry {
-                entry,
-                source: source.into(),
-                reads: BTreeSet::from_iter(reads),
-            })
-            .collect::<Vec<_>>()
-    };
-    let mut found = Vec::new();
-    for name in &ecosystem.variables {
-        found.extend(scan(&format!("${name}"), (environment.variable)(name), "(.+)"));
+/// A policy is committed, so it gets no URL that may have a login, or a token in its path.
+fn fit_to_commit(text: &str, source: &str) -> Option<String> {
+    let url = Url::parse(text).ok().filter(|_| ecosystem::entry(text).is_some())?;
+    let has_token = pattern(r"[A-Za-z0-9]{16,}|\$").is_match(url.path());
+    if has_token || text.contains(['@', '?', '#']) {
+        ui::warn(format_args!(
+            "the registry's URL from {source} may hold a login, so it is left out. Put the URL in `env` \
+             under [sandbox], and the login in a [secret]"
+        ));
+        return None;
     }
-    for (path, wanted) in &ecosystem.settings {
-        let text = environment.home.as_ref().and_then(|home| read(&home.join(path)));
-        found.extend(scan(&format!("~/{path}"), text, wanted));
-    }
-    for (name, wanted) in &ecosystem.files {
-        found
-            .extend(named(paths, name).flat_map(|path| scan(path, read(&root.join(path)), wanted)));
-    }
-    if let (true, Some((command, wanted))) = (found.is_empty(), &ecosystem.default) {
-        let arguments: Vec<_> = command.iter().map(String::as_str).collect();
-        let text = (environment.output)(arguments[0], &arguments[1..]);
-        found = scan(&format!("`{}`", arguments.join(" ")), Some(text), wanted);
-    }
-    found
-}
-
-/// Lists the project's regular files, with those nearest the top first. No link is followed.
-fn project_files(root: &Path) -> Vec<String> {
-    let walk = WalkDir::new(root).min_depth(1).max_depth(MAX_DEPTH).into_iter();
-    let own =
-        walk.filter_entry(|entry| !FOREIGN_FOLDERS.iter().any(|name| entry.file_name() == *name));
-    let mut paths: Vec<String> = own
-        .flatten()
-        .filter(|entry| entry.file_type().is_file())
-        .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()))
-        .collect();
-    paths.sort_by_cached_key(|path| (path.matches('/').count(), path.clone()));
-    paths
-}
-
-fn named<'a>(paths: &'a [String], name: &str) -> impl Iterator<Item = &'a String> + use<'a> {
-    let name = pattern(&format!("(?:^|/)(?:{name})$"));
-    paths.iter().filter(move |path| name.is_match(path))
-}
-
-fn read(path: &Path) -> Option<String> {
-    fs::metadata(path).ok().filter(|file| file.len() <= MAX_FILE_BYTES)?;
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+    Some(text.to_owned())
 }
 
 #[cfg(test)]

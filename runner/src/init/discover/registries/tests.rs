@@ -1,23 +1,36 @@
 use super::*;
+use crate::init::files::folder_with;
 
 /// Returns the entries that are found for a project with these files. A path that starts with `~/`
 /// is in the user's home.
 fn found(files: &[(&str, &str)]) -> Vec<String> {
-    let top = tempfile::tempdir().unwrap();
-    for (path, text) in files {
-        let path = top.path().join(if path.starts_with("~/") { "" } else { "project" }).join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    let environment = UserEnvironment {
-        home: Some(top.path().join("~")),
-        variable: &|name| {
-            (name == "GOPROXY").then(|| "https://go.test|http://b.test,direct".into())
+    found_after(files, |_| None).1
+}
+
+/// Does the same after `ask`, and gives its answer too.
+fn found_after(
+    files: &[(&str, &str)],
+    ask: fn(&mut Registries) -> Option<String>,
+) -> (Option<String>, Vec<String>) {
+    let (users, own): (Vec<_>, Vec<_>) = files.iter().partition(|(path, _)| path.starts_with("~/"));
+    let (above_home, project) = (folder_with(&users), folder_with(&own));
+    let user = UserEnvironment {
+        home: above_home.path().join("~"),
+        variable: |name| (name == "GOPROXY").then(|| "https://go.test|http://b.test,direct".into()),
+        output: |program, arguments| {
+            match (program, arguments[0]) {
+                ("npm", _) => "https://default.test/\n",
+                ("python3", "-c") => "https://index.test/simple https://files.test\n",
+                _ => "",
+            }
+            .into()
         },
-        output: &|program, _| if program == "npm" { "https://default.test/\n" } else { "" }.into(),
     };
-    let found = find(&top.path().join("project"), &environment).found;
-    found.iter().map(|found| format!("{} {}", found.entry, found.source)).collect()
+    let files = ProjectFiles::list(project.path());
+    let mut registries = Registries::find(&files, &user);
+    let answer = ask(&mut registries);
+    let found = registries.finish();
+    (answer, found.iter().map(|(entry, found)| format!("{entry} {}", found.source)).collect())
 }
 
 /// Each sample names `r.test` as a registry, and most name `no.test` as something else.
@@ -99,4 +112,39 @@ fn the_package_manager_is_asked_when_no_file_names_a_registry() {
         found(&[("pnpm-lock.yaml", "packages: {}"), dependency]),
         ["default.test `npm config get registry --global`"]
     );
+}
+
+#[test]
+fn a_registry_brings_the_host_of_its_downloads() {
+    assert_eq!(
+        found(&[("requirements.txt", "-i https://index.test/simple")]),
+        ["files.test python's own record of index.test", "index.test requirements.txt"]
+    );
+    let cached = [
+        ("Cargo.toml", ""),
+        (
+            "~/.cargo/registry/index/a.test-1949cf8c6b5b557f/config.json",
+            r#"{"dl": "https://b.test"}"#,
+        ),
+        ("~/.cargo/registry/index/no.test-0123/config.json", r#"{"dl": "https://no.test"}"#),
+    ];
+    let (mirror, found) = found_after(&cached, |registries| registries.use_cargos_default());
+    assert_eq!(
+        (mirror, found.join(", ")),
+        (None, "a.test cargo's cache, b.test cargo's cache".into())
+    );
+}
+
+#[test]
+fn the_default_registrys_url_is_given_unless_it_may_hold_a_login() {
+    for (line, expected) in [
+        ("@a:registry=https://r.test/", Some("https://default.test/")),
+        ("registry=https://r.test/npm/", Some("https://r.test/npm/")),
+        ("registry=https://me:pw@r.test/", None),
+        ("registry=https://r.test/4f9a1c77e2b34f9a1c77/", None),
+    ] {
+        let (url, found) =
+            found_after(&[(".npmrc", line)], |registries| registries.use_default("node"));
+        assert_eq!((url.as_deref(), found.last().unwrap().as_str()), (expected, "r.test .npmrc"));
+    }
 }

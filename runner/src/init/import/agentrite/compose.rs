@@ -5,7 +5,9 @@ use ringwall_base::yaml::{self, Yaml};
 use ringwall_policy::Entry;
 use toml_edit::Value;
 
-use super::{HARNESSES, Imported};
+use super::HARNESSES;
+use crate::init::import::Imported;
+use crate::init::import::compose_values::{scalar, variables, with_default};
 
 pub(super) fn read(imported: &mut Imported, text: &str) -> Result<()> {
     let document = yaml::load(text)?;
@@ -70,9 +72,7 @@ fn read_limit(imported: &mut Imported, key: &'static str, setting: &Yaml) {
     let limit = with_default(&text);
     // Compose reads `8gb` as it reads `8g`, in binary units.
     let limit = limit.parse().unwrap_or_else(|_| Value::from(limit.trim_end_matches(['b', 'B'])));
-    if imported.accepts(format!("the limit {text}"), &format!("sandbox.{key} = {limit}")) {
-        imported.sandbox.push((key, limit));
-    }
+    imported.set(format!("the limit {text}"), key, limit);
 }
 
 fn read_argument(imported: &mut Imported, name: &str, version: &str) {
@@ -89,31 +89,4 @@ fn read_argument(imported: &mut Imported, name: &str, version: &str) {
     } else {
         imported.leave(what, "Ringwall's image has no such argument");
     }
-}
-
-/// Reads variables in either form that Compose takes: a map, or a list of `NAME=value`.
-fn variables(setting: &Yaml) -> Vec<(String, String)> {
-    let mapped = setting.entries().iter();
-    let mapped = mapped.filter_map(|(name, text)| Some((name.to_string(), scalar(text)?)));
-    let listed = setting.list().into_iter().flatten().filter_map(scalar).map(|entry| {
-        let (name, text) = entry.split_once('=').unwrap_or((&entry, ""));
-        (name.to_owned(), text.to_owned())
-    });
-    mapped.chain(listed).collect()
-}
-
-fn scalar(node: &Yaml) -> Option<String> {
-    node.text().or((*node == Yaml::Null).then_some("")).map(str::to_owned)
-}
-
-/// Returns the default in `${NAME:-default}`. The variable itself is not read, because a policy is
-/// shared between users.
-fn with_default(text: &str) -> &str {
-    let mut text = text.trim();
-    while let Some(inner) = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'))
-        && let Some((_, default)) = inner.split_once('-')
-    {
-        text = default.trim();
-    }
-    text
 }
