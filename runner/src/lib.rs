@@ -17,4 +17,6 @@ mod moved;
 mod page;
 mod portal;
 mod report;
+mod session;
+mod ssh;
 mod terminal;

@@ -13,6 +13,7 @@ use ringwall_work::workspace::{self, KeptClone, Workspace, WorkspaceFolder, disc
 use ringwall_work::{harness, pipeline, setup};
 
 use crate::engine;
+use crate::session::SessionFolder;
 
 /// Remove what Ringwall made for this project and no longer needs
 ///
@@ -119,6 +120,9 @@ impl Args {
 
 pub(super) async fn clean_shared(engine: &dyn Engine, project: &Project) -> Result<()> {
     engine.clean_up(project).await?;
+    for session in SessionFolder::all(project)?.iter().filter(|session| session.is_over()) {
+        session.folder.remove()?;
+    }
     setup::forget(project)?;
     setup::forget_downloads(project)
 }

@@ -4,12 +4,12 @@ use anyhow::Result;
 use ringwall_base::error::Exit;
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
-use ringwall_sandbox::engine::{Command, Stdio};
+use ringwall_sandbox::Live;
+use ringwall_sandbox::engine::Command;
 use ringwall_work::on_branch::{choose, names};
 use ringwall_work::setup;
 
-use crate::engine;
-use crate::terminal::{self, RawMode};
+use crate::{engine, terminal};
 
 /// Open another shell, or run another command, in a running sandbox
 #[derive(clap::Args)]
@@ -30,24 +30,23 @@ impl Args {
     }
 
     async fn enter(self) -> Result<Exit> {
-        let project = Project::current()?;
-        let engine = engine::chosen();
-        let mut running = ringwall_sandbox::running(&*engine, &project).await?;
-        let purpose = ringwall_sandbox::labels::PURPOSE;
-        running.retain(|live| live.labels.get(purpose).is_none_or(|own| own != setup::PURPOSE));
-        let live = choose(running, self.target.as_deref(), "running sandbox", names)?;
-
+        let live = choose_running(&Project::current()?, self.target.as_deref()).await?;
         let stdio = terminal::stdio();
         let mut interrupts = Interrupts::catch()?;
         let command = Command { env: terminal::terminal_env(stdio), ..Command::new(&self.command) };
         let (process, streams) = live.instance.enter(command, stdio).await?;
-        let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;
-        let sizes = terminal::follow_size(|size| process.resize(size));
         tokio::select! {
-            relayed = terminal::relay(streams) => relayed?,
+            relayed = terminal::relay(streams, stdio, |size| process.resize(size)) => relayed?,
             interrupt = interrupts.next() => return Ok(interrupt.exit),
-            Err(error) = sizes, if raw.is_some() => return Err(error),
         }
         process.wait().await.map(Exit)
     }
+}
+
+/// Finds the running sandbox that `target` names, which a person may enter.
+pub(super) async fn choose_running(project: &Project, target: Option<&str>) -> Result<Live> {
+    let mut running = ringwall_sandbox::running(&*engine::chosen(), project).await?;
+    let purpose = ringwall_sandbox::labels::PURPOSE;
+    running.retain(|live| live.labels.get(purpose).is_none_or(|own| own != setup::PURPOSE));
+    choose(running, target, "running sandbox", names)
 }

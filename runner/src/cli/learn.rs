@@ -66,9 +66,15 @@ impl Args {
 
         ui::warn(WARNING);
         let mut interrupts = Interrupts::catch()?;
-        let attended =
-            on_stderr(terminal::attend(&launcher, plan, &self.command, true, &mut interrupts))
-                .await;
+        let attended = on_stderr(terminal::attend(
+            &launcher,
+            plan,
+            &self.command,
+            true,
+            &mut interrupts,
+            None,
+        ))
+        .await;
         checkout.warn_after();
         let (exit, folder) = attended?;
 

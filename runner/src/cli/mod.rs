@@ -4,6 +4,7 @@ mod address;
 mod agent;
 mod allow;
 mod analyze;
+mod attach;
 mod audit;
 mod claim;
 mod clean;
@@ -11,6 +12,7 @@ mod completions;
 mod connect;
 mod doctor;
 mod export;
+mod groups;
 mod image;
 mod inbox;
 mod init;
@@ -32,6 +34,7 @@ mod review;
 mod run;
 mod skills;
 mod span;
+mod ssh;
 mod status;
 mod stop;
 mod sweep;
@@ -43,12 +46,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ringwall_base::error::{Exit, Failure};
 use ringwall_base::sweeper;
 use ringwall_policy::EngineKind;
 
-use crate::terminal;
+use crate::{session, terminal};
 
 /// Run coding agents unattended, in a sandbox that proves itself.
 #[derive(Parser)]
@@ -67,12 +70,14 @@ struct Cli {
     )]
     #[arg(value_parser = EngineKind::ALL.map(|(name, _)| name))]
     engine: Option<String>,
+    /// This is the process that `run --detach` started
+    #[arg(long, hide = true)]
+    in_background: bool,
     #[command(subcommand)]
     command: Command,
 }
 
-// `--help` lists the commands in this order. Those for the sandbox, its policy and its log come
-// first, then those for the pipeline, and then those for upkeep.
+// `--help` lists a command only if `groups` has it.
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
@@ -80,6 +85,8 @@ enum Command {
     Login(login::Args),
     Run(run::Args),
     Connect(connect::Args),
+    Attach(attach::Args),
+    SshConfig(ssh::ConfigArgs),
     Stop(stop::Args),
     Prove(prove::Args),
     Allow(allow::Args),
@@ -117,6 +124,8 @@ enum Command {
     Man(man::Args),
     #[command(hide = true)]
     Sweep(sweep::Args),
+    #[command(hide = true)]
+    SshServe(ssh::ServeArgs),
 }
 
 impl Command {
@@ -124,6 +133,9 @@ impl Command {
         match self {
             Command::Run(args) => args.run().await,
             Command::Connect(args) => args.run().await,
+            Command::Attach(args) => args.run().await,
+            Command::SshConfig(args) => args.run(),
+            Command::SshServe(args) => args.run().await,
             Command::Land(args) => args.run().await,
             Command::Status(args) => args.run().await,
             Command::Stop(args) => args.run().await,
@@ -164,14 +176,14 @@ impl Command {
 
 /// Returns the parser, with every command's help.
 pub fn command() -> clap::Command {
-    Cli::command()
+    groups::with_groups(Cli::command())
 }
 
 /// Runs the command line, with sandboxes on the engine that `engine` gives.
 pub fn main(engine: crate::engine::EngineChoice) -> ExitCode {
     crate::engine::choose(engine);
     ringwall_base::ui::install(&terminal::Stderr);
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let asked = EngineKind::ALL.into_iter().find(|(name, _)| cli.engine.as_deref() == Some(name));
     asked.into_iter().for_each(|(_, kind)| crate::engine::ask_for(kind));
     // Removal is what these two are for, so they leave none of it to another process.
@@ -184,12 +196,17 @@ pub fn main(engine: crate::engine::EngineChoice) -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Exit> {
-    if let Some(folder) = &cli.directory {
+    let detaches = matches!(&cli.command, Command::Run(run) if run.detach) && !cli.in_background;
+    // The runner in the background gets the same arguments, and so must start in the same folder.
+    if let Some(folder) = cli.directory.as_ref().filter(|_| !detaches) {
         std::env::set_current_dir(folder)
             .with_context(|| Failure::usage(format!("cannot enter {}", folder.display())))?;
     }
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(cli.command.run());
+    let result = match detaches {
+        true => runtime.block_on(session::start_in_background()),
+        false => runtime.block_on(cli.command.run()),
+    };
     // A read of stdin cannot be cancelled, and must not keep the process alive.
     runtime.shutdown_background();
     result

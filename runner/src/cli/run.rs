@@ -8,10 +8,13 @@ use ringwall_base::git::{Branch, Repository};
 use ringwall_base::interrupts::Interrupts;
 use ringwall_base::project::Project;
 use ringwall_base::ui;
+use ringwall_forge::forge::web_remote;
+use ringwall_policy::Policy;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
-use ringwall_sandbox::engine::Feature;
+use ringwall_sandbox::engine::{Feature, Stdio};
 use ringwall_sandbox::secrets::{MissingCredentials, login};
 use ringwall_sandbox::{Launcher, Options, Plan};
+use ringwall_work::home::{self, HomeFiles};
 use ringwall_work::in_place::InPlace;
 use ringwall_work::on_branch::{BranchTarget, OnBranch};
 use ringwall_work::setup::{self, Notice, Readied};
@@ -23,6 +26,7 @@ use crate::engine;
 use crate::mounts::extra::{self, ExtraMount};
 use crate::mounts::status_line;
 use crate::moved;
+use crate::session::Session;
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -30,6 +34,7 @@ const EXAMPLES: &str = "Examples:
   ringwall run 7 --variant b -- codex
   ringwall run --branch fix --mount ~/datasets:ro -- claude
   ringwall run -- npm test       # on this checkout
+  ringwall run --detach --branch fix -- claude    # then: ringwall attach
   git diff | ringwall run -- claude -p 'Review this'
 
 The exit code is the command's own, or 125 if the sandbox or the landing failed.";
@@ -53,6 +58,9 @@ pub(super) struct Args {
     /// Add a folder of this machine, at /mnt/NAME. May be repeated
     #[arg(long, value_name = "PATH[:ro]")]
     mount: Vec<ExtraMount>,
+    /// Go to the background once the sandbox is proven, and print its id. `ringwall attach` shows it
+    #[arg(long, short)]
+    pub(super) detach: bool,
     /// Do not run the policy's `setup` first
     #[arg(long)]
     no_setup: bool,
@@ -73,15 +81,25 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
-        Ok(self.start().await.unwrap_or_else(|error| terminal::report_own(&error)))
+        let mut session = None;
+        let exit =
+            self.start(&mut session).await.unwrap_or_else(|error| terminal::report_own(&error));
+        let Some(session) = session else { return Ok(exit) };
+        Ok(session.end(exit).await.map_or_else(|error| terminal::report_own(&error), |()| exit))
     }
 
-    async fn start(self) -> Result<Exit> {
+    async fn start(self, session: &mut Option<Session>) -> Result<Exit> {
         let project = Project::current()?;
         let target = self.target(&project).map_err(|error| self.with_hints_for_non_unit(error))?;
+        let branch = target.as_ref().map(|(_, target)| target.branch.to_string());
+        *session = self.detach.then(|| Session::new(&project, branch));
         moved::warn_of_unclaimed(&project);
         let accepted = accept::load(&project, self.consent)?;
         self.warn_of_missing_login(&project, &accepted).await;
+        if self.detach || terminal::stdio() == Stdio::Terminal {
+            home::offer()?;
+        }
+        let files = &HomeFiles::of_user(project.root(), accepted.policy())?;
         let mut mounts = extra::mounts(&project, &self.mount)?;
         mounts.extend(status_line::mounts(&project));
         let launcher = engine::prepared_launcher(&project, self.options.clone()).await?;
@@ -98,7 +116,7 @@ impl Args {
             let (branch, mut plan) =
                 OnBranch::plan(&launcher, repository, &target, accepted).await?;
             plan.shares.extend(mounts);
-            let exit = self.attend(&launcher, plan, Some(&branch)).await;
+            let exit = self.attend(&launcher, plan, Some(&branch), files, session).await;
             let exit = exit.unwrap_or_else(|error| terminal::report_own(&error));
             return branch.finish().await.map(|()| exit);
         }
@@ -111,7 +129,7 @@ impl Args {
         if !self.quiet {
             checkout.warn_before();
         }
-        let exit = self.attend(&launcher, plan, None).await;
+        let exit = self.attend(&launcher, plan, None, files, session).await;
         checkout.warn_after();
         exit
     }
@@ -168,6 +186,8 @@ impl Args {
         launcher: &Launcher,
         mut plan: Plan,
         branch: Option<&OnBranch>,
+        files: &HomeFiles,
+        session: &mut Option<Session>,
     ) -> Result<Exit> {
         let skills = Installed::in_checkout(launcher.project())?.supply(launcher.project())?;
         skills.iter().for_each(|skills| skills.add_to(&mut plan));
@@ -196,7 +216,22 @@ impl Args {
                 }
             }
         }
-        Ok(terminal::attend(launcher, plan, &self.command, self.quiet, &mut interrupts).await?.0)
+        // These come after setup, whose result may go to the pipeline too.
+        files.furnish(launcher, &mut plan, branch.is_none()).await?;
+        if let Some(branch) = branch {
+            offer_remote(launcher.project(), branch, plan.accepted.policy()).await?;
+        }
+        let Args { command, quiet, .. } = self;
+        Ok(terminal::attend(launcher, plan, command, *quiet, &mut interrupts, session.as_mut())
+            .await?
+            .0)
+    }
+}
+
+async fn offer_remote(project: &Project, branch: &OnBranch, policy: &Policy) -> Result<()> {
+    match web_remote(&Repository::around(project.root())?, &policy.forge)? {
+        Some((name, url)) => branch.offer_remote(policy, &name, &url).await,
+        None => Ok(()),
     }
 }
 

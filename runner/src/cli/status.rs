@@ -16,6 +16,7 @@ use ringwall_work::workspace::{self, KeptClone, Parked};
 use serde::Serialize;
 
 use crate::moved;
+use crate::session::{Phase, SessionFolder, SessionState};
 use crate::terminal;
 
 /// This many runs are enough to show what happened overnight.
@@ -51,6 +52,8 @@ struct StatusListing {
     /// These are the errors of the first run in `runs`, if it had any.
     errors: Option<RunErrors>,
     sandboxes: Vec<SandboxRow>,
+    /// These were started by `run --detach`. One that has ended stays until someone attaches.
+    detached: Vec<SessionState>,
     /// These are the kept clones that no run is using.
     clones: Vec<KeptClone>,
     parked: Vec<Parked>,
@@ -94,6 +97,7 @@ impl Args {
             errors: newest.as_ref().and_then(RunErrors::of),
             runs,
             sandboxes: running.iter().map(SandboxRow::of).collect::<Result<_>>()?,
+            detached: SessionFolder::all(&project)?,
             clones: KeptClone::idle(&project)?,
             parked: repository.as_ref().map(workspace::parked).transpose()?.unwrap_or_default(),
         };
@@ -146,7 +150,9 @@ impl StatusListing {
         if let Some(errors) = &self.errors {
             terminal::print(errors)?;
         }
-        if self.sandboxes.is_empty() && self.clones.is_empty() && self.parked.is_empty() {
+        let counts =
+            [self.sandboxes.len(), self.detached.len(), self.clones.len(), self.parked.len()];
+        if counts == [0; 4] {
             ui::note(if self.runs.is_empty() {
                 "Nothing runs, and nothing waits."
             } else {
@@ -156,11 +162,25 @@ impl StatusListing {
         }
         let mut table = Table::new(["BRANCH", "STATE", "DETAIL"]);
         for SandboxRow { id, purpose, branch, started, abandoned, spent } in &self.sandboxes {
-            let state = if *abandoned { "abandoned" } else { "running" };
+            let session = self.detached.iter().find(|session| session.sandbox == *id);
+            let state = match session.map(|session| session.state) {
+                _ if *abandoned => "abandoned",
+                Some(Phase::Waiting) => "waits for input",
+                Some(_) => "detached",
+                None => "running",
+            };
             let minutes = Timestamp::now().duration_since(*started).as_mins();
             let spent = spent.as_ref().map(|spent| format!("; {spent}")).unwrap_or_default();
             let detail = format!("{purpose}, for {minutes} min, in sandbox {id}{spent}");
             table.row([&branch.as_deref().unwrap_or("(in place)"), &state, &detail]);
+        }
+        let runs = |id: &str| self.sandboxes.iter().any(|row| row.id == id);
+        for SessionState { sandbox, branch, exit, .. } in
+            self.detached.iter().filter(|session| !runs(&session.sandbox))
+        {
+            let code = exit.map(|code| format!("with exit code {code}; ")).unwrap_or_default();
+            let detail = format!("{code}`ringwall attach {sandbox}` shows how");
+            table.row([&branch.as_deref().unwrap_or("(in place)"), &"ended", &detail]);
         }
         for KeptClone { branch, command, damaged, .. } in &self.clones {
             let detail = command.as_ref().map(|command| format!("`{command}` resumes its clone"));

@@ -22,6 +22,7 @@ use ringwall_sandbox::compose_files::{has_service, place};
 use ringwall_sandbox::engine::Stdio;
 use ringwall_sandbox::secrets::{Secrets, without_runner};
 use ringwall_sandbox::{Launcher, Options};
+use ringwall_work::home::HomeFiles;
 use ringwall_work::in_place::InPlace;
 
 use self::document::ComposeLayout;
@@ -49,7 +50,9 @@ pub async fn write(
     let docker = Arc::new(Docker::default());
     let launcher = Launcher::new(docker.clone(), project, options);
     launcher.prepare().await?;
-    let (_, plan, refusal) = InPlace::plan_or_refuse(&launcher, COMPOSE, accepted.clone()).await?;
+    let (_, mut plan, refusal) =
+        InPlace::plan_or_refuse(&launcher, COMPOSE, accepted.clone()).await?;
+    HomeFiles::of_user(root, accepted.policy())?.furnish(&launcher, &mut plan, true).await?;
     let folder = project.state().compose_sandbox(launcher.user())?;
     let policy = without_runner(accepted)?;
     policy.policy().snapshot.warnings.get("login").into_iter().for_each(ui::warn);

@@ -3,12 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Common tools keep keys and tokens in files and folders with these names.
-const KEY_NAMES: &str = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .npmrc \
-    .pypirc .git-credentials .credentials.json credentials credentials.toml auth.json gcloud \
-    Keychains .env";
-const KEY_ENDINGS: [&str; 5] = [".pem", ".key", ".p12", ".pfx", ".kdbx"];
-const KEY_STARTS: [&str; 4] = ["id_rsa", "id_ecdsa", "id_ed25519", ".env."];
+use ringwall_work::home::is_store_name;
 
 /// The search for keys goes level by level and stops after this many entries, so that a large
 /// folder does not hold up a start.
@@ -16,12 +11,8 @@ const SEARCHED_ENTRIES: usize = 20_000;
 
 /// Returns the first path in or above `source` whose name suggests a key.
 pub(super) fn first_key(source: &Path) -> Option<PathBuf> {
-    let is_key = |path: &&Path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        KEY_NAMES.split_whitespace().any(|known| known == name)
-            || KEY_ENDINGS.iter().any(|ending| name.ends_with(ending))
-            || KEY_STARTS.iter().any(|start| name.starts_with(start) && name != ".env.example")
-    };
+    let is_key =
+        |path: &&Path| is_store_name(&path.file_name().unwrap_or_default().to_string_lossy());
     let mut found = vec![source.to_owned()];
     let mut next = 0;
     while let Some(path) = found.get(next) {

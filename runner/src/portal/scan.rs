@@ -1,5 +1,5 @@
-//! This module finds what waits for a person outside the event log: held connections, and commits
-//! that could not land.
+//! This module finds what waits for a person outside the event log: held connections, detached
+//! sandboxes that wait for input, and commits that could not land.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -20,6 +20,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::engine;
 use crate::inbox::{self, InboxItem};
+use crate::session::{Phase, SessionFolder, SessionState};
 
 /// While a page is open, this pause separates one scan from the next.
 const PAUSE: Duration = Duration::from_millis(700);
@@ -36,6 +37,7 @@ const PROXY_DEADLINE: Duration = Duration::from_secs(10);
 pub(super) struct InboxScan {
     pub(super) held: Vec<ProjectItem>,
     pub(super) commits: Vec<ProjectItem>,
+    sessions: Vec<WaitingSession>,
     /// Each warning names something that could not be read.
     warnings: Vec<String>,
 }
@@ -49,6 +51,14 @@ pub(super) struct ProjectItem {
     /// For a held connection, this is the branch of its sandbox.
     branch: Option<String>,
     pub(super) item: InboxItem,
+}
+
+#[derive(Clone, Serialize)]
+struct WaitingSession {
+    project: String,
+    root: String,
+    #[serde(flatten)]
+    session: SessionState,
 }
 
 /// This scans in the background while a page asks, so that a slow engine never holds the page up.
@@ -110,6 +120,7 @@ impl InboxScanner {
         self.commits.take_if(|(seen, _)| seen.elapsed() > COMMITS_PAUSE);
         let scan_commits = || (Instant::now(), block_in_place(|| commits(&projects)));
         let mut scan = self.commits.get_or_insert_with(scan_commits).1.clone();
+        projects.iter().for_each(|project| add_sessions(project, &mut scan));
         let running = timeout(ENGINE_DEADLINE, running(&projects)).await;
         match running.context("the engine does not answer").flatten() {
             Ok(running) => self.add_held(&running, &mut scan).await,
@@ -180,6 +191,22 @@ impl FollowedLog {
     }
 }
 
+fn add_sessions(project: &Project, scan: &mut InboxScan) {
+    let (name, root) = name_and_root(project);
+    let listed = |session| WaitingSession { project: name.clone(), root: root.clone(), session };
+    match SessionFolder::all(project) {
+        Ok(all) => scan
+            .sessions
+            .extend(all.into_iter().filter(|session| session.state == Phase::Waiting).map(listed)),
+        Err(error) => scan.warnings.push(format!("{root}: {error:#}")),
+    }
+}
+
+fn name_and_root(project: &Project) -> (String, String) {
+    let root = project.root();
+    (root.file_name().unwrap_or_default().to_string_lossy().into(), root.to_string_lossy().into())
+}
+
 fn commits(projects: &[Project]) -> InboxScan {
     let mut scan = InboxScan::default();
     for project in projects {
@@ -195,10 +222,11 @@ fn commits(projects: &[Project]) -> InboxScan {
 
 impl ProjectItem {
     fn of(project: &Project, branch: Option<&String>, item: InboxItem) -> ProjectItem {
+        let (name, root) = name_and_root(project);
         ProjectItem {
             id: format!("{}/{}", project.key(), item.id),
-            project: project.root().file_name().unwrap_or_default().to_string_lossy().into(),
-            root: project.root().to_string_lossy().into(),
+            project: name,
+            root,
             branch: branch.cloned(),
             item,
         }

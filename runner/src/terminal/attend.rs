@@ -1,7 +1,6 @@
 //! This module runs a sandbox with a person or a pipe at the other end.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,23 +8,20 @@ use ringwall_base::error::{Exit, Failure};
 use ringwall_base::interrupts::{Interrupt, Interrupts};
 use ringwall_base::state::SandboxFolder;
 use ringwall_base::ui;
-use ringwall_protocol::audit::{ApprovalEvent, ApprovalFields, Fields};
-use ringwall_sandbox::audit::{AuditReader, Refusals, Spent};
+use ringwall_sandbox::audit::{Refusals, Spent};
 use ringwall_sandbox::engine::{Stdio, Streams};
 use ringwall_sandbox::services::Published;
 use ringwall_sandbox::{Launcher, Plan, Sandbox, remove_abandoned};
 use tokio::time::{sleep, timeout};
 
-use crate::terminal::{self, RawMode};
+use super::alerts;
+use crate::session::{self, Session};
 
 /// A command has this long to end after a signal. A second signal ends it at once.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// This pause is longer than the engine takes to create a container.
 const SETTLE: Duration = Duration::from_secs(1);
-
-/// The audit log is polled often enough for a person who wonders why a command hangs.
-const NOTICE_POLL: Duration = Duration::from_millis(250);
 
 /// Returns the variables that describe the user's terminal, if the sandbox is to get a terminal.
 pub fn terminal_env(stdio: Stdio) -> BTreeMap<String, String> {
@@ -35,14 +31,19 @@ pub fn terminal_env(stdio: Stdio) -> BTreeMap<String, String> {
 
 /// Proves a sandbox, runs `command` in it (or a shell, if that is empty) on this process's
 /// terminal or pipes, stops it, and says what it was refused and what it spent. Signals are passed on.
+/// With a `session`, the command has that session's terminal instead.
 pub async fn attend(
     launcher: &Launcher,
     mut plan: Plan,
     command: &[String],
     quiet: bool,
     interrupts: &mut Interrupts,
+    session: Option<&mut Session>,
 ) -> Result<(Exit, SandboxFolder)> {
-    let stdio = super::stdio();
+    let stdio = if session.is_some() { Stdio::Terminal } else { super::stdio() };
+    if session.is_some() {
+        plan.env.insert("TERM".to_owned(), session::USUAL_TERMINAL.to_owned());
+    }
     plan.env.extend(terminal_env(stdio));
     let mut init = if quiet { vec!["run", "--quiet", "--"] } else { vec!["run", "--"] };
     init.extend(command.iter().map(String::as_str));
@@ -53,7 +54,7 @@ pub async fn attend(
         interrupt = interrupts.next() => return Err(abandon_start(launcher, interrupt).await),
     };
     let exit = tokio::select! {
-        exit = join(&sandbox, streams, stdio, interrupts) => exit,
+        exit = join(&sandbox, streams, stdio, interrupts, session) => exit,
         Err(error) = published.serve(sandbox.instance()) => Err(error),
     };
     let policy = sandbox.policy();
@@ -70,7 +71,7 @@ pub async fn attend(
 
 /// Works like [`attend`], but does not print the proof's lines.
 pub async fn attend_quietly(launcher: &Launcher, plan: Plan, command: &[String]) -> Result<Exit> {
-    Ok(attend(launcher, plan, command, true, &mut Interrupts::catch()?).await?.0)
+    Ok(attend(launcher, plan, command, true, &mut Interrupts::catch()?, None).await?.0)
 }
 
 async fn abandon_start(launcher: &Launcher, interrupt: Interrupt) -> anyhow::Error {
@@ -86,11 +87,14 @@ async fn join(
     streams: Streams,
     stdio: Stdio,
     interrupts: &mut Interrupts,
+    session: Option<&mut Session>,
 ) -> Result<Exit> {
     let instance = sandbox.instance();
-    let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;
     let command = async {
-        super::relay(streams).await?;
+        match session {
+            Some(session) => session.serve(sandbox, streams).await?,
+            None => super::relay(streams, stdio, |size| instance.init().resize(size)).await?,
+        }
         sandbox.wait().await.map(Exit)
     };
     let interrupted = async {
@@ -99,14 +103,11 @@ async fn join(
         let _ = timeout(GRACE, interrupts.next()).await;
         anyhow::Ok(interrupt.exit)
     };
-    let sizes = terminal::follow_size(|size| instance.init().resize(size));
     let exit = tokio::select! {
         exit = command => exit?,
         exit = interrupted => return exit,
-        Err(error) = sizes, if raw.is_some() => return Err(error),
-        Err(error) = announce_held(sandbox.folder()) => return Err(error),
+        Err(error) = alerts::follow(sandbox, stdio == Stdio::Terminal) => return Err(error),
     };
-    drop(raw);
     if exit == Exit::SANDBOX {
         sandbox.explain_failed_start().await?;
     }
@@ -114,21 +115,4 @@ async fn join(
         ui::warn("the sandbox ran out of memory; `memory` under [sandbox] sets its limit");
     }
     Ok(exit)
-}
-
-/// Says when a connection waits for a person, since the command only seems to hang.
-async fn announce_held(folder: &SandboxFolder) -> Result<Infallible> {
-    let mut log = AuditReader::open(&folder.audit_path());
-    loop {
-        while let Some(record) = log.next_record()? {
-            if let Fields::Approval(ApprovalFields { event: ApprovalEvent::Held, target, .. }) =
-                record.fields
-            {
-                ui::note(format_args!(
-                    "ringwall: a connection to {target} waits for your answer: run `ringwall inbox`"
-                ));
-            }
-        }
-        sleep(NOTICE_POLL).await;
-    }
 }

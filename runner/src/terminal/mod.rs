@@ -1,6 +1,9 @@
 //! This module owns the user's terminal. Data goes to stdout, and everything else to stderr.
 
+mod alerts;
 mod attend;
+mod modes;
+mod notices;
 pub mod paste;
 mod raw;
 mod relay;
@@ -16,7 +19,9 @@ use ringwall_base::ui;
 use serde::Serialize;
 
 pub use self::attend::{attend, attend_quietly, terminal_env};
-pub use self::raw::{RawMode, follow_size, input_comes_soon};
+pub use self::modes::Modes;
+pub use self::notices::{Diverted, alert};
+pub use self::raw::{RawMode, input_comes_soon, size_of};
 pub use self::relay::{relay, stdio};
 pub use self::stderr::Stderr;
 

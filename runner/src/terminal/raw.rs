@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::os::fd::AsFd;
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -18,15 +19,20 @@ pub fn input_comes_soon() -> io::Result<bool> {
     Ok(rustix::io::retry_on_intr(|| poll(&mut awaited, Some(&SOON)))? > 0)
 }
 
+/// Gives the columns and rows of `terminal`, if it is one.
+pub fn size_of(terminal: impl AsFd) -> Option<(u16, u16)> {
+    termios::tcgetwinsize(terminal).ok().map(|size| (size.ws_col, size.ws_row))
+}
+
 /// Calls `resize` with the terminal's columns and rows, now and whenever they change.
-pub async fn follow_size<F: Future<Output = Result<()>>>(
+pub(super) async fn follow_size<F: Future<Output = Result<()>>>(
     resize: impl Fn((u16, u16)) -> F,
 ) -> Result<Infallible> {
     let mut changes = signal(SignalKind::window_change())?;
     loop {
-        if let Ok(size) = termios::tcgetwinsize(io::stdout()) {
+        if let Some(size) = size_of(io::stdout()) {
             // Resizing fails once the process has ended, which the caller learns by itself.
-            let _ = resize((size.ws_col, size.ws_row)).await;
+            let _ = resize(size).await;
         }
         changes.recv().await;
     }

@@ -1,14 +1,18 @@
 //! This module joins the runner's terminal or pipes to a process in a container.
 
 use std::convert::Infallible;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ringwall_sandbox::engine::{Chunk, Input, Output, Stdio, Streams};
 use rustix::io::retry_on_intr;
 use tokio::io::AsyncWriteExt;
+use tokio::time::interval;
 
-use crate::terminal::{input_comes_soon, stdout_error};
+use super::notices::{Announcer, Diverted};
+use super::raw::follow_size;
+use super::{RawMode, input_comes_soon, stdout_error};
 
 /// Chooses between a terminal and pipes. A terminal merges and rewrites what passes through it, so
 /// any redirection means pipes.
@@ -17,11 +21,22 @@ pub fn stdio() -> Stdio {
     if all { Stdio::Terminal } else { Stdio::Pipes }
 }
 
-/// Copies both ways, byte for byte, until the process's output ends.
-pub async fn relay(Streams { input, output }: Streams) -> Result<()> {
+/// A notice stays in the window's title for this long.
+const TITLE_TIME: Duration = Duration::from_secs(60);
+
+/// Copies both ways, byte for byte, until the process's output ends. A terminal is in raw mode
+/// meanwhile, and `resize` is told its size.
+pub async fn relay<F: Future<Output = Result<()>>>(
+    Streams { input, output }: Streams,
+    stdio: Stdio,
+    resize: impl Fn((u16, u16)) -> F,
+) -> Result<()> {
+    let raw = (stdio == Stdio::Terminal).then(RawMode::enter).transpose()?;
+    let shown = async { if raw.is_some() { draw(output).await } else { show(output).await } };
     tokio::select! {
         never = send(input) => match never {},
-        shown = show(output) => shown,
+        shown = shown => shown,
+        Err(error) = follow_size(resize), if raw.is_some() => Err(error),
     }
 }
 
@@ -67,4 +82,39 @@ async fn show(mut output: Output) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// However the relay ends, dropping this leaves the terminal fit for the user's shell.
+struct Drawing(Announcer);
+
+impl Drop for Drawing {
+    fn drop(&mut self) {
+        // If the terminal is gone, there is nothing to mend.
+        let mut stdout = io::stdout();
+        let _ = stdout.write_all(self.0.finish().as_bytes()).and_then(|()| stdout.flush());
+    }
+}
+
+async fn draw(mut output: Output) -> Result<()> {
+    let mut notices = Diverted::start();
+    let Drawing(announcer) = &mut Drawing(Announcer::default());
+    let mut stdout = tokio::io::stdout();
+    let mut title_ends = interval(TITLE_TIME);
+    loop {
+        let bytes = tokio::select! {
+            chunk = output.next() => match chunk.context("the engine hung up")? {
+                Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) => {
+                    [&bytes, announcer.after(&bytes).as_bytes()].concat()
+                }
+                None => return Ok(()),
+            },
+            notice = notices.next() => {
+                title_ends.reset();
+                announcer.announce(notice).into_bytes()
+            }
+            _ = title_ends.tick() => announcer.give_title_back().into(),
+        };
+        stdout.write_all(&bytes).await.map_err(stdout_error)?;
+        stdout.flush().await.map_err(stdout_error)?;
+    }
 }

@@ -10,6 +10,7 @@ use ringwall_base::text::escape;
 use ringwall_base::ui::{LiveLine, Ui};
 
 use super::RawMode;
+use super::notices::{Notice, divert};
 
 /// A live line's spinner turns at this interval.
 const TICK: Duration = Duration::from_millis(200);
@@ -21,6 +22,9 @@ pub struct Stderr;
 impl Ui for Stderr {
     /// Prints a note. Its line ends are kept, and other control characters are escaped.
     fn note(&self, text: &str) {
+        if divert(Notice { text: text.to_owned(), lasts: true }) {
+            return;
+        }
         // A terminal in raw mode does not return to the margin by itself.
         let end = if RawMode::is_on() { "\r\n" } else { "\n" };
         let lines: String = text.split('\n').map(|line| escape(line) + end).collect();

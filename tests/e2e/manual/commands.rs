@@ -21,7 +21,7 @@ const PLACEHOLDERS: [(&str, &str); 5] = [
 pub(super) fn parse(line: &str) -> Vec<Result<ArgMatches, clap::Error>> {
     let words = shlex::split(line.trim_end_matches('\\'));
     let words = words.unwrap_or_else(|| panic!("no shell would read `{line}`"));
-    let commands = words.split(|word| ["|", "&&", "||", "&", ">"].contains(&word.as_str()));
+    let commands = words.split(|word| ["|", "&&", "||", "&", ">", ">>"].contains(&word.as_str()));
     let ours = commands.filter_map(|words| {
         let start = words.iter().position(|word| word != "sudo" && !word.contains('='))?;
         Some(&words[start..]).filter(|words| words[0] == "ringwall")

@@ -21,7 +21,7 @@ fn each_toml_example_is_valid() {
             let text = format!("{version}{block}");
             let fault = if text.contains("[baseline]") {
                 Baseline::parse(&text).err()
-            } else if text.contains("[history]") || text.contains("[kubernetes]") {
+            } else if ["[history]", "[home]", "[kubernetes]"].iter().any(|own| text.contains(own)) {
                 Defaults::parse(&text).err()
             } else {
                 Policy::parse(&text).err()
