@@ -4,6 +4,7 @@
 
 mod compatibility;
 mod credentials;
+mod daily;
 mod egress;
 mod forge;
 mod images;

@@ -40,6 +40,7 @@ mod serve;
 mod site;
 mod small_disk;
 mod team;
+mod terminal;
 mod wait;
 
 pub use api::{Answer, Api, Call};
@@ -66,4 +67,5 @@ pub use serve::{Request, Stream};
 pub use site::{PYTHON, Site};
 pub use small_disk::SmallDisk;
 pub use team::Team;
+pub use terminal::Terminal;
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -17,6 +17,8 @@ use crate::{NewOrigin, Origin};
 pub enum Turn {
     /// The model has the harness run a shell command.
     Shell(String),
+    /// The model calls the tool of this name, with no arguments.
+    Tool(String),
     /// The model answers with text, which ends the task.
     Say(String),
     /// The server answers with this HTTP status, and asks the harness not to retry.
@@ -118,6 +120,11 @@ fn messages(conversation: &Conversation, turn: Turn) -> Vec<Value> {
             json!({ "type": "input_json_delta", "partial_json": json!({ "command": command }).to_string() }),
             "tool_use",
         ),
+        Turn::Tool(name) => (
+            json!({ "type": "tool_use", "id": format!("toolu_{number}"), "name": name, "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": "{}" }),
+            "tool_use",
+        ),
         Turn::Say(text) => (
             json!({ "type": "text", "text": "" }),
             json!({ "type": "text_delta", "text": text }),
@@ -147,6 +154,9 @@ fn responses(conversation: &Conversation, turn: Turn) -> Vec<Value> {
             "type": "function_call", "call_id": format!("call_{number}"), "name": "exec_command",
             // After this long Codex would answer with what a slow command has printed so far.
             "arguments": json!({ "cmd": command, "yield_time_ms": 30_000 }).to_string(),
+        }),
+        Turn::Tool(name) => json!({
+            "type": "function_call", "call_id": format!("call_{number}"), "name": name, "arguments": "{}",
         }),
         Turn::Say(text) => json!({
             "type": "message", "role": "assistant", "id": format!("msg_{number}"),

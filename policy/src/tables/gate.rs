@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::error::Error;
 use crate::keys::forms::{DURATION, LINE, plain_name, read_script};
-use crate::keys::shapes::{defined, list_of, table_of, text};
+use crate::keys::shapes::{list_of, table_of, text};
 use crate::keys::{Declared, Keys, Plain, Referring, table};
 use crate::reader::Value;
 
@@ -41,7 +41,7 @@ table! {
 pub(super) const GATES: Referring<Vec<Gate>> = Referring(|| list_of(GateKeys::shape()), read_gates);
 
 pub(super) const SHORT_GATES: Plain<Vec<Gate>> =
-    Plain(|| table_of(defined("name"), text()), read_short_gates);
+    Plain(|| table_of(text(), text()), read_short_gates);
 
 fn read_run(value: Value) -> Result<String, Error> {
     read_script(value, "a shell command", "\"npm test\"")
@@ -49,8 +49,10 @@ fn read_run(value: Value) -> Result<String, Error> {
 
 fn read_short_gates(table: Value) -> Result<Vec<Gate>, Error> {
     let read = |line: Value| {
-        let name = plain_name(line, line.key)?;
-        Ok(Gate { name, run: read_run(line)?, owner: None, time: None })
+        if line.key.trim().is_empty() || line.key.contains(char::is_control) {
+            return Err(line.error("a gate's name must be one line of text", "rename it"));
+        }
+        Ok(Gate { name: line.key.to_owned(), run: read_run(line)?, owner: None, time: None })
     };
     table.pairs()?.into_iter().map(read).collect()
 }

@@ -91,7 +91,8 @@ impl Launcher {
         offline.stop().await?;
         let Finished { code, mut stdout, stderr } = finished?;
         // Such a failure is the machine's, and must not be remembered as the image's answer.
-        ensure!(Exit(code) != Exit::SANDBOX && !is_from_outside(code), "{stderr} (exit {code})");
+        let is_machines = code != 0 && (Exit(code) == Exit::SANDBOX || is_from_outside(code));
+        ensure!(!is_machines, "cannot run a script in the image: {stderr} (exit {code})");
         let mut answer = Vec::new();
         if code == 0 {
             stdout.read_to_end(&mut answer)?;

@@ -54,9 +54,9 @@ fn count(log: &[Record], wanted: impl Fn(&Record) -> bool) -> u64 {
     log.iter().filter(|record| wanted(record)).map(events).sum()
 }
 
-/// Starts pip, npm and cargo registries at `https://packages.test`, and apt's at
+/// Starts pip, npm, cargo and Go registries at `https://packages.test`, and apt's at
 /// `http://mirror.test`.
-fn registries(hosts: &Hosts, folder: &Path) -> (Origin, Origin) {
+pub(crate) fn registries(hosts: &Hosts, folder: &Path) -> (Origin, Origin) {
     let make = Program::new("python3").args(["-c", include_str!("fixtures/registries.py")]);
     make.arg(folder).ok();
     let mirror = hosts.origin(&["mirror.test"]).plain().files(folder);

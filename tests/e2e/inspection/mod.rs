@@ -12,7 +12,7 @@ mod streams;
 mod tokens;
 mod trust;
 
-use ringwall_lab::{Cell, Gitea, Program, Site, wait_until};
+use ringwall_lab::{Cell, Gitea, Hosts, Program, Site, wait_until};
 
 const VALUE: &str = "real-value-7f3a91c2";
 const PLACEHOLDER: &str = "ringwall-placeholder-KEY";
@@ -61,10 +61,13 @@ fn assert_in_no_log(cell: &Cell, value: &str) {
 }
 
 /// Starts a real Gitea behind nginx, with `names`, and gives both with a token of its user `bot`.
-fn start_forge(cell: &Cell, names: &[impl AsRef<str> + Sync]) -> (Gitea, Site, String) {
+pub(crate) fn start_forge(
+    hosts: &Hosts,
+    names: &[impl AsRef<str> + Sync],
+) -> (Gitea, Site, String) {
     let seed = "git init -q -b main; git -c user.name=Lab -c user.email=lab@lab.test commit -qm First --allow-empty
         git push -q $0 main";
-    let (gitea, token) = cell.hosts.namespace.enter(|| {
+    let (gitea, token) = hosts.namespace.enter(|| {
         let folder = tempfile::tempdir().unwrap();
         let gitea =
             Gitea::start(|remote| Program::new("sh").args(["-ec", seed, remote]).dir(&folder).ok());
@@ -72,7 +75,7 @@ fn start_forge(cell: &Cell, names: &[impl AsRef<str> + Sync]) -> (Gitea, Site, S
         let token = gitea.token(&["write:repository", "write:package", "read:user"]);
         (gitea, token)
     });
-    let site = cell.hosts.site(names).nginx(&format!(
+    let site = hosts.site(names).nginx(&format!(
         "client_max_body_size 0;
          location / {{
              proxy_pass {0};

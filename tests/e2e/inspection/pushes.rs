@@ -8,7 +8,7 @@ use super::{PLACEHOLDER, start_forge};
 #[test]
 fn a_push_changes_only_the_listed_branches_and_each_ref_is_logged() {
     let mut cell = Cell::new();
-    let (gitea, _site, token) = start_forge(&cell, &["forge.test"]);
+    let (gitea, _site, token) = start_forge(&cell.hosts, &["forge.test"]);
     cell.write_secret("KEY", &token);
     let policy = |branches: &str| {
         format!(

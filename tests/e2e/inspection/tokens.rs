@@ -93,7 +93,7 @@ fn a_strangers_token_is_not_learned_from_stored_content_or_from_their_own_grant(
 #[test]
 fn skopeo_pushes_to_and_pulls_from_a_registry_and_never_holds_its_token() {
     let mut cell = Cell::new();
-    let (_gitea, _nginx, token) = start_forge(&cell, &["api.test"]);
+    let (_gitea, _nginx, token) = start_forge(&cell.hosts, &["api.test"]);
     cell.write_secret("KEY", &token);
     cell.start(POLICY);
     let script = r#"
@@ -110,7 +110,7 @@ fn skopeo_pushes_to_and_pulls_from_a_registry_and_never_holds_its_token() {
 #[test]
 fn lfs_files_are_downloaded_with_read_access_and_uploaded_only_with_push_access() {
     let mut cell = Cell::new();
-    let (_gitea, nginx, token) = start_forge(&cell, &["api.test"]);
+    let (_gitea, nginx, token) = start_forge(&cell.hosts, &["api.test"]);
     let policy = |access| {
         format!(
             "network.rule = [{{ host = 'api.test', repositories = ['bot/app'], access = '{access}' }}]

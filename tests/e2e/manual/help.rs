@@ -135,3 +135,17 @@ fn each_command_has_a_man_page_with_its_examples() {
     let taken = folder.join("ringwall.1");
     ringwall().arg("man").arg(taken).run().code(4).says("cannot write man pages");
 }
+
+#[test]
+fn the_help_lists_each_command_once_and_starts_with_a_newcomers_five() {
+    let help = ringwall().arg("--help").ok();
+    let (list, _) = help.split_once("Options:").unwrap();
+    let mut listed: Vec<_> =
+        list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    assert_eq!(listed[..5], ["doctor", "init", "login", "run", "allow"]);
+    let command = ringwall::cli::command();
+    let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
+    let mut all: Vec<_> = shown.map(Command::get_name).collect();
+    [&mut listed, &mut all].into_iter().for_each(|names| names.sort());
+    assert_eq!(listed, all);
+}

@@ -391,3 +391,18 @@ fn the_portal_refuses_strangers_and_no_host_service_reaches_it() {
     sandbox.finish().code(0).says("another server");
     server.join().unwrap();
 }
+
+#[test]
+fn a_detached_agent_is_shown_while_it_waits_for_input() {
+    let project = Project::new();
+    project.set_policy("");
+    let ask = "printf 'Go on? '; read -r _";
+    let id = project.ringwall(["run", "--detach", "--branch", "asks", "--", "sh", "-c", ask]).ok();
+    let portal = Portal::start(&project);
+    let mut browser = portal.browse();
+    browser.wait_for("#asks", "asks waits for input");
+    browser.wait_for("#asks", &format!("ringwall attach {}", id.trim()));
+    look(&mut browser, "waiting");
+    ringwall(&project, "stop").ok();
+    browser.until("!$('#asks')");
+}

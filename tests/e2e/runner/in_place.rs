@@ -3,10 +3,20 @@
 mod covers;
 mod settings;
 
+use std::path::Path;
+
 use ringwall_lab::Project;
 
 /// This script runs each of its arguments as a command, and prints those that succeed.
 const SUCCEEDING: &str = r#"for try; do if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done"#;
+
+/// Checks that the sandbox's hook and setting went only to its own copies.
+#[track_caller]
+fn assert_hosts_git_is_untouched(project: &Project, checkout: &Path) {
+    let found =
+        "git config core.fsmonitor || ls $(git rev-parse --git-path hooks)/pre-commit || true";
+    assert_eq!(project.sh(found).dir(checkout).ok(), "");
+}
 
 #[test]
 fn secrets_are_hidden_and_what_the_host_obeys_is_read_only() {
@@ -29,8 +39,6 @@ fn secrets_are_hidden_and_what_the_host_obeys_is_read_only() {
         "rm .env",
         "mv web moved",
         "test -e web/node_modules/native.node",
-        "touch .git/hooks/pre-commit",
-        "git config core.fsmonitor true",
         "echo >> shared.gitconfig",
         "mv .git moved",
         "echo >> ringwall.toml",
@@ -41,6 +49,7 @@ fn secrets_are_hidden_and_what_the_host_obeys_is_read_only() {
         "grep -q KEY .env.example",
         "touch web/new node_modules/own compose.override.yaml",
         "git add web/new && git commit -qm Inside",
+        "touch .git/hooks/pre-commit && git config core.fsmonitor true",
     ];
     let run =
         project.ringwall(["run", "--", "sh", "-c", SUCCEEDING, "sh"]).args(refused).args(allowed);
@@ -52,6 +61,7 @@ fn secrets_are_hidden_and_what_the_host_obeys_is_read_only() {
         format!("Inside {}", project.git(["config", "user.email"]))
     );
     assert_eq!(project.read(".env"), "KEY=secret");
+    assert_hosts_git_is_untouched(&project, &project.dir);
     assert_eq!(project.sh("find . ! -user 4321; ls node_modules").ok(), "");
     let inside = project.sandbox("pwd; ls ../node_modules").dir(project.dir.join("web"));
     assert_eq!(inside.ok(), "/workspace/web\nown\n");
@@ -74,11 +84,13 @@ fn git_works_in_a_linked_worktree_and_in_a_submodule() {
     // What a prune deletes before a cover stops it depends on the file system, so git must not try.
     let work = "touch new && git add new && git commit -qm Inside && git worktree prune && \
                 ! git worktree prune --dry-run --verbose 2>&1 | grep linked";
-    let hook = "touch $(git rev-parse --git-path hooks)/pre-commit";
+    let own =
+        "touch $(git rev-parse --git-path hooks)/pre-commit && git config core.fsmonitor true";
     for checkout in [project.scratch("linked"), project.scratch("super/sub")] {
         let run = project.ringwall(["run", "--yes", "--", "sh", "-c", SUCCEEDING, "sh"]);
-        let run = run.args([work, hook, "git config alias.x y", "echo > .git"]).dir(&checkout);
-        assert_eq!(run.ok().trim(), work);
+        let run = run.args([work, own, "echo > .git"]).dir(&checkout);
+        assert_eq!(Vec::from_iter(run.ok().lines()), [work, own]);
+        assert_hosts_git_is_untouched(&project, &checkout);
         let on_host = project.sh("git log -1 --format=%s; git status --porcelain").dir(&checkout);
         assert_eq!(on_host.ok(), "Inside\n");
     }
@@ -105,8 +117,15 @@ fn what_one_agent_leaves_behind_uncovers_nothing_for_the_next() {
 
     let tries = ["cat a/target/node_modules/key", "echo >> .gitmodules", "echo > deep/sub/.git"];
     let run = project.ringwall(["run", "--", "sh", "-c", SUCCEEDING, "sh"]).args(tries);
-    let run = run.args([&format!("echo >> {module}/config"), "touch planted/.git/hooks/x", "true"]);
-    assert_eq!(run.ok(), "true\n");
+    assert_eq!(run.arg("true").ok(), "true\n");
+    let write = format!("echo '#new' >> {module}/config; touch planted/.git/hooks/x");
+    project
+        .ringwall(["run", "--", "sh", "-c", &write])
+        .run()
+        .says("is proven")
+        .never_says("No such");
+    assert!(!project.read(format!("{module}/config")).contains("#new"));
+    assert!(!project.dir.join("planted/.git/hooks/x").exists());
 
     for (spoil, mend, said) in [
         ("chmod u-r apps", "chmod u+r apps", "cannot look"),

@@ -51,6 +51,10 @@ impl UserEnvironment {
         (self.variable)("CARGO_HOME").map_or(self.home.join(".cargo"), PathBuf::from)
     }
 
+    fn in_variable(&self, ecosystem: &Ecosystem, name: &str) -> Finding {
+        (format!("${name}"), ecosystem.urls(&(self.variable)(name).unwrap_or_default(), "(.+)"))
+    }
+
     fn ask(&self, ecosystem: &Ecosystem, command: &[String], wanted: &str) -> Option<Finding> {
         let (program, arguments) = command.split_first()?;
         let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
@@ -148,10 +152,8 @@ impl<'a> Registries<'a> {
     }
 
     fn named_for(&self, ecosystem: &Ecosystem) -> Vec<Finding> {
-        let variables = ecosystem.variables.iter().map(|name| {
-            let value = (self.user.variable)(name).unwrap_or_default();
-            (format!("${name}"), ecosystem.urls(&value, "(.+)"))
-        });
+        let variables =
+            ecosystem.variables.iter().map(|name| self.user.in_variable(ecosystem, name));
         let settings = ecosystem.settings.iter().map(|(path, wanted)| {
             (format!("~/{path}"), ecosystem.urls(&text_of(&self.user.home.join(path)), wanted))
         });
@@ -175,7 +177,9 @@ impl<'a> Registries<'a> {
     fn default_of(&self, name: &str) -> Option<Finding> {
         let ecosystem = &self.ecosystems[name];
         let (command, wanted) = ecosystem.default.as_ref()?;
-        self.user.ask(ecosystem, command, wanted)
+        let asked = self.user.ask(ecosystem, command, wanted).filter(|(_, urls)| !urls.is_empty());
+        // The machine may lack the manager.
+        asked.or_else(|| Some(self.user.in_variable(ecosystem, ecosystem.variables.first()?)))
     }
 }
 

@@ -6,7 +6,7 @@ mod python;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use ringwall_base::git::shell_word;
 
@@ -107,9 +107,14 @@ fn folders<'a>(files: &'a ProjectFiles, manager: &Manager) -> BTreeMap<&'a str, 
 
 /// Names a gate for each part that has tests. A project with none may have a `make test`.
 pub(super) fn gates(files: &ProjectFiles, parts: &[Part]) -> Vec<(String, String)> {
-    let mut gates = Vec::new();
+    let mut gates = Vec::<(String, String)>::new();
     for Part { folder, recipe, .. } in parts {
-        let name = format!("{folder}{}", recipe.manager).replace('/', "-");
+        let name = format!("{folder}{}", recipe.manager).to_lowercase();
+        let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        if gates.iter().any(|(taken, _)| *taken == name) {
+            name += &gates.len().to_string();
+        }
         gates.extend(recipe.test.as_ref().map(|test| (name, enter(folder) + test)));
     }
     if gates.is_empty() {
@@ -168,13 +173,6 @@ impl Place<'_, '_> {
             let name = regex_lite::escape(pattern).replace(r"\*", "[^/]*");
             self.below(&format!("{name}(?:/.*)?")).next().is_some()
         };
-        let anywhere = |pattern: &&str| {
-            if pattern.contains('/') { format!("**/{pattern}") } else { pattern.to_string() }
-        };
-        Some(
-            BTreeSet::from_iter(patterns.iter().filter(matches).map(anywhere))
-                .into_iter()
-                .collect(),
-        )
+        Some(patterns.iter().filter(matches).map(ToString::to_string).collect())
     }
 }

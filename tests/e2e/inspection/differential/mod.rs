@@ -126,7 +126,7 @@ fn a_grpc_client_and_server_agree_in_all_three_ways() {
 #[test]
 fn git_lfs_and_npm_agree_with_a_forge_in_all_three_ways() {
     let mut cell = Cell::new();
-    let (_gitea, _nginx, token) = start_forge(&cell, &NAMES);
+    let (_gitea, _nginx, token) = start_forge(&cell.hosts, &NAMES);
     let expected = ["the large file came back", "the package came back"];
     compare(&mut cell, &token, "sh", include_str!("forge.sh"), &expected);
 }
