@@ -76,3 +76,18 @@ fn read_owner(value: Value, declared: &Declared) -> Result<String, Error> {
     }
     Err(value.expected("the implementer, the tester or a role with `writes`", "\"tester\""))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Policy;
+
+    #[test]
+    fn short_gates_keep_their_order_and_one_that_is_written_out_takes_its_names_place() {
+        let text = "version = 1\n[gates]\nz = 'z'\nb = 'short'\na = 'a'\n[[gate]]\nname = 'b'\nrun = 'long'";
+        let policy = Policy::parse(text).unwrap();
+        assert_eq!(
+            Vec::from_iter(policy.work.gates.iter().map(|gate| &gate.run)),
+            ["z", "a", "long"]
+        );
+    }
+}

@@ -268,3 +268,18 @@ fn read_variable(value: Value, declared: &Declared) -> Result<(String, String), 
     }
     Ok((name, text))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Policy;
+
+    #[test]
+    fn a_package_is_only_ever_a_name() {
+        let read =
+            |name: &str| Policy::parse(&format!("version = 1\nsandbox.packages = [{name:?}]"));
+        assert_eq!(read("g++|libc6.1-dev").unwrap().sandbox.packages, ["g++ | libc6.1-dev"]);
+        for name in ["-oa", "a b", "a; id", "./a.deb", "a\nb", "a |", ""] {
+            assert!(read(name).is_err(), "{name}");
+        }
+    }
+}

@@ -50,15 +50,16 @@ fn ssh_and_scp_enter_a_sandbox_and_their_shell_has_landlock_and_the_seccomp_filt
         scp -O $host:/tmp/file ../old; cmp ../sent ../old")
     .code(0);
 
-    // The engine's own exec has one filter fewer, and may do what only Landlock forbids.
+    // The engine's own exec has one filter fewer, and may look into another process, which Landlock forbids.
     let agent = agents_container(&project);
     project.write("filters", "awk '/Seccomp_filters/ { print $2 }' /proc/self/status");
     let counts =
         [agent.sh("sh /workspace/filters").ok(), run("ssh $host sh filters").code(0).stdout];
     let [plain, entered] = counts.map(|count| count.trim().parse::<u8>().unwrap());
     assert!(entered > plain, "ssh has no filter");
-    agent.sh("touch /dev/mqueue/plain").ok();
-    run("ssh $host touch /dev/mqueue/entered").fails().says("Permission denied");
+    project.write("peek", "grep -c HOME= /proc/$(pgrep -x python3)/environ");
+    agent.sh("sh /workspace/peek").ok();
+    run("ssh $host sh peek").fails().says("Permission denied");
 }
 
 #[test]

@@ -52,10 +52,13 @@ fn getting_started_leads_to_a_merged_change() {
     // Claude Code's image is a layer of this one.
     image::harnesses();
     project.write("Makefile", "test:\n\ttest ! -e search || grep fast search\n");
+    project.write("README.md", "Search");
     let page = Page::read("docs/getting-started.md");
     let add_gate = || {
         let gate = page.blocks_in("toml").next().unwrap();
-        project.write("ringwall.toml", format!("{}\n{gate}", project.read("ringwall.toml")));
+        let (_, line) = gate.split_once('\n').unwrap();
+        let policy = project.read("ringwall.toml");
+        project.write("ringwall.toml", policy.replace("\ntests = ", &format!("\n{line}tests = ")));
     };
     let unlike = [
         ("ringwall run -- curl", Exits(6)),
@@ -69,7 +72,7 @@ fn getting_started_leads_to_a_merged_change() {
 
     assert!(site.saw("example.com"));
     assert_eq!(project.git(["show", "main:search"]), "fast");
-    project.ringwall(["status", "1"]).run().code(0).says("tests");
+    project.ringwall(["status", "1"]).run().code(0).says("tests").says("readme");
 }
 
 #[test]
