@@ -96,10 +96,11 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
     Ok(found)
 }
 
-/// Tells whether a fact about an image is that it lacks a file of /etc, or lacks no program.
+/// Tells whether a fact about an image is that it lacks a file of /etc, or that a script printed
+/// nothing there.
 fn is_empty_answer(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    ["etc-", "lacks-"].iter().any(|start| name.starts_with(start))
+    ["etc-", "answer-"].iter().any(|start| name.starts_with(start))
         && path.metadata().is_ok_and(|file| file.len() == 0)
 }
 

@@ -64,7 +64,7 @@ fn with_targets(home: &Path, path: PathBuf) -> Vec<PathBuf> {
 
 fn store(entries: &[String], path: &Path) -> Result<()> {
     let mut settings: DocumentMut = user_defaults_text()?.trim_start_matches('\u{feff}').parse()?;
-    settings.entry("version").or_insert(value(i64::from(VERSION)));
+    settings.entry("version").or_insert(value(VERSION));
     settings.entry("home").or_insert(table())["files"] = value(Array::from_iter(entries));
     make_private_folder(&config_home()?)?;
     // The file may be a link into a repository of the user's settings, which must stay a link.
