@@ -6,8 +6,8 @@ use regex_lite::Regex;
 use ringwall_base::small_file;
 use walkdir::WalkDir;
 
-/// The search goes deep enough for `services/api/gradle/wrapper/FILE`.
-const MAX_DEPTH: usize = 5;
+/// The search goes deep enough for `services/api/app/tests/api/routes/FILE`.
+const MAX_DEPTH: usize = 8;
 
 /// The limit is several times the size of a large monorepo's lockfile.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -31,6 +31,7 @@ impl ProjectFiles {
             .flatten()
             .filter(|entry| entry.file_type().is_file())
             .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()))
+            .filter(|path| !path.contains(char::is_control))
             .collect();
         paths.sort_by_cached_key(|path| (path.matches('/').count(), path.clone()));
         ProjectFiles { root: root.to_owned(), paths }
@@ -60,6 +61,11 @@ impl ProjectFiles {
 pub(super) fn text_of(path: &Path) -> String {
     let bytes = small_file::read(path, MAX_FILE_BYTES).unwrap_or_default();
     String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
+}
+
+/// Gives the folder of a listed file, which is empty or ends with a slash.
+pub(super) fn folder_of(path: &str) -> &str {
+    &path[..path.rfind('/').map_or(0, |end| end + 1)]
 }
 
 pub(super) fn pattern(text: &str) -> Regex {

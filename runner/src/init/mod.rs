@@ -53,7 +53,8 @@ pub fn draft(root: &Path, presets: &[String], consent: Consent) -> Result<String
 
     let parts = toolchain::parts(files, &mut registries, proposal::has_own_image(&document));
     proposal::write(&mut document, files, &parts, &commands);
-    proposal::show(&document, &parts);
+    let mut editor = Editor::open(Some(&document.to_string()))?;
+    proposal::show(&document, editor.policy(), &parts);
     for part in parts.iter().filter(|part| !registries.has_one_for(part.ecosystem)) {
         note(format_args!(
             "Nothing here names {}'s registry. To find its hosts: ringwall learn -- sh -c {}",
@@ -61,7 +62,6 @@ pub fn draft(root: &Path, presets: &[String], consent: Consent) -> Result<String
             shell_word(&part.first_download())
         ));
     }
-    let mut editor = Editor::open(Some(&document.to_string()))?;
     allow_reading(&mut editor, registries.finish())?;
     if let Some(proxy) = discover::upstream_proxy() {
         offer(&mut editor, &proxy, consent)?;

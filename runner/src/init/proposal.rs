@@ -1,6 +1,9 @@
 //! This module writes a project's setup, gates and tools into its first policy.
 
+use std::fmt::Display;
+
 use ringwall_base::ui::note;
+use ringwall_policy::Policy;
 use toml_edit::{DocumentMut, table, value};
 
 use super::files::ProjectFiles;
@@ -39,22 +42,30 @@ pub(super) fn has_own_image(policy: &DocumentMut) -> bool {
     ["image", "dockerfile"].iter().any(|key| policy["sandbox"].get(key).is_some())
 }
 
-/// Shows what the policy has, and which files that came from.
-pub(super) fn show(policy: &DocumentMut, parts: &[Part]) {
+/// Shows all that the project's files have put into the policy, since an agent may have written them.
+pub(super) fn show(document: &DocumentMut, policy: &Policy, parts: &[Part]) {
     for Part { sign, recipe, .. } in parts {
         note(format_args!("Found {}, from {sign}.", recipe.manager));
     }
-    let mut lines = Vec::new();
-    for key in ["image", "dockerfile", "packages", "publish", "setup"] {
-        let Some(setting) = policy["sandbox"].get(key) else { continue };
-        let text = setting.as_str().map_or(setting.to_string(), str::to_owned);
-        lines.extend(text.trim().lines().map(|line| format!("{key}: {line}")));
+    let show = |what: &str, text: &dyn Display| {
+        text.to_string().trim().lines().for_each(|line| note(format_args!("  {what}: {line}")));
+    };
+    policy.network.presets.iter().for_each(|name| show("preset", name));
+    for rule in policy.network.allow.iter().filter(|rule| rule.preset.is_none()) {
+        show("allow", &rule.entry);
+        crate::apply::warn_of_receiver(&rule.entry);
     }
-    let gates = policy["gates"].as_table().into_iter().flatten();
-    let gates: Vec<_> =
-        gates.filter_map(|(name, run)| Some(format!("gate {name}: {}", run.as_str()?))).collect();
-    lines.iter().chain(&gates).for_each(|line| note(format_args!("  {line}")));
-    if gates.is_empty() && !parts.is_empty() {
+    policy
+        .services
+        .iter()
+        .for_each(|service| show("service", &format_args!("{}:{}", service.name, service.port)));
+    for key in ["image", "dockerfile", "packages", "publish", "setup"] {
+        let Some(setting) = document["sandbox"].get(key) else { continue };
+        show(key, &setting.as_str().map_or(setting.to_string(), str::to_owned));
+    }
+    policy.sandbox.env.iter().for_each(|(name, text)| show("env", &format_args!("{name}={text}")));
+    policy.work.gates.iter().for_each(|gate| show(&format!("gate {}", gate.name), &gate.run));
+    if policy.work.gates.is_empty() && !parts.is_empty() {
         note("Found no tests. Add a line under [gates] for them.");
     }
 }

@@ -5,5 +5,5 @@ mod ecosystem;
 mod registries;
 mod upstream;
 
-pub(super) use self::registries::{Registries, Registry, UserEnvironment};
+pub(super) use self::registries::{Registries, Registry, UserEnvironment, fit_to_commit};
 pub(super) use self::upstream::{UpstreamProxy, upstream_proxy};

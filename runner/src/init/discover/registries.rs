@@ -1,6 +1,7 @@
 //! This module finds the package registries that a project uses, from its files and the user's
 //! settings.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use url::Url;
 
 use super::cargo;
 use super::ecosystem::{self, Ecosystem};
-use crate::init::files::{ProjectFiles, pattern, text_of};
+use crate::init::files::{ProjectFiles, folder_of, pattern, text_of};
 
 pub struct Registries<'a> {
     files: &'a ProjectFiles,
@@ -86,10 +87,12 @@ impl<'a> Registries<'a> {
         self.found.values().any(|registry| registry.ecosystems.contains(ecosystem))
     }
 
-    /// Adds the registry of packages that name none, and gives its URL. No sandbox has the user's
-    /// settings, so the policy must tell the manager.
-    pub fn use_default(&mut self, name: &str) -> Option<String> {
-        let chosen = self.in_files(self.ecosystems.get(name)?, |ecosystem| &ecosystem.chosen);
+    /// Adds the registry of those packages of `folder` that name none, and gives its URL. No sandbox has
+    /// the user's settings, so the policy must tell the manager.
+    pub fn use_default(&mut self, name: &str, folder: &str) -> Option<String> {
+        let mut chosen = self.in_files(self.ecosystems.get(name)?, |ecosystem| &ecosystem.chosen);
+        chosen.retain(|(path, _)| folder.starts_with(folder_of(path)));
+        chosen.sort_by_key(|(path, _)| Reverse(folder_of(path).len()));
         let mut places =
             chosen.into_iter().chain(std::iter::once_with(|| self.default_of(name)).flatten());
         let (source, urls) = places.find(|(_, urls)| !urls.is_empty())?;
@@ -184,9 +187,9 @@ impl<'a> Registries<'a> {
 }
 
 /// A policy is committed, so it gets no URL that may have a login, or a token in its path.
-fn fit_to_commit(text: &str, source: &str) -> Option<String> {
+pub fn fit_to_commit(text: &str, source: &str) -> Option<String> {
     let url = Url::parse(text).ok().filter(|_| ecosystem::entry(text).is_some())?;
-    let has_token = pattern(r"[A-Za-z0-9]{16,}|\$").is_match(url.path());
+    let has_token = pattern(r"[A-Za-z0-9]{16}|(?:[A-Za-z_-]*\d){6}|\$").is_match(url.path());
     if has_token || text.contains(['@', '?', '#']) {
         ui::warn(format_args!(
             "the registry's URL from {source} may hold a login, so it is left out. Put the URL in `env` \

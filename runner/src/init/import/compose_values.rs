@@ -22,7 +22,11 @@ pub(super) fn scalar(node: &Yaml) -> Option<String> {
 pub(super) fn with_default(text: &str) -> &str {
     let mut text = text.trim();
     while let Some(inner) = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'))
-        && let Some((_, default)) = inner.split_once('-')
+        && let Some((name, default)) = inner.split_once('-')
+        && name
+            .trim_end_matches(':')
+            .chars()
+            .all(|letter| letter.is_alphanumeric() || letter == '_')
     {
         text = default.trim();
     }

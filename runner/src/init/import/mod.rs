@@ -73,9 +73,13 @@ impl Imported {
         }
     }
 
-    /// Sets a key under `[sandbox]`, if a policy may have it.
+    /// Sets a key under `[sandbox]`, if a policy may have it beside the others.
     fn set(&mut self, what: impl Into<String>, key: &'static str, setting: Value) {
-        if self.accepts(what, &format!("sandbox.{key} = {setting}")) {
+        let all =
+            self.sandbox.iter().map(|(key, setting)| (*key, setting)).chain([(key, &setting)]);
+        let lines: String =
+            all.map(|(key, setting)| format!("sandbox.{key} = {setting}\n")).collect();
+        if self.accepts(what, &lines) {
             self.sandbox.push((key, setting));
         }
     }

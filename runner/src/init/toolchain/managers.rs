@@ -75,7 +75,7 @@ fn go(place: &mut Place) -> Recipe {
     Recipe {
         manager: "go",
         packages: &["golang-go"],
-        env: place.registries.use_default("go").map(|url| ("GOPROXY", url)).into_iter().collect(),
+        env: place.default_registry("go").map(|url| ("GOPROXY", url)).into_iter().collect(),
         install: vec!["go mod download".into()],
         inputs: place.inputs(&["go.mod", "go.sum", "go.work"]),
         test: Some("go test ./...".into()),

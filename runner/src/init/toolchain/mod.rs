@@ -13,7 +13,7 @@ use ringwall_base::git::shell_word;
 pub(super) use self::managers::RUST_PACKAGE;
 use self::managers::{MANAGERS, Manager};
 use super::discover::Registries;
-use super::files::{ProjectFiles, capture};
+use super::files::{ProjectFiles, capture, folder_of};
 
 /// What is in these folders is not the project itself, whatever lockfile it has.
 const SIDE_FOLDERS: [&str; 10] = [
@@ -61,6 +61,8 @@ pub(super) struct Recipe {
 struct Place<'a, 'b> {
     files: &'a ProjectFiles,
     folder: &'a str,
+    /// These folders below it are parts of their own.
+    apart: Vec<&'a str>,
     registries: &'a mut Registries<'b>,
     /// The image is the project's, so it may lack what Ringwall's has.
     has_own_image: bool,
@@ -71,38 +73,47 @@ pub(super) fn parts(
     registries: &mut Registries,
     has_own_image: bool,
 ) -> Vec<Part> {
-    let found = MANAGERS.iter().flat_map(|manager| {
-        folders(files, manager).into_iter().map(move |(folder, sign)| (manager, folder, sign))
-    });
-    let make = |(manager, folder, sign): (&Manager, &str, &str)| {
-        let recipe = (manager.recipe)(&mut Place { files, folder, registries, has_own_image });
-        Part { ecosystem: manager.ecosystem, folder: folder.into(), sign: sign.into(), recipe }
-    };
-    found.take(MAX_PARTS).map(make).collect()
-}
-
-/// Finds the folders that have a lockfile, or else the topmost that have a manifest, each with that file.
-fn folders<'a>(files: &'a ProjectFiles, manager: &Manager) -> BTreeMap<&'a str, &'a str> {
-    let named = |name| {
-        let in_folder = |path: &'a str| (&path[..path.rfind('/').map_or(0, |end| end + 1)], path);
-        let is_side = |name: &str| name.starts_with('.') || SIDE_FOLDERS.contains(&name);
-        files.named(name).map(in_folder).filter(move |(folder, _)| !folder.split('/').any(is_side))
-    };
-    let mut found = BTreeMap::new();
-    for (folder, lock) in named(manager.locks).take(MAX_PARTS) {
-        let has_manifest = named(manager.manifests).any(|(own, _)| own == folder);
-        if has_manifest {
-            found.entry(folder).or_insert(lock);
-        }
-    }
-    if found.is_empty() {
-        for (folder, manifest) in named(manager.manifests) {
-            if found.len() < MAX_PARTS && !found.keys().any(|above| folder.starts_with(above)) {
-                found.insert(folder, manifest);
+    let mut parts = Vec::new();
+    for manager in &MANAGERS {
+        let found = folders(files, manager);
+        for (&folder, &sign) in &found {
+            let is_below = |other: &&str| *other != folder && other.starts_with(folder);
+            let apart: Vec<_> = found.keys().copied().filter(is_below).collect();
+            let is_only_above =
+                !apart.is_empty() && !files.named(manager.locks).any(|lock| lock == sign);
+            let recipe =
+                (manager.recipe)(&mut Place { files, folder, apart, registries, has_own_image });
+            // A manifest above the real parts may hold only the settings of their tools.
+            if !is_only_above || recipe.test.is_some() {
+                let (folder, sign) = (folder.to_owned(), sign.to_owned());
+                parts.push(Part { ecosystem: manager.ecosystem, folder, sign, recipe });
             }
         }
     }
+    parts.truncate(MAX_PARTS);
+    parts
+}
+
+/// Finds the folders that have a lockfile, and the topmost that have a manifest, each with that file.
+fn folders<'a>(files: &'a ProjectFiles, manager: &Manager) -> BTreeMap<&'a str, &'a str> {
+    let named =
+        |name| files.named(name).filter(|path| !is_aside(path)).map(|path| (folder_of(path), path));
+    let mut found = BTreeMap::new();
+    for (folder, lock) in named(manager.locks).take(MAX_PARTS) {
+        if named(manager.manifests).any(|(own, _)| own == folder) {
+            found.entry(folder).or_insert(lock);
+        }
+    }
+    for (folder, manifest) in named(manager.manifests) {
+        if found.len() < MAX_PARTS && !found.keys().any(|above| folder.starts_with(above)) {
+            found.insert(folder, manifest);
+        }
+    }
     found
+}
+
+fn is_aside(path: &str) -> bool {
+    folder_of(path).split('/').any(|name| name.starts_with('.') || SIDE_FOLDERS.contains(&name))
 }
 
 /// Names a gate for each part that has tests. A project with none may have a `make test`.
@@ -164,7 +175,12 @@ impl Place<'_, '_> {
 
     /// Lists the files in and below the folder whose names match `name`, as paths from the folder.
     fn below(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.files.named(name).filter_map(|path| path.strip_prefix(self.folder))
+        let is_own = |path: &&str| !self.apart.iter().any(|apart| path.starts_with(apart));
+        self.files.named(name).filter(is_own).filter_map(|path| path.strip_prefix(self.folder))
+    }
+
+    fn default_registry(&mut self, ecosystem: &str) -> Option<String> {
+        self.registries.use_default(ecosystem, self.folder)
     }
 
     /// Keeps those of `patterns` that match a file here, since setup warns of one that does not.

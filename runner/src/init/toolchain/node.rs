@@ -1,9 +1,11 @@
 //! This module has the recipes of npm, pnpm, Yarn and Bun.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
-use super::{Place, Recipe};
-use crate::init::files::{capture, pattern};
+use super::{Place, Recipe, enter, is_aside};
+use crate::init::files::{capture, folder_of, pattern};
 
 /// Where a folder has several lockfiles and no `packageManager`, the first of these counts. A stray
 /// `npm install` leaves the last one in any project.
@@ -29,15 +31,20 @@ const SETTINGS: [&str; 7] = [
 /// An installation runs these scripts of the project.
 const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];
 
+/// A script that matches this runs those of its workspaces.
+const DELEGATION: &str = r"--filter|--recursive|workspace|\s-[rwF]\s|\b(?:turbo|lerna|nx)\s";
+
 /// Without this, pnpm keeps its store in the checkout, since the home is another mount.
 const PNPM_STORE: &str = "pnpm config set store-dir ~/.local/share/pnpm/store";
 
 pub(super) fn recipe(place: &mut Place) -> Recipe {
-    let manifests: Vec<Value> = place
-        .below(r"package\.json")
-        .map(|path| serde_json::from_str(&place.text(path)).unwrap_or_default())
-        .collect();
-    let (top, members) = manifests.split_first().unwrap_or((&Value::Null, &[]));
+    let read = |path: &str| {
+        (folder_of(path).to_owned(), serde_json::from_str(&place.text(path)).unwrap_or_default())
+    };
+    let mut members: BTreeMap<String, Value> =
+        place.below(r"package\.json").filter(|path| !is_aside(path)).map(read).collect();
+    let top = &members.remove("").unwrap_or_default();
+    members.retain(|_, _| !top["workspaces"].is_null() || place.has("pnpm-workspace.yaml"));
     let named = top["packageManager"].as_str().unwrap_or_default();
     let locks = || LOCKS.into_iter().filter(|(file, _)| place.has(file));
     let manager = LOCKS
@@ -57,7 +64,7 @@ pub(super) fn recipe(place: &mut Place) -> Recipe {
         recipe.tools.push(format!("npm install --global --no-audit {package}@{version}"));
         recipe.tools.extend((manager == "pnpm").then(|| PNPM_STORE.into()));
     }
-    if let Some(url) = place.registries.use_default("node") {
+    if let Some(url) = place.default_registry("node") {
         // Yarn has a default registry of its own, and reads none of npm's settings.
         recipe.env.extend(is_modern_yarn.then(|| ("YARN_NPM_REGISTRY_SERVER", url.clone())));
         recipe
@@ -72,21 +79,31 @@ pub(super) fn recipe(place: &mut Place) -> Recipe {
         _ if is_modern_yarn => "yarn install --immutable".into(),
         _ => format!("{manager} install --frozen-lockfile"),
     });
-    if !manifests.iter().any(builds_when_installed) {
+    if !members.values().chain([top]).any(builds_when_installed) {
         recipe.inputs = place.inputs(&[&SETTINGS[..], lock.as_slice()].concat());
     }
-
-    let is_workspace = !top["workspaces"].is_null() || place.has("pnpm-workspace.yaml");
-    recipe.test = ["test", "build"].into_iter().find_map(|script| match manager {
-        _ if can_run(top, script) => Some(format!("{manager} run {script}")),
-        _ if !is_workspace || !members.iter().any(|member| can_run(member, script)) => None,
+    let in_all = |script| match manager {
         "npm" => Some(format!("npm run {script} --workspaces --if-present")),
         "pnpm" => Some(format!("pnpm --recursive run {script}")),
         "bun" => Some(format!("bun run --filter '*' {script}")),
-        _ if is_modern_yarn => {
-            Some(format!("yarn workspaces foreach --all --topological run {script}"))
+        // Yarn 1 fails in a workspace that lacks the script.
+        _ => is_modern_yarn
+            .then(|| format!("yarn workspaces foreach --all --topological run {script}")),
+    };
+    recipe.test = ["test", "build"].into_iter().find_map(|script| {
+        let run = format!("{manager} run {script}");
+        let with_script =
+            members.iter().filter(|(_, member)| member["scripts"][script].is_string());
+        let (fit, unfit): (Vec<_>, Vec<_>) =
+            with_script.partition(|(_, member)| can_run(member, script));
+        let delegates =
+            top["scripts"][script].as_str().is_some_and(|line| pattern(DELEGATION).is_match(line));
+        if can_run(top, script) && (unfit.is_empty() || !delegates) {
+            return Some(run);
         }
-        _ => Some(format!("yarn workspaces run {script}")),
+        let each = fit.iter().map(|(folder, _)| format!("({}{run})", enter(folder)));
+        let each = each.reduce(|all, next| format!("{all} && {next}"))?;
+        Some(in_all(script).filter(|_| unfit.is_empty()).unwrap_or(each))
     });
     recipe
 }

@@ -1,10 +1,13 @@
 //! This module has the recipes of uv, Poetry, Pipenv and pip. Each installs into `.venv`.
 
+use std::collections::BTreeSet;
+
 use ringwall_base::git::shell_word;
 use serde_json::Value;
 
-use super::{Place, Recipe};
-use crate::init::files::{capture, pattern};
+use super::{MAX_PARTS, Place, Recipe};
+use crate::init::discover::fit_to_commit;
+use crate::init::files::{capture, folder_of, pattern};
 
 const MAKE_VENV: &str = "python3 -m venv .venv";
 
@@ -45,14 +48,40 @@ pub(super) fn recipe(place: &mut Place) -> Recipe {
     let declares = ["pyproject.toml", "uv.lock", "poetry.lock", "Pipfile"];
     let has_pytest =
         recipe.manager == "pip" || declares.iter().any(|file| names_pytest(&place.text(file)));
-    recipe.test = place.below(r"test_\w*\.py|\w*_test\.py").next().map(|first| {
-        if has_pytest {
-            return format!("{prefix} python -m pytest");
-        }
-        let folder = first.rsplit_once('/').map_or(".", |(folder, _)| folder);
-        format!("{prefix} python -m unittest discover -s {} -p '*test*.py'", shell_word(folder))
-    });
+    recipe.test = test_command(place, has_pytest).map(|command| format!("{prefix} {command}"));
     recipe
+}
+
+fn test_command(place: &Place, has_pytest: bool) -> Option<String> {
+    let declares_django = |file| place.text(file).to_lowercase().contains("pytest-django");
+    let lists = ["pyproject.toml", "Pipfile", "requirements.txt", "requirements-dev.txt"];
+    if place.has("manage.py") && !lists.into_iter().any(declares_django) {
+        return Some("python manage.py test".into());
+    }
+    let mut folders = Vec::new();
+    for folder in place.below(r"test_\w*\.py|\w*_test\.py").map(folder_of) {
+        // Discovery enters a folder only if it is a package.
+        let is_package = place.has(&format!("{folder}__init__.py"));
+        let is_found = |above: &&str| *above == folder || is_package && folder.starts_with(above);
+        if folders.len() < MAX_PARTS && !folders.iter().any(is_found) {
+            folders.push(folder);
+        }
+    }
+    let discover = |folder| {
+        format!(
+            "python -m unittest discover -s {} -p '*test*.py'",
+            shell_word(&format!("./{folder}"))
+        )
+    };
+    match &folders[..] {
+        [] => None,
+        _ if has_pytest => Some("python -m pytest".into()),
+        [one] => Some(discover(one)),
+        all => Some(format!(
+            "sh -ec {}",
+            shell_word(&Vec::from_iter(all.iter().map(discover)).join("; "))
+        )),
+    }
 }
 
 fn with_uv(place: &mut Place, project: &Value, recipe: &mut Recipe) -> &'static str {
@@ -67,8 +96,11 @@ fn with_uv(place: &mut Place, project: &Value, recipe: &mut Recipe) -> &'static 
     let chooses_index =
         ["index", "index-url"].iter().any(|key| !project["tool"]["uv"][key].is_null());
     if !chooses_index && !place.has("uv.toml") {
-        let locked = capture(&place.text("uv.lock"), r#"\bregistry = "(https?://[^"@?]+)""#);
-        let index = locked.or_else(|| place.registries.use_default("python"));
+        let locked = capture(&place.text("uv.lock"), r#"\bregistry = "(https?://[^"]+)""#);
+        let index = match locked {
+            Some(url) => fit_to_commit(&url, "uv.lock"),
+            None => place.default_registry("python"),
+        };
         recipe.env.extend(index.map(|url| ("UV_DEFAULT_INDEX", url)));
     }
     let is_workspace = !project["tool"]["uv"]["workspace"].is_null();
@@ -87,9 +119,9 @@ fn with_poetry(place: &mut Place, project: &Value, recipe: &mut Recipe) -> &'sta
     install_tool(place, recipe, "poetry");
     let groups = [&project["tool"]["poetry"]["group"], &project["dependency-groups"]];
     let group = groups.into_iter().find_map(with_pytest).map(|name| format!(" --with {name}"));
-    let extra = || {
-        Some(format!(" --extras {}", with_pytest(&project["project"]["optional-dependencies"])?))
-    };
+    let extras =
+        [&project["tool"]["poetry"]["extras"], &project["project"]["optional-dependencies"]];
+    let extra = || extras.into_iter().find_map(with_pytest).map(|name| format!(" --extras {name}"));
     let install = format!("poetry install{}", group.or_else(extra).unwrap_or_default());
     recipe.install = vec![MAKE_VENV.into(), install];
     "poetry run"
@@ -120,14 +152,14 @@ fn with_pip(place: &mut Place, project: &Value, recipe: &mut Recipe) -> &'static
             && (wanted.is_empty() || project["build-system"].is_object())
     {
         wanted.extend(["-e".to_owned(), extra.map_or(".".into(), |name| format!(".[{name}]"))]);
-    } else if extra.is_some() {
-        wanted
-            .extend(texts(&project["project"]["optional-dependencies"][extra.unwrap_or_default()]));
+    } else if let Some(name) = extra {
+        wanted.extend(members(&project["project"]["optional-dependencies"], name));
     }
     if for_tests.is_none() && extra.is_none() && !names_pytest(&place.text("requirements.txt")) {
         let groups = &project["dependency-groups"];
-        wanted
-            .extend(with_pytest(groups).map_or(vec!["pytest".into()], |name| texts(&groups[name])));
+        wanted.extend(
+            with_pytest(groups).map_or(vec!["pytest".into()], |name| members(groups, name)),
+        );
     }
     let words: Vec<_> = wanted.iter().map(|word| shell_word(word)).collect();
     recipe.install = vec![MAKE_VENV.into(), format!(".venv/bin/pip install {}", words.join(" "))];
@@ -142,7 +174,7 @@ fn install_tool(place: &mut Place, recipe: &mut Recipe, name: &str) {
 }
 
 fn use_index(place: &mut Place, recipe: &mut Recipe) {
-    recipe.env.extend(place.registries.use_default("python").map(|url| ("PIP_INDEX_URL", url)));
+    recipe.env.extend(place.default_registry("python").map(|url| ("PIP_INDEX_URL", url)));
 }
 
 fn names_pytest(text: &str) -> bool {
@@ -158,6 +190,14 @@ fn with_pytest(groups: &Value) -> Option<&str> {
     names.map(|(name, _)| name.as_str()).min_by_key(|name| !name.starts_with("test"))
 }
 
-fn texts(list: &Value) -> Vec<String> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
+/// Lists the requirements of one group, and of those that it includes.
+fn members(groups: &Value, name: &str) -> Vec<String> {
+    let (mut found, mut open, mut seen) = (Vec::new(), vec![name], BTreeSet::from([name]));
+    while let Some(name) = open.pop() {
+        for member in groups[name].as_array().into_iter().flatten() {
+            found.extend(member.as_str().map(str::to_owned));
+            open.extend(member["include-group"].as_str().filter(|name| seen.insert(name)));
+        }
+    }
+    found
 }

@@ -117,3 +117,41 @@ fn setup_has_inputs_unless_a_script_of_the_project_runs_in_it() {
     assert_eq!(inputs("husky").unwrap(), ["package.json", "patches", "yarn.lock"]);
     assert_eq!(inputs("tsc"), None);
 }
+
+#[test]
+fn a_nested_lockfile_does_not_hide_the_project_above_it() {
+    let files =
+        [("package.json", WITH_TEST), ("site/package.json", "{}"), ("site/package-lock.json", "")];
+    assert_eq!(
+        proposed(&files),
+        "npm install --no-package-lock\n(cd site && npm ci)\ntests: npm run test"
+    );
+}
+
+#[test]
+fn a_gate_leaves_out_the_workspaces_whose_tests_need_a_browser() {
+    let top = r#"{"workspaces": ["*"], "scripts": {"test": "npm test --workspaces"}}"#;
+    let with = |second| {
+        proposed(&[
+            ("package.json", top),
+            ("a/package.json", WITH_TEST),
+            ("b/package.json", second),
+        ])
+    };
+    assert!(with(WITH_TEST).ends_with("tests: npm run test"));
+    assert!(
+        with(r#"{"scripts": {"test": "cypress run"}}"#).ends_with("tests: (cd a && npm run test)")
+    );
+}
+
+#[test]
+fn without_pytest_each_folder_of_tests_is_run() {
+    let with = |more: [&str; 2]| {
+        proposed(&[("pyproject.toml", ""), ("uv.lock", ""), (more[0], ""), (more[1], "")])
+    };
+    let both = with(["a/test_a.py", "b/test_b.py"]);
+    assert!(both.contains("-s ./a/") && both.contains("-s ./b/"), "{both}");
+    assert!(
+        with(["manage.py", "app/tests.py"]).ends_with("uv run --no-sync python manage.py test")
+    );
+}

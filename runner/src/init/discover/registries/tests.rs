@@ -142,9 +142,12 @@ fn the_default_registrys_url_is_given_unless_it_may_hold_a_login() {
         ("registry=https://r.test/npm/", Some("https://r.test/npm/")),
         ("registry=https://me:pw@r.test/", None),
         ("registry=https://r.test/4f9a1c77e2b34f9a1c77/", None),
+        ("registry=https://r.test/3f2b8c1e-9d4a-4b7e-8a21/npm/", None),
     ] {
-        let (url, found) =
-            found_after(&[(".npmrc", line)], |registries| registries.use_default("node"));
+        let (url, found) = found_after(
+            &[(".npmrc", line), ("demo/.npmrc", "registry=https://demo.test/")],
+            |registries| registries.use_default("node", "web/"),
+        );
         assert_eq!((url.as_deref(), found.last().unwrap().as_str()), (expected, "r.test .npmrc"));
     }
 }

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use ringwall_base::yaml::Yaml;
-use ringwall_sandbox::compose_files::{below_top, definitions, documents};
+use ringwall_sandbox::compose_files::{definitions, documents};
 use serde_json::Value as Json;
 use toml_edit::Array;
 
-use super::{Reader, one_or_many};
+use super::{Reader, from_top, one_or_many};
 use crate::init::files::capture;
 use crate::init::import::compose_values::{scalar, variables, with_default};
 
@@ -27,6 +27,9 @@ const USUAL_PORTS: [(&str, u16); 10] = [
     ("memcached", 11211),
     ("rabbitmq", 5672),
 ];
+
+/// No machine could give each sandbox more copies than this.
+const MAX_SERVICES: usize = 50;
 
 /// A service's definitions come from several files, and the last that has a key counts.
 struct Service<'a>(Vec<&'a Yaml>);
@@ -59,8 +62,7 @@ impl Service<'_> {
 impl Reader<'_> {
     pub(super) fn compose(&mut self) -> Result<()> {
         let paths = one_or_many(self.get("dockerComposeFile")).iter();
-        let paths =
-            paths.map(|path| Some(below_top(self.folder, path.as_str()?)?.replace("/./", "/")));
+        let paths = paths.map(|path| from_top(self.folder, path.as_str()?));
         let paths: Vec<_> =
             paths.collect::<Option<_>>().context("`dockerComposeFile` leads out of the project")?;
         let Some(first) = paths.first() else { return Ok(()) };
@@ -80,8 +82,12 @@ impl Reader<'_> {
             };
             names.retain(|name| is_needed(name) || wanted.iter().any(|own| own == name));
         }
-        for name in names.into_iter().filter(|name| *name != own) {
+        names.remove(own);
+        for name in names.iter().take(MAX_SERVICES) {
             self.copy_of(name, &Service(definitions(&documents, name)));
+        }
+        if names.len() > MAX_SERVICES {
+            self.imported.leave("further services", format!("only {MAX_SERVICES} are read"));
         }
         if !self.imported.services.is_empty() {
             self.imported.set(
@@ -99,15 +105,20 @@ impl Reader<'_> {
         if *build != Yaml::Null {
             let context = build.text().or(build.get("context").text()).unwrap_or(".");
             let dockerfile = build.get("dockerfile").text().unwrap_or("Dockerfile");
-            let keys = build.entries().iter().map(|(key, _)| &**key);
-            keys.filter(|key| *key != "dockerfile").for_each(|key| self.leave_build_key(key));
-            self.dockerfile(folder, &format!("{}/{dockerfile}", context.trim_end_matches('/')))?;
+            self.leave_build_keys(build.entries().iter().map(|(key, _)| &**key));
+            let path = format!("{}/{dockerfile}", context.trim_end_matches('/'));
+            self.dockerfile(folder, &path, Some(context))?;
         } else if let Some(image) = service.image() {
             self.imported.set("the image", "image", image.into());
         }
         for (name, text) in service.0.iter().flat_map(|own| variables(own.get("environment"))) {
-            // Compose takes the value of a bare name from the user's shell.
-            self.variable(&name, if text.is_empty() { "${}" } else { with_default(&text) });
+            // Compose takes a bare name, and one after a dollar sign, from the user's shell.
+            let text = with_default(&text);
+            if text.is_empty() || text.replace("$$", "").contains('$') {
+                self.leave_variable(&name);
+            } else {
+                self.variable(&name, &text.replace("$$", "$"));
+            }
         }
         self.ports.extend(service.ports());
         let keys = service.0.iter().flat_map(|own| own.entries()).map(|(key, _)| &**key);
@@ -123,8 +134,16 @@ impl Reader<'_> {
 
     fn copy_of(&mut self, name: &str, service: &Service) {
         let what = format!("the service {name:?}");
-        if service.image().is_none_or(|image| image.contains('$')) {
+        if service
+            .image()
+            .is_none_or(|image| image.matches('$').count() > image.matches(":-").count())
+        {
             return self.imported.leave(what, "a copy needs an `image` that is written out");
+        }
+        if *service.get("env_file") != Yaml::Null && *service.get("environment") == Yaml::Null {
+            let why =
+                "a copy gets no `env_file`, so give it an `environment`, and add a [[service]]";
+            return self.imported.leave(what, why);
         }
         let forwarded = one_or_many(self.get("forwardPorts"))
             .iter()

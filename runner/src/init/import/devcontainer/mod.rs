@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use regex_lite::Regex;
 use ringwall_base::error::Failure;
 use ringwall_base::git::shell_word;
 use ringwall_base::policy_file;
@@ -18,7 +19,7 @@ use serde_json::{Map, Value as Json};
 use toml_edit::{Array, Key, Value};
 
 use super::Imported;
-use crate::init::files::{ProjectFiles, capture, pattern};
+use crate::init::files::{ProjectFiles, capture, folder_of, pattern};
 use crate::init::toolchain::RUST_PACKAGE;
 
 /// Editors look in these places, in this order.
@@ -44,6 +45,9 @@ const FEATURES: [(&str, &[&str]); 9] = [
     ("rust", &[RUST_PACKAGE]),
 ];
 
+/// A longer `workspaceFolder` is no real one.
+const MAX_PATH_BYTES: usize = 1024;
+
 /// Says whether the user lets the Dockerfile at this path be built.
 type MayBuild<'a> = &'a dyn Fn(&str) -> Result<bool>;
 
@@ -55,6 +59,8 @@ struct Reader<'a> {
     settings: &'a Map<String, Json>,
     may_build: MayBuild<'a>,
     ports: BTreeSet<u16>,
+    /// This matches the project's path in the dev container, between the characters around it.
+    workspace: Regex,
 }
 
 /// Reads the project's dev container, if it has one.
@@ -73,16 +79,19 @@ pub fn read(files: &ProjectFiles, may_build: MayBuild) -> Result<Option<Imported
         settings: &settings,
         may_build,
         ports: BTreeSet::new(),
+        workspace: workspace_pattern(settings.get("workspaceFolder").and_then(Json::as_str)),
     };
     found.for_each(|other| reader.imported.leave(other, "a project has one sandbox"));
     reader.read().with_context(unusable)?;
     Ok(Some(reader.imported))
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn read(&mut self) -> Result<()> {
         // The file's own variables come after those of its Compose service, and so win.
-        self.compose()?;
+        if let Err(error) = self.compose() {
+            self.imported.leave("the Compose files", format!("{error:#}").replace('\n', " "));
+        }
         for (key, setting) in self.settings.iter().filter(|(_, setting)| !setting.is_null()) {
             self.read_key(key, setting)?;
         }
@@ -108,13 +117,14 @@ impl Reader<'_> {
                 self.imported.set("the image", "image", name.into());
                 return Ok(());
             }
-            ("dockerFile", Json::String(path)) => return self.dockerfile(self.folder, path),
+            ("context", _) => return Ok(()),
+            ("dockerFile", Json::String(path)) => {
+                return self.dockerfile(self.folder, path, self.get("context").as_str());
+            }
             ("build", Json::Object(build)) => {
-                for key in build.keys().filter(|key| *key != "dockerfile") {
-                    self.leave_build_key(key);
-                }
-                let path = build.get("dockerfile").and_then(Json::as_str);
-                return path.map_or(Ok(()), |path| self.dockerfile(self.folder, path));
+                self.leave_build_keys(build.keys().map(String::as_str));
+                let Some(path) = setting["dockerfile"].as_str() else { return Ok(()) };
+                return self.dockerfile(self.folder, path, setting["context"].as_str());
             }
             ("forwardPorts" | "appPort", _) => {
                 one_or_many(setting).iter().for_each(|port| self.port(key, port));
@@ -143,26 +153,41 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn dockerfile(&mut self, folder: &Path, path: &str) -> Result<()> {
+    /// Both `path` and `context` start at `folder`.
+    fn dockerfile(&mut self, folder: &Path, path: &str, context: Option<&str>) -> Result<()> {
         let what = format!("the Dockerfile {path}");
-        let Some(path) = below_top(folder, path).map(|path| path.replace("/./", "/")) else {
+        let Some(path) = from_top(folder, path) else {
             self.imported.leave(what, "it is outside the project");
             return Ok(());
         };
-        match ProjectRecipe::read(self.files.root(), path.as_ref()) {
-            Err(error) => self.imported.leave(what, error.root_cause().to_string()),
-            Ok(_) if (self.may_build)(&path)? => self.imported.set(what, "dockerfile", path.into()),
-            Ok(_) => self.imported.leave(what, "it runs outside the sandbox, so read it, and name it as `dockerfile` under [sandbox]"),
-        }
+        let own_folder = folder_of(&path).trim_end_matches('/');
+        let has_its_files = from_top(folder, context.unwrap_or("."))
+            .is_some_and(|context| context == own_folder && !context.is_empty());
+        let copies = pattern(r"(?mi)^\s*(?:COPY|ADD)\s.*");
+        let text = self.files.text(&path);
+        let needs_files = copies
+            .find_iter(&text)
+            .any(|line| !["--from", "://", "<<"].iter().any(|sign| line.as_str().contains(sign)));
+        let why = match ProjectRecipe::read(self.files.root(), path.as_ref()) {
+            Err(error) => error.root_cause().to_string(),
+            Ok(_) if needs_files && !has_its_files => {
+                "it copies files that a build would lack, so put it in a folder of its own with them".into()
+            }
+            Ok(_) if (self.may_build)(&path)? => {
+                self.imported.set(what, "dockerfile", path.into());
+                return Ok(());
+            }
+            Ok(_) => "it runs outside the sandbox, so read it, and name it as `dockerfile` under [sandbox]".into(),
+        };
+        self.imported.leave(what, why);
         Ok(())
     }
 
-    fn leave_build_key(&mut self, key: &str) {
-        let why = match key {
-            "context" => "a build has only the files of the Dockerfile's folder",
-            _ => "a build has the Dockerfile's own defaults",
-        };
-        self.imported.leave(format!("the build's `{key}`"), why);
+    fn leave_build_keys<'k>(&mut self, keys: impl Iterator<Item = &'k str>) {
+        for key in keys.filter(|key| !["dockerfile", "context"].contains(key)) {
+            self.imported
+                .leave(format!("the build's `{key}`"), "a build has the Dockerfile's own defaults");
+        }
     }
 
     fn port(&mut self, key: &str, port: &Json) {
@@ -193,17 +218,19 @@ impl Reader<'_> {
     }
 
     fn variable(&mut self, name: &str, text: &str) {
+        let Some(text) = self.filled_in(text) else { return self.leave_variable(name) };
         let what = format!("the variable {name}");
-        let Some(text) = self.filled_in(text) else {
-            let why = "its value comes from another; put it in `env` under [sandbox], or make it a [secret.NAME]";
-            return self.imported.leave(what, why);
-        };
         if self
             .imported
             .accepts(what, &format!("sandbox.env.{} = {}", Key::new(name), Value::from(&text)))
         {
             self.imported.env.insert(name.to_owned(), text);
         }
+    }
+
+    fn leave_variable(&mut self, name: &str) {
+        let why = "its value comes from another; put it in `env` under [sandbox], or make it a [secret.NAME]";
+        self.imported.leave(format!("the variable {name}"), why);
     }
 
     /// A command is a line for the shell, a program with its arguments, or a table of either.
@@ -239,18 +266,27 @@ impl Reader<'_> {
 
     fn with_workspace(&self, text: &str) -> String {
         let text = text.replace("${containerWorkspaceFolder}", WORKSPACE);
-        let folder = self.get("workspaceFolder").as_str().filter(|folder| folder.len() > 1);
-        let Some(folder) = folder else { return text };
-        let folder = regex_lite::escape(folder.trim_end_matches('/'));
-        let whole = pattern(&format!(r#"(^|[\s"'=:]){folder}($|[\s"'/:;])"#));
-        whole.replace_all(&text, format!("${{1}}{WORKSPACE}$2")).into_owned()
+        self.workspace.replace_all(&text, format!("${{1}}{WORKSPACE}$2")).into_owned()
     }
-}
 
-impl<'a> Reader<'a> {
     fn get(&self, key: &str) -> &'a Json {
         self.settings.get(key).unwrap_or(&Json::Null)
     }
+}
+
+/// By default, the project is in `/workspaces`, under the name of its folder.
+fn workspace_pattern(named: Option<&str>) -> Regex {
+    let named = named.map(|folder| folder.trim_end_matches('/'));
+    let named =
+        named.filter(|folder| (2..MAX_PATH_BYTES).contains(&folder.len()) && !folder.contains('$'));
+    let folder = named.map_or(r#"/workspaces/[^\s"'/:;]+"#.into(), regex_lite::escape);
+    pattern(&format!(r#"(^|[\s"'=:]){folder}($|[\s"'/:;])"#))
+}
+
+/// Gives `path`, which starts at `folder`, in its plainest form from the project's top.
+fn from_top(folder: &Path, path: &str) -> Option<String> {
+    let whole = below_top(folder, path.trim_start_matches("./"))?;
+    Some(Vec::from_iter(whole.split('/').filter(|name| !["", "."].contains(name))).join("/"))
 }
 
 fn one_or_many(setting: &Json) -> &[Json] {

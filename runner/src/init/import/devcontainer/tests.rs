@@ -92,3 +92,29 @@ fn a_file_that_does_not_parse_is_named_with_its_line() {
     let error = format!("{:#}", import(&[(FILE, "{\n\"image\" 1")], false).unwrap_err());
     assert!(error.contains(FILE) && error.contains("line 2"), "{error}");
 }
+
+#[test]
+fn what_could_never_start_is_left_out_and_the_rest_is_imported() {
+    let files = [
+        (".devcontainer/Dockerfile", "FROM a\nCOPY list.txt /\n"),
+        (
+            "compose.yaml",
+            "services: { app: { environment: ['A=${A:?not-set}', B=a$$b] }, db: { image: postgres, env_file: .env } }",
+        ),
+    ];
+    for (settings, left) in [
+        (r#""build": {"dockerfile": "Dockerfile"}"#, &[][..]),
+        (r#""build": {"dockerfile": "Dockerfile", "context": ".."}"#, &["would lack"]),
+        (r#""image": "a", "dockerFile": "Dockerfile""#, &["both an image and a Dockerfile"]),
+        (r#""dockerComposeFile": "absent.yaml""#, &["absent.yaml is missing"]),
+        (
+            r#""dockerComposeFile": "../compose.yaml", "service": "app""#,
+            &["variable A", "env_file"],
+        ),
+    ] {
+        let text = format!(r#"{{{settings}, "onCreateCommand": ["ls", "/workspaces/shop/src"]}}"#);
+        let (_, imported) = import(&[&files[..], &[(FILE, &text)]].concat(), true).unwrap();
+        assert_left(&imported, left);
+        assert_eq!(imported.commands[0].1, "ls /workspace/src");
+    }
+}
