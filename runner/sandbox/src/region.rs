@@ -62,7 +62,9 @@ impl Launcher {
             return Ok(());
         }
         let wanted = Vec::from_iter(BTreeSet::from_iter(variables.values().map(String::as_str)));
-        let answer = self.ask_image(&plan.image, include_str!("locales.sh"), &wanted).await?;
+        // An image may have no shell to ask, and then gets none.
+        let answer = self.ask_image(&plan.image, include_str!("locales.sh"), &wanted).await;
+        let answer = answer.unwrap_or_default();
         let mut parts = answer.splitn(2, |&byte| byte == b'\n');
         let working = String::from_utf8_lossy(parts.next().unwrap_or_default());
         variables.retain(|_, value| working.split(' ').any(|name| name == value));

@@ -1,5 +1,7 @@
 //! These tests install tools in a sandbox. Those of cargo and Go are in `init`, which has their image.
 
+use ringwall_lab::{Project, docker, image};
+
 use super::project;
 use crate::egress::registries;
 
@@ -37,4 +39,20 @@ fn the_time_zone_and_the_locale_are_the_hosts() {
         date --date 2020-03-01 +%B; node -p 'new Date(0).getHours()'";
     let run = project.sandbox(script).env("TZ", "Asia/Kolkata").env("LANG", "de_DE.UTF-8");
     assert_eq!(run.ok(), "+0530\nM\u{e4}rz\n5\n");
+}
+
+#[test]
+fn an_image_with_no_shell_starts_without_the_locale_and_with_gits_settings_read_only() {
+    let project = Project::new();
+    let name = format!("{}-bare", project.name());
+    docker(["run", "--network=none", "--name", &name, image::base(), "rm", "/bin/sh", "/bin/cat"])
+        .ok();
+    docker(["commit", &name, &name]).ok();
+    docker(["rm", &name]).ok();
+    project.set_policy(&format!("sandbox.image = '{name}'"));
+    let run = |arguments: &[&str]| {
+        project.ringwall(["run", "--"]).args(arguments).env("LANG", "de_DE.UTF-8").run()
+    };
+    run(&["env"]).code(0).says("HOME=/home/agent").never_says("de_DE");
+    run(&["touch", ".git/config"]).code(1).says("Read-only");
 }

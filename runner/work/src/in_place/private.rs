@@ -34,7 +34,7 @@ const SHIM: &str = "/ringwall/git/settings.so";
 
 /// The image's own compiler builds the library, so that it fits the image's C library.
 const COMPILE: &str = r#"command -v git > /dev/null && cd "$(mktemp -d)" &&
-    printf %s "$1" | cc -shared -fPIC -O -x c -o shim - && cat shim"#;
+    printf %s "$1" | cc -shared -fPIC -O -x c -o shim - && cat shim || true"#;
 
 pub(super) struct PrivateCopies<'a> {
     pub(super) launcher: &'a Launcher,
@@ -52,7 +52,9 @@ impl PrivateCopies<'_> {
             return Ok(());
         }
         let source = include_str!("settings_shim.c");
-        let shim = self.launcher.ask_image(&plan.image, COMPILE, &[source]).await?;
+        // An image may have no shell to ask. Without the library, the settings stay read-only.
+        let shim =
+            self.launcher.ask_image(&plan.image, COMPILE, &[source]).await.unwrap_or_default();
         let _alone = self.launcher.project().state().lock(FOLDER)?;
         let mut settings = String::new();
         for repository in repositories {
