@@ -94,7 +94,12 @@ impl Selector<'_> {
         let refusal = |why: &str| Ok(Some(why.to_owned()));
         let whole = self.home.join(path).canonicalize();
         let kind = self.classifier.kind(path, whole.as_deref().unwrap_or(path));
-        if kind == Kind::Private {
+        // What a harness keeps beside its known parts, and a repository, need no warning.
+        let is_expected = |folder: &&Path| {
+            path.ends_with(".git")
+                || self.classifier.kind(folder, &self.home.join(folder)) == Kind::Part
+        };
+        if kind == Kind::Private && above.last().is_none_or(is_expected) {
             return Ok(above
                 .is_empty()
                 .then(|| "it is no part that Ringwall knows to be free of credentials".into()));
