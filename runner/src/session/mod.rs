@@ -2,6 +2,7 @@
 //! for whoever attaches.
 
 mod background;
+mod drawing;
 mod folder;
 mod screen;
 mod server;

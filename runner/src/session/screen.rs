@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use avt::{Row, ScreenKind, Terminal};
 
+use super::drawing;
 use crate::terminal::Modes;
 
 /// This many lines that have scrolled off the screen are kept.
@@ -42,7 +43,11 @@ impl Screen {
     }
 
     pub(super) fn resize(&mut self, (columns, rows): (u16, u16)) {
-        self.terminal.resize(columns.min(MAX_SIDE).into(), rows.min(MAX_SIDE).into());
+        let size = (columns.min(MAX_SIDE).into(), rows.min(MAX_SIDE).into());
+        if size != self.terminal.size() {
+            self.terminal.resize(size.0, size.1);
+            self.modes.forget_margins();
+        }
     }
 
     /// Draws `output`, and gives a terminal's answers to the questions in it. Some programs will not
@@ -80,13 +85,24 @@ impl Screen {
     /// Gives the output that makes a terminal of this size show the screen, with its history above it.
     pub(super) fn redraw(&self) -> Vec<u8> {
         let (_, rows) = self.terminal.size();
-        let all: Vec<_> = self.terminal.primary_screen().all_rows().collect();
-        let history = all[..all.len().saturating_sub(rows)].iter();
-        let mut output = format!("\x18\x1b[m\x1b[r\x1b[{rows}H\r\n");
-        output.extend(history.map(|row| format!("{}\r\n", row.text().trim_end())));
-        output += &"\n".repeat(rows - 1);
-        output += &format!("\x1b[H{}", self.modes.around(&self.terminal.dump()));
-        [output.as_bytes(), &self.unfinished].concat()
+        let first = self.terminal.primary_screen();
+        let history = first.all_rows().take(first.all_rows().count() - rows);
+        // What the terminal shows now scrolls into its own history, and the command's follows.
+        let mut shown = format!("\x18\x1b[m\x1b[r\x1b[{rows}H\r\n");
+        shown += &(drawing::in_sequence(history) + &"\n".repeat(rows - 1));
+        shown += &drawing::in_place(first.visible_rows());
+        let mut second = String::new();
+        if self.terminal.active_screen_kind() == ScreenKind::Alternate {
+            // The terminal comes back to this place when the command leaves its second screen.
+            let filled =
+                first.visible_rows().enumerate().filter(|(_, row)| !drawing::used(row).is_empty());
+            shown += &drawing::move_to(filled.last().map_or(0, |(row, _)| row + 1), 0);
+            second =
+                "\x1b[2J".to_owned() + &drawing::in_place(self.terminal.screen().visible_rows());
+        }
+        let cursor = self.terminal.cursor();
+        let output = self.modes.around(&shown, &second) + &drawing::move_to(cursor.row, cursor.col);
+        [output.as_bytes(), self.modes.unfinished()].concat()
     }
 
     /// Gives the history and the screen as plain text.
@@ -120,8 +136,22 @@ mod tests {
         let mut shown = Screen::new((40, 10));
         shown.draw(&screen.redraw());
         assert_eq!(shown.text().trim_start(), format!("{}>", lines.replace('\r', "")));
-        assert_eq!(shown.modes.around(""), "\x1b[?1004h\x1b[>1u");
+        assert_eq!(shown.modes.around("", ""), "\x1b[>1u\x1b[?1004h");
         assert_eq!(shown.draw(b"\x1b[6n"), "\x1b[10;3R");
+    }
+
+    #[test]
+    fn a_redraw_after_any_byte_lets_the_rest_of_the_output_follow() {
+        let output =
+            "a\x1b[31m\u{754c}\x1b[m\x1b]0;title\x1b\\b\x1b[?1049h\x1b[2;3r\x1b[3Hc\r\nd\r\ne";
+        for cut in 0..output.len() {
+            let (before, after) = output.as_bytes().split_at(cut);
+            let (mut screen, mut shown) = (Screen::new((8, 4)), Screen::new((8, 4)));
+            screen.draw(before);
+            shown.draw(&screen.redraw());
+            shown.draw(after);
+            assert_eq!(shown.text().trim_start(), "a\u{754c}b\n\n\n\n\nd\ne", "after byte {cut}");
+        }
     }
 
     #[test]

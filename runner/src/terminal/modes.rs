@@ -17,6 +17,9 @@ const REPORTS: [u16; 8] = [1000, 1002, 1003, 1004, 1005, 1006, 1015, 2031];
 /// Terminals keep about this many levels of keyboard flags.
 const MAX_KEYBOARD_LEVELS: usize = 16;
 
+/// Only a string, such as a title or a picture, is longer than this, and its start is enough to open it.
+const MAX_UNFINISHED: usize = 256;
+
 #[derive(Default)]
 pub struct Modes {
     parser: Parser,
@@ -39,25 +42,37 @@ struct State {
     /// The first screen and the second each have their own levels.
     keyboard_flags: [Vec<u16>; 2],
     other_keys: u16,
+    /// Only the rows from the first of these to the second scroll.
+    margins: Option<(u16, u16)>,
     is_mid_line: bool,
-    is_mid_sequence: bool,
+    /// These bytes are the start of a character or a sequence.
+    unfinished: Vec<u8>,
     requests: Requests,
 }
 
 impl Modes {
     pub fn follow(&mut self, output: &[u8]) -> Requests {
-        if let Some((last, most)) = output.split_last() {
-            self.parser.advance(&mut self.state, most);
-            // The parser says when a byte completes something, and not when one does not.
-            self.state.is_mid_sequence = true;
-            self.parser.advance(&mut self.state, &[*last]);
+        // The parser says when a byte completes something, and not when one does not.
+        for byte in output {
+            self.state.unfinished.truncate(MAX_UNFINISHED);
+            self.state.unfinished.push(*byte);
+            self.parser.advance(&mut self.state, &[*byte]);
         }
         std::mem::take(&mut self.state.requests)
     }
 
     /// Says whether the output stops inside a character or a sequence, which nothing may interrupt.
     pub fn is_mid_sequence(&self) -> bool {
-        self.state.is_mid_sequence
+        !self.unfinished().is_empty()
+    }
+
+    pub fn unfinished(&self) -> &[u8] {
+        &self.state.unfinished
+    }
+
+    /// A terminal drops its margins when its size changes.
+    pub fn forget_margins(&mut self) {
+        self.state.margins = None;
     }
 
     /// Says whether a further line would disturb nothing. A program that redraws has changed a mode.
@@ -72,28 +87,32 @@ impl Modes {
         self.state.on.contains(&BRACKETED_PASTE) || self.state.is_mid_line
     }
 
-    /// Adds to `drawing` what makes another terminal send input as this one does. The drawing starts on
-    /// the first screen, and ends on the present one.
-    pub fn around(&self, drawing: &str) -> String {
-        let State { on, keyboard_flags, other_keys, .. } = &self.state;
-        let [first, second] = keyboard_flags
-            .each_ref()
-            .map(|levels| String::from_iter(levels.iter().map(|flags| format!("\x1b[>{flags}u"))));
-        let reports = on.iter().filter(|mode| REPORTS.contains(mode));
-        let mut modes: String = reports.map(|mode| format!("\x1b[?{mode}h")).collect();
-        modes.extend((*other_keys > 0).then(|| format!("\x1b[>4;{other_keys}m")));
-        format!("{modes}{first}{drawing}{second}")
+    /// Adds to the drawings of the first and the second screen what puts another terminal in these modes.
+    /// That may move the cursor.
+    pub fn around(&self, first: &str, second: &str) -> String {
+        let State { on, hides_cursor, keyboard_flags, other_keys, margins, .. } = &self.state;
+        let flags =
+            |screen: usize| keyboard_flags[screen].iter().map(|flags| format!("\x1b[>{flags}u"));
+        let mut output = first.to_owned();
+        output.extend(flags(0));
+        output.extend(on.iter().map(|mode| format!("\x1b[?{mode}h")));
+        output += second;
+        output.extend(flags(1));
+        output.extend((*other_keys > 0).then(|| format!("\x1b[>4;{other_keys}m")));
+        output.extend(margins.map(|(top, bottom)| format!("\x1b[{top};{bottom}r")));
+        output.extend(hides_cursor.then_some("\x1b[?25l"));
+        output
     }
 
     /// Gives the sequences that make the terminal fit for a shell again.
     pub fn undo(&self) -> String {
-        let State { on, hides_cursor, keyboard_flags, other_keys, is_mid_sequence, .. } =
-            &self.state;
-        let mut undo = String::from(if *is_mid_sequence { "\x18" } else { "" });
+        let State { on, hides_cursor, keyboard_flags, other_keys, margins, .. } = &self.state;
+        let mut undo = String::from(if self.is_mid_sequence() { "\x18" } else { "" });
         undo.extend(keyboard_flags[1].iter().map(|_| "\x1b[<u"));
         undo.extend((*other_keys > 0).then_some("\x1b[>4m"));
         undo.extend(on.iter().map(|mode| format!("\x1b[?{mode}l")));
         undo.extend(keyboard_flags[0].iter().map(|_| "\x1b[<u"));
+        undo.extend(margins.map(|_| "\x1b7\x1b[r\x1b8"));
         undo.extend(hides_cursor.then_some("\x1b[?25h"));
         undo
     }
@@ -101,30 +120,30 @@ impl Modes {
 
 impl Perform for State {
     fn print(&mut self, _: char) {
-        self.is_mid_sequence = false;
+        self.unfinished.clear();
         self.is_mid_line = true;
     }
 
     fn execute(&mut self, byte: u8) {
-        self.is_mid_sequence = false;
+        self.unfinished.clear();
         self.is_mid_line &= byte != b'\n';
         self.requests.bell |= byte == b'\x07';
     }
 
     fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, byte: u8) {
-        self.is_mid_sequence = false;
+        self.unfinished.clear();
         if intermediates.is_empty() && byte == b'c' {
             *self = State::default();
         }
     }
 
     fn osc_dispatch(&mut self, parameters: &[&[u8]], ends_with_bell: bool) {
-        self.is_mid_sequence = !ends_with_bell;
+        self.unfinished = if ends_with_bell { Vec::new() } else { b"\x1b".into() };
         self.requests.title |= matches!(parameters.first().copied(), Some(b"0" | b"2"));
     }
 
     fn csi_dispatch(&mut self, parameters: &Params, intermediates: &[u8], _: bool, action: char) {
-        self.is_mid_sequence = false;
+        self.unfinished.clear();
         let mut numbers = parameters.iter().flat_map(|parts| parts.first().copied());
         match (intermediates, action) {
             (b"?", 'h' | 'l') => numbers.for_each(|mode| self.set(mode, action == 'h')),
@@ -139,6 +158,7 @@ impl Perform for State {
             (b">", 'm') if numbers.next() == Some(4) => {
                 self.other_keys = numbers.next().unwrap_or(0)
             }
+            (b"", 'r') => self.margins = numbers.next().zip(numbers.next()),
             (b"", 'n') => self.requests.cursor_position |= numbers.next() == Some(6),
             (b"", 'c') => self.requests.attributes = true,
             _ => {}
@@ -175,7 +195,7 @@ mod tests {
     fn each_screen_gets_its_own_keyboard_flags_and_loses_them_again() {
         let mut modes = Modes::default();
         modes.follow(b"\x1b[>1u\x1b[?1049h\x1b[>7u");
-        assert_eq!(modes.around("-"), "\x1b[>1u-\x1b[>7u");
+        assert_eq!(modes.around("1", "2"), "1\x1b[>1u\x1b[?1049h2\x1b[>7u");
         assert_eq!(modes.undo(), "\x1b[<u\x1b[?1049l\x1b[<u");
     }
 }
