@@ -75,7 +75,7 @@ fn the_readmes_commands_lead_to_a_commit_by_claude_code() {
     person.waits().code(0).says("CLAUDE_CODE_OAUTH_TOKEN");
 
     let person = Person::runs(&project, 100, &format!("ringwall run -- {CLAUDE}"));
-    has_commit_made(person, CLAUDE_IS_READY, "first").waits().code(0);
+    has_commit_made(person, CLAUDE_IS_READY, "first").waits().code(0).never_says("REFUSED");
     assert_eq!(last_commit(&project, "main"), "first");
 }
 
