@@ -208,3 +208,15 @@ fn a_dev_container_passes_its_gate_with_its_image_commands_variables_and_databas
     );
     project.sandbox("echo >> .devcontainer/compose.yaml").run().fails().says("Read-only");
 }
+
+#[test]
+fn a_damaged_manifest_is_named_with_the_place_of_its_fault() {
+    let project = Project::new();
+    project.write("package.json", "{\n\"name\": \"shop\",}");
+    project.write("api/pyproject.toml", "[project]\nname = shop");
+    project.write("jobs/pyproject.toml", "[project]\nname = 'jobs'");
+    let ran = project.ringwall(["init", "--yes", "--no-compose"]).run().code(0);
+    ran.says("cannot read package.json, so the proposal ignores it: trailing comma at line 2")
+        .says("cannot read api/pyproject.toml, so the proposal ignores it: TOML parse error at line 2")
+        .never_says("cannot read jobs");
+}

@@ -7,8 +7,12 @@ mod python;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use ringwall_base::git::shell_word;
+use ringwall_base::text::escape;
+use ringwall_base::ui;
+use serde_json::Value;
 
 pub(super) use self::managers::RUST_PACKAGE;
 use self::managers::{MANAGERS, Manager};
@@ -171,6 +175,21 @@ impl Place<'_, '_> {
 
     fn text(&self, name: &str) -> String {
         self.files.text(&format!("{}{name}", self.folder))
+    }
+
+    /// Gives what a manifest holds. One that is damaged counts as empty, with a warning.
+    fn manifest<E: Display>(&self, name: &str, parse: fn(&str) -> Result<Value, E>) -> Value {
+        let parsed = if self.has(name) { parse(&self.text(name)) } else { Ok(Value::Null) };
+        parsed.unwrap_or_else(|error| {
+            let cause = error.to_string();
+            let cause = escape(cause.lines().next().unwrap_or_default());
+            let path = format!("{}{name}", self.folder);
+            ui::warn(format_args!(
+                "cannot read {}, so the proposal ignores it: {cause}",
+                escape(&path)
+            ));
+            Value::Null
+        })
     }
 
     /// Lists the files in and below the folder whose names match `name`, as paths from the folder.

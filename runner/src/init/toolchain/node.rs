@@ -39,7 +39,7 @@ const PNPM_STORE: &str = "pnpm config set store-dir ~/.local/share/pnpm/store";
 
 pub(super) fn recipe(place: &mut Place) -> Recipe {
     let read = |path: &str| {
-        (folder_of(path).to_owned(), serde_json::from_str(&place.text(path)).unwrap_or_default())
+        (folder_of(path).to_owned(), place.manifest(path, |text| serde_json::from_str(text)))
     };
     let mut members: BTreeMap<String, Value> =
         place.below(r"package\.json").filter(|path| !is_aside(path)).map(read).collect();
