@@ -34,7 +34,7 @@ const TEST_REQUIREMENTS: [&str; 2] = [
 ];
 
 pub(super) fn recipe(place: &mut Place) -> Recipe {
-    let project = place.manifest("pyproject.toml", |text| toml_edit::de::from_str(text));
+    let project = place.manifest("pyproject.toml", toml_edit::de::from_str);
     let mut recipe = Recipe { inputs: place.inputs(&INPUTS), ..Recipe::default() };
     let prefix = if place.has("uv.lock") {
         with_uv(place, &project, &mut recipe)
