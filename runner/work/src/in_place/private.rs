@@ -34,7 +34,7 @@ const SHIM: &str = "/ringwall/git/settings.so";
 
 /// The image's own compiler builds the library, so that it fits the image's C library.
 const COMPILE: &str = r#"command -v git > /dev/null && cd "$(mktemp -d)" &&
-    printf %s "$1" | cc -shared -fPIC -O -x c -o shim - && cat shim || true"#;
+    printf %s "$1" | cc -shared -fPIC -O -x c -o shim - && cat shim"#;
 
 pub(super) struct PrivateCopies<'a> {
     pub(super) launcher: &'a Launcher,
