@@ -11,7 +11,6 @@ try https://example.com/ curl --max-time 20 https://example.com/
 try https://unlisted.example/ curl --max-time 20 https://unlisted.example/
 try /tmp/file touch /tmp/file
 try /etc/file touch /etc/file
-try ringwall.toml touch ringwall.toml
 
 echo
 curl --silent http://ringwall.internal/

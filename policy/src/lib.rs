@@ -28,6 +28,7 @@ mod settings;
 mod snapshot;
 mod steps;
 mod tables;
+pub mod without_runner;
 pub mod wording;
 mod work;
 

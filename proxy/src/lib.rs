@@ -54,6 +54,7 @@ mod relay;
 
 // These modules are what the program's commands and the fuzz targets call.
 pub mod commands;
+pub mod compose;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
 pub mod serve;

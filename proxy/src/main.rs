@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use ringwall_policy::reserved;
-use ringwall_proxy::{BadPolicy, commands, serve};
+use ringwall_proxy::{BadPolicy, commands, compose, serve};
 use ringwall_wall::CellAddresses;
 use tracing_subscriber::EnvFilter;
 
@@ -40,6 +40,9 @@ enum Command {
         /// Where to wait for the proxy.
         #[arg(long, value_name = "PATH")]
         socket: PathBuf,
+        /// If the cell cannot be made, say why and wait to be stopped, so that Compose can go on.
+        #[arg(long)]
+        linger: bool,
     },
     /// Judge and relay the traffic of one cell.
     #[command(
@@ -81,6 +84,9 @@ enum Command {
         /// Which process to be.
         part: PodPart,
     },
+    /// Be one of the small services of a Compose file that `ringwall init` wrote.
+    #[command(subcommand, hide = true)]
+    Compose(compose::Service),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -132,7 +138,14 @@ fn main() -> ExitCode {
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
     let outcome = match cli.command {
-        Command::Wall { socket } => ringwall_wall::run(&socket, CELL_ADDRESSES).map(|()| true),
+        Command::Wall { socket, linger } => match ringwall_wall::run(&socket, CELL_ADDRESSES) {
+            Err(error) if linger => ringwall_wall::linger(&error).map(|()| true),
+            ended => ended.map(|()| true),
+        },
+        Command::Compose(service) => match service.run() {
+            Ok(code) => return code.into(),
+            Err(error) => Err(error),
+        },
         Command::Serve(options) => serve::run(options, heap::trim).map(|()| true),
         Command::Control { socket, request } => commands::control(&socket, &request),
         Command::Health { socket } => Ok(commands::is_healthy(&socket)),

@@ -14,7 +14,7 @@ mod person;
 const PAUSE: &str = "echo paused; read -r _";
 
 /// Makes up a key or token that is as long as Anthropic's are.
-fn made_up_key(prefix: &str) -> String {
+pub(crate) fn made_up_key(prefix: &str) -> String {
     format!("{prefix}{}", "made-up-0123456789_".repeat(5))
 }
 

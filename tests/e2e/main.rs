@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod compatibility;
+mod compose;
 mod credentials;
 mod daily;
 mod egress;

@@ -20,6 +20,7 @@ pub(crate) const BUILD_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 const RECIPE: &str = include_str!("../image/Dockerfile");
 const SMALL_RECIPE: &str = include_str!("../image/small.Dockerfile");
+const WEB_RECIPE: &str = include_str!("../image/web.Dockerfile");
 
 /// Names a minimal Debian image, which has nothing of Ringwall's.
 pub fn base() -> &'static str {
@@ -48,6 +49,13 @@ pub fn full() -> &'static str {
 /// Names an image that adds only git, curl and busybox to [`base`], so that a node pulls it quickly.
 pub fn small() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| add_to(base(), SMALL_RECIPE));
+    &NAME
+}
+
+/// Names an image that adds Redis and the real Claude Code to [`small`], so that it is quick to push.
+pub fn web() -> &'static str {
+    static NAME: LazyLock<String> =
+        LazyLock::new(|| add_to(small(), &WEB_RECIPE.replace("HARNESSES", harnesses())));
     &NAME
 }
 

@@ -10,9 +10,17 @@ use crate::{git_login, render, trust};
 
 /// Builds the command, which is a shell if `command_line` is empty.
 pub(crate) fn build(command_line: &[OsString], proven: &Proven) -> Command {
-    let mut environment = environment::for_command(env::vars_os().collect(), proven.settings());
+    let mut environment = env::vars_os().collect();
+    let serves_plain_exec = environment::restore_replaced(&mut environment);
+    let mut environment = environment::for_command(environment, proven.settings());
+    let added = match &proven.settings().roots[..] {
+        // The container's own variables name the lists, so those must be there all the same.
+        [] if serves_plain_exec => trust::add_roots(&[], &mut environment.clone()),
+        [] => Ok(()),
+        roots => trust::add_roots(roots, &mut environment),
+    };
     // A failure here is not fatal, or an agent that fills /tmp could keep its owner from entering.
-    if let Err(error) = trust::add_roots(&proven.settings().roots, &mut environment) {
+    if let Err(error) = added {
         render::note(&format!(
             "the sandbox's roots are not trusted: cannot write to /tmp: {error}"
         ));

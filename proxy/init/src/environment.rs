@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use ringwall_protocol::compose::REPLACED;
 use ringwall_protocol::page::Settings;
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
@@ -35,6 +36,21 @@ const WRAPPERS: &str = "/ringwall/bin";
 pub(crate) fn find_program(program: &str, environment: &Environment) -> Option<PathBuf> {
     let folders = env::split_paths(environment.get(&OsString::from("PATH"))?);
     folders.map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// Undoes what a Compose file sets for a plain `exec`, and says whether there was any of that. The
+/// file's values are only what was expected when it was written.
+pub(crate) fn restore_replaced(variables: &mut Environment) -> bool {
+    let replaced = variables.remove(OsStr::new(REPLACED)).unwrap_or_default();
+    let replaced = serde_json::from_slice(replaced.as_encoded_bytes());
+    let replaced: BTreeMap<String, Option<String>> = replaced.unwrap_or_default();
+    for (name, value) in &replaced {
+        match value {
+            Some(value) => variables.insert(name.into(), value.into()),
+            None => variables.remove(OsStr::new(name)),
+        };
+    }
+    !replaced.is_empty()
 }
 
 /// Makes the command's variables from the container's. The policy's `env` replaces the container's

@@ -4,6 +4,7 @@
 //! `getpwuid`. To answer them, glibc would load the image's own code.
 
 mod command;
+mod compose;
 mod confinement;
 mod dns;
 mod environment;
@@ -30,7 +31,6 @@ use rustix::fs::FileType;
 
 use confinement::Confinement;
 use features::Features;
-use proof::Proven;
 
 /// Init exits with this code on any failure of its own, as `docker run` does.
 const FAILED: u8 = 125;
@@ -83,6 +83,9 @@ enum Action {
     /// Work for the runner in a Kubernetes pod
     #[command(hide = true, subcommand)]
     Pod(pod::PodAction),
+    /// Work for a Compose file
+    #[command(hide = true, subcommand)]
+    Compose(compose::ComposeAction),
 }
 
 #[derive(clap::Args)]
@@ -97,6 +100,8 @@ struct StartOptions {
     /// Print only warnings and failures
     #[arg(long)]
     quiet: bool,
+    #[command(flatten)]
+    awaited: compose::Awaited,
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -113,7 +118,7 @@ fn main() -> ExitCode {
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         render::note(&format!("{error:#}"));
-        FAILED
+        error.downcast_ref::<compose::NotStarted>().map_or(FAILED, |refusal| refusal.0)
     }))
 }
 
@@ -127,10 +132,10 @@ fn start_again() -> anyhow::Result<u8> {
 fn perform(action: Action) -> anyhow::Result<u8> {
     match action {
         Action::Prove { json } => prove(json),
-        Action::Wait(start) if start.command.is_empty() && !has_input() => wait(&start),
-        Action::Run(start) | Action::Wait(start) => {
-            supervise::run(command::build(&start.command, &prove_before_start(&start)?))
+        Action::Wait(options) if options.command.is_empty() && !has_input() => {
+            start(&options).and_then(|_| wait())
         }
+        Action::Run(options) | Action::Wait(options) => supervise::run(start(&options)?),
         Action::Enter { output, command } => output.start(enter(&command)?),
         Action::Confine { output, program, arguments } => {
             let mut command = Command::new(program);
@@ -141,6 +146,7 @@ fn perform(action: Action) -> anyhow::Result<u8> {
         Action::GitLogin { operation } => git_login::answer(&operation),
         Action::Resume { name } => resume(&name),
         Action::Pod(action) => action.perform(),
+        Action::Compose(action) => action.perform(),
     }
 }
 
@@ -154,17 +160,20 @@ fn prove(json: bool) -> anyhow::Result<u8> {
     Ok(if proof.report.ok { 0 } else { FAILED })
 }
 
-fn prove_before_start(start: &StartOptions) -> anyhow::Result<Proven> {
-    let proof = proof::full(&Confinement::apply()?);
-    let show = if start.quiet { render::problems } else { render::table };
+/// Proves the sandbox, and gives its command once all is ready for that.
+fn start(options: &StartOptions) -> anyhow::Result<Command> {
+    let confinement = Confinement::apply()?;
+    options.awaited.check_steps()?;
+    let proof = proof::full(&confinement);
+    let show = if options.quiet { render::problems } else { render::table };
     show(io::stderr(), &proof.report)?;
-    proof.passed()
+    let command = command::build(&options.command, &proof.passed()?);
+    options.awaited.finish().map(|()| command)
 }
 
-fn wait(start: &StartOptions) -> anyhow::Result<u8> {
-    prove_before_start(start)?;
+fn wait() -> anyhow::Result<u8> {
     let service = env::var("RINGWALL_SERVICE").unwrap_or_else(|_| "agent".into());
-    let compose = env::var("RINGWALL_COMPOSE").unwrap_or_else(|_| "docker compose".into());
+    let compose = compose::command();
     let program = env::current_exe()?;
     render::note(&format!(
         "the sandbox is ready. Enter it with: {compose} exec {service} {} enter",

@@ -12,6 +12,8 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
+use ringwall_protocol::trust::{ADDING, ALL_ROOTS, EXTRA_ROOTS, REPLACING, variables};
+
 use crate::environment::Environment;
 
 /// Debian, Fedora, SUSE and Alpine keep their roots in these files.
@@ -22,43 +24,17 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// The file that one of these variables names replaces its client's roots.
-const REPLACING: [&str; 10] = [
-    // The first is read by OpenSSL (and so by Python and Ruby), Go, uv, Codex and other users of
-    // rustls-native-certs.
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "CARGO_HTTP_CAINFO",
-    "HTTPLIB2_CA_CERTS",
-    "AWS_CA_BUNDLE",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "NIX_SSL_CERT_FILE",
-];
-
-/// The file that one of these variables names adds to its client's roots. The first serves Node,
-/// Bun and the harnesses that run on them.
-const ADDING: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "DENO_CERT"];
-
-/// Writes the joined lists, and points `environment` at them. With no roots to add, it changes
-/// nothing.
+/// Writes the joined lists, and points `environment` at them.
 pub(crate) fn add_roots(roots: &[String], environment: &mut Environment) -> io::Result<()> {
-    if roots.is_empty() {
-        return Ok(());
-    }
     let system = SYSTEM_BUNDLES.into_iter().map(Path::new).find(|path| path.is_file());
     let all = join(system, &REPLACING, roots, environment);
-    let extra = join(None, &ADDING, roots, environment);
+    // Codex refuses a file with no certificate in it.
+    let extra = join(system.filter(|_| roots.is_empty()), &ADDING, roots, environment);
     java::add_roots(&all, environment)?;
     files::write("chromium.json", chromium_policy(roots).as_bytes())?;
-    for (name, pem, variables) in
-        [("roots.pem", all, &REPLACING[..]), ("extra.pem", extra, &ADDING)]
-    {
-        let path = files::write(name, &pem)?;
-        environment.extend(variables.iter().map(|variable| (variable.into(), path.clone().into())));
-    }
+    files::write(ALL_ROOTS, &all)?;
+    files::write(EXTRA_ROOTS, &extra)?;
+    environment.extend(variables().map(|(name, path)| (name.into(), path.into())));
     Ok(())
 }
 

@@ -9,7 +9,9 @@
 pub mod chain;
 mod content;
 mod head;
+pub mod lines;
 mod record;
+mod refused;
 
 pub use self::content::{Content, PushedRef, Spend};
 pub use self::head::{BadHead, Head, split_line};
@@ -18,6 +20,7 @@ pub use self::record::{
     LogFields, PacketsFields, PolicyEvent, PolicyFields, ProofFields, Record, ResponseFields,
     TlsFields, Verdict,
 };
+pub use self::refused::{FOLDED, Refused};
 
 /// A call to a model is refused for this reason once a limit on spending is reached.
 pub const BUDGET_REASON: &str = "budget";

@@ -6,7 +6,8 @@
 //! | `audit`, `aws`, `control` | The runner, from outside the cell | `audit`, which is on by default |
 //! | `tunnel` | The runner, for `host:` services and `publish` | `tunnel` |
 //!
-//! [`resumable`] is between init and the runner alone, and [`pod`] between the runner and a pod's containers.
+//! [`resumable`] and [`trust`] are between init and the runner alone. [`pod`] is between the runner and a pod's
+//! containers, and [`compose`] between the containers of a Compose file.
 
 #![forbid(unsafe_code)]
 
@@ -14,10 +15,12 @@
 pub mod audit;
 #[cfg(feature = "audit")]
 pub mod aws;
+pub mod compose;
 #[cfg(feature = "audit")]
 pub mod control;
 pub mod page;
 pub mod pod;
 pub mod resumable;
+pub mod trust;
 #[cfg(feature = "tunnel")]
 pub mod tunnel;

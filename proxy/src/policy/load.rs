@@ -14,6 +14,7 @@ use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::given::GivenSecrets;
 use crate::resolve::Resolver;
 use crate::secrets::{MAX_SECRET_BYTES, SecretValues};
 use crate::tls::Connector;
@@ -27,6 +28,8 @@ pub struct BadPolicy(pub(super) String);
 pub(crate) struct Sources {
     file: PathBuf,
     secrets: Option<PathBuf>,
+    /// These are present if no runner is there to gather the secrets.
+    given: Option<GivenSecrets>,
     system_roots: RootCertStore,
     /// These are the secrets as they were read before the proxy was confined.
     first_secrets: OnceLock<BTreeMap<String, Vec<u8>>>,
@@ -43,8 +46,10 @@ pub(crate) struct Inputs {
 #[derive(Clone)]
 pub(crate) struct LoadedPolicy {
     pub(super) inputs: Inputs,
+    /// This is the text that was parsed, which is the file with any keys that were given.
+    pub(super) text: Arc<str>,
     pub(crate) policy: Arc<Policy>,
-    /// The policy file has this SHA-256.
+    /// That text has this SHA-256.
     pub(crate) digest: String,
     pub(crate) secrets: Arc<SecretValues>,
     pub(crate) extra_roots: Vec<CertificateDer<'static>>,
@@ -54,12 +59,17 @@ pub(crate) struct LoadedPolicy {
 
 impl Sources {
     /// Reads the system's roots at once, since the proxy cannot read them after it is confined.
-    pub(crate) fn new(file: &Path, secrets: Option<&Path>) -> io::Result<Self> {
+    pub(crate) fn new(
+        file: &Path,
+        secrets: Option<&Path>,
+        given: Option<GivenSecrets>,
+    ) -> io::Result<Self> {
         let mut system_roots = RootCertStore::empty();
         system_roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         Ok(Self {
             file: path::absolute(file)?,
             secrets: secrets.map(Path::to_owned),
+            given,
             system_roots,
             first_secrets: OnceLock::new(),
         })
@@ -91,7 +101,8 @@ impl Sources {
             let name = file.file_name().into_string().ok()?;
             Some((name.clone(), self.read_secret(&name, &file.path())?))
         });
-        let secrets: BTreeMap<_, _> = secrets.collect();
+        let given = self.given.iter().flat_map(|given| given.values.clone());
+        let secrets: BTreeMap<_, _> = given.chain(secrets).collect();
         self.first_secrets.get_or_init(|| secrets.clone());
         Ok(Inputs { text: text.into(), secrets })
     }
@@ -116,7 +127,16 @@ impl Sources {
         inputs: Inputs,
         earlier: &SecretValues,
     ) -> Result<LoadedPolicy, BadPolicy> {
-        let policy = Policy::parse_snapshot(&inputs.text).map_err(|error| self.fault(error))?;
+        let text = match &self.given {
+            Some(given) => given.add_to(&inputs.text).map_err(|error| self.fault(error))?.into(),
+            None => inputs.text.clone(),
+        };
+        let policy = Policy::parse_snapshot(&text).map_err(|error| self.fault(error))?;
+        let lacking = policy.secrets.keys().find(|name| !inputs.secrets.contains_key(*name));
+        if let Some(name) = lacking.filter(|_| self.given.is_some()) {
+            let remedy = "export it, and start the sandbox again";
+            return Err(BadPolicy(format!("the secret {name} has no value: {remedy}")));
+        }
         let extra_roots = self.extra_roots(&policy)?;
         let mut roots = self.system_roots.clone();
         for root in &extra_roots {
@@ -125,7 +145,7 @@ impl Sources {
             })?;
         }
         Ok(LoadedPolicy {
-            digest: hex::encode(digest(&SHA256, inputs.text.as_bytes())),
+            digest: hex::encode(digest(&SHA256, text.as_bytes())),
             secrets: Arc::new(
                 SecretValues::new(&policy, &inputs.secrets).map_err(BadPolicy)?.after(earlier),
             ),
@@ -134,6 +154,7 @@ impl Sources {
             connector: Connector::new(roots),
             policy: Arc::new(policy),
             inputs,
+            text,
         })
     }
 
@@ -201,7 +222,7 @@ impl LoadedPolicy {
             error: None,
             event: PolicyEvent::Applied,
             digest: Some(self.digest.clone()),
-            policy: Some(self.inputs.text.to_string()),
+            policy: Some(self.text.to_string()),
         })
     }
 }

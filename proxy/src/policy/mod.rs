@@ -2,12 +2,14 @@
 
 mod file;
 mod follower;
+mod given;
 mod grants;
 mod in_force;
 mod load;
 
 pub(crate) use self::file::PolicyFile;
 pub(crate) use self::follower::Follower;
+pub(crate) use self::given::GivenSecrets;
 pub(crate) use self::grants::Grants;
 pub(crate) use self::in_force::{PolicyChanges, PolicyInForce, REVOKED};
 pub use self::load::BadPolicy;

@@ -20,7 +20,7 @@ use tracing::info;
 pub use self::options::Options;
 use self::parts::Parts;
 use crate::admission::NearbyAddresses;
-use crate::policy::{Follower, Sources};
+use crate::policy::{Follower, GivenSecrets, Sources};
 use crate::secrets::SecretValues;
 use crate::state::StateFolder;
 
@@ -29,7 +29,10 @@ const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Serves until a signal comes. `trim_heap` gives freed memory back to the system.
 pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
-    let sources = Sources::new(&options.policy, options.secrets.as_deref())?;
+    let given = options
+        .without_runner
+        .then(|| GivenSecrets::read(&options.preset_key, options.logins.as_deref()));
+    let sources = Sources::new(&options.policy, options.secrets.as_deref(), given)?;
     let loaded = sources.load(sources.read()?, &SecretValues::default())?;
     let metrics_listener = monitor::listen(options.metrics)?;
     let control_socket = options.control_socket();

@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use ringwall_policy::without_runner::PresetKey;
+
 use crate::admission::NeverAddress;
 
 #[derive(clap::Args)]
@@ -28,6 +30,15 @@ pub struct Options {
     /// An address that no rule opens, or `gateway` for the gateways of this container's networks.
     #[arg(long, value_name = "ADDR")]
     pub(super) never: Vec<NeverAddress>,
+    /// Also take each secret from the variable RINGWALL_SECRET_NAME, and close the presets' hosts that have none.
+    #[arg(long)]
+    pub(super) without_runner: bool,
+    /// A key that becomes a secret of the policy, if it has a value.
+    #[arg(long, value_name = "PRESET:NAME:HOST", requires = "without_runner")]
+    pub(super) preset_key: Vec<PresetKey>,
+    /// A folder that may have such a key as PRESET/NAME. It is read once, and a variable wins.
+    #[arg(long, value_name = "DIR", requires = "without_runner")]
+    pub(super) logins: Option<PathBuf>,
 }
 
 impl Options {

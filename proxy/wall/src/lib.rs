@@ -20,4 +20,4 @@ pub mod socket_path;
 mod start;
 
 pub use addresses::CellAddresses;
-pub use start::run;
+pub use start::{linger, run};

@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Context, ensure};
 use ringwall_confine::{Files, Landlock, Profile, drop_capabilities, filter_syscalls, links};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use crate::addresses::CellAddresses;
 use crate::listeners::Listeners;
@@ -30,6 +30,16 @@ pub fn run(socket: &Path, addresses: CellAddresses) -> anyhow::Result<()> {
     confine()?;
     info!(socket = %socket.display(), "the cell is ready");
     server.serve().context("cannot serve the proxy")
+}
+
+/// Says why [`run`] failed, and keeps the namespace, with no privilege and no listener, until a signal
+/// ends the process. An engine starts no container in the network of one that has ended.
+pub fn linger(failure: &anyhow::Error) -> anyhow::Result<()> {
+    confine()?;
+    error!("{failure:#}");
+    loop {
+        std::thread::park();
+    }
 }
 
 /// Makes the signal handlers end the process themselves. The wall has nothing to save or to undo.

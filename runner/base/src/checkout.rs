@@ -65,8 +65,8 @@ pub fn give_to_owner(top: &Path, path: &Path) -> Result<()> {
 }
 
 /// Makes git ignore a file in `root`, through `.git/info/exclude`, so that only this user is
-/// affected.
-pub fn exclude(root: &Path, name: &str) -> Result<()> {
+/// affected. If `is_excluded` is false, that is undone.
+pub fn exclude(root: &Path, name: &str, is_excluded: bool) -> Result<()> {
     let Some(answer) = git(root, &["rev-parse", "--git-common-dir", "--show-prefix"]) else {
         return Ok(());
     };
@@ -76,10 +76,12 @@ pub fn exclude(root: &Path, name: &str) -> Result<()> {
     let pattern = format!("/{}{name}", prefix.chars().map(escaped).collect::<String>());
     std::fs::create_dir_all(&folder)?;
     let old = read_if_present(&folder.join("exclude"))?.unwrap_or_default();
-    if folder.is_symlink() || old.lines().any(|line| line == pattern) {
+    if folder.is_symlink() || old.lines().any(|line| line == pattern) == is_excluded {
         return Ok(());
     }
-    let lines: String = old.lines().chain([&*pattern]).map(|line| format!("{line}\n")).collect();
+    let others = old.lines().filter(|line| *line != pattern);
+    let lines: String =
+        others.chain(is_excluded.then_some(&*pattern)).map(|line| format!("{line}\n")).collect();
     write(&folder, "exclude", &lines)
 }
 

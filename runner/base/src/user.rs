@@ -19,6 +19,9 @@ pub struct User {
 }
 
 impl User {
+    /// This user stands for root, and for whoever starts a committed Compose file.
+    pub const FIXED: User = User { uid: FIXED_ID, gid: FIXED_ID };
+
     /// Returns the caller. If the caller is root, this returns whoever ran sudo, or else a fixed
     /// id.
     pub fn current() -> User {

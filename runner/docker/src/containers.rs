@@ -15,6 +15,9 @@ use crate::transfer::Transfers;
 use crate::{Appliance, Platform, Product, labels, network};
 
 pub(crate) const CONTROL_SOCKET: &str = "/run/control/control.sock";
+/// The proxy has the folders of its policy and of its state here.
+pub const POLICY: &str = "/policy";
+pub const STATE: &str = "/state";
 const WALL_FOLDER: &str = "/run/wall";
 const WALL_SOCKET: &str = "/run/wall/wall.sock";
 
@@ -38,6 +41,7 @@ pub struct Containers {
 }
 
 /// A volume that lives as long as the sandbox.
+#[derive(Clone)]
 pub struct Volume {
     pub name: String,
     pub labels: Labels,
@@ -86,14 +90,19 @@ impl Containers {
         }
     }
 
-    /// Does that for the proxy and the agent, so that they can start later, with no runner.
-    pub async fn place_for_later(&mut self) -> Result<()> {
-        (self.proxy, self.agent) =
-            (self.placed(&self.proxy).await?, self.placed(&self.agent).await?);
-        match &self.transfers {
-            Some(transfers) => transfers.close().await,
-            None => Ok(()),
+    /// Does that for containers that start later, with no runner. They may be of another sandbox too.
+    pub async fn place_for_later(&self, all: impl Iterator<Item = &mut Container>) -> Result<()> {
+        let Some(transfers) = &self.transfers else { return Ok(()) };
+        for container in all {
+            let log = container.mounts.iter().find_map(|mount| match mount {
+                Mount::Bind { source, target, access: Access::Write } if target == STATE => {
+                    Some(&**source)
+                }
+                _ => None,
+            });
+            *container = transfers.place(container, log).await?;
         }
+        transfers.close().await
     }
 
     /// Creates the container for one part, such as `wall`.
@@ -124,7 +133,7 @@ impl Containers {
 }
 
 impl Volume {
-    fn at(&self, target: &str, access: Access) -> Mount {
+    pub fn at(&self, target: &str, access: Access) -> Mount {
         Mount::Volume { name: self.name.clone(), part: None, target: target.to_owned(), access }
     }
 }
@@ -161,7 +170,7 @@ fn ipv6_loopback(platform: &Platform) -> BTreeMap<String, String> {
 fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Container {
     let Description { user, options, policy, .. } = sandbox;
     let mut entrypoint = strings(&[PROXY, "serve", "--socket", WALL_SOCKET]);
-    entrypoint.extend(strings(&["--policy", "/policy/ringwall.toml", "--state", "/state"]));
+    entrypoint.extend(strings(&["--policy", "/policy/ringwall.toml", "--state", STATE]));
     entrypoint.extend(strings(&["--control", CONTROL_SOCKET, "--never", "gateway"]));
     for address in appliance.platform.addresses_of_host() {
         entrypoint.extend(strings(&["--never", &address.to_string()]));
@@ -183,8 +192,8 @@ fn proxy(sandbox: &Description, appliance: &Appliance, socket: &Volume) -> Conta
         },
         mounts: vec![
             socket.at(WALL_FOLDER, Access::Read),
-            Mount::bind(sandbox.folder.policy_folder(), "/policy", Access::Read),
-            Mount::bind(sandbox.folder.proxy_folder(), "/state", Access::Write),
+            Mount::bind(sandbox.folder.policy_folder(), POLICY, Access::Read),
+            Mount::bind(sandbox.folder.proxy_folder(), STATE, Access::Write),
             Mount::Tmpfs {
                 target: "/run/control".to_owned(),
                 options: "size=1m,mode=0700".to_owned(),

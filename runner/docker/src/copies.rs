@@ -26,7 +26,7 @@ pub(crate) async fn start(
     let wanted = WantedCopy::all(sandbox.policy.policy())?;
     let starts =
         wanted.iter().enumerate().map(|(index, WantedCopy { name, service, ports })| async move {
-            let container = describe(docker, sandbox, &containers.agent, service).await?;
+            let container = docker.describe_copy(sandbox, &containers.agent, service).await?;
             let id = containers.create(client, &format!("copy{index}"), &container).await?;
             client.start(&id).await?;
             let fault = tokio::select! {
@@ -51,46 +51,53 @@ async fn failure(client: &Client, copy: &ContainerId, fault: &str) -> Result<Fai
     Ok(copies::failure(fault, &said, client.ran_out_of_memory(copy).await?))
 }
 
-async fn describe(
-    docker: &Docker,
-    sandbox: &Description,
-    agent: &Container,
-    copy: &ServiceCopy,
-) -> Result<Container> {
-    let image =
-        docker.builder(false).await?.config(&copy.image).await.map_err(caused_by(Cause::Image))?;
-    let support_files = docker.support_files(&sandbox.project, sandbox.user, &copy.image).await?;
-    let accounts = std::fs::read_to_string(&support_files.passwd)?;
-    let user = (sandbox.user.uid(), sandbox.user.gid());
-    let plan = CopyPlan::of(copy, &image, &accounts, user, &sandbox.shares);
+impl Docker {
+    /// Gives the container of a copy in the cell of `agent`.
+    pub async fn describe_copy(
+        &self,
+        sandbox: &Description,
+        agent: &Container,
+        copy: &ServiceCopy,
+    ) -> Result<Container> {
+        let image = self
+            .builder(false)
+            .await?
+            .config(&copy.image)
+            .await
+            .map_err(caused_by(Cause::Image))?;
+        let support_files = self.support_files(&sandbox.project, sandbox.user, &copy.image).await?;
+        let accounts = std::fs::read_to_string(&support_files.passwd)?;
+        let user = (sandbox.user.uid(), sandbox.user.gid());
+        let plan = CopyPlan::of(copy, &image, &accounts, user, &sandbox.shares);
 
-    let mut mounts = support_files.mounts();
-    mounts.extend(plan.shares.iter().map(Mount::from));
-    for names in crate::cell_names::mounts(agent) {
-        if mounts.iter().all(|mount| mount.target() != names.target()) {
-            mounts.push(names.clone());
+        let mut mounts = support_files.mounts();
+        mounts.extend(plan.shares.iter().map(Mount::from));
+        for names in crate::cell_names::mounts(agent) {
+            if mounts.iter().all(|mount| mount.target() != names.target()) {
+                mounts.push(names.clone());
+            }
         }
-    }
-    for target in &plan.scratch {
-        if mounts.iter().all(|mount| mount.target() != target) {
-            let options = "exec,mode=1777".to_owned();
-            mounts.push(Mount::Tmpfs { target: target.to_owned(), options, is_owned: true });
+        for target in &plan.scratch {
+            if mounts.iter().all(|mount| mount.target() != target) {
+                let options = "exec,mode=1777".to_owned();
+                mounts.push(Mount::Tmpfs { target: target.to_owned(), options, is_owned: true });
+            }
         }
-    }
 
-    Ok(Container {
-        image: copy.image.clone(),
-        entrypoint: Some([INIT, "confine", "--"].map(str::to_owned).into()),
-        command: plan.command,
-        user: Some(format!("{}:{}", plan.user.0, plan.user.1)),
-        working_dir: copy.working_dir.clone(),
-        writable_root: true,
-        network: agent.network.clone(),
-        limits: agent.limits,
-        shared_memory: agent.shared_memory,
-        env: plan.env,
-        labels: labels::of_part(&agent.labels, "copy"),
-        mounts,
-        ..Container::default()
-    })
+        Ok(Container {
+            image: copy.image.clone(),
+            entrypoint: Some([INIT, "confine", "--"].map(str::to_owned).into()),
+            command: plan.command,
+            user: Some(format!("{}:{}", plan.user.0, plan.user.1)),
+            working_dir: copy.working_dir.clone(),
+            writable_root: true,
+            network: agent.network.clone(),
+            limits: agent.limits,
+            shared_memory: agent.shared_memory,
+            env: plan.env,
+            labels: labels::of_part(&agent.labels, "copy"),
+            mounts,
+            ..Container::default()
+        })
+    }
 }

@@ -4,11 +4,11 @@ use ringwall_sandbox::engine::Labels;
 pub(crate) use ringwall_sandbox::labels::{PROJECT, SANDBOX, of_project};
 
 /// This says which part of its sandbox a container or volume is, such as `wall`, `proxy` or `agent`.
-pub(crate) const PART: &str = "ringwall.part";
+pub const PART: &str = "ringwall.part";
 /// On a network, this holds the state folder of the user who made it.
 pub(crate) const STATE: &str = "ringwall.state";
 
-pub(crate) fn of_part(labels: &Labels, part: &str) -> Labels {
+pub fn of_part(labels: &Labels, part: &str) -> Labels {
     let mut labels = labels.clone();
     labels.insert(PART.to_owned(), part.to_owned());
     labels

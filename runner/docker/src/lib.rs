@@ -10,7 +10,7 @@ mod execs;
 mod find;
 pub mod image;
 mod instance;
-mod labels;
+pub mod labels;
 mod network;
 mod offline;
 mod platform;
@@ -97,6 +97,14 @@ impl Docker {
         }
         containers.agent.mounts.extend(cell_names::write(&containers.wall.names, folder)?);
         Ok(containers)
+    }
+
+    /// Gives the containers of a sandbox on [`Platform::of_anyone`]. The engine names the cell's hosts there.
+    pub async fn containers_for_anyone(&self, description: &Description) -> Result<Containers> {
+        let Description { project, user, image, .. } = description;
+        let support_files = self.support_files(project, *user, image).await?;
+        let appliance = Appliance { platform: Platform::of_anyone(), ..self.appliance().await? };
+        Ok(Containers::of(description, &appliance, &support_files))
     }
 
     /// Gives what the engine says of itself.

@@ -72,6 +72,20 @@ impl Launcher {
         Ok(GitSetup { settings, image_config })
     }
 
+    /// Gives `plan` the image's settings, and then those of the file `included`.
+    pub async fn add_git_for_anyone(&self, plan: &mut Plan, included: &str) -> Result<()> {
+        let image_config = self.file_of_image(&plan.image, SYSTEM_CONFIG).await?;
+        let mut last = ConfigText::default();
+        last.set("safe.directory", "*");
+        last.set("include.path", included);
+        plan.env.insert("GIT_CONFIG_SYSTEM".to_owned(), SYSTEM_CONFIG.to_owned());
+        self.add_file(
+            plan,
+            SYSTEM_CONFIG,
+            &[&image_config[..], b"\n", last.as_str().as_bytes()].concat(),
+        )
+    }
+
     /// Returns a file on this machine with these contents, to be mounted read-only. It never
     /// changes, so sandboxes that start side by side can share it.
     pub fn stand_in(&self, contents: &[u8], mode: u32) -> Result<PathBuf> {

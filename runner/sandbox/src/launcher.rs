@@ -64,6 +64,11 @@ impl Launcher {
         Launcher { engine, project: project.clone(), user: User::current(), options }
     }
 
+    /// Gives a launcher for descriptions that say nothing of this user.
+    pub fn for_anyone(self) -> Launcher {
+        Launcher { user: User::FIXED, ..self }
+    }
+
     /// Readies the engine, and removes what killed runners of this project left.
     pub async fn prepare(&self) -> Result<()> {
         // What was abandoned is removed even if the engine can start nothing new.
@@ -102,6 +107,18 @@ impl Launcher {
         accepted: Snapshot,
         home: PathBuf,
     ) -> Result<(Plan, GitSetup)> {
+        let mut plan = self.plan_without_git(purpose, accepted, home).await?;
+        let git = self.add_git(&mut plan).await?;
+        Ok((plan, git))
+    }
+
+    /// Gives a plan that has none of the user's settings.
+    pub async fn plan_without_git(
+        &self,
+        purpose: &str,
+        accepted: Snapshot,
+        home: PathBuf,
+    ) -> Result<Plan> {
         if host_ports(accepted.policy()).next().is_some() {
             self.require(Feature::HostServices)?;
         }
@@ -123,8 +140,7 @@ impl Launcher {
             labels: Labels::new(),
         };
         self.add_tool_support(&mut plan)?;
-        let git = self.add_git(&mut plan).await?;
-        Ok((plan, git))
+        Ok(plan)
     }
 
     pub fn engine(&self) -> &dyn Engine {

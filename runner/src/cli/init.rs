@@ -8,15 +8,18 @@ use ringwall_base::ui::note;
 use ringwall_policy::presets;
 use ringwall_sandbox::Options;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
+use ringwall_sandbox::compose_files::place::{self, SHARED_SECCOMP};
 use ringwall_work::in_place;
 use ringwall_work::role;
 
-use crate::{apply, compose, init};
+use super::image::registry_prefix;
+use crate::compose::{self, StartInstructions};
+use crate::{apply, init};
 
 /// Write ringwall.toml, and a Compose file that starts its sandbox
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ringwall init\n  ringwall init --preset claude --preset github"
+    after_help = "Examples:\n  ringwall init\n  ringwall init --preset claude --preset github\n  ringwall init --shared registry.example.com/team"
 )]
 pub(super) struct Args {
     /// Allow the hosts of a harness or a forge
@@ -26,6 +29,9 @@ pub(super) struct Args {
     /// Write no Compose file, and build no image yet
     #[arg(long)]
     no_compose: bool,
+    /// Push the images there, and write a Compose file to commit, which needs only Docker
+    #[arg(long, value_name = "REGISTRY/PREFIX", conflicts_with = "no_compose")]
+    shared: Option<String>,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -34,6 +40,11 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
+        let registry = self
+            .shared
+            .as_deref()
+            .map(|prefix| registry_prefix(Some(prefix), "init --shared"))
+            .transpose()?;
         let project = Project::current()?;
         in_place::refuse_too_wide(&project)?;
         let accepted = self.policy(&project)?;
@@ -45,15 +56,41 @@ impl Args {
             ));
         }
         let mut next = "Start a sandbox with:\n  ringwall run".to_owned();
-        if !self.no_compose {
-            let compose::StartInstructions { file, command, agent } =
-                compose::write(&project, &accepted, self.options).await?;
-            note(format_args!("Wrote {file}, for you and this checkout only."));
+        if let Some(StartInstructions { command, agent, .. }) =
+            self.compose_file(&project, &accepted, registry).await?
+        {
             next += &format!("\n  {command} up\n  {command} run --rm {agent}");
         }
         apply::reload_running(&project, &accepted).await?;
         note(next);
         Ok(Exit::SUCCESS)
+    }
+
+    async fn compose_file(
+        &self,
+        project: &Project,
+        accepted: &Snapshot,
+        registry: Option<&str>,
+    ) -> Result<Option<StartInstructions>> {
+        let options = self.options.clone();
+        if let Some(registry) = registry {
+            let written = compose::shared::write(project, accepted, options, registry).await?;
+            let file = written.file;
+            note(format_args!(
+                "Wrote {file} and {SHARED_SECCOMP}. Commit them with {POLICY_FILE}."
+            ));
+            return Ok(Some(written));
+        }
+        if self.no_compose {
+            return Ok(None);
+        }
+        if let Some((file, _)) = place::shared(project.root()) {
+            note(format_args!("{file} is your team's, so it stays as it is."));
+            return compose::refresh(project, accepted).await.map(|()| None);
+        }
+        let written = compose::write(project, accepted, options).await?;
+        note(format_args!("Wrote {}, for you and this checkout only.", written.file));
+        Ok(Some(written))
     }
 
     fn policy(&self, project: &Project) -> Result<Snapshot> {

@@ -1,7 +1,7 @@
 //! This module writes YAML in which every string is read back as the same string.
 //!
 //! Compose 1 reads YAML 1.1, where a bare `65532:20` is a number, and later ones read 1.2. Both
-//! expand `$`. So every string is quoted, with its dollars doubled.
+//! expand `$`. So every string is quoted, with its dollars doubled, unless it is [`interpolated`].
 
 use std::fmt::Write;
 
@@ -11,6 +11,11 @@ pub(super) fn render(document: &Value) -> String {
     let mut text = String::new();
     block(document, 0, &mut text);
     text
+}
+
+/// Marks `text` for Compose to expand. No data of a user's has this form, since none has a null.
+pub(super) fn interpolated(text: &str) -> Value {
+    Value::Array(vec![Value::Null, text.into()])
 }
 
 fn block(value: &Value, indent: usize, text: &mut String) {
@@ -43,6 +48,7 @@ fn item(lead: &str, value: &Value, indent: usize, text: &mut String) {
 fn flow(value: &Value) -> String {
     match value {
         Value::String(text) => quoted(&text.replace('$', "$$")),
+        Value::Array(list) if let [Value::Null, Value::String(text)] = &list[..] => quoted(text),
         Value::Array(list) => format!("[{}]", list.iter().map(flow).collect::<Vec<_>>().join(", ")),
         Value::Object(map) => {
             let pairs =

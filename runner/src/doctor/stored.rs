@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ringwall_base::project::Project;
-use ringwall_base::state::{self, COMPOSE};
+use ringwall_base::state::{self, SandboxFolder};
 use ringwall_base::ui;
 use ringwall_base::version::Damaged;
 use ringwall_sandbox::accept;
@@ -64,7 +64,7 @@ fn stored(project: &Project) -> Result<Vec<Damage>> {
         found.extend(Damage::of(folder.stored_record(), Remedy::RewriteRecord(folder)));
     }
     // Only Compose starts a second proxy on the same files.
-    let reused = own.existing_sandbox(COMPOSE).into_iter();
+    let reused = own.sandboxes()?.into_iter().filter(SandboxFolder::is_compose);
     let of_proxy =
         reused.flat_map(|folder| PROXY_FILES.map(|name| folder.proxy_folder().join(name)));
     let of_images = entries(&home.join("images")).flat_map(|image| entries(&image));

@@ -220,3 +220,33 @@ fn a_damaged_manifest_is_named_with_the_place_of_its_fault() {
         .says("cannot read api/pyproject.toml, so the proposal ignores it: TOML parse error at line 2")
         .never_says("cannot read jobs");
 }
+
+#[test]
+fn init_drafts_a_policy_from_the_project_and_the_machine() {
+    let project = Project::new();
+    project.write(".npmrc", "registry=https://packages.test/npm/\n");
+    let init = || {
+        project
+            .ringwall(["init", "--no-compose"])
+            .env("HTTPS_PROXY", "http://me:pw@proxy.test:3128")
+    };
+    init()
+        .run()
+        .code(0)
+        .says("packages.test for reading only, from")
+        .says("upstream_proxy = ")
+        .never_says("pw@");
+    assert!(!project.read("ringwall.toml").contains("proxy.test"));
+    project.ringwall(["policy", "check", "packages.test"]).ok();
+    project.ringwall(["policy", "apply"]).run().code(0).never_says("differs");
+
+    init().args(["--preset", "github"]).run().code(2).says("already there");
+    std::fs::remove_file(project.dir.join("ringwall.toml")).unwrap();
+    init().args(["--preset", "github", "--yes"]).ok();
+    let file = project.read("ringwall.toml");
+    assert!(
+        file.contains("\"http://proxy.test:3128\"")
+            && file.contains("github")
+            && !file.contains("pw@")
+    );
+}

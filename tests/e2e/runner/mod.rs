@@ -1,6 +1,5 @@
-//! These tests run the runner and Compose on a real engine.
+//! These tests run the runner on a real engine.
 
-mod compose;
 mod compose_reading;
 mod in_place;
 mod policy;
@@ -10,13 +9,13 @@ mod services;
 use ringwall_lab::{Project, Running};
 
 /// A `Shell` stays open in a sandbox while a test changes things around it.
-struct Shell {
+pub(crate) struct Shell {
     running: Running,
     asked: usize,
 }
 
 impl Shell {
-    fn start(project: &Project) -> Shell {
+    pub(crate) fn start(project: &Project) -> Shell {
         let running = project.ringwall(["run", "-q", "--", "sh"]).interactive().start();
         let mut shell = Shell { running, asked: 0 };
         shell.ask("true");
@@ -25,7 +24,7 @@ impl Shell {
 
     /// Runs one line, and gives all that it printed.
     #[track_caller]
-    fn ask(&mut self, line: &str) -> String {
+    pub(crate) fn ask(&mut self, line: &str) -> String {
         self.begin(line);
         self.answer()
     }
@@ -47,7 +46,7 @@ impl Shell {
         self.ask(&format!("curl -sS https://{host}/")) == format!("hello from {host}")
     }
 
-    fn end(mut self) {
+    pub(crate) fn end(mut self) {
         self.running.send("exit 0\n");
         self.running.finish().code(0);
     }

@@ -1,10 +1,10 @@
 //! Reads the image's lists of roots, and writes the joined ones.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, process};
 
-const FOLDER: &str = "/tmp/.ringwall";
+use ringwall_protocol::trust::FOLDER;
 
 /// Reads a file if it can. A variable may name a file that is missing, and its client would then do
 /// without that file too.
@@ -13,11 +13,10 @@ pub(super) fn read(path: &Path) -> Option<Vec<u8>> {
 }
 
 /// Replaces the file whole, since programs that entered earlier may be reading it.
-pub(super) fn write(name: &str, bytes: &[u8]) -> io::Result<PathBuf> {
+pub(super) fn write(name: &str, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(FOLDER)?;
     let path = Path::new(FOLDER).join(name);
     let draft = path.with_added_extension(process::id().to_string());
     fs::File::create_new(&draft)?.write_all(bytes)?;
-    fs::rename(draft, &path)?;
-    Ok(path)
+    fs::rename(draft, &path)
 }

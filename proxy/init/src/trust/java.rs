@@ -7,17 +7,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
+use ringwall_protocol::trust::{
+    JAVA_OPTIONS, JAVA_PASSWORD, JAVA_STORE, JAVA_STORE_OPTION, java_options,
+};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::files;
 use crate::environment::{Environment, find_program};
-
-const OPTIONS: &str = "JAVA_TOOL_OPTIONS";
-const STORE_OPTION: &str = "-Djavax.net.ssl.trustStore=";
-
-/// This is the password of every JDK's own store. It guards only against damage.
-const PASSWORD: &str = "changeit";
 
 /// Each pair holds the bytes that come before a certificate in a store, and the number of length
 /// bytes between those and the certificate.
@@ -35,19 +32,16 @@ pub(super) fn add_roots(pem: &[u8], environment: &mut Environment) -> io::Result
     let given: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
     let kept = stores.iter().flat_map(|store| certificates_in(store));
     let roots = kept.chain(given.iter().map(AsRef::as_ref)).collect();
-    let path = files::write("roots.jks", &encode(&roots))?;
-    // The last of a repeated option wins.
-    environment.entry(OPTIONS.into()).or_default().push(format!(
-        " {STORE_OPTION}{} -Djavax.net.ssl.trustStorePassword={PASSWORD}",
-        path.display()
-    ));
+    files::write(JAVA_STORE, &encode(&roots))?;
+    environment.entry(JAVA_OPTIONS.into()).or_default().push(java_options());
     Ok(())
 }
 
 fn stores(environment: &Environment) -> BTreeSet<PathBuf> {
     let variable = |name| environment.get(OsStr::new(name));
-    let options = variable(OPTIONS).and_then(|options| options.to_str()).unwrap_or_default();
-    let chosen = options.split_whitespace().filter_map(|option| option.strip_prefix(STORE_OPTION));
+    let options = variable(JAVA_OPTIONS).and_then(|options| options.to_str()).unwrap_or_default();
+    let chosen =
+        options.split_whitespace().filter_map(|option| option.strip_prefix(JAVA_STORE_OPTION));
     let on_path = find_program("java", environment)
         .and_then(|java| Some(java.canonicalize().ok()?.parent()?.parent()?.to_owned()));
     let homes = variable("JAVA_HOME").map(PathBuf::from).into_iter().chain(on_path);
@@ -101,7 +95,7 @@ fn encode(roots: &BTreeSet<&[u8]>) -> Vec<u8> {
         store.extend(*root);
     }
     let mut digest = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
-    PASSWORD.encode_utf16().for_each(|unit| digest.update(&unit.to_be_bytes()));
+    JAVA_PASSWORD.encode_utf16().for_each(|unit| digest.update(&unit.to_be_bytes()));
     digest.update(b"Mighty Aphrodite");
     digest.update(&store);
     store.extend(digest.finish().as_ref());

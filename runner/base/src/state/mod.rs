@@ -35,7 +35,7 @@ pub use self::files::{
 };
 pub use self::folders::{cache_home, config_home, state_home, version_path};
 pub use self::held_lock::{HeldLock, lock_if_free};
-pub use self::sandbox::{COMPOSE, SandboxFolder, random_id};
+pub use self::sandbox::{COMPOSE, COMPOSE_SETUP, SandboxFolder, random_id};
 use crate::policy_file::POLICY_FILE;
 
 const ROOT_FILE: &str = "root";

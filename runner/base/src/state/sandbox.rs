@@ -28,6 +28,8 @@ use crate::version::{Damaged, warn_of_damage};
 const SANDBOXES: &str = "sandboxes";
 /// The sandbox that Compose starts has this as both its id and its purpose.
 pub const COMPOSE: &str = "compose";
+/// This is the id of the sandbox in which Compose runs setup. No id may start with another.
+pub const COMPOSE_SETUP: &str = "setupofcompose";
 const RECORD_FILE: &str = "sandbox.json";
 const RECORD_VERSION: u32 = 1;
 const LOSS_FILE: &str = "lost";
@@ -65,12 +67,11 @@ impl ProjectState {
         self.named_sandbox(&random_id()?, purpose, user)
     }
 
-    /// Makes the folder of the sandbox that Compose starts, which uses the same folder at every
-    /// start.
-    pub fn compose_sandbox(&self, user: User) -> Result<SandboxFolder> {
+    /// Makes the folder of a sandbox that Compose starts, which uses the same folder at every start.
+    pub fn compose_sandbox(&self, id: &str, user: User) -> Result<SandboxFolder> {
         // A newer Ringwall's record must not be overwritten, and a damaged one is set aside first.
-        self.existing_sandbox(COMPOSE).map(|folder| folder.mend()).transpose()?;
-        self.named_sandbox(COMPOSE, COMPOSE, user)
+        self.existing_sandbox(id).map(|folder| folder.mend()).transpose()?;
+        self.named_sandbox(id, COMPOSE, user)
     }
 
     fn named_sandbox(&self, id: &str, purpose: &str, user: User) -> Result<SandboxFolder> {
@@ -133,6 +134,11 @@ impl ProjectState {
 }
 
 impl SandboxFolder {
+    /// Gives a folder in `scratch` for a sandbox that is only described, and never runs on this machine.
+    pub fn imagined(id: &str, scratch: &Path) -> SandboxFolder {
+        SandboxFolder { id: id.to_owned(), path: scratch.join(id) }
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -142,7 +148,7 @@ impl SandboxFolder {
     }
 
     pub fn is_compose(&self) -> bool {
-        self.id == COMPOSE
+        [COMPOSE, COMPOSE_SETUP].contains(&self.id())
     }
 
     pub fn policy_folder(&self) -> PathBuf {

@@ -169,8 +169,9 @@ impl Container {
             });
         }
         let mut security_options = strings(&self.security_options);
-        security_options
-            .extend(self.has_own_seccomp_profile.then(|| format!("seccomp={}", seccomp_profile())));
+        security_options.extend(
+            self.has_own_seccomp_profile.then(|| format!("seccomp={}", seccomp_profile(true))),
+        );
         let memory = self.limits.map(|limits| limits.memory.try_into()).transpose()?;
         Ok(api::HostConfig {
             mounts: Some(mounts),
@@ -228,7 +229,7 @@ impl Mount {
         Mount::Bind { source: source.into(), target: target.into(), access }
     }
 
-    pub(crate) fn tmpfs(target: &str, options: impl Into<String>) -> Mount {
+    pub fn tmpfs(target: &str, options: impl Into<String>) -> Mount {
         Mount::Tmpfs { target: target.to_owned(), options: options.into(), is_owned: false }
     }
 

@@ -16,6 +16,8 @@ pub(crate) struct ImageInfo {
     pub id: String,
     pub names: Vec<String>,
     pub config: ImageConfig,
+    /// Each variable is written as `NAME=VALUE`.
+    pub variables: Vec<String>,
 }
 
 impl Client {
@@ -28,6 +30,7 @@ impl Client {
             ImageInfo {
                 id: image.id.unwrap_or_default(),
                 names: image.repo_tags.unwrap_or_default(),
+                variables: config.env.unwrap_or_default(),
                 config: ImageConfig {
                     user: config.user.unwrap_or_default(),
                     entrypoint: config.entrypoint.unwrap_or_default(),

@@ -35,6 +35,8 @@ pub(super) enum Recipe {
     Harness(Release),
     /// This holds the runner's own program.
     Runner(Vec<u8>),
+    /// This adds the files of a tar archive, for a committed Compose file.
+    Shared(Vec<u8>),
 }
 
 impl Recipe {
@@ -50,6 +52,7 @@ impl Recipe {
             Recipe::Browser => "ringwall-browser",
             Recipe::Packages(_) | Recipe::Harness(_) => "ringwall-agent",
             Recipe::Runner(_) => "ringwall-runner",
+            Recipe::Shared(_) => "ringwall-shared",
         };
         tagged(repository, &digest([parent, &texts].into_iter().chain(programs)))
     }
@@ -66,12 +69,16 @@ impl Recipe {
             Recipe::Packages(names) => format!("the agent image with {}", names.join(", ")),
             Recipe::Harness(release) => format!("the agent image with {release}"),
             Recipe::Runner(_) => "the runner's image".into(),
+            Recipe::Shared(_) => "an image to share".into(),
         }
     }
 
     /// Says whether the build installs packages, and so needs this machine's package sources.
     pub(super) fn downloads(&self) -> bool {
-        !matches!(self, Recipe::Appliance(_) | Recipe::Adopted | Recipe::Runner(_))
+        !matches!(
+            self,
+            Recipe::Appliance(_) | Recipe::Adopted | Recipe::Runner(_) | Recipe::Shared(_)
+        )
     }
 
     pub(super) fn files(&self) -> anyhow::Result<BuildContext> {
@@ -101,6 +108,7 @@ impl Recipe {
             Recipe::Packages(_) => embedded!("packages.Dockerfile"),
             Recipe::Harness(_) => embedded!("harness.Dockerfile"),
             Recipe::Runner(_) => embedded!("runner.Dockerfile"),
+            Recipe::Shared(_) => embedded!("shared.Dockerfile"),
         };
         files.add(DOCKERFILE, dockerfile);
         if self.downloads() {
@@ -115,6 +123,7 @@ impl Recipe {
         match self {
             Recipe::System | Recipe::Appliance(_) | Recipe::Adopted | Recipe::Browser => {}
             Recipe::Runner(program) => files.add_program("ringwall", program.clone()),
+            Recipe::Shared(archive) => files.add("files.tar", archive.clone()),
             Recipe::Tools => {
                 files.add("build/install-managers.sh", embedded!("build/install-managers.sh"));
             }

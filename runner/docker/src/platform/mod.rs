@@ -23,6 +23,9 @@ use crate::client::{Container, Mount, Network};
 /// With `copy` or `mount`, this chooses how Ringwall's own files reach the engine.
 const SHARES_VARIABLE: &str = "RINGWALL_SHARES";
 
+/// No machine that a sandbox runs on has more CPUs than this.
+const MOST_CPUS: u64 = 1024;
+
 /// A network in user space, as rootless engines and QEMU have, leads to the host's loopback here.
 const HOST_IN_USER_NETWORKS: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 
@@ -70,6 +73,18 @@ pub enum Product {
 }
 
 impl Platform {
+    /// Describes a colleague's Docker, which may be in a virtual machine and may have SELinux. What fits a
+    /// container to those does no harm elsewhere.
+    pub fn of_anyone() -> Platform {
+        Platform {
+            is_dockers_choice: true,
+            is_elsewhere: true,
+            security: vec!["selinux".to_owned()],
+            cpus: MOST_CPUS,
+            ..Platform::default()
+        }
+    }
+
     pub fn has(&self, security_option: &str) -> bool {
         self.security.iter().any(|name| name == security_option)
     }

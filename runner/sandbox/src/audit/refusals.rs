@@ -8,19 +8,16 @@ use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::text::Table;
 use ringwall_policy::{Decision, Entry, Policy, Question, Refusal, receivers};
-use ringwall_protocol::audit::{Fields, Kind, Record};
+use ringwall_protocol::audit::{FOLDED, Record, Refused};
 use serde::Serialize;
 
-use super::{AuditReader, count, is_refusal};
+use super::{AuditReader, count};
 
 /// An agent can invent names without end. Past this many, the others are one count.
 const MAX_DISTINCT: usize = 10_000;
 
 /// A person sees this many rows when a sandbox ends. `ringwall audit --denied` has the rest.
 const SUMMARY_ROWS: usize = 12;
-
-/// The proxy counts a flood of different names under this host.
-const FOLDED: &str = "*";
 
 #[derive(Default)]
 pub struct Refusals {
@@ -61,22 +58,7 @@ impl Refusals {
 
     /// Counts `record` if it refuses something that the agent tried.
     pub fn add(&mut self, record: &Record) {
-        let Some(decision) =
-            record.decision().filter(|decision| is_refusal(record) && !decision.proof)
-        else {
-            return;
-        };
-        let target = decision.target.clone().unwrap_or_else(|| match record.kind() {
-            kind if kind == Kind::Dns || decision.host == FOLDED => decision.host.clone(),
-            _ => format!("{}:{}", decision.host, decision.port),
-        });
-        let is_about_request =
-            ["request-not-listed", "ambiguous-path", "not-inference"].contains(&&*decision.reason);
-        let request = match &record.fields {
-            Fields::Http(http) if is_about_request => http.method.as_ref().zip(http.path.as_ref()),
-            _ => None,
-        };
-        let request = request.map(|(method, path)| format!("{method} {path}"));
+        let Some(Refused { decision, target, request }) = Refused::of(record) else { return };
         let key = (target.clone(), request.clone(), decision.reason.clone());
         if self.rows.len() >= MAX_DISTINCT && !self.rows.contains_key(&key) {
             self.others = self.others.saturating_add(count(record));

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
-use ringwall_protocol::audit::chain::{Chain, Intact};
+use ringwall_protocol::audit::chain::Intact;
+use ringwall_protocol::audit::lines::Lines;
 use ringwall_protocol::audit::{self, Head};
 use serde::Serialize;
 
-use super::AuditReader;
+use super::reader::{refuse_newer, unreadable};
 
 /// This is the result of verifying a log, and the output of `ringwall audit verify --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -77,28 +78,14 @@ pub fn kept_head(path: &Path) -> Result<Option<Head>> {
 }
 
 fn walk(path: &Path, kept: Option<Head>) -> Result<Result<Intact, String>> {
-    let mut reader = AuditReader::open(path);
-    let mut chain = Chain::new(kept);
-    let mut known = Ok(());
-    while let Some(line) = reader.next_line()? {
-        if let Err(fault) = chain.push(line) {
-            return Ok(Err(format!("{}: {fault}", reader.place())));
-        }
-        known = known.and_then(|()| reader.refuse_newer());
-    }
-    let rest = if reader.line().is_empty() { Ok(()) } else { chain.push(reader.line()) };
-    let is_one_part =
-        path.file_name().and_then(|name| audit::rotated_number(name.to_str()?)) > Some(1);
-    Ok(match rest.and_then(|()| chain.finish()) {
-        Ok(intact) if intact.start != Head::default() && !is_one_part => Err(format!(
-            "records 1 to {} are missing: the rotated files belong beside {}",
-            intact.start.seq,
-            audit::FILE
-        )),
+    let mut newer = None;
+    let walked =
+        Lines::open(path).verify(kept, |lines| newer = newer.take().or(refuse_newer(lines).err()));
+    match (walked.map_err(|error| unreadable(path, error))?, newer) {
         // Every format has this chain, so no altered log is excused by claiming a newer one.
-        Ok(intact) => Ok(known.map(|()| intact)?),
-        Err(fault) => Err(fault.to_string()),
-    })
+        (Ok(_), Some(newer)) => Err(newer),
+        (walked, _) => Ok(walked),
+    }
 }
 
 fn describe(

@@ -6,11 +6,18 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
-use ringwall_base::state;
+use ringwall_base::{checkout, policy_file};
 
 /// Ringwall knows its own file by this first line.
 pub const HEADER: &str = "# Written by `ringwall init` for this user and checkout. \
     To change it, edit ringwall.toml and run `ringwall policy apply`.";
+
+/// A file that is meant to be committed has this first line instead.
+pub const SHARED_HEADER: &str =
+    "# Written by `ringwall init --shared`. Commit it, and do not edit it.";
+
+/// That file names this one, which is committed with it.
+pub const SHARED_SECCOMP: &str = ".ringwall/seccomp.json";
 
 /// Compose loads these files unasked, in this order: four main files, then each one's override. The
 /// last entry is the name that Ringwall falls back on.
@@ -32,28 +39,37 @@ pub struct ComposeFileChoice {
     pub file: &'static str,
     /// These are the project's own main file and override, as far as it has them.
     pub own: Vec<&'static str>,
+    /// Ringwall wrote these earlier. They would hide the new file or the project's own.
+    pub replaced: Vec<&'static str>,
 }
 
 pub fn choose(root: &Path) -> Result<ComposeFileChoice> {
     let [main, extra] = own_indices(root);
     let own = own_files(root);
-    let file = match (main, extra) {
+    // A committed file stays where it is, whatever override one person adds.
+    let committed = shared(root).map(|(file, _)| file).filter(|file| !hides_own(root, file));
+    let file = committed.unwrap_or(match (main, extra) {
         (None, None) => FILES[0],
         (Some(main), None) => FILES[main + KINDS],
         (_, Some(_)) => FALLBACK,
-    };
+    });
     if is_foreign(root, file) {
         bail!(Failure::usage(format!("{file} is there, and is not Ringwall's")).hint("move it"));
     }
-    // A file that Ringwall wrote before the project had a Compose file of its own would hide the
-    // project's file.
-    for stale in FILES.into_iter().filter(|name| *name != file && ours(root, name).is_some()) {
-        fs::remove_file(root.join(stale))?;
-    }
-    Ok(ComposeFileChoice { file, own })
+    let replaced = FILES.into_iter().filter(|name| *name != file && ours(root, name).is_some());
+    Ok(ComposeFileChoice { file, own, replaced: replaced.collect() })
 }
 
 impl ComposeFileChoice {
+    /// Writes the file, and removes those that it replaces.
+    pub fn write(&self, root: &Path, text: &str) -> Result<()> {
+        for name in &self.replaced {
+            fs::remove_file(root.join(name))?;
+        }
+        checkout::exclude(root, self.file, text.starts_with(HEADER))?;
+        checkout::write(root, self.file, text)
+    }
+
     /// Gives the command `compose` with the flags that make it load the file.
     pub fn command(&self, compose: &str) -> String {
         let files = self.own.iter().chain([&self.file]).filter(|_| self.file == FALLBACK);
@@ -65,8 +81,20 @@ pub(super) fn own_files(root: &Path) -> Vec<&'static str> {
     own_indices(root).into_iter().flatten().map(|index| FILES[index]).collect()
 }
 
+/// Says whether the project has a file for this user alone.
 pub fn is_written(root: &Path) -> bool {
-    FILES.iter().any(|name| ours(root, name).is_some())
+    FILES.iter().filter_map(|name| ours(root, name)).any(|text| text.starts_with(HEADER))
+}
+
+/// Gives the name and the text of the project's committed file, if it has one.
+pub fn shared(root: &Path) -> Option<(&'static str, String)> {
+    let mut all = FILES.into_iter().filter_map(|name| Some((name, ours(root, name)?)));
+    all.find(|(_, text)| text.starts_with(SHARED_HEADER))
+}
+
+/// Says whether Compose would load Ringwall's `file` in place of the project's own main file.
+pub fn hides_own(root: &Path, file: &str) -> bool {
+    file == FILES[0] && own_indices(root)[0].is_some()
 }
 
 /// Says whether Ringwall's file is there and leaves the project's name to Compose.
@@ -83,7 +111,10 @@ fn is_foreign(root: &Path, name: &str) -> bool {
 }
 
 fn ours(root: &Path, name: &str) -> Option<String> {
-    state::read_if_present(&root.join(name)).ok()?.filter(|text| text.starts_with(HEADER))
+    let text = policy_file::read_if_present(&root.join(name)).ok()??;
+    // Git may have converted the line ends of a committed file.
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    [HEADER, SHARED_HEADER].iter().any(|header| text.starts_with(header)).then_some(text)
 }
 
 #[cfg(test)]
@@ -103,6 +134,7 @@ mod tests {
 
         write("docker-compose.yml", "services: {}");
         assert_eq!(place().file, "docker-compose.override.yml");
+        place().write(root.path(), HEADER).unwrap();
         assert!(!root.path().join("compose.yaml").exists());
 
         write("docker-compose.override.yml", "services: {}");

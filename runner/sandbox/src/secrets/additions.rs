@@ -4,9 +4,10 @@
 use std::slice;
 
 use anyhow::Result;
+use ringwall_policy::GATES_ROLE;
 use ringwall_policy::edit::Editor;
-use ringwall_policy::presets::{OF_FORGES, account_hosts};
-use ringwall_policy::{Decision, GATES_ROLE, HostName, Policy, Question, Secret};
+use ringwall_policy::presets::OF_FORGES;
+use ringwall_policy::without_runner::{close_unneeded_hosts, takes_key};
 use toml_edit::Array;
 
 use super::preset::{self, OwnLogin, Preset, PresetKey};
@@ -69,31 +70,9 @@ impl PresetAdditions {
             editor.set("snapshot.warnings.secrets", warnings.join("; "))?;
         }
 
-        let text = editor.finish()?;
-        let mut editor = Editor::open(Some(&text))?;
-        let unneeded = unneeded_hosts(editor.policy(), |preset| {
-            logins.iter().any(|(name, _)| *name == preset)
-        });
-        editor.append("snapshot.closed", unneeded)?;
-        Ok(Snapshot::parse(editor.finish()?)?)
+        let has_login = |preset: &str| logins.iter().any(|(name, _)| *name == preset);
+        Ok(Snapshot::parse(close_unneeded_hosts(&editor.finish()?, has_login)?)?)
     }
-}
-
-/// Returns the presets' account hosts for which `policy` has no credential. A preset with none at
-/// all keeps its main host, whose refusal tells the user how to give it one.
-fn unneeded_hosts(policy: &Policy, has_login: impl Fn(&str) -> bool) -> Vec<HostName> {
-    let has_credential = |host: &HostName| {
-        let mut hosts = policy.secrets.values().flat_map(|secret| &secret.hosts);
-        policy.snapshot.any_account.contains(host) || hosts.any(|hosts| hosts.matches(host))
-    };
-    let spare = (policy.network.allow.iter()).filter(|rule| {
-        rule.preset.as_ref().is_some_and(|preset| rule.optional || has_login(preset))
-    });
-    let hosts = spare.map(|rule| rule.entry.pattern.name());
-    hosts
-        .filter(|host| account_hosts().contains_key(*host) && !has_credential(host))
-        .cloned()
-        .collect()
 }
 
 /// Returns the presets that a sandbox's policy names and allows, but for which it declares no
@@ -111,15 +90,8 @@ pub(super) fn presets_without_key(
         Some(_) => &snapshot.edit(|text| drop(std::mem::take(&mut text["snapshot"]["role"])))?,
         None => snapshot,
     };
-    let for_setup = whole.policy().setup.iter().flat_map(|setup| &setup.secrets);
-    let declared: Vec<(&String, &Secret)> =
-        whole.policy().secrets.iter().chain(for_setup).collect();
     let is_open = |key: &PresetKey| {
-        let Ok(target) = key.host.parse::<ringwall_policy::Target>() else { return false };
-        let serves = |secret: &Secret| secret.hosts.iter().any(|hosts| hosts.matches(&target.host));
-        matches!(policy.decide(Question::Connection(&target)), Decision::Allow(_))
-            && !declared.iter().any(|(name, secret)| **name == key.name || serves(secret))
-            && !policy.sandbox.env.contains_key(&key.name)
+        [policy, whole.policy()].iter().all(|policy| takes_key(policy, &key.name, &key.host))
     };
     let named = preset::all().filter(|(name, _)| preset::is_named(policy, name));
     Ok(named.filter(|(_, preset)| preset.keys.iter().all(is_open)).collect())

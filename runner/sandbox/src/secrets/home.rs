@@ -40,6 +40,11 @@ impl AgentHome {
         found.is_ok_and(|(folder, name)| statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
     }
 
+    /// Says whether anything is at `path` that was not lent.
+    pub(super) fn has_own(&self, path: &str) -> bool {
+        self.has(path) && !self.has(&mark_of(path))
+    }
+
     /// Reads the regular file at `path`, if there is one that is no larger than a login may be.
     pub(super) fn read(&self, path: &str) -> Option<LoginCopy> {
         self.read_at_most(path, MAX_LOGIN_BYTES)

@@ -15,6 +15,7 @@ mod settings;
 mod shape;
 mod store;
 mod value;
+mod without_runner;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,7 @@ pub use self::settings::initial_settings;
 use self::store::CredentialStore;
 pub use self::value::locate;
 use self::value::{Prompts, SecretValue, Shape};
+pub use self::without_runner::{PresetKeys, without_runner};
 use crate::accept::Snapshot;
 use crate::engine::Share;
 
@@ -66,28 +68,6 @@ pub(crate) fn harness_files(
 ) -> impl Iterator<Item = (&'static String, &'static String)> {
     let web = policy.models.as_ref().map(|models| models.web.name());
     preset::all().filter_map(move |(_, preset)| preset.web.get(web?)).flatten()
-}
-
-/// Returns the policy of a sandbox that has no runner, and so no key or login for its presets. A
-/// login that only the runner can keep from the agent is refused, with a warning.
-pub fn without_runner(accepted: &Snapshot) -> Result<Snapshot> {
-    let mut refused = Vec::new();
-    for (name, preset) in additions::presets_without_key(accepted)? {
-        let is_on_host = preset.login.as_ref().is_some_and(|login| login.on_host.is_some());
-        if is_on_host && CredentialStore::of(name)?.login()?.is_some() {
-            refused.push(format!(
-                "your {name} login is refused here, since only the runner can keep it from the \
-                 agent; use `ringwall run`, or give a key as a [secret] with a `file`"
-            ));
-        }
-    }
-    let policy = PresetAdditions::default().apply(accepted.clone())?;
-    if refused.is_empty() {
-        return policy.bound();
-    }
-    policy
-        .edit(|text| text["snapshot"]["warnings"]["login"] = toml_edit::value(refused.join("; ")))?
-        .bound()
 }
 
 impl Secrets {

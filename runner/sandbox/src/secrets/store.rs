@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use ringwall_base::sha256;
 use ringwall_base::state::{make_private_folder, state_home, write_with_mode};
+use ringwall_base::user::User;
 
 use super::value::{SecretValue, Shape};
 
@@ -69,7 +70,9 @@ impl CredentialStore {
     }
 
     pub(super) fn keep_key(&self, name: &str, value: &SecretValue) -> Result<()> {
-        self.keep_only(name, value.expose().as_bytes())
+        self.keep_only(name, value.expose().as_bytes())?;
+        // Under Compose, the proxy reads the key as this user.
+        User::current().own(&self.folder.join(name))
     }
 
     pub(super) fn keep_login(&self, bytes: &[u8]) -> Result<()> {
@@ -96,14 +99,22 @@ impl CredentialStore {
         }
     }
 
-    /// Deletes the stored credential, and says whether there was one.
+    /// Deletes the stored credential, and says whether there was one. The folder stays, since a Compose
+    /// file may mount it.
     pub(super) fn forget(&self) -> Result<bool> {
-        match fs::remove_dir_all(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            removed => removed
-                .map(|()| true)
-                .with_context(|| format!("cannot remove {}", self.folder.display())),
+        let failed = || format!("cannot empty {}", self.folder.display());
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            entries => {
+                entries.and_then(Iterator::collect::<Result<Vec<_>, _>>).with_context(failed)?
+            }
+        };
+        for entry in &entries {
+            let remove =
+                if entry.file_type()?.is_dir() { fs::remove_dir_all } else { fs::remove_file };
+            remove(entry.path()).with_context(failed)?;
         }
+        Ok(!entries.is_empty())
     }
 
     /// Stores one credential and removes any other. The latest one counts, whatever its kind.

@@ -13,6 +13,7 @@ use ringwall_sandbox::Engine;
 use ringwall_sandbox::accept::{self, Consent};
 use serde::Serialize;
 
+pub(super) use self::push::registry_prefix;
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:

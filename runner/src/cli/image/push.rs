@@ -35,11 +35,7 @@ impl Args {
     pub(super) async fn run(self) -> Result<Exit> {
         let user = harness::user_defaults()?;
         let set = user.kubernetes.registry.as_deref().map(|set| set.trim_end_matches('/'));
-        let prefix = self.prefix.as_deref().map(|prefix| prefix.trim_end_matches('/')).or(set);
-        let prefix = prefix.filter(|prefix| names_registry(prefix)).with_context(|| {
-            Failure::usage("the images need a registry, with no scheme and in small letters")
-                .hint("as in `ringwall image push registry.example.com/team`")
-        })?;
+        let prefix = registry_prefix(self.prefix.as_deref().or(set), "image push")?;
         let project = Project::current()?;
         let accepted = with_every_harness(accept::load(&project, self.consent)?, &user.work)?;
         let (docker, policy) = (Docker::default(), accepted.policy());
@@ -67,6 +63,18 @@ impl Args {
         }
         Ok(Exit::SUCCESS)
     }
+}
+
+/// Checks the `REGISTRY/PREFIX` that `command` was given.
+pub(in crate::cli) fn registry_prefix<'a>(
+    given: Option<&'a str>,
+    command: &str,
+) -> Result<&'a str> {
+    let prefix = given.map(|prefix| prefix.trim_end_matches('/'));
+    prefix.filter(|prefix| names_registry(prefix)).with_context(|| {
+        Failure::usage("the images need a registry, with no scheme and in small letters")
+            .hint(format!("as in `ringwall {command} registry.example.com/team`"))
+    })
 }
 
 /// An engine would take any other first part for an account at its default registry, which is public.

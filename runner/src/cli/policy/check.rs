@@ -9,17 +9,20 @@ use ringwall_base::project::Project;
 use ringwall_base::text::{Table, escape};
 use ringwall_base::ui;
 use ringwall_policy::{Decision, ModelRoute, Policy, Question, Target};
+use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::baseline;
 use ringwall_sandbox::baseline::CheckedPolicy;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::compose::shared;
 use crate::terminal;
 
 /// Validate the policy, and say whether it allows each target and by which rule
 ///
 /// It reads the checkout's file, accepted or not, and needs no engine. It exits 1 if a target is
 /// refused or a baseline is not met, 2 if the policy is not valid, and 3 if a person would be asked.
+/// With no target, it also exits 1 if a committed Compose file is out of date.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ringwall policy check
@@ -69,8 +72,14 @@ impl Args {
         let answers = self.targets.iter().map(|target| answer(&policy, target));
         let answers = answers.collect::<Result<Vec<_>>>()?;
 
+        let mut stale = None;
+        if self.policy.is_none() && self.targets.is_empty() {
+            let project = Project::current()?;
+            stale = shared::staleness(&project, || Snapshot::of(&project, text.as_deref()))?;
+        }
+
         let has = |verdict| answers.iter().any(|answer| answer.verdict == verdict);
-        let exit = match (has("deny") || !violations.is_empty(), has("ask")) {
+        let exit = match (has("deny") || !violations.is_empty() || stale.is_some(), has("ask")) {
             (true, _) => Exit::NO,
             (false, true) => Exit::DECIDE,
             (false, false) => Exit::SUCCESS,
@@ -83,6 +92,7 @@ impl Args {
                 "ok": exit == Exit::SUCCESS,
                 "targets": answers,
                 "violations": baseline.map(|_| violations.collect::<Vec<_>>()),
+                "stale_compose_file": stale,
             }))?;
             return Ok(exit);
         }
@@ -100,6 +110,7 @@ impl Args {
         for violation in &violations {
             terminal::print(escape(&violation.to_string()))?;
         }
+        stale.map(terminal::print).transpose()?;
         if !answers.is_empty() {
             let mut table = Table::new(["TARGET", "VERDICT", "WHY"]);
             for CheckedTarget { target, verdict, detail, .. } in &answers {

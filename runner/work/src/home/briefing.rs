@@ -20,7 +20,17 @@ const MAX_HOSTS: usize = 40;
 /// No model could read more instructions than this.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-pub(super) fn write(home: &AgentHome, policy: &Policy, is_in_place: bool) -> Result<()> {
+/// This is where an agent works.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Workplace {
+    Checkout,
+    Clone,
+    /// A committed Compose file made the clone. Its user may have no runner, and its hosts may change.
+    Shared,
+}
+
+pub fn write(home: &AgentHome, policy: &Policy, place: Workplace) -> Result<()> {
     let services =
         policy.services.iter().map(|service| format!("{}:{}", service.name, service.port));
     let hosts =
@@ -28,7 +38,7 @@ pub(super) fn write(home: &AgentHome, policy: &Policy, is_in_place: bool) -> Res
     let asks = policy.network.mode == Mode::Ask;
     let mut templates = Environment::new();
     templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).build()?);
-    let values = context! { hosts, asks, is_in_place };
+    let values = context! { hosts, asks, place => place.to_string() };
     let briefing = templates.render_str(include_str!("briefing.md.jinja"), values)?;
 
     for path in PLACES.harness.iter().map(|harness| &harness.instructions) {

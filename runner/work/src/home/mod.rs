@@ -27,6 +27,7 @@ use ringwall_sandbox::secrets::locate;
 use ringwall_sandbox::{Launcher, Plan};
 use serde_json::json;
 
+pub use self::briefing::{Workplace, write as brief};
 use self::keys::KeyRemover;
 pub use self::offer::offer;
 pub use self::places::is_store_name;
@@ -107,7 +108,8 @@ impl HomeFiles {
         let _alone = launcher.project().state().lock("home")?;
         let mut mirror = Mirror::lasting(launcher.project().state(), &plan.home)?;
         self.copy(&mut mirror, policy, &[]).warn(&self.selection);
-        briefing::write(&mirror.finish()?, policy, is_in_place)
+        let place = if is_in_place { Workplace::Checkout } else { Workplace::Clone };
+        brief(&mirror.finish()?, policy, place)
     }
 
     /// Fills the home of one of the pipeline's authors. Its role has chosen the files in `except`.

@@ -89,7 +89,9 @@ impl InPlace {
 
         let root = project.root();
         let mut mounts = Mounts::new(root, WORKSPACE);
-        let named = [POLICY_FILE].into_iter().chain(compose_files::FILES);
+        let named = [POLICY_FILE, compose_files::place::SHARED_SECCOMP]
+            .into_iter()
+            .chain(compose_files::FILES);
         let named = named.chain(skills::FOLDERS).chain(knowledge::FOLDERS).map(str::to_owned);
         for path in named.chain(roots).chain(dockerfile).chain(of_copies) {
             mounts.read_only(Path::new(&path));

@@ -25,7 +25,7 @@ pub use self::install::{InstallFolder, Provenance};
 pub use self::manifest::{SkillManifest, is_name};
 pub use self::skill::{Skill, SkillFolder};
 pub use self::source::SkillSource;
-pub use self::supply::{MOUNT, SandboxSkills};
+pub use self::supply::{MOUNT, SandboxSkills, supply_for_later};
 use crate::role::RolePrompt;
 
 /// A project keeps its skills in these folders. Ringwall writes to the first, and also reads
@@ -59,11 +59,17 @@ impl Installed {
     /// Finds the project's skills and the user's. `project` is the version of the project's files
     /// that the caller trusts.
     pub fn find(project: &FileTree) -> Result<Installed> {
+        let mut found = Installed::of_project(project)?;
+        found.add(Owner::User, &FileTree::Folder(user_folder()?), "")?;
+        Ok(found)
+    }
+
+    /// Finds the project's skills alone.
+    pub fn of_project(project: &FileTree) -> Result<Installed> {
         let mut found = Installed::default();
         for under in FOLDERS {
             found.add(Owner::Project, project, under)?;
         }
-        found.add(Owner::User, &FileTree::Folder(user_folder()?), "")?;
         Ok(found)
     }
 
@@ -76,12 +82,16 @@ impl Installed {
         self.all.iter().map(|(_, folder)| folder).find(|folder| folder.name() == name)
     }
 
-    /// Prepares the skills for a sandbox. A fault in a skill causes a warning, and stops no
-    /// sandbox.
-    pub fn supply(mut self, project: &Project) -> Result<Option<SandboxSkills>> {
+    /// Prepares the skills for a sandbox.
+    pub fn supply(self, project: &Project) -> Result<Option<SandboxSkills>> {
+        SandboxSkills::of(project, &self.usable())
+    }
+
+    /// Loads the skills. A fault in one causes a warning, and stops no sandbox.
+    pub fn usable(mut self) -> Vec<Skill> {
         let skills = self.load();
         self.faults.iter().for_each(ui::warn);
-        SandboxSkills::of(project, &skills)
+        skills
     }
 
     /// Loads the first skill of each name. One that cannot be used is added to `faults`, and still

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ringwall_base::project::Project;
@@ -56,11 +56,7 @@ impl SandboxSkills {
         }
         if !folder.exists() {
             let new = tempfile::tempdir_in(&all)?;
-            for skill in skills {
-                let own = new.path().join(&skill.manifest.name);
-                skill.write(&own)?;
-                fs::write(own.join(MANIFEST), &skill.manifest.text)?;
-            }
+            write(skills, new.path())?;
             fs::set_permissions(&new, Permissions::from_mode(0o755))?;
             fs::rename(new.keep(), &folder)?;
         }
@@ -70,9 +66,36 @@ impl SandboxSkills {
     }
 
     pub fn add_to(&self, plan: &mut Plan) {
-        let mount = |target| Share::new(&self.folder, target, Access::Read);
-        plan.shares.extend([MOUNT, CLAUDE_MOUNT, CODEX_MOUNT].map(mount));
-        plan.env.insert("RINGWALL_SKILLS".to_owned(), MOUNT.to_owned());
-        plan.home_links.push((HOME_LINK, CODEX_MOUNT));
+        mount(&self.folder, plan);
     }
+}
+
+/// Gives `plan` a copy in `folder`, for a sandbox that starts when no runner is there to hold one. The
+/// folder itself stays, since that sandbox may be running.
+pub fn supply_for_later(skills: &[Skill], folder: &Path, plan: &mut Plan) -> Result<()> {
+    for old in fs::read_dir(folder).into_iter().flatten() {
+        fs::remove_dir_all(old?.path())?;
+    }
+    if !skills.is_empty() {
+        write(skills, folder)?;
+        fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+        mount(folder, plan);
+    }
+    Ok(())
+}
+
+fn write(skills: &[Skill], folder: &Path) -> Result<()> {
+    for skill in skills {
+        let own = folder.join(&skill.manifest.name);
+        skill.write(&own)?;
+        fs::write(own.join(MANIFEST), &skill.manifest.text)?;
+    }
+    Ok(())
+}
+
+fn mount(folder: &Path, plan: &mut Plan) {
+    let share = |target| Share::new(folder, target, Access::Read);
+    plan.shares.extend([MOUNT, CLAUDE_MOUNT, CODEX_MOUNT].map(share));
+    plan.env.insert("RINGWALL_SKILLS".to_owned(), MOUNT.to_owned());
+    plan.home_links.push((HOME_LINK, CODEX_MOUNT));
 }

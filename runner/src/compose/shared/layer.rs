@@ -1,0 +1,225 @@
+//! This module moves all that the runner would mount from this machine. What a container writes goes to a
+//! volume, and what it only reads goes into its image.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ringwall_base::project::Project;
+use ringwall_base::user::User;
+use ringwall_docker::containers::Volume;
+use ringwall_docker::image::Builder;
+use ringwall_docker::{Container, Mount, labels};
+use ringwall_protocol::compose::STEPS;
+use ringwall_sandbox::engine::Access;
+use ringwall_sandbox::paths::HOME;
+use ringwall_sandbox::{Plan, WORKSPACE};
+use tar::{EntryType, Header};
+use walkdir::WalkDir;
+
+use super::clone::{self, GIVEN, OUTBOX, volume_name};
+use crate::compose::sandboxes::{Described, Sandboxes};
+use crate::compose::service::volume;
+
+pub(super) struct Relocation {
+    /// Each image gets these files of this machine, by their paths in it.
+    layers: BTreeMap<String, Layer>,
+}
+
+#[derive(Default)]
+struct Layer {
+    files: BTreeMap<String, PathBuf>,
+    /// Each of these paths leads into the workspace.
+    links: BTreeMap<String, PathBuf>,
+    /// A new home starts as a copy of this folder. Only the agent's image has one.
+    home: Option<PathBuf>,
+}
+
+impl Relocation {
+    /// Takes every bind mount out of the services.
+    pub(super) fn new(
+        all: &mut Sandboxes,
+        agent: &Described,
+        setup: Option<&Described>,
+        plan: &Plan,
+        below_top: &Path,
+    ) -> Relocation {
+        let root = agent.description.project.root();
+        let mut volumes = BTreeMap::from([(plan.home.clone(), volume_name("home"))]);
+        let mut renamed = BTreeMap::new();
+        for (one, prefix) in [(agent, "")].into_iter().chain(setup.zip(Some("setup-"))) {
+            let (folder, name) =
+                (&one.description.folder, |part| volume_name(&format!("{prefix}{part}")));
+            volumes.extend([
+                (folder.policy_folder(), name("policy")),
+                (folder.proxy_folder(), name("log")),
+            ]);
+            renamed.extend(
+                ["socket", "steps", "publish"]
+                    .map(|part| (one.containers.name_of(part), name(part))),
+            );
+        }
+        all.steps = renamed[&all.steps].clone();
+        for volume in &mut all.volumes {
+            volume.name = renamed[&volume.name].clone();
+            volume.labels.retain(|name, _| name == labels::PART);
+        }
+        let added = volumes.values().cloned().chain(clone::VOLUMES.map(volume_name));
+        let plain = |name| Volume { name, labels: BTreeMap::new(), options: BTreeMap::new() };
+        all.volumes.extend(added.map(plain));
+
+        let mut layers = BTreeMap::<String, Layer>::new();
+        layers.entry(plan.image.clone()).or_default().home = Some(plan.home.clone());
+        for copy in &mut all.copies {
+            // Two copies of one image may have different files, so each gets a layer of its own.
+            copy.container.image += &format!(" {}", copy.name);
+            let layer = layers.entry(copy.container.image.clone()).or_default();
+            layer.link_into_workspace(&mut copy.container, root, below_top);
+        }
+        for service in all.services() {
+            let Container { image, mounts, .. } = &mut service.container;
+            mounts.retain_mut(|mount| {
+                match mount {
+                    Mount::Volume { name, .. } => *name = renamed.get(name).unwrap_or(name).clone(),
+                    Mount::Bind { source, target, access } if source == root => {
+                        *mount = volume(&volume_name("workspace"), target, *access);
+                    }
+                    Mount::Bind { source, target, access } => match volumes.get(source) {
+                        Some(name) => *mount = volume(name, target, *access),
+                        None => {
+                            let files = &mut layers.entry(image.clone()).or_default().files;
+                            files.insert(target.clone(), source.clone());
+                            return false;
+                        }
+                    },
+                    Mount::Tmpfs { .. } => {}
+                }
+                true
+            });
+        }
+        Relocation { layers }
+    }
+
+    /// Builds and pushes each service's image, and names it by its digest.
+    pub(super) async fn publish(
+        self,
+        all: &mut Sandboxes,
+        builder: &Builder<'_>,
+        project: &Project,
+        registry: &str,
+    ) -> Result<()> {
+        let mut pushed = BTreeMap::<String, String>::new();
+        for service in all.services() {
+            let key = service.container.image.clone();
+            if !pushed.contains_key(&key) {
+                let mut image = key.split(' ').next().unwrap_or_default().to_owned();
+                if let Some(layer) = self.layers.get(&key) {
+                    image = builder.with_files(&image, layer.archive()?, project.key()).await?;
+                }
+                pushed.insert(key.clone(), builder.push(&image, registry).await?);
+            }
+            service.container.image = pushed[&key].clone();
+        }
+        Ok(())
+    }
+}
+
+impl Layer {
+    /// A part of a volume that is not there could not be mounted, and Compose would stop. So a copy has the
+    /// whole workspace, read-only, and links in place of its parts.
+    fn link_into_workspace(&mut self, copy: &mut Container, root: &Path, below_top: &Path) {
+        for mount in &copy.mounts {
+            if let Mount::Bind { source, target, .. } = mount
+                && let Ok(path) = source.strip_prefix(root)
+            {
+                let path = Path::new(WORKSPACE).join(below_top).join(path);
+                self.links.insert(target.trim_end_matches('/').to_owned(), path);
+            }
+        }
+        if !self.links.is_empty() {
+            let is_linked = |mount: &Mount| {
+                self.links.keys().any(|link| Path::new(mount.target()).starts_with(link))
+            };
+            copy.mounts.retain(|mount| !is_linked(mount));
+            copy.mounts.push(volume(&volume_name("workspace"), WORKSPACE, Access::Read));
+            self.links.remove(WORKSPACE);
+        }
+    }
+
+    /// The archive holds no time and no owner of this machine's, so the same files give the same image.
+    fn archive(&self) -> io::Result<Vec<u8>> {
+        let mut archive = Archive(tar::Builder::new(Vec::new()));
+        for (target, source) in &self.files {
+            archive.add_tree(target, source, 0)?;
+        }
+        for (path, target) in &self.links {
+            archive.add_link(path.as_ref(), target, 0)?;
+        }
+        if let Some(home) = &self.home {
+            let agent = User::FIXED.uid();
+            archive.add_tree(HOME, home, agent)?;
+            // A new volume takes its owner and mode from the folder that it is mounted on.
+            for (folder, owner, mode) in [
+                (WORKSPACE, agent, 0o755),
+                (OUTBOX, agent, 0o755),
+                (GIVEN, 0, 0o777),
+                (STEPS, 0, 0o777),
+            ] {
+                archive.add(folder.as_ref(), header(EntryType::Directory, owner, mode), &[])?;
+            }
+        }
+        archive.0.into_inner()
+    }
+}
+
+struct Archive(tar::Builder<Vec<u8>>);
+
+impl Archive {
+    fn add_tree(&mut self, target: &str, source: &Path, owner: u32) -> io::Result<()> {
+        for entry in WalkDir::new(source).sort_by_file_name() {
+            let entry = entry?;
+            let below = entry.path().strip_prefix(source).map_err(io::Error::other)?;
+            let path: PathBuf = Path::new(target).join(below).components().collect();
+            let found = entry.metadata()?;
+            let mode = if found.is_dir() || found.permissions().mode() & 0o100 != 0 {
+                0o755
+            } else {
+                0o644
+            };
+            if found.is_symlink() {
+                self.add_link(&path, &fs::read_link(entry.path())?, owner)?;
+            } else if found.is_dir() {
+                self.add(&path, header(EntryType::Directory, owner, mode), &[])?;
+            } else {
+                self.add(&path, header(EntryType::Regular, owner, mode), &fs::read(entry.path())?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, path: &Path, mut header: Header, contents: &[u8]) -> io::Result<()> {
+        header.set_size(contents.len() as u64);
+        self.0.append_data(&mut header, relative(path), contents)
+    }
+
+    fn add_link(&mut self, path: &Path, target: &Path, owner: u32) -> io::Result<()> {
+        self.0.append_link(&mut header(EntryType::Symlink, owner, 0o777), relative(path), target)
+    }
+}
+
+fn relative(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
+
+fn header(kind: EntryType, owner: u32, mode: u32) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_uid(owner.into());
+    header.set_gid(owner.into());
+    header.set_mode(mode);
+    header.set_size(0);
+    header
+}
