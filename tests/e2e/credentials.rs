@@ -180,7 +180,7 @@ fn a_secret_with_no_usable_value_stops_the_start_by_name() {
 }
 
 #[test]
-fn under_compose_a_file_is_a_compose_secret_and_a_variable_is_refused() {
+fn under_compose_a_file_is_a_compose_secret_and_a_command_is_refused() {
     let project = Project::new();
     let origin = project.hosts.https(&["api.test"]);
     project.write(project.home.join("my $key.txt"), "\u{feff}value-from-file\r\n");
@@ -201,6 +201,6 @@ fn under_compose_a_file_is_a_compose_secret_and_a_variable_is_refused() {
     }
     assert_eq!(tokens(&origin), ["value-from-file"; 2]);
 
-    project.set_policy(policy);
-    run(Compose::Plugin).env("KEY", "value").run().code(125).says("the secret KEY").says("`file`");
+    project.set_policy(&format!("{policy}\ncommand = 'echo value'"));
+    run(Compose::Plugin).run().code(125).says("the secret KEY").says("`file`");
 }

@@ -101,7 +101,8 @@ impl Step {
             self.set_deadline()?;
         }
         let ended = supervise::run_and(command, confinement::confine_first_process)?;
-        let mut notes = if self.tell { read_text(TOLD.as_ref())? } else { String::new() };
+        let mut notes =
+            if self.tell { read_text(TOLD.as_ref()).unwrap_or_default() } else { String::new() };
         let code = match ended {
             0 if !self.lasting => 0,
             exit::PROOF => exit::PROOF,

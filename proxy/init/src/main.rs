@@ -24,8 +24,10 @@ use std::env;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
+use anyhow::Context;
 use clap::Parser;
 use rustix::fs::FileType;
 
@@ -100,6 +102,9 @@ struct StartOptions {
     /// Print only warnings and failures
     #[arg(long)]
     quiet: bool,
+    /// Run the command in this folder
+    #[arg(long, hide = true)]
+    folder: Option<PathBuf>,
     #[command(flatten)]
     awaited: compose::Awaited,
     #[arg(trailing_var_arg = true)]
@@ -167,6 +172,10 @@ fn start(options: &StartOptions) -> anyhow::Result<Command> {
     let proof = proof::full(&confinement);
     let show = if options.quiet { render::problems } else { render::table };
     show(io::stderr(), &proof.report)?;
+    if let Some(folder) = &options.folder {
+        env::set_current_dir(folder)
+            .with_context(|| format!("cannot enter {}", folder.display()))?;
+    }
     let command = command::build(&options.command, &proof.passed()?);
     options.awaited.finish().map(|()| command)
 }

@@ -49,7 +49,11 @@ impl Options {
         }
         let prepared = check_checkout().and_then(|()| {
             replace(&owner, &this)?;
-            self.give_policy().with_context(|| format!("cannot use {POLICY_FILE}"))
+            // A sandbox that runs must not go on under a policy that the checkout no longer has.
+            let withdraw = |_: &_| drop(fs::remove_file(owner.with_file_name(POLICY_FILE)));
+            self.give_policy()
+                .inspect_err(withdraw)
+                .with_context(|| format!("cannot use {POLICY_FILE}"))
         });
         conclude(&self.service, prepared.map(|()| String::new()), exit::CHECKOUT)
     }

@@ -63,6 +63,16 @@ impl Follower {
         }
     }
 
+    /// Returns once the file on disk has been refused.
+    pub(crate) async fn await_refusal(follower: &Mutex<Self>) -> BadPolicy {
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            if let Some(error) = lock(follower).file.error() {
+                return error.clone();
+            }
+        }
+    }
+
     /// Reads and applies the file at once, without waiting for the next poll.
     pub(crate) fn reload(&mut self) {
         self.apply(self.file.read());

@@ -15,17 +15,19 @@ mod sandbox;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::info;
+use tracing::{error, info};
 
 pub use self::options::Options;
 use self::parts::Parts;
 use crate::admission::NearbyAddresses;
-use crate::policy::{Follower, GivenSecrets, Sources};
+use crate::policy::{BadPolicy, Follower, GivenSecrets, LoadedPolicy, Sources};
 use crate::secrets::SecretValues;
 use crate::state::StateFolder;
 
 /// The memory of a burst of connections outlasts the burst by this long at most.
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+
+const POLICY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Serves until a signal comes. `trim_heap` gives freed memory back to the system.
 pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
@@ -33,7 +35,13 @@ pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
         .without_runner
         .then(|| GivenSecrets::read(&options.preset_key, options.logins.as_deref()));
     let sources = Sources::new(&options.policy, options.secrets.as_deref(), given)?;
-    let loaded = sources.load(sources.read()?, &SecretValues::default())?;
+    let loaded = match load(&sources) {
+        Err(_) if options.without_runner => match await_policy(&sources)? {
+            Some(loaded) => loaded,
+            None => return Ok(()),
+        },
+        loaded => loaded?,
+    };
     let metrics_listener = monitor::listen(options.metrics)?;
     let control_socket = options.control_socket();
     confine::confine(&options, &sources, &loaded.policy)?;
@@ -64,6 +72,7 @@ pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
         tokio::select! {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
+            error = Follower::await_refusal(follower), if options.exit_on_refusal => Err(error.into()),
             outcome = tokio::spawn(cell.serve(options.socket)) => outcome?,
         }
     });
@@ -72,4 +81,27 @@ pub fn run(options: Options, trim_heap: fn()) -> anyhow::Result<()> {
     log.stop();
     info!("stopped");
     outcome
+}
+
+fn load(sources: &Sources) -> Result<LoadedPolicy, BadPolicy> {
+    sources.load(sources.read()?, &SecretValues::default())
+}
+
+/// Waits until the policy can be used, or a signal comes. If the proxy ended instead, the engine would
+/// pause for longer and longer between its starts, and the next agent would not find it.
+fn await_policy(sources: &Sources) -> anyhow::Result<Option<LoadedPolicy>> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut last_logged = None;
+        loop {
+            match load(sources) {
+                Ok(loaded) => return Ok(Some(loaded)),
+                Err(fault) if last_logged.as_ref() == Some(&fault) => {}
+                Err(fault) => error!("{}", last_logged.insert(fault)),
+            }
+            if tokio::time::timeout(POLICY_PAUSE, terminate.recv()).await.is_ok() {
+                return Ok(None);
+            }
+        }
+    })
 }

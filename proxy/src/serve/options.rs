@@ -30,7 +30,7 @@ pub struct Options {
     /// An address that no rule opens, or `gateway` for the gateways of this container's networks.
     #[arg(long, value_name = "ADDR")]
     pub(super) never: Vec<NeverAddress>,
-    /// Also take each secret from the variable RINGWALL_SECRET_NAME, and close the presets' hosts that have none.
+    /// Also take each secret from the variable RINGWALL_SECRET_NAME, and wait for a policy that can be used.
     #[arg(long)]
     pub(super) without_runner: bool,
     /// A key that becomes a secret of the policy, if it has a value.
@@ -39,6 +39,9 @@ pub struct Options {
     /// A folder that may have such a key as PRESET/NAME. It is read once, and a variable wins.
     #[arg(long, value_name = "DIR", requires = "without_runner")]
     pub(super) logins: Option<PathBuf>,
+    /// Exit when a changed policy is refused, and do not keep the last good one.
+    #[arg(long)]
+    pub(super) exit_on_refusal: bool,
 }
 
 impl Options {

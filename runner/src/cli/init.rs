@@ -84,7 +84,9 @@ impl Args {
         if self.no_compose {
             return Ok(None);
         }
-        if let Some((file, _)) = place::shared(project.root()) {
+        if let Some((file, _)) = place::shared(project.root())
+            && !place::is_written(project.root())
+        {
             note(format_args!("{file} is your team's, so it stays as it is."));
             return compose::refresh(project, accepted).await.map(|()| None);
         }

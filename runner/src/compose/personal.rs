@@ -37,7 +37,7 @@ pub async fn write(
 ) -> Result<StartInstructions> {
     let root = project.root();
     settings::prepare_to_write(project)?;
-    let place = place::choose(root)?;
+    let place = place::choose(root, place::HEADER)?;
     // A Compose file lists Docker's containers, whichever engine runs the other sandboxes.
     let docker = Arc::new(Docker::default());
     let launcher = Launcher::new(docker.clone(), project, options);
@@ -127,7 +127,7 @@ async fn describe(
     let proxy = &mut all.agent.proxy;
     secret::offer(proxy, &keys);
     proxy.add_arguments((!keys.0.is_empty()).then(|| format!("--logins={LOGINS}")));
-    for (preset, store) in keys.stores(user)? {
+    for (preset, store) in keys.stores()? {
         proxy.container.mounts.push(Mount::bind(store, format!("{LOGINS}/{preset}"), Access::Read));
     }
     let lack = secret::add_all(&mut all, &agent, setup.as_ref(), Some(project.root())).err();
@@ -137,7 +137,9 @@ async fn describe(
 /// Brings the user's own Compose file up to date with `accepted`, if the project has one. A committed
 /// file is only checked.
 pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
-    shared::staleness(project, || Ok(accepted.clone()))?.into_iter().for_each(ui::warn);
+    // An agent may have written the file that is checked, so no fault there may hold a policy up.
+    let stale = shared::staleness(project, || Ok(accepted.clone()));
+    stale.unwrap_or_else(|error| Some(format!("{error:#}"))).into_iter().for_each(ui::warn);
     let last = match settings::read(project.state().path()) {
         Ok(None) => return Ok(()),
         Ok(Some(last)) => Ok(last),
@@ -150,7 +152,7 @@ pub async fn refresh(project: &Project, accepted: &Snapshot) -> Result<()> {
         folder.record()?;
         write_whole(&folder.policy_path(), without_runner(accepted)?.text())?;
     }
-    if place::is_written(project.root()) && place::shared(project.root()).is_none() {
+    if place::is_written(project.root()) {
         let failed = "cannot update the Compose file";
         let last = last.context(Failure::system(failed).hint(REWRITE))?;
         write(project, accepted, last.options).await.context(failed)?;

@@ -1,25 +1,26 @@
 #!/bin/sh
-# setup.sh KEY PATTERNS COMMAND... runs the command, unless it has run for these same inputs and all
-# that it made at the top of the workspace is still there.
+# setup.sh KEY PATTERNS COMMAND... runs the command, unless it has run for these same inputs and each
+# untracked folder that was there afterwards still has something in it.
 key=$1 stamp=$HOME/.ringwall-compose-setup
 printf '%s\n' "$2" > /tmp/.ringwall-inputs
 shift 2
 
+list() {
+    git -c core.fsmonitor=false ls-files -z "$@" 2> /dev/null
+}
+
 inputs() {
-    git ls-files -z -c -o -i -X /tmp/.ringwall-inputs > /tmp/.ringwall-listed 2> /dev/null &&
+    list -c -o -i -X /tmp/.ringwall-inputs -- ':!*node_modules/*' ':!*.venv/*' > /tmp/.ringwall-listed &&
         { echo "$key" && xargs -0 sha256sum -- < /tmp/.ringwall-listed 2>&1; } | sha256sum
 }
 
-filled() {
-    for name in * .[!.]*; do
-        [ -z "$(ls -A -- "$name" 2> /dev/null)" ] || printf '%s\n' "$name"
+all_are_filled() {
+    while IFS= read -r folder; do
+        [ -n "$(ls -A -- "$folder" 2> /dev/null)" ] || return
     done
 }
 
-filled > /tmp/.ringwall-filled
-made=$(tail -n +2 "$stamp" 2> /dev/null)
-if now=$(inputs) && [ "$now" = "$(head -n 1 "$stamp" 2> /dev/null)" ] &&
-    ! printf %s "$made" | grep -qvxFf /tmp/.ringwall-filled; then
+if now=$(inputs) && [ "$now" = "$(head -n 1 "$stamp" 2> /dev/null)" ] && tail -n +2 "$stamp" | all_are_filled; then
     echo "ringwall: setup has run for these inputs already" >&2
     exit
 fi
@@ -27,8 +28,4 @@ rm -f "$stamp"
 "$@" || exit
 # Setup may write its own inputs, as when it makes a lockfile, so they are read again.
 now=$(inputs) || exit 0
-filled | while IFS= read -r name; do
-    if printf %s "$made" | grep -qxF -- "$name" || ! grep -qxF -- "$name" /tmp/.ringwall-filled; then
-        printf '%s\n' "$name"
-    fi
-done | { echo "$now" && cat; } > "$stamp"
+{ echo "$now" && list -o --directory --no-empty-directory | tr '\0' '\n' | sed -n '\|/$|p'; } > "$stamp"

@@ -1,7 +1,7 @@
 //! These tests follow a colleague who has only git and Docker.
 
 use ringwall_lab::model::{in_order, say, shell};
-use ringwall_lab::{Colleague, Project, docker, image};
+use ringwall_lab::{Colleague, Project, docker, image, wait_until};
 
 use super::{
     KEY, WEB_CHECK, WEB_WORKS, assert_the_page_is_published, holders, states, web_project,
@@ -12,7 +12,7 @@ const CLAUDE: &str =
 
 fn small_project(policy: &str) -> Project {
     let project = Project::new();
-    project.write_policy(&format!("{policy}\n[sandbox]\nimage = '{}'", image::small()));
+    project.write_policy(&format!("{policy}\nsandbox.image = '{}'", image::small()));
     project
 }
 
@@ -105,14 +105,14 @@ fn an_agent_can_change_no_file_that_compose_reads() {
     project.share().code(0);
     let colleague = Colleague::new(&project, "colleague", "-clone");
     colleague
-        .sh("echo MY_TOKEN=private > .env; git remote set-url origin https://me:private@git.test/")
+        .sh("echo MY_TOKEN=s3cret > .env; git remote set-url origin https://me:s3cret@git.test/")
         .ok();
     let checkout = || colleague.sh("find . -type f -exec sha256sum {} + | sort").ok();
     let (before, settings) = (checkout(), colleague.compose("config").ok());
     let run = |script: &str| colleague.compose("run --rm -T agent").input(script).run().code(0);
 
     // The agent tries every mount, in case one leads to the checkout.
-    let attempt = "grep -rls private /workspace /ringwall/given /steps /checkout
+    let attempt = "grep -rls s3cret /workspace /ringwall/given /steps /checkout
         for top in $(cut -d ' ' -f 5 /proc/self/mountinfo | grep -v '^/proc'); do (
             cd $top && sed -i s/a.test/b.test/ ringwall.toml
             for name in compose docker-compose; do for ending in yaml yml override.yaml override.yml; do
@@ -128,7 +128,7 @@ fn an_agent_can_change_no_file_that_compose_reads() {
     assert_eq!((checkout(), colleague.compose("config").ok()), (before, settings));
     assert_eq!(
         run("curl -s https://a.test/; curl -s https://b.test/; true").stdout,
-        "hello from a.test"
+        "hello from a.test\n"
     );
     assert!(!origin.saw("b.test"));
 
@@ -147,11 +147,24 @@ fn an_agent_can_change_no_file_that_compose_reads() {
     colleague.sh("sed -i s/a.test/b.test/ ringwall.toml; echo mine > note; git add note; git commit -qm Note").ok();
     assert_eq!(
         run("cat note; curl -s https://a.test/; curl -s https://b.test/").stdout,
-        "mine\nhello from b.test"
+        "mine\nhello from b.test\n"
     );
-    colleague.sh("echo 'publish = [3000]' >> ringwall.toml").ok();
+    // A sandbox that runs follows the checkout's policy, or none.
+    let reaches = |host| {
+        colleague.compose(&format!("exec -T agent curl -s --max-time 2 https://{host}/")).run().code
+            == 0
+    };
+    assert!(reaches("b.test"));
+    colleague.sh("sed -i s/allow/alow/ ringwall.toml").ok();
+    colleague.compose("run --rm -T agent true").run().code(121).says("unknown key `alow`");
+    wait_until("the proxy's end", || !reaches("b.test"));
+    colleague.sh("sed -i 's|alow.*|rule = [{ host = \"b.test\", requests = [\"GET /a\"] }]|' ringwall.toml").ok();
+    let limited = run("curl -fs https://b.test/a; curl -fs https://b.test/b || echo refused");
+    assert_eq!(limited.stdout, "hello from b.test\nrefused\n");
+
+    colleague.sh("sed -i '1i sandbox.publish = [3000]' ringwall.toml").ok();
     run("true").says("the Compose file is out of date");
-    colleague.sh("echo 'pids = 50' >> ringwall.toml").ok();
+    colleague.sh("sed -i '1i sandbox.pids = 50' ringwall.toml").ok();
     colleague.compose("down").ok();
     colleague.compose("up --detach --wait").run().fails();
     assert!(states(|words| colleague.compose(words)).contains("agent:Exited (125)"));
@@ -160,8 +173,7 @@ fn an_agent_can_change_no_file_that_compose_reads() {
 
 #[test]
 fn two_checkouts_run_at_once_and_share_nothing() {
-    let project = small_project("");
-    project.write("ringwall.toml", project.read("ringwall.toml") + "publish = [3000]\n");
+    let project = small_project("sandbox.publish = [3000]");
     // The policy allows no host, so each proxy may have its project's own network.
     project.share_with(|init| init.without_env("RINGWALL_NETWORK")).code(0);
     let [one, two] = ["one", "two"].map(|home| Colleague::new(&project, home, "-clone"));
@@ -196,4 +208,9 @@ fn two_checkouts_run_at_once_and_share_nothing() {
     };
     let (ones, twos) = (parts(&one), parts(&two));
     assert!(ones.len() > 10 && ones.iter().all(|part| !twos.contains(part)), "{ones:?} {twos:?}");
+
+    two.compose("run --rm land").run().code(0);
+    two.compose("down --volumes").ok();
+    assert!(project.volumes().iter().all(|volume| !volume.contains("-two_")));
+    assert_eq!(inside(&one, list), "2\n");
 }

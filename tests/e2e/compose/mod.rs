@@ -1,5 +1,6 @@
 //! These tests start sandboxes with Compose alone: from the user's own file, and from a committed one.
 
+mod clone_script;
 mod committed;
 mod parity;
 mod personal;
@@ -32,7 +33,7 @@ fn web_project() -> (Project, Origin) {
 }
 
 /// The agent can run this in [`web_project`], and it then prints [`WEB_WORKS`].
-const WEB_CHECK: &str = "cat node_modules/index.html; echo
+const WEB_CHECK: &str = "cat node_modules/index.html
     redis-cli -h db -a seeded --no-auth-warning ping
     curl -s https://packages.test/ || echo no packages
     echo \"token ${PACKAGES_TOKEN:-none}\"
@@ -49,7 +50,7 @@ fn assert_the_page_is_published(compose: impl Fn(&str) -> Program) {
         let fetched = Program::new("curl").args(["-fsS", "--max-time", "5", address.trim()]).run();
         (fetched.code == 0).then_some(fetched.stdout)
     });
-    assert_eq!(page, "hello from packages.test");
+    assert_eq!(page, "hello from packages.test\n");
 }
 
 /// Names the services whose settings, log or processes have `value`.

@@ -203,7 +203,9 @@ fn a_committed_file_differs_from_the_runner_only_in_what_names_a_machine() {
     project.share().code(0);
     let colleague = Colleague::new(&project, "colleague", "-clone");
     colleague.compose("up --detach --wait").ok();
-    let by_compose = settings(&colleague.containers());
+    let as_author = |line: String| line.replace("65532", &Project::USER.to_string());
+    let by_compose =
+        settings(&colleague.containers()).into_iter().map(as_author).collect::<BTreeSet<_>>();
     assert!(
         by_compose.contains("agent CpuQuota 100000")
             && by_runner.contains("agent NanoCpus 1000000000")
@@ -214,13 +216,8 @@ fn a_committed_file_differs_from_the_runner_only_in_what_names_a_machine() {
         // What the runner mounts on top of the image or the checkout is in the image, or is not needed.
         let is_moved = starts(&["mount /etc/", "mount /ringwall/", "mount /workspace/"])
             && !by_compose.contains(line);
-        let is_for_any_machine = starts(&[
-            "user \"4321:",
-            "user \"65532:65532",
-            "NanoCpus",
-            "CpuQuota",
-            "SecurityOpt \"label=disable",
-        ]) || part == "wall" && starts(&["Sysctls"])
+        let is_for_any_machine = starts(&["NanoCpus", "CpuQuota", "SecurityOpt \"label=disable"])
+            || part == "wall" && starts(&["Sysctls"])
             || part == "proxy"
                 && starts(&[
                     "ExtraHosts \"host.docker.internal",
@@ -228,9 +225,14 @@ fn a_committed_file_differs_from_the_runner_only_in_what_names_a_machine() {
                     "argument 10.0.2.2",
                 ]);
         let is_authors = starts(&["variable TZ", "variable LANG", "variable RINGWALL_GIT"]);
-        let is_clones = ["agent image", "copy image", "agent mount /ringwall/given false"]
-            .iter()
-            .any(|start| line.starts_with(start));
+        let is_clones = [
+            "proxy argument --exit-on-refusal",
+            "agent image",
+            "copy image",
+            "agent mount /ringwall/given false",
+        ]
+        .iter()
+        .any(|start| line.starts_with(start));
         is_of_step(line)
             || starts(&["source"])
             || is_moved

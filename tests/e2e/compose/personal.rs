@@ -27,6 +27,7 @@ fn the_users_own_file_gets_what_the_runner_gives() {
         let compose = |words: &str| {
             project.compose(version, words.split(' ')).env("PACKAGES_TOKEN", "t0ken-9")
         };
+        compose(CLAUDE).input("Greet").run().code(0).says("It is done.");
         let mut up = compose("up --no-color agent").start();
         up.wait_for("the sandbox is ready");
         assert_eq!(
@@ -34,7 +35,6 @@ fn the_users_own_file_gets_what_the_runner_gives() {
             WEB_WORKS
         );
         assert_the_page_is_published(compose);
-        compose(CLAUDE).input("Greet").run().code(0).says("It is done.");
         assert!(holders(&project.containers(), &token).is_empty());
         assert_eq!(holders(&project.containers(), "t0ken-9"), ["setup-proxy"]);
         compose("down --volumes --timeout 1").ok();
@@ -50,9 +50,15 @@ fn the_users_own_file_gets_what_the_runner_gives() {
     let script = "rm node_modules/*; curl -s -d {} -H \"x-api-key: $ANTHROPIC_API_KEY\" https://api.anthropic.com/v1/models -G";
     compose("run --rm -T agent").env("ANTHROPIC_API_KEY", KEY).input(script).ok();
     assert_eq!(model.requests().pop().unwrap().headers["x-api-key"], KEY);
+    let logins =
+        || compose("exec -T proxy find /logins -type f").env("ANTHROPIC_API_KEY", KEY).ok();
+    assert_eq!(logins(), "/logins/claude/CLAUDE_CODE_OAUTH_TOKEN\n");
     project.ringwall(["login", "claude", "--forget"]).ok();
+    assert_eq!(logins(), "");
     compose(CLAUDE).input("Greet").run().fails().says("Not logged in");
     assert_eq!(packages.requests().len(), 2);
+    compose("down --timeout 1").ok();
+    project.ringwall(["audit", "--denied"]).run().code(0).says("packages.test");
 }
 
 #[test]
@@ -144,7 +150,10 @@ fn a_plain_exec_gets_the_roots_the_placeholders_and_a_seccomp_filter() {
     let clients = "curl -sS -H \"Authorization: $TOKEN\" https://a.test/; echo \" $MODE\"
         node -e 'fetch(\"https://a.test/\").then(reply => console.log(reply.status))'
         printf 'url=https://a.test\\n' | git credential fill | grep password";
-    assert_eq!(exec(clients), "hello from a.test a$b\n200\npassword=ringwall-placeholder-TOKEN\n");
+    assert_eq!(
+        exec(clients),
+        "hello from a.test\n a$b\n200\npassword=ringwall-placeholder-TOKEN\n"
+    );
     assert_eq!(origin.requests()[0].headers["authorization"], "t0ken-9");
     assert_eq!(exec("python3 calls.py"), exec("/ringwall/ringwall-init enter -- python3 calls.py"));
     assert_eq!(exec("python3 calls.py"), "EPERM EPERM EPERM EPERM EPERM ENOTTY works\n");

@@ -32,11 +32,7 @@ fn policy_check_fails_once_the_committed_file_is_out_of_date() {
     ] {
         project.sh(edit).ok();
         let ran = check();
-        assert_eq!(
-            (ran.code, ran.stdout.contains("ringwall init --shared 127.")),
-            (code, code == 1),
-            "{edit}"
-        );
+        assert_eq!((ran.code, ran.stdout.contains("is out of date")), (code, code == 1), "{edit}");
         project.sh("git checkout -q . && git clean -qfd").ok();
     }
 }
@@ -62,8 +58,23 @@ fn what_a_colleague_could_not_have_is_refused_with_its_reason() {
         project.write_policy(&format!("{rest}\n[sandbox]\nimage = '{image}'"));
         project.share().code(2).says(reason);
     }
+    project.write(".gitignore", "dump.sql\ncompose.override.yml\n");
+    project.write("dump.sql", "");
+    let copy = "service = [{ name = 'db', port = 1, compose = 'db' }]";
+    project.write_policy(&format!("{copy}\n[sandbox]\nimage = '{}'", image::small()));
+    for (file, mount, reason) in [
+        ("compose.yml", "./ringwall.toml:/tmp/a", "/tmp/a is in /tmp, which starts empty"),
+        ("compose.yml", "./dump.sql:/seed.sql", "dump.sql, which git ignores"),
+        ("compose.override.yml", "./ringwall.toml:/a", "git ignores compose.override.yml"),
+    ] {
+        project.write(
+            file,
+            format!("services: {{db: {{image: '{}', volumes: ['{mount}']}}}}", image::small()),
+        );
+        project.share().code(2).says(reason);
+    }
     project.ringwall(["init", "--shared", "team/images"]).run().code(2).says("need a registry");
-    assert!(!project.dir.join("compose.yaml").exists());
+    assert!(!project.dir.join(".ringwall/seccomp.json").exists());
 }
 
 /// The example is in a folder below the top of its repository, and its images are in no public registry.
@@ -108,10 +119,10 @@ fn the_committed_example_is_what_init_writes_and_runs() {
             .dir(colleague.dir.join("compose"))
             .env("COMPOSE_PROJECT_NAME", project.name())
     };
-    compose("run --rm -T agent compose/tour.sh")
+    compose("run --rm -T agent ./tour.sh")
         .run()
         .code(0)
         .says("refused: https://unlisted.example/")
         .says("refused: /etc");
-    compose("run --rm land").run().code(0).says("no work that you lack");
+    compose("run --rm land").run().code(0).says("no commit that you lack");
 }

@@ -1,7 +1,7 @@
 //! These tests run the manual's commands as they are written.
 
 use ringwall_lab::model::{self, Conversation, Turn, say};
-use ringwall_lab::{Project, image, wait_until};
+use ringwall_lab::{Project, image};
 
 use super::page::Page;
 use super::reader::Unlike::{After, Exits, Reads, Skipped, Types};
@@ -137,13 +137,25 @@ fn the_page_on_security_reviews_can_be_followed() {
 #[test]
 fn the_page_on_compose_can_be_followed() {
     let project = Project::new();
-    project.set_policy("");
-    project.write("package.json", r#"{"scripts": {"test": "true"}}"#);
-    let is_ready = || shell(&project, "docker compose logs agent").ok().contains("is ready");
-    let ready = || wait_until("the proof", is_ready);
-    let unlike = [("compose up", Reads("compose up --detach")), ("compose exec", After(&ready))];
+    let policy = format!("[sandbox]\nimage = '{}'\npublish = [3000]", image::small());
+    project.set_policy(&policy);
+    project.ringwall(["init"]).ok();
+    let share = || drop(project.share().code(0));
+    let work = || {
+        drop(shell(&project, "echo RINGWALL_USER=4321:4321 > .env; docker compose run --rm -T agent git commit --allow-empty -m Work").ok())
+    };
+    let unlike = [
+        ("agent claude", Reads("agent true")),
+        ("ringwall init --shared", After(&share)),
+        ("ringwall init --shared", Skipped("the lab has its own registry, and has just run it")),
+        ("--rm land", After(&work)),
+        (
+            "RINGWALL_PORT_3000=3000 docker compose up",
+            Reads("RINGWALL_PORT_3000=3917 docker compose up --detach --wait"),
+        ),
+    ];
     follow(&project, "docs/compose.md", &unlike);
-    assert!(project.containers().is_empty() && project.volumes().is_empty());
+    assert_eq!(shell(&project, "docker compose port publish 3000").ok(), "127.0.0.1:3917\n");
 }
 
 /// Makes a project whose next unit is the seventh, with a script for a harness.

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use ringwall_base::project::Project;
-use ringwall_base::state::SandboxFolder;
+use ringwall_base::state::{COMPOSE, COMPOSE_SETUP, SandboxFolder};
 use ringwall_protocol::audit::{Head, Record, Verdict, split_line};
 
 pub use self::reader::{AuditReader, files};
@@ -24,6 +24,13 @@ pub fn sandboxes(project: &Project) -> Result<Vec<SandboxFolder>> {
     folders.retain(|folder| {
         folder.audit_path().exists() || folder.record().is_ok_and(|record| record.head.is_some())
     });
+    // Under Compose, setup's idle proxy may write last, although its sandbox came first.
+    let place = |id| folders.iter().position(|folder| folder.id() == id);
+    if let (Some(setup), Some(agent)) = (place(COMPOSE_SETUP), place(COMPOSE))
+        && setup < agent
+    {
+        folders.swap(setup, agent);
+    }
     Ok(folders)
 }
 

@@ -43,20 +43,25 @@ pub struct ComposeFileChoice {
     pub replaced: Vec<&'static str>,
 }
 
-pub fn choose(root: &Path) -> Result<ComposeFileChoice> {
+/// Chooses the name of a file that will start with `header`.
+pub fn choose(root: &Path, header: &str) -> Result<ComposeFileChoice> {
+    let is_shared = header == SHARED_HEADER;
+    let may_replace =
+        |name| ours(root, name).is_some_and(|text| is_shared || text.starts_with(HEADER));
     let [main, extra] = own_indices(root);
     let own = own_files(root);
     // A committed file stays where it is, whatever override one person adds.
-    let committed = shared(root).map(|(file, _)| file).filter(|file| !hides_own(root, file));
+    let committed =
+        shared(root).map(|(file, _)| file).filter(|file| is_shared && !hides_own(root, file));
     let file = committed.unwrap_or(match (main, extra) {
         (None, None) => FILES[0],
         (Some(main), None) => FILES[main + KINDS],
         (_, Some(_)) => FALLBACK,
     });
-    if is_foreign(root, file) {
+    if root.join(file).symlink_metadata().is_ok() && !may_replace(file) {
         bail!(Failure::usage(format!("{file} is there, and is not Ringwall's")).hint("move it"));
     }
-    let replaced = FILES.into_iter().filter(|name| *name != file && ours(root, name).is_some());
+    let replaced = FILES.into_iter().filter(|name| *name != file && may_replace(name));
     Ok(ComposeFileChoice { file, own, replaced: replaced.collect() })
 }
 
@@ -125,7 +130,7 @@ mod tests {
     fn the_file_takes_a_free_name_that_compose_loads() {
         let root = tempfile::tempdir().unwrap();
         let write = |name: &str, text| fs::write(root.path().join(name), text).unwrap();
-        let place = || choose(root.path()).unwrap();
+        let place = || choose(root.path(), HEADER).unwrap();
         write("compose.yaml", HEADER);
         assert_eq!(
             (place().file, &*place().command("docker compose")),
@@ -143,6 +148,6 @@ mod tests {
             "docker compose -f docker-compose.yml -f docker-compose.override.yml -f compose.ringwall.yaml"
         );
         write(FALLBACK, "services: {}");
-        assert!(choose(root.path()).is_err());
+        assert!(choose(root.path(), HEADER).is_err());
     }
 }

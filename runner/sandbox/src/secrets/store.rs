@@ -6,14 +6,16 @@
 //!   NAME         a long-lived key, under the name of its variable; or
 //!   login.json   the harness's own refreshing login, in the harness's own format
 //!   .loans/      a file for each home that has been given that login
+//!   .offered/    a second name for the key, if a Compose file mounts it. No login is ever here
 //! ```
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, DirEntry, File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use ringwall_base::removal::remove_all;
 use ringwall_base::sha256;
 use ringwall_base::state::{make_private_folder, state_home, write_with_mode};
 use ringwall_base::user::User;
@@ -21,6 +23,7 @@ use ringwall_base::user::User;
 use super::value::{SecretValue, Shape};
 
 const LOGIN_FILE: &str = "login.json";
+const OFFERED: &str = ".offered";
 
 pub(super) struct CredentialStore {
     pub(super) folder: PathBuf,
@@ -70,9 +73,7 @@ impl CredentialStore {
     }
 
     pub(super) fn keep_key(&self, name: &str, value: &SecretValue) -> Result<()> {
-        self.keep_only(name, value.expose().as_bytes())?;
-        // Under Compose, the proxy reads the key as this user.
-        User::current().own(&self.folder.join(name))
+        self.keep_only(name, value.expose().as_bytes())
     }
 
     pub(super) fn keep_login(&self, bytes: &[u8]) -> Result<()> {
@@ -99,22 +100,35 @@ impl CredentialStore {
         }
     }
 
-    /// Deletes the stored credential, and says whether there was one. The folder stays, since a Compose
-    /// file may mount it.
+    /// Gives a folder for a proxy to mount, which has the stored key now and whenever that changes.
+    pub(super) fn offer(&self) -> Result<PathBuf> {
+        let offered = self.folder.join(OFFERED);
+        make_private_folder(&offered)?;
+        User::current().own(&offered)?;
+        self.update_offer().map(|()| offered)
+    }
+
+    /// Deletes the stored credential, and says whether there was one.
     pub(super) fn forget(&self) -> Result<bool> {
-        let failed = || format!("cannot empty {}", self.folder.display());
-        let entries = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            entries => {
-                entries.and_then(Iterator::collect::<Result<Vec<_>, _>>).with_context(failed)?
+        let mut entries = list(&self.folder)?;
+        entries.retain(|entry| entry.file_name() != OFFERED);
+        entries.iter().try_for_each(|entry| remove_all(&entry.path()))?;
+        // This fails if a Compose file mounts a part of the folder, which must then stay.
+        let _ = fs::remove_dir(&self.folder);
+        self.update_offer().map(|()| !entries.is_empty())
+    }
+
+    fn update_offer(&self) -> Result<()> {
+        let offered = self.folder.join(OFFERED);
+        list(&offered)?.iter().try_for_each(|entry| fs::remove_file(entry.path()))?;
+        for entry in list(&self.folder)?.into_iter().filter(|_| offered.exists()) {
+            let name = entry.file_name();
+            if name != LOGIN_FILE && !name.as_encoded_bytes().starts_with(b".") {
+                fs::hard_link(entry.path(), offered.join(name))?;
+                User::current().own(&entry.path())?;
             }
-        };
-        for entry in &entries {
-            let remove =
-                if entry.file_type()?.is_dir() { fs::remove_dir_all } else { fs::remove_file };
-            remove(entry.path()).with_context(failed)?;
         }
-        Ok(!entries.is_empty())
+        Ok(())
     }
 
     /// Stores one credential and removes any other. The latest one counts, whatever its kind.
@@ -123,12 +137,20 @@ impl CredentialStore {
         write_with_mode(&self.folder.join(name), bytes, 0o600)?;
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            // A name that starts with a dot is the folder of loans, or another runner's draft.
+            // A name that starts with a dot is one of the folders, or another runner's draft.
             if entry.file_name() != name && !entry.file_name().as_encoded_bytes().starts_with(b".")
             {
                 fs::remove_file(entry.path())?;
             }
         }
-        Ok(())
+        self.update_offer()
+    }
+}
+
+/// Lists a folder, which is empty if it is not there.
+fn list(folder: &Path) -> Result<Vec<DirEntry>> {
+    match fs::read_dir(folder).and_then(Iterator::collect) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listed => listed.with_context(|| format!("cannot list {}", folder.display())),
     }
 }

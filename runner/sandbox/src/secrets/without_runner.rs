@@ -4,7 +4,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use ringwall_base::state::make_private_folder;
 use ringwall_base::user::User;
 use ringwall_policy::without_runner::{PresetKey, add_keys};
 
@@ -73,18 +72,10 @@ impl PresetKeys {
         Ok(Snapshot::parse(add_keys(policy.text(), expected)?)?)
     }
 
-    /// Makes the folder in which `ringwall login` keeps each preset's key, and gives it with the preset's
-    /// name.
-    pub fn stores(&self, user: User) -> Result<Vec<(&str, PathBuf)>> {
-        let mut stores = Vec::new();
-        for keys in self.by_preset() {
-            let folder = CredentialStore::of(&keys[0].preset)?.folder;
-            make_private_folder(&folder)?;
-            let stored = keys.iter().map(|key| folder.join(&key.name)).filter(|file| file.exists());
-            stored.chain([folder.clone()]).try_for_each(|path| user.own(&path))?;
-            stores.push((keys[0].preset.as_str(), folder));
-        }
-        Ok(stores)
+    /// Gives each preset's name, with a folder that has the key from `ringwall login`, if there is one.
+    pub fn stores(&self) -> Result<Vec<(&str, PathBuf)>> {
+        let presets = self.by_preset().map(|keys| keys[0].preset.as_str());
+        presets.map(|preset| Ok((preset, CredentialStore::of(preset)?.offer()?))).collect()
     }
 
     fn by_preset(&self) -> impl Iterator<Item = &[PresetKey]> {

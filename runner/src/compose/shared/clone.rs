@@ -2,11 +2,14 @@
 //!
 //! ```text
 //! checkout -> fetch -> given  -> clone -> workspace
-//! checkout <- land  <- outbox <- pack  <- workspace
+//! checkout <- land  <- outbox <- clone <- workspace
 //! ```
 //!
-//! `fetch` and `land` run as the checkout's owner, and never have the clone. `clone` and `pack` run git
-//! where an agent has written, and never have the checkout. None of them has a network.
+//! `fetch` and `land` run as the checkout's owner, and never have the clone. `clone` runs git where an
+//! agent has written, and never has the checkout. None of them has a network.
+//!
+//! `clone` fills the outbox at every start. A service that only `land` waited for would be left behind by
+//! `down`, and would keep the volumes from being removed.
 
 use std::path::Path;
 
@@ -53,52 +56,36 @@ impl CloneServices<'_> {
         ["prepare", "fetch", "clone"].map(|part| self.names.of(part))
     }
 
-    pub(super) fn add_to(&self, all: &mut Sandboxes) {
+    /// `compose` is the command with which the user reaches the file.
+    pub(super) fn add_to(&self, all: &mut Sandboxes, compose: &str) {
         let prepare = self.prepare(all);
-        let workspace = shown("workspace", WORKSPACE, Write);
         let given = shown("given", GIVEN, Read);
+        let run = |part| format!("{compose} run --rm {}", self.names.of(part));
 
         let mut fetch = self.of_owner(all, "fetch", &prepare);
         fetch.container.mounts.extend([self.checkout("", Read), shown("given", GIVEN, Write)]);
+        fetch.container.env.insert("RINGWALL_LAND".to_owned(), run("land"));
         fetch.make_step(StepKind::Telling, exit::CHECKOUT, &all.steps);
 
-        let mut clone = self.in_clone(all, "clone", &fetch);
-        clone.container.mounts.extend([workspace.clone(), given.clone()]);
+        let mut clone = self.script(all, "clone", &[INIT, "confine", "--"], &fetch);
+        let written = [shown("workspace", WORKSPACE, Write), shown("outbox", OUTBOX, Write)];
+        clone.container.mounts.extend(written.into_iter().chain([given.clone()]));
+        clone.container.env.insert("RINGWALL_WRITABLE".to_owned(), OUTBOX.to_owned());
+        clone.container.env.insert("RINGWALL_AGENT".to_owned(), run("agent"));
         clone.make_step(StepKind::Telling, exit::CHECKOUT, &all.steps);
 
-        let mut pack = self.in_clone(all, "pack", &prepare);
-        pack.container.mounts.extend([workspace, given.clone(), shown("outbox", OUTBOX, Write)]);
-        pack.container.env.insert("RINGWALL_WRITABLE".to_owned(), OUTBOX.to_owned());
-        // A damaged policy must not keep work from being landed, so this does not ask how `prepare` went.
-        let awaited = std::mem::take(&mut pack.after);
-        pack.make_step(StepKind::Telling, exit::CHECKOUT, &all.steps);
-
-        let mut land = self.of_owner(all, "land", &pack);
-        land.add_arguments([&pack.name]);
-        land.add_arguments(self.named_files());
-        let outcomes = volume(&all.steps, STEPS, Read);
-        land.container.mounts.extend([
-            self.checkout("/.git", Write),
-            shown("outbox", OUTBOX, Read),
-            outcomes,
-        ]);
+        let mut land = self.of_owner(all, "land", &clone);
+        land.add_arguments([self.steps().join(" ")].into_iter().chain(self.named_files()));
+        let read = [shown("outbox", OUTBOX, Read), volume(&all.steps, STEPS, Read)];
+        land.container.mounts.extend(read.into_iter().chain([self.checkout("/.git", Write)]));
 
         for trio in [&mut all.agent].into_iter().chain(&mut all.setup) {
             trio.proxy.after.push(prepare.name.clone());
+            // No runner would tell the user that the proxy has kept an earlier policy.
+            trio.proxy.add_arguments(["--exit-on-refusal"]);
             trio.command.container.mounts.push(given.clone());
         }
-        all.others.extend([prepare, fetch, clone]);
-        all.others.push(Service { is_tool: true, after: awaited, ..pack });
-        all.others.push(Service { is_tool: true, ..land });
-    }
-
-    /// Tells the script the commands that it suggests.
-    pub(super) fn advise(&self, all: &mut Sandboxes, compose: &str) {
-        let fetch = self.names.of("fetch");
-        for service in all.services().filter(|service| service.name == fetch) {
-            let land = format!("{compose} run --rm {}", self.names.of("land"));
-            service.container.env.insert("RINGWALL_LAND".to_owned(), land);
-        }
+        all.others.extend([prepare, fetch, clone, Service { is_tool: true, ..land }]);
     }
 
     fn prepare(&self, all: &Sandboxes) -> Service {
@@ -125,10 +112,6 @@ impl CloneServices<'_> {
 
     fn of_owner(&self, all: &Sandboxes, part: &str, after: &Service) -> Service {
         Service { user: Some(OWNER), ..self.script(all, part, &[], after) }
-    }
-
-    fn in_clone(&self, all: &Sandboxes, part: &str, after: &Service) -> Service {
-        self.script(all, part, &[INIT, "confine", "--"], after)
     }
 
     fn script(&self, all: &Sandboxes, part: &str, under: &[&str], after: &Service) -> Service {

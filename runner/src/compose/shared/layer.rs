@@ -39,14 +39,14 @@ struct Layer {
 }
 
 impl Relocation {
-    /// Takes every bind mount out of the services.
+    /// Takes every bind mount out of the services, or says why one cannot be done without.
     pub(super) fn new(
         all: &mut Sandboxes,
         agent: &Described,
         setup: Option<&Described>,
         plan: &Plan,
         below_top: &Path,
-    ) -> Relocation {
+    ) -> Result<Relocation, String> {
         let root = agent.description.project.root();
         let mut volumes = BTreeMap::from([(plan.home.clone(), volume_name("home"))]);
         let mut renamed = BTreeMap::new();
@@ -77,7 +77,9 @@ impl Relocation {
             // Two copies of one image may have different files, so each gets a layer of its own.
             copy.container.image += &format!(" {}", copy.name);
             let layer = layers.entry(copy.container.image.clone()).or_default();
-            layer.link_into_workspace(&mut copy.container, root, below_top);
+            layer
+                .link_into_workspace(&mut copy.container, root, below_top)
+                .map_err(|fault| format!("in {}, {fault}", copy.name))?;
         }
         for service in all.services() {
             let Container { image, mounts, .. } = &mut service.container;
@@ -100,7 +102,7 @@ impl Relocation {
                 true
             });
         }
-        Relocation { layers }
+        Ok(Relocation { layers })
     }
 
     /// Builds and pushes each service's image, and names it by its digest.
@@ -130,11 +132,32 @@ impl Relocation {
 impl Layer {
     /// A part of a volume that is not there could not be mounted, and Compose would stop. So a copy has the
     /// whole workspace, read-only, and links in place of its parts.
-    fn link_into_workspace(&mut self, copy: &mut Container, root: &Path, below_top: &Path) {
+    fn link_into_workspace(
+        &mut self,
+        copy: &mut Container,
+        root: &Path,
+        below_top: &Path,
+    ) -> Result<(), String> {
         for mount in &copy.mounts {
             if let Mount::Bind { source, target, .. } = mount
                 && let Ok(path) = source.strip_prefix(root)
             {
+                let hides = |other: &&Mount| {
+                    matches!(other, Mount::Tmpfs { .. })
+                        && Path::new(target).starts_with(other.target())
+                };
+                if let Some(empty) = copy.mounts.iter().find(hides) {
+                    return Err(format!(
+                        "{target} is in {}, which starts empty; mount it elsewhere",
+                        empty.target()
+                    ));
+                }
+                if path.file_name().is_some() && super::is_ignored(root, path) {
+                    return Err(format!(
+                        "{target} comes from {}, which git ignores",
+                        path.display()
+                    ));
+                }
                 let path = Path::new(WORKSPACE).join(below_top).join(path);
                 self.links.insert(target.trim_end_matches('/').to_owned(), path);
             }
@@ -147,6 +170,7 @@ impl Layer {
             copy.mounts.push(volume(&volume_name("workspace"), WORKSPACE, Access::Read));
             self.links.remove(WORKSPACE);
         }
+        Ok(())
     }
 
     /// The archive holds no time and no owner of this machine's, so the same files give the same image.

@@ -22,7 +22,7 @@ use ringwall_docker::{Docker, Platform, labels, seccomp_profile};
 use ringwall_sandbox::accept::Snapshot;
 use ringwall_sandbox::baseline::{self, CheckedPolicy};
 use ringwall_sandbox::compose_files::place::{self, SHARED_SECCOMP};
-use ringwall_sandbox::engine::{Access, Share};
+use ringwall_sandbox::engine::{Access, Description, Share, utf8};
 use ringwall_sandbox::secrets::{AgentHome, PresetKeys, Secrets};
 use ringwall_sandbox::{Launcher, Options, Plan, WORKSPACE};
 use ringwall_work::home::{self, Workplace};
@@ -46,7 +46,16 @@ pub async fn write(
     let root = project.root();
     let below_top = path_in_repository(root)?;
     check_policy(accepted)?;
-    let place = place::choose(root)?;
+    let place = place::choose(root, place::SHARED_HEADER)?;
+    let own = place
+        .own
+        .iter()
+        .copied()
+        .chain(accepted.policy().sandbox.compose_files.iter().map(String::as_str));
+    if let Some(file) = own.into_iter().find(|file| is_ignored(root, file)) {
+        let reason = format!("git ignores {file}, whose settings would go into it");
+        bail!(cannot_share(reason).hint("move that file away for this command"));
+    }
     let docker = Arc::new(Docker::default());
     let launcher = Launcher::new(docker.clone(), project, options).for_anyone();
     launcher.prepare().await?;
@@ -54,7 +63,11 @@ pub async fn write(
     let keys = PresetKeys::of(accepted)?;
     let plan = plan(&launcher, accepted, &keys, scratch.path()).await?;
 
-    let described = async |description| {
+    let described = async |mut description: Description| {
+        // The engine would make a working folder as root, if the clone is not there yet.
+        if below_top.file_name().is_some() {
+            description.init_arguments.insert(1, format!("--folder={}", utf8(&below_top)?));
+        }
         let containers = docker.containers_for_anyone(&description).await?;
         anyhow::Ok(Described { containers, description })
     };
@@ -76,14 +89,14 @@ pub async fn write(
     let of_image = builder.variables(&plan.image).await?;
     plain_exec::add(&mut all.agent.command, accepted.policy(), of_image, &exported);
 
-    let relocation = Relocation::new(&mut all, &agent, setup.as_ref(), &plan, &below_top);
-    cloning.add_to(&mut all);
+    let relocation = Relocation::new(&mut all, &agent, setup.as_ref(), &plan, &below_top)
+        .map_err(cannot_share)?;
+    let command = place.command("docker compose");
+    cloning.add_to(&mut all, &command);
     relocation.publish(&mut all, &builder, project, registry).await?;
     all.services()
         .for_each(|service| service.container.labels.retain(|name, _| name == labels::PART));
-    let command = place.command("docker compose");
     all.set_command(&command);
-    cloning.advise(&mut all, &command);
     let layout = ComposeLayout {
         project: None,
         network: launcher.options().network.as_deref(),
@@ -97,15 +110,8 @@ pub async fn write(
     let (folder, name) = SHARED_SECCOMP.split_once('/').context("the profile has a folder")?;
     checkout::write(&checkout::make_folder_below(root, folder)?, name, &seccomp_profile(false))?;
     place.write(root, &stamp::stamped(project, accepted, registry, &body)?)?;
-    for file in [place.file, SHARED_SECCOMP] {
-        if Repository::around(root)?
-            .git(["check-ignore", "--"])
-            .arg(root.join(file))
-            .answer()?
-            .is_some()
-        {
-            ui::warn(format_args!("git ignores {file}, so add it with `git add --force {file}`"));
-        }
+    for file in [place.file, SHARED_SECCOMP].into_iter().filter(|file| is_ignored(root, file)) {
+        ui::warn(format_args!("git ignores {file}, so add it with `git add --force {file}`"));
     }
     explain_ports(accepted.policy(), &command, &names);
     Ok(StartInstructions { file: place.file, command, agent: all.agent.command.name })
@@ -154,6 +160,13 @@ fn check_policy(accepted: &Snapshot) -> Result<()> {
         cannot_share(format!("{POLICY_FILE} does not meet the baseline by itself")).hint(hint)
     );
     Ok(())
+}
+
+fn is_ignored(root: &Path, file: impl AsRef<Path>) -> bool {
+    let check = |repository: Repository| {
+        repository.git(["check-ignore", "--"]).arg(root.join(file)).answer()
+    };
+    Repository::around(root).and_then(check).is_ok_and(|ignored| ignored.is_some())
 }
 
 fn cannot_share(reason: impl std::fmt::Display) -> Failure {

@@ -7,7 +7,6 @@ use anyhow::Result;
 use ringwall_base::file_tree::FileTree;
 use ringwall_base::policy_file;
 use ringwall_base::project::Project;
-use ringwall_base::text::escape;
 use ringwall_base::yaml::{self, Yaml};
 use ringwall_policy::without_runner::containers_digest;
 use ringwall_sandbox::accept::Snapshot;
@@ -38,8 +37,7 @@ pub fn staleness(
 ) -> Result<Option<String>> {
     let root = project.root();
     let Some((file, text)) = place::shared(root) else { return Ok(None) };
-    let mut lines = text.splitn(4, '\n').skip(1);
-    let registry = lines.next().and_then(|line| line.strip_prefix(REWRITE));
+    let mut lines = text.splitn(4, '\n').skip(2);
     let written = lines.next().and_then(|line| line.strip_prefix(STAMP));
     let body = lines.next().unwrap_or_default();
     let is_taken = |(name, _): &(Rc<str>, Yaml)| has_service(root, &[name]);
@@ -52,8 +50,9 @@ pub fn staleness(
     } else {
         return Ok(None);
     };
-    let registry = escape(registry.unwrap_or("REGISTRY/PREFIX"));
-    Ok(Some(format!("{file} is out of date: {cause}. Run `ringwall init --shared {registry}`")))
+    Ok(Some(format!(
+        "{file} is out of date: {cause}. Run `ringwall init --shared REGISTRY/PREFIX` again"
+    )))
 }
 
 /// A user's own skills are not the team's.
