@@ -1,9 +1,9 @@
 # Written by `ringwall init --shared`. Commit it, and do not edit it.
 # To bring it up to date: ringwall init --shared localhost:5000/example
-# `ringwall policy check` compares it with this stamp: 7c8cfa860a0ace6fa48954572e42f444
+# `ringwall policy check` compares it with this stamp: ee7db6244430aa66476d96b36fd5ac73
 services:
   wall:
-    image: "localhost:5000/example/ringwall-appliance@sha256:f3b4f24c0f16aae892851b2c7f2460abb156b81ab6729c0ae14f597f628d41bc"
+    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
     entrypoint: ["/ringwall/ringwall-proxy", "wall", "--socket", "/run/wall/wall.sock", "--linger"]
     user: "0:0"
     environment:
@@ -46,7 +46,7 @@ services:
     labels:
       "ringwall.part": "wall"
   proxy:
-    image: "localhost:5000/example/ringwall-appliance@sha256:f3b4f24c0f16aae892851b2c7f2460abb156b81ab6729c0ae14f597f628d41bc"
+    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
     entrypoint: ["/ringwall/ringwall-proxy", "serve", "--socket", "/run/wall/wall.sock", "--policy", "/policy/ringwall.toml", "--state", "/state", "--control", "/run/control/control.sock", "--never", "gateway", "--never", "10.0.2.2", "--never", "192.168.65.2", "--never", "192.168.65.254", "--never", "192.168.5.2", "--never", "192.168.127.254", "--metrics", "127.0.0.1:9464", "--log-format", "text", "--without-runner", "--exit-on-refusal"]
     depends_on:
       prepare:
@@ -82,9 +82,8 @@ services:
     restart: "on-failure"
     healthcheck:
       test: ["CMD", "/ringwall/ringwall-proxy", "health", "--socket", "/run/control/control.sock"]
-      interval: "30s"
+      interval: "5s"
       start_period: "5m"
-      start_interval: "1s"
     logging:
       driver: "json-file"
       options:
@@ -165,9 +164,8 @@ services:
     restart: "no"
     healthcheck:
       test: ["CMD", "/ringwall/ringwall-init", "compose", "ready"]
-      interval: "30s"
+      interval: "5s"
       start_period: "5m"
-      start_interval: "1s"
     logging:
       driver: "json-file"
       options:
@@ -177,7 +175,7 @@ services:
       "ringwall.part": "agent"
   audit:
     profiles: ["ringwall-tools"]
-    image: "localhost:5000/example/ringwall-appliance@sha256:f3b4f24c0f16aae892851b2c7f2460abb156b81ab6729c0ae14f597f628d41bc"
+    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
     entrypoint: ["/ringwall/ringwall-proxy", "compose", "audit", "--state=/logs/state"]
     user: "65532:65532"
     environment:
@@ -215,7 +213,7 @@ services:
     labels:
       "ringwall.part": "audit"
   prepare:
-    image: "localhost:5000/example/ringwall-appliance@sha256:f3b4f24c0f16aae892851b2c7f2460abb156b81ab6729c0ae14f597f628d41bc"
+    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
     entrypoint: ["/ringwall/ringwall-proxy", "compose", "committed", "prepare", "--project=./compose", "--digest=9c5b74b09d48dc5f71f407403b2195c4"]
     user: "${RINGWALL_USER:-1000:1000}"
     environment:

@@ -16,7 +16,7 @@ use super::print;
 const MAX_ROWS: usize = 10_000;
 
 #[derive(clap::Args)]
-#[command(bin_name = "docker compose run --rm audit")]
+#[command(override_usage = "docker compose run --rm audit [COMMAND]")]
 pub struct Options {
     /// The state folder of the agent's proxy.
     #[arg(long, hide = true)]

@@ -25,8 +25,11 @@ const PICKED_NETWORK: &str = "ringwall";
 /// Services that only `run` starts are in this profile.
 const TOOLS: &str = "ringwall-tools";
 
-/// Until a container is first healthy, its check runs often and its failures do not count. This is longer
-/// than the wait for the proxy, the proof and the copies together.
+/// `up --wait` returns only after a health check, so those run more often than under the runner.
+const HEALTH_INTERVAL: &str = "5s";
+
+/// For this long, a container that has not been healthy yet counts as starting. It is longer than the wait
+/// for the proxy, the proof and the copies together.
 const START_PERIOD: &str = "5m";
 
 /// The engine counts a share of the CPUs in this many microseconds.
@@ -164,7 +167,7 @@ impl ComposeLayout<'_> {
             "tmpfs": each(tmpfs)?,
             "stop_signal": "SIGTERM",
             "restart": if container.restart { "on-failure" } else { "no" },
-            "healthcheck": health_check(container, is_portable),
+            "healthcheck": health_check(container),
             "logging": { "driver": "json-file", "options": log_options },
             "labels": container.labels,
         })))
@@ -223,17 +226,15 @@ fn environment(container: &Container, service: &Service) -> Map<String, Value> {
     fixed.map(|(name, value)| (name, value.into())).chain(passed).collect()
 }
 
-fn health_check(container: &Container, is_portable: bool) -> Value {
-    // Compose 1 refuses an interval on a check that is switched off.
-    if container.health_check.is_none() {
-        return json!({ "test": container.health_test() });
+fn health_check(container: &Container) -> Value {
+    let test = container.health_test();
+    match container.health_check {
+        // Compose 1 refuses an interval on a check that is switched off.
+        None => json!({ "test": test }),
+        Some(_) => {
+            json!({ "test": test, "interval": HEALTH_INTERVAL, "start_period": START_PERIOD })
+        }
     }
-    without_empty(json!({
-        "test": container.health_test(),
-        "interval": format!("{}s", Container::HEALTH_INTERVAL.as_secs()),
-        "start_period": START_PERIOD,
-        "start_interval": is_portable.then_some("1s"),
-    }))
 }
 
 fn without_empty(mut value: Value) -> Value {

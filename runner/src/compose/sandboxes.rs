@@ -118,7 +118,9 @@ impl Sandboxes {
         secret::remove_volumes(&mut all);
 
         let mut steps = first.to_vec();
-        if let Some(Trio { command, .. }) = &mut all.setup {
+        if let Some(Trio { proxy, command, .. }) = &mut all.setup {
+            // This proxy stays when setup has ended, and should then cost nothing.
+            proxy.container.health_check = None;
             command.after = steps.clone();
             command.make_step(StepKind::Quiet, exit::SETUP, &all.steps);
             steps.push(command.name.clone());
@@ -204,7 +206,7 @@ impl Sandboxes {
         if ports.is_empty() {
             return;
         }
-        let in_memory = [("type", "tmpfs"), ("device", "tmpfs"), ("o", "mode=0777,size=4k")];
+        let in_memory = [("type", "tmpfs"), ("device", "tmpfs"), ("o", "mode=0777")];
         let meeting = self.add_volume(&agent.containers, "publish", &in_memory);
         let [mut publish, mut bridge] =
             [("publish", Access::Write), ("bridge", Access::Read)].map(|(part, access)| {

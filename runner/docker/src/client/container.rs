@@ -100,7 +100,7 @@ pub struct NameResolution {
 impl Container {
     /// Each health check starts a process in the container, so it runs no more often than people
     /// look.
-    pub const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
+    const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
     /// The container's log is bounded, since an agent can make the proxy print and must not fill
     /// the disk that way.
     pub const LOG_OPTIONS: [(&str, &str); 2] = [("max-size", "10m"), ("max-file", "2")];
