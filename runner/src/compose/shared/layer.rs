@@ -2,9 +2,7 @@
 //! volume, and what it only reads goes into its image.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -13,24 +11,31 @@ use ringwall_base::user::User;
 use ringwall_docker::containers::Volume;
 use ringwall_docker::image::Builder;
 use ringwall_docker::{Container, Mount, labels};
-use ringwall_protocol::compose::STEPS;
+use ringwall_protocol::compose::{COPY, STEPS};
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::paths::HOME;
 use ringwall_sandbox::{Plan, WORKSPACE};
-use tar::{EntryType, Header};
-use walkdir::WalkDir;
 
+use super::archive::Archive;
 use super::clone::{self, GIVEN, OUTBOX, volume_name};
 use crate::compose::sandboxes::{Described, Sandboxes};
-use crate::compose::service::volume;
+use crate::compose::service::{Service, volume};
 
 pub(super) struct Relocation {
-    /// Each image gets these files of this machine, by their paths in it.
-    layers: BTreeMap<String, Layer>,
+    layers: BTreeMap<LayerKey, Layer>,
+}
+
+/// Services with the same key have the same image. Two copies of one image may have different files, so a
+/// copy's key has its name too.
+type LayerKey = (String, Option<String>);
+
+fn key_of(service: &Service) -> LayerKey {
+    (service.container.image.clone(), service.name.contains(COPY).then(|| service.name.clone()))
 }
 
 #[derive(Default)]
 struct Layer {
+    /// The image gets these files of this machine, by their paths in it.
     files: BTreeMap<String, PathBuf>,
     /// Each of these paths leads into the workspace.
     links: BTreeMap<String, PathBuf>,
@@ -71,19 +76,17 @@ impl Relocation {
         let plain = |name| Volume { name, labels: BTreeMap::new(), options: BTreeMap::new() };
         all.volumes.extend(added.map(plain));
 
-        let mut layers = BTreeMap::<String, Layer>::new();
-        layers.entry(plan.image.clone()).or_default().home = Some(plan.home.clone());
+        let mut layers = BTreeMap::<LayerKey, Layer>::new();
+        layers.entry(key_of(&all.agent.command)).or_default().home = Some(plan.home.clone());
         for copy in &mut all.copies {
-            // Two copies of one image may have different files, so each gets a layer of its own.
-            copy.container.image += &format!(" {}", copy.name);
-            let layer = layers.entry(copy.container.image.clone()).or_default();
+            let layer = layers.entry(key_of(copy)).or_default();
             layer
                 .link_into_workspace(&mut copy.container, root, below_top)
                 .map_err(|fault| format!("in {}, {fault}", copy.name))?;
         }
         for service in all.services() {
-            let Container { image, mounts, .. } = &mut service.container;
-            mounts.retain_mut(|mount| {
+            let key = key_of(service);
+            service.container.mounts.retain_mut(|mount| {
                 match mount {
                     Mount::Volume { name, .. } => *name = renamed.get(name).unwrap_or(name).clone(),
                     Mount::Bind { source, target, access } if source == root => {
@@ -92,7 +95,7 @@ impl Relocation {
                     Mount::Bind { source, target, access } => match volumes.get(source) {
                         Some(name) => *mount = volume(name, target, *access),
                         None => {
-                            let files = &mut layers.entry(image.clone()).or_default().files;
+                            let files = &mut layers.entry(key.clone()).or_default().files;
                             files.insert(target.clone(), source.clone());
                             return false;
                         }
@@ -113,11 +116,11 @@ impl Relocation {
         project: &Project,
         registry: &str,
     ) -> Result<()> {
-        let mut pushed = BTreeMap::<String, String>::new();
+        let mut pushed = BTreeMap::<LayerKey, String>::new();
         for service in all.services() {
-            let key = service.container.image.clone();
+            let key = key_of(service);
             if !pushed.contains_key(&key) {
-                let mut image = key.split(' ').next().unwrap_or_default().to_owned();
+                let mut image = service.container.image.clone();
                 if let Some(layer) = self.layers.get(&key) {
                     image = builder.with_files(&image, layer.archive()?, project.key()).await?;
                 }
@@ -173,9 +176,8 @@ impl Layer {
         Ok(())
     }
 
-    /// The archive holds no time and no owner of this machine's, so the same files give the same image.
     fn archive(&self) -> io::Result<Vec<u8>> {
-        let mut archive = Archive(tar::Builder::new(Vec::new()));
+        let mut archive = Archive::new();
         for (target, source) in &self.files {
             archive.add_tree(target, source, 0)?;
         }
@@ -192,58 +194,9 @@ impl Layer {
                 (GIVEN, 0, 0o777),
                 (STEPS, 0, 0o777),
             ] {
-                archive.add(folder.as_ref(), header(EntryType::Directory, owner, mode), &[])?;
+                archive.add_folder(folder.as_ref(), owner, mode)?;
             }
         }
-        archive.0.into_inner()
+        archive.finish()
     }
-}
-
-struct Archive(tar::Builder<Vec<u8>>);
-
-impl Archive {
-    fn add_tree(&mut self, target: &str, source: &Path, owner: u32) -> io::Result<()> {
-        for entry in WalkDir::new(source).sort_by_file_name() {
-            let entry = entry?;
-            let below = entry.path().strip_prefix(source).map_err(io::Error::other)?;
-            let path: PathBuf = Path::new(target).join(below).components().collect();
-            let found = entry.metadata()?;
-            let mode = if found.is_dir() || found.permissions().mode() & 0o100 != 0 {
-                0o755
-            } else {
-                0o644
-            };
-            if found.is_symlink() {
-                self.add_link(&path, &fs::read_link(entry.path())?, owner)?;
-            } else if found.is_dir() {
-                self.add(&path, header(EntryType::Directory, owner, mode), &[])?;
-            } else {
-                self.add(&path, header(EntryType::Regular, owner, mode), &fs::read(entry.path())?)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, path: &Path, mut header: Header, contents: &[u8]) -> io::Result<()> {
-        header.set_size(contents.len() as u64);
-        self.0.append_data(&mut header, relative(path), contents)
-    }
-
-    fn add_link(&mut self, path: &Path, target: &Path, owner: u32) -> io::Result<()> {
-        self.0.append_link(&mut header(EntryType::Symlink, owner, 0o777), relative(path), target)
-    }
-}
-
-fn relative(path: &Path) -> &Path {
-    path.strip_prefix("/").unwrap_or(path)
-}
-
-fn header(kind: EntryType, owner: u32, mode: u32) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_uid(owner.into());
-    header.set_gid(owner.into());
-    header.set_mode(mode);
-    header.set_size(0);
-    header
 }

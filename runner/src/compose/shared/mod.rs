@@ -3,6 +3,7 @@
 //! Its agent works on a clone in a volume. No container that an agent's code runs in has the checkout,
 //! so no file that Compose reads there needs a cover, whether it exists or not.
 
+mod archive;
 mod clone;
 mod layer;
 mod stamp;
