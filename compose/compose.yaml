@@ -1,9 +1,9 @@
 # Written by `ringwall init --shared`. Commit it, and do not edit it.
 # To bring it up to date: ringwall init --shared localhost:5000/example
-# `ringwall policy check` compares it with this stamp: ee7db6244430aa66476d96b36fd5ac73
+# `ringwall policy check` compares it with this stamp: cded32bdae6e927e5ba117652b8ebfc0
 services:
   wall:
-    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
+    image: "localhost:5000/example/ringwall-appliance@sha256:3ffac6303772049e9a91ab99ada2f369d5c87282f99dc3098245d271e303503f"
     entrypoint: ["/ringwall/ringwall-proxy", "wall", "--socket", "/run/wall/wall.sock", "--linger"]
     user: "0:0"
     environment:
@@ -36,8 +36,6 @@ services:
       - {"type": "volume", "source": "ringwall-socket", "target": "/run/wall", "read_only": false}
     stop_signal: "SIGTERM"
     restart: "no"
-    healthcheck:
-      test: ["NONE"]
     logging:
       driver: "json-file"
       options:
@@ -46,7 +44,7 @@ services:
     labels:
       "ringwall.part": "wall"
   proxy:
-    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
+    image: "localhost:5000/example/ringwall-appliance@sha256:3ffac6303772049e9a91ab99ada2f369d5c87282f99dc3098245d271e303503f"
     entrypoint: ["/ringwall/ringwall-proxy", "serve", "--socket", "/run/wall/wall.sock", "--policy", "/policy/ringwall.toml", "--state", "/state", "--control", "/run/control/control.sock", "--never", "gateway", "--never", "10.0.2.2", "--never", "192.168.65.2", "--never", "192.168.65.254", "--never", "192.168.5.2", "--never", "192.168.127.254", "--metrics", "127.0.0.1:9464", "--log-format", "text", "--without-runner", "--exit-on-refusal"]
     depends_on:
       prepare:
@@ -92,7 +90,7 @@ services:
     labels:
       "ringwall.part": "proxy"
   agent:
-    image: "localhost:5000/example/ringwall-shared@sha256:90c4b1133cb81d7448c54ccd2b3dcff0704badb4972b8b897f85d16a1742aa04"
+    image: "localhost:5000/example/ringwall-shared@sha256:1615ec639d9c3616c1e87822e825d84de3c270eb4ffa2a8dc9cc816143f2e712"
     entrypoint: ["/ringwall/ringwall-init", "wait", "--folder=compose", "--after=prepare", "--after=fetch", "--after=clone"]
     depends_on:
       wall:
@@ -175,7 +173,7 @@ services:
       "ringwall.part": "agent"
   audit:
     profiles: ["ringwall-tools"]
-    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
+    image: "localhost:5000/example/ringwall-appliance@sha256:3ffac6303772049e9a91ab99ada2f369d5c87282f99dc3098245d271e303503f"
     entrypoint: ["/ringwall/ringwall-proxy", "compose", "audit", "--state=/logs/state"]
     user: "65532:65532"
     environment:
@@ -203,8 +201,6 @@ services:
       - {"type": "volume", "source": "ringwall-log", "target": "/logs/state", "read_only": true, "volume": {"nocopy": true}}
     stop_signal: "SIGTERM"
     restart: "no"
-    healthcheck:
-      test: ["NONE"]
     logging:
       driver: "json-file"
       options:
@@ -213,7 +209,7 @@ services:
     labels:
       "ringwall.part": "audit"
   prepare:
-    image: "localhost:5000/example/ringwall-appliance@sha256:e4619b8ca912c78012de841223f29409ccff4d87eb1fea90bd7dd09a0460e8f1"
+    image: "localhost:5000/example/ringwall-appliance@sha256:3ffac6303772049e9a91ab99ada2f369d5c87282f99dc3098245d271e303503f"
     entrypoint: ["/ringwall/ringwall-proxy", "compose", "committed", "prepare", "--project=./compose", "--digest=9c5b74b09d48dc5f71f407403b2195c4"]
     user: "${RINGWALL_USER:-1000:1000}"
     environment:
@@ -243,8 +239,6 @@ services:
       - {"type": "volume", "source": "ringwall-steps", "target": "/steps", "read_only": false}
     stop_signal: "SIGTERM"
     restart: "no"
-    healthcheck:
-      test: ["NONE"]
     logging:
       driver: "json-file"
       options:
@@ -253,7 +247,7 @@ services:
     labels:
       "ringwall.part": "prepare"
   fetch:
-    image: "localhost:5000/example/ringwall-shared@sha256:90c4b1133cb81d7448c54ccd2b3dcff0704badb4972b8b897f85d16a1742aa04"
+    image: "localhost:5000/example/ringwall-shared@sha256:1615ec639d9c3616c1e87822e825d84de3c270eb4ffa2a8dc9cc816143f2e712"
     entrypoint: ["/ringwall/ringwall-init", "compose", "step", "fetch", "--code=121", "--after=prepare", "--tell", "--", "sh", "/ringwall/git/clone.sh", "fetch"]
     depends_on:
       prepare:
@@ -300,7 +294,7 @@ services:
     labels:
       "ringwall.part": "fetch"
   clone:
-    image: "localhost:5000/example/ringwall-shared@sha256:90c4b1133cb81d7448c54ccd2b3dcff0704badb4972b8b897f85d16a1742aa04"
+    image: "localhost:5000/example/ringwall-shared@sha256:1615ec639d9c3616c1e87822e825d84de3c270eb4ffa2a8dc9cc816143f2e712"
     entrypoint: ["/ringwall/ringwall-init", "compose", "step", "clone", "--code=121", "--after=fetch", "--tell", "--", "/ringwall/ringwall-init", "confine", "--", "sh", "/ringwall/git/clone.sh", "clone"]
     depends_on:
       fetch:
@@ -350,7 +344,7 @@ services:
       "ringwall.part": "clone"
   land:
     profiles: ["ringwall-tools"]
-    image: "localhost:5000/example/ringwall-shared@sha256:90c4b1133cb81d7448c54ccd2b3dcff0704badb4972b8b897f85d16a1742aa04"
+    image: "localhost:5000/example/ringwall-shared@sha256:1615ec639d9c3616c1e87822e825d84de3c270eb4ffa2a8dc9cc816143f2e712"
     entrypoint: ["sh", "/ringwall/git/clone.sh", "land", "prepare fetch clone"]
     depends_on:
       clone:

@@ -2,7 +2,6 @@
 //! well, and waits for the copies of services. [`ringwall_protocol::compose`] says how steps report.
 
 use std::ffi::OsString;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{self, Command};
 use std::time::{Duration, Instant};
@@ -26,12 +25,17 @@ const STEP_DEADLINE: Duration = Duration::from_secs(60 * 60);
 const COPY_DEADLINE: Duration = Duration::from_secs(180);
 const COPY_POLL: Duration = Duration::from_millis(100);
 
+/// The kernel's table of sockets shows this state for a listener.
+const LISTENING: &str = "0A";
+
 #[derive(clap::Subcommand)]
 pub(crate) enum ComposeAction {
     /// Run a command, and leave its outcome for the services that start after it
     Step(Step),
     /// Exit with 0 if this container is proven and ready, else with 1
     Ready,
+    /// Exit with 0 if something listens on each of these ports, else with 1
+    Listening { ports: Vec<u16> },
 }
 
 #[derive(clap::Args)]
@@ -79,6 +83,9 @@ impl ComposeAction {
         match self {
             ComposeAction::Step(step) => step.run(),
             ComposeAction::Ready => Ok(u8::from(!Path::new(READY).exists())),
+            ComposeAction::Listening { ports } => {
+                Ok(u8::from(!ports.into_iter().all(has_listener)))
+            }
         }
     }
 }
@@ -144,8 +151,7 @@ impl Awaited {
         for copy in &self.copy {
             let (service, port) = copy.split_once(':').context("a copy needs a port")?;
             let port = port.parse()?;
-            let loopback = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
-            while TcpStream::connect(&loopback.map(|ip| SocketAddr::new(ip, port))[..]).is_err() {
+            while !has_listener(port) {
                 Outcome::read(service).as_ref().map(obey).transpose()?;
                 if began.elapsed() > COPY_DEADLINE {
                     render::note(&format!(
@@ -159,6 +165,17 @@ impl Awaited {
         }
         if self.after.is_empty() { Ok(()) } else { Ok(fs::write(READY, "")?) }
     }
+}
+
+/// Asks the kernel, since some databases log or count each connection that says nothing.
+fn has_listener(port: u16) -> bool {
+    let address_end = format!(":{port:04X}");
+    let listens = |socket: &str| {
+        let fields: Vec<_> = socket.split_whitespace().collect();
+        matches!(fields[..], [_, address, _, LISTENING, ..] if address.ends_with(&address_end))
+    };
+    let mut tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(fs::read_to_string);
+    tables.any(|table| table.lines().any(listens))
 }
 
 fn obey(outcome: &Outcome) -> Result<()> {

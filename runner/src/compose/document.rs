@@ -8,6 +8,7 @@ use ringwall_base::user::User;
 use ringwall_docker::{Container, Mount, Network, Platform};
 use ringwall_protocol::compose::exit;
 use ringwall_sandbox::engine::{Access, utf8};
+use ringwall_sandbox::paths::PROXY;
 use serde_json::{Map, Value, json};
 
 use super::sandboxes::{PUBLISH_NETWORK, Sandboxes, Trio};
@@ -228,7 +229,11 @@ fn environment(container: &Container, service: &Service) -> Map<String, Value> {
 
 fn health_check(container: &Container) -> Value {
     let test = container.health_test();
+    let is_appliance =
+        container.entrypoint.iter().flatten().next().is_some_and(|first| first == PROXY);
     match container.health_check {
+        // That image has no check to switch off, and `up --wait` of Compose 2 fails on one that is.
+        None if is_appliance => Value::Null,
         // Compose 1 refuses an interval on a check that is switched off.
         None => json!({ "test": test }),
         Some(_) => {

@@ -190,6 +190,9 @@ impl Sandboxes {
         for WantedCopy { name, service, ports } in wanted {
             let container = docker.describe_copy(description, &agent.container, &service).await?;
             let mut copy = Service::new(names.of(&format!("{COPY}{name}")), container);
+            let listening = [INIT, "compose", "listening"].map(str::to_owned).into_iter();
+            copy.container.health_check =
+                Some(listening.chain(ports.iter().map(u16::to_string)).collect());
             copy.join(wall);
             copy.after.push(prover.name.clone());
             copy.make_step(StepKind::Lasting, exit::COPY, &self.steps);

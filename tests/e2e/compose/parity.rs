@@ -87,11 +87,13 @@ fn own_settings(all: &Value) -> Vec<String> {
 }
 
 /// Under either kind of file, only lines that start so may differ from the runner's.
-const FOR_COMPOSE: [&str; 10] = [
+const FOR_COMPOSE: [&str; 12] = [
     "wall argument --linger",
     "proxy argument --without-runner",
     "agent SecurityOpt \"seccomp=",
     "agent health",
+    "copy health",
+    "wall health",
     "agent mount /steps false",
     "agent source /steps",
     "agent variable RINGWALL_SERVICE=",
