@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
 use ringwall_protocol::page::{Check, Report, Status};
+use ringwall_protocol::text::escape;
 
 /// Prints every check, and then the verdict.
 pub(crate) fn table(mut out: impl Write + IsTerminal, report: &Report) -> io::Result<()> {
@@ -51,16 +52,6 @@ fn rows(checks: &[&Check], colour: bool) -> String {
         format!("  {style}{word}{style:#}  {id:width$}  {detail}\n")
     };
     checks.iter().map(row).collect()
-}
-
-/// Escapes control characters, so that a file's name or an upstream error cannot steer the terminal
-/// or forge a line.
-fn escape(text: &str) -> String {
-    let escape = |character: char| match character {
-        '"' | '\'' | '\\' => character.to_string(),
-        _ => character.escape_debug().to_string(),
-    };
-    text.chars().map(escape).collect()
 }
 
 #[cfg(test)]

@@ -10,6 +10,9 @@ use std::{fs, process};
 /// Each step's outcome is a file in this folder, under the name of the step's service.
 pub const STEPS: &str = "/steps";
 
+/// Each step that reads the checkout has it here.
+pub const CHECKOUT: &str = "/checkout";
+
 /// The names of the services that run copies have this in them.
 pub const COPY: &str = "copy-";
 

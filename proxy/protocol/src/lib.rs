@@ -21,6 +21,7 @@ pub mod control;
 pub mod page;
 pub mod pod;
 pub mod resumable;
+pub mod text;
 pub mod trust;
 #[cfg(feature = "tunnel")]
 pub mod tunnel;

@@ -8,10 +8,8 @@ mod publish;
 use std::fs;
 use std::io::{self, Write};
 
-use ringwall_protocol::compose::{COPY, Outcome, STEPS};
-
-/// Each step that reads the checkout has it here.
-const CHECKOUT: &str = "/checkout";
+use ringwall_protocol::compose::{CHECKOUT, COPY, Outcome, STEPS};
+use ringwall_protocol::text::escape;
 
 /// The proxy's policy is in this folder, under the name that the project's has.
 const POLICY_FOLDER: &str = "/policy";
@@ -64,11 +62,7 @@ fn conclude(service: &str, notes: anyhow::Result<String>, code: u8) -> anyhow::R
 
 /// Prints one line, in which an agent may have chosen any text.
 fn print(line: &str) -> io::Result<()> {
-    let escape = |character: char| match character {
-        '"' | '\'' | '\\' => character.to_string(),
-        _ => character.escape_debug().to_string(),
-    };
-    writeln!(io::stdout(), "{}", line.chars().map(escape).collect::<String>())
+    writeln!(io::stdout(), "{}", escape(line))
 }
 
 /// Reads a file of the checkout that is no larger than a policy may be. A link or a pipe is refused.

@@ -229,8 +229,7 @@ fn environment(container: &Container, service: &Service) -> Map<String, Value> {
 
 fn health_check(container: &Container) -> Value {
     let test = container.health_test();
-    let is_appliance =
-        container.entrypoint.iter().flatten().next().is_some_and(|first| first == PROXY);
+    let is_appliance = container.starts_with(PROXY);
     match container.health_check {
         // That image has no check to switch off, and `up --wait` of Compose 2 fails on one that is.
         None if is_appliance => Value::Null,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ringwall_docker::containers::POLICY;
 use ringwall_docker::{Container, Mount};
-use ringwall_protocol::compose::STEPS;
+use ringwall_protocol::compose::{CHECKOUT, STEPS};
 use ringwall_sandbox::engine::{Access, Share, utf8};
 use ringwall_sandbox::paths::PROXY;
 use ringwall_sandbox::{Plan, WORKSPACE};
@@ -29,7 +29,7 @@ pub(super) fn add_step(all: &mut Sandboxes, name: String, root: &Path) -> Result
     let proxy = all.agent.proxy.container.clone();
     let mut step = Service::like(name.clone(), &proxy, &[PROXY, "compose", "in-place", &name]);
     step.container.mounts.extend(proxy.mounts.into_iter().filter(|mount| mount.target() == POLICY));
-    step.container.mounts.push(Mount::bind(root, "/checkout", Access::Write));
+    step.container.mounts.push(Mount::bind(root, CHECKOUT, Access::Write));
     step.container.mounts.push(volume(&all.steps, STEPS, Access::Write));
     let mut points = BTreeMap::new();
     for Service { container, .. } in all.services() {

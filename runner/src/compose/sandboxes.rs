@@ -160,7 +160,7 @@ impl Sandboxes {
     /// Tells each of Ringwall's own processes how the user reaches Compose.
     pub(super) fn set_command(&mut self, compose: &str) {
         for Service { container, .. } in self.services() {
-            if container.entrypoint.iter().flatten().next().is_some_and(|first| first == INIT) {
+            if container.starts_with(INIT) {
                 container.env.insert("RINGWALL_COMPOSE".to_owned(), compose.to_owned());
             }
         }

@@ -105,6 +105,11 @@ impl Container {
     /// the disk that way.
     pub const LOG_OPTIONS: [(&str, &str); 2] = [("max-size", "10m"), ("max-file", "2")];
 
+    /// Says whether the container's first process is `program`.
+    pub fn starts_with(&self, program: &str) -> bool {
+        self.entrypoint.iter().flatten().next().is_some_and(|first| first == program)
+    }
+
     /// Returns the health check in the form that both the engine and Compose take.
     pub fn health_test(&self) -> Vec<String> {
         match &self.health_check {

@@ -162,8 +162,7 @@ impl Platform {
     pub fn fit(&self, container: &Container, user: User) -> Container {
         let mut container = container.clone();
         let is_podman = self.product == Product::Podman;
-        let runs_init =
-            container.entrypoint.iter().flatten().next().is_some_and(|first| first == INIT);
+        let runs_init = container.starts_with(INIT);
         if self.is_rootless() && container.user == Some(user.to_string()) {
             container.user = Some(self.user_text(user));
             if runs_init {

@@ -17,7 +17,7 @@ use ringwall_docker::Mount;
 use ringwall_docker::containers::POLICY;
 use ringwall_policy::Policy;
 use ringwall_policy::without_runner::containers_digest;
-use ringwall_protocol::compose::{STEPS, exit};
+use ringwall_protocol::compose::{CHECKOUT, STEPS, exit};
 use ringwall_sandbox::WORKSPACE;
 use ringwall_sandbox::engine::Access::{self, Read, Write};
 use ringwall_sandbox::paths::{INIT, PROXY};
@@ -34,7 +34,6 @@ pub(super) const IDENTITY: &str = "/ringwall/given/identity";
 pub(super) const OUTBOX: &str = "/ringwall/outbox";
 pub(super) const VOLUMES: [&str; 3] = ["workspace", "given", "outbox"];
 
-const CHECKOUT: &str = "/checkout";
 const SETUP_POLICY: &str = "/setup-policy";
 
 /// Most machines with one user give them these ids.
