@@ -3,7 +3,7 @@
 use ringwall_rules::Effect;
 
 use super::changes::{Changes, list};
-use crate::tables::forge::Forge;
+use crate::tables::forge::{Forge, MergeMethod};
 
 impl Changes {
     pub(super) fn forge(&mut self, old: &Forge, new: &Forge) {
@@ -18,6 +18,12 @@ impl Changes {
             merge_when_green,
             method,
             checks,
+            ignore_checks,
+            review_bots,
+            sign,
+            signoff,
+            draft,
+            tell_issue,
             wait,
             validate,
             label,
@@ -53,8 +59,24 @@ impl Changes {
                 self.any_change("forge.checks", "the checks that must report", (old, new));
             }
         }
+        self.grants("forge.ignore_checks", (&old.ignore_checks, ignore_checks), |check| {
+            format!("ignores the check {check:?}")
+        });
+        self.grants("forge.review_bots", (&old.review_bots, review_bots), |bot| {
+            format!("works on the threads of the review bot {bot:?}")
+        });
+        let (on, off) = ("signs the agents' commits with your key", "signs no commit");
+        self.switch("forge.sign", (old.sign, *sign), on, off);
+        let (on, off) = ("signs off the agents' commits in your name", "signs off no commit");
+        self.switch("forge.signoff", (old.signoff, *signoff), on, off);
+        let (on, off) = ("comments on issues in your name", "comments on no issue");
+        self.switch("forge.tell_issue", (old.tell_issue, *tell_issue), on, off);
+        // A draft waits for a person, even under `when-green`.
+        let (on, off) = ("opens pull requests as ready", "opens pull requests as drafts");
+        self.switch("forge.draft", (!old.draft, !draft), on, off);
         if old.method != *method {
-            self.note(Effect::Neutral, "forge.method", format!("merges by {}", method.name()));
+            let method = method.map_or("the first method that is allowed", MergeMethod::name);
+            self.note(Effect::Neutral, "forge.method", format!("merges by {method}"));
         }
         if old.wait != *wait {
             let text = format!("waits {} for the forge", humantime::format_duration(*wait));

@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::branch_template::BranchTemplate;
 use crate::error::Error;
-use crate::keys::forms::{DURATION, LINE, read_script};
+use crate::keys::forms::{DURATION, FLAG, LINE, read_script};
 use crate::keys::shapes::text;
 use crate::keys::{Choice, List, Plain, read_empty_table, table};
 use crate::reader::Value;
@@ -54,15 +54,44 @@ table! {
         form: Choice(&[("never", false), ("when-green", true)]),
         default: "never",
     }
-    key method: MergeMethod {
-        about: "How it merges.",
+    key method: Option<MergeMethod> {
+        about: "How it merges, if not by the first method that the repository allows.",
         form: Choice(&MergeMethod::ALL),
-        default: "merge",
     }
     key checks: Option<Vec<String>> {
         about: "The checks that must report before a merge.",
         form: List(LINE),
         examples: [["ci"]],
+    }
+    key ignore_checks: Vec<String> {
+        about: "The checks that are neither waited for nor fixed. `*` stands for any text.",
+        form: List(LINE),
+        examples: [["codecov/*"]],
+    }
+    key review_bots: Vec<String> {
+        about: "The accounts of review bots whose threads are worked on.",
+        form: List(LINE),
+        examples: [["coderabbitai[bot]"]],
+    }
+    key sign: bool {
+        about: "Whether a run's commits are signed on the host, with your git settings.",
+        form: FLAG,
+        default: false,
+    }
+    key signoff: bool {
+        about: "Whether a run's commits get your Signed-off-by line.",
+        form: FLAG,
+        default: false,
+    }
+    key draft: bool {
+        about: "Whether a pull request opens as a draft.",
+        form: FLAG,
+        default: false,
+    }
+    key tell_issue: bool {
+        about: "Whether an issue gets a comment when its work starts, waits or fails.",
+        form: FLAG,
+        default: false,
     }
     key wait: Duration {
         about: "How long one run waits for checks and people.",

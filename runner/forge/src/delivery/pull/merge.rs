@@ -93,7 +93,7 @@ impl<'a> Merger<'a> {
             run.forge.merge(
                 number,
                 &run.progress.require_tips()?.head,
-                run.context.policy().forge.method,
+                run.context.policy().forge.method.unwrap_or(ringwall_policy::MergeMethod::Merge),
                 is_wanted,
             )
         }));
