@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LABELLED, Note, State, UPDATED, connection, text, time, user};
+use super::{LABELLED, Note, State, UPDATED, connection, github_rules, text, time};
 use crate::{Answer, Call};
 
 pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
@@ -12,7 +12,24 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
         return Answer::refusal(401, "Must authenticate to access this API.");
     }
     if path == "/api/graphql" {
-        return Answer::json(200, json!({ "data": graphql(state, &call.body) }));
+        let answer = github_rules::graphql(state, &call.body);
+        return Answer::json(
+            200,
+            match answer.unwrap_or_else(|| Ok(graphql(state, &call.body))) {
+                Ok(data) => json!({ "data": data }),
+                Err(message) => {
+                    json!({ "errors": [{ "type": "UNPROCESSABLE", "message": message }] })
+                }
+            },
+        );
+    }
+    if path == "/api/v3/repos/bot/app" {
+        let mut fork =
+            json!({ "id": 2, "full_name": "bot/app", "default_branch": "main", "private": false });
+        if !state.is_fork_detached {
+            fork["parent"] = json!({ "full_name": "acme/app" });
+        }
+        return Answer::json(200, fork);
     }
     if let Some(rest) = path.strip_prefix("/api/v3/repos/acme/old") {
         let to = format!("/api/v3/repos/acme/app{rest}?{}", call.query);
@@ -43,14 +60,24 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
         json!({ "id": 5, "name": "ci", "conclusion": conclusion, "app": { "slug": "github-actions" } })
     };
     let lint = json!({ "id": 4, "name": "lint", "conclusion": "skipped", "app": null });
+    let job = |mut run: Value| (run.as_object_mut().unwrap().remove("app"), run).1;
+    let merges_commits = !(state.rules.is_squash_only && state.rules.is_older_kind);
     Some(match (call.method.as_str(), parts) {
         ("GET", []) => Answer::json(
             200,
             json!({
-                "full_name": "acme/app", "default_branch": "main", "private": !state.is_public,
-                "permissions": { "pull": true, "push": true },
+                "id": 1, "full_name": "acme/app", "default_branch": "main", "private": !state.is_public,
+                "permissions": { "pull": true, "push": !state.is_outsider }, "allow_squash_merge": true,
+                "allow_merge_commit": merges_commits, "allow_rebase_merge": merges_commits,
             }),
         ),
+        ("GET", ["rules", "branches", branch]) => github_rules::rulesets(state, call, branch),
+        ("GET", ["collaborators", ..]) if state.is_outsider => {
+            Answer::refusal(403, "Must have push access to view collaborator permission.")
+        }
+        ("GET", ["collaborators", "rabbit%5Bbot%5D", _]) => {
+            Answer::refusal(404, "rabbit[bot] is not a user")
+        }
         ("GET", ["collaborators", name, "permission"]) => Answer::json(
             200,
             json!({ "permission": if *name == "stranger" { "read" } else { "write" } }),
@@ -60,9 +87,18 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
         }
         ("GET", ["pulls"]) => {
             let head = call.parameter("head");
-            let open =
-                state.open_pulls(head.as_deref().map(|head| head.trim_start_matches("acme:")));
-            state.page(call, open.iter().map(|&number| pull(state, number)))
+            let head = head.as_deref().and_then(|head| head.split_once(':'));
+            let mut open = state.open_pulls(head.map(|(_, branch)| branch));
+            open.retain(|&number| {
+                head.is_none_or(|(owner, _)| state.pull(number).is_fork == (owner == "bot"))
+            });
+            // A list's items do not say whether they can merge.
+            let listed = |&number: &u64| {
+                let mut pull = pull(state, number);
+                pull.as_object_mut().unwrap().retain(|key, _| !key.starts_with("mergeable"));
+                pull
+            };
+            state.page(call, open.iter().map(listed))
         }
         ("POST", ["pulls"]) => match call.body["head"].as_str() {
             None => invalid(
@@ -72,7 +108,10 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
                 invalid(json!({ "code": "custom", "message": "A pull request already exists" }))
             }
             Some(head) => {
-                let number = state.open("bot", head);
+                let number = state.open("bot", head.trim_start_matches("bot:"));
+                let own = state.pull(number);
+                (own.is_fork, own.is_draft) =
+                    (head.starts_with("bot:"), call.body["draft"] == true);
                 change(state, number, &call.body)
             }
         },
@@ -81,7 +120,8 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
         }
         ("GET", ["commits", _, "check-runs"]) if state.is_fine_grained => forbidden(),
         ("GET", ["commits", commit, "check-runs"]) => {
-            state.page_in(call, [lint, run(commit)], |page| json!({ "check_runs": page }))
+            let runs = [lint, run(commit)].into_iter().chain(state.check_runs.clone());
+            state.page_in(call, runs, |page| json!({ "check_runs": page }))
         }
         ("GET", ["actions", "runs"]) => {
             let commit = call.parameter("head_sha")?;
@@ -95,7 +135,7 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
         }
         ("GET", ["actions", "runs", id, "jobs"]) => {
             let commit = state.checks.keys().nth(id.parse().ok()?)?;
-            state.page_in(call, [lint, run(commit)], |page| json!({ "jobs": page }))
+            state.page_in(call, [lint, run(commit)].map(job), |page| json!({ "jobs": page }))
         }
         ("GET", ["actions", "jobs", "5", "logs"]) => {
             Answer::refusal(302, "").with("location", &state.elsewhere)
@@ -104,13 +144,21 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
     })
 }
 
-fn of_issue(state: &State, call: &Call, number: usize, parts: &[&str]) -> Option<Answer> {
+fn of_issue(state: &mut State, call: &Call, number: usize, parts: &[&str]) -> Option<Answer> {
+    if call.method == "POST" && parts == ["comments"] {
+        state.issues[number - 1].comments.push(text(&call.body["body"]).into());
+        return Some(Answer::json(201, json!({})));
+    }
     let own = &state.issues[number - 1];
     let list =
         |numbers: &[usize]| state.page(call, numbers.iter().map(|&number| issue(state, number)));
     let event = |event, name| json!({ "event": event, "actor": user(name), "label": { "name": "ringwall" }, "created_at": LABELLED });
     Some(match parts {
         [] => Answer::json(200, issue(state, number)),
+        ["comments"] => {
+            let comment = |body| json!({ "id": 1, "user": user("bot"), "body": body });
+            state.page(call, own.comments.iter().map(comment))
+        }
         ["sub_issues"] => list(&own.children),
         ["dependencies", "blocked_by"] => list(&own.blockers),
         ["events"] => {
@@ -134,7 +182,25 @@ fn of_pull(
     let body = &call.body;
     let notes = state.pull(number).notes.clone();
     let list = |wanted: fn(&&Note) -> bool| state.page(call, notes.iter().filter(wanted).map(note));
+    let has_draft = notes.iter().any(|note| note.author == "bot" && note.review == Some("PENDING"));
     Some(match (call.method.as_str(), under, parts) {
+        ("POST", "pulls", ["reviews"]) if has_draft => {
+            invalid("User can only have one pending review per pull request".into())
+        }
+        ("POST", "pulls", ["comments", ..]) if has_draft => invalid(
+            json!({ "code": "custom", "message": "user_id can only have one pending review per pull request" }),
+        ),
+        ("PATCH", "pulls", [])
+            if body["base"].is_string() && state.pulls[number as usize - 101].is_stacked =>
+        {
+            invalid(
+                json!({ "message": "Cannot change the base branch because the pull request is part of a stack." }),
+            )
+        }
+        ("PUT", "pulls", ["reviews", id, "dismissals"]) => {
+            state.touch(id.parse().ok()?).review = Some("DISMISSED");
+            Answer::json(200, json!({}))
+        }
         ("GET", "pulls", []) => Answer::json(200, pull(state, number)),
         ("GET", "issues", ["comments"]) => {
             list(|note| note.thread.is_none() && note.review.is_none())
@@ -166,9 +232,7 @@ fn of_pull(
             }
             Answer::json(200, json!({}))
         }
-        ("PUT", "pulls", ["merge"]) => {
-            state.merge(number, &body["sha"], text(&body["merge_method"]))
-        }
+        ("PUT", "pulls", ["merge"]) => github_rules::merge(state, number, body),
         _ => return None,
     })
 }
@@ -176,6 +240,11 @@ fn of_pull(
 fn graphql(state: &mut State, body: &Value) -> Value {
     let query = text(&body["query"]);
     let variables = &body["variables"];
+    if query.contains("resolveReviewThread") {
+        let id = text(&variables["id"]).strip_prefix("T_").unwrap();
+        state.touch(id.parse().unwrap()).is_resolved = true;
+        return json!({});
+    }
     if let Some(ids) = variables["ids"].as_array() {
         assert!(ids.len() <= 100, "GitHub looks up at most 100 nodes");
         let node = |id: &Value| {
@@ -194,14 +263,14 @@ fn graphql(state: &mut State, body: &Value) -> Value {
         return json!({ "repository": { "issue": { "userContentEdits": page } } });
     }
     let threads = state.pull(number).notes.iter().filter(|note| note.starts_thread()).map(|note| {
-        json!({ "isResolved": note.is_resolved, "comments": { "nodes": [{ "fullDatabaseId": note.id.to_string() }] } })
+        json!({ "id": format!("T_{}", note.id), "isResolved": note.is_resolved, "comments": { "nodes": [{ "fullDatabaseId": note.id.to_string() }] } })
     });
     json!({ "repository": { "pullRequest": { "reviewThreads": connection(&variables["after"], threads) } } })
 }
 
 fn change(state: &mut State, number: u64, body: &Value) -> Answer {
     let own = state.pull(number);
-    [own.title, own.body, own.base] = ["title", "body", "base"].map(|key| text(&body[key]).into());
+    own.change(["title", "body", "base"].map(|key| &body[key]));
     Answer::json(200, pull(state, number))
 }
 
@@ -222,7 +291,8 @@ fn pull(state: &State, number: u64) -> Value {
         "number": number, "html_url": format!("https://forge.test/acme/app/pull/{number}"),
         "title": own.title, "body": own.body, "user": user(own.author), "updated_at": UPDATED,
         "state": if own.merged.is_some() { "closed" } else { "open" },
-        "merged_at": own.merged.as_ref().map(|_| UPDATED), "draft": false, "mergeable": true,
+        "merged_at": own.merged.as_ref().map(|_| UPDATED), "draft": own.is_draft, "mergeable": true,
+        "mergeable_state": github_rules::mergeable_state(state, number),
         "head": { "ref": own.branch, "sha": state.head(number), "repo": { "id": 1 + u8::from(own.is_fork) } },
         "base": { "ref": own.base, "sha": "", "repo": { "id": 1 } },
     })
@@ -241,8 +311,13 @@ fn note(note: &Note) -> Value {
     }
     if let Some((path, line, first)) = &note.thread {
         (value["path"], value["line"]) = (json!(path), json!(line));
+        value["side"] = if note.removed_from.is_some() { "LEFT" } else { "RIGHT" }.into();
+        value["start_line"] = json!(note.removed_from);
+        value["diff_hunk"] = "@@ -1,2 +1 @@\n-gone\n+here".into();
         value["pull_request_review_id"] = json!(note.part_of);
-        value["in_reply_to_id"] = json!((*first != note.id).then_some(first));
+        if *first != note.id {
+            value["in_reply_to_id"] = json!(first);
+        }
     }
     value
 }
@@ -253,4 +328,8 @@ fn forbidden() -> Answer {
 
 fn invalid(error: Value) -> Answer {
     Answer::json(422, json!({ "message": "Validation Failed", "errors": [error] }))
+}
+
+fn user(name: &str) -> Value {
+    json!({ "id": super::user_id(name), "login": name })
 }

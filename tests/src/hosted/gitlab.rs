@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LABELLED, Note, State, Trigger, UPDATED, connection, text, time, user};
+use super::{LABELLED, Note, State, Trigger, UPDATED, connection, gitlab_rules, text, time};
 use crate::{Answer, Call};
 
 const PROJECT: &str = "/api/v4/projects/acme%2Fweb%2Fapp";
@@ -22,6 +22,21 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
     if !is_read && state.is_read_only {
         return Answer::json(403, json!({ "error": "insufficient_scope", "scope": "api" }));
     }
+    match path.strip_prefix("/api/v4/projects/bot%2Fapp") {
+        Some("") => {
+            let parent =
+                (!state.is_fork_detached).then(|| json!({ "path_with_namespace": "acme/web/app" }));
+            let fork =
+                json!({ "id": 2, "path_with_namespace": "bot/app", "forked_from_project": parent });
+            return Answer::json(200, fork);
+        }
+        Some("/merge_requests") if call.body["target_project_id"] == 1 => {
+            let number = state.open("bot", text(&call.body["source_branch"]));
+            state.pull(number).is_fork = true;
+            return change(state, number, &call.body);
+        }
+        _ => {}
+    }
     match path.strip_prefix("/api/v4/projects/acme%2Fold") {
         Some(rest) if is_read => {
             let to = format!("{PROJECT}{rest}?{}", call.query);
@@ -38,6 +53,7 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
         let parts: Vec<_> = rest.split_terminator('/').collect();
         match parts[..] {
             ["pipelines", id, list] => of_pipeline(state, call, project, id.parse().ok()?, list),
+            ["jobs", "5", "trace"] => Some(state.log()),
             _ if project != 1 => None,
             ["merge_requests", number, ..] => {
                 of_pull(state, call, state.pull_number(number)?, &parts[2..])
@@ -55,12 +71,18 @@ fn of_project(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answer> 
     Some(match (call.method.as_str(), parts) {
         ("GET", []) => Answer::json(
             200,
-            json!({
-                "path_with_namespace": "acme/web/app", "default_branch": "main", "ci_config_path": "",
-                "visibility": if state.is_public { "internal" } else { "private" },
-                "permissions": { "project_access": null, "group_access": { "access_level": 30 } },
-            }),
+            gitlab_rules::with_settings(
+                state,
+                json!({
+                    "id": 1, "path_with_namespace": "acme/web/app", "default_branch": "main", "ci_config_path": "",
+                    "visibility": if state.is_public { "internal" } else { "private" },
+                    "permissions": { "project_access": null, "group_access": { "access_level": 30 } },
+                }),
+            ),
         ),
+        ("GET", ["members", "all", id]) if *id == "4" || *id == "1" && state.is_outsider => {
+            return None;
+        }
         ("GET", ["members", "all", id]) => {
             Answer::json(200, json!({ "access_level": if *id == "3" { 20 } else { 30 } }))
         }
@@ -84,15 +106,17 @@ fn of_project(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answer> 
                 change(state, number, &call.body)
             }
         },
-        ("GET", ["jobs", "5", "trace"]) => Answer::Reply(200, Vec::new(), "SAID-log".into()),
-        _ => return None,
+        _ => return gitlab_rules::answer(state, call, parts),
     })
 }
 
 fn of_pipeline(state: &State, call: &Call, project: u64, id: u64, list: &str) -> Option<Answer> {
     let (home, status) = match state.triggers.get(id as usize - 1) {
         Some(trigger) => (trigger.project, json!(trigger.status?)),
-        None => (1, pull(state, id)["head_pipeline"]["status"].take()),
+        None => {
+            let own = pipeline(state, id);
+            (own["project_id"].as_u64()?, own["status"].clone())
+        }
     };
     let bridge = |(trigger, id): (&Trigger, u64)| {
         let pipeline =
@@ -117,11 +141,15 @@ fn of_pipeline(state: &State, call: &Call, project: u64, id: u64, list: &str) ->
     })
 }
 
-fn of_issue(state: &State, call: &Call, number: usize, parts: &[&str]) -> Option<Answer> {
+fn of_issue(state: &mut State, call: &Call, number: usize, parts: &[&str]) -> Option<Answer> {
+    if call.method == "POST" && parts == ["notes"] {
+        state.issues[number - 1].comments.push(text(&call.body["body"]).into());
+        return Some(Answer::json(201, json!({})));
+    }
     let own = &state.issues[number - 1];
     let link = |number: usize, kind| json!({ "web_url": issue(state, number)["web_url"], "link_type": kind });
     let event = |action, name, time| json!({ "action": action, "user": user(name), "label": { "name": "ringwall" }, "created_at": time });
-    let note = |body, is_system, (name, time)| json!({ "id": 1, "body": body, "system": is_system, "author": user(name), "created_at": time });
+    let note = |body: &str, is_system, (name, time)| json!({ "id": 1, "body": body, "system": is_system, "author": user(name), "created_at": time });
     Some(match parts {
         [] => Answer::json(200, issue(state, number)),
         ["links"] => {
@@ -141,7 +169,8 @@ fn of_issue(state: &State, call: &Call, number: usize, parts: &[&str]) -> Option
         ["notes"] => {
             let comment = note("I changed the description", false, ("stranger", UPDATED));
             let edit = own.edit.map(|edit| note("changed the description", true, edit));
-            state.page(call, [comment].into_iter().chain(edit))
+            let told = own.comments.iter().map(|body| note(body, false, ("bot", UPDATED)));
+            state.page(call, [comment].into_iter().chain(edit).chain(told))
         }
         _ => return None,
     })
@@ -162,7 +191,22 @@ fn of_pull(state: &mut State, call: &Call, number: u64, parts: &[&str]) -> Optio
         ("GET", ["approvals"]) => {
             let approvals = notes.iter().filter(|note| note.review == Some("APPROVED"));
             let approvers = approvals.map(|note| json!({ "user": user(note.author) }));
-            Answer::json(200, json!({ "approved_by": approvers.collect::<Value>() }))
+            let left = u8::from(state.lacks_approval(number));
+            Answer::json(
+                200,
+                json!({ "approved_by": approvers.collect::<Value>(), "approvals_left": left }),
+            )
+        }
+        ("GET", ["pipelines"]) => {
+            state.page(call, [pull(state, number)["head_pipeline"].take(), pipeline(state, number)])
+        }
+        ("PUT", ["discussions", id]) => {
+            state.touch(id.parse().ok()?).is_resolved = body["resolved"] == true;
+            Answer::json(200, json!({}))
+        }
+        ("POST", ["cancel_merge_when_pipeline_succeeds"]) => {
+            let was_queued = std::mem::take(&mut state.pull(number).is_queued);
+            Answer::json(201, json!({ "status": if was_queued { "success" } else { "error" } }))
         }
         ("GET", ["discussions"]) => {
             let firsts = notes.iter().filter(|note| note.thread.is_none() || note.starts_thread());
@@ -186,11 +230,7 @@ fn of_pull(state: &mut State, call: &Call, number: u64, parts: &[&str]) -> Optio
             Answer::json(201, json!({}))
         }
         ("POST", ["discussions", first, "notes"]) => state.reply(number, first, body),
-        ("PUT", ["merge"]) => state.merge(
-            number,
-            &body["sha"],
-            if body["squash"] == true { "squash" } else { "merge" },
-        ),
+        ("PUT", ["merge"]) => gitlab_rules::merge(state, number, body),
         _ => return None,
     })
 }
@@ -219,8 +259,8 @@ fn graphql(state: &mut State, body: &Value) -> Value {
 
 fn change(state: &mut State, number: u64, body: &Value) -> Answer {
     let own = state.pull(number);
-    let keys = ["title", "description", "target_branch"];
-    [own.title, own.body, own.base] = keys.map(|key| text(&body[key]).into());
+    own.change(["title", "description", "target_branch"].map(|key| &body[key]));
+    own.is_draft = own.title.starts_with("Draft:");
     Answer::json(200, pull(state, number))
 }
 
@@ -235,21 +275,33 @@ fn issue(state: &State, number: usize) -> Value {
     })
 }
 
-fn pull(state: &State, number: u64) -> Value {
-    let own = &state.pulls[number as usize - 101];
+/// Describes a merge request's own CI pipeline, which runs in the project that has its branch.
+fn pipeline(state: &State, number: u64) -> Value {
+    let project = 1 + u8::from(state.pulls[number as usize - 101].is_fork);
     let head = state.head(number);
     let status = state
         .checks
         .get(&head)
         .map_or("running", |&passed| if passed { "success" } else { "failed" });
+    json!({ "id": number, "project_id": project, "sha": head, "status": status })
+}
+
+fn pull(state: &State, number: u64) -> Value {
+    let own = &state.pulls[number as usize - 101];
+    let head = state.head(number);
+    let train = json!({
+        "id": 900, "project_id": 1, "sha": "b".repeat(40), "status": "running",
+        "ref": format!("refs/merge-requests/{number}/train"),
+    });
     json!({
         "iid": number, "web_url": format!("https://forge.test/acme/web/app/-/merge_requests/{number}"),
         "title": own.title, "description": own.body, "author": user(own.author), "updated_at": UPDATED,
-        "state": if own.merged.is_some() { "merged" } else { "opened" }, "draft": null, "sha": head,
-        "source_branch": own.branch, "target_branch": own.base, "detailed_merge_status": "mergeable",
+        "state": if own.merged.is_some() { "merged" } else { "opened" }, "draft": own.is_draft.then_some(true), "sha": head,
+        "source_branch": own.branch, "target_branch": own.base,
+        "detailed_merge_status": gitlab_rules::detailed_status(state, number),
         "source_project_id": 1 + u8::from(own.is_fork), "target_project_id": 1,
         "diff_refs": { "base_sha": "base", "start_sha": "start", "head_sha": head },
-        "head_pipeline": { "id": number, "project_id": 1, "sha": head, "status": status },
+        "head_pipeline": if own.is_queued { train } else { pipeline(state, number) },
     })
 }
 
@@ -257,10 +309,13 @@ fn discussion(first: &Note, all: &[Note]) -> Value {
     let is_in =
         |note: &&Note| note.id == first.id || note.thread.is_some() && note.thread == first.thread;
     let notes = all.iter().filter(is_in).map(|note| {
-        let position = note
-            .thread
-            .as_ref()
-            .map(|(path, line, _)| json!({ "new_path": path, "new_line": line }));
+        let position = note.thread.as_ref().map(|(path, line, _)| match first.removed_from {
+            None => json!({ "new_path": path, "new_line": line }),
+            Some(start) => json!({
+                "new_path": path, "new_line": null, "old_line": line,
+                "line_range": { "start": { "new_line": null, "old_line": start } },
+            }),
+        });
         json!({
             "id": note.id, "body": note.body, "author": user(note.author), "system": note.is_system,
             "created_at": time(note.created), "updated_at": time(note.updated),
@@ -269,4 +324,8 @@ fn discussion(first: &Note, all: &[Note]) -> Value {
         })
     });
     json!({ "id": first.id.to_string(), "individual_note": first.thread.is_none(), "notes": notes.collect::<Value>() })
+}
+
+fn user(name: &str) -> Value {
+    json!({ "id": super::user_id(name), "username": name })
 }

@@ -2,10 +2,14 @@
 //! repository.
 //!
 //! Unless a test asks for full pages, each page holds one item.
-//! `bot` has the token, `writer` may push, and `stranger` may not.
+//! `bot` has the token, `writer` may push, and `stranger` may not. `rabbit[bot]` is a review bot.
+//! `bot` also has a fork, `bot/app`.
 
 mod github;
+mod github_rules;
 mod gitlab;
+mod gitlab_rules;
+mod rules;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -14,9 +18,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
+pub use self::rules::Rules;
 use crate::{Answer, Api, Ca, Call, Program, Project};
 
-const USERS: [&str; 3] = ["bot", "writer", "stranger"];
+const USERS: [&str; 4] = ["bot", "writer", "stranger", "rabbit[bot]"];
 
 /// Each issue was labelled at this time.
 const LABELLED: &str = "2026-01-02T00:00:00Z";
@@ -47,15 +52,25 @@ pub struct State {
     /// This tells, by commit, whether the check `ci` has passed. On any other commit the check is
     /// still running.
     pub checks: BTreeMap<String, bool>,
+    pub rules: Rules,
     pub is_public: bool,
+    /// If this is set, every other token has expired.
+    pub token: Option<&'static str>,
+    /// `bot/app` is a copy that the forge does not know as a fork.
+    pub is_fork_detached: bool,
+    /// The token's account may push only to its fork.
+    pub is_outsider: bool,
+    /// Each failed job has this log.
+    pub log: Option<String>,
     /// The token has no scope to write.
     pub is_read_only: bool,
     /// GitHub's token is of the kind that cannot read check runs.
     pub is_fine_grained: bool,
     /// Pages are as long as the client asks, and replies have ETags.
     pub has_full_pages: bool,
-    /// These are GitHub's workflow runs that have no check runs.
+    /// These are GitHub's further workflow runs and check runs, on every commit.
     pub workflows: Vec<Value>,
+    pub check_runs: Vec<Value>,
     /// These are GitLab's trigger jobs. Each starts the pipeline whose id is its position here,
     /// counted from 1.
     pub triggers: Vec<Trigger>,
@@ -80,6 +95,8 @@ pub struct Issue {
     pub blockers: Vec<usize>,
     pub children: Vec<usize>,
     pub is_confidential: bool,
+    /// `bot` wrote these.
+    pub comments: Vec<String>,
 }
 
 /// Describes a trigger job with the default strategy, which passes once it has made its pipeline.
@@ -106,6 +123,12 @@ pub struct Pull {
     pub base: String,
     pub author: &'static str,
     pub is_fork: bool,
+    /// Without a bare repository, the branch is at this commit, if it is set.
+    pub head: Option<String>,
+    pub is_draft: bool,
+    pub is_queued: bool,
+    /// GitHub knows the pull request as part of a stack.
+    pub is_stacked: bool,
     /// Once the pull request is merged, this names the method.
     pub merged: Option<String>,
     pub notes: Vec<Note>,
@@ -131,6 +154,8 @@ pub struct Note {
     edited: Option<u64>,
     pub is_resolved: bool,
     pub is_internal: bool,
+    /// The thread is about the lines from this one on, which the change removes.
+    pub removed_from: Option<u64>,
 }
 
 impl Hosted {
@@ -146,16 +171,26 @@ impl Hosted {
             "github" => ("acme/app", "GITHUB_TOKEN", "x-github-request-id", github::answer),
             _ => ("acme/web/app", "GITLAB_TOKEN", "x-gitlab-meta", gitlab::answer),
         };
-        let elsewhere = Api::start(None, |_| Answer::Reply(200, Vec::new(), "SAID-log".into()));
-        let state = State { elsewhere: elsewhere.url.clone(), ..State::default() };
-        let state = Arc::new(Mutex::new(state));
+        let state = Arc::new(Mutex::new(State::default()));
+        let shared = state.clone();
+        let elsewhere = Api::start(None, move |_| shared.lock().unwrap().log());
+        state.lock().unwrap().elsewhere = elsewhere.url.clone();
         let shared = state.clone();
         let api = Api::start(ca, move |call| {
             let mut state = shared.lock().unwrap();
             let is_for = |(request, _): &(String, Answer)| {
                 let (method, end) = request.split_once(' ').unwrap();
-                call.method == method && call.path.ends_with(end) && call.body != json!({})
+                let is_mutation =
+                    call.body["query"].as_str().is_some_and(|query| query.contains(end));
+                let is_probe = call.body == json!({}) && !end.contains("cancel");
+                call.method == method && (call.path.ends_with(end) || is_mutation) && !is_probe
             };
+            if state
+                .token
+                .is_some_and(|token| call.authorization != Some(format!("Bearer {token}")))
+            {
+                return Answer::refusal(401, "Token is expired");
+            }
             if call.path.ends_with("/merge")
                 && let Some(body) = state.late_comment.take()
             {
@@ -178,8 +213,8 @@ impl Hosted {
     }
 
     /// Gives `answer` to the next call that matches `request`, which is a method and the end of a
-    /// path. With [`Answer::Lost`] the call still takes effect. A call whose body is `{}` never
-    /// matches.
+    /// path, or a word of a GraphQL query. With [`Answer::Lost`] the call still takes effect. The
+    /// empty requests that try a token never match.
     pub fn twist(&self, request: &str, answer: Answer) {
         self.state().twists.push((request.to_owned(), answer));
     }
@@ -232,8 +267,11 @@ impl State {
     }
 
     pub fn head(&self, number: u64) -> String {
-        let Some(bare) = &self.bare else { return Hosted::HEAD.to_owned() };
-        let file = bare.join("refs/heads").join(&self.pulls[number as usize - 101].branch);
+        let pull = &self.pulls[number as usize - 101];
+        let Some(bare) = &self.bare else {
+            return pull.head.as_deref().unwrap_or(Hosted::HEAD).to_owned();
+        };
+        let file = bare.join("refs/heads").join(&pull.branch);
         std::fs::read_to_string(file).unwrap().trim().to_owned()
     }
 
@@ -307,17 +345,8 @@ impl State {
         Answer::json(201, json!({}))
     }
 
-    /// Merges by a fast-forward, whatever the method.
-    fn merge(&mut self, pull: u64, commit: &Value, method: &str) -> Answer {
-        if self.pull(pull).merged.is_some() {
-            return Answer::refusal(405, "Method Not Allowed");
-        }
-        if *commit != self.head(pull) {
-            return Answer::refusal(409, "SHA does not match HEAD of source branch");
-        }
-        self.git(&format!("push . {}:refs/heads/main", self.head(pull)));
-        self.pull(pull).merged = Some(method.to_owned());
-        Answer::json(200, json!({ "merged": true }))
+    fn log(&self) -> Answer {
+        Answer::Reply(200, Vec::new(), self.log.clone().unwrap_or("SAID-log".into()))
     }
 
     /// Lists the open pull requests, or only those from `branch` if one is given.
@@ -361,11 +390,22 @@ impl State {
         if rest.next().is_some() { answer.with("link", link) } else { answer }
     }
 
-    fn git(&self, line: &str) {
-        let Some(bare) = &self.bare else { return };
+    fn git(&self, line: &str) -> String {
+        let Some(bare) = &self.bare else { return String::new() };
         let user = [format!("--reuid={}", Project::USER), format!("--regid={}", Project::USER)];
         let git = Program::new("setpriv").args(user).args(["--clear-groups", "git"]);
-        git.args(line.split(' ')).dir(bare).ok();
+        git.args(line.split(' ')).dir(bare).ok()
+    }
+}
+
+impl Pull {
+    /// Takes each of a title, a description and a base that is given.
+    fn change(&mut self, values: [&Value; 3]) {
+        for (field, value) in
+            [&mut self.title, &mut self.body, &mut self.base].into_iter().zip(values)
+        {
+            value.as_str().into_iter().for_each(|value| *field = value.to_owned());
+        }
     }
 }
 
@@ -399,10 +439,8 @@ fn time(seconds: u64) -> String {
     format!("2026-02-01T00:{:02}:{:02}Z", seconds / 60, seconds % 60)
 }
 
-/// Describes a user, with the keys that both forges have for the user's name.
-fn user(name: &str) -> Value {
-    let id = USERS.iter().position(|user| *user == name).unwrap() + 1;
-    json!({ "id": id, "login": name, "username": name })
+fn user_id(name: &str) -> usize {
+    USERS.iter().position(|user| *user == name).unwrap() + 1
 }
 
 fn text(value: &Value) -> &str {

@@ -1,8 +1,8 @@
 //! This module carries out one request: it adds the token, follows redirects, waits out rate
 //! limits, and turns a refusal into an error.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
+use std::sync::{MutexGuard, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -37,9 +37,9 @@ impl Client {
         Ok(response.expect("a request that is always wanted is sent"))
     }
 
-    /// Sends one request, following redirects and waiting out rate limits. Sending it again is safe
-    /// in both cases, because the server has written nothing. Returns `None` if `is_wanted` says no
-    /// before a send.
+    /// Sends one request, following redirects, renewing an expired token and waiting out rate
+    /// limits. Sending it again is safe in each case, because the server has written nothing.
+    /// Returns `None` if `is_wanted` says no before a send.
     pub(super) fn exchange_if(
         &self,
         is_wanted: impl Fn() -> Result<bool>,
@@ -49,6 +49,7 @@ impl Client {
     ) -> Result<Option<Response>> {
         let mut redirects = 0;
         let mut waits = 0;
+        let mut may_renew = true;
         while is_wanted()? {
             let response = self.send(method, &url, body)?;
             let keeps_method = method == Method::GET || matches!(response.status, 307 | 308);
@@ -56,6 +57,8 @@ impl Client {
                 response.location().filter(|_| keeps_method && redirects < MAX_REDIRECTS)
             {
                 (url, redirects) = (to, redirects + 1);
+            } else if response.status == 401 && may_renew && self.renew() {
+                may_renew = false;
             } else if let Some(wait) = response.rate_limit(waits) {
                 let length = humantime::format_duration(Duration::from_secs(wait.as_secs()));
                 if wait > MAX_RATE_WAIT || waits == MAX_RATE_WAITS {
@@ -71,6 +74,17 @@ impl Client {
             }
         }
         Ok(None)
+    }
+
+    fn credentials(&self) -> MutexGuard<'_, Credentials> {
+        self.credentials.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns whether there is a newer token to try.
+    fn renew(&self) -> bool {
+        let mut credentials = self.credentials();
+        let newer = (self.renewal)(&credentials.authorization);
+        newer.map(|newer| credentials.authorization = newer).is_some()
     }
 
     /// Sends one request. This is the only place that adds the token to a request.
@@ -95,7 +109,8 @@ impl Client {
         }
         let mut remembered = self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
         let known = remembered.get(url).filter(|_| method == Method::GET);
-        let mut headers = vec![("authorization", self.credentials.authorization.as_str())];
+        let authorization = self.credentials().authorization.clone();
+        let mut headers = vec![("authorization", authorization.as_str())];
         headers.extend(known.and_then(|known| Some(("if-none-match", known.header("etag")?))));
         let response = self.transport.send(method, url, &headers, body).with_context(|| {
             let at = self.base.origin().ascii_serialization();
@@ -114,7 +129,7 @@ impl Client {
     }
 
     pub(super) fn accept(&self, response: Response) -> Result<Response> {
-        let Credentials { authorization, source, needs } = &self.credentials;
+        let Credentials { authorization, source, needs } = &*self.credentials();
         let token = authorization.rsplit(' ').next().unwrap_or(authorization);
         let Some(error) = response.error(token) else { return Ok(response) };
         let name = &self.name;

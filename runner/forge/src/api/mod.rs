@@ -44,12 +44,17 @@ pub struct Credentials {
     pub needs: &'static str,
 }
 
+/// A renewal is given the `Authorization` header that was refused, and returns a newer one if there
+/// is one.
+type Renewal = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
 pub struct Client {
     /// Messages call the service by this name.
     name: String,
     /// Paths are relative to this address, which ends in a slash.
     base: Url,
-    credentials: Credentials,
+    credentials: Mutex<Credentials>,
+    renewal: Renewal,
     transport: HttpClient,
     write_pause: Duration,
     /// This is when the last write was sent. The mutex is held during each request, so that
@@ -72,7 +77,8 @@ impl Client {
             name: name.to_string(),
             transport: HttpClient::to(&base),
             base,
-            credentials,
+            credentials: Mutex::new(credentials),
+            renewal: Box::new(|_| None),
             write_pause: Duration::ZERO,
             last_write: Mutex::default(),
             remembered: Mutex::default(),
@@ -83,6 +89,14 @@ impl Client {
     /// Makes the client wait at least `write_pause` between two writes.
     pub fn paced(self, write_pause: Duration) -> Client {
         Client { write_pause, ..self }
+    }
+
+    /// Makes the client ask `renewal` for a new token whenever its own is refused.
+    pub fn renewed_by(
+        self,
+        renewal: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Client {
+        Client { renewal: Box::new(renewal), ..self }
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {

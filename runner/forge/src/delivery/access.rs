@@ -8,7 +8,7 @@ use ringwall_base::git::{Branch, Repository};
 use ringwall_sandbox::accept;
 use ringwall_work::pipeline::{Job, ProjectContext};
 
-use super::address;
+use super::{address, rules};
 use crate::forge::{Forge, TokenUse};
 
 /// This key of a branch's git settings says whether its work goes to a pull request.
@@ -20,11 +20,13 @@ const PULL_SETTING: &str = "ringwallPull";
 pub struct ForgeAccess {
     pub context: Arc<ProjectContext>,
     connection: Arc<OnceLock<Forge>>,
+    /// This is set once [`ForgeAccess::require_delivery`] has passed.
+    can_deliver: Arc<OnceLock<()>>,
 }
 
 impl ForgeAccess {
     pub fn new(context: Arc<ProjectContext>) -> ForgeAccess {
-        ForgeAccess { context, connection: Arc::default() }
+        ForgeAccess { context, connection: Arc::default(), can_deliver: Arc::default() }
     }
 
     /// Returns the project's forge. The first call connects, and blocks.
@@ -64,10 +66,18 @@ impl ForgeAccess {
         Ok(forge)
     }
 
-    /// Fails if the token could not take work as far as the policy wants.
+    /// Fails if the token or the repository's rules would not let work go as far as the policy
+    /// wants.
     pub(super) fn require_delivery(&self) -> Result<()> {
-        let merges = self.context.policy().forge.merge_when_green;
-        self.follow_forge()?.require(if merges { TokenUse::Merge } else { TokenUse::Push })
+        if self.can_deliver.get().is_some() {
+            return Ok(());
+        }
+        let settings = &self.context.policy().forge;
+        let forge = self.follow_forge()?;
+        forge.require(if settings.merge_when_green { TokenUse::Merge } else { TokenUse::Push })?;
+        rules::check_merge(forge, settings)?;
+        self.can_deliver.get_or_init(|| ());
+        Ok(())
     }
 }
 

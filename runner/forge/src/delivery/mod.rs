@@ -11,8 +11,10 @@
 mod access;
 mod address;
 mod intake;
+mod issue_notices;
 mod pull;
 mod review;
+mod rules;
 mod watch;
 
 use std::time::Duration;
@@ -28,11 +30,12 @@ use self::access::goes_to_forge;
 pub use self::access::{ForgeAccess, choose_delivery};
 pub use self::address::RequestedChanges;
 pub use self::intake::Intake;
-pub use self::pull::threads::ThreadRequest;
+pub use self::pull::request::ThreadRequest;
 use self::pull::{ForgeCalls, Merger};
 pub use self::review::{FinishedReview, PendingReview};
 pub use self::watch::WatchQueue;
 use crate::api;
+use crate::forge::TokenUse;
 
 /// Takes the work of one batch to pull requests. Work that is not meant for the forge stays on its
 /// local branch.
@@ -65,9 +68,15 @@ impl ForgeDelivery {
 impl Deliverer for ForgeDelivery {
     fn check(&self, jobs: &[Job]) -> Result<()> {
         for job in jobs {
-            if goes_to_forge(&self.access.context, job)? {
-                return self.access.require_delivery();
+            if !goes_to_forge(&self.access.context, job)? {
+                continue;
             }
+            if job.subject.is_whole_pipeline() {
+                self.access.require_delivery()?;
+            }
+            let forge = self.access.follow_forge()?;
+            forge.require(TokenUse::Push)?;
+            rules::check_push(forge, &self.access.context.policy().forge, &job.subject.branch)?;
         }
         Ok(())
     }
@@ -76,10 +85,12 @@ impl Deliverer for ForgeDelivery {
         if !goes_to_forge(&self.access.context, &run.job)? {
             return Ok(());
         }
-        pull::catch_up(ForgeCalls::new(&self.access, run), &self.merger(run)).await
+        let calls = ForgeCalls::new(&self.access, run);
+        pull::catch_up(calls, &self.merger(run)).await?;
+        issue_notices::tell(calls, None).await
     }
 
-    async fn deliver(&self, run: &Run, returns: &mut u32) -> Result<Option<Stop>> {
+    async fn deliver(&self, run: &Run) -> Result<Option<Stop>> {
         if !goes_to_forge(&self.access.context, &run.job)? {
             return Ok(Some(Stop::Done));
         }
@@ -88,7 +99,14 @@ impl Deliverer for ForgeDelivery {
         let Some(number) = pull::publish(calls, run.branch(), run.protected_paths()).await? else {
             return Ok(None);
         };
-        pull::follow(calls, run.branch(), &self.merger(run), number, self.patience, returns).await
+        pull::follow(calls, run.branch(), &self.merger(run), number, self.patience).await
+    }
+
+    async fn report(&self, run: &Run, stop: &Stop) -> Result<()> {
+        if !goes_to_forge(&self.access.context, &run.job)? {
+            return Ok(());
+        }
+        issue_notices::tell(ForgeCalls::new(&self.access, run), Some(stop)).await
     }
 
     fn protected_paths(&self, job: &Job) -> Result<Vec<PathPattern>> {

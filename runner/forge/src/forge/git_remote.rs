@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use ringwall_base::error::{Cause, Failure};
-use ringwall_base::git::{Commit, GitOutput, Repository};
+use ringwall_base::git::{Branch, Commit, GitOutput, Repository};
 
 use super::Site;
 use super::token::Token;
@@ -18,19 +18,24 @@ const STALL: [&str; 2] = ["http.lowSpeedLimit=1", "http.lowSpeedTime=120"];
 #[derive(Clone)]
 pub(super) struct GitRemote {
     pub(super) repository: Repository,
-    name: String,
+    pub(super) name: String,
     /// This is the scheme, host and port to which git may offer the token.
     origin: String,
-    token: String,
+    token: Token,
 }
 
 impl GitRemote {
-    pub(super) fn new(repository: &Repository, site: &Site, token: &Token) -> GitRemote {
+    pub(super) fn new(
+        repository: &Repository,
+        name: &str,
+        site: &Site,
+        token: &Token,
+    ) -> GitRemote {
         GitRemote {
             repository: repository.clone(),
-            name: site.remote.clone(),
+            name: name.to_owned(),
             origin: site.url.origin().ascii_serialization(),
-            token: token.secret.clone(),
+            token: token.clone(),
         }
     }
 
@@ -42,6 +47,21 @@ impl GitRemote {
         self.run("push to", &[options.as_slice(), &[&self.name, &target]].concat()).map(drop)
     }
 
+    pub(super) fn tracking(&self, branch: &Branch) -> String {
+        format!("refs/remotes/{}/{branch}", self.name)
+    }
+
+    pub(super) fn fetch(&self, branch: &Branch) -> Result<Option<Commit>> {
+        let wanted = branch.reference();
+        let listed = self.run("read", &["ls-remote", "--heads", &self.name, &wanted])?;
+        let mut tips = listed.lines().filter_map(|line| line.split_once('\t'));
+        let Some((tip, _)) = tips.find(|(_, name)| *name == wanted) else { return Ok(None) };
+        match self.repository.resolve(&self.tracking(branch))? {
+            Some(known) if known.as_str() == tip => Ok(Some(known)),
+            _ => self.fetch_into(&wanted, &self.tracking(branch)).map(Some),
+        }
+    }
+
     pub(super) fn fetch_into(&self, theirs: &str, ours: &str) -> Result<Commit> {
         let _one_at_a_time = self.repository.lock()?;
         let options = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap="];
@@ -51,11 +71,18 @@ impl GitRemote {
     }
 
     pub(super) fn run(&self, doing: &str, args: &[&str]) -> Result<String> {
-        let GitOutput { code, stdout, message } = self.git(args)?;
+        let secret = self.token.secret();
+        let mut ran = self.git(args, &secret)?;
+        if ran.code != Some(0)
+            && let Some(newer) = self.token.renew(&secret)
+        {
+            ran = self.git(args, &newer)?;
+        }
+        let GitOutput { code, stdout, message } = ran;
         if code != Some(0) {
             let failure = Failure::system(format!("cannot {doing} {}", self.name))
                 .because(Cause::Forge)
-                .hint("Ringwall cannot ask for a password: with ssh, the key must be in an agent");
+                .hint(hint_for(&message));
             return Err(anyhow::anyhow!(message).context(failure));
         }
         Ok(String::from_utf8_lossy(&stdout).into_owned())
@@ -63,12 +90,28 @@ impl GitRemote {
 
     /// Runs git with the token, which git offers only to the forge's own origin. The user's
     /// credential helpers are turned off for that origin, because they would store the token.
-    fn git(&self, args: &[&str]) -> Result<GitOutput> {
+    fn git(&self, args: &[&str], secret: &str) -> Result<GitOutput> {
         let helper = format!("credential.{}.helper=", self.origin);
         let own = format!("{helper}{HELPER}");
         let settings = [helper.as_str(), &own].into_iter().chain(STALL);
         let git = self.repository.git(settings.flat_map(|setting| ["-c", setting])).args(args);
         let git = git.without_ssh_prompts();
-        git.env("RINGWALL_FORGE_TOKEN", &self.token).attempt()
+        git.env("RINGWALL_FORGE_TOKEN", secret).attempt()
+    }
+}
+
+/// Says what to do about git's `message`. A dry run skips the server's rules, and not every token
+/// may read them, so a real push can still break one.
+fn hint_for(message: &str) -> &'static str {
+    let message = message.to_lowercase();
+    let mentions = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
+    if !mentions(&["[remote rejected]"]) {
+        "Ringwall cannot ask for a password: with ssh, the key must be in an agent"
+    } else if mentions(&["signed-off", "sign-off", "signoff"]) {
+        "a rule of the repository wants a sign-off: set `signoff = true` under [forge]"
+    } else if mentions(&["signature", "signed", "unverified"]) {
+        "a rule of the repository wants signed commits: set `sign = true` under [forge]"
+    } else {
+        "a rule of the repository refuses the push, for the reason above"
     }
 }

@@ -10,9 +10,7 @@ use anyhow::Result;
 
 use super::mark::Marked;
 use super::remark::{Moment, Remark};
-use super::{Account, Forge, Pull};
-
-pub const MERGE_COMMAND: &str = "/ringwall merge";
+use super::{Account, Forge, MERGE_COMMAND, Pull};
 
 /// A hold names a person whom a merge waits for. It is displayed as what that person can do to lift
 /// it.
@@ -23,6 +21,8 @@ pub struct Hold {
     pub can_approve: bool,
     /// This is true if the forge would not say whether this person has write access.
     pub is_in_doubt: bool,
+    /// These are the ids of the remarks that this person has not lifted.
+    pub remarks: Vec<u64>,
 }
 
 impl Forge {
@@ -33,14 +33,17 @@ impl Forge {
             by_person.entry(remark.comment.author.id).or_default().push(remark);
         }
         let mut holds = Vec::new();
-        for remarks in by_person.values().filter(|remarks| has_unlifted(remarks)) {
-            let person = &remarks[0].comment.author;
+        for unlifted in by_person.values().map(|remarks| unlifted(remarks)) {
+            let Some(person) = unlifted.first().map(|remark| &remark.comment.author) else {
+                continue;
+            };
             let access = self.write_access(person)?;
             if access != Some(false) {
                 holds.push(Hold {
                     login: person.login.clone(),
                     can_approve: person.login != pull.author.login,
                     is_in_doubt: access.is_none(),
+                    remarks: unlifted.iter().map(|remark| remark.comment.id).collect(),
                 });
             }
         }
@@ -75,13 +78,14 @@ fn of_people<'a>(remarks: &'a [Remark], me: &Account, pull: u64) -> Vec<&'a Rema
     remarks
 }
 
-/// Returns whether one person's `remarks` include any that the person has not lifted since.
-fn has_unlifted(remarks: &[&Remark]) -> bool {
+/// Returns those of one person's `remarks` that the person has not lifted since.
+fn unlifted<'a>(remarks: &[&'a Remark]) -> Vec<&'a Remark> {
     let lifts: Vec<_> = remarks.iter().filter(|remark| lifts(remark)).collect();
-    let mut said = remarks
-        .iter()
-        .flat_map(|remark| [remark.posted].into_iter().chain(remark.edited.map(Moment::at)));
-    said.any(|moment| !lifts.iter().any(|lift| moment.is_no_later_than(lift.posted)))
+    let is_lifted = |moment: Moment| lifts.iter().any(|lift| moment.is_no_later_than(lift.posted));
+    let stands = |remark: &&Remark| {
+        ![remark.posted].into_iter().chain(remark.edited.map(Moment::at)).all(is_lifted)
+    };
+    remarks.iter().copied().filter(stands).collect()
 }
 
 /// Returns whether a remark lifts its author's hold. An edited comment is not a command, because

@@ -4,15 +4,27 @@
 use jiff::Timestamp;
 use ringwall_base::git::Commit;
 
+pub const MERGE_COMMAND: &str = "/ringwall merge";
+pub const REVIEW_COMMAND: &str = "/ringwall review";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Account {
     pub login: String,
     pub id: u64,
 }
 
+impl Account {
+    /// Returns whether the name is one that a forge gives to an app or to a project's token.
+    pub fn is_bot(&self) -> bool {
+        let parts: Vec<_> = self.login.split('_').collect();
+        self.login.ends_with("[bot]") || matches!(parts[..], ["project" | "group", _, "bot", ..])
+    }
+}
+
 /// This describes the repository as the token sees it.
 #[derive(Clone, Debug)]
 pub struct RepositoryInfo {
+    pub id: u64,
     /// This is the repository's current path. After a rename, the remote may still have the old
     /// one.
     pub name: String,
@@ -23,6 +35,10 @@ pub struct RepositoryInfo {
     pub ci_file: Option<String>,
     /// This is false only if the forge says that the token cannot push.
     pub can_push: bool,
+    /// These are the repositories that this one is known to be a fork of, the nearest first.
+    pub parents: Vec<String>,
+    /// This is the template of a pull request, if a setting holds one.
+    pub template: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +79,8 @@ pub struct Pull {
     pub branch: String,
     /// This is true if the pull request's branch is in another repository.
     pub is_fork: bool,
+    /// This is the id of the repository that has the branch, unless that was deleted.
+    pub source: Option<u64>,
     pub head: Commit,
     pub base: String,
     pub updated: Timestamp,
@@ -82,6 +100,8 @@ pub struct Proposal {
     pub base: String,
     pub title: String,
     pub body: String,
+    /// This counts only when the pull request is opened.
+    pub is_draft: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,13 +137,59 @@ pub enum ReviewVerdict {
 
 #[derive(Clone, Debug)]
 pub struct Thread {
-    /// The forge takes a reply to the thread by this id. A review that requests changes has no id.
-    pub id: Option<String>,
-    pub path: Option<String>,
-    pub line: Option<u32>,
+    pub kind: ThreadKind,
+    pub place: Place,
     pub is_resolved: bool,
     /// There is at least one comment, and the oldest comes first.
     pub comments: Vec<Comment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ThreadKind {
+    /// The thread can be resolved, and the forge takes a reply to it by this id.
+    Resolvable(String),
+    /// The thread is a review that requests changes.
+    Objection,
+    /// The thread is the summary of any other review.
+    Summary,
+    /// The thread is one ordinary comment.
+    Comment,
+}
+
+/// This says which part of a change a thread is about, if it is about one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub path: Option<String>,
+    /// This is the last line, and `start_line` is the first if there are several.
+    pub line: Option<u32>,
+    pub start_line: Option<u32>,
+    pub version: FileVersion,
+    /// This is the part of the diff that ends in those lines.
+    pub hunk: Option<String>,
+}
+
+/// This says which version of a file a thread's line numbers count in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FileVersion {
+    #[default]
+    Changed,
+    BeforeChange,
+    /// A later push has changed the lines.
+    Outdated,
+}
+
+impl Thread {
+    /// Makes a thread of something that was said outside any.
+    pub fn single(kind: ThreadKind, comment: Comment) -> Thread {
+        Thread { kind, place: Place::default(), is_resolved: false, comments: vec![comment] }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        match &self.kind {
+            ThreadKind::Resolvable(id) => Some(id),
+            _ => None,
+        }
+    }
 }
 
 /// This is a review that Ringwall posts. It cannot express an approval.
@@ -165,6 +231,10 @@ pub enum CheckState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MergeResult {
     Done,
+    /// The commit is in the merge queue.
+    Queued,
+    /// The forge merges only a branch that has the latest commit of its base.
+    Behind,
     /// The merge was not sent, because the last check before it found a reason not to.
     Withheld,
     /// The forge refused the merge, for this reason.

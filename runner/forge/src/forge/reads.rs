@@ -19,10 +19,11 @@ impl Forge {
         })
     }
 
-    /// Returns the open pull request from this repository's own branch of that name.
+    /// Returns the open pull request from Ringwall's branch of that name.
     pub fn pull_from(&self, branch: &str) -> Result<Option<Pull>> {
-        let pulls = self.open_pulls(Some(branch))?;
-        let found = pulls.into_iter().find(|pull| pull.branch == branch && !pull.is_fork);
+        let pulls = self.api.open_pulls(Some((&self.pushed_to().name, branch)))?;
+        let found =
+            pulls.into_iter().find(|pull| pull.branch == branch && self.has_branch_of(pull));
         // Anyone who can read the repository can open a pull request from the branch, and its title
         // would become the merge's.
         if let Some(Pull { author, url, .. }) = &found
@@ -37,7 +38,7 @@ impl Forge {
 
     /// Downloads the log of a CI check, if the forge keeps one.
     pub fn log(&self, check: &CiCheck) -> Result<Option<String>> {
-        check.log.as_deref().map(|path| self.repository_api().client().download(path)).transpose()
+        check.log.as_deref().map(|path| self.api.log(path)).transpose()
     }
 
     pub fn open_issues(&self, label: &str) -> Result<Vec<Issue>> {
@@ -56,8 +57,8 @@ impl Forge {
         self.api.editors(issue, since)
     }
 
-    pub fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>> {
-        self.api.open_pulls(branch)
+    pub fn open_pulls(&self) -> Result<Vec<Pull>> {
+        self.api.open_pulls(None)
     }
 
     pub fn comments(&self, pull: u64) -> Result<Vec<Comment>> {

@@ -8,25 +8,27 @@ use ringwall_base::error::{Cause, Failure};
 use ringwall_base::git::{Branch, Commit};
 use ringwall_policy::ForgeKind;
 
-use super::{AFTER_A_PUSH, Forge, Pull, PullState};
+use super::{AFTER_A_PUSH, Forge, GitRemote, Pull, PullState};
 
 impl Forge {
-    /// Returns the local ref that tracks the forge's copy of `branch`.
+    /// Returns the local ref that tracks the forge's copy of the reference branch, or of a branch
+    /// that Ringwall may push.
     pub fn tracking(&self, branch: &Branch) -> String {
-        format!("refs/remotes/{}/{branch}", self.site.remote)
+        self.remote_of(branch).tracking(branch)
     }
 
-    /// Fetches `branch`, and returns its tip, or `None` if the forge has no such branch.
+    /// Fetches such a branch, and returns its tip, or `None` if the forge does not have it.
     pub fn fetch(&self, branch: &Branch) -> Result<Option<Commit>> {
-        let wanted = branch.reference();
-        let remote = &self.site.remote;
-        let listed = self.remote.run("read", &["ls-remote", "--heads", remote, &wanted])?;
-        let mut tips = listed.lines().filter_map(|line| line.split_once('\t'));
-        let Some((tip, _)) = tips.find(|(_, name)| *name == wanted) else { return Ok(None) };
-        match self.remote.repository.resolve(&self.tracking(branch))? {
-            Some(known) if known.as_str() == tip => Ok(Some(known)),
-            _ => self.remote.fetch_into(&wanted, &self.tracking(branch)).map(Some),
-        }
+        self.remote_of(branch).fetch(branch)
+    }
+
+    /// Fetches the branch that a pull request is aimed at.
+    pub fn fetch_target(&self, pull: &Pull) -> Result<Option<Commit>> {
+        self.remote.fetch(&pull.base.parse()?)
+    }
+
+    fn remote_of(&self, branch: &Branch) -> &GitRemote {
+        if *branch == self.base { &self.remote } else { self.push_remote() }
     }
 
     pub fn fetch_base(&self) -> Result<Commit> {
@@ -66,18 +68,19 @@ impl Forge {
     /// Pushes one commit to one branch, and no tag. It overwrites nothing, unless the forge's tip
     /// is `replacing`.
     pub fn push(&self, branch: &Branch, commit: &Commit, replacing: Option<&Commit>) -> Result<()> {
-        if branch == &self.base || branch.as_str() == self.about.default_branch {
+        if branch == &self.base || branch.as_str() == self.pushed_to().default_branch {
             bail!(Failure::usage(format!("{branch} changes only by a merge, so it is not pushed")));
         }
-        let remote = &self.site.remote;
+        let git = self.push_remote();
+        let remote = &git.name;
         // Git LFS usually sends its files from a hook, and hooks are off.
         if self.remote.repository.common_folder().join("lfs/objects").exists() {
-            self.remote.run("push large files to", &["lfs", "push", remote, commit.as_str()])?;
+            git.run("push large files to", &["lfs", "push", remote, commit.as_str()])?;
         }
         let lease = replacing.map(|old| format!("--force-with-lease={}:{old}", branch.reference()));
         let target = format!("{commit}:{}", branch.reference());
         let mut args = vec!["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no"];
         args.extend(lease.as_deref().into_iter().chain([remote.as_str(), &target]));
-        self.remote.run("push to", &args).map(drop)
+        git.run("push to", &args).map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! This module makes the calls under `repos/` that are the same on GitHub and Gitea.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::interface::RepositoryApi;
 use super::model::*;
@@ -17,6 +17,19 @@ impl ReposApi {
     pub(super) fn at(&self, path: std::fmt::Arguments) -> String {
         format!("repos/{}/{path}", self.repository)
     }
+
+    /// Returns the repository's settings, which the two forges name differently.
+    pub(super) fn settings(&self) -> Result<Value> {
+        self.client.get(&format!("repos/{}", self.repository))
+    }
+
+    fn change(&self, pull: u64, change: Value) -> Result<()> {
+        self.client.set(Method::PATCH, &self.at(format_args!("pulls/{pull}")), &change)
+    }
+}
+
+pub(super) fn owner_of(repository: &str) -> &str {
+    repository.split('/').next().unwrap_or_default()
 }
 
 impl RepositoryApi for ReposApi {
@@ -45,14 +58,25 @@ impl RepositoryApi for ReposApi {
         Ok(self.client.find(&self.at(format_args!("pulls/{number}")))?.and_then(wire::Pull::read))
     }
 
-    fn open(&self, Proposal { branch, base, title, body }: &Proposal) -> Result<()> {
-        let pull = json!({ "head": branch, "base": base, "title": title, "body": body });
+    fn open(&self, proposal: &Proposal, fork: Option<&RepositoryInfo>) -> Result<()> {
+        let Proposal { branch, base, title, body, is_draft } = proposal;
+        let mut pull = json!({ "head": branch, "base": base, "title": title, "body": body, "draft": is_draft });
+        if let Some(RepositoryInfo { name, .. }) = fork {
+            pull["head"] = format!("{}:{branch}", owner_of(name)).into();
+            // The owner alone does not name a fork within one organization.
+            if owner_of(name) == owner_of(&self.repository) {
+                pull["head_repo"] = name.as_str().into();
+            }
+        }
         self.client.write(Method::POST, &self.at(format_args!("pulls")), &pull)
     }
 
-    fn update(&self, pull: u64, Proposal { base, title, body, .. }: &Proposal) -> Result<()> {
-        let change = json!({ "base": base, "title": title, "body": body });
-        self.client.set(Method::PATCH, &self.at(format_args!("pulls/{pull}")), &change)
+    fn describe(&self, pull: u64, body: &str) -> Result<()> {
+        self.change(pull, json!({ "body": body }))
+    }
+
+    fn retarget(&self, pull: u64, base: &str) -> Result<()> {
+        self.change(pull, json!({ "base": base }))
     }
 
     fn comment(&self, pull: u64, body: &str) -> Result<()> {

@@ -34,11 +34,14 @@ impl Forge {
         self.try_posting()?;
         if token_use >= TokenUse::Push {
             let base = self.fetch_base()?;
-            let refusal = || self.refusal("push to", "`--no-pr` leaves the work on a local branch");
-            if !self.about.can_push {
+            let refusal = || {
+                let doing = format!("push to {}", self.pushed_to().name);
+                self.refusal(&doing, "`--no-pr` leaves the work on a local branch")
+            };
+            if !self.pushed_to().can_push {
                 bail!(refusal());
             }
-            self.remote.try_push(&base).with_context(refusal)?;
+            self.push_remote().try_push(&base).with_context(refusal)?;
             self.api.try_checks(&base, token_use)?;
         }
         checked_uses.insert(token_use);
@@ -49,9 +52,13 @@ impl Forge {
     /// stranger.
     pub fn is_writer(&self, user: &Account) -> Result<bool> {
         static WARNING: Once = Once::new();
+        // The token's owner steers their own work, even on a pull request from their fork.
+        if self.fork.is_some() && self.is_me(user) {
+            return Ok(true);
+        }
         Ok(self.ask_access(user)?.unwrap_or_else(|| {
             let text = "the token may not ask who has write access, so other people's labels \
-                and comments start nothing; on Gitea it must be a repository administrator's";
+                and comments start nothing; it must be a writer's, and on Gitea an administrator's";
             WARNING.call_once(|| ringwall_base::ui::warn(text));
             false
         }))
@@ -75,7 +82,7 @@ impl Forge {
         }
     }
 
-    fn ask_access(&self, user: &Account) -> Result<Option<bool>> {
+    pub(super) fn ask_access(&self, user: &Account) -> Result<Option<bool>> {
         match self.repository_api().can_write(user) {
             Err(error) if status_of(&error) == Some(403) => Ok(None),
             answer => answer.map(Some),
@@ -96,7 +103,10 @@ impl Forge {
                 // other forges.
                 Some(404) if self.site.kind != ForgeKind::GitHub => {}
                 Some(403 | 404 | 423) => {
-                    let refusal = self.refusal("write to", "`--no-pr` and `--no-post` only read");
+                    let refusal = self.refusal(
+                        &format!("write to {}", self.site.repository),
+                        "`--no-pr` and `--no-post` only read",
+                    );
                     return Err(anyhow::anyhow!("{}", error.root_cause()).context(refusal));
                 }
                 _ => return Err(error),
@@ -107,11 +117,8 @@ impl Forge {
 
     fn refusal(&self, doing: &str, otherwise: &str) -> Failure {
         let Forge { me, site, .. } = self;
-        Failure::system(format!(
-            "with this token, {} may not {doing} {}",
-            me.login, site.repository
-        ))
-        .hint(format!("use one with {}", token::needs(site.kind)))
-        .hint(otherwise)
+        Failure::system(format!("with this token, {} may not {doing}", me.login))
+            .hint(format!("use one with {}", token::needs(site.kind)))
+            .hint(otherwise)
     }
 }

@@ -43,7 +43,7 @@ impl Lab {
             remote: "origin".into(),
             trust: HostTrust::Named,
         };
-        let token = Token { secret: Hosted::TOKEN.into(), source: hosted.variable.into() };
+        let token = Token::new(Hosted::TOKEN.into(), hosted.variable.into(), || None);
         let forge = Forge::with(token, site, &sample.repository, &Settings::default()).unwrap();
         Lab { hosted, forge, _sample: sample }
     }
@@ -76,6 +76,7 @@ fn proposal(branch: &str) -> Proposal {
         base: "next".into(),
         title: "New".into(),
         body: "Text".into(),
+        is_draft: false,
     }
 }
 
@@ -98,7 +99,7 @@ fn connect_to_gitea(gitea: &Gitea, sample: &Sample, secret: String) -> Forge {
         remote: "origin".into(),
         trust: HostTrust::Named,
     };
-    let token = Token { secret, source: String::new() };
+    let token = Token::new(secret, String::new(), || None);
     Forge::with(token, site, &sample.repository, &Settings::default()).unwrap()
 }
 
@@ -135,7 +136,7 @@ const WRITES: [Write; 6] = [
     (["POST /reviews", "POST /notes"], |lab| lab.review(&[]), |lab| lab.count("")),
     (
         ["POST /2/replies", "POST /2/notes"],
-        |lab| lab.forge.reply(PULL, &lab.forge.threads(PULL)?[0], "key", "Because"),
+        |lab| lab.forge.reply(PULL, &lab.forge.threads(PULL)?[0], "key", ("Why?", "Because")),
         |lab| lab.forge.threads(PULL).unwrap()[0].comments.len() - 1,
     ),
     (
@@ -250,12 +251,12 @@ fn every_page_of_pull_requests_threads_and_checks_is_read() {
         hosted.state().say(PULL, "writer", "No", None).review = Some("CHANGES_REQUESTED");
         hosted.state().check(PULL, false);
         hosted.twist("GET ", Answer::Lost);
-        let numbers: Vec<_> =
-            forge.open_pulls(None).unwrap().iter().map(|pull| pull.number).collect();
+        let numbers: Vec<_> = forge.open_pulls().unwrap().iter().map(|pull| pull.number).collect();
         assert_eq!(numbers, [103, 102, 101]);
 
         let threads = forge.threads(PULL).unwrap();
-        let read: Vec<_> = threads.iter().map(|thread| (thread.line, thread.is_resolved)).collect();
+        let read: Vec<_> =
+            threads.iter().map(|thread| (thread.place.line, thread.is_resolved)).collect();
         assert_eq!(read, [(Some(3), false), (Some(7), true)]);
         let writes =
             threads.iter().map(|thread| forge.is_writer(&thread.comments[0].author).unwrap());

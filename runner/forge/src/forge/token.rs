@@ -1,24 +1,51 @@
-//! This module finds the token that the user already has for a forge.
+//! This module finds the token that the user already has for a forge, and renews it.
 
-use anyhow::{Result, bail};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::host;
 use ringwall_policy::ForgeKind;
+use url::Url;
 
 use super::locate::{HostTrust, Site};
-use crate::api::{Credentials, variable};
+use crate::api::{Client, Credentials, variable};
 
+/// Clones share the secret, so that the API's client and git both see a renewal.
 #[derive(Clone)]
 pub(super) struct Token {
-    pub(super) secret: String,
-    pub(super) source: String,
+    secret: Arc<Mutex<String>>,
+    source: String,
+    /// This asks the token's source for a token that is good now.
+    fetch: Arc<dyn Fn() -> Option<String> + Send + Sync>,
 }
 
 impl Token {
+    pub(super) fn new(
+        secret: String,
+        source: String,
+        fetch: impl Fn() -> Option<String> + Send + Sync + 'static,
+    ) -> Token {
+        Token { secret: Arc::new(Mutex::new(secret)), source, fetch: Arc::new(fetch) }
+    }
+
     pub(super) fn find(site: &Site) -> Result<Token> {
-        let set = |name: &&str| Some(Token { secret: variable(name)?, source: name.to_string() });
         let usual = variables(site.kind, site.host(), site.trust);
-        if let Some(token) = usual.iter().find_map(set).or_else(|| stored(site)) {
+        for name in usual {
+            let source = format!("{name}_COMMAND");
+            if let Some(command) = variable(&source) {
+                let fetch = move || one_word(host::output("sh", &["-c", &command]));
+                let secret = fetch().with_context(|| {
+                    Failure::usage(format!("the command in {source} printed no token"))
+                        .hint("run it yourself; it must print the token and nothing else")
+                })?;
+                return Ok(Token::new(secret, source, fetch));
+            }
+            if let Some(secret) = variable(name) {
+                return Ok(Token::new(secret, name.to_string(), || None));
+            }
+        }
+        if let Some(token) = stored(site) {
             return Ok(token);
         }
         let kind = site.kind;
@@ -39,10 +66,29 @@ impl Token {
         bail!(failure)
     }
 
-    pub(super) fn login(&self, kind: ForgeKind) -> Credentials {
-        let scheme = if kind == ForgeKind::Gitea { "token" } else { "Bearer" };
-        let authorization = format!("{scheme} {}", self.secret);
-        Credentials { authorization, source: self.source.clone(), needs: needs(kind) }
+    pub(super) fn secret(&self) -> String {
+        self.secret.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Returns a token other than the one that was `refused`, if the source has one.
+    pub(super) fn renew(&self, refused: &str) -> Option<String> {
+        let mut secret = self.secret.lock().unwrap_or_else(PoisonError::into_inner);
+        if *secret == refused {
+            *secret = (self.fetch)()?;
+        }
+        (*secret != refused).then(|| secret.clone())
+    }
+
+    /// Makes a client that sends this token to the API at `base`.
+    pub(super) fn client(&self, kind: ForgeKind, base: Url) -> Result<Client> {
+        let scheme = if kind == ForgeKind::Gitea { "token " } else { "Bearer " };
+        let authorization = format!("{scheme}{}", self.secret());
+        let credentials =
+            Credentials { authorization, source: self.source.clone(), needs: needs(kind) };
+        let token = self.clone();
+        Ok(Client::new(kind, base, credentials)?.renewed_by(move |refused| {
+            Some(format!("{scheme}{}", token.renew(refused.strip_prefix(scheme)?)?))
+        }))
     }
 }
 
@@ -80,11 +126,24 @@ fn stored(site: &Site) -> Option<Token> {
     // These variables are unset, because both programs would print a variable's token for any host.
     let hidden = variables(site.kind, "", HostTrust::Named).iter().chain(&["OAUTH_TOKEN"]);
     let hidden: Vec<_> = hidden.flat_map(|name| ["-u", name]).collect();
-    let printed =
-        host::output("env", &[&hidden, [program].as_slice(), ask, &[site.host()]].concat());
-    let secret = Some(printed.trim())
-        .filter(|token| !token.is_empty() && !token.contains(char::is_whitespace));
-    Some(Token { secret: secret?.to_owned(), source: format!("`{program} auth login`") })
+    let host = site.host().to_owned();
+    let run = move |arguments: &[&str]| {
+        host::output("env", &[&hidden, [program].as_slice(), arguments, &[host.as_str()]].concat())
+    };
+    let secret = one_word(run(ask))?;
+    Some(Token::new(secret, format!("`{program} auth login`"), move || {
+        // `glab` renews a browser's login only when it calls the forge itself.
+        if program == "glab" {
+            run(&["api", "user", "--hostname"]);
+        }
+        one_word(run(ask))
+    }))
+}
+
+fn one_word(printed: String) -> Option<String> {
+    let word = printed.trim();
+    let is_token = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_graphic());
+    is_token.then(|| word.to_owned())
 }
 
 fn program(kind: ForgeKind) -> Option<&'static str> {

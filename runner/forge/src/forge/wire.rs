@@ -21,12 +21,21 @@ pub(super) struct Named {
 
 #[derive(Deserialize)]
 pub(super) struct Repository {
+    id: u64,
     full_name: String,
     default_branch: String,
     private: bool,
     /// GitHub sets this to `internal` for a repository that a whole enterprise can read.
     visibility: Option<String>,
     permissions: Option<Permissions>,
+    /// A fork was made from its parent. On GitHub, its source is the first of that line.
+    parent: Option<Relative>,
+    source: Option<Relative>,
+}
+
+#[derive(Deserialize)]
+struct Relative {
+    full_name: String,
 }
 
 #[derive(Deserialize)]
@@ -114,7 +123,12 @@ impl From<Account> for model::Account {
 impl From<Repository> for model::RepositoryInfo {
     fn from(repository: Repository) -> Self {
         model::RepositoryInfo {
+            id: repository.id,
             name: repository.full_name,
+            parents: (repository.parent.into_iter().chain(repository.source))
+                .map(|relative| relative.full_name)
+                .collect(),
+            template: None,
             default_branch: repository.default_branch,
             is_public: !repository.private
                 || repository.visibility.is_some_and(|visibility| visibility != "private"),
@@ -161,6 +175,7 @@ impl Pull {
             is_checking: self.mergeable != Some(true),
             author: self.user.unwrap_or_default().into(),
             is_fork: self.head.repo != self.base.repo,
+            source: self.head.repo.map(|repository| repository.id),
             head: Commit::try_from(self.head.sha).ok()?,
             branch: self.head.branch,
             base: self.base.branch,

@@ -3,16 +3,14 @@
 //! Each text that Ringwall posts ends in a hidden mark with a key. A write first looks for its
 //! mark, so it is not repeated after a lost response or a restart.
 
-use std::cell::Cell;
-use std::thread::sleep;
-use std::time::Duration;
-
 use anyhow::{Context, Result};
-use ringwall_base::git::Commit;
-use ringwall_policy::MergeMethod;
+use ringwall_base::error::Failure;
+use ringwall_base::ui;
+use ringwall_policy::ForgeKind;
 
+use super::interface::ReviewPending;
 use super::model::*;
-use super::{AFTER_A_PUSH, Forge, mark};
+use super::{Forge, mark};
 use crate::api::status_of;
 
 /// The mark in a pull request's description has this key.
@@ -21,27 +19,41 @@ const DESCRIPTION: &str = "description";
 impl Forge {
     /// Opens the branch's pull request, unless it has one.
     pub fn open(&self, proposal: &Proposal) -> Result<Pull> {
-        let proposal =
-            &Proposal { body: mark::marked(&proposal.body, DESCRIPTION), ..proposal.clone() };
+        // GitLab and Gitea tell a draft by its title.
+        let prefix = match self.site.kind {
+            ForgeKind::GitLab if proposal.is_draft => "Draft: ",
+            ForgeKind::Gitea if proposal.is_draft => "WIP: ",
+            _ => "",
+        };
+        let title = format!("{prefix}{}", proposal.title);
+        let body = mark::marked(&proposal.body, DESCRIPTION);
+        let proposal = &Proposal { title, body, ..proposal.clone() };
+        let api = self.repository_api();
+        let fork = self.fork.as_ref().map(|fork| &fork.about);
         let find = || self.pull_from(&proposal.branch);
-        self.repository_api()
-            .client()
-            .once(|| Ok(find()?.is_some()), || self.repository_api().open(proposal))?;
+        api.client().once(|| Ok(find()?.is_some()), || api.open(proposal, fork))?;
         find()?.with_context(|| format!("the pull request of {} is gone", proposal.branch))
     }
 
-    /// Updates a pull request's base and description. The title is left as it is, and so is a
-    /// description from which a person has removed the mark.
+    /// Updates a pull request's description and base. The title is left as it is, and so is a
+    /// description from which a person has removed the mark. Only what differs is sent, since
+    /// GitHub refuses any base for a pull request in one of its stacks.
     pub fn update(&self, pull: &Pull, proposal: &Proposal) -> Result<()> {
-        let body = match mark::key_of(&pull.body) {
-            Some(DESCRIPTION) => mark::marked(&proposal.body, DESCRIPTION),
-            _ => pull.body.clone(),
-        };
-        if (&pull.base, &pull.body) == (&proposal.base, &body) {
+        let api = self.repository_api();
+        let body = mark::marked(&proposal.body, DESCRIPTION);
+        if mark::key_of(&pull.body) == Some(DESCRIPTION) && pull.body != body {
+            api.describe(pull.number, &body)?;
+        }
+        if pull.base == proposal.base {
             return Ok(());
         }
-        self.repository_api()
-            .update(pull.number, &Proposal { title: pull.title.clone(), body, ..proposal.clone() })
+        api.retarget(pull.number, &proposal.base).map_err(|error| match status_of(&error) {
+            Some(422) => error.context(
+                Failure::decide(format!("{} must be aimed at {}", pull.url, proposal.base))
+                    .hint("change its base on the forge, and run this again"),
+            ),
+            _ => error,
+        })
     }
 
     /// Returns the key of a comment that Ringwall posted, or that the token's owner copied from
@@ -62,8 +74,17 @@ impl Forge {
         self.post(pull, key, || self.repository_api().comment(pull, &mark::sealed(body, key, pull)))
     }
 
+    pub fn comment_on_issue(&self, issue: u64, key: &str, body: &str) -> Result<()> {
+        let is_done = || {
+            let comments = self.api.issue_comments(issue)?;
+            Ok(comments.iter().any(|comment| self.key_of(comment) == Some(key)))
+        };
+        let write = || self.api.comment_on_issue(issue, &mark::sealed(body, key, issue));
+        self.repository_api().client().once(is_done, write)
+    }
+
     /// Posts a review. If the forge refuses the comments on lines, a review with only
-    /// `fallback_body` is posted instead.
+    /// `fallback_body` is posted instead. If it takes no review, that text is posted as a comment.
     pub fn review(
         &self,
         pull: &Pull,
@@ -86,6 +107,9 @@ impl Forge {
             self.post(pull.number, key, || self.api.review(pull.number, &new_review))
         };
         match send(&new_review.body, &new_review.inline) {
+            Err(error) if error.is::<ReviewPending>() => {
+                self.comment(pull.number, key, fallback_body)
+            }
             Err(error)
                 if matches!(status_of(&error), Some(400 | 422))
                     && !new_review.inline.is_empty() =>
@@ -96,69 +120,56 @@ impl Forge {
         }
     }
 
-    pub fn reply(&self, pull: u64, thread: &Thread, key: &str, body: &str) -> Result<()> {
-        if thread.id.is_none() {
-            return self.comment(pull, key, body);
+    /// Dismisses each request for changes that Ringwall made before it posted `key`. One stands
+    /// until then, whatever its author says later, unless they approve.
+    pub fn lift_own_objections(&self, pull: &Pull, key: &str) -> Result<()> {
+        let reviews = self.reviews(pull.number)?;
+        let earlier = reviews.iter().take_while(|review| self.key_of(&review.comment) != Some(key));
+        for Review { comment, verdict } in earlier {
+            if *verdict != ReviewVerdict::ChangesRequested || self.key_of(comment).is_none() {
+                continue;
+            }
+            let message = format!("Ringwall's review of {} has no blocking finding.", pull.head);
+            match self.api.dismiss(pull.number, comment.id, &message) {
+                Err(error) if matches!(status_of(&error), Some(403 | 404 | 422)) => {
+                    ui::warn(format_args!(
+                        "this token may not dismiss Ringwall's earlier request for changes; \
+                         dismiss it at {}",
+                        pull.url
+                    ));
+                }
+                ended => ended?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers in a thread. Where that cannot be done, the answer is a comment that starts with
+    /// `quotation`.
+    pub fn reply(
+        &self,
+        pull: u64,
+        thread: &Thread,
+        key: &str,
+        (quotation, body): (&str, &str),
+    ) -> Result<()> {
+        let as_comment = || self.comment(pull, key, &format!("> {quotation}\n\n{body}"));
+        if thread.id().is_none() {
+            return as_comment();
         }
         let is_done = || {
             let mut comments = self.threads(pull)?.into_iter().flat_map(|thread| thread.comments);
             Ok(comments.any(|comment| self.key_of(&comment) == Some(key)))
         };
         let body = mark::sealed(body, key, pull);
-        self.repository_api().client().once(is_done, || self.api.reply(pull, thread, &body))
+        match self.repository_api().client().once(is_done, || self.api.reply(pull, thread, &body)) {
+            Err(error) if error.is::<ReviewPending>() => as_comment(),
+            ended => ended,
+        }
     }
 
-    /// Merges the pull request, if its head is still `commit`. `is_wanted` is called just before
-    /// each time that the request is sent.
-    pub fn merge(
-        &self,
-        pull: u64,
-        commit: &Commit,
-        method: MergeMethod,
-        is_wanted: impl Fn() -> Result<bool>,
-    ) -> Result<MergeResult> {
-        let client = self.repository_api().client();
-        let (verb, path, terms) = self.api.merge_call(pull, commit, method);
-        let is_done = || Ok(self.require_pull(pull)?.state == PullState::Merged);
-        let has_check_failed = Cell::new(false);
-        let is_wanted = || {
-            let answer = is_wanted();
-            has_check_failed.set(answer.is_err());
-            answer
-        };
-        // While a forge works out whether a commit can merge, it refuses in the same way as when
-        // the refusal is final.
-        let mut pauses = AFTER_A_PUSH.into_iter();
-        loop {
-            let was_checking = self.require_pull(pull)?.is_checking;
-            let was_sent = Cell::new(false);
-            let merge = || {
-                let sent = client.write_if(is_wanted, verb.clone(), &path, &terms);
-                sent.map(|sent| was_sent.set(sent))
-            };
-            let (refusal, is_temporary) = match client.once(is_done, merge) {
-                Ok(()) if is_done()? => return Ok(MergeResult::Done),
-                Ok(()) if !was_sent.get() => return Ok(MergeResult::Withheld),
-                Ok(()) => ("it took the request, and has not merged".to_owned(), true),
-                // An error from `is_wanted` is not a refusal of the merge.
-                Err(error) if has_check_failed.get() => return Err(error),
-                Err(error) => {
-                    let said = error.root_cause().to_string();
-                    let is_temporary = match status_of(&error) {
-                        Some(405 | 406 | 422) => was_checking || said.contains("again"),
-                        // GitLab answers 401 to a good token whose user may not merge into that
-                        // branch.
-                        Some(401 | 403 | 409) => false,
-                        _ => return Err(error),
-                    };
-                    (said, is_temporary)
-                }
-            };
-            match pauses.next().filter(|_| is_temporary) {
-                Some(seconds) => sleep(Duration::from_secs(seconds)),
-                None => return Ok(MergeResult::Refused(refusal)),
-            }
-        }
+    pub fn resolve(&self, pull: u64, thread: &Thread) -> Result<()> {
+        self.api.resolve(pull, thread)
     }
 
     fn post(&self, pull: u64, key: &str, write: impl Fn() -> Result<()>) -> Result<()> {

@@ -21,8 +21,11 @@ pub trait Deliverer: Send + Sync {
     async fn prepare(&self, run: &Run) -> Result<()>;
 
     /// Delivers a run whose stages have all passed, and says how the run stops. `None` means that
-    /// the pipeline has more to do. `returns` counts how often delivery has sent the work back.
-    async fn deliver(&self, run: &Run, returns: &mut u32) -> Result<Option<Stop>>;
+    /// the pipeline has more to do.
+    async fn deliver(&self, run: &Run) -> Result<Option<Stop>>;
+
+    /// Tells whoever asked for the work that its run has stopped.
+    async fn report(&self, run: &Run, stop: &Stop) -> Result<()>;
 
     /// Returns the paths that are protected in this job, besides those that the policy lists.
     fn protected_paths(&self, job: &Job) -> Result<Vec<PathPattern>>;
@@ -51,8 +54,12 @@ impl Deliverer for LeaveOnBranch {
         Ok(())
     }
 
-    async fn deliver(&self, _: &Run, _: &mut u32) -> Result<Option<Stop>> {
+    async fn deliver(&self, _: &Run) -> Result<Option<Stop>> {
         Ok(Some(Stop::Done))
+    }
+
+    async fn report(&self, _: &Run, _: &Stop) -> Result<()> {
+        Ok(())
     }
 
     fn protected_paths(&self, _: &Job) -> Result<Vec<PathPattern>> {

@@ -23,8 +23,30 @@ pub enum Delivery {
     Requested {
         comment: u64,
     },
+    /// The forge has cost the run this many rounds. The latest such fact counts.
+    Rounds {
+        all: u32,
+        /// No person asked for the last this many.
+        unasked: u32,
+    },
+    /// The run has put this commit into the merge queue, or it has left. The latest such fact
+    /// counts.
+    Queue {
+        commit: Commit,
+        place: QueuePlace,
+    },
     Merged,
     Closed,
     #[serde(other)]
     Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QueuePlace {
+    Entered,
+    /// The run took it out, and will put it back when nothing stands in the way.
+    Withdrawn,
+    /// It left without a merge, and only a person's command puts it back.
+    Dropped,
 }

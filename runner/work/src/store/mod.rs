@@ -33,7 +33,7 @@ use serde::Serialize;
 
 use self::analysis::Analysis;
 use self::database::{Database, FILE};
-pub use self::delivery::Delivery;
+pub use self::delivery::{Delivery, QueuePlace};
 pub use self::detail::FAILED_CHECKS;
 pub use self::event::*;
 pub use self::locks::RunLock;

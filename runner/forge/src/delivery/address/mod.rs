@@ -13,7 +13,8 @@ use ringwall_work::store::{Delivery, Move, Phase, RunFilter, Stop, Store, Subjec
 
 pub(super) use self::plan::planning_prompt;
 use super::ForgeAccess;
-use super::pull::threads::{self, ThreadRequest};
+use super::pull::request::ThreadRequest;
+use super::pull::threads::Conversation;
 use crate::forge::{Pull, PullState, TokenUse};
 
 pub(super) const COMMAND: &str = "address";
@@ -43,18 +44,19 @@ impl RequestedChanges {
         let branch: Branch = pull.branch.parse()?;
         let is_default = [&context.upstream.default_branch, &forge.base].contains(&&branch)
             || pull.branch == forge.about.default_branch;
-        let theirs = if pull.is_fork || is_default { None } else { forge.fetch(&branch)? };
+        let theirs =
+            if !forge.has_branch_of(&pull) || is_default { None } else { forge.fetch(&branch)? };
         let Some(theirs) = theirs else {
             bail!(
                 Failure::usage(format!("Ringwall cannot push to the branch of {}", pull.url)).hint(
-                    "it pushes to no fork and to no default branch; `ringwall review` still works"
+                    "it pushes to no fork but your own, and to no default branch; `ringwall review` still works"
                 )
             );
         };
         let earlier = run_of(context, store, &pull)?;
         let is_unfinished = earlier.as_ref().is_some_and(|run| run.stop != Some(Stop::Done));
         let earlier = earlier.filter(|run| is_unfinished || run.subject.is_whole_pipeline());
-        let mut plan = threads::unanswered(forge, number)?;
+        let mut plan = Conversation::read(forge, &context.policy().forge, &pull)?.unanswered()?;
         plan.retain(|request| {
             earlier.iter().flat_map(|run| &run.findings).all(|finding| finding.id != request.id)
         });

@@ -18,7 +18,7 @@ impl RequestedChanges {
         let threads = self
             .plan
             .iter()
-            .map(|request| format!("\n\n# {}\n\n{}", request.heading(), request.text));
+            .map(|request| format!("\n\n# {}\n\n{}", request.heading(), request.whole_text()));
         let Tips { base, head } = self.tips(context)?;
         let subject = Subject {
             command: COMMAND.into(),

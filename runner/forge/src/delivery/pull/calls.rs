@@ -13,8 +13,8 @@ use crate::forge::Forge;
 /// Calls the forge on behalf of one run.
 #[derive(Clone, Copy)]
 pub(in crate::delivery) struct ForgeCalls<'a> {
-    pub(super) access: &'a ForgeAccess,
-    pub(super) log: &'a RunLog,
+    pub access: &'a ForgeAccess,
+    pub log: &'a RunLog,
     pub(super) halts: Halts<'a>,
     job: &'a Job,
 }
@@ -42,7 +42,7 @@ impl<'a> ForgeCalls<'a> {
     }
 
     /// Makes the calls, and waits for them whatever signal or cancel comes.
-    pub(super) async fn make_even_if_halted<T: Send + 'static>(
+    pub(in crate::delivery) async fn make_even_if_halted<T: Send + 'static>(
         self,
         calls: impl FnOnce(RunView) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -59,7 +59,7 @@ impl<'a> ForgeCalls<'a> {
 
 impl<'a> RunView<'a> {
     pub(super) fn stack(self) -> Stack<'a> {
-        Stack { context: self.context, reference: &self.forge.base, after: &self.job.after }
+        Stack { context: self.context, forge: self.forge, after: &self.job.after }
     }
 
     pub(super) fn remote_branch(self) -> RemoteBranch<'a> {

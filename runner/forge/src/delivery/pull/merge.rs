@@ -1,17 +1,20 @@
 //! A run merges its pull request, and has the merge validated.
 
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use ringwall_work::pipeline::{Batch, Run, RunBranch, commits};
-use ringwall_work::store::{Delivery, Stop, Subject};
+use ringwall_work::store::{Delivery, QueuePlace, Stop, Subject};
 use ringwall_work::workspace;
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::status::Action;
-use super::{ForgeCalls, read, validate};
+use super::rounds::Round;
+use super::threads::Conversation;
+use super::{ForgeCalls, RunView, queue, read, validate};
+use crate::delivery::rules;
 use crate::forge::{MergeResult, Pull, PullState};
 
 /// Merges one run's pull request. The merges of a batch happen one at a time, and each is validated
@@ -40,81 +43,96 @@ impl<'a> Merger<'a> {
         }
     }
 
-    /// Merges the pull request, and says how the run stops. `None` means that there is more to do
-    /// first.
-    pub(super) async fn merge(&self, pull: Pull) -> Result<Option<Stop>> {
+    /// Merges the pull request. It continues if that is now in the merge queue. Otherwise it breaks
+    /// with how the run stops, or with `None` if there is more to do first.
+    pub(super) async fn merge(&self, pull: Pull) -> Result<ControlFlow<Option<Stop>>> {
         let turn = self.wait_for_turn().await?;
         // The last validation may have failed, or a runner may have been killed just after a merge.
         if validate::is_due(self.batch)?
             && let Some(stop) = validate::run(self.batch, self.calls.access).await?
         {
-            return Ok(Some(stop));
+            return Ok(ControlFlow::Break(Some(stop)));
         }
-        let refusal = match self.merge_if_still_due(pull.number).await? {
-            MergeResult::Refused(refusal) => refusal,
-            MergeResult::Withheld => return Ok(None),
+        let own = pull.clone();
+        self.calls.make(move |run| resolve_settled(run, &own)).await?;
+        let ended = match self.merge_if_still_due(pull.number).await? {
+            MergeResult::Queued => return Ok(ControlFlow::Continue(())),
             MergeResult::Done => {
                 self.report_late_holds(pull).await?;
-                return self.after_merge().await.map(Some);
+                Some(self.after_merge().await?)
             }
+            MergeResult::Withheld => None,
+            MergeResult::Behind => {
+                drop(turn);
+                self.bring_up_to_date(&pull)?
+            }
+            // No push helps with any other refusal, and a push could dismiss approvals.
+            MergeResult::Refused(refusal) => Some(refused(&pull, &refusal)),
         };
-        drop(turn);
-        // Protected branches often take only work that is up to date with them.
+        Ok(ControlFlow::Break(ended))
+    }
+
+    /// Merges the reference branch into the work, which the pipeline then takes up again.
+    fn bring_up_to_date(&self, pull: &Pull) -> Result<Option<Stop>> {
+        const BEHIND: &str = "it is behind its base";
         let repository = &self.batch.context.repository;
         let head = self.calls.log.tips()?.head;
         let base = self.batch.context.upstream.tip()?;
         let branch = &self.subject.branch;
         let updated =
             commits::merge(repository, &head, &base, &format!("Bring {branch} up to date"))?;
-        // No push helps with these refusals, and a push could dismiss the approvals that there are.
-        let message = refusal.to_lowercase();
-        let may_help = !["401", "403", "409", "approv"].iter().any(|sign| message.contains(sign));
-        if let Some(updated) = updated.filter(|updated| may_help && *updated != head) {
-            workspace::land(repository, branch, &updated, &[])?;
-            if self.branch.follow()? {
-                return Ok(None);
-            }
+        let Some(updated) = updated.filter(|updated| *updated != head) else {
+            return Ok(Some(refused(pull, BEHIND)));
+        };
+        if let Some(stop) = Round::Update.take(self.calls, BEHIND)? {
+            return Ok(Some(stop));
         }
-        Ok(Some(Stop::Parked {
-            reason: format!("the forge will not merge {}: {refusal}", pull.url),
-        }))
+        workspace::land(repository, branch, &updated, &[])?;
+        Ok((!self.branch.follow()?).then(|| refused(pull, BEHIND)))
     }
 
     /// Merges, after reading the pull request once more, since the wait for a turn may have been
     /// long.
     async fn merge_if_still_due(&self, number: u64) -> Result<MergeResult> {
+        let log = self.calls.log;
+        // This is recorded first, so that a runner that is killed still knows of its entry.
+        if self.calls.make(|run| Ok(run.forge.rules()?.has_queue)).await? {
+            let commit = log.tips()?.head;
+            log.record_delivery(Delivery::Queue { commit, place: QueuePlace::Entered })?;
+        }
         let is_halted = Arc::new(AtomicBool::new(false));
         let sees_halt = is_halted.clone();
         let mut merging = pin!(self.calls.make_even_if_halted(move |run| {
             let is_wanted = || {
-                let next = read::status(run, number)?.next(Default::default());
-                Ok(next == Action::Merge && !sees_halt.load(Ordering::Relaxed))
+                let is_due = read::status(run, number)?.may_merge();
+                Ok(is_due && !sees_halt.load(Ordering::Relaxed))
             };
-            run.forge.merge(
-                number,
-                &run.progress.require_tips()?.head,
-                run.context.policy().forge.method.unwrap_or(ringwall_policy::MergeMethod::Merge),
-                is_wanted,
-            )
+            let method = rules::method(run.forge.rules()?, &run.context.policy().forge);
+            run.forge.merge(number, &run.progress.require_tips()?.head, method, is_wanted)
         }));
-        let halt = match self.calls.halts.unless_halted(async { Ok(merging.as_mut().await) }).await
-        {
-            Ok(ended) => return ended,
-            Err(halt) => halt,
-        };
-        // A cancel must wait for this, or the merge could happen with nobody to validate it.
-        is_halted.store(true, Ordering::Relaxed);
-        match merging.await? {
-            MergeResult::Done => Ok(MergeResult::Done),
-            _ => Err(halt),
+        let (result, halt) =
+            match self.calls.halts.unless_halted(async { Ok(merging.as_mut().await) }).await {
+                Ok(ended) => (ended?, None),
+                // A cancel must wait for this, or the merge could happen with nobody to validate it.
+                Err(halt) => {
+                    is_halted.store(true, Ordering::Relaxed);
+                    (merging.await?, Some(halt))
+                }
+            };
+        if !matches!(result, MergeResult::Done | MergeResult::Queued) {
+            queue::record_exit(self.calls, QueuePlace::Withdrawn)?;
         }
+        halt.filter(|_| result != MergeResult::Done).map_or(Ok(result), Err)
     }
 
     /// Warns of holds that came too late. No forge can merge on the condition that nobody has
     /// commented since the pull request was last read.
     async fn report_late_holds(&self, pull: Pull) -> Result<()> {
         let url = pull.url.clone();
-        match self.calls.make(move |run| run.forge.holds(&pull)).await {
+        let holds = move |run: RunView| {
+            Conversation::empty(run.forge, &run.context.policy().forge, &pull).holds()
+        };
+        match self.calls.make(holds).await {
             Ok(holds) => holds.iter().try_for_each(|hold| {
                 self.calls
                     .log
@@ -137,6 +155,9 @@ impl<'a> Merger<'a> {
         if !self.subject.is_whole_pipeline() {
             return Ok(Stop::Done);
         }
+        if queue::latest(&self.calls.log.progress().delivery).is_some() {
+            self.report_late_holds(pull.clone()).await?;
+        }
         let _turn = self.wait_for_turn().await?;
         self.after_merge().await
     }
@@ -150,4 +171,18 @@ impl<'a> Merger<'a> {
     async fn wait_for_turn(&self) -> Result<MutexGuard<'a, ()>> {
         self.calls.halts.unless_halted(async { Ok(self.merging.lock().await) }).await
     }
+}
+
+/// Resolves the threads in which nothing is left to do, if the rules want every thread resolved.
+fn resolve_settled(run: RunView, pull: &Pull) -> Result<()> {
+    let forge = run.forge;
+    if !forge.rules()?.wants_resolved_threads {
+        return Ok(());
+    }
+    let conversation = Conversation::read(forge, &run.context.policy().forge, pull)?;
+    conversation.settled().try_for_each(|thread| forge.resolve(pull.number, thread))
+}
+
+fn refused(pull: &Pull, why: &str) -> Stop {
+    Stop::Parked { reason: format!("the forge will not merge {}: {why}", pull.url) }
 }

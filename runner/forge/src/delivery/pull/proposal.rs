@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use minijinja::{Environment, Value, context};
 use ringwall_base::excerpt::clip;
+use ringwall_base::git::Repository;
 use ringwall_work::pipeline::stages::IMPLEMENT;
-use ringwall_work::pipeline::{Progress, Step, cost};
+use ringwall_work::pipeline::{Progress, Step, Tips, cost};
 use ringwall_work::store::Phase;
-use ringwall_work::unit::{self, SOURCE, UnitKind};
+use ringwall_work::unit::{self, SOURCE, UnitId, UnitKind};
 
-use super::{RunView, own_pull};
+use super::{RunView, own_pull, template};
 use crate::forge::markdown::{code, inert, unlink};
 use crate::forge::{Forge, Proposal, Pull};
 use crate::tracker::IssueKey;
@@ -35,7 +36,9 @@ pub(super) fn propose(run: RunView) -> Result<Pull> {
     let source = unit.record.field(SOURCE);
     let key = source.and_then(|source| IssueKey::of_source(forge, source));
     let base = run.stack().base_for(known.as_ref())?;
-    let stacked_on = (base != forge.base.as_str()).then(|| code(&base));
+    let below = run.stack().unmerged_blockers()?.pop().map(|blocker| blocker.branch.to_string());
+    let stacked_on = (base != forge.base.as_str()).then(|| base.clone()).or(below);
+    let stacked_on = stacked_on.as_deref().map(code);
     let mut title = title(unit.record.kind(), &subject.title);
     let origin = match (&key, source) {
         (Some(key @ IssueKey::Own(_)), _) => Some(format!("Closes {key}")),
@@ -45,9 +48,16 @@ pub(super) fn propose(run: RunView) -> Result<Pull> {
         }
         (_, source) => source.map(|source| format!("From {}", code(source))),
     };
-    let body =
-        render(include_str!("pull.md.jinja"), description(forge, progress, origin, stacked_on)?)?;
-    let proposal = Proposal { branch: subject.branch.to_string(), base, title, body };
+    let repository = &run.context.repository;
+    let size = size(repository, progress.require_tips()?, id)?;
+    let values = context! { origin, stacked_on, size, ..description(forge, progress)? };
+    let template = match &known {
+        Some(pull) => template::filled_in(pull),
+        None => template::of(forge, repository, &run.context.upstream.tip()?)?,
+    };
+    let body = template::joined(render(include_str!("pull.md.jinja"), values)?, template);
+    let is_draft = run.context.policy().forge.draft;
+    let proposal = Proposal { branch: subject.branch.to_string(), base, title, body, is_draft };
     match known {
         Some(pull) => forge.update(&pull, &proposal).map(|()| pull),
         None => forge.open(&proposal),
@@ -60,13 +70,21 @@ pub(super) fn may_quote(forge: &Forge, step: &Step) -> bool {
     !forge.about.is_public || !step.touches_security()
 }
 
-/// Returns the values for the template of the description.
-fn description(
-    forge: &Forge,
-    progress: &Progress,
-    origin: Option<String>,
-    stacked_on: Option<String>,
-) -> Result<Value> {
+/// Counts the files and lines of the change, without the unit's own files.
+fn size(repository: &Repository, Tips { base, head }: &Tips, unit: &UnitId) -> Result<Value> {
+    let diff =
+        repository.git(["diff-tree", "-r", "-M", "--numstat", "--no-ext-diff", "--no-textconv"]);
+    let own_files = format!(":(exclude,literal){}", unit.path());
+    let listed = diff.args([base.as_str(), head.as_str(), "--", ".", &own_files]).text()?;
+    // A binary file has a dash in place of each count.
+    let sum = |column: usize| -> u64 {
+        listed.lines().filter_map(|line| line.split('\t').nth(column)?.parse::<u64>().ok()).sum()
+    };
+    Ok(context! { files => listed.lines().count(), added => sum(0), removed => sum(1) })
+}
+
+/// Returns what the description says of the run.
+fn description(forge: &Forge, progress: &Progress) -> Result<Value> {
     let quoted = || progress.steps.iter().filter(|step| may_quote(forge, step));
     let reports = || quoted().flat_map(|step| &step.report);
     let first = quoted().find(|step| {
@@ -91,8 +109,6 @@ fn description(
         })
     });
     Ok(context! {
-        origin,
-        stacked_on,
         summary => first.and_then(|step| step.report.as_ref()).map(|report| inert(&report.summary)),
         gated => gated.map(|step| step.start.commit.to_string()),
         gates => gates.map(|gate| context! { name => inert(&gate.name), run => code(&gate.run), passed => gate.passed() }).collect::<Vec<_>>(),

@@ -7,10 +7,11 @@ use anyhow::Result;
 use ringwall_base::excerpt::Tail;
 use ringwall_base::git::Commit;
 use ringwall_work::pipeline::{MAX_OUTPUT_BYTES, REVIEW_THREADS, RunBranch, Tips};
-use ringwall_work::store::{Cause, Delivery, FAILED_CHECKS, Finding, Move, Stop};
+use ringwall_work::store::{Delivery, FAILED_CHECKS, Finding, Move, Stop};
 
 use super::ForgeCalls;
-use super::threads::ThreadRequest;
+use super::request::ThreadRequest;
+use super::rounds::Round;
 use crate::forge::{CiCheck, Forge};
 
 /// Something that the implementer must mend. Each part has the id of its finding, which names the
@@ -23,20 +24,14 @@ pub(in crate::delivery) enum Rework {
 }
 
 impl Rework {
-    /// Sends the work back to the implementer, or returns a stop if no round is left. `returns`
-    /// counts how often the forge has sent the work back.
+    /// Sends the work back to the implementer, or returns a stop if no round is left.
     pub(super) async fn send_back(
         self,
         calls: ForgeCalls<'_>,
         branch: RunBranch<'_>,
-        returns: &mut u32,
     ) -> Result<Option<Stop>> {
-        let rounds = calls.access.context.pipeline().rounds;
-        // People may ask for as much as they like, but a CI check could fail for ever.
-        *returns += u32::from(!matches!(self, Rework::Threads(_)));
-        if *returns > rounds {
-            let reason = format!("no round is left of {rounds}: {self}");
-            return Ok(Some(Stop::Failed { cause: Cause::Rounds, reason }));
+        if let Some(stop) = self.round().take(calls, &self)? {
+            return Ok(Some(stop));
         }
         match &self {
             Rework::Checks(failed) => {
@@ -56,6 +51,15 @@ impl Rework {
         let source = self.source();
         let findings = calls.make(move |run| Ok(self.findings(run.forge))).await?;
         calls.log.send_back(source, findings).map(|()| None)
+    }
+
+    pub(super) fn round(&self) -> Round {
+        match self {
+            Rework::Threads(requests) if requests.iter().any(|request| !request.is_from_bot) => {
+                Round::Asked
+            }
+            _ => Round::Unasked,
+        }
     }
 
     fn source(&self) -> &'static str {

@@ -1,18 +1,17 @@
 //! A unit is stacked if it started from the branch of a blocker that is not merged yet.
 
 use anyhow::Result;
-use ringwall_base::git::{Branch, Commit};
+use ringwall_base::git::Commit;
 use ringwall_work::pipeline::{ProjectContext, commits};
 use ringwall_work::unit::{self, Unit, UnitId};
 
-use crate::forge::Pull;
+use crate::forge::{Forge, Pull};
 
 /// The units that one job builds on.
 #[derive(Clone, Copy)]
 pub(super) struct Stack<'a> {
     pub(super) context: &'a ProjectContext,
-    /// The forge's reference branch.
-    pub(super) reference: &'a Branch,
+    pub(super) forge: &'a Forge,
     pub(super) after: &'a [UnitId],
 }
 
@@ -31,8 +30,9 @@ impl Stack<'_> {
     /// Returns the branch that the pull request should be aimed at. That is the branch which the
     /// unit is stacked on, or else the reference branch. A base that a person chose is kept.
     pub(super) fn base_for(self, pull: Option<&Pull>) -> Result<String> {
-        let wanted =
-            self.unmerged_blockers()?.pop().map_or(self.reference.clone(), |unit| unit.branch);
+        // No pull request can be aimed at a branch of the fork that it comes from.
+        let below = self.unmerged_blockers()?.pop().filter(|_| !self.forge.pushes_to_fork());
+        let wanted = below.map_or(self.forge.base.clone(), |unit| unit.branch);
         let Some(pull) = pull.filter(|pull| pull.base != wanted.as_str()) else {
             return Ok(wanted.to_string());
         };

@@ -5,8 +5,9 @@ use std::time::Duration;
 use ringwall_base::git::Commit;
 use ringwall_work::store::RunId;
 
+use super::queue::Queue;
 use super::rework::Rework;
-use crate::forge::{CheckState, CiCheck, Hold, MERGE_COMMAND, Pull, PullState};
+use crate::forge::{CheckState, CiCheck, Hold, MERGE_COMMAND, Pull, PullState, covers};
 
 /// CI checks report one by one, within seconds of a push. Unless the policy names them all, they
 /// must stay green for this long.
@@ -39,7 +40,14 @@ pub(in crate::delivery) struct PullStatus {
     pub(super) required: Vec<String>,
     pub(super) expects_checks: bool,
     pub(super) names_all_checks: bool,
+    /// The repository's rules want a CI check for each of these patterns. One that was skipped
+    /// will do, as it does for the forge.
+    pub(super) demanded: Vec<String>,
+    pub(super) lacks_approval: bool,
     pub(super) unresolved: usize,
+    /// These bots opened some of those threads, and the policy does not list them.
+    pub(super) unlisted_bots: Vec<String>,
+    pub(super) queue: Queue,
     /// The people whose request for changes stands.
     pub(super) objectors: Vec<String>,
     pub(super) holds: Vec<Hold>,
@@ -59,6 +67,12 @@ pub(in crate::delivery) enum Action {
     /// Only a person can help.
     Park(String),
     Merge,
+    /// The run's commit is in the merge queue, and may stay there.
+    Stay,
+    /// The run's commit must come out of the merge queue.
+    Withdraw,
+    /// The run's commit has left the merge queue without a merge.
+    Dropped,
     /// The run is done, and leaves the merge to a person.
     Leave,
 }
@@ -66,6 +80,23 @@ pub(in crate::delivery) enum Action {
 impl PullStatus {
     /// Decides what to do. `waited` is how long the run has been watching this commit.
     pub(in crate::delivery) fn next(&self, waited: Duration) -> Action {
+        match (self.queue, self.next_but_for_queue(waited)) {
+            (_, Action::Ended) => Action::Ended,
+            (Queue::Own, Action::Merge) => Action::Stay,
+            (Queue::Own, _) => Action::Withdraw,
+            (Queue::Dropped, _) => Action::Dropped,
+            (Queue::Others, _) if self.merges => Action::Wait("the merge queue".into()),
+            (Queue::Others, _) => Action::Leave,
+            (Queue::Outside, next) => next,
+        }
+    }
+
+    /// Says whether nothing stands in the way of a merge, wherever the pull request is in a queue.
+    pub(super) fn may_merge(&self) -> bool {
+        self.next_but_for_queue(Duration::ZERO) == Action::Merge
+    }
+
+    fn next_but_for_queue(&self, waited: Duration) -> Action {
         let mut awaited = self.awaited_people();
         match self.next_but_for_people(waited) {
             Action::Wait(reason) => awaited.insert(0, reason),
@@ -97,6 +128,9 @@ impl PullStatus {
             self.checks.iter().any(|check| check.name == *name && check.state == CheckState::Passed)
         };
         let silent = self.required.iter().filter(|name| !has_passed(name));
+        let has_reported =
+            |pattern: &String| self.checks.iter().any(|check| covers(pattern, &check.name));
+        let silent = silent.chain(self.demanded.iter().filter(|pattern| !has_reported(pattern)));
         awaited.extend(silent.filter(|_| may_report).map(String::as_str));
         awaited.sort_unstable();
         awaited.dedup();
@@ -116,8 +150,14 @@ impl PullStatus {
             (_, Some(barred)) => Action::Park(format!("{} is not merged: {barred}", self.pull.url)),
             _ if self.pull.is_draft => Action::Wait("a person to mark it as ready".into()),
             _ if self.unresolved > 0 => {
-                Action::Wait("a person to resolve its review threads".into())
+                let bots =
+                    self.unlisted_bots.iter().map(|bot| format!(" (`review_bots` lacks {bot})"));
+                Action::Wait(format!(
+                    "a person to resolve its review threads{}",
+                    String::from_iter(bots)
+                ))
             }
+            _ if self.lacks_approval => Action::Wait("the approvals that its rules require".into()),
             _ => Action::Merge,
         }
     }
@@ -155,6 +195,7 @@ mod tests {
             author: Default::default(),
             branch: "work".into(),
             is_fork: false,
+            source: None,
             head: head.clone(),
             base: "main".into(),
             updated: Default::default(),
@@ -172,7 +213,11 @@ mod tests {
             required: vec!["ci".into()],
             expects_checks: false,
             names_all_checks: true,
+            demanded: vec!["c*".into()],
+            lacks_approval: false,
             unresolved: 0,
+            unlisted_bots: Vec::new(),
+            queue: Queue::Outside,
             objectors: Vec::new(),
             holds: Vec::new(),
         };
@@ -184,8 +229,11 @@ mod tests {
     #[test]
     fn each_doubt_alone_stops_a_merge_however_long_it_lasts() {
         assert_eq!(next(0, |_| {}), "Merge");
+        assert_eq!(next(0, |status| status.queue = Queue::Own), "Stay");
         type Doubt = fn(&mut PullStatus);
-        let doubts: [(Doubt, &str); 13] = [
+        let doubts: [(Doubt, &str); 15] = [
+            (|status| status.demanded.push("silent".into()), "Wait"),
+            (|status| status.lacks_approval = true, "Wait"),
             (|status| status.checks = vec![check("ci", CheckState::Skipped)], "Wait"),
             (|status| status.merges = false, "Leave"),
             (|status| status.pull.state = PullState::Closed, "Ended"),
@@ -202,6 +250,12 @@ mod tests {
         ];
         for (at, (doubt, expected)) in doubts.into_iter().enumerate() {
             assert_eq!(next(99_999, doubt), expected, "doubt {at}");
+            let queued = next(99_999, |status| (doubt(status), status.queue = Queue::Own).1);
+            assert_eq!(
+                queued,
+                if expected == "Ended" { expected } else { "Withdraw" },
+                "doubt {at}"
+            );
         }
     }
 

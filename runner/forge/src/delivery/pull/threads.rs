@@ -1,184 +1,194 @@
-//! This module tells which review threads ask for work and which hold a merge, and answers them.
+//! This module tells which of the things that were said on a pull request ask for work, and which
+//! stand in the way of a merge.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use ringwall_base::excerpt::clip;
-use ringwall_work::pipeline::{Progress, REVIEW_THREADS};
-use ringwall_work::store::{Finding, Standing};
+use ringwall_policy::Forge as Settings;
 
-use super::proposal::may_quote;
-use crate::forge::markdown::inert;
-use crate::forge::{Comment, Forge, MERGE_COMMAND, ReviewVerdict, Thread, without_mark};
-use crate::tracker::visible;
+use super::answers::{FIXED, REPLY_KEY};
+use super::request::{ThreadRequest, asks};
+use crate::forge::{Account, Comment, Forge, Hold, Pull, ReviewVerdict, Thread, ThreadKind};
 
-const REPLY_KEY: &str = "reply-";
-
-/// This is enough for a long discussion. The end of a longer one is left out of the prompt.
-const MAX_THREAD_BYTES: usize = 16_000;
-
-/// What a review thread asks for. Its id changes with each new comment.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct ThreadRequest {
-    pub id: String,
-    pub path: Option<String>,
-    pub line: Option<u32>,
-    /// The text of each comment, after its author's name.
-    pub text: String,
-    /// Someone without write access wrote in the thread.
-    pub has_strangers: bool,
-    /// What the planner would do about the request.
-    pub step: Option<String>,
+/// This is all that is still open on a pull request. A request for changes, a review's summary and
+/// an ordinary comment each count as a thread.
+pub(in crate::delivery) struct Conversation<'a> {
+    forge: &'a Forge,
+    review_bots: &'a [String],
+    pull: &'a Pull,
+    pub(super) threads: Vec<Thread>,
 }
 
-/// Returns the threads that are not resolved. A standing request for changes counts as one.
-pub(super) fn open(forge: &Forge, pull: u64) -> Result<Vec<Thread>> {
-    let mut threads = forge.threads(pull)?;
-    threads.retain(|thread| !thread.is_resolved);
-    let reviews =
-        forge.reviews(pull)?.into_iter().filter(|review| review.verdict != ReviewVerdict::Comment);
-    let latest: BTreeMap<_, _> =
-        reviews.map(|review| (review.comment.author.login.clone(), review)).collect();
-    let objections =
-        latest.into_values().filter(|review| review.verdict == ReviewVerdict::ChangesRequested);
-    threads.extend(objections.map(|review| Thread {
-        id: None,
-        path: None,
-        line: None,
-        is_resolved: false,
-        comments: vec![review.comment],
-    }));
-    Ok(threads)
-}
+impl<'a> Conversation<'a> {
+    pub(super) fn empty(forge: &'a Forge, settings: &'a Settings, pull: &'a Pull) -> Self {
+        Conversation { forge, review_bots: &settings.review_bots, pull, threads: Vec::new() }
+    }
 
-/// Says whether an open thread holds the merge. Ringwall's own advice does not, until a person
-/// joins in. Only a person resolves a thread.
-pub(super) fn holds_merge(forge: &Forge, thread: &Thread) -> bool {
-    thread.id.is_some() && thread.comments.iter().any(|comment| forge.key_of(comment).is_none())
-}
+    pub(in crate::delivery) fn read(
+        forge: &'a Forge,
+        settings: &'a Settings,
+        pull: &'a Pull,
+    ) -> Result<Self> {
+        let mut threads = forge.threads(pull.number)?;
+        let mut comments = forge.comments(pull.number)?;
+        // GitLab lists a thread that is on no line among the comments too.
+        let unplaced = threads.iter().filter(|thread| thread.place.path.is_none());
+        let in_threads: BTreeSet<_> =
+            unplaced.flat_map(|thread| &thread.comments).map(|comment| comment.id).collect();
+        comments.retain(|comment| !in_threads.contains(&comment.id));
+        threads.retain(|thread| !thread.is_resolved);
 
-/// Returns the author of the thread, if the thread is a request for changes.
-pub(super) fn objector(thread: &Thread) -> Option<String> {
-    thread.id.is_none().then(|| thread.comments[0].author.login.clone())
-}
+        let reviews = forge.reviews(pull.number)?;
+        let verdicts = reviews.iter().filter(|review| review.verdict != ReviewVerdict::Comment);
+        let latest: BTreeMap<_, _> =
+            verdicts.map(|review| (&review.comment.author.login, review.comment.id)).collect();
+        for review in &reviews {
+            let is_latest = latest.get(&review.comment.author.login) == Some(&review.comment.id);
+            let kind = match review.verdict {
+                ReviewVerdict::Satisfied => continue,
+                ReviewVerdict::ChangesRequested if is_latest => ThreadKind::Objection,
+                _ => ThreadKind::Summary,
+            };
+            threads.push(Thread::single(kind, review.comment.clone()));
+        }
+        threads.extend(comments.into_iter().map(|one| Thread::single(ThreadKind::Comment, one)));
+        Ok(Conversation { threads, ..Conversation::empty(forge, settings, pull) })
+    }
 
-/// Returns the requests that may be acted on without asking anyone. They hold the comments of
-/// writers, and of nobody else.
-pub(super) fn from_writers(forge: &Forge, threads: &[Thread]) -> Result<Vec<ThreadRequest>> {
-    let mut requests = Vec::new();
-    for thread in threads {
-        let mut trusted = Vec::new();
-        for comment in &thread.comments {
-            if is_trusted(forge, comment)? {
-                trusted.push(comment.clone());
+    /// Returns the threads that a person must resolve before a merge.
+    pub(super) fn unresolved(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.iter().filter(|thread| thread.id().is_some() && !self.is_settled(thread))
+    }
+
+    /// Returns the threads that are open although nothing is left to do in them.
+    pub(super) fn settled(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.iter().filter(|thread| thread.id().is_some() && self.is_settled(thread))
+    }
+
+    pub(super) fn unlisted_bots(&self) -> Vec<String> {
+        let openers = self.unresolved().map(|thread| &thread.comments[0].author);
+        let bots = openers.filter(|opener| {
+            opener.is_bot() && !self.is_listed(&opener.login) && !self.forge.is_me(opener)
+        });
+        bots.map(|bot| bot.login.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Returns the people whose request for changes stands.
+    pub(super) fn objectors(&self) -> Vec<String> {
+        let objections = self.threads.iter().filter(|thread| thread.kind == ThreadKind::Objection);
+        objections.map(|thread| thread.comments[0].author.login.clone()).collect()
+    }
+
+    /// Returns the holds. A listed bot places none, since it could never lift it.
+    pub(super) fn holds(&self) -> Result<Vec<Hold>> {
+        let mut holds = self.forge.holds(self.pull)?;
+        holds.retain(|hold| !self.is_listed(&hold.login));
+        Ok(holds)
+    }
+
+    /// Returns the new requests that may be acted on without asking anyone. They hold the comments
+    /// of writers, what a listed bot opened a thread with, and nothing else.
+    pub(super) fn requests(&self, is_known: impl Fn(&str) -> bool) -> Result<Vec<ThreadRequest>> {
+        let mut requests = Vec::new();
+        for thread in self.asking(&is_known)? {
+            let mut trusted = Vec::new();
+            for comment in &thread.comments {
+                if self.is_trusted(thread, comment)? {
+                    trusted.push(comment.clone());
+                }
+            }
+            if trusted.last().is_some_and(|last| !self.is_own(last)) {
+                let request = self.request(&Thread { comments: trusted, ..thread.clone() });
+                requests.extend(request.filter(|request| !is_known(&request.id)));
             }
         }
-        if trusted.last().is_some_and(|last| forge.key_of(last).is_none()) {
-            requests.extend(ThreadRequest::of(&Thread { comments: trusted, ..thread.clone() }));
-        }
+        Ok(requests)
     }
-    Ok(requests)
-}
 
-/// Returns a request for each open thread that Ringwall has not answered since its last comment.
-pub(in crate::delivery) fn unanswered(forge: &Forge, pull: u64) -> Result<Vec<ThreadRequest>> {
-    let threads = open(forge, pull)?;
-    let posted = forge.posted(pull)?;
-    let is_reply =
-        |comment: &Comment| forge.key_of(comment).is_some_and(|key| key.starts_with(REPLY_KEY));
-    let mut requests = Vec::new();
-    for thread in threads.iter().filter(|thread| !thread.comments.last().is_some_and(is_reply)) {
-        let is_new =
-            |request: &ThreadRequest| !posted.contains(&format!("{REPLY_KEY}{}", request.id));
-        let Some(mut request) = ThreadRequest::of(thread).filter(is_new) else { continue };
-        for comment in &thread.comments {
-            request.has_strangers |= !is_trusted(forge, comment)?;
+    /// Returns a request for each thread that Ringwall has not answered since its last comment.
+    pub(in crate::delivery) fn unanswered(&self) -> Result<Vec<ThreadRequest>> {
+        let posted = self.forge.posted(self.pull.number)?;
+        let is_answered = |id: &str| posted.contains(&format!("{REPLY_KEY}{id}"));
+        let mut requests = Vec::new();
+        for thread in self.asking(&is_answered)? {
+            // What the author says on their own pull request is meant for its reviewers.
+            let opener = &thread.comments[0].author;
+            let is_aside =
+                is_plain(thread) && *opener == self.pull.author && !self.forge.is_me(opener);
+            let request = self.request(thread).filter(|request| !is_answered(&request.id));
+            let Some(mut request) = request else { continue };
+            if is_aside || thread.comments.last().is_some_and(|last| self.is_reply(last)) {
+                continue;
+            }
+            for comment in &thread.comments {
+                request.has_strangers |= !self.is_trusted(thread, comment)?;
+            }
+            requests.push(request);
         }
-        requests.push(request);
+        Ok(requests)
     }
-    Ok(requests)
-}
 
-fn is_trusted(forge: &Forge, comment: &Comment) -> Result<bool> {
-    Ok(forge.key_of(comment).is_some() || forge.is_writer(&comment.author)?)
-}
+    /// Returns the threads that may ask for something. A summary or an ordinary comment does only
+    /// if a writer said it, and has not given their go-ahead since.
+    fn asking(&self, is_known: &dyn Fn(&str) -> bool) -> Result<Vec<&Thread>> {
+        let (mut plain, mut threads): (Vec<_>, Vec<_>) =
+            self.threads.iter().partition(|thread| is_plain(thread));
+        plain.retain(|thread| {
+            let only = &thread.comments[0];
+            asks(only)
+                && !self.is_own(only)
+                && !self.is_bot(&only.author)
+                && !is_known(&ThreadRequest::id_of(thread, only))
+        });
+        let holds = if plain.is_empty() { Vec::new() } else { self.holds()? };
+        let holds: Vec<_> = holds.into_iter().filter(|hold| !hold.is_in_doubt).collect();
+        threads.extend(plain.into_iter().filter(|thread| {
+            let Comment { id, author, .. } = &thread.comments[0];
+            holds.iter().any(|hold| hold.login == author.login && hold.remarks.contains(id))
+        }));
+        Ok(threads)
+    }
 
-impl ThreadRequest {
-    fn of(thread: &Thread) -> Option<ThreadRequest> {
-        let text_of = |comment: &Comment| visible(without_mark(&comment.body)).trim().to_owned();
-        let asks = |last: &&Comment| !text_of(last).is_empty() && !last.is_command(MERGE_COMMAND);
-        let last = thread.comments.last().filter(asks)?;
-        let told: Vec<_> = thread
-            .comments
-            .iter()
-            .map(|comment| format!("{}: {}", comment.author.login, text_of(comment)))
-            .collect();
-        let text = clip(&told.join("\n\n"), MAX_THREAD_BYTES);
-        Some(ThreadRequest {
-            id: id_of(thread, last),
-            path: thread.path.clone(),
-            line: thread.line,
-            text,
-            has_strangers: false,
-            step: None,
+    fn request(&self, thread: &Thread) -> Option<ThreadRequest> {
+        ThreadRequest::of(thread, |comment| !self.is_own(comment) && self.is_bot(&comment.author))
+    }
+
+    /// Says whether a thread has only Ringwall's own advice, or a listed bot's finding whose fix
+    /// has the last word. No thread is settled once a person has written in it.
+    fn is_settled(&self, thread: &Thread) -> bool {
+        let mut others = thread.comments.iter().filter(|comment| !self.is_own(comment)).peekable();
+        let is_fixed = |last: &Comment| self.is_reply(last) && last.body.starts_with(FIXED);
+        others.peek().is_none()
+            || others.all(|comment| self.is_listed(&comment.author.login))
+                && thread.comments.last().is_some_and(is_fixed)
+    }
+
+    /// Anyone can make a bot say something by answering it, so only its opening comment counts.
+    fn is_trusted(&self, thread: &Thread, comment: &Comment) -> Result<bool> {
+        Ok(match self.is_listed(&comment.author.login) {
+            _ if self.is_own(comment) || is_plain(thread) => true,
+            true => *comment == thread.comments[0],
+            false => self.forge.is_writer(&comment.author)?,
         })
     }
 
-    /// Returns the request's id, with its file and line if it has them.
-    pub fn heading(&self) -> String {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let place = self.path.as_ref().map(|path| format!(", at {path}{line}"));
-        format!("{}{}", self.id, place.unwrap_or_default())
+    fn is_own(&self, comment: &Comment) -> bool {
+        self.forge.key_of(comment).is_some()
     }
 
-    pub(in crate::delivery) fn finding(self) -> Finding {
-        let ThreadRequest { id, path, line, text, step, .. } = self;
-        let step = step.map(|step| format!("\n\nThe plan that the user accepted: {step}"));
-        let summary = text + &step.unwrap_or_default();
-        Finding { id, path, line, summary, blocking: true, ..Finding::default() }
+    fn is_reply(&self, comment: &Comment) -> bool {
+        self.forge.key_of(comment).is_some_and(|key| key.starts_with(REPLY_KEY))
+    }
+
+    fn is_listed(&self, login: &str) -> bool {
+        self.review_bots.iter().any(|bot| bot.trim_start_matches('@').eq_ignore_ascii_case(login))
+    }
+
+    fn is_bot(&self, account: &Account) -> bool {
+        account.is_bot() || self.is_listed(&account.login)
     }
 }
 
-/// Says in each thread that was sent back what became of it. The work must have been pushed.
-pub(super) fn answer_all(forge: &Forge, progress: &Progress, pull: u64) -> Result<()> {
-    if progress.findings.iter().all(|finding| finding.source != REVIEW_THREADS) {
-        return Ok(());
-    }
-    for thread in open(forge, pull)? {
-        for id in thread.comments.iter().map(|comment| id_of(&thread, comment)) {
-            let key = format!("{REPLY_KEY}{id}");
-            let is_answered =
-                thread.comments.iter().any(|comment| forge.key_of(comment) == Some(&key));
-            if let Some(answer) = answer(forge, progress, &id).filter(|_| !is_answered) {
-                forge.reply(pull, &thread, &key, &answer)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Words the answer to the thread whose finding is `id`. Whether anything changed is taken from
-/// the commits, and not from what the implementer says.
-fn answer(forge: &Forge, progress: &Progress, id: &str) -> Option<String> {
-    progress.steps.iter().rev().find_map(|step| {
-        let report = step.report.as_ref()?;
-        let finding = report
-            .findings
-            .iter()
-            .find(|finding| finding.id == id && finding.source == REVIEW_THREADS)?;
-        let quote = |text| if may_quote(forge, step) { inert(text) } else { String::new() };
-        let said = quote(&report.summary);
-        let made = report.head.as_ref().filter(|head| **head != step.start.commit);
-        Some(match (finding.standing, made) {
-            (Standing::Declined, _) => {
-                format!("Declined. {}", quote(finding.reason.as_deref().unwrap_or_default()))
-            }
-            (_, Some(commit)) => format!("Addressed in {commit}. {said}"),
-            (_, None) => format!("No change was made. {said}"),
-        })
-    })
-}
-
-fn id_of(thread: &Thread, comment: &Comment) -> String {
-    format!("{}-{}", if thread.id.is_some() { "comment" } else { "review" }, comment.id)
+fn is_plain(thread: &Thread) -> bool {
+    matches!(thread.kind, ThreadKind::Summary | ThreadKind::Comment)
 }

@@ -63,7 +63,7 @@ impl PendingReview {
         let context = &access.context;
         let forge = access.follow_forge()?;
         let head = forge.fetch_pull(&pull)?;
-        let base = forge.fetch(&pull.base.parse()?)?.map_or_else(|| context.upstream.tip(), Ok)?;
+        let base = forge.fetch_target(&pull)?.map_or_else(|| context.upstream.tip(), Ok)?;
         let description = clip(&visible(&pull.body), MAX_DESCRIPTION_BYTES);
         let subject = Subject {
             command: COMMAND.into(),

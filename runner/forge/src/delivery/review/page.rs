@@ -52,17 +52,32 @@ impl ReviewPage<'_> {
         pull: &Pull,
         key: &str,
     ) -> Result<()> {
-        if forge.posted(pull.number)?.iter().any(|own| own == key) {
-            return Ok(());
-        }
         let is_public = forge.about.is_public;
         let shown: Vec<_> =
             self.findings().filter(|finding| !is_public || finding.source != SECURITY).collect();
+        if !forge.posted(pull.number)?.iter().any(|own| own == key) {
+            self.post_new(forge, repository, pull, key, &shown)?;
+        }
+        if pull.head != self.tips.head || shown.iter().any(|finding| finding.blocks()) {
+            return Ok(());
+        }
+        forge.lift_own_objections(pull, key)
+    }
+
+    fn post_new(
+        &self,
+        forge: &Forge,
+        repository: &Repository,
+        pull: &Pull,
+        key: &str,
+        shown: &[&Finding],
+    ) -> Result<()> {
+        let is_public = forge.about.is_public;
         let earlier: Vec<_> =
             forge.threads(pull.number)?.into_iter().flat_map(|thread| thread.comments).collect();
         let mut inline = Vec::new();
         let mut rest = Vec::new();
-        for finding in &shown {
+        for finding in shown {
             let body = finding_text(finding);
             let is_repeat = earlier
                 .iter()
@@ -78,7 +93,7 @@ impl ReviewPage<'_> {
             body: self.body(&rest, inline.len(), is_public)?,
             inline,
         };
-        forge.review(pull, key, &posting, &self.body(&shown, 0, is_public)?)
+        forge.review(pull, key, &posting, &self.body(shown, 0, is_public)?)
     }
 
     pub(super) fn body(

@@ -13,18 +13,16 @@ use ringwall_base::error::Exit;
 use ringwall_base::git::Commit;
 use ringwall_work::pipeline::stages::whole_pipeline;
 use ringwall_work::pipeline::{Job, Next, Progress, blockers, check_disks, in_order};
-use ringwall_work::store::{RunFilter, RunId, Stop, Store};
+use ringwall_work::store::{QueuePlace, RunFilter, RunId, Stop, Store};
 use ringwall_work::unit::{self, Unit, UnitStatus};
 
 use self::notices::Notices;
 use super::access::goes_to_forge;
 use super::pull::status::{Action, names_other_people};
-use super::pull::{RunView, read};
+use super::pull::{RunView, own_number, queue, read};
 use super::review::{head_key, request_key};
 use super::{ForgeAccess, PendingReview, address};
-use crate::forge::{Forge, Pull, Site, TokenUse};
-
-const TRIGGER: &str = "/ringwall review";
+use crate::forge::{Forge, Pull, REVIEW_COMMAND, Site, TokenUse};
 
 /// A pull request that has been quiet this long has no new push, so a first start does not pay
 /// for a review of each old one.
@@ -70,7 +68,7 @@ impl WatchQueue {
         }
         let mut reviews = Vec::new();
         if let Some(forge) = &forge {
-            for pull in self.notices.unless_failed(forge.open_pulls(None)).unwrap_or_default() {
+            for pull in self.notices.unless_failed(forge.open_pulls()).unwrap_or_default() {
                 let review = self.review_of(access, store, forge, pull);
                 reviews.extend(self.notices.unless_failed(review).flatten());
             }
@@ -180,7 +178,7 @@ impl WatchQueue {
         let mut request = None;
         let posted = forge.posted(pull.number)?;
         for comment in forge.comments(pull.number)?.iter().rev() {
-            if comment.is_command(TRIGGER)
+            if comment.is_command(REVIEW_COMMAND)
                 && forge.key_of(comment).is_none()
                 && forge.is_writer(&comment.author)?
             {
@@ -225,11 +223,17 @@ fn news(
     has_failed: bool,
 ) -> Result<Option<String>> {
     let context = &*access.context;
-    let Some((number, _)) = progress.pull() else { return Ok(None) };
-    if progress.questions().next().is_some() || !goes_to_forge(context, job)? {
+    if progress.pull().is_none()
+        || progress.questions().next().is_some()
+        || !goes_to_forge(context, job)?
+    {
         return Ok(None);
     }
-    let status = read::status(RunView { context, forge: access.forge()?, job, progress }, number)?;
+    let forge = access.forge()?;
+    let Some(number) = own_number(forge, progress)? else { return Ok(None) };
+    let status = read::status(RunView { context, forge, job, progress }, number)?;
+    let was_dropped =
+        queue::latest(&progress.delivery) == Some((&status.pull.head, QueuePlace::Dropped));
     // `status` shows the reason that the run parked with, which must say who holds the merge now.
     let is_outdated = |awaited: &str| match &progress.stop {
         Some(Stop::Parked { reason }) => names_other_people(reason, awaited),
@@ -239,6 +243,8 @@ fn news(
         Action::Wait(awaited) if is_outdated(&awaited) => Some(awaited),
         Action::Wait(_) | Action::Park(_) | Action::Leave => None,
         Action::Fix(_) | Action::Retarget | Action::Merge if has_failed => None,
+        // The queue's own CI failed on this commit, or a person took it out.
+        Action::Merge if was_dropped => None,
         // A run that failed on the way has commits that the forge lacks.
         Action::Moved if progress.pushed() == Some(&status.pull.head) => None,
         next => Some(format!("{next:?} at {}", status.pull.head)),

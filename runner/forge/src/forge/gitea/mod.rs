@@ -1,6 +1,7 @@
 //! This module speaks the API of Gitea and Forgejo. That API has no threads, so the comments on one
 //! line are treated as a thread.
 
+mod merging;
 mod remarks;
 mod teams;
 
@@ -8,20 +9,17 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use ringwall_base::error::Failure;
-use ringwall_base::git::Commit;
-use ringwall_policy::MergeMethod;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::interface::{ForgeApi, RepositoryApi};
+use super::interface::{ForgeApi, RepositoryApi, ReviewPending};
 use super::model::*;
 use super::remark::Remark;
 use super::repos::ReposApi;
 use super::wire::{self, each};
-use super::{Site, mark};
-use crate::api::{Client, Credentials, Method, encode, unless_missing};
+use super::{Site, Token, mark};
+use crate::api::{Method, encode, unless_missing};
 
 pub(super) struct Gitea {
     repos: ReposApi,
@@ -33,6 +31,8 @@ struct SubmittedReview {
     comment: wire::Comment,
     state: String,
     dismissed: bool,
+    /// The review counts for branch protection, since its author may approve and it is their latest.
+    official: bool,
     comments_count: u32,
     /// This is when the review was begun as a draft, despite the field's name.
     submitted_at: Timestamp,
@@ -50,6 +50,7 @@ struct LineComment {
     original_position: u32,
     /// This is the commit that last changed the line.
     commit_id: String,
+    diff_hunk: String,
     resolver: Option<IgnoredAny>,
     pull_request_review_id: u64,
     created_at: Timestamp,
@@ -76,8 +77,8 @@ struct CommitStatus {
 }
 
 impl Gitea {
-    pub(super) fn new(site: &Site, repository: &str, login: Credentials) -> Result<Gitea> {
-        let client = Client::new(site.kind, site.url.join("api/v1/")?, login)?;
+    pub(super) fn new(site: &Site, repository: &str, token: &Token) -> Result<Gitea> {
+        let client = token.client(site.kind, site.url.join("api/v1/")?)?;
         Ok(Gitea { repos: ReposApi { client, repository: repository.to_owned() } })
     }
 
@@ -104,8 +105,7 @@ impl Gitea {
             let comments = self.comments_of(pull, pending)?;
             let mut bodies = comments.iter().filter_map(|on_line| on_line.comment.body.as_deref());
             if bodies.any(|body| mark::key_of(body).is_none()) {
-                let message = format!("you have a review pending on pull request {pull}");
-                bail!(Failure::decide(message).hint("submit or discard it, and run this again"));
+                bail!(ReviewPending);
             }
             let path = self.repos.at(format_args!("pulls/{pull}/reviews/{}", pending.comment.id));
             self.repos.client.write(Method::DELETE, &path, &json!({}))?;
@@ -153,7 +153,7 @@ impl ForgeApi for Gitea {
         Ok(Vec::from_iter((issue.updated > since).then(|| issue.author.clone())))
     }
 
-    fn open_pulls(&self, _: Option<&str>) -> Result<Vec<Pull>> {
+    fn open_pulls(&self, _: Option<(&str, &str)>) -> Result<Vec<Pull>> {
         let pulls =
             self.repos.client.list_by_number(&self.repos.at(format_args!("pulls?state=open")))?;
         Ok(pulls.into_iter().filter_map(wire::Pull::read).collect())
@@ -187,8 +187,7 @@ impl ForgeApi for Gitea {
         let mut threads: Vec<(Thread, String)> = Vec::new();
         let mut conversations = BTreeSet::new();
         for posted in comments {
-            let id =
-                Some(format!("{}:{}:{}", posted.position, posted.original_position, posted.path));
+            let id = format!("{}:{}:{}", posted.position, posted.original_position, posted.path);
             // Gitea resolves each review's comments on a line separately. Ringwall's answers are
             // reviews too, but they ask for nothing, so they reopen no thread.
             let is_first = conversations.insert((posted.pull_request_review_id, id.clone()));
@@ -197,7 +196,8 @@ impl ForgeApi for Gitea {
             let reopens = is_first && !is_answer && posted.resolver.is_none();
             // Once a thread is resolved and its line has changed, a comment on that line starts a
             // new thread.
-            let mut on_line = threads.iter_mut().rev().filter(|(thread, _)| thread.id == id);
+            let mut on_line =
+                threads.iter_mut().rev().filter(|(thread, _)| thread.id() == Some(&id));
             match on_line
                 .next()
                 .filter(|(thread, commit)| !thread.is_resolved || *commit == posted.commit_id)
@@ -207,11 +207,21 @@ impl ForgeApi for Gitea {
                     thread.comments.push(posted.comment.into());
                 }
                 None => {
-                    let line = (posted.position > 0).then_some(posted.position);
+                    let (line, version) = match posted.position {
+                        0 => (posted.original_position, FileVersion::BeforeChange),
+                        line => (line, FileVersion::Changed),
+                    };
+                    let place = Place {
+                        path: Some(posted.path),
+                        line: (line > 0).then_some(line),
+                        start_line: None,
+                        version,
+                        hunk: Some(posted.diff_hunk),
+                    };
                     let is_resolved = posted.resolver.is_some();
                     let comments = vec![posted.comment.into()];
                     threads.push((
-                        Thread { id, path: Some(posted.path), line, is_resolved, comments },
+                        Thread { kind: ThreadKind::Resolvable(id), place, is_resolved, comments },
                         posted.commit_id,
                     ));
                 }
@@ -259,11 +269,20 @@ impl ForgeApi for Gitea {
     }
 
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()> {
-        let mut lines = thread.id.iter().flat_map(|id| id.split(':')).map(str::parse::<u32>);
+        let mut lines = thread.id().into_iter().flat_map(|id| id.split(':')).map(str::parse::<u32>);
         let [new, old] = [(); 2].map(|()| lines.next().and_then(Result::ok));
-        let comment =
-            json!({ "path": thread.path, "new_position": new, "old_position": old, "body": body });
+        let comment = json!({ "path": thread.place.path, "new_position": new, "old_position": old, "body": body });
         self.submit(pull, &json!({ "event": "COMMENT", "comments": [comment] }))
+    }
+
+    fn dismiss(&self, pull: u64, review: u64, message: &str) -> Result<()> {
+        let path = self.repos.at(format_args!("pulls/{pull}/reviews/{review}/dismissals"));
+        self.repos.client.set(Method::POST, &path, &json!({ "message": message }))
+    }
+
+    /// Gitea has no rule that wants threads resolved, and no call that resolves one.
+    fn resolve(&self, _: u64, _: &Thread) -> Result<()> {
+        Ok(())
     }
 
     fn pushes_through_team(&self, user: &Account) -> Result<Option<bool>> {
@@ -276,15 +295,5 @@ impl ForgeApi for Gitea {
 
     fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
         self.read_remarks(pull)
-    }
-
-    fn merge_call(
-        &self,
-        pull: u64,
-        commit: &Commit,
-        method: MergeMethod,
-    ) -> (Method, String, Value) {
-        let terms = json!({ "Do": method.name(), "head_commit_id": commit });
-        (Method::POST, self.repos.at(format_args!("pulls/{pull}/merge")), terms)
     }
 }

@@ -9,6 +9,8 @@ use crate::api::{status_of, unless_missing};
 use crate::forge::repos::ReposApi;
 use crate::forge::{CheckState, CiCheck};
 
+const ACTIONS: &str = "github-actions";
+
 pub(super) fn of(repos: &ReposApi, commit: &Commit) -> Result<Vec<CiCheck>> {
     let statuses = list(repos, format!("commits/{commit}/status?"), "statuses")?;
     let statuses = statuses.iter().map(|status| CiCheck {
@@ -17,21 +19,66 @@ pub(super) fn of(repos: &ReposApi, commit: &Commit) -> Result<Vec<CiCheck>> {
         detail: text(&status["description"]),
         log: None,
     });
-    let runs = runs(repos, commit)?.map_or_else(|| jobs(repos, commit), Ok)?;
     let workflows = unless_missing(workflows(repos, commit))?.unwrap_or_default();
-    let standing = workflows.iter().filter(|workflow| !is_replaced(workflow, &workflows));
-    Ok(runs.into_iter().chain(statuses).chain(standing.filter_map(unless_passed)).collect())
+    let runs = runs(repos, commit)?.map_or_else(|| jobs(repos, commit), Ok)?;
+    let current: Vec<_> = runs.iter().filter(|run| !run.is_superseded(&runs, &workflows)).collect();
+    // If a job failed, its own check run says so, and has the log.
+    let has_failed_job = |workflow: &Value| {
+        let mut jobs = current.iter().filter(|run| run.is_of(workflow));
+        workflow["conclusion"] == "failure" && jobs.any(|run| run.check.state == CheckState::Failed)
+    };
+    let standing = workflows.iter().filter(|workflow| {
+        replacements(workflow, &workflows).is_empty() && !has_failed_job(workflow)
+    });
+    let checks = current.iter().map(|run| run.check.clone());
+    Ok(checks.chain(statuses).chain(standing.filter_map(unless_passed)).collect())
 }
 
-/// Returns whether a workflow run has ended and been replaced by a later run of the same workflow
-/// for the same event.
-fn is_replaced(run: &Value, all: &[Value]) -> bool {
-    let replaces = |later: &Value| {
-        later["id"].as_u64() > run["id"].as_u64()
+pub(super) struct CheckRun {
+    check: CiCheck,
+    id: u64,
+    app: String,
+    /// Each workflow run has a check suite of its own.
+    suite: Option<u64>,
+}
+
+impl CheckRun {
+    fn is_of(&self, workflow: &Value) -> bool {
+        self.suite.is_some() && self.suite == workflow["check_suite_id"].as_u64()
+    }
+
+    /// Returns whether a later result counts in place of this one. GitHub keeps both on the commit.
+    /// A job that is skipped the second time has shown nothing, so its first result stands.
+    fn is_superseded(&self, all: &[CheckRun], workflows: &[Value]) -> bool {
+        let namesakes = all.iter().filter(|other| other.check.name == self.check.name);
+        let has_run = |other: &CheckRun| other.check.state != CheckState::Skipped;
+        if self.app != ACTIONS {
+            let mut later = namesakes.filter(|other| other.app == self.app && other.id > self.id);
+            return later.any(has_run);
+        }
+        let Some(own) = workflows.iter().find(|workflow| self.is_of(workflow)) else {
+            return false;
+        };
+        let later = replacements(own, workflows);
+        let mut again =
+            namesakes.filter(|other| later.iter().any(|workflow| other.is_of(workflow))).peekable();
+        if again.peek().is_some() {
+            return again.any(has_run);
+        }
+        // A cancelled run has jobs that no other has, such as a matrix that was never expanded.
+        later.iter().any(|later| own["conclusion"] == "cancelled" || later["status"] != "completed")
+    }
+}
+
+/// Returns the later runs of the same workflow for the same event, if `run` has ended.
+fn replacements<'a>(run: &Value, all: &'a [Value]) -> Vec<&'a Value> {
+    let replaces = |later: &&Value| {
+        run["status"] == "completed"
+            && later["id"].as_u64() > run["id"].as_u64()
             && ["workflow_id", "event"].iter().all(|key| later[key] == run[key])
             && state(&later["conclusion"]) != CheckState::Skipped
     };
-    run["status"] == "completed" && all.iter().any(replaces)
+    all.iter().filter(replaces).collect()
 }
 
 /// Returns a CI check for a workflow run that has not passed. A workflow run has no check runs
@@ -46,7 +93,6 @@ fn unless_passed(workflow: &Value) -> Option<CiCheck> {
         Some("action_required") => {
             (format!("{name} (a person must approve its run)"), CheckState::Pending)
         }
-        // If a job failed, its own check run says so, and has the log.
         Some(other) => (format!("{name} (its run ended as {other})"), CheckState::Pending),
         None => (name, CheckState::Pending),
     };
@@ -55,42 +101,43 @@ fn unless_passed(workflow: &Value) -> Option<CiCheck> {
 
 /// Returns a commit's check runs, or `None` if the token may not read them. No fine-grained token
 /// may read them in a private repository.
-pub(super) fn runs(repos: &ReposApi, commit: &Commit) -> Result<Option<Vec<CiCheck>>> {
+pub(super) fn runs(repos: &ReposApi, commit: &Commit) -> Result<Option<Vec<CheckRun>>> {
     let runs = match list(repos, format!("commits/{commit}/check-runs?"), "check_runs") {
         Err(error) if status_of(&error) == Some(403) => return Ok(None),
         runs => runs?,
     };
-    Ok(Some(
-        runs.iter()
-            .map(|check_run| run(repos, check_run, check_run["app"]["slug"] == "github-actions"))
-            .collect(),
-    ))
+    let read =
+        |run: &Value| check_run(repos, run, &text(&run["app"]["slug"]), &run["check_suite"]["id"]);
+    Ok(Some(runs.iter().map(read).collect()))
 }
 
 /// Reads the jobs of GitHub Actions, for a token that may not read their check runs.
-fn jobs(repos: &ReposApi, commit: &Commit) -> Result<Vec<CiCheck>> {
-    let mut checks = Vec::new();
+fn jobs(repos: &ReposApi, commit: &Commit) -> Result<Vec<CheckRun>> {
+    let mut runs = Vec::new();
     for workflow in workflows(repos, commit)? {
         let id = workflow["id"].as_u64().unwrap_or_default();
         let jobs = list(repos, format!("actions/runs/{id}/jobs?"), "jobs")?;
-        checks.extend(jobs.iter().map(|job| run(repos, job, true)));
+        runs.extend(
+            jobs.iter().map(|job| check_run(repos, job, ACTIONS, &workflow["check_suite_id"])),
+        );
     }
-    Ok(checks)
+    Ok(runs)
 }
 
 fn workflows(repos: &ReposApi, commit: &Commit) -> Result<Vec<Value>> {
     list(repos, format!("actions/runs?head_sha={commit}&"), "workflow_runs")
 }
 
-fn run(repos: &ReposApi, run: &Value, is_job: bool) -> CiCheck {
+fn check_run(repos: &ReposApi, run: &Value, app: &str, suite: &Value) -> CheckRun {
     let output = ["title", "summary", "text"].iter().filter_map(|key| run["output"][key].as_str());
-    let job = run["id"].as_u64().filter(|_| is_job);
-    CiCheck {
+    let id = run["id"].as_u64().unwrap_or_default();
+    let check = CiCheck {
         name: text(&run["name"]),
         state: state(&run["conclusion"]),
         detail: output.collect::<Vec<_>>().join("\n"),
-        log: job.map(|job| repos.at(format_args!("actions/jobs/{job}/logs"))),
-    }
+        log: (app == ACTIONS).then(|| repos.at(format_args!("actions/jobs/{id}/logs"))),
+    };
+    CheckRun { check, id, app: app.to_owned(), suite: suite.as_u64() }
 }
 
 fn state(value: &Value) -> CheckState {

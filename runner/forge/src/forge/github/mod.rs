@@ -2,26 +2,27 @@
 //! learn whose an app's token is, and which threads are resolved.
 
 mod checks;
+mod log;
+mod merging;
 mod remarks;
+mod threads;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use ringwall_base::error::Failure;
 use ringwall_base::git::Commit;
-use ringwall_policy::MergeMethod;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::interface::{ForgeApi, RepositoryApi};
+use super::interface::{ForgeApi, RepositoryApi, ReviewPending};
 use super::model::*;
 use super::remark::Remark;
-use super::repos::ReposApi;
+use super::repos::{ReposApi, owner_of};
 use super::wire::{self, each};
-use super::{Site, TokenUse};
-use crate::api::{Client, Credentials, Method, encode, unless_missing};
+use super::{Site, Token, TokenUse};
+use crate::api::{Method, encode, unless_missing};
 
 /// GitHub asks for this pause between writes, to keep under its secondary rate limits.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
@@ -29,15 +30,6 @@ const WRITE_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct GitHub {
     repos: ReposApi,
     graphql: &'static str,
-}
-
-#[derive(Deserialize)]
-struct LineComment {
-    #[serde(flatten)]
-    comment: wire::Comment,
-    in_reply_to_id: Option<u64>,
-    path: String,
-    line: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -56,29 +48,28 @@ struct IssueEvent {
 }
 
 impl GitHub {
-    pub(super) fn new(site: &Site, repository: &str, login: Credentials) -> Result<GitHub> {
+    pub(super) fn new(site: &Site, repository: &str, token: &Token) -> Result<GitHub> {
         let host = site.host();
         let (base, graphql) = match host == "github.com" || host.ends_with(".ghe.com") {
             true => (format!("https://api.{host}/").parse()?, "graphql"),
             false => (site.url.join("api/v3/")?, "../graphql"),
         };
-        let client = Client::new(site.kind, base, login)?.paced(WRITE_PAUSE);
+        let client = token.client(site.kind, base)?.paced(WRITE_PAUSE);
         Ok(GitHub { repos: ReposApi { client, repository: repository.to_owned() }, graphql })
     }
 
-    /// Returns the id of the first comment of each resolved thread.
-    fn resolved(&self, pull: u64) -> Result<BTreeSet<String>> {
-        let threads = self.repos.client.nodes(
-            self.graphql,
-            include_str!("threads.graphql"),
-            self.query_variables(pull),
-            |data| data.pointer("/repository/pullRequest/reviewThreads"),
-        )?;
-        let resolved = threads.iter().filter(|thread| thread["isResolved"] == true);
-        let firsts =
-            resolved.filter_map(|thread| thread["comments"]["nodes"][0].get("fullDatabaseId"));
-        // GitHub sends a BigInt as a string.
-        Ok(firsts.map(|id| id.as_str().map_or(id.to_string(), str::to_owned)).collect())
+    /// Sends a GraphQL mutation, and does not try again.
+    fn mutate(&self, mutation: &str, variables: Value) -> Result<()> {
+        let body = json!({ "query": mutation, "variables": variables });
+        self.repos.client.write(Method::POST, self.graphql, &body)
+    }
+
+    /// Posts a review, or a reply, which GitHub makes a review of.
+    fn submit(&self, path: &str, body: &Value) -> Result<()> {
+        self.repos.client.write(Method::POST, path, body).map_err(|error| {
+            let is_pending = error.root_cause().to_string().contains("one pending review");
+            if is_pending { ReviewPending.into() } else { error }
+        })
     }
 
     fn events(&self, issue: u64) -> Result<Vec<IssueEvent>> {
@@ -135,9 +126,10 @@ impl ForgeApi for GitHub {
         Ok(editors)
     }
 
-    fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>> {
-        let owner = self.repos.repository.split('/').next().unwrap_or_default();
-        let head = branch.map(|branch| format!("&head={}", encode(&format!("{owner}:{branch}"))));
+    fn open_pulls(&self, from: Option<(&str, &str)>) -> Result<Vec<Pull>> {
+        let head = from.map(|(repository, branch)| {
+            format!("&head={}", encode(&format!("{}:{branch}", owner_of(repository))))
+        });
         let path = self
             .repos
             .at(format_args!("pulls?state=open&per_page=100{}", head.unwrap_or_default()));
@@ -165,24 +157,11 @@ impl ForgeApi for GitHub {
     }
 
     fn threads(&self, pull: u64) -> Result<Vec<Thread>> {
-        let path = self.repos.at(format_args!("pulls/{pull}/comments?per_page=100"));
-        let mut comments = self.repos.client.list::<LineComment>(&path)?;
-        comments.sort_by_key(|on_line| on_line.comment.id);
-        let resolved = if comments.is_empty() { BTreeSet::new() } else { self.resolved(pull)? };
-        let mut threads: Vec<Thread> = Vec::new();
-        for LineComment { comment, in_reply_to_id, path, line } in comments {
-            match threads.iter_mut().find(|thread| Some(thread.comments[0].id) == in_reply_to_id) {
-                Some(thread) => thread.comments.push(comment.into()),
-                None => threads.push(Thread {
-                    id: Some(comment.id.to_string()),
-                    path: Some(path),
-                    line,
-                    is_resolved: resolved.contains(&comment.id.to_string()),
-                    comments: vec![comment.into()],
-                }),
-            }
-        }
-        Ok(threads)
+        self.read_threads(pull)
+    }
+
+    fn log(&self, path: &str) -> Result<String> {
+        Ok(log::up_to_failure(&self.repos.client.download(path)?))
     }
 
     fn checks(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
@@ -209,17 +188,22 @@ impl ForgeApi for GitHub {
             "body": new_review.body,
             "comments": new_review.inline.iter().map(comment).collect::<Value>(),
         });
-        self.repos.client.write(
-            Method::POST,
-            &self.repos.at(format_args!("pulls/{pull}/reviews")),
-            &review,
-        )
+        self.submit(&self.repos.at(format_args!("pulls/{pull}/reviews")), &review)
     }
 
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()> {
         let path =
             self.repos.at(format_args!("pulls/{pull}/comments/{}/replies", thread.comments[0].id));
-        self.repos.client.write(Method::POST, &path, &json!({ "body": body }))
+        self.submit(&path, &json!({ "body": body }))
+    }
+
+    fn dismiss(&self, pull: u64, review: u64, message: &str) -> Result<()> {
+        let path = self.repos.at(format_args!("pulls/{pull}/reviews/{review}/dismissals"));
+        self.repos.client.set(Method::PUT, &path, &json!({ "message": message }))
+    }
+
+    fn resolve(&self, pull: u64, thread: &Thread) -> Result<()> {
+        self.resolve_thread(pull, thread)
     }
 
     fn probe_paths(&self) -> Vec<String> {
@@ -238,15 +222,5 @@ impl ForgeApi for GitHub {
 
     fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
         self.read_remarks(pull)
-    }
-
-    fn merge_call(
-        &self,
-        pull: u64,
-        commit: &Commit,
-        method: MergeMethod,
-    ) -> (Method, String, Value) {
-        let terms = json!({ "sha": commit, "merge_method": method.name() });
-        (Method::PUT, self.repos.at(format_args!("pulls/{pull}/merge")), terms)
     }
 }

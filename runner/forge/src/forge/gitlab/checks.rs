@@ -26,8 +26,7 @@ struct ReachedPipeline {
 
 impl GitLab {
     pub(super) fn pipeline(&self, pull: &Pull) -> Result<Vec<CiCheck>> {
-        let pipeline =
-            self.client.get::<Value>(&self.request(pull.number, ""))?["head_pipeline"].take();
+        let pipeline = self.head_pipeline(pull.number)?;
         if !self.is_for(&pipeline, &pull.head)? {
             return Ok(Vec::new());
         }
@@ -60,6 +59,20 @@ impl GitLab {
         Ok(checks)
     }
 
+    /// Returns the merge request's own latest CI pipeline. That of a merge train takes its place as
+    /// the head pipeline, but it tests other merge requests too, and the train itself judges it.
+    fn head_pipeline(&self, pull: u64) -> Result<Value> {
+        let is_of_train =
+            |pipeline: &Value| pipeline["ref"] == format!("refs/merge-requests/{pull}/train");
+        let head = self.client.get::<Value>(&self.request(pull, ""))?["head_pipeline"].take();
+        if !is_of_train(&head) {
+            return Ok(head);
+        }
+        let all: Vec<Value> = self.client.list(&self.request(pull, "/pipelines?per_page=100"))?;
+        let own = all.into_iter().filter(|pipeline| !is_of_train(pipeline));
+        Ok(own.max_by_key(|pipeline| pipeline["id"].as_u64()).unwrap_or_default())
+    }
+
     /// Returns the checks for the jobs and trigger jobs of one CI pipeline, and the CI pipelines
     /// that it started.
     fn checks_in(
@@ -69,10 +82,8 @@ impl GitLab {
     ) -> Result<(Vec<CiCheck>, Vec<ReachedPipeline>)> {
         let ReachedPipeline { pipeline, prefix, may_fail } = reached;
         let id = |value: &Value| value.as_u64().unwrap_or_default();
-        let project = match is_home {
-            true => self.at(format_args!("")),
-            false => format!("projects/{}/", id(&pipeline["project_id"])),
-        };
+        // The CI pipeline of a merge request from a fork is the fork's.
+        let project = format!("projects/{}/", id(&pipeline["project_id"]));
         let list = |name: &str| -> Result<Vec<Value>> {
             let pipeline = id(&pipeline["id"]);
             self.client.list(&format!("{project}pipelines/{pipeline}/{name}?per_page=100"))

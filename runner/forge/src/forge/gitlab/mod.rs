@@ -2,6 +2,7 @@
 //! each line and then a note.
 
 mod checks;
+mod merging;
 mod remarks;
 mod wire;
 
@@ -11,16 +12,15 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use ringwall_base::git::Commit;
-use ringwall_policy::MergeMethod;
 use serde_json::{Value, json};
 
 use self::wire::{Discussion, LabelEvent, Member, MergeRequest, Note, WireIssue};
-use super::Site;
 use super::interface::{ForgeApi, RepositoryApi};
 use super::model::*;
 use super::remark::Remark;
 use super::wire::each;
-use crate::api::{Client, Credentials, Method, encode, status_of, unless_missing};
+use super::{Site, Token};
+use crate::api::{Client, Method, encode, status_of, unless_missing};
 
 /// These pauses, in seconds, wait for a merge request's diff, which GitLab works out in the
 /// background after each push.
@@ -38,8 +38,8 @@ pub(super) struct GitLab {
 }
 
 impl GitLab {
-    pub(super) fn new(site: &Site, repository: &str, login: Credentials) -> Result<GitLab> {
-        let client = Client::new(site.kind, site.url.join("api/v4/")?, login)?;
+    pub(super) fn new(site: &Site, repository: &str, token: &Token) -> Result<GitLab> {
+        let client = token.client(site.kind, site.url.join("api/v4/")?)?;
         Ok(GitLab { client, repository: repository.to_owned() })
     }
 
@@ -49,6 +49,14 @@ impl GitLab {
 
     fn request(&self, pull: u64, path: &str) -> String {
         self.at(format_args!("merge_requests/{pull}{path}"))
+    }
+
+    fn project(&self) -> Result<Value> {
+        self.client.get(&format!("projects/{}", encode(&self.repository)))
+    }
+
+    fn issue_notes(&self, issue: u64) -> Result<Vec<Note>> {
+        self.client.list(&self.at(format_args!("issues/{issue}/notes?per_page=100")))
     }
 
     fn discussions_with_system_notes(&self, pull: u64) -> Result<Vec<Discussion>> {
@@ -126,16 +134,16 @@ impl ForgeApi for GitLab {
     }
 
     fn editors(&self, issue: &Issue, since: Timestamp) -> Result<Vec<Account>> {
-        let path = self.at(format_args!("issues/{}/notes?per_page=100", issue.number));
-        let mut notes: Vec<Note> = self.client.list(&path)?;
+        let mut notes = self.issue_notes(issue.number)?;
         notes.retain(|note| note.system && note.created_at >= since);
         notes.retain(|note| EDITS.iter().any(|phrase| note.body.contains(phrase)));
         Ok(notes.into_iter().map(|note| note.author.unwrap_or_default().into()).collect())
     }
 
-    fn open_pulls(&self, branch: Option<&str>) -> Result<Vec<Pull>> {
-        let source =
-            branch.map(|branch| format!("&source_branch={}", encode(branch))).unwrap_or_default();
+    fn open_pulls(&self, from: Option<(&str, &str)>) -> Result<Vec<Pull>> {
+        let source = from
+            .map(|(_, branch)| format!("&source_branch={}", encode(branch)))
+            .unwrap_or_default();
         let path = self.at(format_args!("merge_requests?state=opened&per_page=100{source}"));
         Ok(self.client.list(&path)?.into_iter().filter_map(MergeRequest::read).collect())
     }
@@ -168,9 +176,8 @@ impl ForgeApi for GitLab {
         let threads = all.into_iter().filter_map(|Discussion { id, notes, .. }| {
             let position = notes.first().filter(|first| is_resolvable(first))?.position.clone();
             Some(Thread {
-                id: Some(id),
-                line: position.as_ref().and_then(|position| position.new_line),
-                path: position.and_then(|position| position.new_path),
+                kind: ThreadKind::Resolvable(id),
+                place: position.map(Place::from).unwrap_or_default(),
                 is_resolved: notes
                     .iter()
                     .all(|note| note.resolved == Some(true) || !is_resolvable(note)),
@@ -226,9 +233,27 @@ impl ForgeApi for GitLab {
     }
 
     fn reply(&self, pull: u64, thread: &Thread, body: &str) -> Result<()> {
-        let path =
-            format!("/discussions/{}/notes", encode(thread.id.as_deref().unwrap_or_default()));
+        let path = format!("/discussions/{}/notes", encode(thread.id().unwrap_or_default()));
         self.client.write(Method::POST, &self.request(pull, &path), &json!({ "body": body }))
+    }
+
+    /// Ringwall never requests changes on GitLab, so it has nothing to dismiss.
+    fn dismiss(&self, _: u64, _: u64, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn resolve(&self, pull: u64, thread: &Thread) -> Result<()> {
+        let path = format!("/discussions/{}", encode(thread.id().unwrap_or_default()));
+        self.client.set(Method::PUT, &self.request(pull, &path), &json!({ "resolved": true }))
+    }
+
+    fn issue_comments(&self, issue: u64) -> Result<Vec<Comment>> {
+        Ok(each(self.issue_notes(issue)?))
+    }
+
+    fn comment_on_issue(&self, issue: u64, body: &str) -> Result<()> {
+        let path = self.at(format_args!("issues/{issue}/notes"));
+        self.client.write(Method::POST, &path, &json!({ "body": body }))
     }
 
     fn probe_paths(&self) -> Vec<String> {
@@ -237,16 +262,6 @@ impl ForgeApi for GitLab {
 
     fn remarks(&self, pull: u64) -> Result<Vec<Remark>> {
         self.read_remarks(pull)
-    }
-
-    fn merge_call(
-        &self,
-        pull: u64,
-        commit: &Commit,
-        method: MergeMethod,
-    ) -> (Method, String, Value) {
-        let terms = json!({ "sha": commit, "squash": method == MergeMethod::Squash });
-        (Method::PUT, self.request(pull, "/merge"), terms)
     }
 }
 
@@ -265,19 +280,18 @@ impl RepositoryApi for GitLab {
     }
 
     fn about(&self) -> Result<RepositoryInfo> {
-        let project: Value = self.client.get(&format!("projects/{}", encode(&self.repository)))?;
-        let levels = ["project_access", "group_access"]
-            .map(|by| project["permissions"][by]["access_level"].as_u64());
+        let project = self.project()?;
+        let text =
+            |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         Ok(RepositoryInfo {
+            id: project["id"].as_u64().unwrap_or_default(),
             name: project["path_with_namespace"].as_str().unwrap_or(&self.repository).to_owned(),
             default_branch: project["default_branch"].as_str().unwrap_or("main").to_owned(),
             is_public: project["visibility"] != "private",
-            ci_file: project["ci_config_path"]
-                .as_str()
-                .filter(|path| !path.is_empty())
-                .map(Into::into),
-            // GitLab shows no level for access through a shared group or as an administrator.
-            can_push: levels.into_iter().flatten().max().is_none_or(|level| level >= DEVELOPER),
+            ci_file: text(&project["ci_config_path"]),
+            can_push: access_level(&project).is_none_or(|level| level >= DEVELOPER),
+            parents: Vec::from_iter(text(&project["forked_from_project"]["path_with_namespace"])),
+            template: text(&project["merge_requests_template"]),
         })
     }
 
@@ -287,17 +301,34 @@ impl RepositoryApi for GitLab {
         Ok(member.is_some_and(|member| member["access_level"].as_u64() >= Some(DEVELOPER)))
     }
 
-    fn open(&self, Proposal { branch, base, title, body }: &Proposal) -> Result<()> {
-        let request = json!({ "source_branch": branch, "target_branch": base, "title": title, "description": body });
-        self.client.write(Method::POST, &self.at(format_args!("merge_requests")), &request)
+    fn open(&self, proposal: &Proposal, fork: Option<&RepositoryInfo>) -> Result<()> {
+        let Proposal { branch, base, title, body, .. } = proposal;
+        let mut request = json!({ "source_branch": branch, "target_branch": base, "title": title, "description": body });
+        // A merge request is made in the project that has its branch.
+        let source = fork.map_or(&self.repository, |fork| &fork.name);
+        if fork.is_some() {
+            request["target_project_id"] = self.about()?.id.into();
+        }
+        let path = format!("projects/{}/merge_requests", encode(source));
+        self.client.write(Method::POST, &path, &request)
     }
 
-    fn update(&self, pull: u64, Proposal { base, title, body, .. }: &Proposal) -> Result<()> {
-        let change = json!({ "target_branch": base, "title": title, "description": body });
-        self.client.set(Method::PUT, &self.request(pull, ""), &change)
+    fn describe(&self, pull: u64, body: &str) -> Result<()> {
+        self.client.set(Method::PUT, &self.request(pull, ""), &json!({ "description": body }))
+    }
+
+    fn retarget(&self, pull: u64, base: &str) -> Result<()> {
+        self.client.set(Method::PUT, &self.request(pull, ""), &json!({ "target_branch": base }))
     }
 
     fn comment(&self, pull: u64, body: &str) -> Result<()> {
         self.client.write(Method::POST, &self.request(pull, "/notes"), &json!({ "body": body }))
     }
+}
+
+/// Returns the token's role in a project. GitLab shows none for access through a shared group or as
+/// an administrator.
+fn access_level(project: &Value) -> Option<u64> {
+    let level = |by| project["permissions"][by]["access_level"].as_u64();
+    level("project_access").max(level("group_access"))
 }

@@ -5,7 +5,7 @@ use ringwall_base::git::Commit;
 use serde::Deserialize;
 
 use crate::forge::wire::Named;
-use crate::forge::{Account, Comment, Issue, Pull, PullState};
+use crate::forge::{Account, Comment, FileVersion, Issue, Place, Pull, PullState};
 
 #[derive(Default, Deserialize)]
 pub(super) struct Member {
@@ -66,8 +66,22 @@ pub(super) struct Note {
 
 #[derive(Clone, Deserialize)]
 pub(super) struct Position {
-    pub(super) new_path: Option<String>,
-    pub(super) new_line: Option<u32>,
+    new_path: Option<String>,
+    #[serde(flatten)]
+    last: Line,
+    line_range: Option<LineRange>,
+}
+
+/// A line that the change removes has no new number, and one that it adds has no old number.
+#[derive(Clone, Deserialize)]
+struct Line {
+    new_line: Option<u32>,
+    old_line: Option<u32>,
+}
+
+#[derive(Clone, Deserialize)]
+struct LineRange {
+    start: Option<Line>,
 }
 
 #[derive(Deserialize)]
@@ -81,6 +95,20 @@ pub(super) struct LabelEvent {
 impl From<Member> for Account {
     fn from(member: Member) -> Account {
         Account { login: member.username, id: member.id }
+    }
+}
+
+impl From<Position> for Place {
+    fn from(Position { new_path, last, line_range }: Position) -> Place {
+        let is_removed = last.new_line.is_none() && last.old_line.is_some();
+        let number = |line: Line| if is_removed { line.old_line } else { line.new_line };
+        Place {
+            path: new_path,
+            line: number(last),
+            start_line: line_range.and_then(|range| number(range.start?)),
+            version: if is_removed { FileVersion::BeforeChange } else { FileVersion::Changed },
+            hunk: None,
+        }
     }
 }
 
@@ -133,6 +161,7 @@ impl MergeRequest {
             author,
             branch: self.source_branch,
             is_fork: self.source_project_id != Some(self.target_project_id),
+            source: self.source_project_id,
             head: self.sha?,
             base: self.target_branch,
             updated,

@@ -190,7 +190,7 @@ fn tell_story(people: &impl People, forge: &Forge, pull: &Pull) {
     let threads = forge.threads(pull.number).unwrap();
     let thread =
         threads.iter().find(|thread| thread.comments.iter().any(|posted| posted.id == comment));
-    forge.reply(pull.number, thread.unwrap(), "reply", "Addressed").unwrap();
+    forge.reply(pull.number, thread.unwrap(), "reply", ("Why?", "Addressed")).unwrap();
     people.resolve(comment);
     check("writer", "an answer in a thread that is resolved");
     let approval = people.approve("writer", "Good now.");

@@ -94,6 +94,7 @@ impl RunLog {
     pub fn record_delivery(&self, fact: Delivery) -> Result<()> {
         let is_known = match &fact {
             Delivery::Pushed { commit } => self.lock().pushed() == Some(commit),
+            Delivery::Rounds { .. } | Delivery::Queue { .. } => false,
             _ => self.lock().delivery.contains(&fact),
         };
         if is_known { Ok(()) } else { self.record(Event::Delivery { fact }) }

@@ -115,6 +115,7 @@ impl Run {
         if let Err(error) = notify::announce(context, store, &progress).await {
             self.log.warn(format!("the notify hook failed: {error:#}"))?;
         }
+        self.batch.deliverer.report(self, &stop).await?;
         Ok(stop)
     }
 
@@ -147,11 +148,10 @@ impl Run {
         self.branch().follow()?;
         self.clones().release_replaced(&self.batch.reader).await?;
         let mut is_first = true;
-        let mut returns = 0;
         loop {
             self.halts().check()?;
             let steps = match self.log.progress().next(context.pipeline().rounds) {
-                Next::Stop(Stop::Done) => match deliverer.deliver(self, &mut returns).await? {
+                Next::Stop(Stop::Done) => match deliverer.deliver(self).await? {
                     Some(stop) => return Ok(stop),
                     None => continue,
                 },

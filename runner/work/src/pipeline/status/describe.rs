@@ -3,7 +3,9 @@
 
 use crate::harness::{Activity, Usage};
 use crate::pipeline::Progress;
-use crate::store::{Delivery, Event, GateResult, Move, Phase, StepReport, StepVerdict, Stop};
+use crate::store::{
+    Delivery, Event, GateResult, Move, Phase, QueuePlace, StepReport, StepVerdict, Stop,
+};
 
 /// Describes an event, if a person would want to know of it. Later lines are indented, so that an
 /// agent's text cannot pass for the runner's.
@@ -77,6 +79,10 @@ fn delivered(fact: &Delivery) -> Option<String> {
         Delivery::Pushed { commit } => format!("the forge has {}", commit.short()),
         Delivery::Opened { url, .. } => format!("pull request: {url}"),
         Delivery::Merged => "the pull request is merged".to_owned(),
+        Delivery::Queue { place: QueuePlace::Entered, .. } | Delivery::Rounds { .. } => {
+            return None;
+        }
+        Delivery::Queue { commit, .. } => format!("{} is out of the merge queue", commit.short()),
         Delivery::CheckFailed { .. } | Delivery::Requested { .. } => return None,
         Delivery::Closed | Delivery::Unknown => return None,
     })

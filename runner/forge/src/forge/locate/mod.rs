@@ -1,5 +1,8 @@
 //! This module works out from a checkout's remote which forge it belongs to.
 
+mod address;
+mod fork;
+
 use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::git::Repository;
@@ -7,6 +10,8 @@ use ringwall_base::host;
 use ringwall_policy::{Forge as Settings, ForgeKind, is_repository};
 use url::Url;
 
+use self::address::RemoteAddress;
+pub(super) use self::fork::ForkRemotes;
 use crate::api::{self, variable};
 
 /// Each public forge is listed with its web host and its ssh host. Some have a second host for ssh,
@@ -54,14 +59,6 @@ pub(super) enum HostTrust {
     /// The user's variables name another server of the same kind, so their token is for that
     /// server.
     Rival,
-}
-
-/// This holds the parts of a remote's address that identify a forge and a repository.
-#[derive(Debug, PartialEq, Eq)]
-struct RemoteAddress {
-    front: Url,
-    path: String,
-    is_web: bool,
 }
 
 impl Site {
@@ -137,14 +134,18 @@ impl Site {
 /// Returns the remote that work is pushed to. This is the one that the policy names, or else the
 /// only remote, or else `origin`.
 pub fn remote_name(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
-    let listed = repository.git(["remote"]).text()?;
-    let remotes: Vec<_> = listed.lines().filter(|name| !name.starts_with('-')).collect();
+    let remotes = remote_names(repository)?;
     let wanted = match (&settings.remote, &remotes[..]) {
         (Some(named), _) => named,
-        (None, [only]) => *only,
+        (None, [only]) => only,
         (None, _) => "origin",
     };
-    Ok(remotes.contains(&wanted).then(|| wanted.to_owned()))
+    Ok(remotes.iter().find(|name| *name == wanted).cloned())
+}
+
+fn remote_names(repository: &Repository) -> Result<Vec<String>> {
+    let listed = repository.git(["remote"]).text()?;
+    Ok(listed.lines().filter(|name| !name.starts_with('-')).map(str::to_owned).collect())
 }
 
 /// Returns that remote's name, and the URL at which git reaches it over HTTP. The URL has no login.
@@ -153,7 +154,7 @@ pub fn web_remote(repository: &Repository, settings: &Settings) -> Result<Option
     let Some(remote) = remote_name(repository, settings)? else { return Ok(None) };
     let Some(address) = RemoteAddress::of(repository, &remote)? else { return Ok(None) };
     let front = match &settings.url {
-        _ if address.is_web => address.front.clone(),
+        _ if address.is_web() => address.front.clone(),
         Some(url) => without_api_host(url),
         None => address.place(&servers()).map_or(address.front.clone(), |(front, _)| front),
     };
@@ -161,53 +162,6 @@ pub fn web_remote(repository: &Repository, settings: &Settings) -> Result<Option
     let url = format!("{}{}", front.origin().ascii_serialization(), front.path()).parse::<Url>();
     let url = url.and_then(|front| front.join(&format!("./{}.git", address.path)));
     Ok(url.ok().map(|url| (remote, url)))
-}
-
-impl RemoteAddress {
-    /// Both forms of the address are tried, because `insteadOf` may expand a short name or may lead to
-    /// a mirror.
-    fn of(repository: &Repository, remote: &str) -> Result<Option<RemoteAddress>> {
-        let written = repository.setting(&format!("remote.{remote}.url"))?.unwrap_or_default();
-        let followed = repository.git(["remote", "get-url", remote]).text()?;
-        Ok(RemoteAddress::parse(&followed).or_else(|| RemoteAddress::parse(&written)))
-    }
-
-    fn parse(text: &str) -> Option<RemoteAddress> {
-        let url = match text.split_once(':')? {
-            (_, rest) if rest.starts_with("//") => Url::parse(text).ok()?,
-            (login, path) if !login.contains('/') => {
-                Url::parse(&format!("ssh://{login}/{path}")).ok()?
-            }
-            _ => return None,
-        };
-        let is_web = matches!(url.scheme(), "https" | "http");
-        let front = match is_web {
-            true => url.origin().ascii_serialization(),
-            false => format!("https://{}", url.host_str()?),
-        };
-        let path = url.path().trim_matches('/');
-        let path = path.strip_suffix(".git").unwrap_or(path).to_owned();
-        Some(RemoteAddress { front: front.parse().ok()?, path, is_web })
-    }
-
-    fn place(&self, servers: &[(Url, ForgeKind)]) -> Option<(Url, ForgeKind)> {
-        named(&self.front, servers).or_else(|| {
-            // People with two accounts give each a host alias in their ssh settings.
-            let alias = self.front.host_str().filter(|_| !self.is_web)?;
-            let settings = host::output("ssh", &["-G", "--", alias]);
-            let real = settings.lines().find_map(|line| line.strip_prefix("hostname "))?;
-            named(&format!("https://{real}").parse().ok()?, servers)
-        })
-    }
-
-    fn repository(&self, front: &Url, kind: ForgeKind) -> String {
-        let under = front.path().trim_start_matches('/');
-        let path = self.path.strip_prefix(under).filter(|_| self.is_web).unwrap_or(&self.path);
-        match path.rmatch_indices('/').nth(1) {
-            Some((at, _)) if kind != ForgeKind::GitLab => path[at + 1..].to_owned(),
-            _ => path.to_owned(),
-        }
-    }
 }
 
 fn servers() -> Vec<(Url, ForgeKind)> {
