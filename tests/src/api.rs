@@ -33,6 +33,8 @@ pub struct Call {
     pub authorization: Option<String>,
     pub if_none_match: Option<String>,
     pub body: Value,
+    /// This is the status and the body of the reply, once there is one. A lost reply has neither.
+    pub reply: Option<(u16, String)>,
 }
 
 /// Says how the script answers a call.
@@ -59,10 +61,15 @@ impl Api {
             let script = script.clone();
             async move {
                 let call = Call::read(request).await?;
-                log.lock().unwrap().push(call.clone());
+                let index = {
+                    let mut log = log.lock().unwrap();
+                    log.push(call.clone());
+                    log.len() - 1
+                };
                 let Answer::Reply(status, headers, body) = script.lock().unwrap()(&call) else {
                     return Err(io::Error::other("the reply is lost"));
                 };
+                log.lock().unwrap()[index].reply = Some((status, body.clone()));
                 let reply = hyper::Response::builder().status(status);
                 let reply =
                     headers.iter().fold(reply, |reply, (name, value)| reply.header(*name, value));
@@ -108,6 +115,7 @@ impl Call {
             authorization: header("authorization"),
             if_none_match: header("if-none-match"),
             body: serde_json::from_slice(&body).unwrap_or_default(),
+            reply: None,
         })
     }
 }
