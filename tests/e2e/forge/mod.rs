@@ -1,9 +1,11 @@
 //! These tests check forges and trackers. Gitea is real, and the others are scripted from their
 //! documentation. The agents are a shell script, and every address is on loopback.
 
+mod description;
 mod faults;
 mod gitea;
 mod hosted;
+mod jobs;
 mod trackers;
 
 use std::time::{Duration, Instant};

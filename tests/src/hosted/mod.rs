@@ -127,6 +127,8 @@ pub struct Pull {
     pub head: Option<String>,
     pub is_draft: bool,
     pub is_queued: bool,
+    /// The branch lacks commits of its base, whatever the bare repository says.
+    pub is_behind: bool,
     /// GitHub knows the pull request as part of a stack.
     pub is_stacked: bool,
     /// Once the pull request is merged, this names the method.

@@ -63,7 +63,7 @@ impl State {
             (self.lacks_approval(number), Obstacle::Approval),
             (rules.wants_resolved_threads && has_open_thread, Obstacle::Threads),
             (rules.wants_signature, Obstacle::Signature),
-            (rules.wants_up_to_date && is_behind(), Obstacle::Behind),
+            (rules.wants_up_to_date && (pull.is_behind || is_behind()), Obstacle::Behind),
         ];
         all.into_iter().find_map(|(stands, obstacle)| stands.then_some(obstacle))
     }

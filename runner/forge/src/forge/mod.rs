@@ -21,7 +21,7 @@ mod rights;
 mod rules;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
-mod tests;
+pub(crate) mod tests;
 mod token;
 mod wire;
 mod writes;

@@ -31,7 +31,7 @@ impl Forge {
         if checked_uses.last() >= Some(&token_use) {
             return Ok(());
         }
-        self.try_posting()?;
+        self.try_posting(token_use)?;
         if token_use >= TokenUse::Push {
             let base = self.fetch_base()?;
             let refusal = || {
@@ -91,7 +91,7 @@ impl Forge {
 
     /// Checks that the token may post, by sending empty requests. No API reports the scopes of
     /// every kind of token, but each forge checks the token before the body.
-    fn try_posting(&self) -> Result<()> {
+    fn try_posting(&self, token_use: TokenUse) -> Result<()> {
         for path in self.api.probe_paths() {
             let Err(error) = self.repository_api().client().set(Method::POST, &path, &json!({}))
             else {
@@ -99,6 +99,13 @@ impl Forge {
             };
             match status_of(&error) {
                 Some(400 | 422) => {}
+                // A setting can keep the token of GitHub Actions from opening pull requests alone.
+                Some(403)
+                    if token_use == TokenUse::Post
+                        && error
+                            .root_cause()
+                            .to_string()
+                            .contains("Actions is not permitted to create") => {}
                 // GitHub answers 404 when the token lacks a scope, so a 404 passes only on the
                 // other forges.
                 Some(404) if self.site.kind != ForgeKind::GitHub => {}

@@ -1,7 +1,10 @@
 //! These tests make each call to GitHub and GitLab over HTTP, against the lab's scripted servers.
 
 mod checks;
+mod forks;
 mod holds;
+mod reviews;
+mod rules;
 
 use std::thread;
 
@@ -9,18 +12,18 @@ use ringwall_base::error::{Exit, exit_of, render};
 use ringwall_base::git::Commit;
 use ringwall_base::git::sample::Sample;
 use ringwall_lab::hosted::Hosted;
-use ringwall_lab::{Answer, Call, Gitea};
+use ringwall_lab::{Answer, Call, Gitea, check_against_github_description};
 use ringwall_policy::{ForgeKind, MergeMethod};
 use serde_json::json;
 
 use super::locate::HostTrust;
 use super::*;
 
-const PULL: u64 = 101;
+pub(crate) const PULL: u64 = 101;
 
-struct Lab {
-    hosted: Hosted,
-    forge: Forge,
+pub(crate) struct Lab {
+    pub(crate) hosted: Hosted,
+    pub(crate) forge: Forge,
     _sample: Sample,
 }
 
@@ -28,13 +31,20 @@ impl Lab {
     /// Connects by the repository's old name. The pull request [`PULL`] is on the third page, and
     /// has a thread.
     fn new(kind: &'static str) -> Lab {
+        let lab = Lab::empty(kind);
+        let mut state = lab.hosted.state();
+        for branch in ["work", "second", "third"] {
+            state.open("writer", branch);
+        }
+        state.say(PULL, "writer", "First", None);
+        state.say(PULL, "writer", "Why?", Some(("a.rs", 3)));
+        drop(state);
+        lab
+    }
+
+    pub(crate) fn empty(kind: &'static str) -> Lab {
         let hosted = Hosted::start(kind, None);
         let sample = Sample::new();
-        for branch in ["work", "second", "third"] {
-            hosted.state().open("writer", branch);
-        }
-        hosted.state().say(PULL, "writer", "First", None);
-        hosted.state().say(PULL, "writer", "Why?", Some(("a.rs", 3)));
         sample.git("remote add origin .");
         let site = Site {
             kind: hosted.either(ForgeKind::GitHub, ForgeKind::GitLab),
@@ -59,6 +69,13 @@ impl Lab {
         let new_review =
             NewReview { commit: head(), requests_changes: true, body: "Short".into(), inline };
         self.forge.review(&self.pull(), "key", &new_review, "Whole")
+    }
+
+    /// On GitHub, holds all requests and replies so far to its published description.
+    fn check_exchanges(&self) {
+        if self.hosted.kind == "github" {
+            check_against_github_description(&self.hosted.api);
+        }
     }
 
     fn count(&self, text: &str) -> usize {
@@ -173,6 +190,7 @@ fn each_write_is_sent_again_after_a_rate_limit_and_never_after_it_took_place() {
         let is_read = |call: &Call| call.method == "GET" || call.path.ends_with("graphql");
         assert!(lab.hosted.api.calls()[calls..].iter().all(is_read), "{request}");
         assert!(lab.hosted.elsewhere.calls().is_empty());
+        lab.check_exchanges();
     });
 }
 
@@ -186,7 +204,10 @@ fn each_refusal_of_each_write_is_reported_with_its_cause_and_without_the_token()
             assert!(said.contains(&format!("{status} No, [token]")), "{request}: {said}");
             let names_token = said.contains(lab.hosted.variable);
             assert_eq!(names_token, status < 404 && request != "PUT /merge", "{request}: {said}");
-            assert_eq!((exit_of(&error), times(&lab)), (Exit::SYSTEM, 0), "{request}");
+            // A person can change a base that the forge will not let Ringwall change.
+            let is_for_person = status == 422 && request.ends_with("/101");
+            let exit = if is_for_person { Exit::DECIDE } else { Exit::SYSTEM };
+            assert_eq!((exit_of(&error), times(&lab)), (exit, 0), "{request}");
         }
         write(&lab).unwrap();
         assert_eq!(times(&lab), 1, "{request}");
@@ -273,6 +294,7 @@ fn every_page_of_pull_requests_threads_and_checks_is_read() {
             assert_eq!(forge.log(&checks[1]).unwrap().unwrap(), "SAID-log");
         }
         assert!(hosted.elsewhere.calls().iter().all(|call| call.authorization.is_none()));
+        lab.check_exchanges();
     });
 }
 
@@ -351,7 +373,7 @@ fn only_the_given_commit_is_merged_and_only_a_passing_refusal_is_waited_out() {
 
         lab.hosted
             .twist("PUT /merge", Answer::refusal(405, "Base was modified. Try the merge again"));
-        lab.hosted.twist("PUT /merge", Answer::json(200, json!({ "state": "opened" })));
+        lab.hosted.twist("PUT /merge", Answer::json(200, json!({})));
         assert_eq!(merge(head()), MergeResult::Done);
         let method = lab.hosted.state().pull(PULL).merged.clone();
         assert_eq!(method.unwrap(), lab.hosted.either("rebase", "merge"));

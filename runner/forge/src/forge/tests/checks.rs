@@ -95,3 +95,69 @@ fn on_gitlab_every_pipeline_that_a_trigger_job_starts_counts() {
     assert_eq!(with(&|_| {}), ["", ""]);
     assert!(lab.checks_that(Passed).contains(&"child".to_owned()));
 }
+
+/// Source: `gh pr checks` keeps the newest check run for each name, workflow and event (`cli/cli`,
+/// `pkg/cmd/pr/checks/aggregate.go`), since the API lists those of every workflow run.
+#[test]
+fn on_github_a_check_run_counts_until_a_later_run_of_its_workflow_has_a_result_in_its_place() {
+    let lab = Lab::green("github");
+    // Each workflow run is given as its id, its conclusion and the conclusions of its jobs.
+    type Run<'a> = (u64, Option<&'a str>, &'a [(&'a str, &'a str)]);
+    let standing = |event: &str, runs: [Run; 2]| {
+        let mut state = lab.hosted.state();
+        (state.workflows, state.check_runs) = Default::default();
+        for ((id, conclusion, jobs), event) in runs.into_iter().zip(["pull_request", event]) {
+            state.workflows.push(json!({
+                "id": id, "workflow_id": 7, "event": event, "name": "CI", "check_suite_id": id,
+                "status": conclusion.map_or("queued", |_| "completed"), "conclusion": conclusion,
+            }));
+            state.check_runs.extend(jobs.iter().map(|(name, conclusion)| {
+                json!({
+                    "id": id, "name": name, "conclusion": conclusion, "check_suite": { "id": id },
+                    "app": { "slug": "github-actions" },
+                })
+            }));
+        }
+        drop(state);
+        [Pending, Failed].map(|state| lab.checks_that(state).join(", "))
+    };
+    let jobs =
+        [("test", "cancelled"), ("test (${{ matrix.os }})", "cancelled"), ("all", "failure")];
+    let cancelled: Run = (11, Some("cancelled"), &jobs);
+    let failed: Run = (11, Some("failure"), &[("test", "failure")]);
+    let passed: Run = (12, Some("success"), &[("test", "success")]);
+    assert_eq!(standing("pull_request", [cancelled, passed]), ["", ""]);
+    assert_eq!(standing("pull_request", [failed, passed]), ["", ""]);
+    assert_eq!(standing("pull_request", [cancelled, (12, None, &[])]), ["CI", ""]);
+
+    // Another event's run, a skipped job and a job that did not run again all replace nothing.
+    assert_eq!(standing("push", [failed, passed]), ["", "test"]);
+    let skipped: Run = (12, Some("success"), &[("test", "skipped")]);
+    assert_eq!(standing("pull_request", [failed, skipped]), ["", "test"]);
+    assert_eq!(standing("pull_request", [cancelled, skipped]), ["test", ""]);
+    assert_eq!(standing("pull_request", [failed, (12, Some("success"), &[])]), ["", "test"]);
+    lab.check_exchanges();
+}
+
+/// Source: the runner's own code (`actions/runner`) writes a time before each line, and runs post
+/// steps and prints service containers' logs after the job's steps.
+#[test]
+fn on_github_a_log_ends_at_the_error_and_not_with_the_cleanup_after_it() {
+    let lab = Lab::new("github");
+    lab.hosted.state().check(PULL, false);
+    let log_of = |lines: &[&str]| {
+        let timed = lines.iter().map(|line| format!("2026-02-01T00:00:00.1234567Z {line}\r\n"));
+        lab.hosted.state().log = Some(String::from_iter(timed));
+        lab.forge.log(&lab.forge.checks(&lab.pull()).unwrap()[1]).unwrap().unwrap()
+    };
+    let own =
+        ["##[error]a.rs:1: wrong", "1 failed", "##[error]Process completed with exit code 1."];
+    let after =
+        ["Post job cleanup.", "##[error]The cache was not saved", " db: ERROR: shutting down"];
+    assert_eq!(log_of(&[own, after].concat()), own.join("\n"));
+    assert_eq!(
+        log_of(&["Passed", after[0], after[1], after[2]]),
+        format!("Passed\n{}\n{}", after[0], after[1])
+    );
+    assert_eq!(log_of(&["One", "Two"]), "One\nTwo");
+}
