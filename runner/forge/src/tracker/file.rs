@@ -49,6 +49,7 @@ pub(super) fn read(path: &Path, top: &Path) -> Result<TrackedIssue> {
         is_open: true,
         is_pull: false,
         is_confidential: false,
+        is_limited_to_project: false,
         blockers: Vec::new(),
         children: Vec::new(),
     })

@@ -35,6 +35,9 @@ pub struct TrackedIssue {
     pub is_pull: bool,
     /// This is true if some people who can read the repository cannot read the issue.
     pub is_confidential: bool,
+    /// This is true if the issue was chosen by a label that is limited to its project. Its children
+    /// in other projects are then left out.
+    pub is_limited_to_project: bool,
     pub blockers: Vec<IssueKey>,
     pub children: Vec<IssueKey>,
 }
@@ -61,6 +64,7 @@ pub(super) fn without_links(key: IssueKey, issue: Issue) -> TrackedIssue {
         is_open: issue.is_open,
         is_pull: issue.is_pull,
         is_confidential: issue.is_confidential,
+        is_limited_to_project: false,
         blockers: Vec::new(),
         children: Vec::new(),
     }
@@ -93,6 +97,14 @@ impl IssueKey {
             (self, child),
             (File(_), _) | (_, Own(_) | Foreign(..)) | (Jira(_), Jira(_)) | (Linear(_), Linear(_))
         )
+    }
+
+    /// Returns the key of the issue's project in Jira, or of its team in Linear.
+    pub(super) fn project(&self) -> Option<&str> {
+        match self {
+            IssueKey::Jira(key) | IssueKey::Linear(key) => Some(names::project_of(key)),
+            _ => None,
+        }
     }
 
     /// Returns the key of the issue at an address that a forge or a tracker gave. Only the path

@@ -1,13 +1,15 @@
-//! This module reads issues from Linear.
+//! This module reads issues from Linear, and comments on them.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::names::is_key;
+use super::comment::{Comment, explain_refusal};
+use super::label::unknown_project;
+use super::names::{KeyedTracker, is_key};
 use super::{IssueKey, TrackedIssue, kind_of};
-use crate::api::{self, Client, Credentials, MAX_PAGES, unless_missing, variable};
+use crate::api::{self, Client, Credentials, MAX_PAGES, Method, unless_missing, variable};
 
 const API: &str = "https://api.linear.app/";
 
@@ -23,15 +25,19 @@ impl Linear {
             Failure::usage("Linear needs LINEAR_API_KEY")
                 .hint("make a personal API key under Settings, Security & access")
         })?;
+        let base = match api::address("LINEAR_API_URL")? {
+            Some(own) => own.as_str().trim_end_matches("graphql/").parse()?,
+            None => API.parse()?,
+        };
+        Linear::connect(base, &key)
+    }
+
+    pub(super) fn connect(base: Url, key: &str) -> Result<Linear> {
         // A personal key is sent without a scheme, and an OAuth token as a bearer token.
         let scheme = if key.starts_with("lin_oauth_") { "Bearer " } else { "" };
         let source = "LINEAR_API_KEY".into();
         let needs = "read access to the team";
         let login = Credentials { authorization: format!("{scheme}{key}"), source, needs };
-        let base = match api::address("LINEAR_API_URL")? {
-            Some(own) => own.as_str().trim_end_matches("graphql/").parse()?,
-            None => API.parse()?,
-        };
         Client::new("Linear", base, login).map(Linear)
     }
 
@@ -80,6 +86,7 @@ impl Linear {
                 ),
                 is_pull: false,
                 is_confidential: false,
+                is_limited_to_project: false,
                 blockers,
                 children,
             }));
@@ -87,12 +94,48 @@ impl Linear {
         Err(self.0.endless())
     }
 
-    pub(super) fn labelled(&self, label: &str) -> Result<Vec<String>> {
+    pub(super) fn labelled(&self, label: &str, team: Option<&str>) -> Result<Vec<String>> {
+        let mut filter = json!({
+            "labels": { "name": { "eqIgnoreCase": label } },
+            "state": { "type": { "nin": ["completed", "canceled"] } },
+        });
+        if let Some(team) = team {
+            // A filter for a team that does not exist matches nothing, and gives no error.
+            let query = include_str!("linear_team.graphql");
+            let data: Value = self.0.query("graphql", query, json!({ "key": team }))?;
+            if nodes(&data["teams"]).next().is_none() {
+                bail!(unknown_project(KeyedTracker::Linear, team));
+            }
+            filter["team"] = json!({ "key": { "eq": team } });
+        }
         let query = include_str!("linear_labelled.graphql");
-        let variables = json!({ "label": label });
+        let variables = json!({ "filter": filter });
         let issues = self.0.nodes("graphql", query, variables, |data| data.get("issues"))?;
         // Linear sends the newest issue first.
         Ok(issues.iter().rev().filter_map(key_of).collect())
+    }
+
+    pub(super) fn comment_once(&self, key: &str, comment: &Comment) -> Result<()> {
+        let has_posted = || {
+            let query = include_str!("linear_comments.graphql");
+            let variables = json!({ "id": key });
+            let all = self
+                .0
+                .nodes("graphql", query, variables, |data| data.pointer("/issue/comments"))?;
+            let own = all.iter().filter(|found| found["user"]["isMe"] == true);
+            Ok(own
+                .filter_map(|found| found["body"].as_str())
+                .any(|body| comment.has_same_mark_as(body)))
+        };
+        let body = json!({
+            "query": include_str!("linear_add_comment.graphql"),
+            "variables": { "id": key, "body": comment.in_markdown() },
+        });
+        let needs = "the scope comments:create or write";
+        self.0.once(has_posted, || {
+            let posted = self.0.write(Method::POST, "graphql", &body);
+            posted.map_err(|error| explain_refusal(error, key, needs))
+        })
     }
 }
 

@@ -1,14 +1,19 @@
-//! This module reads issues from a Markdown file, the forge, Jira or Linear.
+//! This module reads issues from a Markdown file, the forge, Jira or Linear. It also comments on
+//! issues in Jira and Linear.
 //!
 //! An issue's text is treated as data. Nothing is taken from it but the names of other issues.
 
+mod comment;
 mod file;
+mod first_release;
 mod issue;
 mod jira;
+mod label;
 mod linear;
 mod names;
 mod order;
 mod text;
+mod wiki;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -17,9 +22,11 @@ use anyhow::{Context, Result, bail};
 use ringwall_base::error::Failure;
 use ringwall_base::ui;
 
+pub use self::comment::comment_once;
 pub use self::issue::{IssueKey, TrackedIssue};
 use self::issue::{forge_key, kind_of, numbered, without_links};
 use self::jira::Jira;
+use self::label::Label;
 use self::linear::Linear;
 pub use self::names::Selection;
 use self::names::{IssueName, KeyedTracker};
@@ -48,12 +55,16 @@ impl<'a> Trackers<'a> {
         let (names, is_named) = match selection {
             Selection::One(name) => (vec![name.clone()], true),
             Selection::Range(names) => (names.clone(), false),
-            Selection::Label(tracker, label) => (self.labelled(*tracker, label)?, false),
+            Selection::Label(label) => (self.labelled(label)?, false),
         };
+        let is_limited_to_project =
+            matches!(selection, Selection::Label(label) if label.project.is_some());
         let mut items = Vec::new();
         for name in names {
             match self.named(&name)? {
-                Some(item) if item.is_open && !item.is_pull => items.push(item),
+                Some(item) if item.is_open && !item.is_pull => {
+                    items.push(TrackedIssue { is_limited_to_project, ..item });
+                }
                 _ if !is_named => {}
                 Some(item) if item.is_pull => {
                     bail!(
@@ -116,9 +127,17 @@ impl<'a> Trackers<'a> {
     }
 
     fn with_text_links(&self, mut item: TrackedIssue) -> Result<TrackedIssue> {
-        item.body = text::visible(&item.body);
+        let listed = if matches!(item.key, IssueKey::Jira(_)) {
+            // Jira shows HTML comments and link definitions as text, so they stay in the spec.
+            item.body = text::without_invisible(&item.body);
+            let listed = wiki::links(&item.body);
+            item.body = first_release::approved_text(&item, &self.top)?.unwrap_or(item.body);
+            listed
+        } else {
+            item.body = text::visible(&item.body);
+            text::links(&item.body)
+        };
         if item.is_open && !matches!(item.key, IssueKey::Foreign(..)) {
-            let listed = text::links(&item.body);
             let [blockers, children] =
                 [listed.blockers, listed.children].map(|names| self.keys_in(&item.key, &names));
             item.blockers.extend(blockers?);
@@ -223,12 +242,13 @@ impl<'a> Trackers<'a> {
         })
     }
 
-    fn labelled(&self, tracker: Option<KeyedTracker>, label: &str) -> Result<Vec<IssueName>> {
-        let keys = match tracker {
-            Some(KeyedTracker::Jira) => self.jira()?.labelled(label)?,
-            Some(KeyedTracker::Linear) => self.linear()?.labelled(label)?,
+    fn labelled(&self, label: &Label) -> Result<Vec<IssueName>> {
+        let project = label.project.as_deref();
+        let keys = match label.tracker {
+            Some(KeyedTracker::Jira) => self.jira()?.labelled(&label.name, project)?,
+            Some(KeyedTracker::Linear) => self.linear()?.labelled(&label.name, project)?,
             None => {
-                let mut issues = (self.forge)()?.open_issues(label)?;
+                let mut issues = (self.forge)()?.open_issues(&label.name)?;
                 issues.sort_by_key(|issue| issue.number);
                 return Ok(issues
                     .iter()
@@ -236,7 +256,10 @@ impl<'a> Trackers<'a> {
                     .collect());
             }
         };
-        Ok(keys.into_iter().map(|key| IssueName::Key(tracker, key)).collect())
+        if let Some(warning) = label.reach_warning(&keys) {
+            ui::warn(warning);
+        }
+        Ok(keys.into_iter().map(|key| IssueName::Key(label.tracker, key)).collect())
     }
 
     fn jira(&self) -> Result<&Jira> {

@@ -8,6 +8,8 @@ use ringwall_base::error::Failure;
 use ringwall_policy::is_repository;
 use url::Url;
 
+use super::label::Label;
+
 /// A month of nightly runs could not work through more issues than this, so a longer range is a
 /// typing mistake.
 const MAX_RANGE: u64 = 500;
@@ -17,7 +19,7 @@ const MAX_RANGE: u64 = 500;
 pub enum Selection {
     One(IssueName),
     Range(Vec<IssueName>),
-    Label(Option<KeyedTracker>, String),
+    Label(Label),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,8 +73,7 @@ impl Selection {
     }
 
     pub fn label(argument: &str) -> Selection {
-        let (tracker, label) = KeyedTracker::split(argument.trim());
-        Selection::Label(tracker, label.to_owned())
+        Selection::Label(Label::parse(argument.trim()))
     }
 }
 
@@ -117,27 +118,63 @@ impl IssueName {
 }
 
 impl KeyedTracker {
-    fn split(argument: &str) -> (Option<KeyedTracker>, &str) {
-        match argument.split_once(':') {
-            Some(("jira", rest)) => (Some(KeyedTracker::Jira), rest),
-            Some(("linear", rest)) => (Some(KeyedTracker::Linear), rest),
-            _ => (None, argument),
+    pub(super) fn named(prefix: &str) -> Option<KeyedTracker> {
+        [KeyedTracker::Jira, KeyedTracker::Linear]
+            .into_iter()
+            .find(|tracker| tracker.prefix() == prefix)
+    }
+
+    /// Returns the word that names this tracker in an argument.
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            KeyedTracker::Jira => "jira",
+            KeyedTracker::Linear => "linear",
         }
+    }
+
+    /// Returns this tracker's word for what `ABC` stands for in `ABC-42`.
+    pub(super) fn word_for_project(self) -> &'static str {
+        match self {
+            KeyedTracker::Jira => "project",
+            KeyedTracker::Linear => "team",
+        }
+    }
+
+    fn split(argument: &str) -> (Option<KeyedTracker>, &str) {
+        let (prefix, rest) = argument.split_once(':').unwrap_or_default();
+        KeyedTracker::named(prefix).map_or((None, argument), |tracker| (Some(tracker), rest))
     }
 }
 
 /// Returns whether `word` has the form `ABC-42`, which is safe in a path, in JQL and in a branch's
 /// name.
 pub(super) fn is_key(word: &str) -> bool {
-    word.split_once('-').is_some_and(|(project, number)| {
-        project.starts_with(|c: char| c.is_ascii_uppercase())
-            && project.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
-            && digits(number).is_some()
-    })
+    word.split_once('-')
+        .is_some_and(|(project, number)| is_project_key(project) && digits(number).is_some())
+}
+
+/// Returns whether `word` can be the part of an issue's key before the hyphen.
+pub(super) fn is_project_key(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_uppercase())
+        && word.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+}
+
+/// Returns `ABC` for the key `ABC-42`.
+pub(super) fn project_of(key: &str) -> &str {
+    key.split_once('-').map_or(key, |(project, _)| project)
 }
 
 fn digits(text: &str) -> Option<u64> {
     text.parse().ok().filter(|_| !text.starts_with('+'))
+}
+
+impl fmt::Display for KeyedTracker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            KeyedTracker::Jira => "Jira",
+            KeyedTracker::Linear => "Linear",
+        })
+    }
 }
 
 impl fmt::Display for IssueName {
@@ -158,7 +195,7 @@ impl fmt::Display for Selection {
         match self {
             Selection::One(name) => name.fmt(f),
             Selection::Range(names) => write!(f, "{} to {}", names[0], names[names.len() - 1]),
-            Selection::Label(_, label) => write!(f, "the label {label:?}"),
+            Selection::Label(label) => label.fmt(f),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use ringwall_base::error::Failure;
+use ringwall_base::ui;
 
 use super::{IssueKey, TrackedIssue};
 
@@ -39,12 +40,14 @@ impl IssueOrder {
         read: &dyn Fn(&IssueKey) -> Result<Option<TrackedIssue>>,
         is_begun: &dyn Fn(&TrackedIssue) -> bool,
     ) -> Result<IssueOrder> {
-        let keys: Vec<_> = named.iter().map(|item| item.key.clone()).collect();
+        let keys: Vec<_> =
+            named.iter().map(|item| (item.key.clone(), item.is_limited_to_project)).collect();
         let items = named.into_iter().map(|item| (item.key.clone(), Some(item))).collect();
         let mut graph = Graph { read, items };
         let mut batch = IssueOrder::default();
         let mut waiting: Vec<(IssueKey, BTreeSet<IssueKey>)> = Vec::new();
-        for key in keys {
+        let mut left_out = BTreeMap::new();
+        for (key, is_limited_to_project) in keys {
             let leaves = graph.leaves(&key, &mut Vec::new())?;
             if leaves.is_empty() {
                 batch.held.push(format!(
@@ -52,6 +55,12 @@ impl IssueOrder {
                 ));
             }
             for (leaf, blockers) in leaves {
+                if is_limited_to_project
+                    && leaf.project().is_some_and(|own| Some(own) != key.project())
+                {
+                    left_out.insert(leaf, key.clone());
+                    continue;
+                }
                 let mut after = BTreeSet::new();
                 for blocker in &blockers {
                     after.extend(graph.leaves(blocker, &mut Vec::new())?.into_keys());
@@ -63,6 +72,12 @@ impl IssueOrder {
             }
         }
         let members: BTreeSet<_> = waiting.iter().map(|(key, _)| key.clone()).collect();
+        for (child, parent) in left_out.iter().filter(|(child, _)| !members.contains(child)) {
+            ui::warn(format_args!(
+                "{parent} has the child {child}, which is left out: it is outside the label's \
+                 project or team. To work on it, name it too"
+            ));
+        }
         while !waiting.is_empty() {
             let is_free =
                 |after: &BTreeSet<IssueKey>| waiting.iter().all(|(key, _)| !after.contains(key));
@@ -190,6 +205,7 @@ mod tests {
                 is_open: number != 90,
                 is_pull: false,
                 is_confidential: false,
+                is_limited_to_project: false,
                 blockers: keys(blockers),
                 children: keys(children),
             }))

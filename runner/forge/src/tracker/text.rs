@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pulldown_cmark::{Event, Parser, Tag};
-use ringwall_work::markdown::sections;
+use ringwall_work::markdown::{Section, sections};
 
 use super::names::IssueName;
 
@@ -15,6 +15,25 @@ pub(super) struct ListedLinks {
     pub(super) children: Vec<IssueName>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ListKind {
+    Blockers,
+    Children,
+}
+
+impl ListKind {
+    /// Returns the kind of list that a heading with this text starts, if any.
+    pub(super) fn under(heading: &str) -> Option<ListKind> {
+        let letters: String = heading.chars().filter(char::is_ascii_alphabetic).collect();
+        sections(&format!("## {letters}")).first().and_then(ListKind::of)
+    }
+
+    fn of(section: &Section) -> Option<ListKind> {
+        let children = section.is_named(&CHILD_HEADINGS).then_some(ListKind::Children);
+        section.lists_blockers().then_some(ListKind::Blockers).or(children)
+    }
+}
+
 /// Returns the blockers and the children that `body` lists. Every issue under a blockers' heading
 /// counts. A child must start its line, since a list of tasks also mentions other issues.
 pub(super) fn links(body: &str) -> ListedLinks {
@@ -24,27 +43,35 @@ pub(super) fn links(body: &str) -> ListedLinks {
             let words = line.split(|c: char| c.is_whitespace() || ",;()".contains(c));
             let words =
                 words.map(|word| word.trim_end_matches(['.', ':'])).filter(|word| !word.is_empty());
-            if section.lists_blockers() {
-                listed.blockers.extend(words.filter_map(IssueName::parse));
-            } else if section.is_named(&CHILD_HEADINGS) {
-                listed.children.extend(words.map_while(IssueName::parse));
+            match ListKind::of(&section) {
+                Some(ListKind::Blockers) => {
+                    listed.blockers.extend(words.filter_map(IssueName::parse))
+                }
+                Some(ListKind::Children) => {
+                    listed.children.extend(words.map_while(IssueName::parse))
+                }
+                None => {}
             }
         }
     }
     listed
 }
 
-/// Returns `body` without what its web page hides: HTML comments, unused link definitions and
-/// invisible characters. The person who approves an issue has not seen those, so an agent must not
-/// see them either.
-pub fn visible(body: &str) -> String {
+/// Returns `body` without invisible characters, and with LF at the end of each line.
+pub(super) fn without_invisible(body: &str) -> String {
     let is_hidden = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
             || matches!(c, '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{e0000}'..='\u{e01ef}')
     };
-    let body = body.replace("\r\n", "\n").replace('\r', "\n").replace(is_hidden, "");
-    let body = without_unused_definitions(&body);
+    body.replace("\r\n", "\n").replace('\r', "\n").replace(is_hidden, "")
+}
+
+/// Returns `body` without what its web page hides: HTML comments, unused link definitions and
+/// invisible characters. The person who approves an issue has not seen those, so an agent must not
+/// see them either.
+pub fn visible(body: &str) -> String {
+    let body = without_unused_definitions(&without_invisible(body));
     let mut kept = String::new();
     let mut from = 0;
     for (event, range) in Parser::new(&body).into_offset_iter() {

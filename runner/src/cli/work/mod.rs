@@ -41,7 +41,8 @@ pub(super) struct Args {
     /// or a Markdown file. Naming an issue or a file approves it
     #[arg(required_unless_present = "label", value_name = "UNIT")]
     units: Vec<String>,
-    /// Every open issue with this label; jira:LABEL and linear:LABEL ask those trackers
+    /// Every open issue with this label. jira@PROJECT:LABEL and linear@TEAM:LABEL search one
+    /// project or team of those trackers; jira:LABEL and linear:LABEL search them all
     #[arg(long, value_name = "LABEL")]
     label: Vec<String>,
     /// Push the work and open a pull request, as for issues and in a project with a [forge] table
