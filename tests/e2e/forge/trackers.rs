@@ -1,6 +1,10 @@
 //! These tests take issues from Markdown files, and from Jira and Linear as their documentation
 //! describes them.
 
+mod labels;
+mod site;
+mod wiki;
+
 use ringwall_lab::hosted::connection;
 use ringwall_lab::{Answer, Api, Call, Project};
 use serde_json::{Value, json};
