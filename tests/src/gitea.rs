@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::chown;
+use std::path::Path;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -26,26 +27,37 @@ impl Gitea {
     /// to it; and `stranger` may not. `push_main` is given the URL to which it must push the first
     /// branch.
     pub fn start<T>(push_main: impl FnOnce(&str) -> T) -> Gitea {
+        Gitea::start_with(|_| String::new(), push_main)
+    }
+
+    /// Starts a Gitea that can be reached by [`Gitea::serve_ssh`], and that trusts commits which are
+    /// signed with the ssh key `trusted`. It signs its own merges of such commits.
+    pub fn start_with_keys<T>(trusted: &str, push_main: impl FnOnce(&str) -> T) -> Gitea {
+        let settings = |folder: &Path| {
+            as_user(folder, "ssh-keygen").args(["-qt", "ed25519", "-N", "", "-f", "key"]).ok();
+            let settings = include_str!("gitea_keys.ini").replace("{trusted}", trusted.trim());
+            settings.replace("{folder}", folder.to_str().unwrap())
+        };
+        Gitea::start_with(settings, push_main)
+    }
+
+    fn start_with<T>(
+        more: impl FnOnce(&Path) -> String,
+        push_main: impl FnOnce(&str) -> T,
+    ) -> Gitea {
         let folder = TempDir::with_prefix("ringwall-gitea-").unwrap();
-        // The kernel gives this port to no other test while Gitea starts. Gitea itself can take it,
-        // because both sockets allow reuse and this one does not listen.
-        let reserved = TcpSocket::new_v4().unwrap();
-        reserved.set_reuseaddr(true).unwrap();
-        reserved.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
-        let port = reserved.local_addr().unwrap().port();
+        let (_reserved, port) = reserve_port();
         let settings = folder.path().join("app.ini");
-        std::fs::write(&settings, include_str!("gitea.ini").replace("{port}", &port.to_string()))
-            .unwrap();
-        for path in [folder.path(), &settings] {
-            chown(path, Some(USER), Some(USER)).unwrap();
-        }
-        let mut server = Program::new("setpriv")
-            .args([format!("--reuid={USER}"), format!("--regid={USER}")])
-            .args(["--clear-groups", "gitea", "web", "--config"])
+        let user = format!("lab:x:{USER}:{USER}::{}:/bin/sh\n", folder.path().display());
+        std::fs::write(folder.path().join("passwd"), user).unwrap();
+        chown(folder.path(), Some(USER), Some(USER)).unwrap();
+        let text = include_str!("gitea.ini").replace("{port}", &port.to_string());
+        std::fs::write(&settings, text + &more(folder.path())).unwrap();
+        chown(&settings, Some(USER), Some(USER)).unwrap();
+        let mut server = as_user(folder.path(), "gitea")
+            .args(["web", "--config"])
             .arg(&settings)
-            .dir(folder.path())
-            .envs([("HOME", folder.path()), ("GITEA_WORK_DIR", folder.path())])
-            .env("USER", "lab")
+            .env("GITEA_WORK_DIR", folder.path())
             // Gitea and its hooks spend much of their short lives collecting garbage and waking
             // idle threads.
             .envs([("GOGC", "800"), ("GOMAXPROCS", "1")])
@@ -79,8 +91,34 @@ impl Gitea {
 
     /// Makes a new token for `bot`.
     pub fn token(&self, scopes: &[&str]) -> String {
+        self.token_of("bot", scopes)
+    }
+
+    pub fn token_of(&self, user: &str, scopes: &[&str]) -> String {
         let asked = json!({ "name": scopes.join(" "), "scopes": scopes });
-        self.call("bot", "POST /users/bot/tokens", asked)["sha1"].as_str().unwrap().to_owned()
+        let made = self.call(user, &format!("POST /users/{user}/tokens"), asked);
+        made["sha1"].as_str().unwrap().to_owned()
+    }
+
+    /// Starts OpenSSH's server in front of Gitea, for the user `lab`, and gives its port. The
+    /// public `key` logs in as `bot`.
+    pub fn serve_ssh(&self, key: &str) -> (Running, u16) {
+        self.call("bot", "POST /user/keys", json!({ "title": "lab", "key": key }));
+        let folder = self.folder.path();
+        let (_reserved, port) = reserve_port();
+        let options = [
+            format!("ListenAddress=127.0.0.1:{port}"),
+            format!("HostKey={}/key", folder.display()),
+            "SetEnv=PATH=/usr/local/bin:/usr/bin:/bin GOMAXPROCS=1".into(),
+            "StrictModes=no".into(),
+            "PidFile=none".into(),
+        ];
+        let mut server = as_user(folder, "/opt/ringwall-lab/sshd/bin/sshd")
+            .args(["-D", "-e", "-f", "/dev/null"])
+            .args(options.iter().flat_map(|option| ["-o", option]))
+            .start();
+        server.wait_for("Server listening");
+        (server, port)
     }
 
     /// Gives the URL that `user` pushes to, with their password in it.
@@ -135,6 +173,27 @@ impl Gitea {
         let form = format!("_csrf={csrf}&origin=timeline&action=Resolve&comment_id={comment}");
         browse("bot/app/issues/resolve_conversation").args(["--data", &form]).ok();
     }
+}
+
+/// The kernel gives this port to no other test while the socket lives. A server can still take it,
+/// because both sockets allow reuse and this one does not listen.
+fn reserve_port() -> (TcpSocket, u16) {
+    let reserved = TcpSocket::new_v4().unwrap();
+    reserved.set_reuseaddr(true).unwrap();
+    reserved.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    let port = reserved.local_addr().unwrap().port();
+    (reserved, port)
+}
+
+/// Prepares a program to run in Gitea's folder as its user. OpenSSH needs that user to have a name.
+fn as_user(folder: &Path, program: &str) -> Program {
+    Program::new("setpriv")
+        .args([format!("--reuid={USER}"), format!("--regid={USER}")])
+        .args(["--clear-groups", program])
+        .dir(folder)
+        .envs([("HOME", folder), ("NSS_WRAPPER_PASSWD", &folder.join("passwd"))])
+        .envs([("USER", "lab"), ("LD_PRELOAD", "libnss_wrapper.so")])
+        .env("NSS_WRAPPER_GROUP", "/etc/group")
 }
 
 fn curl() -> Program {

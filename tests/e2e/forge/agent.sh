@@ -41,7 +41,7 @@ implementer:)
 planner:*)
     if touch plan.md 2>/dev/null; then exit 1; fi
     steps=$(echo "$prompt" | while read -r first id _; do
-        case $first$id in '#comment-'* | '#review-'*) ;; *) continue ;; esac
+        case $first$id in '#comment-'* | '#review-'* | '#note-'*) ;; *) continue ;; esac
         read -r _ && read -r words
         case $words in *WRONG) step='false, "summary": "It is right."' ;; *) step='true, "summary": "SAID-plan"' ;; esac
         printf '{"id": "%s", "blocking": %s},' "${id%,}" "$step"
@@ -53,6 +53,7 @@ security-reviewer:*)
     ;;
 *)
     case $prompt in
+    *'Review this pull request'*MENDED*) end 'Fine.' ;;
     *'Review this pull request'*)
         end '/ringwall review\nis how to ask again.' "$(finding BLOCKER-inline notes.txt 2 true), $(finding beside-the-diff notes.txt 1 false), $(finding far-away other.txt 9 true)"
         ;;

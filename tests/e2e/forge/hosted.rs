@@ -1,7 +1,9 @@
 //! These tests run whole commands against the scripted GitHub and GitLab.
 
 use ringwall_lab::hosted::{Hosted, Issue};
-use ringwall_lab::{Answer, Program, Project, Ran, Running, SmallDisk, wait_until};
+use ringwall_lab::{
+    Answer, Program, Project, Ran, Running, SmallDisk, check_against_github_description, wait_until,
+};
 use serde_json::json;
 
 use super::{nth, nth_push, ringwall, runs, set_policy, text};
@@ -41,14 +43,14 @@ impl Lab {
     }
 
     /// Commits what `script` does on top of the forge's `from`, and pushes it as `to`.
-    fn push(&self, from: &str, to: &str, script: &str) {
+    pub(super) fn push(&self, from: &str, to: &str, script: &str) {
         let start = format!("git fetch -q; git checkout -q origin/{from}; {script}; git add .");
         let push =
             format!("{start}; git commit -qm Change; git push -qf origin HEAD:refs/heads/{to}");
         self.project.sh(&push).dir(self.project.scratch("theirs")).ok();
     }
 
-    fn show(&self, file: &str) -> String {
+    pub(super) fn show(&self, file: &str) -> String {
         self.project.git(["-C", "../origin.git", "show", file])
     }
 
@@ -92,6 +94,7 @@ impl Lab {
         let texts = [state.posted(101, ""), vec![state.pulls[0].body.clone()]].concat();
         assert!(texts.iter().flat_map(|text| text.lines()).all(|line| !line.starts_with('/')));
         assert!(hosted.elsewhere.calls().iter().all(|call| call.authorization.is_none()));
+        check_against_github_description(&hosted.api);
         ran
     }
 }
@@ -223,6 +226,7 @@ fn watch_takes_an_issue_only_on_a_writers_label_of_its_present_text() {
         let watch = lab.ringwall("watch --once").run().code(2).says("in a cycle: #3 -> #4");
         let watch = watch.says("#1 is left alone: it was labelled by someone without");
         let watch = watch.says("#2 is left alone: someone without").says("child #6 is left alone");
+        check_against_github_description(&lab.hosted.api);
         let branches = lab.project.git(["branch", "--format=%(refname:short)"]);
         assert_eq!(branches, "chore/7-item7\nmain");
         assert_eq!(lab.hosted.state().pulls[0].branch, "chore/7-item7");
@@ -357,14 +361,14 @@ fn review_takes_a_branch_or_a_fork_and_pays_once_for_a_commit() {
     lab.ringwall(&link).run().code(1).never_says("started");
     lab.ringwall("review #101 --again").run().code(1).says("started");
     assert_eq!((runs(&lab.project), posted()), (3, 2));
-    let state = lab.hosted.state();
-    assert!(
-        state.pulls[0]
-            .notes
-            .iter()
-            .flat_map(|note| note.review)
-            .all(|verdict| verdict == "CHANGES_REQUESTED")
-    );
+    let verdicts =
+        || Vec::from_iter(lab.hosted.state().pulls[0].notes.iter().flat_map(|note| note.review));
+    assert_eq!(verdicts(), ["CHANGES_REQUESTED"; 2]);
+
+    // A review with no blocking finding lifts the requests for changes before it.
+    lab.hosted.state().pull(101).title = "MENDED".into();
+    lab.ringwall("review 101 --again").run().code(0);
+    assert_eq!(verdicts(), ["DISMISSED", "DISMISSED", "COMMENTED"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod faults;
 mod gitea;
 mod hosted;
 mod jobs;
+mod rules;
 mod trackers;
 
 use std::time::{Duration, Instant};

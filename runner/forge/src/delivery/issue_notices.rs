@@ -7,7 +7,7 @@ use ringwall_work::store::Stop;
 use ringwall_work::unit::{self, SOURCE};
 
 use super::pull::{ForgeCalls, RunView};
-use crate::tracker::IssueKey;
+use crate::tracker::{IssueKey, comment_once};
 
 /// Tells the run's issue of `stop`, or without one, of the start. A failure to do so is only a
 /// warning.
@@ -56,6 +56,7 @@ fn post(run: RunView, event: &str, text: &str) -> Result<()> {
     let mark = format!("{}-{}-{event}", id.number(), run.progress.id);
     match unit.record.field(SOURCE).and_then(|source| IssueKey::of_source(run.forge, source)) {
         Some(IssueKey::Own(number)) => run.forge.comment_on_issue(number, &mark, text),
+        Some(key @ (IssueKey::Jira(_) | IssueKey::Linear(_))) => comment_once(&key, &mark, text),
         _ => Ok(()),
     }
 }

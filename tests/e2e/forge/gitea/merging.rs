@@ -97,7 +97,13 @@ fn the_tokens_owner_and_a_writer_each_hold_a_merge_until_they_lift_it_themselves
     say("bot", "Do not merge this yet.");
     review("COMMENT", "I doubt the approach.");
     say("stranger", "Nor do I like it.");
-    lab.ringwall("work #1").run().code(3);
+    lab.project.with_stand_in(|| lab.ringwall("work #1").run().code(3));
+    let answers = gitea.get("issues/2/comments").to_string();
+    assert_eq!(
+        ["> bot: Do not", "> writer: I doubt", "> stranger"].map(|start| answers.contains(start)),
+        [true, true, false]
+    );
+    lab.check(&lab.head(2), "success");
     let status = lab.ringwall("status").ok();
     let holders = "bot to comment `/ringwall merge`, and for writer to approve or comment";
     assert!(status.contains(holders) && status.contains("`ringwall work r1` goes on"), "{status}");
@@ -130,7 +136,7 @@ fn a_commit_that_is_pushed_after_the_review_is_merged_only_once_it_is_reviewed_t
 
 #[test]
 fn a_refused_merge_parks_and_a_rebase_on_the_forge_keeps_the_review() {
-    let forge = "[forge]\nmerge = 'when-green'\nmethod = 'rebase'\nchecks = []";
+    let forge = "[forge]\nmerge = 'when-green'\nmethod = 'rebase'\nchecks = []\nwait = '1s'";
     let lab = Lab::new("'implement', 'review'", forge);
     let (gitea, git) = (&lab.gitea, |line: &str| lab.project.git(line.split(' ')));
     gitea.call("writer", "POST issues", json!({ "title": "Deploy" }));
@@ -149,7 +155,12 @@ fn a_refused_merge_parks_and_a_rebase_on_the_forge_keeps_the_review() {
     lab.ringwall("work #1").run().code(3).says(".gitea/workflows/deploy.yml");
     assert_eq!(gitea.list("branches").len(), 1);
     lab.ringwall("inbox yes r1").run();
-    lab.ringwall("work #1").run().code(3).says("the forge will not merge").says("approvals");
+    lab.ringwall("work #1").run().code(3).says("waits for the approvals");
+    let rule = json!({ "required_approvals": 0, "protected_file_patterns": "deploy.txt" });
+    gitea.call("bot", "PATCH branch_protections/main", rule);
+    lab.ringwall("work #1").run().code(3).says("the forge will not merge").says("protected files");
+    let rule = json!({ "required_approvals": 1, "protected_file_patterns": "" });
+    gitea.call("bot", "PATCH branch_protections/main", rule);
 
     let (reviewed, base) = (lab.head(2), lab.push("main", "main", "echo more > more.txt"));
     gitea.call("writer", "POST pulls/2/update?style=rebase", Value::Null);

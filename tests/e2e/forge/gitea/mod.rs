@@ -1,6 +1,7 @@
 //! These tests run against a real Gitea.
 
 mod merging;
+mod teams;
 
 use ringwall_lab::{Gitea, Program, Project};
 use serde_json::{Value, json};
