@@ -213,9 +213,15 @@ fn whatever_sends_a_token_or_code_elsewhere_widens() {
         "checks = []",
         "validate = 'true'",
         "label = 'bug'",
+        "ignore_checks = ['a']",
+        "review_bots = ['a']",
+        "sign = true",
+        "signoff = true",
+        "tell_issue = true",
     ] {
         assert!(widens("[forge]", &format!("[forge]\n{key}")), "{key}");
     }
+    assert!(widens("forge.draft = true", "[forge]") && !widens("[forge]", "forge.draft = true"));
     assert!(widens("forge.checks = ['a', 'b']", "forge.checks = ['a']"));
     assert!(!widens("forge.checks = ['a']", "forge.checks = ['a', 'b']"));
     assert!(!widens("forge.merge = 'when-green'", "forge = { wait = '5m', method = 'squash' }"));
