@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use ringwall_base::git::Repository;
 use ringwall_base::project::Project;
 use ringwall_sandbox::accept::{self, Consent, Snapshot};
 use ringwall_work::pipeline::ProjectContext;
@@ -13,6 +14,16 @@ use crate::moved;
 /// Opens the current project and the event log, once the checkout's policy is accepted.
 pub(super) fn open(consent: Consent) -> Result<(Arc<ProjectContext>, Store)> {
     open_under(Project::current()?, |project| accept::load(project, consent))
+}
+
+/// Opens the project's repository, for a command that commits to a unit's branch outside a run. The
+/// accepted policy says whether those commits are signed.
+pub(super) fn signing_repository(project: &Project) -> Result<Repository> {
+    let repository = Repository::around(project.root())?;
+    Ok(match accept::accepted(project)? {
+        Some(accepted) => repository.with_signing(&accepted.policy().forge),
+        None => repository,
+    })
 }
 
 pub(super) fn open_under(

@@ -113,6 +113,8 @@ impl Args {
         }
 
         if let Some((repository, target)) = target {
+            // A unit's new branch may start with a commit of Ringwall's, which later runs build on.
+            let repository = repository.with_signing(&accepted.policy().forge);
             let (branch, mut plan) =
                 OnBranch::plan(&launcher, repository, &target, accepted).await?;
             plan.shares.extend(mounts);

@@ -15,6 +15,7 @@ mod misbehaving;
 mod portal;
 pub(crate) mod real;
 mod setup;
+mod signing;
 mod skills;
 mod spending;
 mod stalls;

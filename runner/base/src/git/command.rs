@@ -168,7 +168,7 @@ impl Git {
         self.finish(child, messages)
     }
 
-    /// Runs a git command that prints nothing, and leaves its exit code to the caller. As soon as
+    /// Runs a git command that prints at most a line, and leaves its exit code to the caller. As soon as
     /// `may_continue` returns an error, git is killed with everything that it started.
     pub fn attempt_while(mut self, may_continue: impl Fn() -> Result<()>) -> Result<GitOutput> {
         let (mut child, messages) = self.spawn()?;

@@ -8,12 +8,14 @@ mod names;
 pub mod sample;
 mod scratch;
 mod settings;
+mod signing;
 mod tree;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
@@ -23,6 +25,7 @@ pub use self::config_text::{ConfigText, quoted};
 pub use self::names::{Branch, Commit, shell_word};
 pub use self::scratch::Scratch;
 pub use self::settings::{GitSettings, SettingSource};
+use self::signing::Signing;
 pub use self::tree::{FileMode, TreeEntry};
 use crate::error::Failure;
 
@@ -38,6 +41,8 @@ pub struct Repository {
     /// would run the program that the submodule's configuration names, and git fetches by itself
     /// when an object is missing.
     may_fetch: bool,
+    /// This is set if new commits are signed or signed off.
+    signing: Option<Arc<Signing>>,
 }
 
 impl Repository {
@@ -47,8 +52,13 @@ impl Repository {
         let metadata = metadata.with_context(|| format!("cannot find {}", folder.display()))?;
         let owner = (rustix::process::geteuid().is_root() && metadata.uid() != 0)
             .then(|| (metadata.uid(), metadata.gid()));
-        let here =
-            Repository { top: folder.to_owned(), common: PathBuf::new(), owner, may_fetch: true };
+        let here = Repository {
+            top: folder.to_owned(),
+            common: PathBuf::new(),
+            owner,
+            may_fetch: true,
+            signing: None,
+        };
         let places = ["--path-format=absolute", "--show-toplevel", "--git-common-dir"];
         let output = here.git(["rev-parse"]).args(places).attempt()?;
         match String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').split_once('\n') {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{Commit, Repository};
 
@@ -95,8 +95,6 @@ impl Repository {
                 .arg(path.as_ref())
                 .run()?;
         }
-        let tree = git(&["write-tree"]).text()?;
-        let commit = git(&["commit-tree", &tree, "-p", parent.as_str()]).input(message).text();
-        Ok(commit.context("cannot commit")?.parse()?)
+        self.commit_tree(&git(&["write-tree"]).text()?, &[parent], message)
     }
 }

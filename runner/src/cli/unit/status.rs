@@ -9,6 +9,8 @@ use ringwall_base::ui;
 use ringwall_work::unit::{self, LogAuthor, Unit, UnitKind, UnitLocation, UnitStatus};
 use ringwall_work::workspace::Workspace;
 
+use crate::cli::opening::signing_repository;
+
 #[derive(clap::Args)]
 pub(in crate::cli) struct StatusChange {
     /// Its number, name, folder or branch
@@ -47,7 +49,11 @@ impl StatusChange {
         unit.record.set_status(to)?;
         let entry = format!("{done} {}", self.reason.unwrap_or_default());
         unit.record.append(Timestamp::now(), LogAuthor::Human, &entry);
-        unit.save(repository, &format!("{verb} {id}"))?;
+        let subject = format!("{verb} {id}");
+        match unit.place {
+            UnitLocation::Branch(..) => unit.save(&signing_repository(project)?, &subject)?,
+            UnitLocation::Checkout => unit.save(repository, &subject)?,
+        }
         if to == UnitStatus::Approved {
             unit.vouch(repository)?;
         }

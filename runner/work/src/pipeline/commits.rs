@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use ringwall_base::git::{Commit, Repository};
 
 use super::progress::Tips;
@@ -58,7 +58,7 @@ pub fn merge(
         }
     }
     let (tree, is_clean) = merged_tree(repository, ours, theirs)?;
-    is_clean.then(|| commit(repository, tree.as_str(), &[ours, theirs], message)).transpose()
+    is_clean.then(|| repository.commit_tree(tree.as_str(), &[ours, theirs], message)).transpose()
 }
 
 /// Returns the id of the merged tree, and whether the merge is clean. Git takes such an id wherever
@@ -89,7 +89,7 @@ pub(super) fn join(
     }
     let paths = repository.changes(start, winner)?.into_iter().map(|entry| entry.path).collect();
     let tree = overlay(repository, other, winner, &paths, &BTreeSet::new())?;
-    commit(repository, &tree, &[other, winner], "Join the tests and the implementation")
+    repository.commit_tree(&tree, &[other, winner], "Join the tests and the implementation")
 }
 
 /// Says how `new` differs from the work at `old`. That decides which stages must run again.
@@ -143,17 +143,6 @@ pub(super) fn overlay(
     git(&["read-tree", onto.as_str()]).run()?;
     git(&["update-index", "--replace", "-z", "--index-info"]).input(entries).run()?;
     git(&["write-tree"]).text()
-}
-
-pub(super) fn commit(
-    repository: &Repository,
-    tree: &str,
-    parents: &[&Commit],
-    message: &str,
-) -> Result<Commit> {
-    let parents = parents.iter().flat_map(|parent| ["-p", parent.as_str()]);
-    let id = repository.git(["commit-tree", tree]).args(parents).input(message).text();
-    Ok(id.context("cannot commit")?.parse()?)
 }
 
 #[cfg(test)]

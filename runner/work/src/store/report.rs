@@ -104,6 +104,8 @@ pub struct StepReport {
     pub summary: String,
     /// This is the work's last commit, if this step's commits were taken.
     pub head: Option<Commit>,
+    /// This is the agent's own last commit, if the work has a signed copy in its place.
+    pub unsigned: Option<Commit>,
     /// These are the tests that the tester wrote, which no other role may change.
     pub tests: Vec<String>,
     pub gates: Vec<GateResult>,

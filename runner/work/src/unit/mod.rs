@@ -135,8 +135,7 @@ impl Unit {
         git(&["read-tree", start.as_str()]).run()?;
         git(&["add", "--all", "--", &self.id.path()]).run()?;
         let tree = git(&["write-tree"]).text()?;
-        let commit = git(&["commit-tree", &tree, "-p", start.as_str()]);
-        let commit = commit.input(format!("Add {}", self.id)).text()?.parse()?;
+        let commit = repository.commit_tree(&tree, &[&start], &format!("Add {}", self.id))?;
         ui::note(format_args!(
             "{} is not committed here, so the branch gets a copy. That copy counts from now on.",
             self.id.path()

@@ -22,7 +22,7 @@ pub(super) struct RemoteBranch<'a> {
 
 impl RemoteBranch<'_> {
     /// Fetches the reference branch. A unit that has nothing but its record and its spec yet is
-    /// moved to the tip of that.
+    /// moved to the tip of that, and is signed if it was made before the policy asked for that.
     pub(super) fn refresh_start(self, has_started: bool) -> Result<()> {
         let repository = &self.context.repository;
         let branch = &self.job.subject.branch;
@@ -41,14 +41,15 @@ impl RemoteBranch<'_> {
             && commits::changed(repository, &fork, &tip)? == files;
         let is_new = repository.read(&base, &files[0])?.is_none()
             && repository.resolve(&self.forge.tracking(branch))?.is_none();
-        if fork == base || !is_bare || !is_new {
+        let subject = format!("Add {id}");
+        if !is_bare || !is_new || fork == base && !repository.lacks_signing(&tip, &subject)? {
             return Ok(());
         }
         let read = |path: &'_ String| {
             Ok((Path::new(path).to_owned(), repository.read(&tip, path)?.unwrap_or_default()))
         };
         let files = files.iter().map(read).collect::<Result<Vec<_>>>()?;
-        self.rewrite(&repository.commit_files(&base, &files, &format!("Add {id}"))?).map(drop)
+        self.rewrite(&repository.commit_files(&base, &files, &subject)?).map(drop)
     }
 
     /// Pushes `head`. `known` is the last commit that the forge is known to have.

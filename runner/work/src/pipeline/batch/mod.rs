@@ -19,7 +19,7 @@ pub use self::sandboxes::BatchSandboxes;
 pub use self::schedule::{rank, work};
 use super::prune::prune_if_due;
 use super::{Deliverer, Job, ProjectContext};
-use crate::store::Store;
+use crate::store::{Phase, Store};
 
 /// Holds the parts that the runs of one command share.
 pub struct Batch {
@@ -58,6 +58,9 @@ impl Batch {
         stages.dedup();
         deliverer.check(jobs)?;
         context.roles().check(&stages)?;
+        if stages.iter().any(|stage| stage.phase == Phase::Land) {
+            context.repository.check_signing()?;
+        }
         let store = Store::open()?;
         let sandboxes = BatchSandboxes::prepare(&context, launcher, &stages).await?;
         Ok(Arc::new(Batch {

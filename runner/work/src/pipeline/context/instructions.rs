@@ -8,7 +8,7 @@ use anyhow::Result;
 use ringwall_base::git::{Commit, FileMode, Repository, TreeEntry};
 
 use crate::pipeline::Tips;
-use crate::pipeline::commits::{commit, overlay};
+use crate::pipeline::commits::overlay;
 use crate::workspace::{self, HARNESS_SETTINGS};
 
 /// Besides their settings, harnesses take orders from these. Gemini CLI loads `.env`.
@@ -65,7 +65,8 @@ pub(super) fn for_review(repository: &Repository, Tips { base, head }: &Tips) ->
         return Ok(head.clone());
     }
     let tree = overlay(repository, head, base, &(&paths - &active), &active)?;
-    commit(repository, &tree, &[head], "Use the base's settings for agents during the review")
+    let message = "Use the base's settings for agents during the review";
+    repository.without_signing().commit_tree(&tree, &[head], message)
 }
 
 /// Lists what the settings files link to, since a file that is a link says whatever its target

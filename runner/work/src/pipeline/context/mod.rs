@@ -21,6 +21,7 @@ use crate::harness;
 /// A project, with the policy and the user settings that its runs follow.
 pub struct ProjectContext {
     pub project: Project,
+    /// The commits that are made through this are signed and signed off as the policy says.
     pub repository: Repository,
     pub accepted: Snapshot,
     pub upstream: Upstream,
@@ -32,7 +33,7 @@ pub struct ProjectContext {
 
 impl ProjectContext {
     pub fn new(project: Project, accepted: Snapshot) -> Result<ProjectContext> {
-        let repository = Repository::around(project.root())?;
+        let repository = Repository::around(project.root())?.with_signing(&accepted.policy().forge);
         let upstream = Upstream::of(&repository)?;
         let Defaults { work: user, history, .. } = harness::user_defaults()?;
         Ok(ProjectContext {

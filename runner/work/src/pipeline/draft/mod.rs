@@ -136,7 +136,7 @@ fn start(context: &ProjectContext, unit: &Unit, spec: &str) -> Result<Commit> {
         return Ok(tip.clone());
     }
     let files = [(unit.id.file(RECORD), unit.record.text()), (unit.id.file(SPEC), spec)];
-    context.repository.commit_files(
+    context.repository.without_signing().commit_files(
         &context.repository.head()?,
         &files,
         &format!("Draft {}", unit.id),

@@ -71,7 +71,13 @@ impl<'a> Clones<'a> {
                 Some(read) => Ok(read),
                 None => read_anew(&readers, repository, workspace).await,
             };
-            let is_taken = |tip: &Commit| repository.contains(&head, tip);
+            let progress = log.progress();
+            let is_taken = |tip: &Commit| {
+                let mut reports = progress.steps.iter().flat_map(|step| &step.report);
+                let signed = reports.rfind(|report| report.unsigned.as_ref() == Some(tip));
+                let copy = signed.and_then(|report| report.head.as_ref());
+                repository.contains(&head, copy.unwrap_or(tip))
+            };
             if let Some(kept) = keep_if_needed(&readers, repository, workspace, read, is_taken)? {
                 let holds = kept.holds.join("; ");
                 let command = kept.command.unwrap_or_default();

@@ -20,6 +20,9 @@ use crate::workspace::{self, Leftover, Received, Unsound};
 /// This many refused paths are enough to show what kind of mistake was made.
 const MAX_NAMED_PATHS: usize = 10;
 
+/// This is far more than a step needs. Each commit is a use of the user's key, and takes its time.
+const MAX_SIGNED_COMMITS: usize = 500;
+
 /// A step whose agent commits.
 pub(super) struct Author<'a> {
     pub(super) context: &'a ProjectContext,
@@ -118,6 +121,11 @@ impl Author<'_> {
                 "its commits were refused, since it rewrote the history that it found".into(),
             ));
         }
+        if context.repository.to_sign(start, tip)?.len() > MAX_SIGNED_COMMITS {
+            return Ok(Some(format!(
+                "its commits were refused, since at most {MAX_SIGNED_COMMITS} are signed for one step"
+            )));
+        }
         let written = commits::written(&context.repository, start, tip, &context.upstream.tip()?)?;
         let refusals =
             listed(written.iter().filter_map(|path| scope.refusal(path)), MAX_NAMED_PATHS);
@@ -175,7 +183,6 @@ impl Author<'_> {
         let progress = self.step.log.progress();
         let name = &self.step.start.stage.name;
         let start = &self.step.start.commit;
-        let tip = &received.tip;
         let mut verdict = verdict_of(&outcome);
         if let StepVerdict::Failed { cause, reason } = verdict {
             return Err(StepFailed(cause, reason).into());
@@ -192,6 +199,7 @@ impl Author<'_> {
                 }
             };
         }
+        let tip = &repository.sign_new(start, &received.tip)?;
         let so_far = self.step.log.tips()?.head;
         let (other, winner) = if name == TEST { (&so_far, tip) } else { (tip, &so_far) };
         let head = commits::join(repository, start, other, winner)?;
@@ -205,6 +213,7 @@ impl Author<'_> {
             verdict,
             summary: outcome.summary,
             head: Some(head),
+            unsigned: (*tip != received.tip).then(|| received.tip.clone()),
             tests: if name == TEST {
                 commits::changed(repository, start, tip)?
             } else {
