@@ -135,12 +135,13 @@ fn what_is_pushed_is_signed_and_other_peoples_commits_are_left_as_they_are() {
     let project = with_ssh_key();
     let hosted = Hosted::start("github", None);
     let script = r#"
+        [ $RINGWALL_ROLE = implementer ] || end
         if told 'Merge main'; then git merge --quiet --no-ff -m 'Merge main' main; fi
         put "answer-$(git rev-list --count HEAD)" 42
         end"#;
     let policy =
-        |forge| format!("pipeline.steps = ['implement']\n{}checks = []\n{forge}", hosted.table());
-    set_agent(&project, &policy(""), script);
+        |forge| format!("pipeline.steps = ['implement']\n{}wait = '1s'\n{forge}", hosted.table());
+    set_agent(&project, &policy(""), "end '' failed");
     project.commit("Add the policy");
     let publish = "git init -q --bare ../origin.git; git remote add origin ../origin.git
         git push -q origin main; git clone -q ../origin.git ../theirs";
@@ -156,17 +157,16 @@ fn what_is_pushed_is_signed_and_other_peoples_commits_are_left_as_they_are() {
         project.sh(&script).dir(project.scratch("theirs")).ok();
     };
 
-    // The issue becomes a unit before the policy asks for signatures, and its run never starts.
-    set_agent(&project, &format!("role.implementer.harness = 'none'\n{}", policy("")), script);
-    forge("work #1").run().code(2).says("is now 0001");
+    // The issue becomes a unit before the policy asks for signatures.
+    forge("work #1").run().code(1).says("it gave up");
     set_agent(&project, &policy(BOTH), script);
-    forge("work #1").run().code(0);
+    forge("work #1 --restart").run().code(0);
     let branch = hosted.state().pulls[0].branch.clone();
 
     push("main", "Upstream");
     push(&branch, "Colleague");
     hosted.state().say(101, "writer", "Merge main", Some(("answer-3", 1)));
-    forge("work #1").run().code(0);
+    forge("address 101 --yes").run().code(0);
 
     let pushed = hosted.state().head(101);
     let expected = [
@@ -241,9 +241,27 @@ fn work_whose_signing_failed_is_signed_later_and_is_not_paid_for_again() {
 }
 
 #[test]
+fn a_step_with_very_many_commits_is_refused_and_tried_again() {
+    let project = Project::on_stand_in();
+    let script = r#"
+        put answer 42
+        if told 'at most 500 are signed'; then end; fi
+        for from in "from $(git rev-parse HEAD)" $(seq 499); do
+            printf 'commit %s\ncommitter A <a@lab.test> 1 +0000\ndata 0\n' "$(git symbolic-ref HEAD)"
+            case $from in from*) echo "$from" ;; esac
+        done | git fast-import --quiet
+        end"#;
+    set_agent(&project, "pipeline.steps = ['implement']\nforge.signoff = true", script);
+    add_units(&project, &["answer"]);
+    ringwall(&project, "work 1 --no-pr").run().code(0).says("at most 500 are signed");
+    let subjects = ["Record the work on 0001-answer", "Write answer"];
+    let signed_off = subjects.map(|subject| format!("{subject}: unsigned and off"));
+    assert_eq!(commits(&project, &format!("main..{BRANCH}")), signed_off);
+}
+
+#[test]
 fn gpg_signs_too_and_so_does_a_change_of_status_on_a_units_branch() {
     let project = Project::on_stand_in();
-    project.write(project.scratch("passwd"), "");
     set_agent(&project, &format!("[forge]\n{BOTH}"), "put answer 42; end");
     add_units(&project, &["answer"]);
     let generate = format!("gpg --batch --passphrase '' --quick-generate-key '{USER}' ed25519");
