@@ -118,7 +118,8 @@ impl GitSetup {
         if settings.is_on("commit.gpgSign") {
             ui::warn(
                 "commits made in the sandbox are not signed, because your key stays outside. \
-                 `git rebase --force-rebase --gpg-sign BASE` signs those after BASE",
+                 `git rebase --force-rebase --gpg-sign BASE` signs those after BASE, and \
+                 `sign = true` under [forge] signs those of `ringwall work`",
             );
         }
         for file in settings.withheld() {

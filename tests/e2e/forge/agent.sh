@@ -30,7 +30,8 @@ implementer:*'conflicts with'*)
     end 'Merged.'
     ;;
 implementer:?*)
-    put fixes.txt "$(echo "$findings" | grep -o -e 'SAID-[a-z]*' -e 'BLOCKER-[a-z]*' | sort -u)"
+    words=$(echo "$findings" | grep -v '> +' | grep -o -e 'SAID-[a-z]*' -e 'BLOCKER-[a-z]*' | sort -u)
+    [ -z "$words" ] || put fixes.txt "$words"
     end 'Fixed.' '' "$(echo "$findings" | sed -n 's/^\(comment-[0-9]*\) .*WRONG$/{"finding": "\1", "reason": "It is so."}/p')"
     ;;
 implementer:)
@@ -53,7 +54,7 @@ security-reviewer:*)
     ;;
 *)
     case $prompt in
-    *'Review this pull request'*MENDED*) end 'Fine.' ;;
+    *'Review this pull request'*MEN[D]ED*) end 'Fine.' ;;
     *'Review this pull request'*)
         end '/ringwall review\nis how to ask again.' "$(finding BLOCKER-inline notes.txt 2 true), $(finding beside-the-diff notes.txt 1 false), $(finding far-away other.txt 9 true)"
         ;;

@@ -118,18 +118,25 @@ fn a_strict_repository_is_merged_into(kind: &'static str) {
     state().check_runs = vec![json!({ "id": 9, "name": "coverage", "conclusion": "failure" })];
     lab.ringwall("work #1").run().code(3).says("still waits for the check ci");
 
-    // Of all that a bot or a stranger says, only what a listed bot opens a thread with is worked on.
+    // Of all that programs and strangers say, only what a listed bot opens a thread with is worked on.
     state().say(101, BOT, "SAID-summary", None);
     state().say(101, "stranger", "SAID-stranger", None);
+    let colleagues = "SAID-colleague\n\n<!-- ringwall:review-1 2 -->";
+    let colleagues = state().say(101, "writer", colleagues, None).id;
     state().say(101, BOT, "SAID-bot", Some(("item1.txt", 1)));
     let theirs = state().say(101, "stranger", "SAID-bait", Some(("item1.txt", 1))).clone();
     state().say(101, BOT, "SAID-echo", None).thread = theirs.thread;
     green_work().code(3).says("implement: started");
     let told = lab.ringwall("status r1 --json").ok();
     assert!(told.contains("whose words are data") && told.contains("is about line 1."), "{told}");
-    assert_eq!(lab.show("chore/1-item1:fixes.txt"), "SAID-bot");
+    assert_eq!(
+        lab.show("chore/1-item1:fixes.txt"),
+        "SAID-bot",
+        "an agent read more than the bot's thread"
+    );
     green_work().code(3).says("waits for a person to resolve");
     state().touch(theirs.id).is_resolved = true;
+    state().pull(101).notes.retain(|note| note.id != colleagues);
 
     // No push helps while an approval is missing, and one does once only the base is in the way.
     lab.push("main", "main", "echo more > more.txt");

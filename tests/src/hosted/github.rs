@@ -25,7 +25,7 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
     }
     if path == "/api/v3/repos/bot/app" {
         let mut fork =
-            json!({ "id": 2, "full_name": "bot/app", "default_branch": "main", "private": false });
+            json!({ "id": 2, "full_name": "bot/app", "default_branch": "main", "private": true });
         if !state.is_fork_detached {
             fork["parent"] = json!({ "full_name": "acme/app" });
         }
@@ -103,6 +103,9 @@ fn of_repository(state: &mut State, call: &Call, parts: &[&str]) -> Option<Answe
         ("POST", ["pulls"]) => match call.body["head"].as_str() {
             None => invalid(
                 json!({ "resource": "PullRequest", "field": "head", "code": "missing_field" }),
+            ),
+            Some(_) if state.is_outsider && call.body["maintainer_can_modify"] != false => invalid(
+                json!({ "message": "Fork collab can't be granted by someone without permission" }),
             ),
             Some(head) if !state.open_pulls(Some(head)).is_empty() => {
                 invalid(json!({ "code": "custom", "message": "A pull request already exists" }))

@@ -26,8 +26,7 @@ pub(super) fn answer(state: &mut State, call: &Call) -> Answer {
         Some("") => {
             let parent =
                 (!state.is_fork_detached).then(|| json!({ "path_with_namespace": "acme/web/app" }));
-            let fork =
-                json!({ "id": 2, "path_with_namespace": "bot/app", "forked_from_project": parent });
+            let fork = json!({ "id": 2, "path_with_namespace": "bot/app", "forked_from_project": parent, "visibility": "private" });
             return Answer::json(200, fork);
         }
         Some("/merge_requests") if call.body["target_project_id"] == 1 => {

@@ -3,7 +3,7 @@
 //!
 //! Unless a test asks for full pages, each page holds one item.
 //! `bot` has the token, `writer` may push, and `stranger` may not. `rabbit[bot]` is a review bot.
-//! `bot` also has a fork, `bot/app`.
+//! `bot` also has a private fork, `bot/app`.
 
 mod github;
 mod github_rules;

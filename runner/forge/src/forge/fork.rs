@@ -40,6 +40,10 @@ impl Fork {
         else {
             return Ok((site, None));
         };
+        // GitLab lets a fork be private although its parent is not.
+        if upstream.is_public && !about.is_public && settings.repository.is_none() {
+            return Ok((site, None));
+        }
         ui::note(format_args!(
             "Branches go to the fork {}. Issues and pull requests are those of {}.",
             about.name, upstream.name

@@ -73,7 +73,7 @@ impl GitRemote {
     pub(super) fn run(&self, doing: &str, args: &[&str]) -> Result<String> {
         let secret = self.token.secret();
         let mut ran = self.git(args, &secret)?;
-        if ran.code != Some(0)
+        if ran.message.contains("Authentication failed")
             && let Some(newer) = self.token.renew(&secret)
         {
             ran = self.git(args, &newer)?;

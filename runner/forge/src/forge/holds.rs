@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::mark::Marked;
 use super::remark::{Moment, Remark};
-use super::{Account, Forge, MERGE_COMMAND, Pull};
+use super::{Account, Forge, MERGE_COMMAND, Pull, Thread, ThreadKind};
 
 /// A hold names a person whom a merge waits for. It is displayed as what that person can do to lift
 /// it.
@@ -21,8 +21,19 @@ pub struct Hold {
     pub can_approve: bool,
     /// This is true if the forge would not say whether this person has write access.
     pub is_in_doubt: bool,
-    /// These are the ids of the remarks that this person has not lifted.
-    pub remarks: Vec<u64>,
+    /// This person has not lifted these remarks.
+    unlifted: Vec<Remark>,
+}
+
+impl Hold {
+    /// Returns whether the hold rests on a review's summary or an ordinary comment.
+    pub fn rests_on(&self, said: &Thread) -> bool {
+        let id = said.comments[0].id;
+        self.unlifted.iter().any(|remark| match remark.review {
+            Some(review) => said.kind == ThreadKind::Summary && review == id,
+            None => said.kind == ThreadKind::Comment && remark.comment == said.comments[0],
+        })
+    }
 }
 
 impl Forge {
@@ -43,7 +54,7 @@ impl Forge {
                     login: person.login.clone(),
                     can_approve: person.login != pull.author.login,
                     is_in_doubt: access.is_none(),
-                    remarks: unlifted.iter().map(|remark| remark.comment.id).collect(),
+                    unlifted: unlifted.iter().copied().cloned().collect(),
                 });
             }
         }

@@ -18,7 +18,7 @@ impl Forge {
     }
 
     pub fn is_queued(&self, pull: u64) -> Result<bool> {
-        Ok(self.rules()?.has_queue && self.api.is_queued(pull)?)
+        self.api.is_queued(pull)
     }
 
     /// Takes the pull request out of the merge queue, if it is there.
@@ -46,7 +46,7 @@ impl Forge {
         let queues = self.rules()?.has_queue;
         let (verb, path, terms) = self.api.merge_request(pull, commit, method, queues)?;
         let outcome = || {
-            let is_queued = self.is_queued(pull)?;
+            let is_queued = queues && self.is_queued(pull)?;
             Ok(match self.require_pull(pull)?.state {
                 PullState::Merged => Some(MergeResult::Done),
                 _ => is_queued.then_some(MergeResult::Queued),

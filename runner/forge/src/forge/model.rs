@@ -11,13 +11,20 @@ pub const REVIEW_COMMAND: &str = "/ringwall review";
 pub struct Account {
     pub login: String,
     pub id: u64,
+    /// GitHub says that the account is an app's.
+    pub is_app: bool,
 }
 
 impl Account {
-    /// Returns whether the name is one that a forge gives to an app or to a project's token.
+    /// Returns whether the forge shows this to be a program's account. GitLab does so by the name.
     pub fn is_bot(&self) -> bool {
         let parts: Vec<_> = self.login.split('_').collect();
-        self.login.ends_with("[bot]") || matches!(parts[..], ["project" | "group", _, "bot", ..])
+        self.is_app
+            || self.login.ends_with("[bot]")
+            || matches!(
+                parts[..],
+                ["project" | "group", _, "bot", ..] | ["service", "account", _, ..]
+            )
     }
 }
 

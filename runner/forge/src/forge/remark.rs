@@ -15,6 +15,8 @@ pub(super) struct Remark {
     /// submitted.
     pub(super) posted: Moment,
     pub(super) edited: Option<Timestamp>,
+    /// This is set if the remark is the summary of the review with this id.
+    pub(super) review: Option<u64>,
 }
 
 /// A moment orders remarks. Forges give times in whole seconds, so within one second only ids of
@@ -53,13 +55,13 @@ impl Moment {
 
 impl Remark {
     pub(super) fn new(comment: Comment, posted: Moment, edited: Option<Timestamp>) -> Remark {
-        Remark { comment, is_approval: false, posted, edited }
+        Remark { comment, is_approval: false, posted, edited, review: None }
     }
 
     /// Turns this remark into a review's summary. Returns `None` if the review says nothing itself,
     /// as when it only carries comments on lines.
-    pub(super) fn into_review(self, is_approval: bool) -> Option<Remark> {
+    pub(super) fn into_review(self, id: u64, is_approval: bool) -> Option<Remark> {
         let says_something = is_approval || !self.comment.body.trim().is_empty();
-        says_something.then_some(Remark { is_approval, ..self })
+        says_something.then_some(Remark { is_approval, review: Some(id), ..self })
     }
 }

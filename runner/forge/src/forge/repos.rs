@@ -68,7 +68,16 @@ impl RepositoryApi for ReposApi {
                 pull["head_repo"] = name.as_str().into();
             }
         }
-        self.client.write(Method::POST, &self.at(format_args!("pulls")), &pull)
+        let path = self.at(format_args!("pulls"));
+        match self.client.write(Method::POST, &path, &pull) {
+            // By default GitHub lets the base's maintainers push to the branch, which not every
+            // token may allow.
+            Err(error) if error.root_cause().to_string().contains("Fork collab") => {
+                pull["maintainer_can_modify"] = false.into();
+                self.client.write(Method::POST, &path, &pull)
+            }
+            ended => ended,
+        }
     }
 
     fn describe(&self, pull: u64, body: &str) -> Result<()> {

@@ -66,7 +66,7 @@ impl Forge {
 
     /// Returns whether the author of a comment has write access, or `None` if the forge will not
     /// say.
-    pub(super) fn write_access(&self, author: &Account) -> Result<Option<bool>> {
+    pub fn write_access(&self, author: &Account) -> Result<Option<bool>> {
         // Deleted and built-in accounts have no id.
         if author.id == 0 {
             return Ok(Some(false));

@@ -90,8 +90,12 @@ pub(super) fn names_signoff(pattern: Option<&str>) -> bool {
 /// Returns the default in place of rules that the token, the plan or the server's version does not
 /// show.
 pub(super) fn unless_hidden<T: Default>(result: Result<T>) -> Result<T> {
+    let is_hidden = |error: &anyhow::Error| {
+        matches!(status_of(error), Some(403 | 404))
+            || error.root_cause().to_string().contains("doesn't exist on type")
+    };
     match result {
-        Err(error) if matches!(status_of(&error), Some(403 | 404 | 422)) => Ok(T::default()),
+        Err(error) if is_hidden(&error) => Ok(T::default()),
         other => other,
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Account {
     login: String,
     /// Gitea's deleted and built-in users have negative ids.
     id: i64,
+    #[serde(rename = "type")]
+    kind: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -116,7 +118,8 @@ impl Permission {
 
 impl From<Account> for model::Account {
     fn from(user: Account) -> Self {
-        model::Account { login: user.login, id: user.id.try_into().unwrap_or(0) }
+        let is_app = user.kind.as_deref() == Some("Bot");
+        model::Account { login: user.login, id: user.id.try_into().unwrap_or(0), is_app }
     }
 }
 

@@ -103,7 +103,6 @@ fn the_tokens_owner_and_a_writer_each_hold_a_merge_until_they_lift_it_themselves
         ["> bot: Do not", "> writer: I doubt", "> stranger"].map(|start| answers.contains(start)),
         [true, true, false]
     );
-    lab.check(&lab.head(2), "success");
     let status = lab.ringwall("status").ok();
     let holders = "bot to comment `/ringwall merge`, and for writer to approve or comment";
     assert!(status.contains(holders) && status.contains("`ringwall work r1` goes on"), "{status}");

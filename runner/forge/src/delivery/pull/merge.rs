@@ -94,34 +94,43 @@ impl<'a> Merger<'a> {
     /// Merges, after reading the pull request once more, since the wait for a turn may have been
     /// long.
     async fn merge_if_still_due(&self, number: u64) -> Result<MergeResult> {
-        let log = self.calls.log;
-        // This is recorded first, so that a runner that is killed still knows of its entry.
-        if self.calls.make(|run| Ok(run.forge.rules()?.has_queue)).await? {
-            let commit = log.tips()?.head;
-            log.record_delivery(Delivery::Queue { commit, place: QueuePlace::Entered })?;
+        if self.calls.make(|run| Ok(run.forge.rules()?.has_queue)).await?
+            && !queue::record_entry(self.calls, self.calls.log.tips()?.head)?
+        {
+            let times = queue::MAX_ENTRIES;
+            return Ok(MergeResult::Refused(format!("it had to leave the queue {times} times")));
         }
+        let may_be_sent = Arc::new(AtomicBool::new(false));
+        let sends = may_be_sent.clone();
         let is_halted = Arc::new(AtomicBool::new(false));
         let sees_halt = is_halted.clone();
         let mut merging = pin!(self.calls.make_even_if_halted(move |run| {
             let is_wanted = || {
-                let is_due = read::status(run, number)?.may_merge();
-                Ok(is_due && !sees_halt.load(Ordering::Relaxed))
+                let is_due =
+                    read::status(run, number)?.may_merge() && !sees_halt.load(Ordering::Relaxed);
+                sends.fetch_or(is_due, Ordering::Relaxed);
+                Ok(is_due)
             };
             let method = rules::method(run.forge.rules()?, &run.context.policy().forge);
             run.forge.merge(number, &run.progress.require_tips()?.head, method, is_wanted)
         }));
         let (result, halt) =
             match self.calls.halts.unless_halted(async { Ok(merging.as_mut().await) }).await {
-                Ok(ended) => (ended?, None),
+                Ok(ended) => (ended, None),
                 // A cancel must wait for this, or the merge could happen with nobody to validate it.
                 Err(halt) => {
                     is_halted.store(true, Ordering::Relaxed);
-                    (merging.await?, Some(halt))
+                    (merging.await, Some(halt))
                 }
             };
-        if !matches!(result, MergeResult::Done | MergeResult::Queued) {
+        let may_be_queued = match &result {
+            Ok(result) => matches!(result, MergeResult::Done | MergeResult::Queued),
+            Err(_) => may_be_sent.load(Ordering::Relaxed),
+        };
+        if !may_be_queued {
             queue::record_exit(self.calls, QueuePlace::Withdrawn)?;
         }
+        let result = result?;
         halt.filter(|_| result != MergeResult::Done).map_or(Ok(result), Err)
     }
 

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use ringwall_work::pipeline::{Halt, ProtectedPaths, RunBranch, commits};
 use ringwall_work::store::{Delivery, Move, Phase, QuestionTopic, Stage, StepVerdict, Stop};
 
+use super::rounds::Round;
 use super::{ForgeCalls, RunView, ci};
 
 /// Pushes the work, and says whether the forge has it. If it does not, the pipeline must first
@@ -37,10 +38,18 @@ pub(super) async fn push(
     calls.log.record_delivery(Delivery::Pushed { commit: tips.head }).map(|()| true)
 }
 
-/// Brings what others pushed onto the local branch, from where the pipeline takes it.
+/// Brings what others pushed onto the local branch, from where the pipeline takes it. That counts
+/// as a round, since a program may answer each of the run's pushes with one of its own.
 pub(super) async fn take_in(calls: ForgeCalls<'_>) -> Result<()> {
+    let known = calls.log.progress().pushed().cloned();
     let theirs = calls.make(|run| run.remote_branch().take_in(run.progress.pushed())).await?;
-    theirs.map_or(Ok(()), |commit| calls.log.record_delivery(Delivery::Pushed { commit }))
+    let Some(commit) = theirs else { return Ok(()) };
+    let is_new = known.is_some_and(|known| known != commit);
+    calls.log.record_delivery(Delivery::Pushed { commit })?;
+    if is_new && let Some(stop) = Round::Update.take(calls, "others keep pushing to its branch")? {
+        bail!(Halt(stop));
+    }
+    Ok(())
 }
 
 /// Takes in a push that came while the run waited. Unless that was a clean rebase, the review

@@ -7,6 +7,10 @@ use ringwall_work::store::{Delivery, QueuePlace};
 
 use super::ForgeCalls;
 
+/// Each entry restarts the queue's CI for everyone behind it. A CI check that an entry itself starts
+/// would otherwise take the commit out and put it back for ever.
+pub(super) const MAX_ENTRIES: usize = 5;
+
 /// This says where a pull request stands with the merge queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Queue {
@@ -21,7 +25,7 @@ pub(super) enum Queue {
 
 impl Queue {
     pub(super) fn of(facts: &[Delivery], is_queued: bool) -> Queue {
-        match (matches!(latest(facts), Some((_, QueuePlace::Entered))), is_queued) {
+        match (has_entered(facts), is_queued) {
             (false, false) => Queue::Outside,
             (false, true) => Queue::Others,
             (true, true) => Queue::Own,
@@ -36,6 +40,24 @@ pub(in crate::delivery) fn latest(facts: &[Delivery]) -> Option<(&Commit, QueueP
         Delivery::Queue { commit, place } => Some((commit, *place)),
         _ => None,
     })
+}
+
+/// Says whether the run has put a commit into the queue, and does not know it to have left.
+pub(super) fn has_entered(facts: &[Delivery]) -> bool {
+    matches!(latest(facts), Some((_, QueuePlace::Entered)))
+}
+
+/// Records that `commit` is about to enter the queue, or returns false if it has been taken out too
+/// often. That comes first, so that a runner that is killed still knows of its entry.
+pub(super) fn record_entry(calls: ForgeCalls<'_>, commit: Commit) -> Result<bool> {
+    let withdrawn = Delivery::Queue { commit: commit.clone(), place: QueuePlace::Withdrawn };
+    let progress = calls.log.progress();
+    let is_drop =
+        |fact: &&Delivery| matches!(fact, Delivery::Queue { place: QueuePlace::Dropped, .. });
+    let since_drop = progress.delivery.iter().rev().take_while(|fact| !is_drop(fact));
+    let may_enter = since_drop.filter(|fact| **fact == withdrawn).count() < MAX_ENTRIES;
+    let place = if may_enter { QueuePlace::Entered } else { QueuePlace::Dropped };
+    calls.log.record_delivery(Delivery::Queue { commit, place }).map(|()| may_enter)
 }
 
 /// Records what became of the commit that the run has put into the queue, if it has put one there.

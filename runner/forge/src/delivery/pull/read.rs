@@ -7,7 +7,7 @@ use ringwall_work::pipeline::commits;
 use ringwall_work::store::{Delivery, Finding, Phase};
 use ringwall_work::unit::UnitId;
 
-use super::queue::Queue;
+use super::queue::{self, Queue};
 use super::request::ThreadRequest;
 use super::rework::Rework;
 use super::status::PullStatus;
@@ -46,7 +46,9 @@ pub(in crate::delivery) fn status(run: RunView, number: u64) -> Result<PullStatu
     let settings = &context.policy().forge;
     let head = progress.require_tips()?.head.clone();
     // The queue is read first, so that a merge between the two reads is not taken for a drop.
-    let is_queued = forge.is_queued(number)?;
+    let may_be_queued = queue::has_entered(&progress.delivery)
+        || settings.merge_when_green && forge.rules()?.has_queue;
+    let is_queued = may_be_queued && forge.is_queued(number)?;
     let pull = forge.require_pull(number)?;
     let base = forge.fetch_base()?;
     let is_own = job.subject.is_whole_pipeline();

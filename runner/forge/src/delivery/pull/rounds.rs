@@ -19,7 +19,7 @@ pub(in crate::delivery) enum Round {
     Asked,
     /// A CI check, a conflict or a bot needs one.
     Unasked,
-    /// The branch only has to catch up with its base, which needs no model.
+    /// The work only has to catch up with its base, or with what others pushed.
     Update,
 }
 

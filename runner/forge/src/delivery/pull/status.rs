@@ -85,8 +85,7 @@ impl PullStatus {
             (Queue::Own, Action::Merge) => Action::Stay,
             (Queue::Own, _) => Action::Withdraw,
             (Queue::Dropped, _) => Action::Dropped,
-            (Queue::Others, _) if self.merges => Action::Wait("the merge queue".into()),
-            (Queue::Others, _) => Action::Leave,
+            (Queue::Others, _) => Action::Wait("the merge queue".into()),
             (Queue::Outside, next) => next,
         }
     }

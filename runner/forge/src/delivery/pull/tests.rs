@@ -190,7 +190,7 @@ impl World {
 
     fn status(&self) -> anyhow::Result<PullStatus> {
         let forge = &self.lab.forge;
-        let is_queued = forge.is_queued(PULL)?;
+        let is_queued = forge.rules()?.has_queue && forge.is_queued(PULL)?;
         let pull = forge.require_pull(PULL)?;
         let local = LocalFacts {
             settings: &self.settings,

@@ -8,7 +8,7 @@ use ringwall_policy::Forge as Settings;
 
 use super::answers::{FIXED, REPLY_KEY};
 use super::request::{ThreadRequest, asks};
-use crate::forge::{Account, Comment, Forge, Hold, Pull, ReviewVerdict, Thread, ThreadKind};
+use crate::forge::{Comment, Forge, Hold, Pull, ReviewVerdict, Thread, ThreadKind, without_mark};
 
 /// This is all that is still open on a pull request. A request for changes, a review's summary and
 /// an ordinary comment each count as a thread.
@@ -129,28 +129,24 @@ impl<'a> Conversation<'a> {
     }
 
     /// Returns the threads that may ask for something. A summary or an ordinary comment does only
-    /// if a writer said it, and has not given their go-ahead since.
+    /// if someone who may be a writer said it, and has not given their go-ahead since.
     fn asking(&self, is_known: &dyn Fn(&str) -> bool) -> Result<Vec<&Thread>> {
         let (mut plain, mut threads): (Vec<_>, Vec<_>) =
             self.threads.iter().partition(|thread| is_plain(thread));
         plain.retain(|thread| {
             let only = &thread.comments[0];
             asks(only)
-                && !self.is_own(only)
-                && !self.is_bot(&only.author)
+                && !self.is_by_program(only)
                 && !is_known(&ThreadRequest::id_of(thread, only))
         });
         let holds = if plain.is_empty() { Vec::new() } else { self.holds()? };
-        let holds: Vec<_> = holds.into_iter().filter(|hold| !hold.is_in_doubt).collect();
-        threads.extend(plain.into_iter().filter(|thread| {
-            let Comment { id, author, .. } = &thread.comments[0];
-            holds.iter().any(|hold| hold.login == author.login && hold.remarks.contains(id))
-        }));
+        plain.retain(|thread| holds.iter().any(|hold| hold.rests_on(thread)));
+        threads.append(&mut plain);
         Ok(threads)
     }
 
     fn request(&self, thread: &Thread) -> Option<ThreadRequest> {
-        ThreadRequest::of(thread, |comment| !self.is_own(comment) && self.is_bot(&comment.author))
+        ThreadRequest::of(thread, |comment| !self.is_own(comment) && self.is_by_program(comment))
     }
 
     /// Says whether a thread has only Ringwall's own advice, or a listed bot's finding whose fix
@@ -166,8 +162,9 @@ impl<'a> Conversation<'a> {
     /// Anyone can make a bot say something by answering it, so only its opening comment counts.
     fn is_trusted(&self, thread: &Thread, comment: &Comment) -> Result<bool> {
         Ok(match self.is_listed(&comment.author.login) {
-            _ if self.is_own(comment) || is_plain(thread) => true,
+            _ if self.is_own(comment) => true,
             true => *comment == thread.comments[0],
+            false if is_plain(thread) => self.forge.write_access(&comment.author)? == Some(true),
             false => self.forge.is_writer(&comment.author)?,
         })
     }
@@ -184,8 +181,10 @@ impl<'a> Conversation<'a> {
         self.review_bots.iter().any(|bot| bot.trim_start_matches('@').eq_ignore_ascii_case(login))
     }
 
-    fn is_bot(&self, account: &Account) -> bool {
-        account.is_bot() || self.is_listed(&account.login)
+    /// A colleague's Ringwall posts in their name, so its mark counts whoever has it.
+    fn is_by_program(&self, comment: &Comment) -> bool {
+        let Comment { author, body, .. } = comment;
+        author.is_bot() || self.is_listed(&author.login) || without_mark(body) != body
     }
 }
 

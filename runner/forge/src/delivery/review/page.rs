@@ -58,7 +58,7 @@ impl ReviewPage<'_> {
         if !forge.posted(pull.number)?.iter().any(|own| own == key) {
             self.post_new(forge, repository, pull, key, &shown)?;
         }
-        if pull.head != self.tips.head || shown.iter().any(|finding| finding.blocks()) {
+        if pull.head != self.tips.head || self.findings().any(Finding::blocks) {
             return Ok(());
         }
         forge.lift_own_objections(pull, key)

@@ -42,7 +42,8 @@ impl Gitea {
         for review in reviews {
             let on_lines = self.comments_of(pull, &review)?;
             let is_approval = review.state == "APPROVED" && !review.dismissed;
-            let entry = timeline.iter().rposition(|entry| entry.review_id == review.comment.id);
+            let id = review.comment.id;
+            let entry = timeline.iter().rposition(|entry| entry.review_id == id);
             let summary = match entry {
                 Some(at) => timeline.remove(at).post.into(),
                 None => summary_of(review, is_approval),
@@ -53,7 +54,7 @@ impl Gitea {
                 // review that it answers, and keeps its own later time.
                 remarks.push(Remark { posted: remark.posted.max(summary.posted), ..remark });
             }
-            remarks.extend(summary.into_review(is_approval));
+            remarks.extend(summary.into_review(id, is_approval));
         }
         let comments = repos.at(format_args!("issues/{pull}/comments"));
         remarks

@@ -65,8 +65,17 @@ impl CheckRun {
         if again.peek().is_some() {
             return again.any(has_run);
         }
-        // A cancelled run has jobs that no other has, such as a matrix that was never expanded.
-        later.iter().any(|later| own["conclusion"] == "cancelled" || later["status"] != "completed")
+        // A matrix has one name until it is expanded. So a cancelled run may have a name that no
+        // other has, but so may a later run that skipped the whole matrix.
+        let is_new_skip = |other: &CheckRun| {
+            !has_run(other)
+                && later.iter().any(|workflow| other.is_of(workflow))
+                && !all.iter().any(|old| old.is_of(own) && old.check.name == other.check.name)
+        };
+        later.iter().any(|later| later["status"] != "completed")
+            || !later.is_empty()
+                && self.check.state == CheckState::Pending
+                && !all.iter().any(is_new_skip)
     }
 }
 

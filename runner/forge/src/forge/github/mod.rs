@@ -118,7 +118,7 @@ impl ForgeApi for GitHub {
         for edit in edits {
             let time: Timestamp = serde_json::from_value(edit["editedAt"].clone())?;
             let login = edit["editor"]["login"].as_str().unwrap_or_default().to_owned();
-            editors.extend((time >= since).then_some(Account { login, id: 0 }));
+            editors.extend((time >= since).then_some(Account { login, ..Account::default() }));
         }
         let events = self.events(issue.number)?.into_iter();
         let titles = events.filter(|event| event.event == "renamed" && event.created_at >= since);
@@ -177,7 +177,7 @@ impl ForgeApi for GitHub {
             self.repos.client.query(self.graphql, "query { viewer { login } }", json!({}))?;
         let login =
             data["viewer"]["login"].as_str().context("GitHub does not say whose token this is")?;
-        Ok(Account { login: login.to_owned(), id: 0 })
+        Ok(Account { login: login.to_owned(), ..Account::default() })
     }
 
     fn review(&self, pull: u64, new_review: &NewReview) -> Result<()> {

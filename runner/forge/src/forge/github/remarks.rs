@@ -71,13 +71,15 @@ impl GitHub {
         // approval.
         let mut dismissed = HashSet::new();
         for post in reviews.into_iter().rev() {
+            let id = post.comment.id;
             let author = post.comment.author().to_owned();
             let is_approval =
                 post.state.as_deref() == Some("APPROVED") && !dismissed.contains(&author);
             dismissed.extend((post.state.as_deref() == Some("DISMISSED")).then_some(author));
             let posted = numbered(&post, IdSeries::Reviews);
-            remarks
-                .extend(remark(post, posted).and_then(|summary| summary.into_review(is_approval)));
+            remarks.extend(
+                remark(post, posted).and_then(|summary| summary.into_review(id, is_approval)),
+            );
         }
         for post in comments {
             let posted = numbered(&post, IdSeries::Comments);

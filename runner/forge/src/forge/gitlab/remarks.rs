@@ -43,6 +43,7 @@ impl GitLab {
         let edits = if has_changes { self.last_edits(pull)? } else { HashMap::new() };
         let remark = |note: Note| Remark {
             is_approval: note.system,
+            review: None,
             posted: Moment::numbered(note.created_at, IdSeries::Comments, note.id),
             edited: changed(&note).and_then(|time| *edits.get(&note.id).unwrap_or(&Some(time))),
             // An internal note keeps its text here, since no remark reaches an agent.

@@ -94,7 +94,7 @@ pub(super) struct LabelEvent {
 
 impl From<Member> for Account {
     fn from(member: Member) -> Account {
-        Account { login: member.username, id: member.id }
+        Account { login: member.username, id: member.id, is_app: false }
     }
 }
 

@@ -125,17 +125,20 @@ fn on_github_a_check_run_counts_until_a_later_run_of_its_workflow_has_a_result_i
         [("test", "cancelled"), ("test (${{ matrix.os }})", "cancelled"), ("all", "failure")];
     let cancelled: Run = (11, Some("cancelled"), &jobs);
     let failed: Run = (11, Some("failure"), &[("test", "failure")]);
-    let passed: Run = (12, Some("success"), &[("test", "success")]);
+    let passed: Run = (12, Some("success"), &[("test", "success"), ("all", "success")]);
     assert_eq!(standing("pull_request", [cancelled, passed]), ["", ""]);
     assert_eq!(standing("pull_request", [failed, passed]), ["", ""]);
     assert_eq!(standing("pull_request", [cancelled, (12, None, &[])]), ["CI", ""]);
 
     // Another event's run, a skipped job and a job that did not run again all replace nothing.
     assert_eq!(standing("push", [failed, passed]), ["", "test"]);
-    let skipped: Run = (12, Some("success"), &[("test", "skipped")]);
+    let skipped: Run = (12, Some("success"), &[("test", "skipped"), ("all", "success")]);
     assert_eq!(standing("pull_request", [failed, skipped]), ["", "test"]);
     assert_eq!(standing("pull_request", [cancelled, skipped]), ["test", ""]);
     assert_eq!(standing("pull_request", [failed, (12, Some("success"), &[])]), ["", "test"]);
+    let matrix: Run =
+        (11, Some("cancelled"), &[("test (a)", "cancelled"), ("test (b)", "failure")]);
+    assert_eq!(standing("pull_request", [matrix, skipped]), ["test (a)", "test (b)"]);
     lab.check_exchanges();
 }
 

@@ -51,14 +51,18 @@ fn the_base_and_the_fork_are_found_from_the_remotes_as_gh_finds_them() {
     assert_eq!(found(&triangle, ""), "acme/app from mine");
     assert_eq!(found(&triangle[..2], ""), "acme/app from origin");
 
-    // Work stays in the fork if that was chosen, and if the other remote is not its parent.
+    // Work stays in the fork if that was chosen, if it would become public, and if the other remote is not its parent.
     let chosen = "config remote.origin.gh-resolved base";
     assert_eq!(found(&[origin, upstream, chosen], ""), "bot/app from origin");
     assert_eq!(found(&CLONED, "remote = 'origin'"), "bot/app from origin");
     assert_eq!(found(&CLONED, "repository = 'bot/app'"), "bot/app from origin");
     assert_eq!(found(&[origin, "remote add upstream ELSEWHERE"], ""), "bot/app from origin");
+    hosted.state().is_public = true;
+    assert_eq!(found(&CLONED, ""), "bot/app from origin", "a private fork's work is published");
+    assert_eq!(found(&CLONED, "repository = 'acme/app'"), "acme/app from origin");
+    hosted.state().is_public = false;
     hosted.state().is_fork_detached = true;
-    assert_eq!(found(&CLONED, ""), "bot/app from origin");
+    assert_eq!(found(&CLONED, ""), "bot/app from origin", "a copy counts as a fork");
 }
 
 /// Sources: `head` as `owner:branch` in GitHub's `pulls/create`. In GitLab's
