@@ -111,17 +111,20 @@ impl Launcher {
 }
 
 impl GitSetup {
-    /// Says how commits in the sandbox will differ from the user's. In a sandbox in place, git
-    /// reads the repository's own settings too.
-    pub fn warn(&self, is_in_place: bool) {
-        let settings = &self.settings;
-        if settings.is_on("commit.gpgSign") {
+    pub fn warn_of_signatures(&self) {
+        if self.settings.is_on("commit.gpgSign") {
             ui::warn(
                 "commits made in the sandbox are not signed, because your key stays outside. \
                  `git rebase --force-rebase --gpg-sign BASE` signs those after BASE, and \
                  `sign = true` under [forge] signs those of `ringwall work`",
             );
         }
+    }
+
+    /// Says how else commits in the sandbox will differ from the user's. In a sandbox in place, git
+    /// reads the repository's own settings too.
+    pub fn warn(&self, is_in_place: bool) {
+        let settings = &self.settings;
         for file in settings.withheld() {
             ui::warn(format_args!(
                 "{} is not given to the sandbox, though git's settings name it as a file of \

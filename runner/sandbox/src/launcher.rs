@@ -92,9 +92,13 @@ impl Launcher {
     /// Gives a plan with the policy's image, which is built if need be, the user's git settings, and
     /// no workspace yet. This warns of the settings that will not work in a clone.
     pub async fn plan(&self, purpose: &str, accepted: Snapshot, home: PathBuf) -> Result<Plan> {
+        let is_signed_later = purpose == "work" && accepted.policy().forge.sign;
         let (plan, git) = self.plan_quietly(purpose, accepted, home).await?;
         // A login makes no commit.
         if purpose != "login" {
+            if !is_signed_later {
+                git.warn_of_signatures();
+            }
             git.warn(false);
         }
         Ok(plan)

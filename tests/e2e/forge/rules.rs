@@ -191,7 +191,7 @@ fn a_token_that_expires_during_a_run_is_renewed_from_where_it_came() {
         let [issued, stored] =
             ["issued", "stored"].map(|name| project.scratch(name).display().to_string());
         let glab = format!(
-            "#!/bin/sh\ncase $1 in api) cp {issued} {stored} ;; config) cat {stored} ;; esac\n"
+            "#!/bin/sh\ncase $1 in auth) cp {issued} {stored} ;; config) cat {stored} ;; esac\n"
         );
         project.write(project.scratch("tools/glab"), glab);
         let issue = |token| {

@@ -84,6 +84,10 @@ pub(super) trait MergeApi {
         method: MergeMethod,
         queues: bool,
     ) -> Result<Request>;
+    /// Returns whether `method` can only fast-forward, and the forge gives no reason if that fails.
+    fn only_fast_forwards(&self, _method: MergeMethod) -> Result<bool> {
+        Ok(false)
+    }
     /// Finds out what a refusal to merge, with this `message`, means.
     fn explain(&self, pull: u64, message: String) -> Result<MergeResult>;
     fn is_queued(&self, _pull: u64) -> Result<bool> {

@@ -42,6 +42,11 @@ impl Forge {
         method: MergeMethod,
         is_wanted: impl Fn() -> Result<bool>,
     ) -> Result<MergeResult> {
+        if self.api.only_fast_forwards(method)?
+            && !self.remote.repository.contains(commit, &self.fetch_base()?)?
+        {
+            return Ok(MergeResult::Behind);
+        }
         let client = self.repository_api().client();
         let queues = self.rules()?.has_queue;
         let (verb, path, terms) = self.api.merge_request(pull, commit, method, queues)?;

@@ -134,7 +134,7 @@ fn stored(site: &Site) -> Option<Token> {
     Some(Token::new(secret, format!("`{program} auth login`"), move || {
         // `glab` renews a browser's login only when it calls the forge itself.
         if program == "glab" {
-            run(&["api", "user", "--hostname"]);
+            run(&["auth", "status", "--hostname"]);
         }
         one_word(run(ask))
     }))

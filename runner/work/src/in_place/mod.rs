@@ -99,6 +99,7 @@ impl InPlace {
         let found = CheckoutSurvey::of(root)?;
         let outside = git::protect(root, &found.nested, &mut mounts)?;
         found.warn();
+        git.warn_of_signatures();
         git.warn(true);
         let mut covers = found.unusable_repositories();
         for secret in &found.env_files {

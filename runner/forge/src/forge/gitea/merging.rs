@@ -14,6 +14,8 @@ use crate::forge::interface::{MergeApi, Request};
 use crate::forge::rules::unless_hidden;
 use crate::forge::{CommitRules, MergeResult, Rules};
 
+const FAST_FORWARD: &str = "fast-forward-only";
+
 /// Each of Gitea's styles of merging is listed with the method that it serves, and the setting that
 /// allows it. A method uses the first of its styles that is allowed.
 const STYLES: [(&str, MergeMethod, &str); 5] = [
@@ -21,7 +23,7 @@ const STYLES: [(&str, MergeMethod, &str); 5] = [
     ("squash", MergeMethod::Squash, "allow_squash_merge"),
     ("rebase", MergeMethod::Rebase, "allow_rebase"),
     ("rebase-merge", MergeMethod::Rebase, "allow_rebase_explicit"),
-    ("fast-forward-only", MergeMethod::Rebase, "allow_fast_forward_only_merge"),
+    (FAST_FORWARD, MergeMethod::Rebase, "allow_fast_forward_only_merge"),
 ];
 
 #[derive(Deserialize)]
@@ -83,6 +85,10 @@ impl MergeApi for Gitea {
         let style = style(&self.repos.settings()?, method).unwrap_or(method.name());
         let terms = json!({ "Do": style, "head_commit_id": commit });
         Ok((Method::POST, self.repos.at(format_args!("pulls/{pull}/merge")), terms))
+    }
+
+    fn only_fast_forwards(&self, method: MergeMethod) -> Result<bool> {
+        Ok(style(&self.repos.settings()?, method) == Some(FAST_FORWARD))
     }
 
     fn explain(&self, _: u64, message: String) -> Result<MergeResult> {

@@ -1,11 +1,14 @@
 //! These tests read a repository's rules, and merge by them.
 
-use ringwall_lab::Answer;
+use ringwall_base::git::sample::Sample;
 use ringwall_lab::hosted::{self, Hosted};
-use ringwall_policy::MergeMethod::{Merge, Squash};
+use ringwall_lab::{Answer, wait_until};
+use ringwall_policy::MergeMethod::{Merge, Rebase, Squash};
 use serde_json::json;
 
-use super::{Lab, PULL, head, is_refused_with, on_both};
+use super::{
+    Lab, PULL, connect_to_gitea, head, is_refused_with, on_both, open_on_gitea, start_gitea,
+};
 use crate::forge::{CommitRules, Forge, MergeResult, PullState, Rules};
 
 impl Lab {
@@ -131,4 +134,39 @@ fn a_queue_gets_only_the_given_commit_and_only_once_and_gives_it_back() {
                 .all(|body| !body.to_lowercase().contains("auto") && !body.contains("when_"))
         );
     });
+}
+
+#[test]
+fn a_real_gitea_that_only_fast_forwards_or_wants_the_latest_base_finds_a_branch_behind() {
+    let sample = Sample::new();
+    let gitea = start_gitea(&sample);
+    let behind = sample.commit(&[("a", "one")]);
+    sample.git("push origin HEAD:refs/heads/work");
+    sample.git("switch --detach HEAD~");
+    sample.commit(&[("b", "two")]);
+    sample.git("push origin HEAD:refs/heads/main");
+    let forge = connect_to_gitea(&gitea, &sample, gitea.token(&["all"]));
+    let pull = open_on_gitea(&gitea, &forge).number;
+    let merge = |commit, method| {
+        wait_until("Gitea's check", || !forge.require_pull(pull).unwrap().is_checking);
+        forge.merge(pull, commit, method, || Ok(true)).unwrap()
+    };
+
+    let protection = json!({ "rule_name": "main", "block_on_outdated_branch": true });
+    gitea.call("bot", "POST branch_protections", protection);
+    assert_eq!(merge(&behind, Merge), MergeResult::Behind);
+    gitea.call("bot", "DELETE branch_protections/main", serde_json::Value::Null);
+    let styles = json!({
+        "has_pull_requests": true, "allow_fast_forward_only_merge": true, "allow_rebase": false,
+        "allow_rebase_explicit": false,
+    });
+    gitea.call("bot", "PATCH /repos/bot/app", styles);
+    assert_eq!(merge(&behind, Rebase), MergeResult::Behind);
+
+    sample.git(&format!("merge {behind}"));
+    sample.git("push origin HEAD:refs/heads/work");
+    let updated = sample.repository.head().unwrap();
+    forge.fetch_pull(&forge.require_pull(pull).unwrap()).unwrap();
+    assert_eq!(merge(&updated, Rebase), MergeResult::Done);
+    assert_eq!(forge.fetch_base().unwrap(), updated);
 }
