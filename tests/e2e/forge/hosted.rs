@@ -313,14 +313,17 @@ fn watch_reviews_and_address_answers(kind: &'static str) {
     {
         state().say(101, author, body, Some(("notes.txt", 2)));
     }
+    // The pull request's author is `writer`, whose ordinary comments ask for nothing.
+    state().say(101, "writer", "SAID-author", None);
+    state().say(101, "bot", "SAID-owner", None);
     let listed = lab.ringwall("address 101 --dry-run --json").run().code(0).json();
     assert_eq!([&listed[1]["has_strangers"], &listed[2]["has_strangers"]], [false, true]);
     let address = lab.ringwall("address 101 --yes").run().code(0).says("still waits for the check");
     address.says("is left out").says("plan: Fix. SAID-plan").says("plan: Decline. It is right");
-    assert_eq!(lab.show("notes:fixes.txt"), "SAID-plan\nSAID-writer");
+    assert_eq!(lab.show("notes:fixes.txt"), "SAID-owner\nSAID-plan\nSAID-writer");
     assert_eq!(
         ["Addressed in ", "Declined. It is so", ""].map(|text| state().posted(101, text).len()),
-        [1, 1, 3]
+        [2, 1, 5]
     );
     watch().never_says("started");
 

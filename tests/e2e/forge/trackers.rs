@@ -218,3 +218,22 @@ fn a_markdown_file_is_worked_on_with_no_forge_and_only_once() {
     ringwall(&project, "work idea.md").run().code(0).never_says("started");
     assert_eq!(project.git(["branch", "--format=%(refname:short)"]), "fix/0001-hang\nmain");
 }
+
+#[test]
+fn a_jira_issue_is_told_of_its_work_and_a_tracker_that_refuses_stops_nothing() {
+    let lab = Lab::on_stand_in("gitlab", "'implement'", "tell_issue = true\nwait = '1s'");
+    let site =
+        site::Site::start(["APP-1", "APP-2"].map(|key| site::Issue { key, ..Default::default() }));
+    site.serve(lab.ringwall("work jira:APP-1")).run().code(0).never_says("not told");
+    let posts = site.api.calls().into_iter().filter(|call| call.method == "POST");
+    let told: Vec<_> = posts.map(|call| format!("{} {}", call.path, call.body["body"])).collect();
+    let is = |told: &str, event| told.contains("/APP-1/comment") && told.contains(event);
+    assert!(
+        matches!(&told[..], [one, two] if is(one, "has started") && is(two, "requests/101")),
+        "{told:?}"
+    );
+
+    // Linear's token may only read.
+    site.serve(lab.ringwall("work linear:APP-2")).run().code(0).says("the issue was not told");
+    assert_eq!(lab.hosted.state().pulls.len(), 2);
+}

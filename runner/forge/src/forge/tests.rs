@@ -36,6 +36,7 @@ impl Lab {
         for branch in ["work", "second", "third"] {
             state.open("writer", branch);
         }
+        state.issues.push(Default::default());
         state.say(PULL, "writer", "First", None);
         state.say(PULL, "writer", "Why?", Some(("a.rs", 3)));
         drop(state);
@@ -134,7 +135,12 @@ fn on_both(test: impl Fn(Lab) + Sync) {
 /// that counts how often it took effect.
 type Write = ([&'static str; 2], fn(&Lab) -> Result<()>, fn(&Lab) -> usize);
 
-const WRITES: [Write; 6] = [
+const WRITES: [Write; 7] = [
+    (
+        ["POST /1/comments", "POST /1/notes"],
+        |lab| lab.forge.comment_on_issue(1, "key", "Hello"),
+        |lab| lab.hosted.state().issues[0].comments.len(),
+    ),
     (
         ["POST /pulls", "POST /merge_requests"],
         |lab| lab.forge.open(&proposal("feat/new")).map(|pull| assert_eq!(pull.number, 104)),
@@ -403,6 +409,21 @@ fn a_real_gitea_gives_the_latest_push_and_merges_only_the_given_commit() {
     assert_eq!(merge(&late), MergeResult::Done);
     push("after the merge");
     assert_eq!(fetch(), late);
+}
+
+#[test]
+fn git_gets_a_new_token_when_a_real_gitea_refuses_the_old_one() {
+    let sample = Sample::new();
+    let gitea = start_gitea(&sample);
+    sample.git(&format!("remote set-url origin {}/bot/app.git", gitea.url));
+    let forge = connect_to_gitea(&gitea, &sample, gitea.token(&["all"]));
+    let push_with = |newer: Option<String>| {
+        let token = Token::new("0".repeat(40), String::new(), move || newer.clone());
+        let remote = GitRemote::new(&sample.repository, "origin", &forge.site, &token);
+        remote.try_push(&sample.repository.head().unwrap())
+    };
+    assert!(render(&push_with(None).unwrap_err()).contains("Authentication failed"));
+    push_with(Some(gitea.token(&["write:repository"]))).unwrap();
 }
 
 #[test]

@@ -73,16 +73,26 @@ impl<'a> Trackers<'a> {
                     )
                 }
                 Some(_) => ui::note(format_args!("{name} is closed, so it is left out.")),
-                None => bail!(
-                    Failure::usage(format!("there is no issue {name}"))
-                        .hint("check the number, and that the token may read issues")
-                ),
+                None => bail!(self.missing(&name)?),
             }
         }
         if items.is_empty() && !is_named {
             ui::note(format_args!("No open issue matches {selection}."));
         }
         Ok(items)
+    }
+
+    fn missing(&self, name: &IssueName) -> Result<Failure> {
+        let failure = Failure::usage(format!("there is no issue {name}"))
+            .hint("check the number, and that the token may read issues");
+        let parent = match name {
+            IssueName::Number(None, _) => (self.forge)()?.about.parents.into_iter().next(),
+            _ => None,
+        };
+        Ok(parent.into_iter().fold(failure, |failure, parent| {
+            failure
+                .hint(format!("if it is an issue of {parent}, add that as the remote `upstream`"))
+        }))
     }
 
     pub fn item(&self, key: &IssueKey) -> Result<Option<TrackedIssue>> {

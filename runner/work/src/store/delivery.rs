@@ -50,3 +50,24 @@ pub enum QueuePlace {
     /// It left without a merge, and only a person's command puts it back.
     Dropped,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_forms_of_rounds_and_of_a_place_in_the_queue_are_still_read() {
+        let read = |text: &str| serde_json::from_str::<Delivery>(text).unwrap();
+        let rounds = Delivery::Rounds { all: 2, unasked: 1 };
+        assert_eq!(read(r#"{"type": "rounds", "all": 2, "unasked": 1}"#), rounds);
+        let commit: Commit = "a".repeat(40).parse().unwrap();
+        for (name, place) in [
+            ("entered", QueuePlace::Entered),
+            ("withdrawn", QueuePlace::Withdrawn),
+            ("dropped", QueuePlace::Dropped),
+        ] {
+            let text = format!(r#"{{"type": "queue", "commit": "{commit}", "place": "{name}"}}"#);
+            assert_eq!(read(&text), Delivery::Queue { commit: commit.clone(), place });
+        }
+    }
+}

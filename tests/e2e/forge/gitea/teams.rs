@@ -110,12 +110,13 @@ fn from_a_fork_an_issue_becomes_a_draft_upstream_that_keeps_the_template() {
     let (gitea, git) = (&lab.gitea, |line: &str| lab.project.git(line.split(' ')));
     gitea.call("writer", "POST issues", json!({ "title": "Greet" }));
     gitea.call("stranger", "POST forks", json!({}));
-    git("remote rename origin upstream");
-    git(&format!("remote add origin {}/stranger/app.git", gitea.url));
+    git(&format!("remote set-url origin {}/stranger/app.git", gitea.url));
     let base = lab.push("main", "main", "echo more > more.txt");
     let token = gitea.token_of("stranger", &SCOPES);
     let work = || lab.ringwall("work #1").env("GITEA_TOKEN", &token).run();
+    work().code(2).says("if it is an issue of bot/app, add that as the remote `upstream`");
 
+    git(&format!("remote add upstream {}/bot/app.git", gitea.url));
     work().code(2).says("may not merge there").says("set `merge = \"never\"`");
     assert_eq!(runs(&lab.project), 0);
     set_policy(&lab.project, STEPS, "[forge]\ndraft = true\ntell_issue = true");

@@ -31,6 +31,15 @@ impl Site {
         let served = issues.clone();
         let api = Api::start(None, move |call| match call.path.strip_prefix("/rest/api/2/") {
             Some(path) => jira(&served.lock().unwrap(), path, call),
+            None if call.body["query"]
+                .as_str()
+                .is_some_and(|query| query.starts_with("mutation")) =>
+            {
+                Answer::json(
+                    400,
+                    json!({ "errors": [{ "message": "Invalid scope: `write` required" }] }),
+                )
+            }
             None => linear(&served.lock().unwrap(), &call.body["variables"]),
         });
         Site { api, issues }
@@ -78,6 +87,9 @@ fn jira(issues: &[Issue], path: &str, call: &Call) -> Answer {
             let found =
                 issues.iter().filter(|issue| clauses.clone().all(|clause| issue.meets(clause)));
             ok(json!({ "issues": Vec::from_iter(found.map(|issue| key(issue.key))) }))
+        }
+        Some(("issue", rest)) if rest.ends_with("/comment") => {
+            ok(json!({ "comments": [], "total": 0 }))
         }
         Some(("issue", wanted)) => match issues.iter().find(|issue| issue.key == wanted) {
             Some(issue) => {
