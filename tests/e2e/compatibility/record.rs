@@ -2,9 +2,14 @@
 
 use std::fs;
 
+use ringwall_lab::wait_until;
+
 use super::machine::{Machine, SETTINGS, at, matching};
 
-const POLICY: &str = r#"
+/// This follows the policy that `init` writes, which ends in `[pipeline]`.
+const POLICY: &str = r#"harness = "script"
+model = "made-up-1"
+
 [[network.rule]]
 host = "model.test"
 requests = ["GET /v1/**"]
@@ -19,10 +24,6 @@ blocked = ["paste.test"]
 [[gate]]
 name = "answer"
 run = 'if grep -qsx 41 answer; then echo "$(cat answer) is wrong"; exit 1; fi'
-
-[pipeline]
-harness = "script"
-model = "made-up-1"
 
 [role.reviewer]
 model = "made-up-2"
@@ -116,17 +117,22 @@ fn work(machine: &Machine) {
     machine.ringwall("work 3").run().code(1);
 }
 
-/// Leaves a kept clone, and commits that could not land.
+/// Leaves a kept clone, commits that could not land, and a detached sandbox's unseen ending.
 fn leave_work_behind(machine: &Machine) {
+    machine.ringwall("run --detach --branch away -- sh -c 'echo Farewell; sleep 2; exit 7'").ok();
+    wait_until("its end", || machine.ringwall("status --json").ok().contains("\"ended\""));
     machine.ringwall("run --branch notes -- sh -c 'echo unsaved > note'").run().says("kept");
     let edit = "echo >> ringwall.toml; git commit -qam Edit";
     machine.ringwall("run --branch risky -- sh -c").arg(edit).run().says("sandbox/risky");
 }
 
-/// Leaves a log with every kind of record, and its pack.
+/// Leaves a log with every kind of record, its pack, and the pack of a whole run.
 fn make_evidence(machine: &Machine) {
     let mut run = machine.ringwall("run -- sh -ec").arg(TRAFFIC).interactive().start();
     run.wait_for("waiting");
+    // The proxy asks the wall for its count of rejected packets only now and then.
+    let latest = || machine.ringwall("audit --json").ok();
+    wait_until("the packets' record", || latest().contains("\"packets\""));
     machine.ringwall("allow granted.test --for 1h").ok();
     run.send("\n");
     run.finish().code(0);
@@ -134,4 +140,5 @@ fn make_evidence(machine: &Machine) {
     let log = logs.iter().find(|log| machine.project.read(log).contains("granted.test"));
     fs::copy(log.unwrap(), at("audit.jsonl")).unwrap();
     machine.ringwall("report --pack ../pack.tar").ok();
+    machine.ringwall("report --run r1 --pack ../home/run.tar").ok();
 }

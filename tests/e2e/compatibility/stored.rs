@@ -44,7 +44,21 @@ fn all_that_a_release_stored_reads_as_it_did() {
         runs(&machine);
         units(&machine);
         lore(&machine);
+        if release != "0.1.0" {
+            later_formats(&machine);
+        }
     }
+}
+
+/// Checks the pack of a whole run and a detached sandbox, which the first release did not have.
+fn later_formats(machine: &Machine) {
+    for logs in ["../home/run.tar", "--run r1"] {
+        let verified = machine.json(&format!("audit verify {logs}"));
+        let count = verified["details"].as_array().unwrap().len();
+        assert_eq!((&verified["state"], count), (&json!("intact"), 7));
+    }
+    let sessions = rows(&machine.json("status")["detached"], "/branch /state /exit");
+    assert_eq!(sessions, json!([["away", "ended", 7]]));
 }
 
 fn policies(machine: &Machine) {
