@@ -2,7 +2,7 @@
 //! clients name the source of each behaviour that is scripted here.
 
 use ringwall_lab::hosted::{Hosted, Issue, Rules};
-use ringwall_lab::{check_against_github_description, wait_until};
+use ringwall_lab::{Answer, check_against_github_description, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -10,6 +10,8 @@ use super::hosted::Lab;
 use super::{nth, nth_push, runs};
 
 const GREEN: &str = "merge = 'when-green'\nchecks = ['ci']";
+/// A run prints this after its name.
+const QUEUED: &str = "item1  waits for the merge queue";
 const BOT: &str = "rabbit[bot]";
 
 fn lab(kind: &'static str, keys: &str, rules: Rules) -> Lab {
@@ -59,7 +61,7 @@ fn a_commit_stays_in_the_queue_only_while_it_is_watched_and_unopposed(kind: &'st
     let is_queued = || state().pull(101).is_queued;
     let queued = || {
         let mut work = lab.ringwall("work #1").start();
-        nth(&mut work, 1, "waits for the merge queue");
+        nth(&mut work, 1, QUEUED);
         assert!(is_queued());
         work
     };
@@ -78,11 +80,20 @@ fn a_commit_stays_in_the_queue_only_while_it_is_watched_and_unopposed(kind: &'st
     work.finish().code(143).says("is out of the merge queue");
     assert!(!is_queued(), "it stays in the queue with nobody watching");
 
+    // A runner that is killed cannot take it out, so the next one does.
+    let work = queued();
+    work.signal(Signal::KILL);
+    work.finish();
+    state().checks.clear();
+    lab.ringwall("watch --once").run().code(0).says("is out of the merge queue");
+    assert!(!is_queued());
+    state().check(101, true);
+
     // What the queue drops is put back only by a person's command.
     let work = queued();
     state().pull(101).is_queued = false;
     work.finish().code(3).says("left the merge queue without a merge");
-    lab.ringwall("watch --once").run().code(0).never_says("waits for the merge queue");
+    lab.ringwall("watch --once").run().code(0).never_says(QUEUED);
     let work = queued();
     state().merge(101, "queue");
     work.finish().code(0).says("is merged");
@@ -97,6 +108,23 @@ fn on_github_a_commit_stays_in_the_queue_only_while_it_is_watched_and_unopposed(
 #[test]
 fn on_gitlab_a_commit_stays_on_the_train_only_while_it_is_watched_and_unopposed() {
     a_commit_stays_in_the_queue_only_while_it_is_watched_and_unopposed("gitlab");
+}
+
+#[test]
+fn a_commit_is_neither_left_in_a_slow_queue_nor_offered_to_it_without_end() {
+    let rules = Rules { has_queue: true, ..Rules::default() };
+    let lab = lab("gitlab", &format!("{GREEN}\nwait = '1s'"), rules);
+    let work = || lab.ringwall("work #1").run().code(3);
+    work();
+    lab.hosted.state().check(101, true);
+    work().says(QUEUED).says("when `wait` ran out");
+    assert!(!lab.hosted.state().pull(101).is_queued);
+    for _ in 0..5 {
+        lab.hosted.twist("POST /merge_requests/101", Answer::refusal(400, "Failed to merge"));
+        work().says("Failed to merge");
+    }
+    work().says("it had to leave the queue 5 times").never_says(QUEUED);
+    work().says(QUEUED);
 }
 
 /// Source, for the bot: GitHub answers the permission call for an app with 404, "is not a user".
