@@ -28,7 +28,7 @@ impl Options {
     pub(super) fn publish(self) -> Result<()> {
         let bridges = socket_path::bind(&self.socket)?;
         bridges.set_nonblocking(true)?;
-        run_confined(Profile::Wall, async {
+        run_confined(Profile::Wall, Files::default(), async {
             let bridges = UnixListener::from_std(bridges)?;
             let tunnel = watch::Sender::new(None);
             for &port in &self.ports {
@@ -46,7 +46,10 @@ impl Options {
         reason = "this runs in the cell, and the Compose file names its socket and its ports"
     )]
     pub(super) fn bridge(self) -> Result<()> {
-        run_confined(Profile::Proxy, async {
+        // From version 9, Landlock also decides which sockets a process may connect to by path. The
+        // socket may not be there yet, so the rule is for its folder, which is mounted read-only.
+        let write = Vec::from_iter(self.socket.parent().map(PathBuf::from));
+        run_confined(Profile::Proxy, Files { read: Vec::new(), write }, async {
             loop {
                 if let Ok(pipe) = UnixStream::connect(&self.socket).await {
                     let ports = self.ports.clone();
@@ -58,11 +61,15 @@ impl Options {
     }
 }
 
-/// Runs `work` with no file and no privilege, until the container is stopped.
-fn run_confined(profile: Profile, work: impl Future<Output = Result<()>>) -> Result<()> {
+/// Runs `work` with no privilege and only `files`, until the container is stopped.
+fn run_confined(
+    profile: Profile,
+    files: Files,
+    work: impl Future<Output = Result<()>>,
+) -> Result<()> {
     drop_capabilities()?;
     // Whether Landlock is needed is the policy's choice, which the proof enforces.
-    let _ = Files::default().enforce()?;
+    let _ = files.enforce()?;
     filter_syscalls(profile)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
