@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use ringwall_base::project::Project;
-use ringwall_base::state::{random_id, write_with_mode};
+use ringwall_base::state::{random_id, write_once};
 use ringwall_base::user::User;
 use ringwall_sandbox::engine::Access;
 use ringwall_sandbox::paths::INIT;
@@ -50,7 +50,7 @@ impl Docker {
         let path = image_folder(self, &appliance).await?.join("ringwall-init");
         if !path.is_file() {
             let [program] = read_files(self.client().await?, project, &appliance, [INIT]).await?;
-            write_with_mode(&path, program.context("the appliance image has no init")?, 0o755)?;
+            write_once(&path, program.context("the appliance image has no init")?, 0o755)?;
         }
         Ok(path)
     }
@@ -70,8 +70,8 @@ impl Docker {
         if !(passwd.is_file() && group.is_file()) {
             let paths = [etc::PASSWD, etc::GROUP];
             let [users, groups] = read_files(self.client().await?, project, image, paths).await?;
-            write_with_mode(&passwd, etc::passwd(users, (uid, gid)), 0o644)?;
-            write_with_mode(&group, etc::group(groups, gid), 0o644)?;
+            write_once(&passwd, etc::passwd(users, (uid, gid)), 0o644)?;
+            write_once(&group, etc::group(groups, gid), 0o644)?;
         }
         Ok((passwd, group))
     }

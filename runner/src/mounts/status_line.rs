@@ -50,6 +50,7 @@ fn copy(project: &Project, home: &Path) -> Result<Vec<Share>> {
     files.push(("settings.json", SETTINGS_MOUNT.to_owned(), setting));
 
     let kept = project.state().folder("status-line")?;
+    let _alone = project.state().lock("status-line")?;
     let mount = |(name, target, content): (&str, String, Vec<u8>)| {
         let path = kept.join(name);
         // Other sandboxes have the file mounted, so it is replaced only when it must be.

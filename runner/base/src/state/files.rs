@@ -35,15 +35,27 @@ pub fn write_whole(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
 
 /// Replaces a file completely or not at all, and gives it `mode` whatever mode it had before.
 pub fn write_with_mode(path: &Path, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(contents.as_ref())?;
-        file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    let written = draft(path, contents.as_ref(), mode).and_then(|file| Ok(file.persist(path)?));
+    written.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes a whole file, unless another process has just done so. A container that is starting fails
+/// if a file that it mounts is replaced, even by the same bytes.
+pub fn write_once(path: &Path, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    let file = draft(path, contents.as_ref(), mode);
+    match file.and_then(|file| Ok(file.persist_noclobber(path)?)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        written => written.map(drop).with_context(|| format!("cannot write {}", path.display())),
+    }
+}
+
+/// Writes a temporary file beside `path`.
+fn draft(path: &Path, contents: &[u8], mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(contents)?;
+    file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    file.as_file().sync_data()?;
+    Ok(file)
 }
 
 /// Writes a file that the user named.
@@ -86,5 +98,21 @@ fn bytes_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     match small_file::read(path, MAX_TEXT_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_written_once_is_never_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        for contents in ["first", "second"] {
+            write_once(&path, contents, 0o644).unwrap();
+        }
+        assert_eq!(fs::read_to_string(&path).unwrap(), "first");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
 }

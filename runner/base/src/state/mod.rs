@@ -30,8 +30,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use self::files::{
-    ASIDE, make_private_folder, read_if_present, read_record, read_stored, set_aside, write_output,
-    write_whole, write_with_mode,
+    ASIDE, make_private_folder, read_if_present, read_record, read_stored, set_aside, write_once,
+    write_output, write_whole, write_with_mode,
 };
 pub use self::folders::{cache_home, config_home, state_home, version_path};
 pub use self::held_lock::{HeldLock, lock_if_free};
