@@ -41,20 +41,26 @@ pub(crate) struct Examination<'a> {
 impl Examination<'_> {
     /// Asks the sandbox's kernel counters, or else the engine. It fails if the sandbox has ended.
     pub(crate) async fn limits_met(&self) -> Result<LimitsMet> {
+        let mut has_no_figure = false;
         // The count and the engine's figure are of different moments, so both are asked for twice.
         for _ in 0..2 {
             let counted = timeout(COUNTS_DEADLINE, self.count_limits()).await;
             if let Ok(Ok(met)) = counted {
                 return Ok(met);
             }
-            if self.instance.process_count().await? + THREADS_TO_ENTER > self.pids {
+            let processes = self.instance.process_count().await?;
+            if processes + THREADS_TO_ENTER > self.pids {
                 return Ok(LimitsMet { processes: true, ..LimitsMet::default() });
             }
             if counted.is_err() {
-                break;
+                return self.ask_engine().await;
             }
+            has_no_figure = processes == 0;
         }
-        self.ask_engine().await
+        // On some kernels the engine counts no process in any container. A sandbox that lives, has
+        // memory and still starts no command is then taken to be full.
+        let met = self.ask_engine().await?;
+        Ok(LimitsMet { processes: has_no_figure && !met.memory, ..met })
     }
 
     /// Fails if a part of the sandbox was killed, or if it has `met` a limit.
