@@ -25,7 +25,7 @@ use url::Url;
 
 pub use self::pages::MAX_PAGES;
 use self::response::Response;
-pub use self::response::{RequestError, status_of};
+pub use self::response::{RequestError, says, status_of};
 use self::transport::HttpClient;
 pub use self::variables::{address, variable};
 

@@ -56,6 +56,11 @@ pub fn status_of(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<RequestError>()?.status
 }
 
+/// Returns whether the server's own message in `error` has this text.
+pub fn says(error: &anyhow::Error, text: &str) -> bool {
+    error.root_cause().to_string().contains(text)
+}
+
 impl Response {
     pub(super) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok().map(str::trim)

@@ -67,18 +67,22 @@ impl ForgeDelivery {
 #[async_trait(?Send)]
 impl Deliverer for ForgeDelivery {
     fn check(&self, jobs: &[Job]) -> Result<()> {
+        let context = &self.access.context;
+        let mut delivered = Vec::new();
         for job in jobs {
-            if !goes_to_forge(&self.access.context, job)? {
-                continue;
-            }
-            if job.subject.is_whole_pipeline() {
-                self.access.require_delivery()?;
-            }
-            let forge = self.access.follow_forge()?;
-            forge.require(TokenUse::Push)?;
-            rules::check_push(forge, &self.access.context.policy().forge, &job.subject.branch)?;
+            delivered.extend(goes_to_forge(context, job)?.then_some(&job.subject));
         }
-        Ok(())
+        if delivered.is_empty() {
+            return Ok(());
+        }
+        if delivered.iter().any(|subject| subject.is_whole_pipeline()) {
+            self.access.require_delivery()?;
+        } else {
+            self.access.follow_forge()?.require(TokenUse::Push)?;
+        }
+        let forge = self.access.forge()?;
+        let settings = &context.policy().forge;
+        delivered.iter().try_for_each(|subject| rules::check_push(forge, settings, &subject.branch))
     }
 
     async fn prepare(&self, run: &Run) -> Result<()> {

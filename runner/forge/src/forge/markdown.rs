@@ -4,7 +4,7 @@
 use ringwall_base::text;
 
 /// This character is invisible, and it breaks a mention, a reference or an address on every forge.
-const JOINER: char = '\u{2060}';
+pub const JOINER: char = '\u{2060}';
 
 /// Turns untrusted text into one line that a forge shows but does not act on. Inline `code` stays
 /// code.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::interface::RepositoryApi;
 use super::model::*;
 use super::wire;
-use crate::api::{Client, Method, encode};
+use crate::api::{Client, Method, encode, says};
 
 pub(super) struct ReposApi {
     pub(super) client: Client,
@@ -72,7 +72,7 @@ impl RepositoryApi for ReposApi {
         match self.client.write(Method::POST, &path, &pull) {
             // By default GitHub lets the base's maintainers push to the branch, which not every
             // token may allow.
-            Err(error) if error.root_cause().to_string().contains("Fork collab") => {
+            Err(error) if says(&error, "Fork collab") => {
                 pull["maintainer_can_modify"] = false.into();
                 self.client.write(Method::POST, &path, &pull)
             }

@@ -10,7 +10,7 @@ use ringwall_policy::ForgeKind;
 use serde_json::json;
 
 use super::{Account, Forge, token};
-use crate::api::{Method, status_of};
+use crate::api::{Method, says, status_of};
 
 /// This says what a command will use the token for. Each use includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,10 +102,7 @@ impl Forge {
                 // A setting can keep the token of GitHub Actions from opening pull requests alone.
                 Some(403)
                     if token_use == TokenUse::Post
-                        && error
-                            .root_cause()
-                            .to_string()
-                            .contains("Actions is not permitted to create") => {}
+                        && says(&error, "Actions is not permitted to create") => {}
                 // GitHub answers 404 when the token lacks a scope, so a 404 passes only on the
                 // other forges.
                 Some(404) if self.site.kind != ForgeKind::GitHub => {}

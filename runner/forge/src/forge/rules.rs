@@ -7,7 +7,7 @@ use ringwall_base::git::Branch;
 use ringwall_policy::MergeMethod;
 
 use super::Forge;
-use crate::api::status_of;
+use crate::api::{says, status_of};
 
 /// These are the rules for merging into the reference branch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,8 +91,7 @@ pub(super) fn names_signoff(pattern: Option<&str>) -> bool {
 /// show.
 pub(super) fn unless_hidden<T: Default>(result: Result<T>) -> Result<T> {
     let is_hidden = |error: &anyhow::Error| {
-        matches!(status_of(error), Some(403 | 404))
-            || error.root_cause().to_string().contains("doesn't exist on type")
+        matches!(status_of(error), Some(403 | 404)) || says(error, "doesn't exist on type")
     };
     match result {
         Err(error) if is_hidden(&error) => Ok(T::default()),

@@ -22,7 +22,7 @@ use super::remark::Remark;
 use super::repos::{ReposApi, owner_of};
 use super::wire::{self, each};
 use super::{Site, Token, TokenUse};
-use crate::api::{Method, encode, unless_missing};
+use crate::api::{Method, encode, says, unless_missing};
 
 /// GitHub asks for this pause between writes, to keep under its secondary rate limits.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
@@ -67,7 +67,7 @@ impl GitHub {
     /// Posts a review, or a reply, which GitHub makes a review of.
     fn submit(&self, path: &str, body: &Value) -> Result<()> {
         self.repos.client.write(Method::POST, path, body).map_err(|error| {
-            let is_pending = error.root_cause().to_string().contains("one pending review");
+            let is_pending = says(&error, "one pending review");
             if is_pending { ReviewPending.into() } else { error }
         })
     }

@@ -20,7 +20,7 @@ use super::model::*;
 use super::remark::Remark;
 use super::wire::each;
 use super::{Site, Token};
-use crate::api::{Client, Method, encode, status_of, unless_missing};
+use crate::api::{Client, Method, encode, says, status_of, unless_missing};
 
 /// These pauses, in seconds, wait for a merge request's diff, which GitLab works out in the
 /// background after each push.
@@ -91,9 +91,7 @@ impl GitLab {
             });
         match tasks {
             // An older server does not know the query.
-            Err(error) if error.root_cause().to_string().contains("doesn't exist on type") => {
-                Ok(Vec::new())
-            }
+            Err(error) if says(&error, "doesn't exist on type") => Ok(Vec::new()),
             Err(error) if status_of(&error) == Some(404) => Ok(Vec::new()),
             tasks => Ok(tasks?
                 .iter()

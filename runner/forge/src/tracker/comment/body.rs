@@ -7,11 +7,10 @@ use anyhow::{Result, ensure};
 use ringwall_base::excerpt::clip;
 use ringwall_base::text::escape;
 
+use crate::forge::markdown::JOINER;
+
 /// Jira accepts 32,767 characters in a comment, and a notice needs far fewer.
 const MAX_TEXT_BYTES: usize = 8000;
-
-/// This character is invisible, and it breaks a tag, a mention or an address.
-const JOINER: char = '\u{2060}';
 
 pub(in crate::tracker) struct Comment {
     first_line: String,
